@@ -1,0 +1,194 @@
+//! The one error type, and the boundary that turns a panic into it.
+
+use std::any::Any;
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+/// The result of anything in corepost that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+/// What went wrong, in a form that a program can match on. Each kind is one status code in C.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// There is no room now.
+    #[error("full")]
+    Full,
+    /// The other end takes nothing more.
+    #[error("closed")]
+    Closed,
+    /// The timeout passed first.
+    #[error("timed out")]
+    TimedOut,
+    /// The call would have to wait, under a `step` that never waits.
+    #[error("would block")]
+    WouldBlock,
+    /// The task or job was cancelled.
+    #[error("cancelled")]
+    Cancelled,
+    /// The mail or record is larger than its limit.
+    #[error("too large")]
+    TooLarge,
+    /// An argument or option is out of range.
+    #[error("invalid argument")]
+    InvalidArgument,
+    /// This thread may not make the call.
+    #[error("wrong thread")]
+    WrongThread,
+    /// The call is not allowed at this point.
+    #[error("wrong state")]
+    WrongState,
+    /// The allocator refused.
+    #[error("out of memory")]
+    OutOfMemory,
+    /// The executor has too few free slots.
+    #[error("no free slot")]
+    NoFreeSlot,
+    /// Nothing has that name or id.
+    #[error("not found")]
+    NotFound,
+    /// The operating system refused.
+    #[error("system error")]
+    System,
+    /// User code reported a failure.
+    #[error("failed")]
+    Failed,
+    /// User code panicked.
+    #[error("panicked")]
+    Panicked,
+    /// A stored checkpoint is truncated, corrupt, too new, or from another job.
+    #[error("bad checkpoint")]
+    BadCheckpoint,
+    /// A checkpoint was not taken. The job carries on.
+    #[error("checkpoint declined")]
+    Declined,
+}
+
+/// An [`ErrorKind`] and, where there is more to say, its cause.
+///
+/// Ordinary answers such as full, closed and timed out carry no cause and allocate nothing.
+#[derive(Clone, Debug, thiserror::Error)]
+pub struct Error {
+    kind: ErrorKind,
+    // Boxed twice to stay one pointer wide, so that `Result<()>` is returned in registers.
+    cause: Option<Arc<Cause>>,
+}
+
+impl Error {
+    /// An error of `kind` whose cause is a message or another error.
+    #[cold]
+    pub fn new(kind: ErrorKind, cause: impl Into<Cause>) -> Self {
+        Self { kind, cause: Some(Arc::new(cause.into())) }
+    }
+
+    /// The failure of a mail, operator or invokable.
+    pub fn failed(cause: impl Into<Cause>) -> Self {
+        Self::new(ErrorKind::Failed, cause)
+    }
+
+    pub(crate) fn invalid(cause: impl Into<Cause>) -> Self {
+        Self::new(ErrorKind::InvalidArgument, cause)
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The message or error that this one was made from.
+    pub fn cause(&self) -> Option<&(dyn std::error::Error + Send + Sync + 'static)> {
+        self.cause.as_deref().map(Box::as_ref)
+    }
+
+    /// Runs `body` and turns a panic into [`ErrorKind::Panicked`].
+    #[inline(always)]
+    pub fn catch<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
+        catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| Err(Self::from_panic(panic)))
+    }
+
+    #[cold]
+    fn from_panic(panic: Box<dyn Any + Send>) -> Self {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
+        let error = Self::new(ErrorKind::Panicked, text.unwrap_or("no message"));
+        // The payload's destructor is user code too, and may panic in its turn.
+        if let Err(second) = catch_unwind(AssertUnwindSafe(|| drop(panic))) {
+            std::mem::forget(second);
+        }
+        error
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.cause {
+            Some(cause) => write!(f, "{}: {cause}", self.kind),
+            None => self.kind.fmt(f),
+        }
+    }
+}
+
+impl From<ErrorKind> for Error {
+    #[inline]
+    fn from(kind: ErrorKind) -> Self {
+        Self { kind, cause: None }
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(cause: std::io::Error) -> Self {
+        Self::new(ErrorKind::System, cause)
+    }
+}
+
+/// Something that was not accepted, handed back with the reason.
+#[derive(thiserror::Error)]
+#[error("refused: {kind}")]
+pub struct Refused<T> {
+    /// Why it was refused.
+    pub kind: ErrorKind,
+    /// The mail or record, untouched.
+    pub value: T,
+}
+
+impl<T> Refused<T> {
+    /// The same refusal around another value.
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Refused<U> {
+        Refused { kind: self.kind, value: convert(self.value) }
+    }
+}
+
+impl<T> fmt::Debug for Refused<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Refused").field("kind", &self.kind).finish_non_exhaustive()
+    }
+}
+
+impl<T> From<Refused<T>> for Error {
+    fn from(refused: Refused<T>) -> Self {
+        refused.kind.into()
+    }
+}
+
+/// What a callback may return: `()` if it cannot fail, or `Result<()>`.
+pub trait Outcome {
+    /// The outcome as a result.
+    fn into_result(self) -> Result<()>;
+}
+
+impl Outcome for () {
+    #[inline]
+    fn into_result(self) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Outcome for Result<()> {
+    #[inline]
+    fn into_result(self) -> Result<()> {
+        self
+    }
+}

@@ -1,0 +1,7 @@
+//! Apache Flink's task thread model as a native library.
+
+#![deny(unsafe_code)]
+
+mod error;
+
+pub use error::{Error, ErrorKind, Outcome, Refused, Result};
