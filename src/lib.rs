@@ -3,5 +3,6 @@
 #![deny(unsafe_code)]
 
 mod error;
+pub mod stream;
 
 pub use error::{Error, ErrorKind, Outcome, Refused, Result};

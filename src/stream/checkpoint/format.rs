@@ -1,0 +1,203 @@
+//! A checkpoint as one byte string. docs/checkpoint-format.md gives the layout.
+
+use std::cmp::Ordering;
+
+use super::{Checkpoint, Snapshot, refusal};
+use crate::stream::timer_queue::KeyedTimer;
+use crate::{Error, Result};
+
+const MAGIC: &[u8; 8] = b"CPSTCKPT";
+const VERSION: u32 = 1;
+/// Magic, version, the body's length and the checksum: the same in every version.
+const ENVELOPE: usize = 8 + 4 + 8 + 4;
+
+// The tags of a snapshot's sections.
+const STATE: u32 = 1;
+const KEY_GROUPS: u32 = 2;
+const EVENT_TIMERS: u32 = 3;
+const PROCESSING_TIMERS: u32 = 4;
+const POSITION: u32 = 5;
+
+impl Checkpoint {
+    /// The byte string for the host to store. Every later release can read it.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut out = Writer(MAGIC.to_vec());
+        out.put(VERSION.to_le_bytes());
+        out.block(|body| {
+            body.put(self.id.to_le_bytes());
+            body.put(self.max_parallelism.to_le_bytes());
+            for (name, subtasks) in self.operators() {
+                body.bytes(name.as_bytes());
+                body.put((subtasks.len() as u32).to_le_bytes());
+                subtasks.iter().for_each(|snapshot| body.block(|out| out.snapshot(snapshot)));
+            }
+        });
+        out.put(crc32fast::hash(&out.0).to_le_bytes());
+        out.0
+    }
+
+    /// Reads what [`to_bytes`](Self::to_bytes) wrote.
+    ///
+    /// Anything else is a [`BadCheckpoint`](crate::ErrorKind::BadCheckpoint) whose cause begins
+    /// with `truncated`, `corrupt` or `newer`. Memory follows the size of `bytes`, whatever lengths
+    /// they claim.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let mut body = open_envelope(bytes)?;
+        let id = u64::from_le_bytes(body.take()?);
+        let mut checkpoint = Self::new(id, body.u32()?).map_err(out_of_range)?;
+        while !body.0.is_empty() {
+            let name = str::from_utf8(body.block()?.0)
+                .map_err(|_| corrupt("an operator's name is not UTF-8"))?;
+            let subtasks = (0..body.u32()?).map(|_| body.block()?.snapshot());
+            checkpoint.insert(name, subtasks.collect::<Result<_>>()?).map_err(out_of_range)?;
+        }
+        Ok(checkpoint)
+    }
+}
+
+/// Checks everything around the body, and returns the body.
+fn open_envelope(bytes: &[u8]) -> Result<Reader<'_>> {
+    let size = bytes.len();
+    if !bytes.starts_with(&MAGIC[..size.min(MAGIC.len())]) {
+        return Err(corrupt("it does not begin as a corepost checkpoint does"));
+    }
+    let Some((covered, checksum)) = bytes.split_last_chunk().filter(|_| size >= ENVELOPE) else {
+        return Err(refusal("truncated", format!("it has only {size} bytes")));
+    };
+    let mut reader = Reader(&covered[MAGIC.len()..]);
+    let version = reader.u32()?;
+    let stated = u64::from_le_bytes(reader.take()?).saturating_add(ENVELOPE as u64);
+    match (size as u64).cmp(&stated) {
+        Ordering::Less => Err(refusal("truncated", format!("it has {size} of {stated} bytes"))),
+        Ordering::Greater => Err(corrupt(format!("it has {size} bytes but ends after {stated}"))),
+        Ordering::Equal if crc32fast::hash(covered) != u32::from_le_bytes(*checksum) => {
+            Err(corrupt("its checksum does not match"))
+        }
+        Ordering::Equal => match version {
+            VERSION => Ok(reader),
+            0 => Err(corrupt("there is no format version 0")),
+            _ => Err(refusal(
+                "newer",
+                format!("its format version is {version}, and this release reads up to {VERSION}"),
+            )),
+        },
+    }
+}
+
+fn corrupt(detail: impl std::fmt::Display) -> Error {
+    refusal("corrupt", detail)
+}
+
+fn out_of_range(error: Error) -> Error {
+    corrupt(error.cause().unwrap_or(&error))
+}
+
+struct Writer(Vec<u8>);
+
+impl Writer {
+    fn put(&mut self, bytes: impl AsRef<[u8]>) {
+        self.0.extend_from_slice(bytes.as_ref());
+    }
+
+    /// Writes what `content` writes, behind its length.
+    fn block(&mut self, content: impl FnOnce(&mut Self)) {
+        self.put(0_u64.to_le_bytes());
+        let start = self.0.len();
+        content(self);
+        let length = (self.0.len() - start) as u64;
+        self.0[start - 8..start].copy_from_slice(&length.to_le_bytes());
+    }
+
+    fn bytes(&mut self, bytes: &[u8]) {
+        self.block(|out| out.put(bytes));
+    }
+
+    /// Writes a section with each of `items` in it, or nothing if there are none.
+    fn section<T>(&mut self, tag: u32, items: impl IntoIterator<Item = T>, put: fn(&mut Self, T)) {
+        let mut items = items.into_iter().peekable();
+        if items.peek().is_some() {
+            self.put(tag.to_le_bytes());
+            self.block(|out| items.for_each(|item| put(out, item)));
+        }
+    }
+
+    fn snapshot(&mut self, snapshot: &Snapshot) {
+        let Snapshot { state, key_groups, event_timers, processing_timers, position } = snapshot;
+        self.section(STATE, (!state.is_empty()).then_some(state), Self::put);
+        self.section(KEY_GROUPS, key_groups, |out, (group, state)| {
+            out.put(group.to_le_bytes());
+            out.bytes(state);
+        });
+        self.section(EVENT_TIMERS, event_timers, Self::timer);
+        self.section(PROCESSING_TIMERS, processing_timers, Self::timer);
+        self.section(POSITION, position.map(u64::to_le_bytes), Self::put);
+    }
+
+    fn timer(&mut self, KeyedTimer { time, key_hash, key }: &KeyedTimer) {
+        self.put(time.to_le_bytes());
+        self.put(key_hash.to_le_bytes());
+        self.bytes(key);
+    }
+}
+
+/// The unread part of a block.
+struct Reader<'a>(&'a [u8]);
+
+impl Reader<'_> {
+    fn take<const N: usize>(&mut self) -> Result<[u8; N]> {
+        let (field, rest) =
+            self.0.split_first_chunk().ok_or_else(|| corrupt("a block ends inside a number"))?;
+        self.0 = rest;
+        Ok(*field)
+    }
+
+    fn u32(&mut self) -> Result<u32> {
+        self.take().map(u32::from_le_bytes)
+    }
+
+    fn block(&mut self) -> Result<Self> {
+        let length = usize::try_from(u64::from_le_bytes(self.take()?)).unwrap_or(usize::MAX);
+        let block = self.0.split_off(..length);
+        block.map(Reader).ok_or_else(|| corrupt("a block is longer than the one around it"))
+    }
+
+    fn snapshot(mut self) -> Result<Snapshot> {
+        let mut snapshot = Snapshot::default();
+        let mut last_tag = 0;
+        while !self.0.is_empty() {
+            let (tag, mut section) = (self.u32()?, self.block()?);
+            if tag <= std::mem::replace(&mut last_tag, tag) {
+                return Err(corrupt(format!("section {tag} is repeated or out of order")));
+            }
+            match tag {
+                STATE => snapshot.state = section.0.to_vec(),
+                KEY_GROUPS => {
+                    while !section.0.is_empty() {
+                        let (group, state) = (section.u32()?, section.block()?.0);
+                        if snapshot.key_groups.insert(group, state.to_vec()).is_some() {
+                            return Err(corrupt(format!("key group {group} is repeated")));
+                        }
+                    }
+                }
+                EVENT_TIMERS => snapshot.event_timers = section.timers()?,
+                PROCESSING_TIMERS => snapshot.processing_timers = section.timers()?,
+                POSITION => {
+                    let position = section.0.try_into();
+                    let position = position.map_err(|_| corrupt("a position is not 8 bytes"))?;
+                    snapshot.position = Some(u64::from_le_bytes(position));
+                }
+                _ => return Err(refusal("newer", format!("this release has no section {tag}"))),
+            }
+        }
+        Ok(snapshot)
+    }
+
+    fn timers(mut self) -> Result<Vec<KeyedTimer>> {
+        let mut timers = Vec::new();
+        while !self.0.is_empty() {
+            let (time, hash) = (i64::from_le_bytes(self.take()?), i32::from_le_bytes(self.take()?));
+            timers.push(KeyedTimer::new(self.block()?.0, hash, time));
+        }
+        Ok(timers)
+    }
+}

@@ -1,0 +1,105 @@
+//! Shares a checkpoint out among the subtasks of the job that restores it.
+
+use std::collections::BTreeMap;
+
+use super::{Checkpoint, Snapshot, refusal};
+use crate::stream::key_groups::KeyGroups;
+use crate::{Error, Result};
+
+impl Checkpoint {
+    /// Fits the checkpoint to a job, given each of its operators' name and parallelism. In the
+    /// result, snapshot `i` of an operator is the share of its subtask `i`.
+    ///
+    /// At the same parallelism each subtask gets back what it saved. At another, key groups and
+    /// timers go to their new owners. An operator that the checkpoint lacks starts afresh.
+    ///
+    /// Nothing is dropped silently. The checkpoint is refused as mismatched if
+    /// - the max parallelism differs;
+    /// - it holds state for an operator that the job lacks, or shares no operator with the job;
+    /// - an operator changes parallelism but saved plain state, a position, or a key group or timer
+    ///   that its subtask did not own.
+    pub fn fit<'a>(
+        mut self,
+        max_parallelism: u32,
+        operators: impl IntoIterator<Item = (&'a str, usize)>,
+    ) -> Result<Self> {
+        if max_parallelism != self.max_parallelism {
+            return Err(mismatch(format!(
+                "its max parallelism is {}, and the job's is {max_parallelism}",
+                self.max_parallelism
+            )));
+        }
+        let mut fitted = Self::new(self.id, max_parallelism)?;
+        for (name, parallelism) in operators {
+            let Some(mut subtasks) = self.remove(name) else { continue };
+            if subtasks.len() != parallelism {
+                let owners = KeyGroups::new(max_parallelism, parallelism)?;
+                subtasks = rescale(name, subtasks, owners)?;
+            }
+            fitted.insert(name, subtasks)?;
+        }
+        let unrelated = fitted.operators.is_empty();
+        match self.operators().find(|(_, saved)| unrelated || !saved.iter().all(Snapshot::is_empty))
+        {
+            Some((name, _)) => Err(mismatch(format!("the job has no operator {name:?}"))),
+            None => Ok(fitted),
+        }
+    }
+}
+
+fn mismatch(detail: String) -> Error {
+    refusal("mismatched", detail)
+}
+
+fn rescale(operator: &str, saved: Vec<Snapshot>, owners: KeyGroups) -> Result<Vec<Snapshot>> {
+    let before = KeyGroups::new(owners.max_parallelism(), saved.len())?;
+    let mut shares = vec![Snapshot::default(); owners.parallelism()];
+    for (subtask, snapshot) in saved.into_iter().enumerate() {
+        let stuck = |what: &str| {
+            mismatch(format!(
+                "operator {operator:?} cannot go from parallelism {} to {}: \
+                 subtask {subtask} saved {what}",
+                before.parallelism(),
+                owners.parallelism(),
+            ))
+        };
+        for (group, part) in snapshot.into_key_groups(before).map_err(stuck)? {
+            if before.owner(group) != subtask {
+                return Err(stuck(&format!("key group {group}, which it did not own")));
+            }
+            shares[owners.owner(group)].absorb(part);
+        }
+    }
+    Ok(shares)
+}
+
+impl Snapshot {
+    /// One snapshot for each key group in use, or else what this one holds outside key groups.
+    fn into_key_groups(self, groups: KeyGroups) -> Result<BTreeMap<u32, Self>, &'static str> {
+        let Self { state, key_groups, event_timers, processing_timers, position } = self;
+        if !state.is_empty() {
+            return Err("plain state, which has no key group");
+        }
+        if position.is_some() {
+            return Err("an inlet position, which has no key group");
+        }
+        let mut parts = BTreeMap::<u32, Self>::new();
+        for (group, state) in key_groups {
+            parts.entry(group).or_default().key_groups.insert(group, state);
+        }
+        for timer in event_timers {
+            parts.entry(groups.group_of(timer.key_hash)).or_default().event_timers.push(timer);
+        }
+        for timer in processing_timers {
+            parts.entry(groups.group_of(timer.key_hash)).or_default().processing_timers.push(timer);
+        }
+        Ok(parts)
+    }
+
+    /// Takes over one of the parts that `into_key_groups` makes.
+    fn absorb(&mut self, part: Self) {
+        self.key_groups.extend(part.key_groups);
+        self.event_timers.extend(part.event_timers);
+        self.processing_timers.extend(part.processing_timers);
+    }
+}

@@ -1,0 +1,221 @@
+//! From a key to its hash, its key group and the subtask that owns it, exactly as in Flink.
+//!
+//! A job has as many key groups as its *max parallelism*. A key never changes group, and each
+//! subtask owns a run of groups, so state saved by group can move to another parallelism.
+//!
+//! ```
+//! use corepost::stream::key_groups::{KeyGroups, KeyHash};
+//!
+//! let groups = KeyGroups::new(128, 4)?;
+//! let hash = "hello".key_hash();
+//! assert_eq!(hash, 99_162_322); // "hello".hashCode() in Java
+//! assert!(groups.range(groups.subtask_of(hash)).contains(&groups.group_of(hash)));
+//! # Ok::<(), corepost::Error>(())
+//! ```
+
+use std::ops::Range;
+
+use crate::{Error, Result};
+
+/// The most key groups that a job can have.
+pub const MAX_KEY_GROUPS: u32 = 1 << 15;
+
+/// A key that hashes as its Java counterpart does.
+pub trait KeyHash {
+    /// What `hashCode` returns in Java.
+    fn key_hash(&self) -> i32;
+}
+
+impl KeyHash for i32 {
+    #[inline]
+    fn key_hash(&self) -> i32 {
+        *self
+    }
+}
+
+impl KeyHash for i64 {
+    #[inline]
+    fn key_hash(&self) -> i32 {
+        (self ^ (self >> 32)) as i32
+    }
+}
+
+impl KeyHash for str {
+    #[inline]
+    fn key_hash(&self) -> i32 {
+        hash_utf8(self.as_bytes())
+    }
+}
+
+impl KeyHash for String {
+    #[inline]
+    fn key_hash(&self) -> i32 {
+        self.as_str().key_hash()
+    }
+}
+
+/// As `Arrays.hashCode(byte[])`. For bytes that are text, see [`hash_utf8`].
+impl KeyHash for [u8] {
+    #[inline]
+    fn key_hash(&self) -> i32 {
+        self.iter().fold(1, |hash, &byte| fold(hash, byte as i8))
+    }
+}
+
+impl KeyHash for Vec<u8> {
+    #[inline]
+    fn key_hash(&self) -> i32 {
+        self.as_slice().key_hash()
+    }
+}
+
+impl<K: KeyHash + ?Sized> KeyHash for &K {
+    #[inline]
+    fn key_hash(&self) -> i32 {
+        (**self).key_hash()
+    }
+}
+
+/// The hash of the Java string that `text` encodes. Each invalid sequence counts as U+FFFD.
+#[inline]
+pub fn hash_utf8(text: &[u8]) -> i32 {
+    let (hash, bits) = text.iter().fold((0, 0), |(hash, bits), &b| (fold(hash, b), bits | b));
+    if bits.is_ascii() { hash } else { hash_as_utf16(text) }
+}
+
+fn hash_as_utf16(text: &[u8]) -> i32 {
+    text.utf8_chunks().fold(0, |hash, chunk| {
+        let replacement = (!chunk.invalid().is_empty()).then_some(0xFFFD);
+        chunk.valid().encode_utf16().chain(replacement).fold(hash, fold)
+    })
+}
+
+#[inline]
+fn fold(hash: i32, unit: impl Into<i32>) -> i32 {
+    hash.wrapping_mul(31).wrapping_add(unit.into())
+}
+
+/// MurmurHash3 (x86, 32 bits, seed 0) of one word, made non-negative as Flink makes it.
+#[inline]
+fn scramble(hash: i32) -> u32 {
+    let word = (hash as u32).wrapping_mul(0xCC9E_2D51).rotate_left(15).wrapping_mul(0x1B87_3593);
+    let mut mixed = word.rotate_left(13).wrapping_mul(5).wrapping_add(0xE654_6B64) ^ 4;
+    mixed = (mixed ^ (mixed >> 16)).wrapping_mul(0x85EB_CA6B);
+    mixed = (mixed ^ (mixed >> 13)).wrapping_mul(0xC2B2_AE35);
+    // The mask sends `i32::MIN`, which has no positive twin, to 0.
+    ((mixed ^ (mixed >> 16)) as i32).unsigned_abs() & 0x7FFF_FFFF
+}
+
+/// The max parallelism that Flink picks for `parallelism` when none is set.
+pub fn default_max_parallelism(parallelism: usize) -> u32 {
+    let parallelism = parallelism.min(MAX_KEY_GROUPS as usize) as u32;
+    (parallelism + parallelism / 2).next_power_of_two().clamp(128, MAX_KEY_GROUPS)
+}
+
+/// How a job's key groups are shared among the subtasks of one chain.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct KeyGroups {
+    groups: u32,
+    subtasks: u32,
+    /// 2^64 / `groups`, rounded up, so that a record's route takes no division (Lemire, Kaser and
+    /// Kurz, "Faster remainder by direct computation"). One group wraps it to 0, which suits.
+    reciprocal: u64,
+}
+
+impl KeyGroups {
+    /// Fails unless 1 <= `parallelism` <= `max_parallelism` <= [`MAX_KEY_GROUPS`].
+    pub fn new(max_parallelism: u32, parallelism: usize) -> Result<Self> {
+        if !(1..=MAX_KEY_GROUPS).contains(&max_parallelism) {
+            return Err(Error::invalid(format!(
+                "max parallelism {max_parallelism} is not between 1 and {MAX_KEY_GROUPS}"
+            )));
+        }
+        if !(1..=max_parallelism as usize).contains(&parallelism) {
+            return Err(Error::invalid(format!(
+                "parallelism {parallelism} is not between 1 and the max parallelism, {max_parallelism}"
+            )));
+        }
+        let reciprocal = (u64::MAX / u64::from(max_parallelism)).wrapping_add(1);
+        Ok(Self { groups: max_parallelism, subtasks: parallelism as u32, reciprocal })
+    }
+
+    /// The number of key groups.
+    pub fn max_parallelism(&self) -> u32 {
+        self.groups
+    }
+
+    /// The number of subtasks.
+    pub fn parallelism(&self) -> usize {
+        self.subtasks as usize
+    }
+
+    /// The key group of a key with this hash.
+    #[inline]
+    pub fn group_of(&self, hash: i32) -> u32 {
+        let fraction = self.reciprocal.wrapping_mul(scramble(hash).into());
+        high_word(fraction, self.groups.into()) as u32
+    }
+
+    /// The subtask that owns `group`, which is below the max parallelism.
+    #[inline]
+    pub fn owner(&self, group: u32) -> usize {
+        high_word(self.reciprocal, u64::from(group) * u64::from(self.subtasks)) as usize
+    }
+
+    /// The subtask that owns a key with this hash.
+    #[inline]
+    pub fn subtask_of(&self, hash: i32) -> usize {
+        self.owner(self.group_of(hash))
+    }
+
+    /// The key groups that `subtask` owns: none if there is no such subtask.
+    pub fn range(&self, subtask: usize) -> Range<u32> {
+        let first = |subtask: usize| {
+            (subtask.min(self.parallelism()) as u32 * self.groups).div_ceil(self.subtasks)
+        };
+        first(subtask)..first(subtask.saturating_add(1))
+    }
+}
+
+#[inline]
+fn high_word(a: u64, b: u64) -> u64 {
+    ((u128::from(a) * u128::from(b)) >> 64) as u64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_reciprocal_agrees_with_division_for_every_max_parallelism() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for max in 1..=MAX_KEY_GROUPS {
+            let parallelism = random.u32(1..=max);
+            let groups = KeyGroups::new(max, parallelism as usize).unwrap();
+            let hash = random.i32(..);
+            assert_eq!(groups.group_of(hash), scramble(hash) % max);
+            for group in [0, random.u32(..max), max - 1] {
+                let owner = groups.owner(group);
+                assert_eq!(owner as u32, group * parallelism / max);
+                assert!(groups.range(owner).contains(&group));
+            }
+            assert!(groups.range(parallelism as usize).is_empty());
+        }
+    }
+
+    #[test]
+    fn bytes_hash_as_java_arrays_and_broken_text_as_its_replacement() {
+        assert_eq!([0u8; 0].key_hash(), 1);
+        assert_eq!([1u8, 0xFF].key_hash(), (31 + 1) * 31 - 1);
+        assert_eq!(hash_utf8(b"a\xFFb\xE2\x82"), "a\u{FFFD}b\u{FFFD}".key_hash());
+    }
+
+    #[test]
+    fn sizes_out_of_range_are_refused() {
+        for (max, parallelism) in [(0, 1), (MAX_KEY_GROUPS + 1, 1), (4, 0), (4, 5)] {
+            let error = KeyGroups::new(max, parallelism).unwrap_err();
+            assert_eq!(error.kind(), crate::ErrorKind::InvalidArgument);
+        }
+        assert_eq!(default_max_parallelism(usize::MAX), MAX_KEY_GROUPS);
+    }
+}

@@ -1,0 +1,130 @@
+//! The pending keyed timers of one operator, in one kind of time.
+
+use std::collections::BTreeSet;
+
+/// A key's request to be called back at a time. Timers sort by time first.
+#[derive(Clone, Debug, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
+#[non_exhaustive]
+pub struct KeyedTimer {
+    /// When it is due.
+    pub time: i64,
+    /// The hash that routed the key, which decides the timer's key group.
+    pub key_hash: i32,
+    /// The key.
+    pub key: Vec<u8>,
+}
+
+impl KeyedTimer {
+    /// A timer for `key` at `time`.
+    pub fn new(key: impl Into<Vec<u8>>, key_hash: i32, time: i64) -> Self {
+        Self { time, key_hash, key: key.into() }
+    }
+}
+
+/// A set of timers: a key has at most one at each time. Give a key the same hash in every call.
+///
+/// Each operation takes logarithmic time, and only a timer that is new allocates. Save the timers
+/// with [`iter`](Self::iter) and bring them back with [`extend`](Extend::extend); a
+/// [`Checkpoint`](super::checkpoint::Checkpoint) shares them out by key group.
+///
+/// ```
+/// use corepost::stream::{key_groups::KeyHash, timer_queue::TimerQueue};
+///
+/// let mut timers = TimerQueue::new();
+/// assert!(timers.register(b"a", "a".key_hash(), 20));
+/// assert!(timers.register(b"b", "b".key_hash(), 10));
+/// assert!(!timers.register(b"b", "b".key_hash(), 10));
+///
+/// assert_eq!(timers.pop_due(15).unwrap().key, b"b");
+/// assert_eq!(timers.pop_due(15), None);
+/// assert_eq!(timers.next_time(), Some(20));
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct TimerQueue {
+    timers: BTreeSet<KeyedTimer>,
+    /// The timer being looked up, kept for its key's buffer.
+    probe: KeyedTimer,
+}
+
+impl TimerQueue {
+    /// An empty queue.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a timer. Returns false if it was pending already.
+    pub fn register(&mut self, key: &[u8], key_hash: i32, time: i64) -> bool {
+        self.aim(key, key_hash, time);
+        !self.timers.contains(&self.probe) && self.timers.insert(self.probe.clone())
+    }
+
+    /// Removes a timer. Returns false if it was not pending.
+    pub fn delete(&mut self, key: &[u8], key_hash: i32, time: i64) -> bool {
+        self.aim(key, key_hash, time);
+        self.timers.remove(&self.probe)
+    }
+
+    fn aim(&mut self, key: &[u8], key_hash: i32, time: i64) {
+        (self.probe.time, self.probe.key_hash) = (time, key_hash);
+        key.clone_into(&mut self.probe.key);
+    }
+
+    /// Removes the earliest timer, if its time is at most `now`.
+    pub fn pop_due(&mut self, now: i64) -> Option<KeyedTimer> {
+        if self.next_time()? <= now { self.timers.pop_first() } else { None }
+    }
+
+    /// The time of the earliest timer.
+    pub fn next_time(&self) -> Option<i64> {
+        self.timers.first().map(|timer| timer.time)
+    }
+
+    /// How many timers are pending.
+    pub fn len(&self) -> usize {
+        self.timers.len()
+    }
+
+    /// Whether no timer is pending.
+    pub fn is_empty(&self) -> bool {
+        self.timers.is_empty()
+    }
+
+    /// The pending timers, earliest first.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &KeyedTimer> {
+        self.timers.iter()
+    }
+}
+
+impl Extend<KeyedTimer> for TimerQueue {
+    fn extend<I: IntoIterator<Item = KeyedTimer>>(&mut self, timers: I) {
+        self.timers.extend(timers);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_with_one_hash_keep_their_own_timers() {
+        let mut timers = TimerQueue::new();
+        assert!(timers.register(b"Aa", 2112, 5) && timers.register(b"BB", 2112, 5));
+        assert!(timers.delete(b"Aa", 2112, 5) && !timers.delete(b"Aa", 2112, 5));
+        assert_eq!(timers.pop_due(5), Some(KeyedTimer::new(b"BB", 2112, 5)));
+        assert!(timers.is_empty());
+    }
+
+    #[test]
+    fn a_restored_queue_fires_in_time_order() {
+        let mut random = fastrand::Rng::with_seed(2);
+        let mut saved = TimerQueue::new();
+        for key in 0..10_000_i32 {
+            saved.register(&key.to_le_bytes(), key, random.i64(..));
+        }
+        let mut restored = TimerQueue::new();
+        restored.extend(saved.iter().cloned());
+        let fired: Vec<_> = std::iter::from_fn(|| restored.pop_due(i64::MAX)).collect();
+        assert_eq!(fired.len(), 10_000);
+        assert!(fired.is_sorted_by_key(|timer| timer.time));
+    }
+}
