@@ -1,0 +1,6 @@
+//! Replays recordings of Apache Flink against corepost. FORMAT.md describes them.
+
+mod key_groups;
+mod timers;
+mod trace;
+mod watermarks;
