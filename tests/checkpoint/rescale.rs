@@ -63,3 +63,40 @@ fn another_jobs_checkpoint_is_refused() {
         assert_eq!(cause(renamed), "mismatched: the job has no operator \"count\"");
     }
 }
+
+#[test]
+fn a_split_checkpoint_merges_back_whole() {
+    let mut whole = keyed(3);
+    let source = snapshot(|saved| (saved.state, saved.position) = (vec![1], Some(2)));
+    whole.insert("read", vec![source.clone()]).unwrap();
+
+    let mut rest = whole.clone();
+    let parts = rest.split_off_key_groups();
+    assert_eq!(rest, checkpoint([("read", vec![source])]));
+    let groups = KeyGroups::new(128, 3).unwrap();
+    for (group, part) in parts {
+        let saved = &part.snapshots("count").unwrap()[groups.owner(group)];
+        assert_eq!(Vec::from_iter(saved.key_groups.keys()), [&group]);
+        assert!(saved.event_timers.iter().all(|timer| groups.group_of(timer.key_hash) == group));
+        rest.merge(part).unwrap();
+    }
+    assert_eq!(rest, whole);
+}
+
+#[test]
+fn a_merge_never_overwrites() {
+    let one = |fill: fn(&mut Snapshot)| checkpoint([("count", vec![snapshot(fill)])]);
+    for (mut stored, other, expected) in [
+        (keyed(1), keyed(1), "overlap"),
+        (one(|saved| saved.state = vec![1]), one(|saved| saved.state = vec![2]), "overlap"),
+        (one(|saved| saved.position = Some(1)), one(|saved| saved.position = Some(2)), "overlap"),
+        (keyed(1), keyed(2), "differ in parallelism"),
+        (keyed(1), Checkpoint::new(43, 128).unwrap(), "checkpoint 43"),
+        (keyed(1), Checkpoint::new(42, 256).unwrap(), "max parallelism 256"),
+    ] {
+        let before = stored.clone();
+        let cause = cause(stored.merge(other));
+        assert!(cause.starts_with("mismatched") && cause.contains(expected), "{cause}");
+        assert_eq!(stored, before);
+    }
+}

@@ -17,6 +17,7 @@
 //! ```
 
 mod format;
+mod parts;
 mod rescale;
 
 use std::collections::BTreeMap;
@@ -111,4 +112,8 @@ impl Checkpoint {
 /// The refusal of a checkpoint: `verdict` is truncated, corrupt, newer or mismatched.
 fn refusal(verdict: &str, detail: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::BadCheckpoint, format!("{verdict}: {detail}"))
+}
+
+fn mismatch(detail: String) -> Error {
+    refusal("mismatched", detail)
 }

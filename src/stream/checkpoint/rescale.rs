@@ -1,10 +1,8 @@
 //! Shares a checkpoint out among the subtasks of the job that restores it.
 
-use std::collections::BTreeMap;
-
-use super::{Checkpoint, Snapshot, refusal};
+use super::{Checkpoint, Snapshot, mismatch};
+use crate::Result;
 use crate::stream::key_groups::KeyGroups;
-use crate::{Error, Result};
 
 impl Checkpoint {
     /// Fits the checkpoint to a job, given each of its operators' name and parallelism. In the
@@ -47,14 +45,10 @@ impl Checkpoint {
     }
 }
 
-fn mismatch(detail: String) -> Error {
-    refusal("mismatched", detail)
-}
-
 fn rescale(operator: &str, saved: Vec<Snapshot>, owners: KeyGroups) -> Result<Vec<Snapshot>> {
     let before = KeyGroups::new(owners.max_parallelism(), saved.len())?;
     let mut shares = vec![Snapshot::default(); owners.parallelism()];
-    for (subtask, snapshot) in saved.into_iter().enumerate() {
+    for (subtask, mut snapshot) in saved.into_iter().enumerate() {
         let stuck = |what: &str| {
             mismatch(format!(
                 "operator {operator:?} cannot go from parallelism {} to {}: \
@@ -63,43 +57,16 @@ fn rescale(operator: &str, saved: Vec<Snapshot>, owners: KeyGroups) -> Result<Ve
                 owners.parallelism(),
             ))
         };
-        for (group, part) in snapshot.into_key_groups(before).map_err(stuck)? {
+        for (group, part) in snapshot.take_key_groups(before) {
             if before.owner(group) != subtask {
                 return Err(stuck(&format!("key group {group}, which it did not own")));
             }
             shares[owners.owner(group)].absorb(part);
         }
+        if !snapshot.is_empty() {
+            let what = if snapshot.state.is_empty() { "an inlet position" } else { "plain state" };
+            return Err(stuck(&format!("{what}, which has no key group")));
+        }
     }
     Ok(shares)
-}
-
-impl Snapshot {
-    /// One snapshot for each key group in use, or else what this one holds outside key groups.
-    fn into_key_groups(self, groups: KeyGroups) -> Result<BTreeMap<u32, Self>, &'static str> {
-        let Self { state, key_groups, event_timers, processing_timers, position } = self;
-        if !state.is_empty() {
-            return Err("plain state, which has no key group");
-        }
-        if position.is_some() {
-            return Err("an inlet position, which has no key group");
-        }
-        let mut parts = BTreeMap::<u32, Self>::new();
-        for (group, state) in key_groups {
-            parts.entry(group).or_default().key_groups.insert(group, state);
-        }
-        for timer in event_timers {
-            parts.entry(groups.group_of(timer.key_hash)).or_default().event_timers.push(timer);
-        }
-        for timer in processing_timers {
-            parts.entry(groups.group_of(timer.key_hash)).or_default().processing_timers.push(timer);
-        }
-        Ok(parts)
-    }
-
-    /// Takes over one of the parts that `into_key_groups` makes.
-    fn absorb(&mut self, part: Self) {
-        self.key_groups.extend(part.key_groups);
-        self.event_timers.extend(part.event_timers);
-        self.processing_timers.extend(part.processing_timers);
-    }
 }
