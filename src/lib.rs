@@ -3,6 +3,10 @@
 #![deny(unsafe_code)]
 
 mod error;
+pub mod mailbox;
+mod os;
+mod ring;
 pub mod stream;
+mod sync;
 
 pub use error::{Error, ErrorKind, Outcome, Refused, Result};

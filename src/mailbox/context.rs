@@ -1,0 +1,218 @@
+//! What runs on the owner thread can do to its mailbox.
+
+use std::sync::Arc;
+
+use super::control::request;
+use super::flush::Flusher;
+use super::mail::{self, Cut, Inbox};
+use super::processor::Round;
+use super::signal::Signals;
+use super::timer::Timers;
+use super::{ActionGuard, Control, Exit, Idle, MailboxOptions, Sender, State};
+use crate::{Error, Outcome, Result};
+
+pub(super) type Callback<S> =
+    Box<dyn FnMut(&mut <S as State>::Target<'_>, &mut Context<S>) -> Result<()> + Send>;
+
+pub(super) fn callback<S: State + ?Sized, R: Outcome>(
+    mut body: impl FnMut(&mut S::Target<'_>, &mut Context<S>) -> R + Send + 'static,
+) -> Callback<S> {
+    Box::new(move |state, cx| body(state, cx).into_result())
+}
+
+/// Drops user code, whose destructor may panic.
+pub(super) fn dispose<T>(value: T) -> Result<()> {
+    Error::catch(|| {
+        drop(value);
+        Ok(())
+    })
+}
+
+/// The last field of a borrowed [`Context`].
+pub trait OnOwnerThread {}
+
+impl OnOwnerThread for () {}
+
+/// The owner's view of a mailbox, given to every mail, signal, timer and default action.
+///
+/// It is neither `Send` nor `Sized`: running code cannot pass it to another thread or swap it out.
+/// Leave the second parameter at its default.
+pub struct Context<S: State + ?Sized, Thread: ?Sized = dyn OnOwnerThread> {
+    pub(super) inbox: Inbox<S>,
+    pub(super) sender: Sender<S>,
+    pub(super) signals: Signals<S>,
+    pub(super) timers: Timers<S>,
+    pub(super) flusher: Flusher,
+    pub(super) round: Round,
+    pub(super) idle: Idle,
+    /// Taken out while it is held, so that a yield does not take it again.
+    guard: Option<Arc<dyn ActionGuard>>,
+    /// Requests received and not yet acted on.
+    pub(super) requests: u32,
+    /// Why the loop must return before it runs anything else.
+    pub(super) exit: Option<Exit>,
+    pub(super) suspended: bool,
+    pub(super) quiesced: bool,
+    /// Under `step`, where nothing may wait.
+    pub(super) stepping: bool,
+    pub(super) yield_depth: u32,
+    /// Mail before this cut belongs to a drain in progress, and yields do not see it.
+    pub(super) drained: Cut,
+    _thread: Thread,
+}
+
+impl<S: State + ?Sized> Context<S, ()> {
+    pub(super) fn new(options: &MailboxOptions) -> Result<Self> {
+        let (outbox, inbox) = mail::open(options)?;
+        Ok(Self {
+            round: Round::new(options.priority, inbox.classes()),
+            inbox,
+            sender: Sender(outbox),
+            signals: Signals::default(),
+            timers: Timers::new(options.clock.clone()),
+            flusher: Flusher::default(),
+            idle: options.idle,
+            guard: options.guard.clone(),
+            requests: 0,
+            exit: None,
+            suspended: false,
+            quiesced: false,
+            stepping: false,
+            yield_depth: 0,
+            drained: Cut::default(),
+            _thread: (),
+        })
+    }
+}
+
+impl<S: State + ?Sized> Context<S> {
+    /// A new sender to the normal class, or to the only one.
+    pub fn sender(&self) -> Sender<S> {
+        self.sender.clone()
+    }
+
+    /// The handle that steers this mailbox from any thread.
+    #[inline(always)]
+    pub fn control(&self) -> &Control {
+        self.sender.control()
+    }
+
+    /// Stops calling the default action until it is resumed, here or by [`Control::resume`].
+    pub fn suspend(&mut self) {
+        self.suspended = true;
+    }
+
+    /// Calls the default action again. It does nothing if the action is not suspended.
+    pub fn resume(&mut self) {
+        self.suspended = false;
+    }
+
+    /// Whether the default action is suspended.
+    pub fn is_suspended(&self) -> bool {
+        self.suspended
+    }
+
+    /// Has the loop return [`Exit::Paused`] before it runs anything else.
+    pub fn pause(&mut self) {
+        self.stop(Exit::Paused);
+    }
+
+    /// Has the loop return [`Exit::Finished`] before it runs anything else, now and from now on.
+    pub fn finish(&mut self) {
+        self.stop(Exit::Finished);
+    }
+
+    /// Refuses posts from now on; see [`Control::quiesce`].
+    pub fn quiesce(&mut self) {
+        self.control().0.refuse_posts();
+        self.quiesced = true;
+    }
+
+    /// Refuses posts, releases the queued mail unrun, highest class first, and drops the timers
+    /// and signals. It waits for no producer.
+    ///
+    /// # Errors
+    /// `Panicked` if a destructor did. Everything is released all the same.
+    pub fn close(&mut self) -> Result<()> {
+        self.close_as(Exit::Closed)
+    }
+
+    pub(super) fn close_as(&mut self, exit: Exit) -> Result<()> {
+        if self.is_closed() {
+            return Ok(());
+        }
+        self.exit = Some(exit);
+        self.inbox.close().and(self.signals.clear()).and(self.timers.clear())
+    }
+
+    /// Whether mail or a request from another thread is waiting: a quick look, for a long default
+    /// action to decide when to return. It may miss mail that is behind an unfinished post.
+    #[inline]
+    pub fn has_mail(&mut self) -> bool {
+        self.has_requests() || self.inbox.has_mail(false)
+    }
+
+    /// Whether a yield or wait may block, which it may not under `step`.
+    pub fn can_wait(&self) -> bool {
+        !self.stepping
+    }
+
+    fn stop(&mut self, exit: Exit) {
+        if matches!(self.exit, None | Some(Exit::Paused)) {
+            self.exit = Some(exit);
+        }
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        matches!(self.exit, Some(Exit::Drained | Exit::Closed))
+    }
+
+    #[inline(always)]
+    pub(super) fn has_requests(&self) -> bool {
+        self.requests != 0 || self.control().0.has_requests()
+    }
+
+    /// Acts on the requests of other threads. Signals and a resume stay in `self.requests`: the
+    /// loop acts on a resume, as in a yield the action may be about to suspend itself.
+    pub(super) fn receive_requests(&mut self) -> Result<()> {
+        if !self.control().0.has_requests() {
+            return Ok(());
+        }
+        let requests = self.control().0.take_requests();
+        self.requests |= requests & (request::SIGNAL | request::RESUME);
+        self.quiesced |= requests & request::QUIESCE != 0;
+        if requests & request::FINISH != 0 {
+            self.finish();
+        }
+        if requests & request::CLOSE != 0 { self.close() } else { Ok(()) }
+    }
+
+    /// Calls user code once: under the guard, and with a panic turned into an error.
+    #[inline(always)]
+    pub(super) fn perform(&mut self, action: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        if self.guard.is_some() {
+            self.perform_guarded(action)
+        } else {
+            Error::catch(|| action(self))
+        }
+    }
+
+    #[inline(never)]
+    fn perform_guarded(&mut self, action: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let guard = self.guard.take();
+        let (mut action, mut outcome) = (Some(action), Ok(()));
+        let mut once = || {
+            if let Some(action) = action.take() {
+                outcome = Error::catch(|| action(self));
+            }
+        };
+        let held = Error::catch(|| {
+            guard.iter().for_each(|guard| guard.hold(&mut once));
+            Ok(())
+        });
+        // A mail runs exactly once, even if the guard fails to call it.
+        once();
+        self.guard = guard;
+        outcome.and(held)
+    }
+}

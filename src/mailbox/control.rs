@@ -1,0 +1,189 @@
+//! What all threads share, and the requests that need no room.
+
+use std::sync::atomic::AtomicU64 as PlainU64;
+
+use crossbeam_utils::CachePadded;
+
+use super::flush::Flushes;
+use super::stats::Stopwatch;
+use super::{Event, Stats};
+use crate::ring::Ring;
+use crate::sync::{Arc, AtomicBool, AtomicU32, Ordering, thread_number};
+use crate::{Error, ErrorKind, Result};
+
+/// Bits of [`Shared::requests`]. Requests of one kind coalesce.
+pub(super) mod request {
+    pub const WAKE: u32 = 1;
+    pub const SIGNAL: u32 = 1 << 1;
+    pub const RESUME: u32 = 1 << 2;
+    pub const FINISH: u32 = 1 << 3;
+    pub const QUIESCE: u32 = 1 << 4;
+    pub const CLOSE: u32 = 1 << 5;
+}
+
+/// One class.
+pub(super) struct Lane {
+    pub(super) ring: std::sync::Arc<Ring>,
+    /// The bytes of a slot that a mail may use.
+    pub(super) body_size: usize,
+    /// Blocked producers sleep here.
+    pub(super) room: CachePadded<Event>,
+    pub(super) refused: CachePadded<PlainU64>,
+}
+
+pub(super) struct Shared {
+    /// The owner sleeps here.
+    pub(super) bell: CachePadded<Event>,
+    requests: CachePadded<AtomicU32>,
+    pub(super) stopwatch: CachePadded<Stopwatch>,
+    pub(super) flushes: Flushes,
+    pub(super) lanes: Box<[Lane]>,
+    pub(super) refuse_large: bool,
+    /// The owner's thread number, or 0.
+    owner: PlainU64,
+    closed: AtomicBool,
+}
+
+impl Shared {
+    pub(super) fn new(lanes: Box<[Lane]>, refuse_large: bool) -> Self {
+        Self {
+            bell: CachePadded::new(Event::new()),
+            requests: CachePadded::new(AtomicU32::new(0)),
+            stopwatch: CachePadded::new(Stopwatch::new()),
+            flushes: Flushes::new(),
+            lanes,
+            refuse_large,
+            owner: PlainU64::new(0),
+            closed: AtomicBool::new(false),
+        }
+    }
+
+    pub(super) fn request(&self, request: u32) {
+        // Ordering: pairs with `take_requests`, so the owner sees what the request is about.
+        self.requests.fetch_or(request, Ordering::Release);
+        self.bell.notify_all();
+    }
+
+    #[inline(always)]
+    pub(super) fn has_requests(&self) -> bool {
+        // Ordering: `take_requests` acquires; before a sleep, the bell's fence makes this fresh.
+        self.requests.load(Ordering::Relaxed) != 0
+    }
+
+    pub(super) fn take_requests(&self) -> u32 {
+        // Ordering: pairs with `request`.
+        self.requests.swap(0, Ordering::Acquire)
+    }
+
+    /// Refuses posts from now on, those blocked included.
+    pub(super) fn refuse_posts(&self) {
+        for lane in &self.lanes {
+            lane.ring.close();
+            lane.room.notify_all();
+        }
+    }
+
+    /// The owner has run or released every mail.
+    pub(super) fn set_closed(&self) {
+        self.stopwatch.stop();
+        // Ordering: pairs with `is_closed`.
+        self.closed.store(true, Ordering::Release);
+        self.flushes.answered.notify_all();
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        // Ordering: pairs with `set_closed`, so whoever sees it sees all that the mail did.
+        self.closed.load(Ordering::Acquire)
+    }
+
+    pub(super) fn set_owned(&self, owned: bool) {
+        // Ordering: a thread only compares this with its own number, which only it writes.
+        self.owner.store(if owned { thread_number() } else { 0 }, Ordering::Relaxed);
+    }
+
+    pub(super) fn is_owner(&self) -> bool {
+        // Ordering: see `set_owned`.
+        self.owner.load(Ordering::Relaxed) == thread_number()
+    }
+
+    pub(super) fn refuse_owner(&self) -> Result<()> {
+        if self.is_owner() && !self.is_closed() {
+            let cause = "the owner thread would wait for mail that only it can run";
+            return Err(Error::new(ErrorKind::WrongThread, cause));
+        }
+        Ok(())
+    }
+}
+
+/// How far a mailbox is on its way to closing.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub enum Lifecycle {
+    /// Posts are accepted.
+    Open,
+    /// Posts are refused, and queued mail can still run.
+    Quiesced,
+    /// Every mail has been run or released.
+    Closed,
+}
+
+/// Steers a mailbox from any thread. Nothing here needs room, waits or fails.
+#[derive(Clone)]
+pub struct Control(pub(super) Arc<Shared>);
+
+impl Control {
+    /// Resumes the default action. If this races with the action suspending itself, it counts.
+    pub fn resume(&self) {
+        self.0.request(request::RESUME);
+    }
+
+    /// Ends the loop for good, with [`Exit::Finished`](super::Exit::Finished). Mail stays queued.
+    pub fn finish(&self) {
+        self.0.request(request::FINISH);
+    }
+
+    /// Refuses posts from now on. A loop with no default action then runs what is queued, closes
+    /// the mailbox and ends with [`Exit::Drained`](super::Exit::Drained).
+    pub fn quiesce(&self) {
+        self.0.refuse_posts();
+        self.0.request(request::QUIESCE);
+    }
+
+    /// Refuses posts from now on, ends any yield or wait of the owner, and has the owner release
+    /// the queued mail unrun.
+    pub fn close(&self) {
+        self.0.refuse_posts();
+        self.0.request(request::CLOSE);
+    }
+
+    /// Has the owner look again at its clock, or at the condition that it is waiting for.
+    pub fn wake(&self) {
+        self.0.request(request::WAKE);
+    }
+
+    /// Open, quiesced or closed.
+    pub fn lifecycle(&self) -> Lifecycle {
+        if self.0.is_closed() {
+            Lifecycle::Closed
+        } else if self.0.lanes[0].ring.is_closed() {
+            Lifecycle::Quiesced
+        } else {
+            Lifecycle::Open
+        }
+    }
+
+    /// Whether the calling thread owns the mailbox.
+    pub fn is_owner(&self) -> bool {
+        self.0.is_owner()
+    }
+
+    /// The counters.
+    pub fn stats(&self) -> Stats {
+        Stats::read(&self.0)
+    }
+}
+
+impl std::fmt::Debug for Control {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Control").field(&self.lifecycle()).finish()
+    }
+}

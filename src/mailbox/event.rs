@@ -1,0 +1,154 @@
+//! The one protocol for sleeping and waking.
+//!
+//! ```text
+//!   sleeper                               waker
+//!   read the futex (or clear the fd)      make the condition true
+//!   set its flag with a fresh epoch       fence
+//!   fence                                 read the flags; if one is set:
+//!   look at the condition again               wake
+//!   sleep                                     clear the flags, if the epoch still stands
+//! ```
+//!
+//! The fences let at least one side see the other. A waker clears the flags only after waking, so
+//! one that is stopped half-way leaves the next to do it again; the epoch keeps it from clearing
+//! the flag of a later sleep.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use crossbeam_utils::Backoff;
+
+use crate::os::{Deadline, Descriptor, Futex};
+use crate::sync::{AtomicU64, Ordering, SPINS, fence};
+
+const ON_FUTEX: u64 = 1;
+const ON_DESCRIPTOR: u64 = 2;
+const FLAGS: u64 = ON_FUTEX | ON_DESCRIPTOR;
+const ONE_EPOCH: u64 = 4;
+
+/// Lets threads sleep until a condition, kept elsewhere, may have become true.
+pub(crate) struct Event {
+    sleep: AtomicU64,
+    futex: Futex,
+    descriptor: OnceLock<Descriptor>,
+}
+
+impl Event {
+    pub(crate) fn new() -> Self {
+        Self { sleep: AtomicU64::new(0), futex: Futex::new(), descriptor: OnceLock::new() }
+    }
+
+    /// Wakes every sleeper. With none, this is a fence and a load.
+    #[inline(always)]
+    pub(crate) fn notify_all(&self) {
+        // Ordering: pairs with the fence in `arm`.
+        fence(Ordering::SeqCst);
+        // Ordering: pairs with `arm`, so the sleeper read the futex before it moves.
+        let sleep = self.sleep.load(Ordering::Acquire);
+        if sleep & FLAGS != 0 {
+            self.wake(sleep);
+        }
+    }
+
+    #[cold]
+    fn wake(&self, sleep: u64) {
+        if sleep & ON_FUTEX != 0 {
+            self.futex.wake_all();
+        }
+        if let Some(descriptor) = self.descriptor.get().filter(|_| sleep & ON_DESCRIPTOR != 0) {
+            descriptor.notify();
+        }
+        // Ordering: a waker that sees the flags clear relies on this wake-up, after which the
+        // sleeper arms again, with a fence, before it can sleep.
+        let _ = self.sleep.compare_exchange(
+            sleep,
+            sleep & !FLAGS,
+            Ordering::Relaxed,
+            Ordering::Relaxed,
+        );
+    }
+
+    fn arm(&self, flag: u64) {
+        let fresh = |sleep: u64| Some(sleep.wrapping_add(ONE_EPOCH) | flag);
+        // Ordering: pairs with the load in `notify_all`.
+        let _ = self.sleep.fetch_update(Ordering::Release, Ordering::Relaxed, fresh);
+        // Ordering: pairs with the fence in `notify_all`.
+        fence(Ordering::SeqCst);
+    }
+
+    /// Only for a sole sleeper: spares the wakers a system call.
+    fn disarm(&self, flag: u64) {
+        // Ordering: a waker that misses this only wakes needlessly.
+        if self.sleep.load(Ordering::Relaxed) & flag != 0 {
+            self.sleep.fetch_and(!flag, Ordering::Relaxed);
+        }
+    }
+
+    fn sleep_unless<T>(&self, timeout: Duration, look: impl FnOnce() -> Option<T>) -> Option<T> {
+        let seen = self.futex.value();
+        self.arm(ON_FUTEX);
+        let found = look();
+        if found.is_none() {
+            self.futex.wait(seen, timeout);
+        }
+        found
+    }
+
+    /// Waits until `look` finds something, or returns `None` at the deadline. Any number of
+    /// threads may wait at once.
+    pub(crate) fn wait_until<T>(
+        &self,
+        deadline: Deadline,
+        mut look: impl FnMut() -> Option<T>,
+    ) -> Option<T> {
+        let backoff = Backoff::new();
+        loop {
+            let timeout = deadline.remaining();
+            if timeout.is_zero() {
+                return look();
+            }
+            let found = if SPINS && !backoff.is_completed() {
+                look().or_else(|| {
+                    backoff.snooze();
+                    None
+                })
+            } else {
+                self.sleep_unless(timeout, &mut look).or_else(&mut look)
+            };
+            if found.is_some() {
+                return found;
+            }
+        }
+    }
+
+    /// Sleeps once, unless `ready`. For an event on which only one thread ever sleeps.
+    pub(super) fn sleep_alone(&self, timeout: Duration, ready: impl FnOnce() -> bool) {
+        self.sleep_unless(timeout, || ready().then_some(()));
+        self.disarm(ON_FUTEX);
+    }
+
+    /// The descriptor for a host's event loop, readable at first so that the host takes a step.
+    /// Only the sole sleeper calls this.
+    pub(super) fn descriptor(&self) -> io::Result<BorrowedFd<'_>> {
+        if let Some(descriptor) = self.descriptor.get() {
+            return Ok(descriptor.as_fd());
+        }
+        let descriptor = Descriptor::new()?;
+        descriptor.notify();
+        Ok(self.descriptor.get_or_init(|| descriptor).as_fd())
+    }
+
+    /// Has the next notification make the descriptor readable, if there is one. Look again after.
+    pub(super) fn arm_descriptor(&self) {
+        if let Some(descriptor) = self.descriptor.get() {
+            descriptor.clear();
+            self.arm(ON_DESCRIPTOR);
+        }
+    }
+
+    pub(super) fn disarm_descriptor(&self) {
+        self.disarm(ON_DESCRIPTOR);
+    }
+}

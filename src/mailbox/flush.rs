@@ -1,0 +1,86 @@
+//! Waiting until everything posted so far has run. A flush is no mail, so it needs no room.
+//!
+//! Flushers draw numbers. The owner notes the highest number and each ring's tail, and answers
+//! that number once no mail from before those tails is waiting.
+
+use std::time::Duration;
+
+use super::mail::{Cut, Inbox};
+use super::{Control, Event, State};
+use crate::os::Deadline;
+use crate::sync::{AtomicU64, Ordering};
+use crate::{ErrorKind, Result};
+
+pub(super) struct Flushes {
+    asked: AtomicU64,
+    done: AtomicU64,
+    pub(super) answered: Event,
+}
+
+impl Flushes {
+    pub(super) fn new() -> Self {
+        Self { asked: AtomicU64::new(0), done: AtomicU64::new(0), answered: Event::new() }
+    }
+}
+
+impl Control {
+    /// Waits until every mail posted before this call, in any class, has run.
+    ///
+    /// # Errors
+    /// `TimedOut`; `Closed` if the mailbox closes first; `WrongThread` on the owner thread.
+    pub fn flush(&self, timeout: Duration) -> Result<()> {
+        let (shared, flushes) = (&*self.0, &self.0.flushes);
+        shared.refuse_owner()?;
+        // Ordering: pairs with `Flusher::answer`, so the owner sees the earlier posts.
+        let number = flushes.asked.fetch_add(1, Ordering::Release) + 1;
+        self.wake();
+        let outcome = flushes.answered.wait_until(Deadline::after(timeout), || {
+            let closed = shared.is_closed();
+            // Ordering: pairs with `Flusher::answer`, so the caller sees what the mail did.
+            if flushes.done.load(Ordering::Acquire) >= number {
+                return Some(Ok(()));
+            }
+            closed.then_some(Err(ErrorKind::Closed))
+        });
+        Ok(outcome.unwrap_or(Err(ErrorKind::TimedOut))?)
+    }
+}
+
+/// The owner's side.
+#[derive(Default)]
+pub(super) struct Flusher {
+    /// The highest number noted.
+    noted: u64,
+    /// What must run before `noted` is answered, if it has not been.
+    awaited: Option<Cut>,
+}
+
+impl Flusher {
+    /// Answers the flushes that are complete. No mail may be running.
+    #[inline]
+    pub(super) fn answer<S: State + ?Sized>(&mut self, flushes: &Flushes, inbox: &mut Inbox<S>) {
+        if let Some(cut) = &self.awaited {
+            if inbox.find_before(cut).is_some() {
+                return;
+            }
+            self.complete(flushes);
+        }
+        // Ordering: pairs with `Control::flush`.
+        let asked = flushes.asked.load(Ordering::Acquire);
+        if asked != self.noted {
+            self.noted = asked;
+            let cut = self.awaited.insert(inbox.cut());
+            if inbox.find_before(cut).is_none() {
+                self.complete(flushes);
+            }
+        }
+    }
+
+    #[cold]
+    fn complete(&mut self, flushes: &Flushes) {
+        self.awaited = None;
+        // Ordering: pairs with `Control::flush`.
+        flushes.done.store(self.noted, Ordering::Release);
+        flushes.answered.notify_all();
+    }
+}

@@ -1,0 +1,64 @@
+//! How the owner waits.
+
+use std::time::Duration;
+
+use super::Idle;
+use super::control::Shared;
+use crate::os::Deadline;
+use crate::sync::{SPINS, spin_loop, thread};
+
+/// Quick looks between one thorough look and the next: a microsecond or two.
+const QUICK_LOOKS: u32 = if SPINS { 64 } else { 0 };
+
+impl Idle {
+    /// Waits until `look` finds something or `timeout` passes; it may return sooner.
+    ///
+    /// `look` is told whether to be thorough, which it always is before a sleep. The first quick
+    /// looks read no clock, so a prompt reply pays nothing for the accounting.
+    #[inline(always)]
+    pub(super) fn wait(
+        self,
+        shared: &Shared,
+        timeout: Duration,
+        mut look: impl FnMut(bool) -> bool,
+    ) {
+        if self == Self::Sleep || !poll(&mut look) {
+            self.wait_long(shared, timeout, &mut look);
+        }
+    }
+
+    #[inline(never)]
+    fn wait_long(self, shared: &Shared, timeout: Duration, look: &mut impl FnMut(bool) -> bool) {
+        let was_busy = shared.stopwatch.set_busy(false);
+        let deadline = Deadline::after(timeout);
+        let mut spin = |until: Deadline, pause: fn()| loop {
+            if look(true) || deadline.passed() {
+                return true;
+            }
+            if until.passed() {
+                return false;
+            }
+            pause();
+            if poll(look) {
+                return true;
+            }
+        };
+        let done = match self {
+            Self::Spin => spin(Deadline::NEVER, spin_loop),
+            Self::SpinThenSleep(time) if SPINS => spin(Deadline::after(time), thread::yield_now),
+            _ => false,
+        };
+        if !done {
+            shared.bell.sleep_alone(deadline.remaining(), || look(true));
+        }
+        shared.stopwatch.set_busy(was_busy);
+    }
+}
+
+#[inline(always)]
+fn poll(look: &mut impl FnMut(bool) -> bool) -> bool {
+    (0..QUICK_LOOKS).any(|_| {
+        spin_loop();
+        look(false)
+    })
+}

@@ -1,0 +1,189 @@
+//! The owner's end: choose a mail among the classes, run it in its slot, and close.
+
+use std::marker::PhantomData;
+
+use super::State;
+use super::erased::{self, Tag};
+use crate::mailbox::{Context, Control, MAX_CLASSES};
+use crate::ring::{Reader, Ready};
+use crate::{Error, Result};
+
+/// Each class's tail at one moment: it divides earlier mail from later.
+#[derive(Clone, Copy, Default)]
+pub(in crate::mailbox) struct Cut([u64; MAX_CLASSES]);
+
+impl Cut {
+    #[inline(always)]
+    pub(in crate::mailbox) fn covers(&self, mail: &Found) -> bool {
+        mail.ready.ticket < self.0[mail.class]
+    }
+}
+
+/// A mail that is waiting. It is good until the inbox is next used.
+pub(in crate::mailbox) struct Found {
+    pub(in crate::mailbox) class: usize,
+    ready: Ready,
+}
+
+/// Takes mail for `S` from every class. Dropping it closes the mailbox.
+pub(in crate::mailbox) struct Inbox<S: State + ?Sized> {
+    readers: Box<[Reader]>,
+    /// The class last found by `find_next`.
+    busy_class: usize,
+    control: Control,
+    sealed: bool,
+    state: PhantomData<fn(&S) -> &S>,
+}
+
+impl<S: State + ?Sized> Inbox<S> {
+    pub(super) fn new(control: Control, readers: Box<[Reader]>) -> Self {
+        Self { readers, busy_class: 0, control, sealed: false, state: PhantomData }
+    }
+
+    pub(in crate::mailbox) fn classes(&self) -> usize {
+        self.readers.len()
+    }
+
+    pub(in crate::mailbox) fn cut(&self) -> Cut {
+        let mut cut = Cut::default();
+        for (end, lane) in cut.0.iter_mut().zip(&self.control.0.lanes) {
+            *end = lane.ring.tail();
+        }
+        cut
+    }
+
+    /// The oldest mail of the highest waiting class.
+    ///
+    /// A class that is passed over always gets a thorough look, which is cheap as it is quiet. The
+    /// busy class and those below get one only if `thorough`.
+    #[inline(always)]
+    pub(in crate::mailbox) fn find_next(&mut self, thorough: bool) -> Option<Found> {
+        loop {
+            let busy_class = self.busy_class;
+            let found = self.find(|class| thorough || class < busy_class, |_, _| true)?;
+            self.busy_class = found.class;
+            if found.class <= busy_class {
+                return Some(found);
+            }
+        }
+    }
+
+    /// Whether any class has mail.
+    #[inline(always)]
+    pub(in crate::mailbox) fn has_mail(&mut self, thorough: bool) -> bool {
+        self.find(|_| thorough, |_, _| true).is_some()
+    }
+
+    pub(in crate::mailbox) fn find_in(&mut self, class: usize) -> Option<Found> {
+        self.readers[class].peek(true, |_| true).map(|ready| Found { class, ready })
+    }
+
+    pub(in crate::mailbox) fn find_before(&mut self, cut: &Cut) -> Option<Found> {
+        self.find(|_| true, |class, mail| mail.ticket < cut.0[class])
+    }
+
+    /// The first mail from `start` on whose floor is at least `floor`.
+    pub(in crate::mailbox) fn find_above(
+        &mut self,
+        floor: u16,
+        start: &Cut,
+        thorough: bool,
+    ) -> Option<Found> {
+        self.find(
+            |_| thorough,
+            |class, mail| Tag(mail.tag).floor() >= floor && mail.ticket >= start.0[class],
+        )
+    }
+
+    #[inline(always)]
+    fn find(
+        &mut self,
+        thorough: impl Fn(usize) -> bool,
+        accept: impl Fn(usize, Ready) -> bool,
+    ) -> Option<Found> {
+        for (class, reader) in self.readers.iter_mut().enumerate() {
+            if let Some(ready) = reader.peek(thorough(class), |mail| accept(class, mail)) {
+                return Some(Found { class, ready });
+            }
+        }
+        None
+    }
+
+    pub(in crate::mailbox) fn owes_room(&self) -> bool {
+        self.readers.iter().any(Reader::owes_room)
+    }
+
+    /// Gives back the room of every finished mail.
+    #[inline]
+    pub(in crate::mailbox) fn return_room(&mut self) {
+        for class in 0..self.readers.len() {
+            if self.readers[class].owes_room() {
+                self.return_room_in(class);
+            }
+        }
+    }
+
+    fn return_room_in(&mut self, class: usize) {
+        self.readers[class].grant();
+        // All of them: waking one would strand the rest if that one stalled.
+        self.control.0.lanes[class].room.notify_all();
+    }
+
+    /// Refuses posts, and fixes the set of mails whose posts succeeded.
+    pub(in crate::mailbox) fn seal(&mut self) {
+        if !std::mem::replace(&mut self.sealed, true) {
+            self.control.0.refuse_posts();
+            self.readers.iter_mut().for_each(Reader::seal);
+        }
+    }
+
+    /// Releases every waiting mail, highest class first, and reports the first panic.
+    pub(in crate::mailbox) fn close(&mut self) -> Result<()> {
+        self.seal();
+        let mut outcome = Ok(());
+        for reader in &mut self.readers {
+            while let Some((mail, slot)) = reader.discard() {
+                outcome = outcome.and(Error::catch(|| {
+                    // SAFETY: an outbox for `S` published it, and the reader gives it out once.
+                    unsafe { erased::release::<S>(slot, Tag(mail.tag)) };
+                    Ok(())
+                }));
+            }
+        }
+        self.control.0.set_closed();
+        outcome
+    }
+}
+
+impl<S: State + ?Sized> Drop for Inbox<S> {
+    fn drop(&mut self) {
+        if !self.control.0.is_closed() {
+            // Nobody is left to tell of a panic in a mail's destructor.
+            let _ = self.close();
+        }
+    }
+}
+
+impl<S: State + ?Sized> Context<S> {
+    /// Runs a mail that has just been found.
+    #[inline(always)]
+    pub(in crate::mailbox) fn run_mail(
+        &mut self,
+        state: &mut S::Target<'_>,
+        mail: Found,
+    ) -> Result<()> {
+        let Found { class, ready } = mail;
+        let slot = self.inbox.readers[class].take(ready.ticket);
+        // SAFETY: an outbox for `S` published it, and the reader gives it out once and keeps the
+        // slot until `finish`. The ring outlives the call: a `Context` is unsized, so the mail
+        // cannot move it out or swap it.
+        let outcome =
+            self.perform(|cx| unsafe { erased::run::<S>(slot, Tag(ready.tag), state, cx) });
+        let reader = &mut self.inbox.readers[class];
+        reader.finish(ready.ticket);
+        if reader.owes_much_room() {
+            self.inbox.return_room_in(class);
+        }
+        outcome
+    }
+}

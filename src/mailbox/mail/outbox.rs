@@ -1,0 +1,236 @@
+//! The posting end: claim, write, publish, wake, and take back what came too late.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use super::erased::{self, Tag};
+use super::large::Large;
+use super::{Handler, State};
+use crate::mailbox::{Control, Event};
+use crate::os::Deadline;
+use crate::ring::{Claim, Claims, Ring};
+use crate::{ErrorKind, Refused};
+
+/// Writes mail for `S` into one class, at one floor.
+pub(in crate::mailbox) struct Outbox<S: ?Sized> {
+    ring: Arc<Ring>,
+    body_size: usize,
+    control: Control,
+    class: usize,
+    floor: u16,
+    /// Invariant in `S`, and `Send` whatever `S` is: only mail crosses threads.
+    state: PhantomData<fn(&S) -> &S>,
+}
+
+/// Wakes the owner when dropped, so that slots given up by a panic come back as room.
+pub(super) struct Wake<'a>(pub(super) &'a Event);
+
+impl Drop for Wake<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.notify_all();
+    }
+}
+
+impl<S: State + ?Sized> Outbox<S> {
+    pub(super) fn new(control: Control, class: usize, floor: u16) -> Self {
+        let lane = &control.0.lanes[class];
+        let (ring, body_size) = (Arc::clone(&lane.ring), lane.body_size);
+        Self { ring, body_size, control, class, floor, state: PhantomData }
+    }
+
+    /// Another outbox of the same mailbox. The class exists.
+    pub(in crate::mailbox) fn reroute(&self, class: usize, floor: u16) -> Self {
+        Self::new(self.control.clone(), class, floor)
+    }
+
+    pub(in crate::mailbox) fn control(&self) -> &Control {
+        &self.control
+    }
+
+    pub(in crate::mailbox) fn route(&self) -> (usize, u16) {
+        (self.class, self.floor)
+    }
+
+    #[inline(always)]
+    pub(super) fn fits<H>(&self, len: usize) -> bool {
+        erased::fits::<H>(len, self.body_size)
+    }
+
+    #[inline(always)]
+    pub(in crate::mailbox) fn post<H: Handler<S>>(
+        &self,
+        handler: H,
+        bytes: &[u8],
+        timeout: Duration,
+    ) -> Result<(), Refused<H>> {
+        if !self.fits::<H>(bytes.len()) {
+            return self.post_large(handler, bytes, timeout);
+        }
+        // SAFETY: it fits.
+        unsafe { self.post_in_slot(handler, bytes, timeout) }
+    }
+
+    /// # Safety
+    /// The mail fits a slot.
+    #[inline(always)]
+    unsafe fn post_in_slot<H: Handler<S>>(
+        &self,
+        handler: H,
+        bytes: &[u8],
+        timeout: Duration,
+    ) -> Result<(), Refused<H>> {
+        match self.claim(timeout) {
+            // SAFETY: the claim is from this ring, and the mail fits.
+            Ok(claim) => unsafe {
+                erased::write::<S, H>(claim.slot(), handler, bytes);
+                self.publish::<H>(claim, bytes.len()).map_err(|refused| refused.map(|mail| mail.0))
+            },
+            Err(kind) => Err(Refused { kind, value: handler }),
+        }
+    }
+
+    #[cold]
+    fn post_large<H: Handler<S>>(
+        &self,
+        handler: H,
+        bytes: &[u8],
+        timeout: Duration,
+    ) -> Result<(), Refused<H>> {
+        if self.control.0.refuse_large {
+            return Err(Refused { kind: self.refuse(ErrorKind::TooLarge), value: handler });
+        }
+        let large =
+            Large::new(handler, bytes).inspect_err(|refused| _ = self.refuse(refused.kind))?;
+        const { assert!(size_of::<Large<H>>() <= super::HANDLER_SIZE + crate::mailbox::MIN_SLOT_SIZE) };
+        // SAFETY: the assertion shows that it fits the smallest slot.
+        unsafe { self.post_in_slot(large, &[], timeout) }
+            .map_err(|refused| refused.map(Large::into_handler))
+    }
+
+    /// Publishes a written slot and wakes the owner. If it is too late, the mail comes back.
+    ///
+    /// # Safety
+    /// The claim is from this ring and holds an `H` with `len` bytes.
+    #[inline(always)]
+    pub(super) unsafe fn publish<'r, H>(
+        &self,
+        claim: Claim<'r>,
+        len: usize,
+    ) -> Result<(), Refused<(H, &'r mut [u8])>> {
+        let tag = Tag::new(self.floor, len);
+        let ticket = claim.publish(tag.0);
+        // The bell's fence is also the one that `is_sealed` asks for.
+        self.control.0.bell.notify_all();
+        if self.ring.is_sealed()
+            && let Some(slot) = self.ring.reclaim(ticket)
+        {
+            // SAFETY: the slot is this thread's again, for good: a closed ring reuses none.
+            let value = unsafe { erased::read::<H>(slot, tag) };
+            return Err(Refused { kind: self.refuse(ErrorKind::Closed), value });
+        }
+        Ok(())
+    }
+
+    /// Posts every mail of `mails`, with `len` payload bytes each, in as few claims as there is
+    /// room for. A refusal holds the mails that were drawn from `mails` and not accepted.
+    #[inline]
+    pub(in crate::mailbox) fn post_batch<'b, H: Handler<S>>(
+        &self,
+        mut mails: impl ExactSizeIterator<Item = (H, &'b [u8])>,
+        len: usize,
+        timeout: Duration,
+    ) -> Result<(), Refused<Vec<H>>> {
+        let patience = Patience::new(timeout);
+        if !self.fits::<H>(len) {
+            return mails
+                .try_for_each(|(handler, bytes)| self.post_large(handler, bytes, patience.left()))
+                .map_err(|refused| refused.map(|handler| vec![handler]));
+        }
+        let tag = Tag::new(self.floor, len);
+        let mut more = true;
+        while more && mails.len() > 0 {
+            let claim = || self.ring.claim_many(mails.len());
+            let claims: Claims<'_> = claim()
+                .or_else(|kind| self.wait_for_room(kind, patience.left(), claim))
+                .map_err(|kind| Refused { kind, value: Vec::new() })?;
+            let first = claims.tickets().start;
+            let mut end = first;
+            let wake = Wake(&self.control.0.bell);
+            for claim in claims {
+                let Some((handler, bytes)) = mails.next() else {
+                    more = false;
+                    break;
+                };
+                // SAFETY: the claim is from this ring, and `len` bytes fit.
+                unsafe { erased::write::<S, H>(claim.slot(), handler, &bytes[..len]) };
+                end = claim.publish(tag.0) + 1;
+            }
+            drop(wake);
+            if self.ring.is_sealed() {
+                // Void tickets are never orphans, so they drop out here.
+                let late = (first..end).rev().filter_map(|ticket| self.ring.reclaim(ticket));
+                // SAFETY: each slot was written above and is this thread's again.
+                let mut late: Vec<H> =
+                    late.map(|slot| unsafe { erased::read::<H>(slot, tag) }.0).collect();
+                late.reverse();
+                if !late.is_empty() {
+                    return Err(Refused { kind: self.refuse(ErrorKind::Closed), value: late });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(super) fn claim(&self, timeout: Duration) -> Result<Claim<'_>, ErrorKind> {
+        self.ring.claim().or_else(|kind| self.wait_for_room(kind, timeout, || self.ring.claim()))
+    }
+
+    /// Retries a claim that failed with `kind`. A waiting producer holds no ticket.
+    #[cold]
+    #[inline(never)]
+    fn wait_for_room<T>(
+        &self,
+        kind: ErrorKind,
+        timeout: Duration,
+        claim: impl Fn() -> Result<T, ErrorKind>,
+    ) -> Result<T, ErrorKind> {
+        let shared = &*self.control.0;
+        if kind != ErrorKind::Full || timeout.is_zero() || shared.is_owner() {
+            return Err(self.refuse(kind));
+        }
+        let settled = || Some(claim()).filter(|claim| !matches!(claim, Err(ErrorKind::Full)));
+        let outcome = shared.lanes[self.class].room.wait_until(Deadline::after(timeout), settled);
+        outcome.unwrap_or(Err(ErrorKind::TimedOut)).map_err(|kind| self.refuse(kind))
+    }
+
+    /// Counts a refusal.
+    #[cold]
+    pub(super) fn refuse(&self, kind: ErrorKind) -> ErrorKind {
+        // Ordering: a statistic.
+        self.control.0.lanes[self.class].refused.fetch_add(1, Ordering::Relaxed);
+        kind
+    }
+}
+
+/// One timeout spread over several waits. The clock is not read until the first of them.
+struct Patience {
+    timeout: Duration,
+    deadline: std::cell::OnceCell<Deadline>,
+}
+
+impl Patience {
+    fn new(timeout: Duration) -> Self {
+        Self { timeout, deadline: std::cell::OnceCell::new() }
+    }
+
+    /// Zero only if the timeout was, so that running out is reported as `TimedOut`, not `Full`.
+    #[cold]
+    fn left(&self) -> Duration {
+        let deadline = self.deadline.get_or_init(|| Deadline::after(self.timeout));
+        deadline.remaining().max(Duration::from_nanos(1)).min(self.timeout)
+    }
+}

@@ -1,0 +1,58 @@
+//! A bounded, lock-free mailbox with priority classes, and the loop that runs it.
+//!
+//! Any thread posts mail through a [`Sender`]. The one thread that owns the [`Mailbox`] runs it,
+//! with exclusive access to its state and a [`Context`] for timers, signals and yielding.
+//!
+//! ```
+//! use corepost::mailbox::{Mailbox, MailboxOptions};
+//!
+//! let mut mailbox = Mailbox::<u64>::new(&MailboxOptions::default())?;
+//! let sender = mailbox.sender();
+//! std::thread::spawn(move || {
+//!     for n in 1..=100 {
+//!         sender.post(move |sum, _| *sum += n).expect("the mailbox is open");
+//!     }
+//!     sender.control().quiesce();
+//! });
+//!
+//! let mut sum = 0;
+//! mailbox.run(&mut sum)?;
+//! assert_eq!(sum, 5050);
+//! # Ok::<(), corepost::Error>(())
+//! ```
+//!
+//! Every timeout is a [`Duration`](std::time::Duration): zero means one attempt, and
+//! `Duration::MAX` means no deadline.
+
+mod call;
+mod context;
+mod control;
+mod event;
+mod flush;
+mod idle;
+mod mail;
+mod options;
+mod owner;
+mod processor;
+mod sender;
+mod signal;
+mod stats;
+mod timer;
+mod yielding;
+
+pub use call::Reply;
+pub use context::Context;
+pub use control::{Control, Lifecycle};
+pub(crate) use event::Event;
+pub use mail::{Handler, Payload, Reservation, State};
+pub use options::{
+    ActionGuard, BACKGROUND, ClassOptions, Idle, MAX_CAPACITY, MAX_CLASSES, MAX_MAIL_SIZE,
+    MAX_SLOT_SIZE, MIN_SLOT_SIZE, MailboxOptions, NORMAL, Priority, URGENT,
+};
+pub use owner::{Mailbox, Unowned};
+pub use processor::{Budget, Exit, Step};
+pub use sender::Sender;
+pub use signal::Signal;
+pub use stats::{ClassStats, Stats};
+pub use timer::{Clock, Timer, TimerId};
+pub use yielding::MAX_YIELD_DEPTH;

@@ -1,0 +1,339 @@
+//! The mailbox loop: Flink's `MailboxProcessor`.
+//!
+//! A round is a batch of mail, a fairness turn for each lower class if the batch was cut short,
+//! the due timers, and one default action. A budget can end at any point of a round, and the next
+//! step carries on from there.
+
+use std::time::Duration;
+
+use super::control::request;
+use super::mail::{Cut, Found};
+use super::{Context, Priority, State};
+use crate::Result;
+use crate::os::Deadline;
+
+/// The most timers that fire in one round.
+const TIMERS_PER_ROUND: u32 = 64;
+
+/// Why the loop has ended.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub enum Exit {
+    /// By [`Context::pause`]. The next run or step carries on.
+    Paused,
+    /// By [`Context::finish`] or [`Control::finish`](super::Control::finish). Mail stays queued.
+    Finished,
+    /// The mailbox is closed, and every accepted mail has run.
+    Drained,
+    /// The mailbox is closed, and any mail that was queued has been released.
+    Closed,
+}
+
+/// How much one step may do. It ends at whichever limit comes first.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub struct Budget {
+    /// The most mails, timers and default actions. A pass over raised signals also counts as one.
+    pub count: u64,
+    /// The time after which nothing more is started. The first item always is.
+    pub time: Duration,
+}
+
+impl Budget {
+    /// Until there is nothing left to do.
+    pub const UNLIMITED: Self = Self::count(u64::MAX);
+
+    /// At most `count` items, however long they take.
+    pub const fn count(count: u64) -> Self {
+        Self { count, time: Duration::MAX }
+    }
+
+    /// The same count, within `time`.
+    pub const fn within(self, time: Duration) -> Self {
+        Self { time, ..self }
+    }
+}
+
+/// Where a step left off.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[must_use]
+pub enum Step {
+    /// More is waiting: step again, without waiting for the descriptor.
+    More,
+    /// Nothing is waiting, and the descriptor becomes readable when something is.
+    Idle {
+        /// How long until the next timer is due.
+        next_timer: Option<Duration>,
+    },
+    /// The loop has ended.
+    Exited(Exit),
+}
+
+/// What is left of a budget.
+struct Allowance {
+    count: u64,
+    deadline: Deadline,
+}
+
+impl Allowance {
+    fn new(budget: Budget) -> Self {
+        Self { count: budget.count, deadline: Deadline::after(budget.time) }
+    }
+
+    #[inline(always)]
+    fn spend(&mut self) {
+        self.count = if self.deadline.passed() { 0 } else { self.count.saturating_sub(1) };
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Phase {
+    Start,
+    Batch,
+    /// The fairness turn of this class.
+    Turn(usize),
+    /// This many timers may still fire.
+    Timers(u32),
+    Action,
+}
+
+/// The loop's place in its round.
+pub(super) struct Round {
+    phase: Phase,
+    /// Mails from one set of fairness turns to the next, or `None` for strict priority.
+    length: Option<u32>,
+    left: u32,
+    /// Strict priority: the mail that belongs to this round.
+    cut: Cut,
+    /// Strict priority: the round began only because the action was suspended, so a resume ends it.
+    awaits_resume: bool,
+}
+
+impl Round {
+    pub(super) fn new(priority: Priority, classes: usize) -> Self {
+        let length = match priority {
+            // The turns of the other classes count towards the wait of each.
+            Priority::Fair(mails) => Some(mails.saturating_sub(classes as u32 - 1).max(1)),
+            Priority::Strict => None,
+        };
+        let left = length.unwrap_or(0);
+        Self { phase: Phase::Start, length, left, cut: Cut::default(), awaits_resume: false }
+    }
+
+    fn refill(&mut self) {
+        self.left = self.length.unwrap_or(0);
+    }
+
+    fn restart(&mut self) {
+        self.phase = Phase::Start;
+        self.awaits_resume = false;
+        self.refill();
+    }
+}
+
+/// The type of a default action that is absent.
+pub(super) type NoAction<S> = fn(&mut <S as State>::Target<'_>, &mut Context<S>) -> Result<()>;
+
+impl<S: State + ?Sized> Context<S> {
+    /// Runs rounds until the loop ends or, under `step`, the budget or the work does.
+    pub(super) fn drive<A>(
+        &mut self,
+        state: &mut S::Target<'_>,
+        mut action: Option<A>,
+        budget: Budget,
+    ) -> Result<Step>
+    where
+        A: FnMut(&mut S::Target<'_>, &mut Context<S>) -> Result<()>,
+    {
+        let allowance = &mut Allowance::new(budget);
+        loop {
+            if let Some(exit) = self.exit {
+                self.round.restart();
+                return Ok(Step::Exited(exit));
+            }
+            let acts = action.is_some() && !self.suspended;
+            if allowance.count == 0 {
+                let more = acts || self.quiesced && action.is_none();
+                return Ok(if more { Step::More } else { self.rest() });
+            }
+            match self.round.phase {
+                Phase::Start => {
+                    if self.round.length.is_none() {
+                        self.round.cut = self.inbox.cut();
+                    }
+                    self.round.phase = Phase::Batch;
+                }
+                Phase::Batch => self.run_batch(state, acts, allowance)?,
+                Phase::Turn(class) if class < self.inbox.classes() => {
+                    self.round.phase = Phase::Turn(class + 1);
+                    if let Some(mail) = self.inbox.find_in(class) {
+                        self.run_mail(state, mail)?;
+                        allowance.spend();
+                    }
+                }
+                Phase::Turn(_) => self.end_batch(),
+                Phase::Timers(left) => {
+                    self.round.phase = Phase::Action;
+                    if self.fire_timer(state, 0)? {
+                        allowance.spend();
+                        if left > 1 && !self.has_requests() && self.inbox.find_in(0).is_none() {
+                            self.round.phase = Phase::Timers(left - 1);
+                        }
+                    }
+                }
+                Phase::Action => {
+                    self.round.phase = Phase::Start;
+                    self.round.awaits_resume = action.is_some() && !acts;
+                    if let Some(action) = action.as_mut().filter(|_| acts) {
+                        self.perform(|cx| action(state, cx))?;
+                        allowance.spend();
+                    } else if action.is_none() && self.quiesced && !self.has_work() {
+                        self.close_if_dry()?;
+                    } else if !self.stepping {
+                        self.wait_for_work();
+                    } else if let idle @ Step::Idle { .. } = self.rest() {
+                        return Ok(idle);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Runs mail until the batch ends, which moves the phase on, or the loop must stop.
+    #[inline(never)]
+    fn run_batch(
+        &mut self,
+        state: &mut S::Target<'_>,
+        acts: bool,
+        allowance: &mut Allowance,
+    ) -> Result<()> {
+        while self.exit.is_none() && allowance.count > 0 {
+            if self.has_requests() {
+                // A mail follows whatever the budget, so that no flood of signals starves it.
+                if self.serve_requests(state)? {
+                    allowance.spend();
+                    self.round.left = self.round.left.saturating_sub(1);
+                }
+                if self.exit.is_some() {
+                    break;
+                }
+            }
+            let Some(mail) = self.next_in_batch(acts) else { break };
+            self.run_mail(state, mail)?;
+            allowance.spend();
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn serve_requests(&mut self, state: &mut S::Target<'_>) -> Result<bool> {
+        self.receive_requests()?;
+        if self.requests & request::RESUME != 0 {
+            self.requests &= !request::RESUME;
+            self.resume();
+        }
+        if self.exit.is_some() { Ok(false) } else { self.run_signals(state, 0) }
+    }
+
+    #[inline(always)]
+    fn next_in_batch(&mut self, acts: bool) -> Option<Found> {
+        if self.round.left == 0 {
+            return self.next_when_spent();
+        }
+        self.round.left -= 1;
+        let mail = self.inbox.find_next(false);
+        if mail.is_none() { self.next_behind_holes(acts) } else { mail }
+    }
+
+    /// A fair batch is at its length, or priority is strict.
+    fn next_when_spent(&mut self) -> Option<Found> {
+        if self.round.length.is_some() {
+            self.round.refill();
+            self.round.phase = Phase::Turn(1);
+            return None;
+        }
+        let resumed = self.round.awaits_resume && !self.suspended;
+        let (has_top_class, cut) = (self.inbox.classes() > 1, self.round.cut);
+        let belongs = |mail: &Found| has_top_class && mail.class == 0 || cut.covers(mail);
+        let mail = self.inbox.find_next(true).filter(|mail| !resumed && belongs(mail));
+        if mail.is_none() {
+            self.end_batch();
+        }
+        mail
+    }
+
+    /// A quick look found nothing. Idling looks behind holes in its own time, but an action that
+    /// is always ready never idles.
+    fn next_behind_holes(&mut self, acts: bool) -> Option<Found> {
+        if acts {
+            if let Some(mail) = self.inbox.find_next(true) {
+                return Some(mail);
+            }
+            self.round.refill();
+        }
+        self.end_batch();
+        None
+    }
+
+    fn end_batch(&mut self) {
+        self.settle();
+        self.round.phase =
+            if self.timers.is_empty() { Phase::Action } else { Phase::Timers(TIMERS_PER_ROUND) };
+    }
+
+    /// Gives back room and answers flushes. No mail may be running.
+    pub(super) fn settle(&mut self) {
+        self.inbox.return_room();
+        if !self.is_closed() {
+            self.flusher.answer(&self.sender.control().0.flushes, &mut self.inbox);
+        }
+    }
+
+    fn has_work(&mut self) -> bool {
+        self.has_requests() || self.inbox.has_mail(true) || self.inbox.owes_room()
+    }
+
+    fn wait_for_work(&mut self) {
+        let timeout = self.next_timer().unwrap_or(Duration::MAX);
+        if self.requests != 0 || timeout.is_zero() {
+            return;
+        }
+        let shared = &*self.sender.control().0;
+        let mut all_empty = false;
+        self.idle.wait(shared, timeout, |thorough| {
+            let found =
+                shared.has_requests() || self.inbox.has_mail(thorough) || self.inbox.owes_room();
+            all_empty |= thorough && !found;
+            found
+        });
+        if all_empty {
+            self.round.refill();
+        }
+    }
+
+    /// Under `step`: reports whether more is waiting, with the descriptor armed if not.
+    fn rest(&mut self) -> Step {
+        self.settle();
+        let next_timer = self.next_timer();
+        if next_timer == Some(Duration::ZERO) || self.has_work() {
+            return Step::More;
+        }
+        self.control().0.bell.arm_descriptor();
+        if self.has_work() {
+            self.control().0.bell.disarm_descriptor();
+            return Step::More;
+        }
+        self.round.restart();
+        Step::Idle { next_timer }
+    }
+
+    /// Quiesced and seemingly empty: takes in the last posts, and closes if there were none.
+    fn close_if_dry(&mut self) -> Result<()> {
+        self.inbox.seal();
+        if self.inbox.has_mail(true) {
+            return Ok(());
+        }
+        self.settle();
+        self.close_as(Exit::Drained)
+    }
+}

@@ -1,0 +1,90 @@
+//! Counters that any thread can read. They order nothing, so every access is relaxed.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use super::MAX_CLASSES;
+use super::control::Shared;
+
+/// The counters of one class.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+#[non_exhaustive]
+pub struct ClassStats {
+    /// Mails waiting to run, open reservations included.
+    pub depth: u64,
+    /// Mails that have started to run.
+    pub run: u64,
+    /// Posts, batches and reservations that were refused.
+    pub refused: u64,
+}
+
+/// The counters of a mailbox. Each is read on its own, so they may disagree while mail moves.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Time in the loop with work to do, and in the first microseconds of each wait.
+    pub busy: Duration,
+    /// The rest of the time from creation to close.
+    pub idle: Duration,
+    classes: [ClassStats; MAX_CLASSES],
+    class_count: usize,
+}
+
+impl Stats {
+    pub(super) fn read(shared: &Shared) -> Self {
+        let mut classes = [ClassStats::default(); MAX_CLASSES];
+        for (stats, lane) in classes.iter_mut().zip(&shared.lanes) {
+            stats.depth = if shared.is_closed() { 0 } else { lane.ring.depth() };
+            stats.run = lane.ring.taken();
+            stats.refused = lane.refused.load(Relaxed);
+        }
+        let (busy, idle) = shared.stopwatch.read();
+        Self { busy, idle, classes, class_count: shared.lanes.len() }
+    }
+
+    /// Each class, highest first.
+    pub fn classes(&self) -> &[ClassStats] {
+        &self.classes[..self.class_count]
+    }
+}
+
+/// Splits the life of a mailbox into busy and idle time. Only the owner writes it.
+pub(super) struct Stopwatch {
+    start: Instant,
+    /// The lowest bit says "busy". The rest is the total of the other state, which stands still.
+    state: AtomicU64,
+    /// The age at close, or `u64::MAX`.
+    end: AtomicU64,
+}
+
+impl Stopwatch {
+    pub(super) fn new() -> Self {
+        Self { start: Instant::now(), state: AtomicU64::new(0), end: AtomicU64::new(u64::MAX) }
+    }
+
+    fn age(&self) -> u64 {
+        (self.start.elapsed().as_nanos() as u64).min(self.end.load(Relaxed))
+    }
+
+    /// Switches to `busy` or idle, and returns whether it was busy.
+    pub(super) fn set_busy(&self, busy: bool) -> bool {
+        let state = self.state.load(Relaxed);
+        let was_busy = state & 1 == 1;
+        if busy != was_busy {
+            self.state.store(self.age().saturating_sub(state >> 1) << 1 | u64::from(busy), Relaxed);
+        }
+        was_busy
+    }
+
+    pub(super) fn stop(&self) {
+        self.end.store(self.age(), Relaxed);
+    }
+
+    /// Busy time and idle time.
+    fn read(&self) -> (Duration, Duration) {
+        let state = self.state.load(Relaxed);
+        let standing = Duration::from_nanos(state >> 1);
+        let moving = Duration::from_nanos(self.age()).saturating_sub(standing);
+        if state & 1 == 1 { (moving, standing) } else { (standing, moving) }
+    }
+}

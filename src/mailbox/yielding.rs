@@ -1,0 +1,92 @@
+//! Running mail, or waiting, from inside other work.
+
+use std::time::Duration;
+
+use super::control::request;
+use super::{Context, State};
+use crate::{Error, ErrorKind, Result};
+
+/// How deeply yields may nest, so that a queue of mails that each yield cannot exhaust the stack.
+pub const MAX_YIELD_DEPTH: u32 = 128;
+
+impl<S: State + ?Sized> Context<S> {
+    /// Runs the raised signals, or else one due timer or one mail, among those whose floor is at
+    /// least `floor`, and says whether anything ran. Skipped mail keeps its order and its room.
+    ///
+    /// # Errors
+    /// The failure of what ran; `Closed`; `WrongState` past [`MAX_YIELD_DEPTH`].
+    pub fn try_yield(&mut self, state: &mut S::Target<'_>, floor: u16) -> Result<bool> {
+        self.check_open()?;
+        if self.yield_depth == MAX_YIELD_DEPTH {
+            let cause = format!("yields are nested more than {MAX_YIELD_DEPTH} deep");
+            return Err(Error::new(ErrorKind::WrongState, cause));
+        }
+        self.yield_depth += 1;
+        let ran = self.run_one(state, floor);
+        self.yield_depth -= 1;
+        self.inbox.return_room();
+        ran
+    }
+
+    fn run_one(&mut self, state: &mut S::Target<'_>, floor: u16) -> Result<bool> {
+        if self.run_signals(state, floor)? || self.fire_timer(state, floor)? {
+            return Ok(true);
+        }
+        match self.inbox.find_above(floor, &self.drained, true) {
+            Some(mail) => self.run_mail(state, mail).map(|()| true),
+            None => Ok(false),
+        }
+    }
+
+    /// As [`try_yield`](Self::try_yield), but waits until something has run.
+    ///
+    /// Skipped mail can fill its class, so what is awaited should come as a signal.
+    ///
+    /// # Errors
+    /// Also `WouldBlock` under `step`, if there is nothing to run.
+    pub fn yield_now(&mut self, state: &mut S::Target<'_>, floor: u16) -> Result<()> {
+        while !self.try_yield(state, floor)? {
+            self.check_may_wait()?;
+            let shared = &*self.sender.control().0;
+            let timeout = self.timers.next_in(floor).unwrap_or(Duration::MAX);
+            self.idle.wait(shared, timeout, |thorough| {
+                shared.has_requests()
+                    || self.requests & request::SIGNAL != 0 && self.signals.any_raised(floor)
+                    || self.inbox.find_above(floor, &self.drained, thorough).is_some()
+                    || self.inbox.owes_room()
+            });
+        }
+        Ok(())
+    }
+
+    /// Waits, running nothing, until `condition` holds. The thread that makes it hold must then
+    /// call [`Control::wake`](super::Control::wake), or anything else that wakes the owner.
+    ///
+    /// # Errors
+    /// `Closed`; `WouldBlock` under `step`.
+    pub fn wait_until(&mut self, mut condition: impl FnMut() -> bool) -> Result<()> {
+        let mut holds = false;
+        loop {
+            self.check_open()?;
+            if holds || condition() {
+                return Ok(());
+            }
+            self.check_may_wait()?;
+            self.inbox.return_room();
+            let shared = &*self.sender.control().0;
+            self.idle.wait(shared, Duration::MAX, |_| {
+                holds = condition();
+                holds || shared.has_requests()
+            });
+        }
+    }
+
+    pub(super) fn check_open(&mut self) -> Result<()> {
+        self.receive_requests()?;
+        if self.is_closed() { Err(ErrorKind::Closed.into()) } else { Ok(()) }
+    }
+
+    fn check_may_wait(&self) -> Result<()> {
+        if self.can_wait() { Ok(()) } else { Err(ErrorKind::WouldBlock.into()) }
+    }
+}

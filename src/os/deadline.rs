@@ -1,0 +1,31 @@
+//! Timeouts as points on the monotonic clock.
+
+use std::time::{Duration, Instant};
+
+/// When a wait ends. A timeout too long for the clock means never.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Deadline(Option<Instant>);
+
+impl Deadline {
+    pub(crate) const NEVER: Self = Self(None);
+
+    #[inline]
+    pub(crate) fn after(timeout: Duration) -> Self {
+        if timeout == Duration::MAX {
+            Self::NEVER
+        } else {
+            Self(Instant::now().checked_add(timeout))
+        }
+    }
+
+    /// The time left, which is `Duration::MAX` if there is no deadline.
+    #[inline]
+    pub(crate) fn remaining(self) -> Duration {
+        self.0.map_or(Duration::MAX, |end| end.saturating_duration_since(Instant::now()))
+    }
+
+    #[inline]
+    pub(crate) fn passed(self) -> bool {
+        self.remaining().is_zero()
+    }
+}

@@ -1,0 +1,81 @@
+//! futex and eventfd.
+//!
+//! Everything goes through `syscall`, which unlike `read` and `write` is no cancellation point.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::time::Duration;
+
+use crate::sync::{AtomicU32, Ordering};
+
+/// A counter that threads sleep on until it moves.
+pub(crate) struct Futex(AtomicU32);
+
+impl Futex {
+    pub(crate) fn new() -> Self {
+        Self(AtomicU32::new(super::FIRST_FUTEX_VALUE))
+    }
+
+    pub(crate) fn value(&self) -> u32 {
+        // Ordering: the kernel compares it again, and callers order their own data.
+        self.0.load(Ordering::Relaxed)
+    }
+
+    /// Sleeps while the value is `seen`, for at most `timeout`. It may return early.
+    pub(crate) fn wait(&self, seen: u32, timeout: Duration) {
+        let limit = timeout
+            .as_secs()
+            .try_into()
+            .ok()
+            .map(|tv_sec| libc::timespec { tv_sec, tv_nsec: timeout.subsec_nanos() as _ });
+        let limit = limit.as_ref().map_or(std::ptr::null(), std::ptr::from_ref);
+        let wait = libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG;
+        // SAFETY: the word is an aligned 32-bit atomic, and `limit` is null or a live timespec.
+        // Every failure (EAGAIN, EINTR, ETIMEDOUT) means "look again", which callers do.
+        unsafe { libc::syscall(libc::SYS_futex, self.0.as_ptr(), wait, seen, limit) };
+    }
+
+    /// Moves the value and wakes every sleeper.
+    pub(crate) fn wake_all(&self) {
+        // Ordering: the kernel puts a full barrier between this and its look for sleepers.
+        self.0.fetch_add(1, Ordering::Relaxed);
+        let wake = libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG;
+        // SAFETY: the word is an aligned 32-bit atomic.
+        unsafe { libc::syscall(libc::SYS_futex, self.0.as_ptr(), wake, i32::MAX) };
+    }
+}
+
+/// A file descriptor that is readable from `notify` until `clear`.
+pub(crate) struct Descriptor(OwnedFd);
+
+impl Descriptor {
+    pub(crate) fn new() -> io::Result<Self> {
+        // SAFETY: the call takes no pointers.
+        match unsafe { libc::eventfd(0, libc::EFD_NONBLOCK | libc::EFD_CLOEXEC) } {
+            -1 => Err(io::Error::last_os_error()),
+            // SAFETY: the descriptor is open and nobody else has it.
+            fd => Ok(Self(unsafe { OwnedFd::from_raw_fd(fd) })),
+        }
+    }
+
+    pub(crate) fn notify(&self) {
+        self.transfer(libc::SYS_write);
+    }
+
+    pub(crate) fn clear(&self) {
+        self.transfer(libc::SYS_read);
+    }
+
+    /// The only failure is EAGAIN, which means that the descriptor is already as wanted.
+    fn transfer(&self, call: libc::c_long) {
+        let mut count = 1_u64;
+        // SAFETY: the descriptor is open, and `count` is the 8 bytes that an eventfd moves.
+        unsafe { libc::syscall(call, self.0.as_raw_fd(), &raw mut count, size_of::<u64>()) };
+    }
+}
+
+impl AsFd for Descriptor {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}

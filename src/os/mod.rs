@@ -1,0 +1,14 @@
+//! What corepost needs of the operating system: sleeping, waking, time and threads.
+
+#![allow(unsafe_code)]
+
+mod deadline;
+#[cfg_attr(any(not(target_os = "linux"), corepost_portable, corepost_loom), path = "portable.rs")]
+#[cfg_attr(all(target_os = "linux", not(any(corepost_portable, corepost_loom))), path = "linux.rs")]
+mod platform;
+
+pub(crate) use deadline::Deadline;
+pub(crate) use platform::{Descriptor, Futex};
+
+/// Where a futex word starts: just short of wrapping, so that every run crosses the wrap.
+const FIRST_FUTEX_VALUE: u32 = u32::MAX - 1;

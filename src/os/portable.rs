@@ -1,0 +1,75 @@
+//! Sleeping and waking for any Unix, and for loom: a condition variable and a socket pair.
+//!
+//! Waking takes a lock here, so a producer stopped inside a wake-up can delay the sleeper.
+
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use crate::sync::{AtomicU32, Condvar, Mutex, Ordering, lock};
+
+/// A counter that threads sleep on until it moves.
+pub(crate) struct Futex {
+    value: AtomicU32,
+    sleepers: Mutex<()>,
+    moved: Condvar,
+}
+
+impl Futex {
+    pub(crate) fn new() -> Self {
+        let value = AtomicU32::new(super::FIRST_FUTEX_VALUE);
+        Self { value, sleepers: Mutex::new(()), moved: Condvar::new() }
+    }
+
+    pub(crate) fn value(&self) -> u32 {
+        // Ordering: `wait` compares it again under the lock, and callers order their own data.
+        self.value.load(Ordering::Relaxed)
+    }
+
+    /// Sleeps while the value is `seen`, for at most `timeout`. It may return early.
+    pub(crate) fn wait(&self, seen: u32, timeout: Duration) {
+        let sleepers = lock(&self.sleepers);
+        if self.value() == seen {
+            drop(self.moved.wait_timeout(sleepers, timeout));
+        }
+    }
+
+    /// Moves the value and wakes every sleeper.
+    pub(crate) fn wake_all(&self) {
+        let _sleepers = lock(&self.sleepers);
+        // Ordering: the lock orders this with the comparison in `wait`.
+        self.value.fetch_add(1, Ordering::Relaxed);
+        self.moved.notify_all();
+    }
+}
+
+/// A file descriptor that is readable from `notify` until `clear`.
+pub(crate) struct Descriptor {
+    reader: UnixStream,
+    writer: UnixStream,
+}
+
+impl Descriptor {
+    pub(crate) fn new() -> io::Result<Self> {
+        let (reader, writer) = UnixStream::pair()?;
+        reader.set_nonblocking(true)?;
+        writer.set_nonblocking(true)?;
+        Ok(Self { reader, writer })
+    }
+
+    pub(crate) fn notify(&self) {
+        // This fails only if the socket is full, and then it is readable already.
+        let _ = (&self.writer).write(&[1]);
+    }
+
+    pub(crate) fn clear(&self) {
+        while (&self.reader).read(&mut [0; 64]).is_ok_and(|count| count > 0) {}
+    }
+}
+
+impl AsFd for Descriptor {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.reader.as_fd()
+    }
+}

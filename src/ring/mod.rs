@@ -1,0 +1,155 @@
+//! Bounded rings that never wait.
+//!
+//! [`Ring`] carries one class of mail from any number of producers to one [`Reader`].
+//!
+//! ```text
+//!      held tickets         head              tail              limit
+//!   . . h . . . s . . . . .  | r r c r v r c   |  _ _ v _ _ _ _  |
+//!                              claimed            free room
+//!   r ready    c claimed, not yet published    v void    h hole    s skipped
+//! ```
+//!
+//! A producer claims the *ticket* at `tail`, fills slot `ticket % slots` and publishes by stamping
+//! it. The reader raises `limit` by one usable ticket for each mail that it has finished with.
+//!
+//! The reader never waits for a ticket. One that it cannot take yet (a *hole*, or mail that a
+//! yield skipped or that is still running) is *held*: it keeps its slot, and the tickets of later
+//! laps that would share the slot are made *void*. A producer that draws one claims again. A lap
+//! has at most N usable and N - 1 void tickets, so capacity N needs 2N - 1 slots.
+
+#![allow(unsafe_code)]
+
+mod claim;
+mod reader;
+mod slot;
+mod table;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64 as Counter;
+
+use crossbeam_utils::CachePadded;
+
+pub(crate) use claim::{Claim, Claims};
+pub(crate) use reader::{Reader, Ready};
+pub(crate) use slot::Slot;
+use slot::Slots;
+use table::Table;
+
+use crate::Result;
+use crate::sync::{AtomicBool, AtomicU64, Ordering};
+
+/// Tickets start just short of 2^32, so that every run crosses it. At 63 bits they never wrap.
+const FIRST_TICKET: u64 = (1 << 32) - 2;
+/// The bit of `tail` that refuses claims.
+const CLOSED: u64 = 1 << 63;
+/// The bit of [`Hold::ticket`] that offers a late mail to whichever side clears it first.
+const ORPHAN: u64 = 1 << 63;
+
+/// The shared part of a bounded, lock-free queue with many producers and one reader.
+pub(crate) struct Ring {
+    producers: CachePadded<Producers>,
+    /// Tickets below this may be claimed. Only the reader writes it.
+    limit: CachePadded<AtomicU64>,
+    tally: CachePadded<Tally>,
+
+    // The rest is read on every post and almost never written.
+    slots: Slots,
+    holds: Table<Hold>,
+    capacity: u64,
+    /// Keeps producers out of `holds` unless their ticket is at most this.
+    highest_void: AtomicU64,
+    /// The reader has had its last look; see [`Reader::seal`].
+    sealed: AtomicBool,
+}
+
+struct Producers {
+    tail: AtomicU64,
+    /// A copy of `limit`, maybe stale, so that a claim touches one cache line.
+    known_limit: AtomicU64,
+}
+
+/// The cold record of one slot. All zeroes means that it was never held.
+#[derive(Default)]
+struct Hold {
+    /// The held ticket that occupies the slot, or 0.
+    ticket: AtomicU64,
+    /// The slot's latest void ticket.
+    last_void: AtomicU64,
+}
+
+/// What became of claimed tickets. Only the reader writes these, and they order nothing.
+#[derive(Default)]
+struct Tally {
+    taken: Counter,
+    /// Void tickets and abandoned claims.
+    unused: Counter,
+}
+
+impl Tally {
+    #[inline]
+    fn count(counter: &Counter) {
+        counter.store(counter.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
+    }
+}
+
+impl Ring {
+    /// A ring for `capacity` mails of up to `body_size` bytes, and its one reader.
+    pub(crate) fn new(capacity: usize, body_size: usize) -> Result<(Arc<Self>, Reader)> {
+        let slots = (2 * capacity - 1).next_power_of_two();
+        let limit = FIRST_TICKET + capacity as u64;
+        let ring = Arc::new(Self {
+            producers: CachePadded::new(Producers {
+                tail: AtomicU64::new(FIRST_TICKET),
+                known_limit: AtomicU64::new(limit),
+            }),
+            limit: CachePadded::new(AtomicU64::new(limit)),
+            tally: CachePadded::default(),
+            slots: Slots::new(slots, body_size)?,
+            holds: Table::new(slots, size_of::<Hold>())?,
+            capacity: capacity as u64,
+            highest_void: AtomicU64::new(0),
+            sealed: AtomicBool::new(false),
+        });
+        Ok((Arc::clone(&ring), Reader::new(ring)?))
+    }
+
+    /// Refuses every later claim. Claims already made may still be published.
+    pub(crate) fn close(&self) {
+        // Ordering: claims are writes to the same word, so each falls before this or fails.
+        self.producers.tail.fetch_or(CLOSED, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        // Ordering: the answer carries no data.
+        self.producers.tail.load(Ordering::Relaxed) & CLOSED != 0
+    }
+
+    /// The next ticket to be claimed. Reading it takes the producers' cache line.
+    #[inline]
+    pub(crate) fn tail(&self) -> u64 {
+        // Ordering: a ticket carries no data; its slot's stamp does.
+        self.producers.tail.load(Ordering::Relaxed) & !CLOSED
+    }
+
+    /// How many mails the reader has taken to run.
+    pub(crate) fn taken(&self) -> u64 {
+        // Ordering: a statistic.
+        self.tally.taken.load(Ordering::Relaxed)
+    }
+
+    /// How many claims the reader has yet to take. Exact while nothing moves.
+    pub(crate) fn depth(&self) -> u64 {
+        // Ordering: statistics, here and below.
+        let gone = self.taken() + self.tally.unused.load(Ordering::Relaxed);
+        let tail = self.tail();
+        let unclaimed_voids = (tail..=self.highest_void.load(Ordering::Relaxed))
+            .filter(|&ticket| self.holds.at(ticket).last_void.load(Ordering::Relaxed) == ticket)
+            .count();
+        (tail - FIRST_TICKET + unclaimed_voids as u64).saturating_sub(gone).min(self.capacity)
+    }
+
+    /// Has the calling thread fault in the slots, which places them on its NUMA node.
+    pub(crate) fn touch(&self) {
+        self.slots.touch();
+    }
+}

@@ -1,0 +1,49 @@
+//! The one switch between the standard library and loom.
+//!
+//! Whatever carries a protocol between threads comes from here, so the models in `loom-tests`
+//! check the code that ships. Counters that order nothing use `std` directly.
+
+#![allow(unused_imports, reason = "each platform uses its own subset")]
+
+#[cfg(corepost_loom)]
+use loom as backend;
+#[cfg(not(corepost_loom))]
+use std as backend;
+
+pub(crate) use backend::hint::spin_loop;
+pub(crate) use backend::sync::atomic::{
+    AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
+};
+pub(crate) use backend::sync::{Arc, Condvar, Mutex, MutexGuard};
+pub(crate) use backend::thread;
+
+/// Whether to spin before sleeping. Under loom a spin adds schedules but no behaviour.
+pub(crate) const SPINS: bool = !cfg!(corepost_loom);
+
+/// Locks `mutex`, poisoned or not: no lock here guards an invariant that a panic could break.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// A number for the calling thread that is never 0 and never reused.
+pub(crate) fn thread_number() -> u64 {
+    static NEXT: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(1);
+    backend::thread_local! {
+        // Ordering: only uniqueness matters.
+        static NUMBER: u64 = NEXT.fetch_add(1, Ordering::Relaxed);
+    }
+    NUMBER.with(|number| *number)
+}
+
+/// Stands for raw memory that threads take turns with. Under loom, two touches that no
+/// synchronisation orders fail the model; otherwise it is nothing.
+#[derive(Default)]
+pub(crate) struct Witness(#[cfg(corepost_loom)] loom::cell::UnsafeCell<()>);
+
+impl Witness {
+    #[inline(always)]
+    pub(crate) fn touch(&self) {
+        #[cfg(corepost_loom)]
+        self.0.with_mut(|_| ());
+    }
+}
