@@ -1,0 +1,58 @@
+//! corepost, through its public interface.
+
+use std::time::Duration;
+
+use corepost::mailbox::{Context, Idle, MailboxOptions, Sender, Unowned};
+
+use super::{BatchQueue, Consumer, Payload, Queue, Wait};
+
+/// Classes configured. Only `urgent` posts to more than one.
+pub const CLASSES: usize = 3;
+
+pub struct Corepost;
+
+#[inline]
+pub fn mail<C: Consumer>(payload: Payload) -> impl FnOnce(&mut C, &mut Context<C>) + Send {
+    move |consumer, context| {
+        if consumer.accept(payload) {
+            context.finish();
+        }
+    }
+}
+
+impl Queue for Corepost {
+    const NAME: &str = "corepost";
+    type Sender<C: Consumer> = Sender<C>;
+    type Receiver<C: Consumer> = Unowned<C>;
+
+    fn open<C: Consumer>(capacity: usize, wait: Wait) -> (Sender<C>, Unowned<C>) {
+        let idle = match wait {
+            Wait::Default => Idle::default(),
+            Wait::Spin => Idle::Spin,
+            Wait::Sleep => Idle::Sleep,
+        };
+        let options = MailboxOptions::default().capacities([capacity; CLASSES]).idle(idle);
+        let mailbox = Unowned::new(&options).expect("the options are valid");
+        (mailbox.sender(), mailbox)
+    }
+
+    #[inline]
+    fn send<C: Consumer>(sender: &mut Sender<C>, payload: Payload) {
+        assert!(sender.post(mail(payload)).is_ok(), "the consumer has gone");
+    }
+
+    fn serve<C: Consumer>(mailbox: Unowned<C>, _: Wait, consumer: &mut C) {
+        mailbox.adopt().run(consumer).expect("no mail fails");
+    }
+}
+
+impl BatchQueue for Corepost {
+    #[inline]
+    fn send_batch<C: Consumer>(
+        sender: &mut Sender<C>,
+        payloads: impl ExactSizeIterator<Item = Payload>,
+    ) {
+        let posted = sender.post_batch(payloads.map(mail), Duration::MAX);
+        assert!(posted.is_ok(), "the consumer has gone");
+    }
+}

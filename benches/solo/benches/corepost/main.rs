@@ -1,0 +1,17 @@
+//! corepost alone, to catch a change in its speed. `make compare` measures it beside its rivals.
+
+mod mailbox;
+
+use std::time::Duration;
+
+use criterion::Criterion;
+
+fn main() {
+    let mut criterion = Criterion::default()
+        .warm_up_time(Duration::from_millis(500))
+        .measurement_time(Duration::from_secs(2))
+        .configure_from_args();
+    mailbox::latency(&mut criterion);
+    mailbox::throughput(&mut criterion);
+    criterion.final_summary();
+}
