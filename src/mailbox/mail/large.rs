@@ -7,7 +7,7 @@ use crate::{ErrorKind, Refused, Result};
 /// A handler and its payload on the heap. It always fits a slot.
 pub(super) struct Large<H> {
     handler: Box<H>,
-    /// The payload is `buffer[start..]`, which is aligned to 16.
+    /// The payload is `buffer[start..]`, which is aligned to 16 unless it is empty.
     buffer: Vec<u8>,
     start: usize,
 }
@@ -18,10 +18,10 @@ impl<H> Large<H> {
             return Err(Refused { kind: ErrorKind::TooLarge, value: handler });
         }
         let mut buffer = Vec::<u8>::new();
-        if buffer.try_reserve_exact(bytes.len() + 15).is_err() {
+        if !bytes.is_empty() && buffer.try_reserve_exact(bytes.len() + 15).is_err() {
             return Err(Refused { kind: ErrorKind::OutOfMemory, value: handler });
         }
-        let start = buffer.as_ptr().addr().wrapping_neg() % 16;
+        let start = if bytes.is_empty() { 0 } else { buffer.as_ptr().addr().wrapping_neg() % 16 };
         buffer.resize(start, 0);
         buffer.extend_from_slice(bytes);
         Ok(Self { handler: Box::new(handler), buffer, start })

@@ -62,7 +62,7 @@ pub trait Handler<S: State + ?Sized>: Send + Sized + 'static {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Payload<'a> {
-    /// The bytes, in place and aligned to 16.
+    /// The bytes, in place and, if there are any, aligned to 16.
     pub bytes: &'a mut [u8],
     /// The sender's floor.
     pub floor: u16,

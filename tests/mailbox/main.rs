@@ -1,0 +1,12 @@
+//! The mailbox and its loop, through the public interface.
+
+mod allocation;
+mod calls;
+mod closing;
+mod model;
+mod posting;
+mod scheduling;
+mod support;
+mod timers;
+mod waiting;
+mod yielding;
