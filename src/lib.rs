@@ -10,3 +10,5 @@ pub mod stream;
 mod sync;
 
 pub use error::{Error, ErrorKind, Outcome, Refused, Result};
+#[doc(hidden)]
+pub use sync::observer::unobserved;

@@ -10,20 +10,36 @@ use loom as backend;
 #[cfg(not(corepost_loom))]
 use std as backend;
 
+#[cfg(not(corepost_loom))]
+mod observed;
+pub(crate) mod observer;
+
 pub(crate) use backend::hint::spin_loop;
-pub(crate) use backend::sync::atomic::{
-    AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
-};
-pub(crate) use backend::sync::{Arc, Condvar, Mutex, MutexGuard};
+pub(crate) use backend::sync::atomic::{Ordering, fence};
+pub(crate) use backend::sync::{Arc, Condvar, Mutex};
 pub(crate) use backend::thread;
+#[cfg(corepost_loom)]
+pub(crate) use bare::*;
+#[cfg(not(corepost_loom))]
+pub(crate) use observed::*;
+
+/// The same types without their reports to the [`observer`]: for what hands over none of the
+/// host's data, and for the ring, which reports each slot by itself.
+pub(crate) mod bare {
+    use super::Mutex;
+    pub(crate) use super::backend::sync::MutexGuard;
+    pub(crate) use super::backend::sync::atomic::{
+        AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize,
+    };
+
+    /// Locks `mutex`, poisoned or not: no lock here guards an invariant that a panic could break.
+    pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+        mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
+}
 
 /// Whether to spin before sleeping. Under loom a spin adds schedules but no behaviour.
 pub(crate) const SPINS: bool = !cfg!(corepost_loom);
-
-/// Locks `mutex`, poisoned or not: no lock here guards an invariant that a panic could break.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
 
 /// A number for the calling thread that is never 0 and never reused.
 pub(crate) fn thread_number() -> u64 {

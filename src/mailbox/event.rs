@@ -21,7 +21,8 @@ use std::time::Duration;
 use crossbeam_utils::Backoff;
 
 use crate::os::{Deadline, Descriptor, Futex};
-use crate::sync::{AtomicU64, Ordering, SPINS, fence};
+use crate::sync::bare::AtomicU64;
+use crate::sync::{Ordering, SPINS, fence, observer};
 
 const ON_FUTEX: u64 = 1;
 const ON_DESCRIPTOR: u64 = 2;
@@ -150,5 +151,12 @@ impl Event {
 
     pub(super) fn disarm_descriptor(&self) {
         self.disarm(ON_DESCRIPTOR);
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // The last handle may go on any thread, long after the host's loop polled the descriptor.
+        observer::unobserved(|| drop(self.descriptor.take()));
     }
 }

@@ -6,6 +6,8 @@ mod deadline;
 #[cfg_attr(any(not(target_os = "linux"), corepost_portable, corepost_loom), path = "portable.rs")]
 #[cfg_attr(all(target_os = "linux", not(any(corepost_portable, corepost_loom))), path = "linux.rs")]
 mod platform;
+#[cfg(all(target_os = "linux", not(miri)))]
+mod sanitizer;
 
 pub(crate) use deadline::Deadline;
 pub(crate) use platform::{Descriptor, Futex};

@@ -7,7 +7,8 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use crate::sync::{AtomicU32, Condvar, Mutex, Ordering, lock};
+use crate::sync::bare::{AtomicU32, lock};
+use crate::sync::{Condvar, Mutex, Ordering};
 
 /// A counter that threads sleep on until it moves.
 pub(crate) struct Futex {

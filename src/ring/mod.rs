@@ -36,7 +36,8 @@ use slot::Slots;
 use table::Table;
 
 use crate::Result;
-use crate::sync::{AtomicBool, AtomicU64, Ordering};
+use crate::sync::Ordering;
+use crate::sync::bare::{AtomicBool, AtomicU64};
 
 /// Tickets start just short of 2^32, so that every run crosses it. At 63 bits they never wrap.
 const FIRST_TICKET: u64 = (1 << 32) - 2;

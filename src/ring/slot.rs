@@ -13,7 +13,8 @@ use std::ptr::NonNull;
 
 use super::table::{CACHE_LINE, Table};
 use crate::Result;
-use crate::sync::{AtomicU64, Ordering, Witness};
+use crate::sync::bare::AtomicU64;
+use crate::sync::{Ordering, Witness, observer};
 
 /// The tag of a claim that was given up.
 pub(super) const BLANK: u32 = u32::MAX;
@@ -70,6 +71,7 @@ impl Slots {
     /// The calling thread starts to use the contents of a slot that it now owns.
     #[inline(always)]
     pub(super) fn enter(&self, ticket: u64) {
+        observer::acquire(self.0.at(ticket));
         self.0.at(ticket).witness.touch();
     }
 
@@ -77,6 +79,7 @@ impl Slots {
     #[inline(always)]
     pub(super) fn leave(&self, ticket: u64) {
         self.0.at(ticket).witness.touch();
+        observer::release(self.0.at(ticket));
     }
 
     /// Writes to every slot without changing it, as producers may be posting already.

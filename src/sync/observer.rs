@@ -1,0 +1,68 @@
+//! Tells a race detector in the host how the library's threads synchronise.
+//!
+//! ThreadSanitizer sees the host's code and its calls to libc, but not the atomics of a library
+//! that was built without it. It would take every hand-over of the host's data for a race.
+
+#![cfg_attr(any(not(target_os = "linux"), miri), allow(dead_code, reason = "nothing installs one"))]
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+/// A race detector. Addresses only name the points at which threads meet.
+pub(crate) trait Observer: Sync {
+    /// All that this thread has done comes before a later `acquire` of `address`.
+    fn release(&self, address: usize);
+    fn acquire(&self, address: usize);
+    /// Stops or resumes watching this thread's memory accesses. Pairs nest.
+    fn look_away(&self, away: bool);
+}
+
+static OBSERVER: OnceLock<&'static dyn Observer> = OnceLock::new();
+/// Keeps the cost without an observer to a plain load and a branch.
+static OBSERVED: AtomicBool = AtomicBool::new(false);
+
+/// Call it before the library is used.
+pub(crate) fn install(observer: &'static dyn Observer) {
+    OBSERVER.get_or_init(|| observer);
+    // Ordering: `OBSERVER` orders its own contents.
+    OBSERVED.store(true, Ordering::Relaxed);
+}
+
+#[inline(always)]
+fn tell(message: impl FnOnce(&dyn Observer)) {
+    #[cold]
+    #[inline(never)]
+    fn deliver(message: impl FnOnce(&dyn Observer)) {
+        if let Some(&observer) = OBSERVER.get() {
+            message(observer);
+        }
+    }
+    // Ordering: see `install`.
+    if OBSERVED.load(Ordering::Relaxed) {
+        deliver(message);
+    }
+}
+
+/// Call it just before handing over through `point`.
+#[inline(always)]
+pub(crate) fn release<T: ?Sized>(point: &T) {
+    let address = std::ptr::from_ref(point).addr();
+    tell(move |observer| observer.release(address));
+}
+
+/// Call it just after taking over through `point`.
+#[inline(always)]
+pub(crate) fn acquire<T: ?Sized>(point: &T) {
+    let address = std::ptr::from_ref(point).addr();
+    tell(move |observer| observer.acquire(address));
+}
+
+/// Hides `body` from the observer. It is for giving back memory or a descriptor whose users only
+/// a reference count has ordered. `body` must not unwind or call the host.
+#[inline(always)]
+pub fn unobserved<T>(body: impl FnOnce() -> T) -> T {
+    tell(|observer| observer.look_away(true));
+    let value = body();
+    tell(|observer| observer.look_away(false));
+    value
+}
