@@ -12,3 +12,10 @@ mod sync;
 pub use error::{Error, ErrorKind, Outcome, Refused, Result};
 #[doc(hidden)]
 pub use sync::observer::unobserved;
+
+/// What the models in `loom-tests` need beyond the public interface.
+#[cfg(corepost_loom)]
+pub mod model {
+    pub use crate::os::platform::poll_descriptor;
+    pub use crate::sync::model::*;
+}

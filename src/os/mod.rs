@@ -3,9 +3,13 @@
 #![allow(unsafe_code)]
 
 mod deadline;
-#[cfg_attr(any(not(target_os = "linux"), corepost_portable, corepost_loom), path = "portable.rs")]
-#[cfg_attr(all(target_os = "linux", not(any(corepost_portable, corepost_loom))), path = "linux.rs")]
+#[cfg(not(corepost_loom))]
+#[cfg_attr(any(not(target_os = "linux"), corepost_portable), path = "portable.rs")]
+#[cfg_attr(all(target_os = "linux", not(corepost_portable)), path = "linux.rs")]
 mod platform;
+#[cfg(corepost_loom)]
+#[path = "model.rs"]
+pub mod platform;
 #[cfg(all(target_os = "linux", not(miri)))]
 mod sanitizer;
 

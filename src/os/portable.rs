@@ -1,4 +1,4 @@
-//! Sleeping and waking for any Unix, and for loom: a condition variable and a socket pair.
+//! Sleeping and waking for any Unix: a condition variable and a socket pair.
 //!
 //! Waking takes a lock here, so a producer stopped inside a wake-up can delay the sleeper.
 

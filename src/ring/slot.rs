@@ -84,7 +84,10 @@ impl Slots {
 
     /// Writes to every slot without changing it, as producers may be posting already.
     pub(super) fn touch(&self) {
-        for index in 0..if cfg!(corepost_loom) { 0 } else { self.0.entries() } {
+        if cfg!(corepost_loom) {
+            return;
+        }
+        for index in 0..self.0.entries() {
             let stamp = &self.0.at(index).stamp;
             // Ordering: it changes nothing, and as a read-modify-write breaks no release sequence.
             let _ = stamp.compare_exchange(0, 0, Ordering::Relaxed, Ordering::Relaxed);

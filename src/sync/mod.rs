@@ -6,16 +6,18 @@
 #![allow(unused_imports, reason = "each platform uses its own subset")]
 
 #[cfg(corepost_loom)]
-use loom as backend;
+use {loom as backend, model as atomic};
 #[cfg(not(corepost_loom))]
-use std as backend;
+use {std as backend, std::sync::atomic};
 
+#[cfg(corepost_loom)]
+pub mod model;
 #[cfg(not(corepost_loom))]
 mod observed;
 pub(crate) mod observer;
 
+pub(crate) use atomic::{Ordering, fence};
 pub(crate) use backend::hint::spin_loop;
-pub(crate) use backend::sync::atomic::{Ordering, fence};
 pub(crate) use backend::sync::{Arc, Condvar, Mutex};
 pub(crate) use backend::thread;
 #[cfg(corepost_loom)]
@@ -27,10 +29,8 @@ pub(crate) use observed::*;
 /// host's data, and for the ring, which reports each slot by itself.
 pub(crate) mod bare {
     use super::Mutex;
+    pub(crate) use super::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
     pub(crate) use super::backend::sync::MutexGuard;
-    pub(crate) use super::backend::sync::atomic::{
-        AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize,
-    };
 
     /// Locks `mutex`, poisoned or not: no lock here guards an invariant that a panic could break.
     pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -1,0 +1,11 @@
+//! The harness for the models in `tests/models`. Run them with `make loom`.
+
+#![cfg(corepost_loom)]
+
+mod ledger;
+mod model;
+mod threads;
+
+pub use ledger::{Ledger, Letter, Secret};
+pub use model::{Model, reached};
+pub use threads::{Thread, hold_at, spawn};

@@ -1,0 +1,20 @@
+# The evidence of docs/verification.md.
+
+.PHONY: loom loom-quick lint-loom
+
+# The models have a target directory of their own, as the flag would rebuild everything else.
+LOOM_CARGO = RUSTFLAGS='--cfg corepost_loom' CARGO_TARGET_DIR=target/loom $(CARGO)
+LOOM_TEST = $(LOOM_CARGO) test --locked -p corepost-loom-tests --profile loom -- --quiet
+
+# MODELS=name runs only the models whose names contain it.
+loom:
+	$(LOOM_TEST) harness::
+	$(LOOM_TEST) --nocapture --skip harness:: $(MODELS)
+
+test: loom-quick
+loom-quick:
+	$(LOOM_TEST) --nocapture quick::
+
+lint: lint-loom
+lint-loom:
+	$(LOOM_CARGO) clippy --locked -p corepost-loom-tests -p corepost --no-deps --lib --test models -- -D warnings

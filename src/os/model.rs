@@ -1,0 +1,96 @@
+//! futex and eventfd as loom sees them. Neither takes a lock, and no wait times out.
+
+use std::cell::RefCell;
+use std::io::{self, Stdin};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use crate::sync::model::step;
+use crate::sync::{AtomicU32, Ordering, thread};
+
+/// A word, and the kernel's queue of the threads that sleep on it.
+struct Word {
+    value: AtomicU32,
+    sleepers: Mutex<Vec<thread::Thread>>,
+}
+
+impl Word {
+    fn new(value: u32) -> Self {
+        Self { value: AtomicU32::new(value), sleepers: Mutex::default() }
+    }
+
+    /// Compares the latest value and sleeps, in one step: loom switches threads only before an
+    /// atomic operation.
+    fn sleep_if(&self, value: u32) {
+        // Ordering: as a read-modify-write this sees the latest value, and it orders nothing else.
+        if self.value.compare_exchange(value, value, Ordering::Relaxed, Ordering::Relaxed).is_ok() {
+            self.sleepers.lock().expect("it is never poisoned").push(thread::current());
+            thread::park();
+        }
+    }
+
+    fn wake_all(&self) {
+        self.sleepers.lock().expect("it is never poisoned").drain(..).for_each(|it| it.unpark());
+    }
+}
+
+/// A counter that threads sleep on until it moves.
+pub(crate) struct Futex(Word);
+
+impl Futex {
+    pub(crate) fn new() -> Self {
+        Self(Word::new(super::FIRST_FUTEX_VALUE))
+    }
+
+    pub(crate) fn value(&self) -> u32 {
+        // Ordering: as on Linux.
+        self.0.value.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn wait(&self, seen: u32, _timeout: Duration) {
+        self.0.sleep_if(seen);
+    }
+
+    pub(crate) fn wake_all(&self) {
+        // Ordering: as on Linux.
+        self.0.value.fetch_add(1, Ordering::Relaxed);
+        step();
+        self.0.wake_all();
+    }
+}
+
+/// A count that is readable unless it is 0. Its file descriptor is a placeholder.
+pub(crate) struct Descriptor(Arc<Word>, Stdin);
+
+thread_local!(static NEWEST: RefCell<Option<Arc<Word>>> = const { RefCell::new(None) });
+
+impl Descriptor {
+    pub(crate) fn new() -> io::Result<Self> {
+        let count = Arc::new(Word::new(0));
+        NEWEST.set(Some(Arc::clone(&count)));
+        Ok(Self(count, io::stdin()))
+    }
+
+    pub(crate) fn notify(&self) {
+        // Ordering: this and `clear` stand for the kernel's lock around an eventfd's count.
+        self.0.value.swap(1, Ordering::AcqRel);
+        self.0.wake_all();
+    }
+
+    pub(crate) fn clear(&self) {
+        // Ordering: see `notify`.
+        self.0.value.swap(0, Ordering::AcqRel);
+    }
+}
+
+impl AsFd for Descriptor {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.1.as_fd()
+    }
+}
+
+/// Waits until the descriptor that was opened last is readable.
+pub fn poll_descriptor() {
+    NEWEST.with_borrow(Option::clone).expect("a descriptor is open").sleep_if(0);
+}

@@ -1,0 +1,166 @@
+//! loom's atomics as the models see them: a thread can be held before any operation, fences can
+//! be left out, and a gap in loom's search is closed.
+//!
+//! loom tries a write earlier only if it races with the *last* access to that atomic. A writer that
+//! loads first thus hides the loads of other threads, and real schedules are never tried. So each
+//! load here also touches a marker of its own, and a write touches the marker of each hidden
+//! load. That is a race which loom does see, and it synchronises nothing.
+
+#![allow(missing_docs, reason = "the methods are those of the standard atomics")]
+
+use std::cell::{Cell, RefCell};
+pub use std::sync::atomic::Ordering;
+use std::sync::{Mutex, MutexGuard};
+
+use loom::sync::Condvar as Marker;
+use loom::thread::{self, ThreadId};
+
+type Hook = Box<dyn FnMut()>;
+
+// All the threads of one model share a real thread, and so these.
+thread_local! {
+    static FENCES: Cell<bool> = const { Cell::new(true) };
+    static HOOK: RefCell<Option<(ThreadId, Hook)>> = const { RefCell::new(None) };
+}
+
+/// Turns fences on or off. In loom each `SeqCst` fence acquires from all earlier ones, which can
+/// hide a missing ordering from a model that does not need them.
+pub fn set_fences(enabled: bool) {
+    FENCES.set(enabled);
+}
+
+/// Runs `body`, and calls `hook` before each of its steps: an atomic operation or a system call.
+pub fn before_each_step<T>(hook: impl FnMut() + 'static, body: impl FnOnce() -> T) -> T {
+    HOOK.set(Some((thread::current().id(), Box::new(hook))));
+    let result = body();
+    HOOK.set(None);
+    result
+}
+
+/// Announces a step of the calling thread, which it returns.
+pub(crate) fn step() -> ThreadId {
+    let me = thread::current().id();
+    if let Some((_, mut hook)) = HOOK.with_borrow_mut(|hook| hook.take_if(|hook| hook.0 == me)) {
+        hook();
+        HOOK.set(Some((me, hook)));
+    }
+    me
+}
+
+pub fn fence(ordering: Ordering) {
+    if FENCES.get() && ordering != Ordering::Relaxed {
+        loom::sync::atomic::fence(ordering);
+    }
+}
+
+/// The loads of an atomic since its last write. It owns no memory, as the ring never drops its
+/// atomics.
+#[derive(Debug, Default)]
+struct Loads {
+    /// The marker of each thread's latest.
+    markers: [Option<(ThreadId, Marker)>; loom::MAX_THREADS],
+    /// Who made the last of them.
+    last: Option<ThreadId>,
+}
+
+#[derive(Debug, Default)]
+struct Races(Mutex<Loads>);
+
+impl Races {
+    /// Never held across an operation of loom's, at which another thread may run.
+    fn loads(&self) -> MutexGuard<'_, Loads> {
+        self.0.lock().expect("nothing panics under this lock")
+    }
+
+    fn load<T>(&self, operation: impl FnOnce() -> T) -> T {
+        let (me, marker) = (step(), Marker::new());
+        marker.notify_one();
+        let value = operation();
+        let Loads { markers, last } = &mut *self.loads();
+        markers.iter_mut().for_each(|load| _ = load.take_if(|load| load.0 == me));
+        let free = markers.iter_mut().find(|load| load.is_none());
+        *free.expect("there is a place for each thread") = Some((me, marker));
+        *last = Some(me);
+        value
+    }
+
+    fn write<T>(&self, operation: impl FnOnce() -> T) -> T {
+        let me = step();
+        while let Some(marker) = self.take_hidden(me) {
+            marker.notify_one();
+        }
+        let value = operation();
+        *self.loads() = Loads::default();
+        value
+    }
+
+    fn take_hidden(&self, writer: ThreadId) -> Option<Marker> {
+        let Loads { markers, last } = &mut *self.loads();
+        let hidden = |load: &mut (ThreadId, Marker)| load.0 != writer && Some(load.0) != *last;
+        markers.iter_mut().find_map(|load| load.take_if(hidden)).map(|load| load.1)
+    }
+}
+
+macro_rules! atomic {
+    ($name:ident, $value:ty, $($update:ident)*) => {
+        #[derive(Debug, Default)]
+        pub struct $name(loom::sync::atomic::$name, Races);
+
+        impl $name {
+            pub fn new(value: $value) -> Self {
+                Self(loom::sync::atomic::$name::new(value), Races::default())
+            }
+
+            pub fn load(&self, ordering: Ordering) -> $value {
+                self.1.load(|| self.0.load(ordering))
+            }
+
+            pub fn store(&self, value: $value, ordering: Ordering) {
+                self.1.write(|| self.0.store(value, ordering));
+            }
+
+            $(pub fn $update(&self, value: $value, ordering: Ordering) -> $value {
+                self.1.write(|| self.0.$update(value, ordering))
+            })*
+
+            atomic!(exchange compare_exchange, $value);
+            atomic!(exchange compare_exchange_weak, $value);
+
+            pub fn fetch_update(
+                &self,
+                success: Ordering,
+                failure: Ordering,
+                mut next: impl FnMut($value) -> Option<$value>,
+            ) -> Result<$value, $value> {
+                let mut old = self.load(failure);
+                while let Some(new) = next(old) {
+                    match self.compare_exchange(old, new, success, failure) {
+                        Err(current) => old = current,
+                        done => return done,
+                    }
+                }
+                Err(old)
+            }
+        }
+    };
+    (exchange $method:ident, $value:ty) => {
+        pub fn $method(
+            &self,
+            old: $value,
+            new: $value,
+            success: Ordering,
+            failure: Ordering,
+        ) -> Result<$value, $value> {
+            self.1.write(|| self.0.$method(old, new, success, failure))
+        }
+    };
+    ($name:ident, $integer:ty) => {
+        atomic!($name, $integer, swap fetch_and fetch_or fetch_add fetch_sub fetch_max fetch_min);
+    };
+}
+
+atomic!(AtomicBool, bool, swap fetch_and fetch_or);
+atomic!(AtomicU8, u8);
+atomic!(AtomicU32, u32);
+atomic!(AtomicU64, u64);
+atomic!(AtomicUsize, usize);
