@@ -8,6 +8,7 @@ mod os;
 mod ring;
 pub mod stream;
 mod sync;
+pub mod task;
 
 pub use error::{Error, ErrorKind, Outcome, Refused, Result};
 #[doc(hidden)]

@@ -12,6 +12,7 @@ mod platform;
 pub mod platform;
 #[cfg(all(target_os = "linux", not(miri)))]
 mod sanitizer;
+pub(crate) mod thread;
 
 pub(crate) use deadline::Deadline;
 pub(crate) use platform::{Descriptor, Futex};

@@ -1,0 +1,133 @@
+//! Starting a task in two steps: everything that can fail, and then the invokable.
+
+use std::time::Duration;
+
+use super::invokable::catch;
+use super::options::StartHook;
+use super::{Environment, Invokable, Task, TaskOptions, TaskState};
+use crate::error::{Error, Result};
+use crate::mailbox::Event;
+use crate::os::{Deadline, thread};
+use crate::sync::{self, Arc, Mutex};
+
+/// A task whose thread is pinned, has run its start hook, and waits for an invokable.
+///
+/// Starting it cannot fail, which lets several tasks start together or not at all. Dropping it
+/// instead cancels the task and waits for the thread to go.
+#[must_use]
+pub struct Deployment {
+    task: Task,
+    /// Gone once it is used.
+    gate: Option<Arc<Gate>>,
+}
+
+/// Takes the invokable to the thread, or `None` to make it give up.
+type Gate = Handoff<Option<Box<dyn Invokable>>>;
+
+impl Deployment {
+    /// Deploys a task that belongs to no executor.
+    pub fn new(options: TaskOptions) -> Result<Self> {
+        options.check()?;
+        Reserved(Some(Task::new(&options.name, options.core))).deploy(options)
+    }
+
+    /// The task, which can already be cancelled or stopped.
+    pub fn task(&self) -> &Task {
+        &self.task
+    }
+
+    /// Runs `invokable` on the task's thread.
+    pub fn start(mut self, invokable: impl Invokable) -> Task {
+        if let Some(gate) = self.gate.take() {
+            gate.put(Some(Box::new(invokable)));
+        }
+        self.task.clone()
+    }
+}
+
+impl Drop for Deployment {
+    fn drop(&mut self) {
+        if let Some(gate) = self.gate.take() {
+            self.task.cancel();
+            gate.put(None);
+            let _ = self.task.join(Duration::MAX);
+        }
+    }
+}
+
+/// A task that has no thread yet. Dropping it ends the task, and so frees its slot.
+pub(super) struct Reserved(pub Option<Task>);
+
+impl Reserved {
+    /// Starts the thread, and waits to hear whether its pin and start hook worked.
+    pub fn deploy(mut self, options: TaskOptions) -> Result<Deployment> {
+        let TaskOptions { name, stack_size, start_hook, listeners, .. } = options;
+        let task = self.0.clone().expect("only `deploy` takes the task");
+        let (prepared, gate) = (Handoff::new(), Handoff::new());
+        task.lifecycle().advance_to(TaskState::Deploying);
+
+        let body = {
+            let (task, prepared, gate) = (task.clone(), prepared.clone(), gate.clone());
+            move || {
+                task.enter_thread();
+                prepared.put(Error::catch(|| prepare_thread(task.core(), start_hook)));
+                match gate.take() {
+                    Some(invokable) => Environment::run(task.clone(), listeners, invokable),
+                    None => {
+                        let _ = catch(|| drop(listeners));
+                        task.lifecycle().clean_up();
+                    }
+                }
+                task.end();
+            }
+        };
+        task.keep_thread(thread::spawn(&name, stack_size, body)?);
+        self.0 = None;
+
+        let deployment = Deployment { task, gate: Some(gate) };
+        prepared.take().inspect_err(|cause| deployment.task.fail(cause.clone()))?;
+        Ok(deployment)
+    }
+}
+
+impl Drop for Reserved {
+    fn drop(&mut self) {
+        if let Some(task) = &self.0 {
+            task.cancel();
+            task.lifecycle().clean_up();
+            task.end();
+        }
+    }
+}
+
+fn prepare_thread(core: Option<usize>, hook: Option<StartHook>) -> Result<()> {
+    match core {
+        Some(core) => thread::pin_current_thread(core)?,
+        None => thread::unpin(),
+    }
+    hook.map_or(Ok(()), |hook| hook())
+}
+
+/// One value on its way from one thread to another.
+struct Handoff<T> {
+    value: Mutex<Option<T>>,
+    filled: Event,
+}
+
+impl<T> Handoff<T> {
+    fn new() -> Arc<Self> {
+        Arc::new(Self { value: Mutex::new(None), filled: Event::new() })
+    }
+
+    fn put(&self, value: T) {
+        *sync::lock(&self.value) = Some(value);
+        self.filled.notify_all();
+    }
+
+    fn take(&self) -> T {
+        let value = || sync::lock(&self.value).take();
+        self.filled
+            .wait_until(Deadline::NEVER, value)
+            .expect("a wait with no deadline ends with a value")
+    }
+}

@@ -1,0 +1,228 @@
+//! The handle through which any thread watches, stops and joins a task.
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use super::state::{Lifecycle, TaskState};
+use super::{Deployment, Invokable, TaskOptions};
+use crate::error::{Error, ErrorKind, Result};
+use crate::mailbox::{Control, Event};
+use crate::os::{Deadline, thread};
+use crate::sync::{Arc, Mutex, MutexGuard, lock, thread_number};
+
+/// A handle to a task. Clones are equal, and dropping them all leaves the task running.
+#[derive(Clone)]
+pub struct Task(Arc<Shared>);
+
+struct Shared {
+    name: String,
+    core: Option<usize>,
+    lifecycle: Lifecycle,
+    details: Mutex<Details>,
+    ended: Event,
+}
+
+/// Locked only for a moment: never around user code, and never by a producer.
+#[derive(Default)]
+struct Details {
+    control: Option<Control>,
+    /// Set only before the invokable runs.
+    stopper: Option<std::sync::Arc<dyn Fn() + Send + Sync>>,
+    cause: Option<Error>,
+    aborted_at: Option<Instant>,
+    thread: Option<thread::Handle>,
+    thread_number: Option<u64>,
+}
+
+impl Task {
+    /// Starts a task that belongs to no executor. Returns once its thread is pinned and its start
+    /// hook has run, or with the error of either.
+    pub fn spawn(options: TaskOptions, invokable: impl Invokable) -> Result<Self> {
+        Ok(Deployment::new(options)?.start(invokable))
+    }
+
+    /// The name from its options.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The core that its thread is pinned to.
+    pub fn core(&self) -> Option<usize> {
+        self.0.core
+    }
+
+    /// Its present state.
+    pub fn state(&self) -> TaskState {
+        self.lifecycle().load().state()
+    }
+
+    /// Whether it has cleaned up and told its listeners, so that a join would not wait.
+    pub fn has_ended(&self) -> bool {
+        self.lifecycle().load().has_ended()
+    }
+
+    /// Why it failed, from the moment that its state is `Failed`.
+    pub fn failure(&self) -> Option<Error> {
+        self.details().cause.clone()
+    }
+
+    /// Asks for a graceful end: every mail whose post succeeded still runs. Does not wait.
+    pub fn stop(&self) {
+        self.lifecycle().request_stop();
+        self.pass_on_requests(self.details());
+    }
+
+    /// Asks for an end at once: the mailbox closes, which ends every wait on it, and queued mail is
+    /// released unrun. Does not wait, and does nothing if the outcome is already decided.
+    pub fn cancel(&self) {
+        self.abort(TaskState::Canceling, None);
+    }
+
+    /// Like [`cancel`](Self::cancel), but the task is `Failed` at once, with this cause.
+    pub fn fail(&self, cause: Error) {
+        self.abort(TaskState::Failed, Some(&cause));
+    }
+
+    /// How long ago it was cancelled or failed, if its invokable has still not returned.
+    ///
+    /// A thread cannot be killed safely, so the host decides what to do about one that stays.
+    pub fn ignoring_cancel_for(&self) -> Option<Duration> {
+        let aborted_at = self.details().aborted_at?;
+        (!self.lifecycle().load().is_cleaned_up()).then(|| aborted_at.elapsed())
+    }
+
+    /// Waits for the end, and gives the same answer to every caller.
+    ///
+    /// The error is the task's first failure, `Cancelled`, `TimedOut` while it is still alive, or
+    /// `WrongThread` on its own thread. A failure that is itself of the kind `Cancelled` or
+    /// `TimedOut` is wrapped in `Failed`, so that those two answers always mean the same.
+    pub fn join(&self, timeout: Duration) -> Result<()> {
+        self.check_not_own_thread()?;
+        let ended = || self.has_ended().then_some(());
+        if self.0.ended.wait_until(Deadline::after(timeout), ended).is_none() {
+            return Err(self.still_alive());
+        }
+        let thread = self.details().thread.take();
+        if let Some(thread) = thread {
+            // The thread catches every panic, so its own result says nothing.
+            let _ = thread.join();
+        }
+        match self.failure() {
+            Some(cause) if matches!(cause.kind(), ErrorKind::Cancelled | ErrorKind::TimedOut) => {
+                Err(Error::failed(cause))
+            }
+            Some(cause) => Err(cause),
+            None if self.state() == TaskState::Canceled => Err(ErrorKind::Cancelled.into()),
+            None => Ok(()),
+        }
+    }
+
+    fn still_alive(&self) -> Error {
+        match self.ignoring_cancel_for() {
+            Some(time) => Error::new(
+                ErrorKind::TimedOut,
+                format!("task {:?} has ignored cancel for {time:.1?}", self.name()),
+            ),
+            None => ErrorKind::TimedOut.into(),
+        }
+    }
+
+    fn abort(&self, state: TaskState, cause: Option<&Error>) {
+        // Under the lock, so that whoever sees `Failed` finds the cause.
+        let mut details = self.details();
+        if self.lifecycle().advance_to(state) {
+            details.cause = cause.cloned();
+            details.aborted_at = Some(Instant::now());
+            self.pass_on_requests(details);
+        }
+    }
+
+    /// Tells the mailbox what has been asked of the task. Both a request and [`attach`](Self::attach)
+    /// come here after their own write, so whichever takes the lock second sees both.
+    fn pass_on_requests(&self, details: MutexGuard<'_, Details>) {
+        let (control, stopper) = (details.control.clone(), details.stopper.clone());
+        drop(details);
+        let now = self.lifecycle().load();
+        if now.is_aborted() {
+            control.inspect(|control| control.close());
+        } else if now.is_stop_requested() {
+            match (stopper, control) {
+                (Some(stop), _) => stop(),
+                (None, Some(control)) => control.finish(),
+                (None, None) => {}
+            }
+        }
+    }
+
+    fn details(&self) -> MutexGuard<'_, Details> {
+        lock(&self.0.details)
+    }
+}
+
+/// The side that the task's own thread and its submitter see.
+impl Task {
+    pub(super) fn new(name: &str, core: Option<usize>) -> Self {
+        Self(Arc::new(Shared {
+            name: name.to_owned(),
+            core,
+            lifecycle: Lifecycle::new(),
+            details: Mutex::default(),
+            ended: Event::new(),
+        }))
+    }
+
+    pub(super) fn lifecycle(&self) -> &Lifecycle {
+        &self.0.lifecycle
+    }
+
+    pub(super) fn check_not_own_thread(&self) -> Result<()> {
+        if self.details().thread_number != Some(thread_number()) {
+            return Ok(());
+        }
+        let text = format!("task {:?} cannot wait for its own end", self.name());
+        Err(Error::new(ErrorKind::WrongThread, text))
+    }
+
+    pub(super) fn attach(&self, control: Control) {
+        let mut details = self.details();
+        let _earlier = details.control.replace(control);
+        self.pass_on_requests(details);
+    }
+
+    pub(super) fn set_stopper(&self, stopper: Box<dyn Fn() + Send + Sync>) {
+        let mut details = self.details();
+        details.stopper = Some(stopper.into());
+        self.pass_on_requests(details);
+    }
+
+    pub(super) fn keep_thread(&self, thread: thread::Handle) {
+        self.details().thread = Some(thread);
+    }
+
+    pub(super) fn enter_thread(&self) {
+        self.details().thread_number = Some(thread_number());
+    }
+
+    /// Lets go of the mailbox and wakes joiners.
+    pub(super) fn end(&self) {
+        let mut details = self.details();
+        let _hooks = (details.control.take(), details.stopper.take());
+        drop(details);
+        self.lifecycle().end();
+        self.0.ended.notify_all();
+    }
+}
+
+impl PartialEq for Task {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Task {}
+
+impl fmt::Debug for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Task({:?}, {})", self.name(), self.state())
+    }
+}

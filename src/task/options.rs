@@ -1,0 +1,96 @@
+//! How a task's thread is started and watched.
+
+use std::fmt;
+
+use super::{Task, TaskState};
+use crate::error::{Error, Result};
+use crate::os::thread;
+
+pub(super) type StartHook = Box<dyn FnOnce() -> Result<()> + Send>;
+pub(super) type Listener = Box<dyn FnMut(&Task, TaskState) + Send>;
+
+/// The options of one task.
+#[must_use]
+pub struct TaskOptions {
+    pub(super) name: String,
+    pub(super) core: Option<usize>,
+    pub(super) stack_size: usize,
+    pub(super) start_hook: Option<StartHook>,
+    pub(super) listeners: Vec<Listener>,
+}
+
+impl TaskOptions {
+    /// The stack of a task that asks for no other: what a C thread usually gets.
+    pub const DEFAULT_STACK_SIZE: usize = 8 << 20;
+    /// The smallest stack that a task may ask for.
+    pub const MIN_STACK_SIZE: usize = 64 << 10;
+    /// The largest stack that a task may ask for.
+    pub const MAX_STACK_SIZE: usize = 1 << 30;
+
+    /// An unpinned task. Its thread has the same name, of which Linux keeps 15 bytes.
+    pub fn named(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            core: None,
+            stack_size: Self::DEFAULT_STACK_SIZE,
+            start_hook: None,
+            listeners: Vec::new(),
+        }
+    }
+
+    /// Pins the thread to a core before any user code runs on it.
+    pub fn core(self, core: impl Into<Option<usize>>) -> Self {
+        Self { core: core.into(), ..self }
+    }
+
+    /// Sets the size of the thread's stack, in bytes.
+    pub fn stack_size(self, stack_size: usize) -> Self {
+        Self { stack_size, ..self }
+    }
+
+    /// Runs `hook` on the thread once it is pinned, for instance to set a real-time priority or a
+    /// NUMA policy. If it fails, the task does not start and the submitter gets the error.
+    pub fn on_start(self, hook: impl FnOnce() -> Result<()> + Send + 'static) -> Self {
+        Self { start_hook: Some(Box::new(hook)), ..self }
+    }
+
+    /// Adds a listener, which hears each state from `Deploying` on, once and in order.
+    ///
+    /// It runs on the task's thread with no lock held, so it may cancel any task or submit another.
+    /// A change made by another thread is therefore heard only when the task notices it. The last
+    /// state is heard before [`Task::join`] returns. A task that never starts tells nothing.
+    pub fn on_state(mut self, listener: impl FnMut(&Task, TaskState) + Send + 'static) -> Self {
+        self.listeners.push(Box::new(listener));
+        self
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        let Self { name, stack_size, .. } = self;
+        if name.contains('\0') {
+            return Err(Error::invalid(format!("the task name {name:?} contains a NUL byte")));
+        }
+        let stack_sizes = Self::MIN_STACK_SIZE..=Self::MAX_STACK_SIZE;
+        if !stack_sizes.contains(stack_size) {
+            return Err(Error::invalid(format!(
+                "task {name:?}: a stack of {stack_size} bytes is outside {stack_sizes:?}"
+            )));
+        }
+        self.core.map_or(Ok(()), thread::check_core)
+    }
+}
+
+impl Default for TaskOptions {
+    fn default() -> Self {
+        Self::named("corepost")
+    }
+}
+
+impl fmt::Debug for TaskOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TaskOptions")
+            .field("name", &self.name)
+            .field("core", &self.core)
+            .field("stack_size", &self.stack_size)
+            .finish_non_exhaustive()
+    }
+}
