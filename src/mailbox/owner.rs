@@ -112,8 +112,17 @@ impl<S: State + ?Sized> Mailbox<S> {
     /// Calls `body` now as if it were a mail under [`step`](Self::step): inside the guard, with a
     /// panic turned into an error, and with nothing allowed to wait.
     pub fn enter<T>(&mut self, body: impl FnOnce(&mut Context<S>) -> Result<T>) -> Result<T> {
+        self.enter_as(true, body)
+    }
+
+    /// The same, but `body` may wait unless `stepping`.
+    pub(crate) fn enter_as<T>(
+        &mut self,
+        stepping: bool,
+        body: impl FnOnce(&mut Context<S>) -> Result<T>,
+    ) -> Result<T> {
         let mut value = None;
-        self.busy(true, |cx| cx.perform(|cx| body(cx).map(|result| value = Some(result))))?;
+        self.busy(stepping, |cx| cx.perform(|cx| body(cx).map(|result| value = Some(result))))?;
         value.ok_or(ErrorKind::WrongState.into())
     }
 

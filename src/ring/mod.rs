@@ -22,6 +22,7 @@
 mod claim;
 mod reader;
 mod slot;
+pub(crate) mod spsc;
 mod table;
 
 use std::sync::Arc;

@@ -175,7 +175,7 @@ impl Task {
         &self.0.lifecycle
     }
 
-    pub(super) fn check_not_own_thread(&self) -> Result<()> {
+    pub(crate) fn check_not_own_thread(&self) -> Result<()> {
         if self.details().thread_number != Some(thread_number()) {
             return Ok(());
         }

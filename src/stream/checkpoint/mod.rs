@@ -16,11 +16,18 @@
 //! # Ok::<(), corepost::Error>(())
 //! ```
 
+mod collector;
+mod coordinator;
 mod format;
 mod parts;
 mod rescale;
 
 use std::collections::BTreeMap;
+
+pub(super) use collector::Collector;
+pub use collector::{PendingCheckpoint, SnapshotWriter};
+pub use coordinator::Checkpoints;
+pub(super) use coordinator::Plan;
 
 use super::key_groups::KeyGroups;
 use super::timer_queue::KeyedTimer;

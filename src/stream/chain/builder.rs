@@ -1,0 +1,162 @@
+//! Puts a chain together, from its head to its tail.
+
+use std::marker::PhantomData;
+
+use super::seat::Place;
+use super::stage::{Discard, Dynamic, Link, Push, Stage};
+use crate::Result;
+use crate::mailbox::MailboxOptions;
+use crate::stream::channel::{Gate, Inlet, InletOptions, Writer};
+use crate::stream::operators::closure;
+use crate::stream::task::{Input, Puller};
+use crate::stream::{Data, Item, Operator, Pull, StreamTask};
+
+/// A chain under construction. `P` is the type of what it holds so far, which lets the finished
+/// chain compile to one loop.
+///
+/// It starts with [`source`](Chain::source), [`inlet`](Chain::inlet) or [`input`](Chain::input),
+/// and ends with [`build`](Chain::build) or [`build_with_outputs`](Chain::build_with_outputs).
+#[must_use]
+pub struct Chain<P> {
+    prefix: P,
+    mailbox: MailboxOptions,
+}
+
+/// The front part of a chain. It is sealed, and useful only as `impl Prefix<Out = T>`.
+pub trait Prefix: Send + Sized + 'static {
+    /// The type of record that its last operator emits.
+    type Out: ?Sized + Data;
+
+    #[doc(hidden)]
+    fn attach<N: Push<Self::Out>>(self, next: N) -> Assembled;
+}
+
+pub struct Assembled {
+    input: Box<dyn Input>,
+    stages: Box<dyn Stage>,
+}
+
+impl Chain<()> {
+    /// Starts with a source, which the task pulls whenever it has no mail.
+    pub fn source<S: Operator<In = Pull>>(
+        name: &str,
+        source: S,
+    ) -> Chain<impl Prefix<Out = S::Out> + use<S>> {
+        Self::pulled().link(Some(name.into()), source)
+    }
+
+    pub(crate) fn pulled() -> Chain<impl Prefix<Out = Pull>> {
+        Self::start(Pulled)
+    }
+
+    /// Starts with an inlet that any thread pushes into. Checkpoints keep its position under `name`.
+    pub fn inlet<T: ?Sized + Data>(
+        name: &str,
+        options: &InletOptions,
+    ) -> Result<(Inlet<T>, Chain<impl Prefix<Out = T> + use<T>>)> {
+        let (inlet, gate) = Inlet::new(options)?;
+        let keeper = closure::<T, T, _>(|record, out| out.emit(record));
+        Ok((inlet, Self::start(gate).operator(name, keeper)))
+    }
+
+    /// Starts with the records that other chains of a job send, or that a host hands to a
+    /// [`HostedTask`](crate::stream::HostedTask).
+    pub fn input<T: ?Sized + Data>() -> Chain<impl Prefix<Out = T>> {
+        Self::start(Gate::<T>::new())
+    }
+
+    fn start<P>(prefix: P) -> Chain<P> {
+        Chain { prefix, mailbox: MailboxOptions::default() }
+    }
+}
+
+impl<P: Prefix> Chain<P> {
+    /// Appends an operator. Mail and checkpoints find it by `name`, which is unique in its job.
+    pub fn operator<O: Operator<In = P::Out>>(self, name: &str, operator: O) -> Chain<Then<P, O>> {
+        self.link(Some(name.into()), operator)
+    }
+
+    /// Appends an operator that has no name, and so no share in checkpoints.
+    pub fn then<O: Operator<In = P::Out>>(self, operator: O) -> Chain<Then<P, O>> {
+        self.link(None, operator)
+    }
+
+    fn link<O>(self, name: Option<String>, operator: O) -> Chain<Then<P, O>> {
+        Chain { prefix: Then { prefix: self.prefix, name, operator }, mailbox: self.mailbox }
+    }
+
+    /// Hides the type of the chain so far, so that it can grow in a loop. The next operator is
+    /// then reached by one indirect call.
+    pub fn boxed(self) -> Chain<Boxed<P::Out>> {
+        let Self { prefix, mailbox } = self;
+        Chain { prefix: Boxed(Box::new(|next| prefix.attach(next))), mailbox }
+    }
+
+    /// Sets the options of the task's mailbox.
+    pub fn mailbox(self, options: MailboxOptions) -> Self {
+        Self { mailbox: options, ..self }
+    }
+
+    /// Ends the chain here. Whatever the last operator emits is dropped.
+    pub fn build(self) -> Result<StreamTask> {
+        self.end_with(Discard(PhantomData))
+    }
+
+    /// Ends the chain in the outputs that a job connects to other chains.
+    pub fn build_with_outputs(self) -> Result<StreamTask>
+    where
+        for<'a> Item<'a, P::Out>: Clone,
+    {
+        self.end_with(Writer::new())
+    }
+
+    fn end_with(self, tail: impl Push<P::Out>) -> Result<StreamTask> {
+        let Assembled { input, stages } = self.prefix.attach(tail);
+        StreamTask::new(input, stages, &self.mailbox)
+    }
+}
+
+struct Pulled;
+
+impl Prefix for Pulled {
+    type Out = Pull;
+
+    fn attach<N: Push<Pull>>(self, next: N) -> Assembled {
+        Assembled { input: Box::new(Puller::<N>::new()), stages: Box::new(next) }
+    }
+}
+
+impl<T: ?Sized + Data> Prefix for Gate<T> {
+    type Out = T;
+
+    fn attach<N: Push<T>>(self, next: N) -> Assembled {
+        Assembled { input: Box::new(self.feeding::<N>()), stages: Box::new(next) }
+    }
+}
+
+/// A prefix with one more operator.
+pub struct Then<P, O> {
+    prefix: P,
+    name: Option<String>,
+    operator: O,
+}
+
+impl<P: Prefix, O: Operator<In = P::Out>> Prefix for Then<P, O> {
+    type Out = O::Out;
+
+    fn attach<N: Push<O::Out>>(self, next: N) -> Assembled {
+        let place = Place { name: self.name, ..Place::default() };
+        self.prefix.attach(Link { operator: self.operator, place, next })
+    }
+}
+
+/// A prefix of which only the type of record is known.
+pub struct Boxed<T: ?Sized + Data>(Box<dyn FnOnce(Dynamic<T>) -> Assembled + Send>);
+
+impl<T: ?Sized + Data> Prefix for Boxed<T> {
+    type Out = T;
+
+    fn attach<N: Push<T>>(self, next: N) -> Assembled {
+        (self.0)(Dynamic(Box::new(next)))
+    }
+}

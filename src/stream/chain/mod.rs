@@ -1,0 +1,19 @@
+//! The chain: operators that call each other directly on one thread.
+
+mod builder;
+mod output;
+mod runtime;
+mod scope;
+pub(super) mod seat;
+mod sender;
+pub(super) mod stage;
+mod timers;
+
+pub use builder::{Boxed, Chain, Prefix};
+pub use output::Output;
+pub(super) use runtime::Runtime;
+pub use runtime::Subtask;
+pub use scope::{Operators, Scope};
+pub use sender::OperatorSender;
+
+pub(super) type Cx = crate::mailbox::Context<Operators>;

@@ -1,0 +1,256 @@
+//! All that an operator can do: emit, steer the input, set timers, and yield.
+
+use super::seat::{Place, out_of_reach};
+use super::stage::{Push, Stage};
+use super::{Cx, OperatorSender, Runtime, Scope, Subtask};
+use crate::mailbox::{Signal, Timer, TimerId};
+use crate::stream::{Data, Item, Meta, Operator, TaskHandle, TimeDomain};
+use crate::{Error, ErrorKind, Outcome, Result};
+
+/// An operator's way to the rest of its chain, and to its task.
+pub struct Output<'a, T: ?Sized + Data> {
+    pub(super) next: &'a mut dyn Push<T>,
+    pub(super) place: &'a mut Place,
+    pub(super) rt: &'a mut Runtime,
+    pub(super) cx: &'a mut Cx,
+    /// Emitting and yielding are refused.
+    pub(super) sealed: bool,
+    pub(super) is_source: bool,
+}
+
+/// Emitting.
+impl<T: ?Sized + Data> Output<'_, T> {
+    /// Hands a record to the next operator, by a direct call.
+    ///
+    /// If the chain's outputs are overdrawn this waits for room, or under a host's `step` returns
+    /// `WouldBlock`. After [`finish`](Operator::finish) it returns `Closed`. An error from further
+    /// down fails the task even if it is ignored.
+    #[inline(always)]
+    pub fn emit(&mut self, record: Item<'_, T>) -> Result<()> {
+        self.check_open()?;
+        if self.is_source {
+            self.rt.records_in += 1;
+        }
+        self.next.push(record, self.rt, self.cx).map_err(|error| self.rt.note(error))
+    }
+
+    /// Emits a record with another timestamp, key hash or destination than the current one.
+    #[inline(always)]
+    pub fn emit_with(&mut self, record: Item<'_, T>, meta: Meta) -> Result<()> {
+        let current = std::mem::replace(&mut self.rt.meta, meta);
+        let result = self.emit(record);
+        self.rt.meta = current;
+        result
+    }
+
+    /// Promises that no later record has a timestamp up to `time`. One that does not rise is ignored.
+    pub fn emit_watermark(&mut self, time: i64) -> Result<()> {
+        self.check_open()?;
+        (self.next as &mut dyn Stage).watermark(time, self.rt, self.cx)
+    }
+
+    /// Says that this stream has nothing for now and should hold back no watermark, or undoes that.
+    pub fn emit_idle(&mut self, idle: bool) -> Result<()> {
+        self.check_open()?;
+        (self.next as &mut dyn Stage).idle(idle, self.rt, self.cx)
+    }
+
+    /// What travels beside the current record. In a keyed timer it holds the timer's key hash and,
+    /// in event time, its time.
+    #[inline(always)]
+    pub fn meta(&self) -> Meta {
+        self.rt.meta
+    }
+
+    #[inline(always)]
+    fn check_open(&self) -> Result<()> {
+        #[cold]
+        fn sealed() -> Error {
+            let text = "an operator cannot emit or yield in snapshot or close, or after finish";
+            Error::new(ErrorKind::Closed, text)
+        }
+        if self.sealed { Err(sealed()) } else { Ok(()) }
+    }
+}
+
+/// Steering the input.
+impl<T: ?Sized + Data> Output<'_, T> {
+    /// Gives the chain no more records until [`resume_input`](Self::resume_input), while mail and
+    /// timers go on. A source's pause also ends with [`TaskHandle::resume`].
+    pub fn pause_input(&mut self) {
+        self.set_paused(true);
+        self.rt.interrupted = true;
+    }
+
+    /// Ends this operator's pause, if it has one.
+    pub fn resume_input(&mut self) {
+        self.set_paused(false);
+    }
+
+    fn set_paused(&mut self, paused: bool) {
+        if self.is_source {
+            self.rt.source_paused = paused;
+        } else if std::mem::replace(&mut self.place.pauses_input, paused) != paused {
+            self.rt.pauses = if paused { self.rt.pauses + 1 } else { self.rt.pauses - 1 };
+        }
+    }
+
+    /// Ends the input of a chain that starts with a source, which is not pulled again.
+    #[inline]
+    pub fn end_input(&mut self) -> Result<()> {
+        if !self.rt.has_source {
+            return Err(Error::new(ErrorKind::WrongState, "the chain has no source to end"));
+        }
+        (self.rt.source_ended, self.rt.interrupted) = (true, true);
+        Ok(())
+    }
+}
+
+/// Keyed timers, which checkpoints include.
+impl<T: ?Sized + Data> Output<'_, T> {
+    /// Asks for [`Operator::on_timer`] at `time`, for a key whose hash is the current record's.
+    /// Returns false if that timer is pending already.
+    pub fn register_timer(&mut self, domain: TimeDomain, key: &[u8], time: i64) -> bool {
+        self.register_timer_for(domain, key, self.rt.meta.key_hash, time)
+    }
+
+    /// The same for a key with any hash.
+    pub fn register_timer_for(
+        &mut self,
+        domain: TimeDomain,
+        key: &[u8],
+        key_hash: i32,
+        time: i64,
+    ) -> bool {
+        let is_new = self.place.timers.queue(domain).register(key, key_hash, time);
+        if domain == TimeDomain::Processing {
+            self.place.set_alarm(self.rt, self.cx);
+        }
+        is_new
+    }
+
+    /// Takes a timer back. Returns false if it was not pending.
+    pub fn delete_timer(&mut self, domain: TimeDomain, key: &[u8], time: i64) -> bool {
+        self.delete_timer_for(domain, key, self.rt.meta.key_hash, time)
+    }
+
+    /// The same for a key with any hash.
+    pub fn delete_timer_for(
+        &mut self,
+        domain: TimeDomain,
+        key: &[u8],
+        key_hash: i32,
+        time: i64,
+    ) -> bool {
+        self.place.timers.queue(domain).delete(key, key_hash, time)
+    }
+
+    /// The highest watermark that has reached this operator.
+    pub fn watermark(&self) -> i64 {
+        self.place.timers.watermark
+    }
+
+    /// Milliseconds since 1970: the calendar at the task's start, and the mailbox's clock since.
+    pub fn processing_time(&self) -> i64 {
+        self.rt.processing_time(self.cx)
+    }
+}
+
+/// Mail. `O` is the type of the operator that this output belongs to.
+impl<T: ?Sized + Data> Output<'_, T> {
+    /// A handle that posts mail to this operator.
+    pub fn sender<O: Operator<Out = T>>(&self) -> OperatorSender<O> {
+        OperatorSender::new(self.cx.sender().with_floor(self.floor()))
+    }
+
+    /// Registers a callback that any thread can raise, however full the mailbox is.
+    pub fn signal<O: Operator<Out = T>, R: Outcome>(
+        &mut self,
+        callback: impl FnMut(&mut O, &mut Output<T>) -> R + Send + 'static,
+    ) -> Signal {
+        self.cx.signal(self.place.floor, addressed(self.place.floor, callback))
+    }
+
+    /// Sets a mailbox timer at this operator's floor. Checkpoints do not include it.
+    pub fn schedule<O: Operator<Out = T>, R: Outcome>(
+        &mut self,
+        timer: Timer,
+        callback: impl FnMut(&mut O, &mut Output<T>) -> R + Send + 'static,
+    ) -> Result<TimerId> {
+        self.cx.schedule(timer.floor(self.place.floor), addressed(self.place.floor, callback))
+    }
+
+    /// Cancels a timer from [`schedule`](Self::schedule). Returns false if it was not pending.
+    pub fn cancel_timer(&mut self, timer: TimerId) -> bool {
+        self.cx.cancel_timer(timer)
+    }
+
+    /// Runs one mail, signal or timer of this operator or a later one, if any is waiting.
+    pub fn try_yield<O: Operator<Out = T>>(&mut self, operator: &mut O) -> Result<bool> {
+        self.lend(operator, |scope, cx, floor| cx.try_yield(scope, floor))
+    }
+
+    /// The same, but waits for one. A cancel ends the wait with `Closed`, and under a host's `step`
+    /// the answer is `WouldBlock`. Skipped mail can fill its class, so await a signal.
+    pub fn yield_now<O: Operator<Out = T>>(&mut self, operator: &mut O) -> Result<()> {
+        self.lend(operator, |scope, cx, floor| {
+            if cx.try_yield(scope, floor)? {
+                return Ok(());
+            }
+            scope.flush();
+            cx.yield_now(scope, floor)
+        })
+    }
+
+    fn lend<O: Operator, R>(
+        &mut self,
+        operator: &mut O,
+        body: impl FnOnce(&mut Scope<'_>, &mut Cx, u16) -> Result<R>,
+    ) -> Result<R> {
+        self.check_open()?;
+        let floor = self.place.floor;
+        let yielder = Some((operator as _, &mut *self.place));
+        body(&mut Scope { rt: self.rt, yielder, rest: self.next }, self.cx, floor)
+    }
+
+    /// Runs `body` as the later operator at `floor`, which is a `D`. This serves a host whose
+    /// operators hand records to each other by themselves.
+    pub fn downstream<D: Operator, R>(
+        &mut self,
+        floor: u16,
+        body: impl FnOnce(&mut D, &mut Output<D::Out>) -> Result<R>,
+    ) -> Result<R> {
+        let seat = (self.next as &mut dyn Stage).seat(floor).ok_or_else(|| out_of_reach(floor))?;
+        seat.enter(self.rt, self.cx, body)
+    }
+}
+
+/// The task.
+impl<T: ?Sized + Data> Output<'_, T> {
+    /// This operator's position in the chain, counted from 1: the floor of its mail and yields.
+    pub fn floor(&self) -> u16 {
+        self.place.floor
+    }
+
+    /// Which of the chain's parallel copies this is.
+    pub fn subtask(&self) -> Subtask {
+        self.rt.subtask
+    }
+
+    /// The handle that other threads use.
+    pub fn task(&self) -> &TaskHandle {
+        &self.rt.handle
+    }
+
+    /// The time on the mailbox's clock.
+    pub fn now(&self) -> std::time::Duration {
+        self.cx.now()
+    }
+}
+
+fn addressed<O: Operator, R: Outcome>(
+    floor: u16,
+    mut callback: impl FnMut(&mut O, &mut Output<O::Out>) -> R + Send + 'static,
+) -> impl FnMut(&mut Scope<'_>, &mut Cx) -> Result<()> + Send + 'static {
+    move |scope, cx| scope.enter(cx, floor, &mut callback)
+}

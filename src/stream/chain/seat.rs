@@ -1,0 +1,130 @@
+//! One operator in its chain, with its type erased.
+
+use std::any::Any;
+
+use super::stage::{Stage, is_source};
+use super::timers::Timers;
+use super::{Cx, Runtime};
+use crate::stream::checkpoint::{Snapshot, SnapshotWriter};
+use crate::stream::timer_queue::KeyedTimer;
+use crate::stream::{Operator, Output, TimeDomain};
+use crate::{Error, ErrorKind, Result};
+
+/// What the chain keeps for each operator.
+#[derive(Default)]
+pub struct Place {
+    /// The stable name, without which it has no share in checkpoints.
+    pub name: Option<String>,
+    /// Its position, counted from 1.
+    pub floor: u16,
+    pub timers: Timers,
+    pub pauses_input: bool,
+    pub finished: bool,
+}
+
+/// An operator, its place and the rest of the chain, borrowed together.
+pub struct Seat<'a> {
+    pub operator: &'a mut dyn AnyOperator,
+    pub place: &'a mut Place,
+    pub next: &'a mut dyn Stage,
+}
+
+/// A call of one of the methods of [`Operator`].
+pub enum Call<'a> {
+    Initialize(Option<Snapshot>),
+    Open,
+    Watermark(i64),
+    Idle(bool),
+    Timer(TimeDomain, &'a KeyedTimer),
+    PrepareSnapshot(u64),
+    Snapshot(SnapshotWriter),
+    CheckpointComplete(u64),
+    CheckpointAborted(u64),
+    EndInput,
+    Finish,
+    Close,
+}
+
+pub trait AnyOperator: Any + Send {
+    fn call(
+        &mut self,
+        call: Call<'_>,
+        at: (&mut Place, &mut dyn Stage),
+        rt: &mut Runtime,
+        cx: &mut Cx,
+    ) -> Result<()>;
+
+    fn settled(&self) -> bool;
+}
+
+impl<O: Operator> AnyOperator for O {
+    fn call(
+        &mut self,
+        call: Call<'_>,
+        at: (&mut Place, &mut dyn Stage),
+        rt: &mut Runtime,
+        cx: &mut Cx,
+    ) -> Result<()> {
+        let out = &mut output::<O>(at, rt, cx);
+        out.sealed = matches!(call, Call::Snapshot(_) | Call::Close);
+        match call {
+            Call::Initialize(saved) => self.initialize(saved, out),
+            Call::Open => self.open(out),
+            Call::Watermark(time) => self.on_watermark(time, out),
+            Call::Idle(idle) => self.on_idle(idle, out),
+            Call::Timer(domain, timer) => self.on_timer(domain, timer, out),
+            Call::PrepareSnapshot(id) => self.prepare_snapshot(id, out),
+            Call::Snapshot(writer) => self.snapshot(writer, out),
+            Call::CheckpointComplete(id) => self.checkpoint_complete(id, out),
+            Call::CheckpointAborted(id) => self.checkpoint_aborted(id, out),
+            Call::EndInput => self.end_input(out),
+            Call::Finish => self.finish(out),
+            Call::Close => self.close(out),
+        }
+    }
+
+    fn settled(&self) -> bool {
+        self.is_settled()
+    }
+}
+
+fn output<'a, O: Operator>(
+    (place, next): (&'a mut Place, &'a mut dyn Stage),
+    rt: &'a mut Runtime,
+    cx: &'a mut Cx,
+) -> Output<'a, O::Out> {
+    let next = next.typed().expect("the next stage takes what this one emits");
+    Output { next, sealed: place.finished, place, rt, cx, is_source: is_source::<O>() }
+}
+
+impl Seat<'_> {
+    /// Makes the call, which also fails if it has ignored a failure further down the chain.
+    pub fn call(&mut self, call: Call<'_>, rt: &mut Runtime, cx: &mut Cx) -> Result<()> {
+        let result = self.operator.call(call, (self.place, self.next), rt, cx);
+        result.map_err(|error| rt.note(error))?;
+        rt.check()
+    }
+
+    /// Runs `body` on the operator, if it is an `O`.
+    pub fn enter<O: Operator, R>(
+        self,
+        rt: &mut Runtime,
+        cx: &mut Cx,
+        body: impl FnOnce(&mut O, &mut Output<O::Out>) -> Result<R>,
+    ) -> Result<R> {
+        match (self.operator as &mut dyn Any).downcast_mut::<O>() {
+            Some(operator) => body(operator, &mut output::<O>((self.place, self.next), rt, cx)),
+            None => Err(wrong_type::<O>(self.place.floor)),
+        }
+    }
+}
+
+#[cold]
+pub fn wrong_type<O>(floor: u16) -> Error {
+    Error::invalid(format!("the operator at floor {floor} is no {}", std::any::type_name::<O>()))
+}
+
+#[cold]
+pub fn out_of_reach(floor: u16) -> Error {
+    Error::new(ErrorKind::NotFound, format!("no operator at floor {floor} is within reach"))
+}

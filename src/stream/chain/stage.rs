@@ -1,0 +1,168 @@
+//! A built chain: a nest of links that ends in the task's outputs, or in nothing.
+//!
+//! Only records travel through the typed [`Push`], whose calls inline into one loop. Everything
+//! else walks the untyped [`Stage`].
+
+use std::any::{Any, TypeId};
+use std::marker::PhantomData;
+
+use super::seat::{Place, Seat};
+use super::{Cx, Runtime};
+use crate::Result;
+use crate::stream::channel::Outputs;
+use crate::stream::{Data, Item, Operator, Output, Pull};
+
+/// The rest of a chain, from some point on.
+pub trait Stage: Any + Send {
+    fn front(&mut self) -> Front<'_>;
+
+    /// The [`Caster`] for the type of record that it takes.
+    fn caster(&self) -> &'static dyn Any;
+}
+
+/// What comes first in a [`Stage`].
+pub enum Front<'a> {
+    Operator(Seat<'a>),
+    Outputs(&'a mut dyn Outputs),
+    Nothing,
+}
+
+/// A stage that takes records of type `T`.
+pub trait Push<T: ?Sized + Data>: Stage {
+    fn push(&mut self, record: Item<'_, T>, rt: &mut Runtime, cx: &mut Cx) -> Result<()>;
+
+    /// Itself, or what it merely points to.
+    fn direct(&mut self) -> &mut dyn Push<T>;
+}
+
+type Caster<T> = fn(&mut dyn Stage) -> &mut dyn Push<T>;
+
+pub fn caster<T: ?Sized + Data, P: Push<T>>() -> &'static dyn Any {
+    const { &((|stage| stage.downcast::<P>().direct()) as Caster<T>) }
+}
+
+impl dyn Stage {
+    pub fn downcast<P: Stage>(&mut self) -> &mut P {
+        (self as &mut dyn Any).downcast_mut().expect("a stage keeps its type")
+    }
+
+    /// This stage as a taker of `T`, if that is what it takes.
+    pub fn typed<T: ?Sized + Data>(&mut self) -> Option<&mut dyn Push<T>> {
+        self.caster().downcast_ref::<Caster<T>>().map(|cast| cast(self))
+    }
+
+    /// The operator at `floor`, if it is in this part of the chain.
+    pub fn seat(&mut self, floor: u16) -> Option<Seat<'_>> {
+        match self.front() {
+            Front::Operator(seat) if seat.place.floor == floor => Some(seat),
+            Front::Operator(seat) => seat.next.seat(floor),
+            _ => None,
+        }
+    }
+
+    /// Visits the operators head to tail.
+    pub fn each_seat(&mut self, mut visit: impl FnMut(&mut Seat<'_>)) {
+        let mut stage = self;
+        while let Front::Operator(mut seat) = stage.front() {
+            visit(&mut seat);
+            stage = seat.next;
+        }
+    }
+
+    pub fn outputs(&mut self) -> Option<&mut dyn Outputs> {
+        match self.front() {
+            Front::Operator(seat) => seat.next.outputs(),
+            Front::Outputs(outputs) => Some(outputs),
+            Front::Nothing => None,
+        }
+    }
+}
+
+/// An operator and all that follows it.
+pub struct Link<O, N> {
+    pub operator: O,
+    pub place: Place,
+    pub next: N,
+}
+
+impl<O: Operator, N: Push<O::Out>> Stage for Link<O, N> {
+    fn front(&mut self) -> Front<'_> {
+        let Self { operator, place, next } = self;
+        Front::Operator(Seat { operator, place, next: next.direct() })
+    }
+
+    fn caster(&self) -> &'static dyn Any {
+        caster::<O::In, Self>()
+    }
+}
+
+impl<O: Operator, N: Push<O::Out>> Push<O::In> for Link<O, N> {
+    // `Output` holds the next stage as a trait object. Once the operator is inlined here the
+    // compiler knows which one, and inlines that too.
+    #[inline(always)]
+    fn push(&mut self, record: Item<'_, O::In>, rt: &mut Runtime, cx: &mut Cx) -> Result<()> {
+        let (next, place) = (self.next.direct(), &mut self.place);
+        let mut out = Output { next, place, rt, cx, sealed: false, is_source: is_source::<O>() };
+        self.operator.process(record, &mut out)
+    }
+
+    #[inline(always)]
+    fn direct(&mut self) -> &mut dyn Push<O::In> {
+        self
+    }
+}
+
+#[inline(always)]
+pub fn is_source<O: Operator>() -> bool {
+    TypeId::of::<O::In>() == TypeId::of::<Pull>()
+}
+
+/// The rest of a chain whose type is known only at run time.
+pub struct Dynamic<T: ?Sized + Data>(pub Box<dyn Push<T>>);
+
+impl<T: ?Sized + Data> Stage for Dynamic<T> {
+    fn front(&mut self) -> Front<'_> {
+        self.0.front()
+    }
+
+    fn caster(&self) -> &'static dyn Any {
+        caster::<T, Self>()
+    }
+}
+
+impl<T: ?Sized + Data> Push<T> for Dynamic<T> {
+    #[inline(always)]
+    fn push(&mut self, record: Item<'_, T>, rt: &mut Runtime, cx: &mut Cx) -> Result<()> {
+        self.0.push(record, rt, cx)
+    }
+
+    #[inline(always)]
+    fn direct(&mut self) -> &mut dyn Push<T> {
+        &mut *self.0
+    }
+}
+
+/// The end of a chain that has no outputs.
+pub struct Discard<T: ?Sized>(pub PhantomData<fn(&T)>);
+
+impl<T: ?Sized + Data> Stage for Discard<T> {
+    fn front(&mut self) -> Front<'_> {
+        Front::Nothing
+    }
+
+    fn caster(&self) -> &'static dyn Any {
+        caster::<T, Self>()
+    }
+}
+
+impl<T: ?Sized + Data> Push<T> for Discard<T> {
+    #[inline(always)]
+    fn push(&mut self, _: Item<'_, T>, _: &mut Runtime, _: &mut Cx) -> Result<()> {
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn direct(&mut self) -> &mut dyn Push<T> {
+        self
+    }
+}

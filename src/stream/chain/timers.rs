@@ -1,0 +1,166 @@
+//! Moves watermarks down a chain, and fires keyed timers in slices that leave room for mail.
+
+use std::time::Duration;
+
+use super::seat::{Call, Place, Seat};
+use super::stage::{Front, Stage};
+use super::{Cx, Runtime, Scope};
+use crate::Result;
+use crate::mailbox::{Timer, TimerId};
+use crate::stream::timer_queue::{KeyedTimer, TimerQueue};
+use crate::stream::{Meta, TimeDomain};
+
+/// The most timers that fire in one go.
+const SLICE: usize = 256;
+
+/// One operator's keyed timers.
+pub struct Timers {
+    pub event: TimerQueue,
+    pub processing: TimerQueue,
+    /// The highest watermark that has come.
+    pub watermark: i64,
+    /// Whether the operator has yet to hear of that watermark, as timers are still due.
+    deferred: bool,
+    /// The mailbox timer that stands for the earliest processing-time timer, and that one's time.
+    alarm: Option<(TimerId, i64)>,
+}
+
+impl Default for Timers {
+    fn default() -> Self {
+        let (event, processing) = Default::default();
+        Self { event, processing, watermark: i64::MIN, deferred: false, alarm: None }
+    }
+}
+
+impl Timers {
+    pub fn queue(&mut self, domain: TimeDomain) -> &mut TimerQueue {
+        match domain {
+            TimeDomain::Event => &mut self.event,
+            TimeDomain::Processing => &mut self.processing,
+        }
+    }
+}
+
+impl dyn Stage {
+    pub fn watermark(&mut self, time: i64, rt: &mut Runtime, cx: &mut Cx) -> Result<()> {
+        match self.front() {
+            Front::Operator(mut seat) if time > seat.place.timers.watermark => {
+                seat.place.timers.watermark = time;
+                return seat.catch_up(rt, cx);
+            }
+            Front::Outputs(outputs) => outputs.watermark(time, rt),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub fn idle(&mut self, idle: bool, rt: &mut Runtime, cx: &mut Cx) -> Result<()> {
+        match self.front() {
+            Front::Operator(mut seat) => return seat.call(Call::Idle(idle), rt, cx),
+            Front::Outputs(outputs) => outputs.idle(idle, rt),
+            Front::Nothing => {}
+        }
+        Ok(())
+    }
+
+    /// Goes idle now or, so as not to overtake a watermark, once no timers are deferred.
+    pub fn idle_after_timers(&mut self, rt: &mut Runtime, cx: &mut Cx) -> Result<()> {
+        rt.idle_deferred = rt.timers_deferred;
+        if rt.idle_deferred { Ok(()) } else { self.idle(true, rt, cx) }
+    }
+
+    /// Fires one more slice of deferred timers, those furthest down the chain first.
+    pub fn fire_deferred(&mut self, rt: &mut Runtime, cx: &mut Cx) -> Result<()> {
+        if let Some(mut seat) = self.last_deferred().and_then(|floor| self.seat(floor)) {
+            seat.catch_up(rt, cx)?;
+        }
+        rt.timers_deferred = self.last_deferred().is_some();
+        if rt.idle_deferred { self.idle_after_timers(rt, cx) } else { Ok(()) }
+    }
+
+    fn last_deferred(&mut self) -> Option<u16> {
+        let mut last = None;
+        self.each_seat(|seat| {
+            last = seat.place.timers.deferred.then_some(seat.place.floor).or(last)
+        });
+        last
+    }
+}
+
+impl Seat<'_> {
+    /// Fires the timers up to the watermark and passes that on, or defers what is left.
+    fn catch_up(&mut self, rt: &mut Runtime, cx: &mut Cx) -> Result<()> {
+        let watermark = self.place.timers.watermark;
+        self.place.timers.deferred = !self.fire(TimeDomain::Event, watermark, rt, cx)?;
+        if self.place.timers.deferred {
+            (rt.timers_deferred, rt.interrupted) = (true, true);
+            return Ok(());
+        }
+        self.call(Call::Watermark(watermark), rt, cx)
+    }
+
+    /// Fires a slice of the timers due at `now`. Returns whether none is left.
+    fn fire(
+        &mut self,
+        domain: TimeDomain,
+        now: i64,
+        rt: &mut Runtime,
+        cx: &mut Cx,
+    ) -> Result<bool> {
+        let is_due = |place: &mut Place| {
+            place.timers.queue(domain).next_time().is_some_and(|time| time <= now)
+        };
+        for fired in 0..SLICE {
+            // Event time is input, and stops with it. Processing time is mail, and trickles on.
+            let must_fire = fired == 0 && (domain == TimeDomain::Processing || !rt.blocked);
+            if !is_due(self.place) || !must_fire && (rt.blocked || rt.pauses > 0 || cx.has_mail()) {
+                break;
+            }
+            if let Some(timer) = self.place.timers.queue(domain).pop_due(now) {
+                self.fire_one(domain, &timer, rt, cx)?;
+            }
+        }
+        Ok(!is_due(self.place))
+    }
+
+    fn fire_one(
+        &mut self,
+        domain: TimeDomain,
+        timer: &KeyedTimer,
+        rt: &mut Runtime,
+        cx: &mut Cx,
+    ) -> Result<()> {
+        let timestamp = if domain == TimeDomain::Event { timer.time } else { Meta::NO_TIMESTAMP };
+        let outer = std::mem::replace(&mut rt.meta, Meta::NONE.at(timestamp).keyed(timer.key_hash));
+        let result = self.call(Call::Timer(domain, timer), rt, cx);
+        rt.meta = outer;
+        result
+    }
+}
+
+impl Place {
+    /// Makes sure that the mailbox calls back in time for the earliest processing-time timer.
+    pub fn set_alarm(&mut self, rt: &Runtime, cx: &mut Cx) {
+        let Some(time) = self.timers.processing.next_time() else { return };
+        match self.timers.alarm {
+            Some((_, set_for)) if set_for <= time => return,
+            Some((later, _)) => _ = cx.cancel_timer(later),
+            None => {}
+        }
+        let delay = time.saturating_sub(rt.processing_time(cx)).try_into().unwrap_or(0);
+        let floor = self.floor;
+        let alarm = Timer::after(Duration::from_millis(delay)).floor(floor);
+        let id = cx.schedule(alarm, move |scope: &mut Scope<'_>, cx: &mut Cx| {
+            scope.visit(cx, floor, |mut seat, rt, cx| {
+                seat.place.timers.alarm = None;
+                if !seat.place.finished {
+                    seat.fire(TimeDomain::Processing, rt.processing_time(cx), rt, cx)?;
+                    seat.place.set_alarm(rt, cx);
+                }
+                Ok(())
+            })
+        });
+        // Only a closed mailbox refuses, and then no timer will fire.
+        self.timers.alarm = id.ok().map(|id| (id, time));
+    }
+}

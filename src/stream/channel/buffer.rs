@@ -1,0 +1,152 @@
+//! A run of records, with the marks that travel in line with them.
+
+use std::collections::VecDeque;
+
+use crate::Result;
+use crate::stream::chain::stage::Push;
+use crate::stream::chain::{Cx, Runtime};
+use crate::stream::{Data, Item, Meta};
+
+/// What a record counts for beside its own bytes, and what a mark counts for.
+const RECORD_OVERHEAD: usize = 4;
+const MARK_WEIGHT: usize = size_of::<(usize, Mark)>();
+
+/// Whatever travels in a channel that is not a record.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Mark {
+    Watermark(i64),
+    Idle(bool),
+    Barrier(u64),
+    End,
+}
+
+pub struct Buffer<T: ?Sized + Data> {
+    records: T::Batch,
+    timestamps: Column<i64>,
+    key_hashes: Column<i32>,
+    /// Each mark, after the number of records ahead of it.
+    marks: VecDeque<(usize, Mark)>,
+    /// The position that the last record was pushed into an inlet with.
+    pub position: Option<u64>,
+    stored: usize,
+    taken: usize,
+    weight: usize,
+}
+
+impl<T: ?Sized + Data> Default for Buffer<T> {
+    fn default() -> Self {
+        Self {
+            records: T::Batch::default(),
+            timestamps: Column { values: Vec::new(), absent: Meta::NONE.timestamp },
+            key_hashes: Column { values: Vec::new(), absent: Meta::NONE.key_hash },
+            marks: VecDeque::new(),
+            position: None,
+            stored: 0,
+            taken: 0,
+            weight: 0,
+        }
+    }
+}
+
+impl<T: ?Sized + Data> Buffer<T> {
+    /// The bytes that it counts for, which is 0 only if nothing was put in.
+    #[inline]
+    pub fn weight(&self) -> usize {
+        self.weight
+    }
+
+    #[inline]
+    pub fn store(&mut self, record: Item<'_, T>, meta: &Meta) {
+        self.timestamps.set(self.stored, meta.timestamp);
+        self.key_hashes.set(self.stored, meta.key_hash);
+        let size = T::store(&mut self.records, record);
+        self.weight = self.weight.saturating_add(size.saturating_add(RECORD_OVERHEAD));
+        self.stored += 1;
+    }
+
+    /// Appends a mark. Marks with no record between them stay few, however long the buffer waits.
+    pub fn mark(&mut self, mark: Mark) {
+        let stored = self.stored;
+        // A later barrier means that the earlier checkpoint was given up.
+        if matches!(mark, Mark::Barrier(_)) {
+            self.marks.retain(|(_, earlier)| !matches!(earlier, Mark::Barrier(_)));
+        }
+        match (self.marks.back_mut(), mark) {
+            (Some((at, Mark::Watermark(time))), Mark::Watermark(later)) if *at == stored => {
+                *time = later;
+            }
+            _ => {
+                self.marks.push_back((stored, mark));
+                self.weight = self.weight.saturating_add(MARK_WEIGHT);
+            }
+        }
+    }
+
+    /// How many records come before the next mark or the buffer's end.
+    pub fn records_ahead(&self) -> usize {
+        self.marks.front().map_or(self.stored, |&(at, _)| at) - self.taken
+    }
+
+    /// The first mark not yet skipped.
+    pub fn next_mark(&self) -> Option<Mark> {
+        self.marks.front().map(|&(_, mark)| mark)
+    }
+
+    pub fn skip_mark(&mut self) {
+        self.marks.pop_front();
+    }
+
+    /// Pushes up to `count` records down a chain, and returns how many it did.
+    pub fn feed<N: Push<T>>(
+        &mut self,
+        count: usize,
+        chain: &mut N,
+        rt: &mut Runtime,
+        cx: &mut Cx,
+    ) -> Result<usize> {
+        let first = self.taken;
+        while self.taken - first < count && !rt.interrupted {
+            let record = T::take(&mut self.records).expect("a batch returns what it stored");
+            rt.meta.timestamp = self.timestamps.get(self.taken);
+            rt.meta.key_hash = self.key_hashes.get(self.taken);
+            self.taken += 1;
+            chain.push(record, rt, cx)?;
+        }
+        if self.taken == self.stored {
+            rt.position = self.position.or(rt.position);
+        }
+        Ok(self.taken - first)
+    }
+
+    /// Empties it for reuse.
+    pub fn clear(&mut self) {
+        T::clear(&mut self.records);
+        self.timestamps.values.clear();
+        self.key_hashes.values.clear();
+        self.marks.clear();
+        (self.position, self.stored, self.taken, self.weight) = (None, 0, 0, 0);
+    }
+}
+
+/// A value for each record, which costs nothing while no record has one.
+struct Column<V> {
+    values: Vec<V>,
+    absent: V,
+}
+
+impl<V: Copy + PartialEq> Column<V> {
+    #[inline]
+    fn set(&mut self, record: usize, value: V) {
+        if value != self.absent {
+            if self.values.len() < record {
+                self.values.resize(record, self.absent);
+            }
+            self.values.push(value);
+        }
+    }
+
+    #[inline]
+    fn get(&self, record: usize) -> V {
+        self.values.get(record).copied().unwrap_or(self.absent)
+    }
+}

@@ -1,0 +1,159 @@
+//! The inlet: a channel into a chain from the host's own threads.
+
+use std::time::Duration;
+
+use super::buffer::{Buffer, Mark};
+use super::gate::Gate;
+use super::pipe::{Sending, Shared, pipe};
+use super::{MAX_BUFFERS, MAX_BYTES, check_range};
+use crate::os::Deadline;
+use crate::stream::{Data, Item, Meta};
+use crate::sync::{self, Arc, Mutex};
+use crate::{ErrorKind, Refused, Result};
+
+/// The limits of an inlet. It is full when it reaches either.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct InletOptions {
+    /// How many pushes it holds: 1 to 65,536, by default 64.
+    pub capacity: usize,
+    /// How many bytes it holds: up to 1 GiB, by default 1 MiB. The last push may go past this.
+    pub bytes: usize,
+}
+
+impl Default for InletOptions {
+    fn default() -> Self {
+        Self { capacity: 64, bytes: 1 << 20 }
+    }
+}
+
+/// Pushes records into a chain, from any thread. Dropping the last clone ends the input.
+///
+/// Threads that push take turns under a lock, which the task does not need in order to read.
+/// A push that has to wait on the task's own thread is refused with `WrongThread`.
+///
+/// ```
+/// use corepost::stream::{Chain, InletOptions};
+///
+/// let (inlet, chain) = Chain::inlet::<str>("lines", &InletOptions::default())?;
+/// let task = chain.sink(|line| assert_eq!(line, "hello")).build()?;
+/// std::thread::spawn(move || inlet.push("hello").unwrap());
+/// task.run()?;
+/// # Ok::<(), corepost::Error>(())
+/// ```
+pub struct Inlet<T: ?Sized + Data> {
+    door: std::sync::Arc<Door<T>>,
+    shared: Arc<Shared>,
+}
+
+/// The channel's sending end, with the buffer that the next push travels in.
+struct Door<T: ?Sized + Data>(Mutex<(Sending<T>, Buffer<T>)>);
+
+impl<T: ?Sized + Data> Door<T> {
+    fn close(&self) {
+        let channel = &mut sync::lock(&self.0).0;
+        channel.end();
+        channel.shared.room.notify_all();
+    }
+}
+
+impl<T: ?Sized + Data> Drop for Door<T> {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+impl<T: ?Sized + Data> Inlet<T> {
+    pub(crate) fn new(options: &InletOptions) -> Result<(Self, Gate<T>)> {
+        check_range("an inlet's capacity", options.capacity, 1, MAX_BUFFERS)?;
+        check_range("an inlet's size in bytes", options.bytes, 1, MAX_BYTES)?;
+        let (sending, receiving) = pipe(options.capacity, options.bytes, None)?;
+        let shared = sending.shared.clone();
+        let door = std::sync::Arc::new(Door(Mutex::new((sending, Buffer::default()))));
+        let weak = std::sync::Arc::downgrade(&door);
+        let end = move || weak.upgrade().iter().for_each(|door| door.close());
+        Ok((Self { door, shared }, Gate::for_inlet(receiving, end)))
+    }
+
+    /// Pushes a record, waiting for room.
+    pub fn push<'a>(&self, record: Item<'a, T>) -> Result<(), Refused<Item<'a, T>>> {
+        self.push_with(record, Meta::NONE, None, Duration::MAX)
+    }
+
+    /// Pushes a record if there is room now.
+    pub fn try_push<'a>(&self, record: Item<'a, T>) -> Result<(), Refused<Item<'a, T>>> {
+        self.push_with(record, Meta::NONE, None, Duration::ZERO)
+    }
+
+    /// Pushes a record with a timestamp and key hash, waiting for room for at most `timeout`.
+    ///
+    /// A checkpoint holds the `position` of the last record processed that had one, which tells the
+    /// host where to replay from.
+    pub fn push_with<'a>(
+        &self,
+        record: Item<'a, T>,
+        meta: Meta,
+        position: Option<u64>,
+        timeout: Duration,
+    ) -> Result<(), Refused<Item<'a, T>>> {
+        self.send(record, timeout, |buffer, record| {
+            buffer.store(record, &meta);
+            buffer.position = position;
+        })
+    }
+
+    /// Pushes a watermark, in line with the records.
+    pub fn push_watermark(&self, time: i64, timeout: Duration) -> Result<()> {
+        Ok(self.send(Mark::Watermark(time), timeout, |buffer, mark| {
+            buffer.mark(Mark::Idle(false));
+            buffer.mark(mark);
+        })?)
+    }
+
+    /// Says that the inlet has nothing for now and should hold back no watermark, or undoes that.
+    /// A watermark undoes it too.
+    pub fn push_idle(&self, idle: bool, timeout: Duration) -> Result<()> {
+        Ok(self.send(Mark::Idle(idle), timeout, Buffer::mark)?)
+    }
+
+    /// Ends the input, for every clone. What was accepted is still processed, and later pushes are
+    /// refused with `Closed`. It does not wait for room.
+    pub fn end(&self) {
+        self.door.close();
+    }
+
+    fn send<V>(
+        &self,
+        value: V,
+        timeout: Duration,
+        fill: impl Fn(&mut Buffer<T>, V),
+    ) -> Result<(), Refused<V>> {
+        let mut value = Some(value);
+        let mut attempt = || {
+            let (channel, buffer) = &mut *sync::lock(&self.door.0);
+            if channel.is_closed() {
+                return Some(Err(ErrorKind::Closed));
+            }
+            fill(buffer, value.take_if(|_| channel.has_room())?);
+            assert!(channel.send(buffer), "only the holder of the lock takes room");
+            Some(Ok(()))
+        };
+        let answer = attempt().unwrap_or_else(|| {
+            if timeout.is_zero() {
+                Err(ErrorKind::Full)
+            } else if self.shared.reader.get().is_some_and(|task| task.is_own_thread()) {
+                Err(ErrorKind::WrongThread)
+            } else {
+                let answer = self.shared.room.wait_until(Deadline::after(timeout), attempt);
+                answer.unwrap_or(Err(ErrorKind::TimedOut))
+            }
+        });
+        answer.map_err(|kind| Refused { kind, value: value.expect("only a success takes it") })
+    }
+}
+
+impl<T: ?Sized + Data> Clone for Inlet<T> {
+    fn clone(&self) -> Self {
+        Self { door: self.door.clone(), shared: self.shared.clone() }
+    }
+}

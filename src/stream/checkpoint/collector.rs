@@ -1,0 +1,169 @@
+//! Gathers the snapshots of one checkpoint, from whichever threads finish them.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use super::{Checkpoint, Snapshot};
+use crate::mailbox::Event;
+use crate::os::Deadline;
+use crate::stream::Subtask;
+use crate::sync::{self, Arc, Mutex};
+use crate::{Error, ErrorKind, Result};
+
+/// A checkpoint that is still being taken.
+pub struct PendingCheckpoint(pub(crate) Arc<Collector>);
+
+impl PendingCheckpoint {
+    /// Waits until every snapshot is finished. After `TimedOut` it may be called again.
+    pub fn wait(&mut self, timeout: Duration) -> Result<Checkpoint> {
+        self.wait_until(Deadline::after(timeout))
+    }
+
+    pub(super) fn wait_until(&mut self, deadline: Deadline) -> Result<Checkpoint> {
+        let outcome = || sync::lock(&self.0.progress).outcome(self.0.id, self.0.max_parallelism);
+        let outcome = self.0.done.wait_until(deadline, outcome);
+        outcome.unwrap_or(Err(ErrorKind::TimedOut.into()))
+    }
+}
+
+pub(crate) struct Collector {
+    pub id: u64,
+    max_parallelism: u32,
+    progress: Mutex<Progress>,
+    done: Event,
+}
+
+struct Progress {
+    /// Each operator's name and snapshots, in the order of the names.
+    operators: Vec<(String, Vec<Snapshot>)>,
+    /// How many snapshots and tasks have yet to report.
+    missing: usize,
+    failure: Option<Error>,
+}
+
+impl Progress {
+    fn outcome(&mut self, id: u64, max_parallelism: u32) -> Option<Result<Checkpoint>> {
+        if self.missing > 0 || self.failure.is_some() {
+            return self.failure.clone().map(Err);
+        }
+        self.failure = Some(Error::new(ErrorKind::WrongState, "the checkpoint was handed out"));
+        Some(Checkpoint::new(id, max_parallelism).and_then(|mut checkpoint| {
+            for (name, subtasks) in self.operators.drain(..) {
+                checkpoint.insert(name, subtasks)?;
+            }
+            Ok(checkpoint)
+        }))
+    }
+}
+
+impl Collector {
+    /// Expects a report from each of `tasks` tasks, and from each subtask of the named operators.
+    pub fn new(
+        id: u64,
+        max_parallelism: u32,
+        tasks: usize,
+        named: &[(String, usize)],
+    ) -> Arc<Self> {
+        let blank =
+            |(name, count): &(String, usize)| (name.clone(), vec![Snapshot::default(); *count]);
+        let mut operators: Vec<_> = named.iter().map(blank).collect();
+        operators.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        let missing = tasks + named.iter().map(|(_, count)| count).sum::<usize>();
+        let progress = Mutex::new(Progress { operators, missing, failure: None });
+        Arc::new(Self { id, max_parallelism, progress, done: Event::new() })
+    }
+
+    /// A task has called all its operators, and none has failed.
+    pub fn acknowledge(&self) {
+        self.report(|_| {});
+    }
+
+    /// Gives the checkpoint up. The first cause counts.
+    pub fn decline(&self, cause: impl std::fmt::Display) {
+        let error = Error::new(ErrorKind::Declined, cause.to_string());
+        sync::lock(&self.progress).failure.get_or_insert(error);
+        self.done.notify_all();
+    }
+
+    fn report(&self, record: impl FnOnce(&mut Vec<(String, Vec<Snapshot>)>)) {
+        let mut progress = sync::lock(&self.progress);
+        record(&mut progress.operators);
+        progress.missing -= 1;
+        if progress.missing == 0 {
+            drop(progress);
+            self.done.notify_all();
+        }
+    }
+}
+
+/// Where an operator saves its state for one checkpoint. It may move to another thread.
+///
+/// Dropping it unfinished declines the checkpoint, and the job carries on.
+#[must_use = "call `finish`"]
+pub struct SnapshotWriter {
+    collector: Arc<Collector>,
+    /// The operator's name, or none if it has no share in the checkpoint or has reported.
+    name: Option<String>,
+    /// The index of the snapshot among the operator's.
+    index: usize,
+    owned: Range<u32>,
+    saved: Snapshot,
+}
+
+impl SnapshotWriter {
+    pub(crate) fn new(
+        collector: Arc<Collector>,
+        (name, index): (Option<String>, usize),
+        subtask: Subtask,
+        saved: Snapshot,
+    ) -> Self {
+        Self { collector, name, index, owned: subtask.owned(), saved }
+    }
+
+    /// The checkpoint's id.
+    pub fn checkpoint(&self) -> u64 {
+        self.collector.id
+    }
+
+    /// The plain state, to append to. It can be restored only at the same parallelism.
+    pub fn state(&mut self) -> &mut Vec<u8> {
+        &mut self.saved.state
+    }
+
+    /// The state of a key group that this subtask owns, to append to.
+    pub fn key_group(&mut self, group: u32) -> Result<&mut Vec<u8>> {
+        if !self.owned.contains(&group) {
+            let owned = &self.owned;
+            return Err(Error::invalid(format!(
+                "key group {group} is not in this subtask's {owned:?}"
+            )));
+        }
+        Ok(self.saved.key_groups.entry(group).or_default())
+    }
+
+    /// Hands the snapshot in.
+    pub fn finish(mut self) {
+        let Some(name) = self.name.take() else { return };
+        self.collector.report(|operators| {
+            let found = operators.binary_search_by(|(other, _)| other.cmp(&name));
+            let found = found.expect("the collector expects every named operator");
+            operators[found].1[self.index] = std::mem::take(&mut self.saved);
+        });
+    }
+
+    /// Gives the checkpoint up, and tells its requester why. The job carries on.
+    pub fn decline(mut self, cause: impl std::fmt::Display) {
+        self.name = None;
+        self.collector.decline(cause);
+    }
+}
+
+impl Drop for SnapshotWriter {
+    fn drop(&mut self) {
+        match &self.name {
+            Some(name) => self.collector.decline(format!("{name:?} did not finish its snapshot")),
+            None if self.saved.is_empty() => {}
+            None => self.collector.decline("an operator that has no name has state or timers"),
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! What flows down a chain: the types of record, and what travels beside each one.
+
+use std::collections::VecDeque;
+
+/// A type of record, and how it is packed into a channel's recycled buffers.
+///
+/// Every sized type is one, and is handed on by value. `str`, `[T]` and [`Raw`](super::Raw) are
+/// handed on by reference and copied only into a buffer. To pass a borrowed type of your own,
+/// implement this for an unsized marker, as `Raw` does.
+pub trait Data: 'static {
+    /// One record, as an operator gets it.
+    type Item<'a>;
+    /// Records in a buffer, first in and first out.
+    type Batch: Default + Send + 'static;
+
+    /// Appends a record, and returns the bytes that it counts for in back-pressure.
+    fn store(batch: &mut Self::Batch, item: Self::Item<'_>) -> usize;
+
+    /// Takes the oldest record not yet taken.
+    fn take(batch: &mut Self::Batch) -> Option<Self::Item<'_>>;
+
+    /// Drops the records and keeps the memory.
+    fn clear(batch: &mut Self::Batch);
+}
+
+/// One record of type `T`: `T` itself if it is sized, and otherwise a borrow.
+pub type Item<'a, T> = <T as Data>::Item<'a>;
+
+impl<T: Send + 'static> Data for T {
+    type Item<'a> = T;
+    type Batch = VecDeque<T>;
+
+    #[inline]
+    fn store(batch: &mut VecDeque<T>, item: T) -> usize {
+        batch.push_back(item);
+        size_of::<T>()
+    }
+
+    #[inline]
+    fn take(batch: &mut VecDeque<T>) -> Option<T> {
+        batch.pop_front()
+    }
+
+    fn clear(batch: &mut VecDeque<T>) {
+        batch.clear();
+    }
+}
+
+/// Records of varying length, laid end to end in `C`.
+#[derive(Debug, Default)]
+pub struct Packed<C> {
+    contents: C,
+    lengths: VecDeque<usize>,
+    taken: usize,
+}
+
+impl<C> Packed<C> {
+    #[inline]
+    fn next_range(&mut self) -> Option<std::ops::Range<usize>> {
+        let start = self.taken;
+        self.taken += self.lengths.pop_front()?;
+        Some(start..self.taken)
+    }
+
+    fn rewind(&mut self) -> &mut C {
+        self.lengths.clear();
+        self.taken = 0;
+        &mut self.contents
+    }
+}
+
+impl<T: Clone + Send + 'static> Data for [T] {
+    type Item<'a> = &'a [T];
+    type Batch = Packed<Vec<T>>;
+
+    #[inline]
+    fn store(batch: &mut Self::Batch, item: &[T]) -> usize {
+        batch.contents.extend_from_slice(item);
+        batch.lengths.push_back(item.len());
+        size_of_val(item) + size_of::<usize>()
+    }
+
+    #[inline]
+    fn take(batch: &mut Self::Batch) -> Option<&[T]> {
+        batch.next_range().map(|range| &batch.contents[range])
+    }
+
+    fn clear(batch: &mut Self::Batch) {
+        batch.rewind().clear();
+    }
+}
+
+impl Data for str {
+    type Item<'a> = &'a str;
+    type Batch = Packed<String>;
+
+    #[inline]
+    fn store(batch: &mut Self::Batch, item: &str) -> usize {
+        batch.contents.push_str(item);
+        batch.lengths.push_back(item.len());
+        item.len() + size_of::<usize>()
+    }
+
+    #[inline]
+    fn take(batch: &mut Self::Batch) -> Option<&str> {
+        batch.next_range().map(|range| &batch.contents[range])
+    }
+
+    fn clear(batch: &mut Self::Batch) {
+        batch.rewind().clear();
+    }
+}
+
+/// What travels beside a record. A record that an operator emits inherits that of its cause.
+///
+/// The timestamp and key hash cross channels; the other fields stay in their task.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub struct Meta {
+    /// The event time, or [`Meta::NO_TIMESTAMP`].
+    pub timestamp: i64,
+    /// The hash of the key, which [`Edge::ByKey`](super::Edge::ByKey) and keyed timers go by.
+    pub key_hash: i32,
+    /// Which of the chain's inputs it came from, in the order in which they were connected.
+    pub input: u32,
+    /// Which of the chain's outputs it goes to, in the same order, or [`Meta::ALL_OUTPUTS`].
+    pub output: u32,
+    /// The subtask that [`Edge::Chosen`](super::Edge::Chosen) sends it to.
+    pub subtask: u32,
+}
+
+impl Meta {
+    /// The timestamp of a record that has none.
+    pub const NO_TIMESTAMP: i64 = i64::MIN;
+    /// The output of a record that goes to every output.
+    pub const ALL_OUTPUTS: u32 = u32::MAX;
+    /// No timestamp, a key hash of 0, and every output.
+    pub const NONE: Self = Self {
+        timestamp: Self::NO_TIMESTAMP,
+        key_hash: 0,
+        input: 0,
+        output: Self::ALL_OUTPUTS,
+        subtask: 0,
+    };
+
+    /// The same with another timestamp.
+    pub const fn at(self, timestamp: i64) -> Self {
+        Self { timestamp, ..self }
+    }
+
+    /// The same with another key hash.
+    pub const fn keyed(self, key_hash: i32) -> Self {
+        Self { key_hash, ..self }
+    }
+
+    /// The same, bound for one output only.
+    pub const fn to_output(self, output: u32) -> Self {
+        Self { output, ..self }
+    }
+
+    /// The same, bound for a chosen subtask.
+    pub const fn to_subtask(self, subtask: u32) -> Self {
+        Self { subtask, ..self }
+    }
+}
+
+impl Default for Meta {
+    fn default() -> Self {
+        Self::NONE
+    }
+}

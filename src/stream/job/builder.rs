@@ -1,0 +1,232 @@
+//! Describes a job, and submits it as a whole or not at all.
+
+use std::time::Duration;
+
+use super::graph::{Graph, Vertex};
+use super::{Crew, Job};
+use crate::stream::checkpoint::{Checkpoint, Checkpoints, Plan};
+use crate::stream::key_groups::{KeyGroups, default_max_parallelism};
+use crate::stream::task::{Membership, check_unique};
+use crate::stream::{ChannelOptions, Edge, StreamTask, Subtask};
+use crate::task::{self, Deployment, Executor, TaskOptions};
+use crate::{Error, ErrorKind, Outcome, Result};
+
+type Listener = Box<dyn FnMut(&Checkpoints, Result<Checkpoint>) -> Result<()> + Send>;
+type Configure = Box<dyn FnMut(ChainId, usize, TaskOptions) -> TaskOptions + Send>;
+
+/// A chain of a job: its number, from 0, in the order in which they were added.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub struct ChainId(pub usize);
+
+/// The options of a job.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct JobOptions {
+    /// The number of key groups. By default it is that of the checkpoint restored, or else what
+    /// Flink picks for the highest parallelism.
+    pub max_parallelism: Option<u32>,
+    /// The limits of its channels.
+    pub channels: ChannelOptions,
+    /// The time from one checkpoint's end to the next one's start, if the job has a
+    /// [listener](JobBuilder::on_checkpoint). By default there are no periodic checkpoints.
+    pub checkpoint_every: Duration,
+    /// How long a checkpoint for the listener may take: by default 10 minutes.
+    pub checkpoint_timeout: Duration,
+}
+
+impl Default for JobOptions {
+    fn default() -> Self {
+        Self {
+            max_parallelism: None,
+            channels: ChannelOptions::default(),
+            checkpoint_every: Duration::MAX,
+            checkpoint_timeout: Duration::from_secs(600),
+        }
+    }
+}
+
+/// An acyclic graph of chains, each with a parallelism.
+///
+/// ```
+/// use corepost::stream::{Chain, Edge, JobBuilder, JobOptions, key_groups::KeyHash};
+/// use corepost::task::Executor;
+///
+/// let numbers = Chain::iter(0..100_i32).key_by(|n| n.key_hash()).build_with_outputs()?;
+/// let checker = || Chain::input::<i32>().sink(|n| assert!(n < 100)).build();
+///
+/// let mut job = JobBuilder::new(&JobOptions::default())?;
+/// let from = job.chain("numbers", vec![numbers])?;
+/// let to = job.chain("check", vec![checker()?, checker()?])?;
+/// job.connect(from, to, Edge::ByKey)?;
+/// job.submit(&Executor::unpinned(3)?)?.join(std::time::Duration::MAX)?;
+/// # Ok::<(), corepost::Error>(())
+/// ```
+pub struct JobBuilder {
+    options: JobOptions,
+    graph: Graph,
+    restored: Option<Checkpoint>,
+    listener: Option<Listener>,
+    configure: Configure,
+}
+
+impl JobBuilder {
+    /// A job with no chains yet. Fails if an option is out of range.
+    pub fn new(options: &JobOptions) -> Result<Self> {
+        options.channels.check()?;
+        options.max_parallelism.map(|max| KeyGroups::new(max, 1)).transpose()?;
+        if options.checkpoint_every.is_zero() || options.checkpoint_timeout.is_zero() {
+            return Err(Error::invalid("a checkpoint's period and timeout cannot be zero"));
+        }
+        let (graph, configure) = (Graph::default(), Box::new(|_, _, options| options));
+        Ok(Self { options: options.clone(), graph, restored: None, listener: None, configure })
+    }
+
+    /// Adds a chain, with one copy of it for each subtask. Its tasks are named `name/0` and so on.
+    pub fn chain(&mut self, name: &str, subtasks: Vec<StreamTask>) -> Result<ChainId> {
+        self.try_chain(name, subtasks).map_err(|(error, _)| error)
+    }
+
+    /// The same, but hands the subtasks back if the name is taken, or there are none, or they are
+    /// not copies of one chain.
+    pub fn try_chain(
+        &mut self,
+        name: &str,
+        subtasks: Vec<StreamTask>,
+    ) -> Result<ChainId, (Error, Vec<StreamTask>)> {
+        let mut chain = Vertex { name: name.to_owned(), tasks: subtasks };
+        let names = self.graph.chains.iter().chain([&chain]).map(|chain| chain.name.clone());
+        if let Err(error) = check_unique(names.collect()).and_then(|()| chain.check()) {
+            return Err((error, chain.tasks));
+        }
+        self.graph.chains.push(chain);
+        Ok(ChainId(self.graph.chains.len() - 1))
+    }
+
+    /// Adds an edge, as the next output of `from` and the next input of `to`. The error names the
+    /// chains, if they do not fit each other or this would make a cycle.
+    pub fn connect(&mut self, from: ChainId, to: ChainId, edge: Edge) -> Result<()> {
+        let unknown = from.0.max(to.0);
+        if unknown >= self.graph.chains.len() {
+            return Err(Error::new(ErrorKind::NotFound, format!("the job has no chain {unknown}")));
+        }
+        self.graph.check_edge(from.0, to.0, edge)?;
+        self.graph.edges.push((from.0, to.0, edge));
+        Ok(())
+    }
+
+    /// Has the job start from a checkpoint, or with `None` afresh. `submit` checks that it fits.
+    pub fn restore(&mut self, checkpoint: impl Into<Option<Checkpoint>>) {
+        self.restored = checkpoint.into();
+    }
+
+    /// Gives the periodic, [triggered](Checkpoints::trigger) and final checkpoints, or the reason
+    /// why one was not taken, to `listener`. It stores each, and confirms or aborts it then or later.
+    ///
+    /// The job then ends only once a final checkpoint, taken after every operator has finished, is
+    /// confirmed. The listener has a thread of its own that takes no slot. Its error fails the job.
+    pub fn on_checkpoint<R: Outcome>(
+        &mut self,
+        mut listener: impl FnMut(&Checkpoints, Result<Checkpoint>) -> R + Send + 'static,
+    ) {
+        self.listener = Some(Box::new(move |job, taken| listener(job, taken).into_result()));
+    }
+
+    /// Lets `configure` change the options of each chain's subtasks, such as their cores.
+    pub fn configure_tasks(
+        &mut self,
+        configure: impl FnMut(ChainId, usize, TaskOptions) -> TaskOptions + Send + 'static,
+    ) {
+        self.configure = Box::new(configure);
+    }
+
+    /// Starts every task, and leaves this builder empty. They take free slots in the order of their
+    /// chains and subtasks.
+    ///
+    /// An unconnected chain, a checkpoint that does not fit, too few slots or a failed pin is an
+    /// error that names it. No operator has been called then, and the builder is unchanged.
+    pub fn submit(&mut self, executor: &Executor) -> Result<Job> {
+        self.graph.check_complete()?;
+        let groups = self.key_groups()?;
+        let (max_parallelism, operators) = (groups[0].max_parallelism(), self.graph.operators());
+        let named = operators.iter().map(|(name, count)| (name.as_str(), *count));
+        let saved =
+            self.restored.clone().map(|saved| saved.fit(max_parallelism, named)).transpose()?;
+        let channels = self.graph.prepare_channels(&self.options.channels)?;
+        let crew = Crew::default();
+        let deployments = executor.deploy_all(self.task_options(&crew))?;
+        let clerk = self.listener.as_ref().map(|_| crew.watch(TaskOptions::named("checkpoints")));
+        let clerk = clerk.map(Deployment::new).transpose()?;
+
+        // Nothing fails from here on.
+        self.graph.install_channels(channels, &groups);
+        let graph = std::mem::take(&mut self.graph);
+        let handles = |chain: &Vertex| chain.tasks.iter().map(StreamTask::handle).collect();
+        let handles: Vec<Vec<_>> = graph.chains.iter().map(handles).collect();
+        let checkpoints = Checkpoints::new(Plan {
+            tasks: handles.concat(),
+            operators,
+            max_parallelism,
+            restored: self.restored.take().map_or(0, |saved| saved.id()),
+            has_listener: clerk.is_some(),
+        });
+        crew.enlist(deployments.iter().chain(&clerk).map(|it| it.task().clone()).collect());
+        let tasks = self.assign(graph, &groups, saved, &checkpoints);
+        deployments.into_iter().zip(tasks).for_each(|(thread, task)| drop(thread.start(task)));
+        if let Some((clerk, listener)) = clerk.zip(self.listener.take()) {
+            let JobOptions { checkpoint_every, checkpoint_timeout, .. } = self.options;
+            let checkpoints = checkpoints.clone();
+            clerk.start(task::from_fn(move |_| {
+                checkpoints.serve(checkpoint_every, checkpoint_timeout, listener)
+            }));
+        }
+        Ok(Job { crew, handles, checkpoints })
+    }
+
+    /// The key groups of each chain.
+    fn key_groups(&self) -> Result<Vec<KeyGroups>> {
+        let parallelisms = self.graph.chains.iter().map(|chain| chain.tasks.len());
+        let default = || default_max_parallelism(parallelisms.clone().max().unwrap_or(1));
+        let restored = self.restored.as_ref().map(Checkpoint::max_parallelism);
+        let max = self.options.max_parallelism.or(restored).unwrap_or_else(default);
+        parallelisms.map(|parallelism| KeyGroups::new(max, parallelism)).collect()
+    }
+
+    fn task_options(&mut self, crew: &Crew) -> Vec<TaskOptions> {
+        let mut all = Vec::new();
+        for (id, chain) in self.graph.chains.iter().enumerate() {
+            for subtask in 0..chain.tasks.len() {
+                let options = crew.watch(TaskOptions::named(chain.task_name(subtask)));
+                all.push((self.configure)(ChainId(id), subtask, options));
+            }
+        }
+        all
+    }
+
+    /// Tells each task its place in the job, and gives it its share of the checkpoint.
+    fn assign(
+        &self,
+        graph: Graph,
+        groups: &[KeyGroups],
+        mut saved: Option<Checkpoint>,
+        checkpoints: &Checkpoints,
+    ) -> Vec<StreamTask> {
+        let mut all = Vec::new();
+        for (mut chain, &groups) in graph.chains.into_iter().zip(groups) {
+            let share = |name: String| Some((saved.as_mut()?.remove(&name)?.into_iter(), name));
+            let mut shares: Vec<_> = chain.tasks[0].names().into_iter().filter_map(share).collect();
+            for (index, mut task) in std::mem::take(&mut chain.tasks).into_iter().enumerate() {
+                let own =
+                    shares.iter_mut().filter_map(|(rest, name)| Some((name.clone(), rest.next()?)));
+                task.set_saved(own.collect());
+                task.set_subtask(Subtask { index, groups });
+                task.join_job(Membership {
+                    name: chain.task_name(index),
+                    checkpoints: checkpoints.clone(),
+                    flush_delay: self.options.channels.flush_delay,
+                });
+                all.push(task);
+            }
+        }
+        all
+    }
+}

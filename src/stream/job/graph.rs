@@ -1,0 +1,136 @@
+//! A job's chains and edges: what makes them valid, and the channels between their tasks.
+
+use crate::stream::channel::Prepared;
+use crate::stream::key_groups::KeyGroups;
+use crate::stream::task::{Origin, check_unique};
+use crate::stream::{ChannelOptions, Edge, StreamTask};
+use crate::{Error, Result};
+
+#[derive(Default)]
+pub struct Graph {
+    pub chains: Vec<Vertex>,
+    pub edges: Vec<(usize, usize, Edge)>,
+}
+
+pub struct Vertex {
+    pub name: String,
+    pub tasks: Vec<StreamTask>,
+}
+
+impl Vertex {
+    pub fn task_name(&self, subtask: usize) -> String {
+        format!("{}/{subtask}", self.name)
+    }
+
+    /// Checks that it has subtasks, and that they are copies of one chain.
+    pub fn check(&mut self) -> Result<()> {
+        self.tasks.iter().try_for_each(StreamTask::check_unopened)?;
+        let mut shapes = self.tasks.iter_mut().map(|task| {
+            (task.input().origin(), task.names(), task.outputs().map(|it| it.record_type()))
+        });
+        let fault = match shapes.next() {
+            None => "has no subtasks",
+            Some(first) if shapes.all(|shape| shape == first) => return Ok(()),
+            Some(_) => "has subtasks that differ in their input, operator names or output",
+        };
+        Err(Error::invalid(format!("chain {:?} {fault}", self.name)))
+    }
+}
+
+impl Graph {
+    /// The name and parallelism of each operator that has a name.
+    pub fn operators(&mut self) -> Vec<(String, usize)> {
+        let named = |chain: &mut Vertex| {
+            let parallelism = chain.tasks.len();
+            chain.tasks[0].names().into_iter().map(move |name| (name, parallelism))
+        };
+        self.chains.iter_mut().flat_map(named).collect()
+    }
+
+    pub fn check_edge(&mut self, from: usize, to: usize, edge: Edge) -> Result<()> {
+        let sent = self.chains[from].tasks[0].outputs().map(|outputs| outputs.record_type());
+        let origin = self.chains[to].tasks[0].input().origin();
+        let (source, target) = (&self.chains[from], &self.chains[to]);
+        let (senders, readers) = (source.tasks.len(), target.tasks.len());
+        let fault = match (sent, origin) {
+            (None, _) => "the first was built without outputs".to_owned(),
+            (_, Origin::Source | Origin::Inlet) => "the second has a source or inlet".to_owned(),
+            (Some(sent), Origin::Channels(taken)) if sent != taken => {
+                format!("one emits {} and the other takes {}", sent.name, taken.name)
+            }
+            _ if edge == Edge::Forward && senders != readers => {
+                format!("a forward edge cannot go from {senders} subtasks to {readers}")
+            }
+            _ if self.reaches(to, from) => "that would make a cycle".to_owned(),
+            _ => return Ok(()),
+        };
+        let (source, target) = (&source.name, &target.name);
+        Err(Error::invalid(format!("cannot connect chain {source:?} to {target:?}: {fault}")))
+    }
+
+    fn reaches(&self, start: usize, goal: usize) -> bool {
+        let (mut seen, mut open) = (vec![false; self.chains.len()], vec![start]);
+        while let Some(chain) = open.pop() {
+            if !std::mem::replace(&mut seen[chain], true) {
+                open.extend(self.edges.iter().filter(|edge| edge.0 == chain).map(|edge| edge.1));
+            }
+        }
+        seen[goal]
+    }
+
+    pub fn check_complete(&mut self) -> Result<()> {
+        if self.chains.is_empty() {
+            return Err(Error::invalid("the job has no chains"));
+        }
+        for (index, Vertex { name, tasks }) in self.chains.iter_mut().enumerate() {
+            let reads = matches!(tasks[0].input().origin(), Origin::Channels(_));
+            let unconnected = if reads && !self.edges.iter().any(|edge| edge.1 == index) {
+                "input"
+            } else if tasks[0].outputs().is_some() && !self.edges.iter().any(|edge| edge.0 == index)
+            {
+                "output"
+            } else {
+                continue;
+            };
+            return Err(Error::invalid(format!("chain {name:?} has an unconnected {unconnected}")));
+        }
+        check_unique(self.operators().into_iter().map(|(name, _)| name).collect())
+    }
+
+    /// Allocates the channels of each edge for each of its senders, and changes no task.
+    pub fn prepare_channels(&mut self, options: &ChannelOptions) -> Result<Vec<Prepared>> {
+        let mut prepared = Vec::new();
+        for &(from, to, edge) in &self.edges {
+            let count = if edge == Edge::Forward { 1 } else { self.chains[to].tasks.len() };
+            for task in &mut self.chains[from].tasks {
+                let handle = task.handle();
+                let outputs = task.outputs().expect("`check_edge` found them");
+                prepared.push(outputs.prepare(count, options, handle.control())?);
+            }
+        }
+        Ok(prepared)
+    }
+
+    /// Puts those channels in. `groups` has each chain's key groups.
+    pub fn install_channels(&mut self, prepared: Vec<Prepared>, groups: &[KeyGroups]) {
+        let (mut prepared, mut inputs) = (prepared.into_iter(), vec![0; self.chains.len()]);
+        for &(from, to, edge) in &self.edges {
+            for (sender, channels) in (0..self.chains[from].tasks.len()).zip(&mut prepared) {
+                let outputs = self.chains[from].tasks[sender].outputs();
+                outputs.expect("`check_edge` found them").connect(
+                    edge,
+                    channels.lanes,
+                    groups[to],
+                    sender,
+                );
+                let first = if edge == Edge::Forward { sender } else { 0 };
+                for (task, receiver) in
+                    self.chains[to].tasks[first..].iter_mut().zip(channels.receivers)
+                {
+                    task.input().connect(inputs[to], receiver);
+                }
+            }
+            inputs[to] += 1;
+        }
+    }
+}

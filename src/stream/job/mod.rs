@@ -1,0 +1,107 @@
+//! Jobs: chains that are connected by channels, and start, fail and are checkpointed together.
+
+mod builder;
+mod graph;
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+pub use builder::{ChainId, JobBuilder, JobOptions};
+
+use super::TaskHandle;
+use super::checkpoint::Checkpoints;
+use crate::os::Deadline;
+use crate::task::{Task, TaskOptions, TaskState};
+use crate::{ErrorKind, Result};
+
+/// A handle to a submitted job. Dropping it leaves the job running.
+#[derive(Clone)]
+pub struct Job {
+    crew: Crew,
+    /// By chain and subtask.
+    handles: Vec<Vec<TaskHandle>>,
+    checkpoints: Checkpoints,
+}
+
+impl Job {
+    /// Takes, confirms and aborts its checkpoints.
+    pub fn checkpoints(&self) -> &Checkpoints {
+        &self.checkpoints
+    }
+
+    /// Its tasks, in the order of their chains and subtasks.
+    pub fn tasks(&self) -> &[Task] {
+        &self.crew.tasks()[..self.handles.iter().map(Vec::len).sum()]
+    }
+
+    /// The handle of one subtask, for its counters.
+    pub fn subtask(&self, chain: ChainId, subtask: usize) -> Option<&TaskHandle> {
+        self.handles.get(chain.0)?.get(subtask)
+    }
+
+    /// Ends the input of every source and inlet, after which the job finishes as usual.
+    pub fn stop(&self) {
+        self.handles.iter().flatten().for_each(TaskHandle::stop);
+    }
+
+    /// Cancels every task. It does not wait.
+    pub fn cancel(&self) {
+        self.crew.cancel();
+    }
+
+    /// The task whose failure ended the job, if one did.
+    pub fn failed_task(&self) -> Option<&Task> {
+        self.crew.0.first_failed.get()
+    }
+
+    /// Waits until every task has ended. The error is the job's first failure, or else one of those
+    /// of [`Task::join`]: `Cancelled`, `TimedOut` or `WrongThread`.
+    pub fn join(&self, timeout: Duration) -> Result<()> {
+        self.crew.tasks().iter().try_for_each(Task::check_not_own_thread)?;
+        let (deadline, mut outcome) = (Deadline::after(timeout), Ok(()));
+        for task in self.crew.tasks() {
+            match task.join(deadline.remaining()) {
+                Err(error) if error.kind() == ErrorKind::TimedOut => return Err(error),
+                ended => outcome = outcome.and(ended),
+            }
+        }
+        self.failed_task().map_or(outcome, |task| task.join(Duration::ZERO))
+    }
+}
+
+/// The tasks of a job, of which the first to fail or be cancelled cancels the rest.
+#[derive(Clone, Default)]
+struct Crew(std::sync::Arc<Members>);
+
+#[derive(Default)]
+struct Members {
+    tasks: OnceLock<Vec<Task>>,
+    first_failed: OnceLock<Task>,
+}
+
+impl Crew {
+    fn watch(&self, options: TaskOptions) -> TaskOptions {
+        let crew = self.clone();
+        options.on_state(move |task, state| {
+            if state == TaskState::Failed {
+                crew.0.first_failed.get_or_init(|| task.clone());
+            }
+            if matches!(state, TaskState::Failed | TaskState::Canceling) {
+                crew.cancel();
+            }
+        })
+    }
+
+    /// Names the tasks, before any of them starts.
+    fn enlist(&self, tasks: Vec<Task>) {
+        self.0.tasks.get_or_init(|| tasks);
+    }
+
+    fn tasks(&self) -> &[Task] {
+        self.0.tasks.get().map_or(&[], Vec::as_slice)
+    }
+
+    fn cancel(&self) {
+        self.tasks().iter().for_each(Task::cancel);
+    }
+}

@@ -1,0 +1,13 @@
+//! The operators that come with the library, one to a file, each with its method of `Chain`.
+
+mod asynchronous;
+mod filter;
+mod flat_map;
+mod key_by;
+mod map;
+mod process;
+mod sink;
+mod source;
+
+pub use asynchronous::{AsyncOperator, AsyncOptions, Completer};
+pub(super) use process::closure;

@@ -1,0 +1,154 @@
+//! The calls by which a host stands in for a task's channels and coordinator.
+
+use std::any::type_name;
+
+use super::HostedTask;
+use super::driver::{Driver, Phase};
+use crate::stream::chain::seat::Call;
+use crate::stream::chain::{Cx, Scope};
+use crate::stream::checkpoint::{Collector, PendingCheckpoint};
+use crate::stream::{Data, Item, Meta};
+use crate::{Error, ErrorKind, Result};
+
+/// Direct calls. Those that give input need a chain that starts with
+/// [`Chain::input`](crate::stream::Chain::input).
+impl HostedTask {
+    /// Passes a record down the chain. `WouldBlock` while an operator pauses the input.
+    pub fn push<T: ?Sized + Data>(&mut self, record: Item<'_, T>, meta: Meta) -> Result<()> {
+        self.feed(|scope, cx| {
+            let Some(chain) = scope.rest.typed::<T>() else {
+                return Ok(Err(Error::invalid(format!("the chain takes no {}", type_name::<T>()))));
+            };
+            if !scope.rt.may_read() {
+                return Ok(Err(ErrorKind::WouldBlock.into()));
+            }
+            scope.rt.records_in += 1;
+            scope.rt.meta = meta;
+            chain.push(record, scope.rt, cx)?;
+            scope.rt.meta = Meta::NONE;
+            Ok(Ok(()))
+        })
+    }
+
+    /// Raises the watermark, and fires the timers that this makes due.
+    pub fn watermark(&mut self, time: i64) -> Result<()> {
+        self.feed(|scope, cx| scope.rest.watermark(time, scope.rt, cx).map(Ok))
+    }
+
+    /// Says that the input has gone idle, or is active again.
+    pub fn set_idle(&mut self, idle: bool) -> Result<()> {
+        self.feed(|scope, cx| match scope.rt.timers_deferred {
+            true => Ok(Err(ErrorKind::WouldBlock.into())),
+            false => scope.rest.idle(idle, scope.rt, cx).map(Ok),
+        })
+    }
+
+    /// Takes a checkpoint of this task now, in which each operator has one subtask. It is complete
+    /// at once unless an operator finishes its snapshot on another thread.
+    ///
+    /// The error is `Declined` for an id that does not rise, and `WouldBlock` while an operator has
+    /// work in flight.
+    pub fn snapshot(&mut self, checkpoint: u64) -> Result<PendingCheckpoint> {
+        let named: Vec<_> = self.parts().1.names().into_iter().map(|name| (name, 1)).collect();
+        self.call(|scope, driver, cx| {
+            if checkpoint <= driver.joined.max(driver.aborted) {
+                return Ok(Err(stale(checkpoint)));
+            } else if matches!(driver.phase, Phase::Finishing(_)) || !scope.is_settled() {
+                return Ok(Err(ErrorKind::WouldBlock.into()));
+            }
+            driver.joined = checkpoint;
+            let groups = scope.rt.subtask.key_groups().max_parallelism();
+            let collector = Collector::new(checkpoint, groups, 1, &named);
+            scope.snapshot(&collector, 0, cx)?;
+            Ok(Ok(PendingCheckpoint(collector)))
+        })
+    }
+
+    /// Tells the operators that a checkpoint is stored. `Declined` for an id that does not rise.
+    pub fn checkpoint_complete(&mut self, checkpoint: u64) -> Result<()> {
+        self.notify(checkpoint, Call::CheckpointComplete, |driver| &mut driver.confirmed)
+    }
+
+    /// Tells them that it never will be. `Declined` for an id that does not rise.
+    pub fn checkpoint_aborted(&mut self, checkpoint: u64) -> Result<()> {
+        self.notify(checkpoint, Call::CheckpointAborted, |driver| &mut driver.aborted)
+    }
+
+    /// Sends the last watermark and finishes the operators, which then stay for a final checkpoint
+    /// until [`close`](Self::close). `WouldBlock` while one has work in flight.
+    pub fn end_input(&mut self) -> Result<()> {
+        self.call(|scope, driver, cx| {
+            if !driver.reads_channels() {
+                return Ok(Err(has_own_input()));
+            }
+            driver.released = false;
+            if matches!(driver.phase, Phase::Reading | Phase::LastMail(_)) {
+                driver.phase = Phase::LastMail(0);
+            }
+            while driver.phase != Phase::Finished {
+                if !driver.advance(scope, cx)? {
+                    return Ok(Err(ErrorKind::WouldBlock.into()));
+                }
+            }
+            Ok(Ok(()))
+        })
+    }
+
+    fn notify(
+        &mut self,
+        checkpoint: u64,
+        call: fn(u64) -> Call<'static>,
+        last: fn(&mut Driver) -> &mut u64,
+    ) -> Result<()> {
+        self.call(|scope, driver, cx| {
+            if checkpoint <= driver.confirmed.max(*last(driver)) {
+                return Ok(Err(stale(checkpoint)));
+            }
+            *last(driver) = checkpoint;
+            scope.tell_all(|| call(checkpoint), cx).map(Ok)
+        })
+    }
+
+    /// A direct call that hands the chain input, after which no timer is left deferred.
+    fn feed(&mut self, body: impl FnOnce(&mut Scope<'_>, &mut Cx) -> Answer<()>) -> Result<()> {
+        self.call(|scope, driver, cx| {
+            if !driver.reads_channels() {
+                return Ok(Err(has_own_input()));
+            } else if driver.phase != Phase::Reading {
+                return Ok(Err(Error::new(ErrorKind::Closed, "the input has ended")));
+            }
+            let answer = body(scope, cx)?;
+            while scope.rt.timers_deferred && Driver::fire_timers(scope, cx)? {}
+            Ok(answer)
+        })
+    }
+
+    pub(super) fn call<R>(
+        &mut self,
+        call: impl FnOnce(&mut Scope<'_>, &mut Driver, &mut Cx) -> Answer<R>,
+    ) -> Result<R> {
+        let (mailbox, body) = self.parts();
+        if let Some(outcome) = &body.outcome {
+            return outcome.clone().and(Err(Error::new(ErrorKind::Closed, "the task has ended")));
+        }
+        let (mut scope, driver) = body.split();
+        let answer = mailbox.enter(|cx| {
+            let answer = call(&mut scope, driver, cx)?;
+            scope.rt.publish_counters();
+            cx.resume();
+            scope.rt.check().map(|()| answer)
+        });
+        answer.unwrap_or_else(|error| Err(self.clean_up(Err(error)).expect_err("it has failed")))
+    }
+}
+
+/// The outer error fails the task, and the inner one only refuses the call.
+type Answer<R> = Result<Result<R>>;
+
+fn stale(checkpoint: u64) -> Error {
+    Error::new(ErrorKind::Declined, format!("checkpoint {checkpoint} is not new"))
+}
+
+fn has_own_input() -> Error {
+    Error::new(ErrorKind::WrongState, "the chain starts with a source or an inlet")
+}

@@ -1,0 +1,243 @@
+//! The default action of a stream task: one bounded piece of whatever it has to do next.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::handle::Request;
+use super::input::{Input, Origin, Polled};
+use super::pace::Pace;
+use crate::Result;
+use crate::stream::chain::seat::Call;
+use crate::stream::chain::{Cx, Scope};
+use crate::stream::channel::Mark;
+use crate::stream::checkpoint::{Checkpoints, Snapshot};
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Phase {
+    Reading,
+    /// The input has ended. Mail posted before that gets this many more rounds to run in.
+    LastMail(u64),
+    /// The last watermark is out, and the operator at this floor is the next to finish.
+    Finishing(u16),
+    /// All have finished. The task stays until its outputs are sent and it is released.
+    Finished,
+}
+
+/// A task's part in a job.
+pub struct Membership {
+    pub name: String,
+    pub checkpoints: Checkpoints,
+    pub flush_delay: Duration,
+}
+
+pub struct Driver {
+    pub input: Box<dyn Input>,
+    pub job: Option<Membership>,
+    pub phase: Phase,
+    /// Whether the task may go once it has finished.
+    pub released: bool,
+    /// The checkpoint that comes before any more input.
+    due: Option<u64>,
+    /// The last checkpoints that the operators have had a part in, or heard the end of.
+    pub joined: u64,
+    pub confirmed: u64,
+    pub aborted: u64,
+    pace: Pace,
+    last_flush: Duration,
+}
+
+impl Driver {
+    pub fn new(input: Box<dyn Input>) -> Self {
+        Self {
+            input,
+            job: None,
+            phase: Phase::Reading,
+            released: true,
+            due: None,
+            joined: 0,
+            confirmed: 0,
+            aborted: 0,
+            pace: Pace::new(),
+            last_flush: Duration::ZERO,
+        }
+    }
+
+    pub fn open(
+        &mut self,
+        saved: BTreeMap<String, Snapshot>,
+        scope: &mut Scope<'_>,
+        cx: &mut Cx,
+    ) -> Result<()> {
+        self.input.open(&scope.rt.handle);
+        scope.rt.start_clock(cx);
+        scope.open(saved, cx)
+    }
+
+    /// Makes progress if it can, and otherwise flushes and suspends itself. Whatever could end that
+    /// wait resumes it: mail, a request, or the other end of a channel.
+    pub fn act(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<()> {
+        self.serve_requests(scope, cx)?;
+        if let Some(outputs) = scope.rt.blocked.then(|| scope.rest.outputs()).flatten() {
+            outputs.retry(scope.rt);
+        }
+        let was_blocked = scope.rt.blocked;
+        let progressed = self.advance(scope, cx)?;
+        scope.rt.check()?;
+        if progressed {
+            self.flush_if_late(scope, cx);
+        } else {
+            scope.flush();
+            if scope.rt.blocked == was_blocked {
+                cx.suspend();
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether it did anything.
+    pub fn advance(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<bool> {
+        let may_snapshot = !matches!(self.phase, Phase::Finishing(_));
+        if let Some(id) = self.due.filter(|_| may_snapshot) {
+            let settled = scope.is_settled();
+            if settled {
+                self.join_checkpoint(id, scope, cx)?;
+            }
+            return Ok(settled);
+        }
+        let fired = scope.rt.timers_deferred && Self::fire_timers(scope, cx)?;
+        let moved = match self.phase {
+            Phase::Reading => self.read(scope, cx)?,
+            Phase::LastMail(rounds) if rounds > 0 && cx.has_mail() => {
+                self.phase = Phase::LastMail(rounds - 1);
+                true
+            }
+            Phase::LastMail(_) => {
+                self.phase = Phase::Finishing(1);
+                scope.rest.watermark(i64::MAX, scope.rt, cx)?;
+                true
+            }
+            Phase::Finishing(floor) => self.finish(floor, scope, cx)?,
+            Phase::Finished if self.released && !scope.rt.blocked => {
+                cx.finish();
+                true
+            }
+            Phase::Finished => self.reads_channels() && self.read(scope, cx)?,
+        };
+        Ok(fired || moved)
+    }
+
+    /// Fires a slice of the deferred timers, unless their output would have nowhere to go.
+    pub fn fire_timers(scope: &mut Scope<'_>, cx: &mut Cx) -> Result<bool> {
+        let held = scope.rt.blocked || scope.rt.pauses > 0 && !scope.is_settled();
+        if !held {
+            scope.rest.fire_deferred(scope.rt, cx)?;
+        }
+        Ok(!held)
+    }
+
+    fn read(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<bool> {
+        scope.rt.check()?;
+        scope.rt.interrupted = !scope.rt.may_read();
+        let (start, mut done) = (cx.now(), 0);
+        while let run @ 1.. = self.pace.next_run(done) {
+            match self.input.poll(run, scope.rest, scope.rt, cx)? {
+                Polled::Read(count) => done += count,
+                Polled::Nothing => break,
+                Polled::Barrier(id) => {
+                    self.due = Some(id);
+                    return Ok(true);
+                }
+                Polled::End => {
+                    self.end_input(cx);
+                    return Ok(true);
+                }
+            }
+            if scope.rt.interrupted || cx.has_mail() {
+                break;
+            }
+        }
+        if done > 0 {
+            self.pace.observe(done, cx.now().saturating_sub(start));
+        }
+        Ok(done > 0)
+    }
+
+    pub fn end_input(&mut self, cx: &Cx) {
+        if self.phase == Phase::Reading {
+            let waiting = cx.control().stats().classes().iter().map(|class| class.depth).sum();
+            self.phase = Phase::LastMail(waiting);
+        }
+    }
+
+    fn finish(&mut self, floor: u16, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<bool> {
+        if scope.rt.timers_deferred || scope.rt.blocked || !scope.is_settled() {
+            return Ok(false);
+        }
+        if scope.floors().contains(&floor) {
+            scope.finish(floor, cx)?;
+            self.phase = Phase::Finishing(floor + 1);
+        } else {
+            scope.announce(Mark::End);
+            self.phase = Phase::Finished;
+            self.job.iter().for_each(|job| job.checkpoints.task_finished());
+        }
+        Ok(true)
+    }
+
+    fn flush_if_late(&mut self, scope: &mut Scope<'_>, cx: &Cx) {
+        scope.rt.publish_counters();
+        let Some(job) = &self.job else { return };
+        let now = cx.now();
+        if now.saturating_sub(self.last_flush) >= job.flush_delay {
+            self.last_flush = now;
+            scope.flush();
+        }
+    }
+
+    pub fn reads_channels(&self) -> bool {
+        matches!(self.input.origin(), Origin::Channels(_))
+    }
+
+    pub fn serve_requests(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<()> {
+        let requests = scope.rt.handle.take_requests();
+        if Request::ResumeSource.is_in(requests) {
+            scope.rt.source_paused = false;
+        }
+        if Request::Stop.is_in(requests) {
+            self.input.stop(scope.rt);
+        }
+        if Request::Checkpoints.is_in(requests) { self.follow_status(scope, cx) } else { Ok(()) }
+    }
+
+    /// Acts on what the coordinator has decided since the last look.
+    fn follow_status(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<()> {
+        let Some(status) = self.job.as_ref().map(|job| job.checkpoints.status()) else {
+            return Ok(());
+        };
+        self.released = status.released;
+        if let Some(collector) = status.collecting.filter(|_| !self.reads_channels()) {
+            self.due = Some(collector.id).filter(|&id| id > self.joined);
+        }
+        if status.aborted > self.aborted {
+            self.aborted = status.aborted;
+            self.due.take_if(|id| *id <= status.aborted);
+            self.input.give_up(status.aborted);
+            scope.tell_all(|| Call::CheckpointAborted(status.aborted), cx)?;
+        }
+        if status.confirmed > self.confirmed {
+            self.confirmed = status.confirmed;
+            scope.tell_all(|| Call::CheckpointComplete(status.confirmed), cx)?;
+        }
+        Ok(())
+    }
+
+    fn join_checkpoint(&mut self, id: u64, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<()> {
+        self.due = None;
+        let collecting = self.job.as_ref().and_then(|job| job.checkpoints.status().collecting);
+        if let Some(collector) = collecting.filter(|collector| collector.id == id) {
+            scope.snapshot(&collector, scope.rt.subtask.index(), cx)?;
+            self.joined = id;
+        }
+        Ok(())
+    }
+}

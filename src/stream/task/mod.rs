@@ -1,0 +1,191 @@
+//! The stream task: a chain as the default action of a mailbox loop.
+
+mod direct;
+mod driver;
+mod handle;
+mod hosted;
+mod input;
+mod lifecycle;
+mod pace;
+
+use std::any::Any;
+use std::collections::BTreeMap;
+
+use driver::Driver;
+pub(super) use driver::Membership;
+pub(super) use handle::Request;
+pub use handle::{Counters, TaskHandle};
+pub use hosted::HostedTask;
+pub(super) use input::{Input, Origin, Polled, Puller};
+
+use super::chain::seat::wrong_type;
+use super::chain::stage::Stage;
+use super::chain::{Runtime, Scope};
+use super::channel::{Outputs, check_range};
+use super::checkpoint::{Checkpoint, Snapshot};
+use super::{Operator, OperatorSender, Operators, Subtask};
+use crate::mailbox::{Control, MailboxOptions, Sender, Unowned};
+use crate::task::{Environment, Invokable};
+use crate::{Error, ErrorKind, Result};
+
+/// The most operators in one chain.
+pub const MAX_OPERATORS: usize = 256;
+
+/// A built chain with its mailbox, which accepts mail already.
+///
+/// Give it to a [`Task`](crate::task::Task) or a [`JobBuilder`](super::JobBuilder),
+/// [`run`](Self::run) it on this thread, or [`start`](Self::start) it for a host's event loop.
+pub struct StreamTask {
+    mailbox: Unowned<Operators>,
+    body: Box<Body>,
+}
+
+/// All of a task but its mailbox.
+struct Body {
+    stages: Box<dyn Stage>,
+    rt: Runtime,
+    driver: Driver,
+    /// What its operators restore, until they are opened.
+    unopened: Option<BTreeMap<String, Snapshot>>,
+    /// How it ended, once its operators are closed.
+    outcome: Option<Result<()>>,
+}
+
+impl Body {
+    fn split(&mut self) -> (Scope<'_>, &mut Driver) {
+        (Scope { rt: &mut self.rt, yielder: None, rest: &mut *self.stages }, &mut self.driver)
+    }
+
+    /// The names of the operators that have one.
+    fn names(&mut self) -> Vec<String> {
+        let mut names = Vec::new();
+        self.stages.each_seat(|seat| names.extend(seat.place.name.clone()));
+        names
+    }
+}
+
+impl StreamTask {
+    pub(super) fn new(
+        input: Box<dyn Input>,
+        mut stages: Box<dyn Stage>,
+        options: &MailboxOptions,
+    ) -> Result<Self> {
+        let mut count = 0;
+        stages.each_seat(|seat| {
+            count += 1;
+            seat.place.floor = count as u16;
+        });
+        check_range("the number of operators in a chain", count, 0, MAX_OPERATORS)?;
+        let mailbox = Unowned::new(options)?;
+        let handle = TaskHandle::new(mailbox.control().clone());
+        let rt = Runtime::new(handle, input.origin() == Origin::Source);
+        let (driver, unopened) = (Driver::new(input), Some(BTreeMap::new()));
+        let mut body = Box::new(Body { stages, rt, driver, unopened, outcome: None });
+        check_unique(body.names())?;
+        Ok(Self { mailbox, body })
+    }
+
+    /// The handle that steers and watches it from any thread.
+    pub fn handle(&self) -> TaskHandle {
+        self.body.rt.handle.clone()
+    }
+
+    /// A sender to the operator that has this name, and is an `O`.
+    pub fn operator<O: Operator>(&mut self, name: &str) -> Result<OperatorSender<O>> {
+        let mut found =
+            Err(Error::new(ErrorKind::NotFound, format!("no operator is named {name:?}")));
+        self.body.stages.each_seat(|seat| {
+            if seat.place.name.as_deref() == Some(name) {
+                let (floor, operator) = (seat.place.floor, &*seat.operator as &dyn Any);
+                found = if operator.is::<O>() { Ok(floor) } else { Err(wrong_type::<O>(floor)) };
+            }
+        });
+        Ok(OperatorSender::new(self.sender().with_floor(found?)))
+    }
+
+    /// The mailbox's own sender, at floor 0. The chain's operators have the floors from 1 up.
+    pub fn sender(&self) -> Sender<Operators> {
+        self.mailbox.sender()
+    }
+
+    /// Tells a task that is in no job which of a host's parallel copies it is.
+    pub fn set_subtask(&mut self, subtask: Subtask) {
+        self.body.rt.subtask = subtask;
+    }
+
+    /// Has a task that is in no job start from `checkpoint`, all of which goes to this one task.
+    /// The error is `BadCheckpoint` if it does not fit the chain or the subtask's max parallelism.
+    pub fn restore(&mut self, checkpoint: Checkpoint) -> Result<()> {
+        self.check_unopened()?;
+        let names = self.body.names();
+        let groups = self.body.rt.subtask.key_groups().max_parallelism();
+        let mut fitted = checkpoint.fit(groups, names.iter().map(|name| (name.as_str(), 1)))?;
+        let share = |name: String| fitted.remove(&name)?.pop().map(|saved| (name, saved));
+        self.set_saved(names.into_iter().filter_map(share).collect());
+        Ok(())
+    }
+
+    /// Runs it to its end on this thread.
+    pub fn run(self) -> Result<()> {
+        HostedTask::adopt(self).run(None)
+    }
+
+    /// Opens its operators on this thread, which then drives it. If that fails, they are closed.
+    pub fn start(self) -> Result<HostedTask> {
+        let mut task = HostedTask::adopt(self);
+        task.open()?;
+        Ok(task)
+    }
+}
+
+/// The side that a job sees.
+impl StreamTask {
+    pub(super) fn input(&mut self) -> &mut dyn Input {
+        &mut *self.body.driver.input
+    }
+
+    pub(super) fn outputs(&mut self) -> Option<&mut dyn Outputs> {
+        self.body.stages.outputs()
+    }
+
+    pub(super) fn names(&mut self) -> Vec<String> {
+        self.body.names()
+    }
+
+    pub(super) fn check_unopened(&self) -> Result<()> {
+        let opened = || Error::new(ErrorKind::WrongState, "the task has been started already");
+        self.body.unopened.as_ref().map(drop).ok_or_else(opened)
+    }
+
+    pub(super) fn set_saved(&mut self, saved: BTreeMap<String, Snapshot>) {
+        self.body.unopened = Some(saved);
+    }
+
+    pub(super) fn join_job(&mut self, job: Membership) {
+        self.body.driver.released = job.checkpoints.status().released;
+        self.body.driver.job = Some(job);
+    }
+}
+
+impl Invokable for StreamTask {
+    fn control(&self) -> Option<Control> {
+        Some(self.mailbox.control().clone())
+    }
+
+    fn stopper(&self) -> Option<Box<dyn Fn() + Send + Sync>> {
+        let handle = self.handle();
+        Some(Box::new(move || handle.stop()))
+    }
+
+    fn invoke(self: Box<Self>, env: &Environment) -> Result<()> {
+        HostedTask::adopt(*self).run(Some(env))
+    }
+}
+
+pub(super) fn check_unique(mut names: Vec<String>) -> Result<()> {
+    names.sort_unstable();
+    match names.windows(2).find(|pair| pair[0] == pair[1]) {
+        Some(pair) => Err(Error::invalid(format!("the name {:?} is used twice", pair[0]))),
+        None => Ok(()),
+    }
+}
