@@ -1,6 +1,7 @@
 //! Replays recordings of Apache Flink against corepost. FORMAT.md describes them.
 
 mod key_groups;
+mod lifecycle;
 mod mailbox;
 mod timers;
 mod trace;
