@@ -26,7 +26,7 @@ seal_archive() {
     rm "$object"
 }
 
-"${CARGO:-cargo}" build --release --locked --package corepost-ffi \
+"${CARGO:-cargo}" rustc --release --locked --package corepost-ffi --crate-type cdylib,staticlib \
     --manifest-path "$source_dir/Cargo.toml" --target-dir "$target_dir"
 
 # Leave an unchanged library alone, so that nothing relinks.

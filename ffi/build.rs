@@ -1,0 +1,10 @@
+//! Gives the shared library what cargo does not: a SONAME, and a pass against being unloaded.
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    if std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|os| os == "linux") {
+        println!("cargo::rustc-link-arg=-Wl,-soname,libcorepost.so.0");
+        // Task threads and thread-local destructors may outlive a `dlclose`.
+        println!("cargo::rustc-link-arg=-Wl,-z,nodelete");
+    }
+}

@@ -1,0 +1,24 @@
+//! The C interface of corepost: a module for each noun, and no logic of its own.
+//!
+//! The comments on exported items become `include/corepost.h`, whose opening rules are also the
+//! safety contract of every function here. Handles and outputs arrive as optional references, so a
+//! function is `unsafe` only if it reads through a raw pointer.
+
+#![allow(non_camel_case_types, reason = "the names are those of the header")]
+#![allow(clippy::missing_safety_doc, reason = "the header states one contract for all")]
+
+mod arguments;
+mod callback;
+mod context;
+mod mailbox;
+mod status;
+mod task;
+mod thread;
+mod version;
+
+pub use callback::{corepost_callback_fn, corepost_release_fn};
+pub use context::*;
+pub use mailbox::*;
+pub use status::*;
+pub use task::*;
+pub use version::*;

@@ -1,0 +1,158 @@
+//! The mailbox handle, which checks at run time what Rust's borrows check at compile time.
+
+use std::cell::{Cell, RefCell, RefMut};
+use std::ffi::c_void;
+use std::ptr::NonNull;
+
+use corepost::mailbox::{Context, Mailbox, Sender, Unowned};
+use corepost::{Error, Result};
+
+use crate::arguments::wrong_state;
+use crate::callback::UserData;
+use crate::thread::Owner;
+use crate::*;
+
+/// A bounded, lock-free mailbox and its loop. Any thread posts; the one that owns it runs the mail.
+pub struct corepost_mailbox {
+    pub(super) context: corepost_context,
+    pub(super) sender: Sender<Bare>,
+    /// Guards the cells below.
+    pub(super) owner: Owner,
+    /// Borrowed for as long as the library is at work on the mailbox.
+    pub(super) holding: RefCell<Holding>,
+    /// Set exactly while a callback has control, and may use the loop's context.
+    pub(super) lent: Cell<Option<NonNull<Context<Bare>>>>,
+    pub(super) action: Cell<corepost_action_fn>,
+    pub(super) state: UserData,
+}
+
+pub(super) enum Holding {
+    Owned(Mailbox<Bare>),
+    Unowned(Unowned<Bare>),
+    /// A task has it, or it is being freed.
+    Gone,
+}
+
+/// The state of a mailbox that has no chain: the handle, which outlives the loop.
+pub(crate) struct Bare {
+    pub(super) handle: NonNull<corepost_mailbox>,
+    /// Whether the handle was taken over, and goes when this does.
+    pub(super) owns_handle: bool,
+}
+
+// SAFETY: the handle's cells are used only by the thread that has claimed its `owner`.
+unsafe impl Send for Bare {}
+
+impl Bare {
+    #[inline(always)]
+    pub(super) fn handle(&self) -> &corepost_mailbox {
+        // SAFETY: a `Bare` owns its handle, or lives within a call that borrows it.
+        unsafe { self.handle.as_ref() }
+    }
+
+    pub(super) fn act(&mut self, cx: &mut Context<Self>) -> Result<()> {
+        let Some(action) = self.handle().action.get() else { return Ok(()) };
+        Self::enter(self, cx, 0, |context, state| outcome(action(context, state)))
+    }
+}
+
+impl Drop for Bare {
+    fn drop(&mut self) {
+        if self.owns_handle {
+            // SAFETY: the handle came from a box, and its mailbox is gone.
+            unsafe { corepost_mailbox::destroy(self.handle) };
+        }
+    }
+}
+
+impl Host for Bare {
+    #[inline(always)]
+    fn enter(
+        bare: &mut Self,
+        cx: &mut Context<Self>,
+        _: u16,
+        body: impl FnOnce(&corepost_context, *mut c_void) -> Result<()>,
+    ) -> Result<()> {
+        let mailbox = bare.handle();
+        let _lending = Restore(&mailbox.lent, mailbox.lent.replace(Some(cx.into())));
+        body(&mailbox.context, mailbox.state.get())
+    }
+}
+
+fn busy() -> Error {
+    wrong_state("the mailbox is in use further up this thread's stack")
+}
+
+impl corepost_mailbox {
+    fn bare(&self) -> Bare {
+        Bare { handle: self.into(), owns_handle: false }
+    }
+
+    /// Lends the mailbox to its owner, outside any callback.
+    pub(super) fn drive<T>(
+        &self,
+        body: impl FnOnce(&mut Mailbox<Bare>, &mut Bare) -> Result<T>,
+    ) -> Result<T> {
+        self.owner.check("mailbox")?;
+        spend_message();
+        match &mut *self.holding()? {
+            Holding::Owned(mailbox) => body(mailbox, &mut self.bare()),
+            _ => Err(busy()),
+        }
+    }
+
+    fn holding(&self) -> Result<RefMut<'_, Holding>> {
+        self.holding.try_borrow_mut().map_err(|_| busy())
+    }
+
+    /// Lends the loop's context to the owner, inside a callback or outside.
+    pub(crate) fn with_context<T>(
+        &self,
+        body: impl FnOnce(&mut Context<Bare>, &mut Bare) -> Result<T>,
+    ) -> Result<T> {
+        self.owner.check("mailbox")?;
+        let Some(mut cx) = self.lent.take() else {
+            return self.drive(|mailbox, bare| body(mailbox, bare));
+        };
+        let _taken = Restore(&self.lent, Some(cx));
+        // SAFETY: `enter` does not use the context while it is lent, and `take` made it ours alone.
+        body(unsafe { cx.as_mut() }, &mut self.bare())
+    }
+
+    /// Takes the mailbox out of its handle, if `prepare` succeeds. It must be this thread's, or
+    /// nobody's; afterwards it is this thread's, or as it was.
+    pub(super) fn take<T>(
+        &self,
+        prepare: impl FnOnce() -> Result<T>,
+    ) -> Result<(Unowned<Bare>, T)> {
+        let was_unowned = self.owner.claim();
+        self.owner.check("mailbox")?;
+        let mut holding = self.holding()?;
+        if matches!(*holding, Holding::Gone) {
+            return Err(busy());
+        }
+        let prepared = match prepare() {
+            Ok(prepared) => prepared,
+            Err(error) => {
+                drop(holding);
+                if was_unowned {
+                    self.owner.release();
+                }
+                return Err(error);
+            }
+        };
+        match std::mem::replace(&mut *holding, Holding::Gone) {
+            Holding::Owned(mailbox) => Ok((mailbox.disown(), prepared)),
+            Holding::Unowned(mailbox) => Ok((mailbox, prepared)),
+            Holding::Gone => unreachable!("checked above"),
+        }
+    }
+
+    /// # Safety
+    /// The handle came from a box, its mailbox is gone, and nothing uses it afterwards.
+    pub(super) unsafe fn destroy(handle: NonNull<Self>) {
+        // SAFETY: the caller's promise. The state is released last, when the handle is no more.
+        let Self { state, .. } = *unsafe { Box::from_raw(handle.as_ptr()) };
+        drop(state);
+    }
+}

@@ -1,0 +1,86 @@
+//! C mail, and the states that it can run on.
+
+use std::ffi::c_void;
+
+use corepost::Result;
+use corepost::mailbox::{Context, Handler, Payload, State};
+
+use crate::arguments::required;
+use crate::{corepost_context, corepost_status, outcome};
+
+/// Runs a mail on the owner thread. `state` is the mailbox's, or the operator's. The payload is
+/// aligned to 16, and is the callback's to read and write until it returns. Any status but
+/// COREPOST_OK fails a task; a bare mailbox reports it and stays open.
+pub type corepost_mail_fn = Option<
+    extern "C" fn(
+        context: &corepost_context,
+        state: *mut c_void,
+        payload: *mut c_void,
+        size: usize,
+    ) -> corepost_status,
+>;
+
+/// Lets go of what a payload points to: right after its mail has run, or in its place when the
+/// mailbox closes. It runs on the thread that runs or closes the mailbox.
+pub type corepost_mail_release_fn = Option<extern "C" fn(payload: *mut c_void, size: usize)>;
+
+/// The state of a mailbox whose mail is C functions.
+pub(crate) trait Host: State {
+    /// Calls `body` with the context and state that belong to `floor`.
+    fn enter(
+        target: &mut Self::Target<'_>,
+        cx: &mut Context<Self>,
+        floor: u16,
+        body: impl FnOnce(&corepost_context, *mut c_void) -> Result<()>,
+    ) -> Result<()>;
+}
+
+/// Two pointers, which leave the whole of a slot's stated size to the payload.
+#[derive(Clone, Copy)]
+pub(crate) struct Mail {
+    run: extern "C" fn(&corepost_context, *mut c_void, *mut c_void, usize) -> corepost_status,
+    release: corepost_mail_release_fn,
+}
+
+impl Mail {
+    #[inline(always)]
+    pub fn new(run: corepost_mail_fn, release: corepost_mail_release_fn) -> Result<Self> {
+        Ok(Self { run: required(run, "run")?, release })
+    }
+
+    #[inline(always)]
+    pub fn call(
+        self,
+        context: &corepost_context,
+        state: *mut c_void,
+        bytes: &mut [u8],
+    ) -> Result<()> {
+        outcome((self.run)(context, state, bytes.as_mut_ptr().cast(), bytes.len()))
+    }
+
+    #[inline(always)]
+    pub fn dispose(self, bytes: &mut [u8]) {
+        if let Some(release) = self.release {
+            release(bytes.as_mut_ptr().cast(), bytes.len());
+        }
+    }
+}
+
+impl<S: Host + ?Sized> Handler<S> for Mail {
+    #[inline(always)]
+    fn run(
+        self,
+        target: &mut S::Target<'_>,
+        cx: &mut Context<S>,
+        payload: Payload<'_>,
+    ) -> Result<()> {
+        let Payload { bytes, floor, .. } = payload;
+        let result = S::enter(target, cx, floor, |context, state| self.call(context, state, bytes));
+        self.dispose(bytes);
+        result
+    }
+
+    fn release(self, bytes: &mut [u8]) {
+        self.dispose(bytes);
+    }
+}

@@ -1,0 +1,19 @@
+//! Mailboxes, and the handles that post to them and steer them.
+
+mod control;
+mod handle;
+mod mail;
+mod options;
+mod owner;
+mod reply;
+mod reservation;
+mod sender;
+
+pub use control::*;
+pub use handle::*;
+pub use mail::*;
+pub use options::*;
+pub use owner::*;
+pub use reply::*;
+pub use reservation::*;
+pub use sender::*;

@@ -1,0 +1,154 @@
+//! The handle that posts.
+
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+
+use corepost::mailbox::Sender;
+use corepost::{ErrorKind, Refused};
+
+use crate::arguments::{self, bytes, duration, free_if, hand_out, optional_output, required};
+use crate::*;
+
+/// Posts mail to one class of a mailbox, at one floor: Flink's `MailboxExecutor`. Threads may share
+/// one, and it may outlive its mailbox.
+pub struct corepost_sender(pub(crate) Addressee);
+
+pub(crate) enum Addressee {
+    Mailbox(Sender<Bare>),
+}
+
+/// Evaluates `$body` with `$sender` bound to the Rust sender, whichever type it has.
+macro_rules! with_sender {
+    ($handle:expr, |$sender:ident| $body:expr) => {
+        match &$handle.0 {
+            Addressee::Mailbox($sender) => $body,
+        }
+    };
+}
+pub(crate) use with_sender;
+
+impl From<Sender<Bare>> for corepost_sender {
+    fn from(sender: Sender<Bare>) -> Self {
+        Self(Addressee::Mailbox(sender))
+    }
+}
+
+/// Posts `run` with a copy of the payload, waiting up to the timeout for room. A payload that fits
+/// the slot costs no allocation. Any thread.
+///
+/// Errors: FULL (with COREPOST_NO_WAIT, or on the owner thread, which never waits for itself);
+/// TIMED_OUT; CLOSED; TOO_LARGE; OUT_OF_MEMORY.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_sender_post(
+    sender: Option<&corepost_sender>,
+    run: corepost_mail_fn,
+    release: corepost_mail_release_fn,
+    payload: *const c_void,
+    size: usize,
+    timeout_ns: u64,
+) -> corepost_status {
+    guard(|| {
+        let (sender, mail) = (required(sender, "sender")?, Mail::new(run, release)?);
+        // SAFETY: the caller lends the payload.
+        let payload = unsafe { bytes(payload, size, "payload")? };
+        Ok(with_sender!(sender, |it| it.post_bytes(mail, payload, duration(timeout_ns)))?)
+    })
+}
+
+/// Posts `count` mails in order, many to a claim. Each gets the next `size` bytes of `payloads`.
+/// Waits up to the timeout in all. `accepted`, which may be NULL, is how many were posted, and is
+/// written on failure too: those are the first, and will be run or released. Any thread.
+///
+/// Errors: as for corepost_sender_post().
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_sender_post_batch(
+    sender: Option<&corepost_sender>,
+    run: corepost_mail_fn,
+    release: corepost_mail_release_fn,
+    payloads: *const c_void,
+    size: usize,
+    count: usize,
+    timeout_ns: u64,
+    accepted: Option<&mut MaybeUninit<usize>>,
+) -> corepost_status {
+    let mut posted = 0;
+    let status = guard(|| {
+        let (sender, mail) = (required(sender, "sender")?, Mail::new(run, release)?);
+        let total = size.checked_mul(count).ok_or(ErrorKind::TooLarge)?;
+        // SAFETY: the caller lends the payloads.
+        let (payloads, timeout) =
+            (unsafe { bytes(payloads, total, "payloads")? }, duration(timeout_ns));
+        let result =
+            with_sender!(sender, |it| it.post_bytes_batch(&mail, payloads, count, timeout));
+        posted = result.as_ref().map_or_else(|Refused { value, .. }| *value, |()| count);
+        Ok(result?)
+    });
+    optional_output(accepted, posted);
+    status
+}
+
+/// Makes another sender with the same class and floor. Any thread.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_sender_clone(
+    sender: Option<&corepost_sender>,
+    clone: Option<&mut MaybeUninit<*mut corepost_sender>>,
+) -> corepost_status {
+    guard(|| {
+        hand_out(clone, || Ok(with_sender!(required(sender, "sender")?, |it| it.clone().into())))
+    })
+}
+
+/// Makes a sender to another class of the same mailbox, where 0 is the highest. Any thread.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_sender_with_class(
+    sender: Option<&corepost_sender>,
+    class_index: u32,
+    other: Option<&mut MaybeUninit<*mut corepost_sender>>,
+) -> corepost_status {
+    guard(|| {
+        let (sender, class) = (required(sender, "sender")?, class_index as usize);
+        hand_out(other, || Ok(with_sender!(sender, |it| it.with_class(class)?.into())))
+    })
+}
+
+/// Makes a sender whose mail may run in a yield at `floor` or below; floors go up to 65,535. The
+/// floor of a sender to an operator is fixed. Any thread.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_sender_with_floor(
+    sender: Option<&corepost_sender>,
+    floor: u32,
+    other: Option<&mut MaybeUninit<*mut corepost_sender>>,
+) -> corepost_status {
+    guard(|| match &required(sender, "sender")?.0 {
+        Addressee::Mailbox(it) => {
+            hand_out(other, || Ok(it.with_floor(arguments::floor(floor)?).into()))
+        }
+    })
+}
+
+/// The class that the sender posts to. Any thread.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_sender_class(sender: Option<&corepost_sender>) -> u32 {
+    sender.map_or(0, |sender| with_sender!(sender, |it| it.class() as u32))
+}
+
+/// The floor of the sender's mail. Any thread.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_sender_floor(sender: Option<&corepost_sender>) -> u32 {
+    sender.map_or(0, |sender| with_sender!(sender, |it| it.floor().into()))
+}
+
+/// The mailbox's control, valid as long as the sender is. Any thread.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_sender_control(
+    sender: Option<&corepost_sender>,
+) -> Option<&corepost_control> {
+    sender.map(|sender| corepost_control::of(with_sender!(sender, |it| it.control())))
+}
+
+/// Frees the sender. Its mail and its mailbox are unaffected. Any thread.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_sender_free(sender: *mut corepost_sender) -> corepost_status {
+    // SAFETY: the caller gives the handle up.
+    guard(|| unsafe { free_if(sender, |_| Ok(())) })
+}

@@ -1,0 +1,11 @@
+//! Tasks and executors.
+
+mod executor;
+mod handle;
+mod invokable;
+mod options;
+
+pub use executor::*;
+pub use handle::*;
+pub use invokable::*;
+pub use options::*;

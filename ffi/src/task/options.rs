@@ -1,0 +1,160 @@
+//! How a task's thread is started and watched.
+
+use std::ffi::{c_char, c_void};
+use std::mem::MaybeUninit;
+use std::ptr;
+use std::sync::Arc;
+
+use corepost::Result;
+use corepost::task::{self, Deployment, TaskOptions};
+
+use crate::arguments::{Versioned, invalid, name, required};
+use crate::callback::UserData;
+use crate::*;
+
+/// In place of a core: not pinned.
+pub const COREPOST_ANY_CORE: i64 = -1;
+
+/// The options of one task.
+#[repr(C)]
+pub struct corepost_task_options {
+    /// The size of this struct.
+    pub size: usize,
+    /// The task's name and its thread's, of which Linux keeps 15 bytes. UTF-8, copied; may be NULL.
+    pub name: *const c_char,
+    /// The core that the thread is pinned to before any callback runs, or COREPOST_ANY_CORE.
+    pub core: i64,
+    /// The size of the thread's stack, from 64 KiB to 1 GiB. By default 8 MiB.
+    pub stack_size: usize,
+    /// Runs on the thread once it is pinned, for instance to set a real-time priority or a NUMA
+    /// policy. If it fails, the task does not start and the submitter gets its status. May be NULL.
+    pub on_start: Option<extern "C" fn(user: *mut c_void) -> corepost_status>,
+    /// Hears each state from DEPLOYING on, once and in order, on the task's thread, and the last
+    /// before a join returns. It may cancel any task. `task` is borrowed. May be NULL.
+    pub on_state:
+        Option<extern "C" fn(user: *mut c_void, task: &corepost_task, state: corepost_task_state)>,
+    /// Passed to `on_start` and `on_state`.
+    pub user: *mut c_void,
+    /// Releases `user` on the task's thread, after the last state.
+    pub release: corepost_release_fn,
+}
+
+// SAFETY: 64-bit integers and nullable pointers only.
+unsafe impl Versioned for corepost_task_options {}
+
+impl Default for corepost_task_options {
+    fn default() -> Self {
+        Self {
+            size: size_of::<Self>(),
+            name: ptr::null(),
+            core: COREPOST_ANY_CORE,
+            stack_size: TaskOptions::DEFAULT_STACK_SIZE,
+            on_start: None,
+            on_state: None,
+            user: ptr::null_mut(),
+            release: None,
+        }
+    }
+}
+
+pub(crate) fn core(core: i64) -> Result<Option<usize>> {
+    match usize::try_from(core) {
+        Ok(core) => Ok(Some(core)),
+        Err(_) if core == COREPOST_ANY_CORE => Ok(None),
+        Err(_) => Err(invalid(format!("core {core} does not exist"))),
+    }
+}
+
+/// The hooks' pointer, which stays the caller's until the task is sure to start.
+pub(crate) struct Hooks(Arc<UserData>, corepost_release_fn);
+
+impl Hooks {
+    pub fn accept(self) {
+        self.0.accept(self.1);
+    }
+}
+
+/// # Safety
+/// The pointer is null, or the struct and its name are valid.
+pub(crate) unsafe fn task_options(
+    options: *const corepost_task_options,
+) -> Result<(TaskOptions, Hooks)> {
+    // SAFETY: the caller's promise.
+    let (given, name) = unsafe {
+        let given = corepost_task_options::read(options)?;
+        let name = name(given.name)?;
+        (given, name)
+    };
+    let corepost_task_options { on_start, on_state, .. } = given;
+    let user = Arc::new(UserData::borrowed(given.user));
+    let (for_hook, for_listener) = (Arc::clone(&user), Arc::clone(&user));
+    let options = name
+        .map_or_else(TaskOptions::default, TaskOptions::named)
+        .core(core(given.core)?)
+        .stack_size(given.stack_size)
+        .on_start(move || on_start.map_or(Ok(()), |hook| outcome(hook(for_hook.get()))))
+        .on_state(move |task, state| {
+            if let Some(listener) = on_state {
+                listener(for_listener.get(), &corepost_task::borrowed(task), state_code(state));
+            }
+        });
+    Ok((options, Hooks(user, given.release)))
+}
+
+/// Does all of starting a task that can fail.
+///
+/// # Safety
+/// As for [`task_options`].
+pub(crate) unsafe fn deploy(
+    executor: Option<&corepost_executor>,
+    options: *const corepost_task_options,
+) -> Result<Deployment> {
+    // SAFETY: the caller's promise.
+    let (options, hooks) = unsafe { task_options(options)? };
+    let deployment = match executor {
+        Some(executor) => executor.0.deploy(options)?,
+        None => Deployment::new(options)?,
+    };
+    hooks.accept();
+    Ok(deployment)
+}
+
+/// Fills in the defaults. `size` is `sizeof *options`. Any thread.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_task_options_init(
+    options: *mut corepost_task_options,
+    size: usize,
+) -> corepost_status {
+    // SAFETY: the caller lends that many bytes.
+    guard(|| unsafe { corepost_task_options::default().write(options, size) })
+}
+
+/// Lists the cores on which an unpinned task started from this thread may run, in rising order. It
+/// writes up to `capacity` of them, and sets `count` to how many there are. Any thread.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_allowed_cores(
+    cores: *mut i64,
+    capacity: usize,
+    count: Option<&mut MaybeUninit<usize>>,
+) -> corepost_status {
+    guard(|| {
+        let (count, allowed) = (required(count, "count")?, task::allowed_cores());
+        required((capacity == 0 || !cores.is_null()).then_some(()), "cores")?;
+        for (index, &core) in allowed.iter().enumerate().take(capacity) {
+            // SAFETY: the caller lends room for `capacity`.
+            unsafe { cores.add(index).write(core as i64) };
+        }
+        count.write(allowed.len());
+        Ok(())
+    })
+}
+
+/// Pins the calling thread, for a host that runs a mailbox on a thread of its own. Any thread.
+///
+/// Errors: INVALID_ARGUMENT if the kernel knows no such core, or does not allow it; SYSTEM.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_pin_current_thread(core: i64) -> corepost_status {
+    guard(|| {
+        task::pin_current_thread(self::core(core)?.ok_or_else(|| invalid("no core is named"))?)
+    })
+}

@@ -1,0 +1,39 @@
+# The C header, tests and examples.
+
+BUILD ?= build
+CFLAGS ?= -O2 -g
+C_WARNINGS := -Wall -Wextra -Wpedantic -Werror
+C_COMPILE = $(CC) -std=c11 -D_GNU_SOURCE $(C_WARNINGS) $(CFLAGS) -pthread -Iinclude
+C_STATIC = $(BUILD)/libcorepost.a -ldl -lm
+
+C_EXAMPLES := $(addprefix $(BUILD)/,mailbox)
+C_TEST_SOURCES := $(wildcard tests/c/*.c)
+C_TEST_OBJECTS := $(C_TEST_SOURCES:tests/c/%.c=$(BUILD)/tests/c/%.o)
+C_TESTS := $(BUILD)/tests/c/shared $(BUILD)/tests/c/static
+
+.PHONY: header examples test-c
+test: test-c
+
+header:
+	COREPOST_WRITE_HEADER=1 $(CARGO) test --locked --package corepost-ffi --test header
+
+examples: $(C_EXAMPLES)
+
+$(C_EXAMPLES): $(BUILD)/%: examples/%.c $(wildcard examples/*.h) include/corepost.h $(BUILD)/libcorepost.a
+	$(C_COMPILE) $< $(C_STATIC) -o $@
+
+$(BUILD)/tests/c/%.o: tests/c/%.c $(wildcard tests/c/*.h) include/corepost.h
+	@mkdir -p $(@D)
+	$(C_COMPILE) -DCRATE_VERSION="\"$$(packaging/version.sh)\"" -c $< -o $@
+
+$(BUILD)/tests/c/shared: $(C_TEST_OBJECTS) $(BUILD)/libcorepost.so
+	$(C_COMPILE) $(C_TEST_OBJECTS) -L$(BUILD) -lcorepost -Wl,-rpath,'$$ORIGIN/../..' -o $@
+
+$(BUILD)/tests/c/static: $(C_TEST_OBJECTS) $(BUILD)/libcorepost.a
+	$(C_COMPILE) $(C_TEST_OBJECTS) $(C_STATIC) -o $@
+
+# RUN wraps each program, for instance in valgrind or qemu.
+test-c: $(C_TESTS) examples
+	$(RUN) $(BUILD)/tests/c/shared
+	$(RUN) $(BUILD)/tests/c/static
+	test "$$($(RUN) $(BUILD)/mailbox)" = 'sum = 5050'
