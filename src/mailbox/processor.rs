@@ -219,10 +219,37 @@ impl<S: State + ?Sized> Context<S> {
                 }
             }
             let Some(mail) = self.next_in_batch(acts) else { break };
-            self.run_mail(state, mail)?;
+            // The clock is read after every mail, or not at all.
+            let more =
+                if allowance.deadline.is_never() { allowance.count.saturating_sub(1) } else { 0 };
+            let (more, outcome) =
+                self.run_streak(state, mail, more.min(self.round.left.into()) as u32);
+            self.round.left -= more;
+            allowance.count -= u64::from(more);
             allowance.spend();
+            outcome?;
         }
         Ok(())
+    }
+
+    /// The hot loop. Runs `mail` and up to `most` more that follow it in its class, while nothing
+    /// else needs the thread, and returns how many more.
+    #[inline(always)]
+    fn run_streak(
+        &mut self,
+        state: &mut S::Target<'_>,
+        mut mail: Found,
+        most: u32,
+    ) -> (u32, Result<()>) {
+        let mut more = 0;
+        loop {
+            let outcome = self.run_mail(state, mail);
+            if outcome.is_err() || more == most || self.exit.is_some() || self.has_requests() {
+                return (more, outcome);
+            }
+            let Some(next) = self.inbox.find_after(mail) else { return (more, outcome) };
+            (mail, more) = (next, more + 1);
+        }
     }
 
     #[cold]

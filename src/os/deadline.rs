@@ -18,6 +18,11 @@ impl Deadline {
         }
     }
 
+    #[inline]
+    pub(crate) fn is_never(self) -> bool {
+        self.0.is_none()
+    }
+
     /// The time left, which is `Duration::MAX` if there is no deadline.
     #[inline]
     pub(crate) fn remaining(self) -> Duration {

@@ -1,5 +1,6 @@
 //! The producers' side: claim, publish, and take back what came too late.
 
+use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
 
@@ -69,8 +70,9 @@ impl Ring {
         if ticket <= self.highest_void.load(Ordering::Relaxed) && self.is_void(ticket) {
             return None;
         }
-        self.slots.enter(ticket);
-        Some(Claim { ring: self, ticket })
+        let slot = self.slots.get(ticket);
+        slot.enter();
+        Some(Claim { slot, ticket, ring: PhantomData })
     }
 
     /// A slot's tickets up to its last void one are void, except the one that holds it.
@@ -108,28 +110,29 @@ impl Ring {
 
 /// The sole right to fill one slot. Dropping it gives the room back.
 pub(crate) struct Claim<'r> {
-    ring: &'r Ring,
+    slot: Slot,
     ticket: u64,
+    ring: PhantomData<&'r Ring>,
 }
 
 impl Claim<'_> {
     #[inline(always)]
     pub(crate) fn slot(&self) -> Slot {
-        self.ring.slots.get(self.ticket)
+        self.slot
     }
 
     /// Hands the slot to the reader and returns its ticket. The tag is not `u32::MAX`.
     #[inline(always)]
     pub(crate) fn publish(self, tag: u32) -> u64 {
         let claim = ManuallyDrop::new(self);
-        claim.ring.slots.stamp(claim.ticket, tag);
+        claim.slot.publish(tag);
         claim.ticket
     }
 }
 
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
-        self.ring.slots.stamp(self.ticket, BLANK);
+        self.slot.publish(BLANK);
     }
 }
 

@@ -13,6 +13,7 @@ use crate::{Error, ErrorKind, Result};
 pub(crate) struct Ready {
     pub(crate) ticket: u64,
     pub(crate) tag: u32,
+    pub(crate) slot: Slot,
 }
 
 /// The one consumer of a [`Ring`].
@@ -67,13 +68,37 @@ impl Reader {
     #[inline(always)]
     pub(crate) fn peek(&mut self, thorough: bool, accept: impl Fn(Ready) -> bool) -> Option<Ready> {
         if self.head < self.clear_until {
-            match self.ring.slots.tag(self.head).map(|tag| Ready { ticket: self.head, tag }) {
+            match self.published(self.head) {
                 Some(mail) if mail.tag != BLANK && accept(mail) => return Some(mail),
                 None if !thorough || self.ring.tail() <= self.head => return None,
                 _ => {}
             }
         }
         self.search(thorough, accept)
+    }
+
+    /// The mail straight after `previous`, if it is ready and the oldest.
+    #[inline(always)]
+    pub(crate) fn peek_after(&self, previous: Ready) -> Option<Ready> {
+        // Computed from `previous`, so that the look need not wait for the store to `head`.
+        let ticket = previous.ticket + 1;
+        if ticket != self.head || ticket >= self.clear_until {
+            return None;
+        }
+        self.published(ticket).filter(|mail| mail.tag != BLANK)
+    }
+
+    /// Whether it is plain, from `tail`, that nothing is waiting.
+    #[inline(always)]
+    pub(crate) fn is_quiet(&self) -> bool {
+        self.head < self.clear_until && self.ring.tail() <= self.head
+    }
+
+    /// The ticket is below the limit and not void.
+    #[inline(always)]
+    fn published(&self, ticket: u64) -> Option<Ready> {
+        let slot = self.ring.slots.get(ticket);
+        slot.tag().map(|tag| Ready { ticket, tag, slot })
     }
 
     #[cold]
@@ -91,9 +116,9 @@ impl Reader {
             let ticket = self.head;
             if self.voids.front() == Some(&ticket) {
                 self.voids.pop_front();
-            } else if let Some(tag) = self.ring.slots.tag(ticket) {
+            } else if let Some(mail) = self.published(ticket) {
                 self.hold(ticket);
-                self.add_ready(ticket, tag);
+                self.add_ready(mail);
             } else if ticket < claimed {
                 self.hold(ticket);
                 self.holes.push_back(ticket);
@@ -105,21 +130,20 @@ impl Reader {
         // Newest first: seeing a mail published makes visible every post that happened before it,
         // and those have older tickets. So nothing is listed as ready ahead of such a post.
         for index in (0..self.holes.len()).rev() {
-            let ticket = self.holes[index];
-            if let Some(tag) = self.ring.slots.tag(ticket) {
+            if let Some(mail) = self.published(self.holes[index]) {
                 self.holes.remove(index);
-                self.add_ready(ticket, tag);
+                self.add_ready(mail);
             }
         }
         self.update_clear_until();
     }
 
-    fn add_ready(&mut self, ticket: u64, tag: u32) {
-        if tag == BLANK {
+    fn add_ready(&mut self, mail: Ready) {
+        if mail.tag == BLANK {
             Tally::count(&self.ring.tally.unused);
-            self.finish(ticket);
+            self.finish(mail);
         } else {
-            self.ready.insert(self.position(ticket), Ready { ticket, tag });
+            self.ready.insert(self.position(mail.ticket), mail);
         }
     }
 
@@ -134,17 +158,16 @@ impl Reader {
 
     /// Takes the mail that `peek` has just returned. Its slot is the caller's until `finish`.
     #[inline(always)]
-    pub(crate) fn take(&mut self, ticket: u64) -> Slot {
+    pub(crate) fn take(&mut self, Ready { ticket, slot, .. }: Ready) {
         if ticket == self.head {
             self.hold_running();
             self.running = ticket;
-            self.head += 1;
+            self.head = ticket + 1;
         } else {
             self.unlist(ticket);
         }
         Tally::count(&self.ring.tally.taken);
-        self.ring.slots.enter(ticket);
-        self.ring.slots.get(ticket)
+        slot.enter();
     }
 
     #[cold]
@@ -155,8 +178,8 @@ impl Reader {
 
     /// Ends the use of a taken mail's slot. Its room is owed until `grant`.
     #[inline(always)]
-    pub(crate) fn finish(&mut self, ticket: u64) {
-        self.ring.slots.leave(ticket);
+    pub(crate) fn finish(&mut self, Ready { ticket, slot, .. }: Ready) {
+        slot.clear();
         if ticket == self.running {
             self.running = 0;
         } else {
@@ -183,13 +206,8 @@ impl Reader {
 
     #[cold]
     fn unhold(&mut self, ticket: u64) {
-        let hold = self.ring.holds.at(ticket);
         // Ordering: the ticket's producer has published, and to any other both values mean void.
-        hold.ticket.store(0, Ordering::Relaxed);
-        // Ordering: this thread's own write.
-        if hold.last_void.load(Ordering::Relaxed) > ticket {
-            self.ring.slots.unstamp(ticket);
-        }
+        self.ring.holds.at(ticket).ticket.store(0, Ordering::Relaxed);
         self.held -= 1;
     }
 
@@ -249,7 +267,7 @@ impl Reader {
         // Look newest first, as `gather` does; adopt oldest first, as `Ring::reclaim` expects.
         let mut holes = std::mem::take(&mut self.holes);
         for index in (0..holes.len()).rev() {
-            if self.ring.slots.tag(holes[index]).is_none() {
+            if self.published(holes[index]).is_none() {
                 holes.remove(index);
             }
         }
@@ -259,9 +277,7 @@ impl Reader {
     }
 
     /// Takes the oldest mail of a sealed ring, to be released unrun.
-    pub(crate) fn discard(&mut self) -> Option<(Ready, Slot)> {
-        let mail = self.ready.pop_front()?;
-        self.ring.slots.enter(mail.ticket);
-        Some((mail, self.ring.slots.get(mail.ticket)))
+    pub(crate) fn discard(&mut self) -> Option<Ready> {
+        self.ready.pop_front().inspect(|mail| mail.slot.enter())
     }
 }

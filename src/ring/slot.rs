@@ -1,11 +1,11 @@
 //! One slot, by default one cache line.
 //!
 //! ```text
-//!   0            4         8           16
-//!   | lap mark   | tag     | label     | body, aligned to 16 ...
-//!   '------- stamp --------'
+//!   0         8         16
+//!   | stamp   | label   | body, aligned to 16 ...
 //! ```
 //!
+//! The stamp is 0 while the slot is empty, and holds a 32-bit tag once it is published.
 //! The ring gives no meaning to the tag, the label or the body.
 
 use std::cell::UnsafeCell;
@@ -18,6 +18,8 @@ use crate::sync::{Ordering, Witness, observer};
 
 /// The tag of a claim that was given up.
 pub(super) const BLANK: u32 = u32::MAX;
+/// Keeps the stamp of tag 0 apart from an empty one.
+const PUBLISHED: u64 = 1 << 32;
 
 #[derive(Default)]
 #[repr(C, align(16))]
@@ -39,49 +41,6 @@ impl Slots {
         Slot(self.0.pointer(ticket))
     }
 
-    /// Never 0, which is an unused slot. A slot's mark is at most one lap old (see `unstamp`), so
-    /// 31 bits of the ticket tell laps apart.
-    #[inline(always)]
-    fn mark(ticket: u64) -> u32 {
-        (ticket as u32) << 1 | 1
-    }
-
-    #[inline(always)]
-    pub(super) fn stamp(&self, ticket: u64, tag: u32) {
-        self.leave(ticket);
-        let stamp = u64::from(tag) << 32 | u64::from(Self::mark(ticket));
-        // Ordering: pairs with `tag`, and hands the slot's contents to the reader.
-        self.0.at(ticket).stamp.store(stamp, Ordering::Release);
-    }
-
-    /// The tag of `ticket`, once it is published.
-    #[inline(always)]
-    pub(super) fn tag(&self, ticket: u64) -> Option<u32> {
-        // Ordering: pairs with `stamp`.
-        let stamp = self.0.at(ticket).stamp.load(Ordering::Acquire);
-        (stamp as u32 == Self::mark(ticket)).then_some((stamp >> 32) as u32)
-    }
-
-    /// Forgets the mark of a slot that has sat out laps, before it can match a later ticket.
-    pub(super) fn unstamp(&self, ticket: u64) {
-        // Ordering: the next producer of this slot is ordered after it by `limit`.
-        self.0.at(ticket).stamp.store(0, Ordering::Relaxed);
-    }
-
-    /// The calling thread starts to use the contents of a slot that it now owns.
-    #[inline(always)]
-    pub(super) fn enter(&self, ticket: u64) {
-        observer::acquire(self.0.at(ticket));
-        self.0.at(ticket).witness.touch();
-    }
-
-    /// The calling thread has done with the contents and is about to pass the slot on.
-    #[inline(always)]
-    pub(super) fn leave(&self, ticket: u64) {
-        self.0.at(ticket).witness.touch();
-        observer::release(self.0.at(ticket));
-    }
-
     /// Writes to every slot without changing it, as producers may be posting already.
     pub(super) fn touch(&self) {
         if cfg!(corepost_loom) {
@@ -96,11 +55,60 @@ impl Slots {
 }
 
 /// The address of a slot's contents. They belong to the producer from claim to publish, and to the
-/// reader from take to finish.
+/// reader from take to finish. Whoever holds one also keeps its ring alive.
 #[derive(Clone, Copy)]
 pub(crate) struct Slot(NonNull<Header>);
 
+// SAFETY: it is only an address, in memory that all threads share.
+unsafe impl Send for Slot {}
+
 impl Slot {
+    #[inline(always)]
+    fn header(&self) -> &Header {
+        // SAFETY: the ring is alive, and a header is only ever shared.
+        unsafe { self.0.as_ref() }
+    }
+
+    #[inline(always)]
+    pub(super) fn publish(self, tag: u32) {
+        self.leave();
+        // Ordering: pairs with `tag`, and hands the contents to the reader.
+        self.header().stamp.store(PUBLISHED | u64::from(tag), Ordering::Release);
+    }
+
+    /// The tag, once it is published.
+    #[inline(always)]
+    pub(super) fn tag(self) -> Option<u32> {
+        // Ordering: pairs with `publish`.
+        let stamp = self.header().stamp.load(Ordering::Acquire);
+        (stamp != 0).then_some(stamp as u32)
+    }
+
+    /// Empties the slot for its next lap.
+    ///
+    /// The write also moves the cache line wholly to the reader. A line left shared between two
+    /// cores costs the next producer a round trip, which no prefetch hides.
+    #[inline(always)]
+    pub(super) fn clear(self) {
+        self.leave();
+        // Ordering: the slot's next producer is ordered after it by `limit`.
+        self.header().stamp.store(0, Ordering::Relaxed);
+    }
+
+    /// The calling thread starts to use the contents, which it now owns.
+    #[inline(always)]
+    pub(super) fn enter(self) {
+        observer::acquire(self.header());
+        self.header().witness.touch();
+    }
+
+    /// The calling thread has done with the contents and is about to pass them on.
+    #[inline(always)]
+    fn leave(self) {
+        self.header().witness.touch();
+        observer::release(self.header());
+    }
+
     /// Room for one pointer.
     #[inline(always)]
     pub(crate) fn label<L>(self) -> NonNull<L> {

@@ -20,6 +20,7 @@ impl Cut {
 }
 
 /// A mail that is waiting. It is good until the inbox is next used.
+#[derive(Clone, Copy)]
 pub(in crate::mailbox) struct Found {
     pub(in crate::mailbox) class: usize,
     ready: Ready,
@@ -66,6 +67,14 @@ impl<S: State + ?Sized> Inbox<S> {
                 return Some(found);
             }
         }
+    }
+
+    /// The mail straight after `previous` in its class, if it is plainly the next to run.
+    #[inline(always)]
+    pub(in crate::mailbox) fn find_after(&self, previous: Found) -> Option<Found> {
+        let ready = self.readers[previous.class].peek_after(previous.ready)?;
+        let higher = &self.readers[..previous.class];
+        higher.iter().all(Reader::is_quiet).then_some(Found { ready, ..previous })
     }
 
     /// Whether any class has mail.
@@ -142,10 +151,10 @@ impl<S: State + ?Sized> Inbox<S> {
         self.seal();
         let mut outcome = Ok(());
         for reader in &mut self.readers {
-            while let Some((mail, slot)) = reader.discard() {
+            while let Some(mail) = reader.discard() {
                 outcome = outcome.and(Error::catch(|| {
                     // SAFETY: an outbox for `S` published it, and the reader gives it out once.
-                    unsafe { erased::release::<S>(slot, Tag(mail.tag)) };
+                    unsafe { erased::release::<S>(mail.slot, Tag(mail.tag)) };
                     Ok(())
                 }));
             }
@@ -173,14 +182,14 @@ impl<S: State + ?Sized> Context<S> {
         mail: Found,
     ) -> Result<()> {
         let Found { class, ready } = mail;
-        let slot = self.inbox.readers[class].take(ready.ticket);
+        self.inbox.readers[class].take(ready);
         // SAFETY: an outbox for `S` published it, and the reader gives it out once and keeps the
         // slot until `finish`. The ring outlives the call: a `Context` is unsized, so the mail
         // cannot move it out or swap it.
-        let outcome =
-            self.perform(|cx| unsafe { erased::run::<S>(slot, Tag(ready.tag), state, cx) });
+        let outcome = self
+            .perform(move |cx| unsafe { erased::run::<S>(ready.slot, Tag(ready.tag), state, cx) });
         let reader = &mut self.inbox.readers[class];
-        reader.finish(ready.ticket);
+        reader.finish(ready);
         if reader.owes_much_room() {
             self.inbox.return_room_in(class);
         }
