@@ -1,4 +1,14 @@
-//! Apache Flink's task thread model as a native library.
+//! Apache Flink's task thread model as a native library: one thread owns some state, and other
+//! threads send it work.
+//!
+//! There are three layers, and each can be used without the later ones:
+//!
+//! - [`mailbox`]: a bounded, lock-free mailbox with priority classes, and the loop that runs it;
+//! - [`task`]: a named, pinned thread with Flink's task states, and an executor with slots;
+//! - [`stream`]: operator chains, and parallel jobs with watermarks and checkpoints.
+//!
+//! Every failure is an [`Error`]. A panic in user code is caught and becomes one, so build with
+//! `panic = "unwind"`, which is the default.
 
 #![deny(unsafe_code)]
 
