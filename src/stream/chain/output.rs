@@ -43,7 +43,8 @@ impl<T: ?Sized + Data> Output<'_, T> {
         result
     }
 
-    /// Promises that no later record has a timestamp up to `time`. One that does not rise is ignored.
+    /// Promises that no later record has a timestamp up to `time`. One that falls is ignored, and
+    /// one that repeats only fires overdue timers.
     pub fn emit_watermark(&mut self, time: i64) -> Result<()> {
         self.check_open()?;
         (self.next as &mut dyn Stage).watermark(time, self.rt, self.cx)

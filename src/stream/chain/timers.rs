@@ -39,12 +39,18 @@ impl Timers {
             TimeDomain::Processing => &mut self.processing,
         }
     }
+
+    /// A watermark counts if it rises or, as in Flink, repeats while a timer is overdue.
+    fn is_moved_by(&self, watermark: i64) -> bool {
+        let overdue = || self.event.next_time().is_some_and(|time| time <= watermark);
+        watermark > self.watermark || watermark == self.watermark && overdue()
+    }
 }
 
 impl dyn Stage {
     pub fn watermark(&mut self, time: i64, rt: &mut Runtime, cx: &mut Cx) -> Result<()> {
         match self.front() {
-            Front::Operator(mut seat) if time > seat.place.timers.watermark => {
+            Front::Operator(mut seat) if seat.place.timers.is_moved_by(time) => {
                 seat.place.timers.watermark = time;
                 return seat.catch_up(rt, cx);
             }
