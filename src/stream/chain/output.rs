@@ -37,9 +37,21 @@ impl<T: ?Sized + Data> Output<'_, T> {
     /// Emits a record with another timestamp, key hash or destination than the current one.
     #[inline(always)]
     pub fn emit_with(&mut self, record: Item<'_, T>, meta: Meta) -> Result<()> {
-        let current = std::mem::replace(&mut self.rt.meta, meta);
+        self.emit_changing(record, |whole| whole, meta)
+    }
+
+    /// Emits a record with one part of the current [`Meta`] changed. That is quicker than copying
+    /// the whole, whose fields have just been written one by one.
+    #[inline(always)]
+    pub(crate) fn emit_changing<V>(
+        &mut self,
+        record: Item<'_, T>,
+        part: impl Fn(&mut Meta) -> &mut V,
+        value: V,
+    ) -> Result<()> {
+        let current = std::mem::replace(part(&mut self.rt.meta), value);
         let result = self.emit(record);
-        self.rt.meta = current;
+        *part(&mut self.rt.meta) = current;
         result
     }
 

@@ -55,7 +55,7 @@ impl<T: ?Sized + Data> Buffer<T> {
         self.weight
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn store(&mut self, record: Item<'_, T>, meta: &Meta) {
         self.timestamps.set(self.stored, meta.timestamp);
         self.key_hashes.set(self.stored, meta.key_hash);
@@ -97,6 +97,7 @@ impl<T: ?Sized + Data> Buffer<T> {
     }
 
     /// Pushes up to `count` records down a chain, and returns how many it did.
+    #[inline(never)]
     pub fn feed<N: Push<T>>(
         &mut self,
         count: usize,

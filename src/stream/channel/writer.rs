@@ -131,9 +131,9 @@ where
     fn store(&mut self, record: Item<'_, T>, meta: &Meta) -> Result<bool> {
         let count = self.lanes.len();
         let lane = match self.edge {
-            Edge::Chosen => meta.subtask as usize,
-            _ if count == 1 => 0,
+            edge if count == 1 && edge != Edge::Chosen => 0,
             Edge::ByKey => self.groups.subtask_of(meta.key_hash),
+            Edge::Chosen => meta.subtask as usize,
             Edge::Forward | Edge::Rebalance => {
                 let next = if self.turn + 1 == count { 0 } else { self.turn + 1 };
                 std::mem::replace(&mut self.turn, next)
@@ -146,6 +146,7 @@ where
         }
     }
 
+    #[inline(never)]
     fn broadcast(&mut self, record: Item<'_, T>, meta: &Meta) -> bool {
         self.lanes.iter_mut().fold(false, |full, lane| lane.store(record.clone(), meta) | full)
     }
@@ -179,7 +180,7 @@ impl<T: ?Sized + Data> Push<T> for Writer<T>
 where
     for<'a> Item<'a, T>: Clone,
 {
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, record: Item<'_, T>, rt: &mut Runtime, cx: &mut Cx) -> Result<()> {
         // Before anything is stored, so that a record that would block is in no channel.
         if self.overdrawn {

@@ -19,8 +19,8 @@ impl<P: Prefix> Chain<P> {
         self.process::<P::Out, _>(
             #[inline(always)]
             move |record, out| {
-                let meta = out.meta().keyed(hash(&record));
-                out.emit_with(record, meta)
+                let hash = hash(&record);
+                out.emit_changing(record, |meta| &mut meta.key_hash, hash)
             },
         )
     }

@@ -67,11 +67,15 @@ impl<N: Push<Pull>> Puller<N> {
     /// knows that its arguments do not overlap, and keeps their fields in registers.
     #[inline(never)]
     fn pull(budget: usize, chain: &mut N, rt: &mut Runtime, cx: &mut Cx) -> Result<usize> {
-        for done in 0..budget {
-            if rt.interrupted {
-                return Ok(done);
-            }
+        if rt.interrupted {
+            return Ok(0);
+        }
+        for left in (0..budget).rev() {
             chain.push(Pull, rt, cx)?;
+            // Tested after the push, the flag costs nothing on the paths that cannot set it.
+            if rt.interrupted {
+                return Ok(budget - left);
+            }
         }
         Ok(budget)
     }
