@@ -1,0 +1,152 @@
+//! The async operator.
+
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use corepost::mailbox::{Budget, MailboxOptions};
+use corepost::stream::*;
+use corepost::{Error, ErrorKind};
+
+use crate::support::*;
+
+fn options(capacity: usize, ordered: bool) -> AsyncOptions {
+    let mut options = AsyncOptions::default();
+    (options.capacity, options.ordered) = (capacity, ordered);
+    options
+}
+
+/// An async operator whose requests the test completes, ahead of the probe "a".
+struct Rig {
+    task: HostedTask,
+    requests: Log<Completer<u64>>,
+    log: Log,
+}
+
+impl Rig {
+    fn new(options: &AsyncOptions, mailbox: MailboxOptions) -> Self {
+        let (requests, log) = (Log::new(), Log::new());
+        let mut keep = requests.adder();
+        let operator = AsyncOperator::<u64, u64>::new(options, move |_, request| keep(request));
+        let chain = Chain::input::<u64>().then(operator.unwrap()).then(Probe::new("a", &log));
+        let task = chain.mailbox(mailbox).build().unwrap().start().unwrap();
+        log.take();
+        Self { task, requests, log }
+    }
+
+    fn request(&mut self) -> Completer<u64> {
+        self.task.push::<u64>(0, Meta::NONE).unwrap();
+        self.requests.next(1).remove(0)
+    }
+
+    fn output(&mut self) -> String {
+        let _ = settle(&mut self.task);
+        self.log.line()
+    }
+}
+
+#[test]
+fn results_keep_their_order_or_not_but_never_cross_a_watermark() {
+    for (ordered, early, late) in [(true, "", "a.1 a.2 a.w5 a.3"), (false, "a.2", "a.1 a.w5 a.3")] {
+        let mut rig = Rig::new(&options(8, ordered), MailboxOptions::default());
+        let (first, second) = (rig.request(), rig.request());
+        rig.task.watermark(5).unwrap();
+        rig.request().complete(3);
+        second.complete(2);
+        assert_eq!(rig.output(), early);
+        first.complete(1);
+        assert_eq!(rig.output(), late);
+    }
+}
+
+#[test]
+fn the_limit_a_checkpoint_and_the_end_wait_for_requests_in_flight() {
+    let mut rig = Rig::new(&options(1, true), MailboxOptions::default());
+    let mut request = rig.request();
+    assert_error(rig.task.push::<u64>(0, Meta::NONE), ErrorKind::WouldBlock, "");
+    assert_error(rig.task.snapshot(1), ErrorKind::WouldBlock, "");
+    request.push(1);
+    request.complete(2);
+    assert_eq!(rig.output(), "a.1 a.2");
+    rig.task.snapshot(1).unwrap();
+    let request = rig.request();
+    assert_error(rig.task.end_input(), ErrorKind::WouldBlock, "");
+    request.finish();
+    assert_eq!(rig.output(), "a.snapshot:1 a.max a.finish");
+    rig.task.end_input().unwrap();
+}
+
+#[test]
+fn a_late_request_is_skipped_or_fails_the_task() {
+    for skip in [true, false] {
+        let (mut options, (clock, mailbox)) = (options(2, true), ManualClock::with_mailbox());
+        (options.timeout, options.skip_timed_out) = (Duration::from_millis(10), skip);
+        let mut rig = Rig::new(&options, mailbox);
+        let late = rig.request();
+        rig.request().complete(2);
+        clock.advance(9);
+        assert_eq!(rig.output(), "");
+        clock.advance(1);
+        if !skip {
+            return assert_error(rig.task.step(Budget::UNLIMITED), ErrorKind::TimedOut, "10ms");
+        }
+        assert_eq!(rig.output(), "a.2");
+        let (third, fourth) = (rig.request(), rig.request());
+        late.complete(1);
+        assert_eq!(rig.output(), "", "a late result is not taken for that of a newer request");
+        third.complete(3);
+        clock.advance(10);
+        assert_eq!(rig.output(), "a.3");
+        drop(fourth);
+    }
+}
+
+#[test]
+fn a_failed_or_dropped_request_fails_the_task() {
+    let fail = |request: Completer<u64>| request.fail(Error::failed("no such row"));
+    for (end, cause) in [(fail as fn(_), "no such row"), (drop, "dropped")] {
+        let mut rig = Rig::new(&AsyncOptions::default(), MailboxOptions::default());
+        end(rig.request());
+        assert_error(rig.task.step(Budget::UNLIMITED), ErrorKind::Failed, cause);
+    }
+}
+
+#[test]
+fn two_in_a_chain_at_their_limit_with_a_full_mailbox_do_not_deadlock() {
+    let (work, queue) = mpsc::channel::<(u64, Completer<u64>)>();
+    thread::spawn(move || {
+        for (n, mut request) in queue {
+            request.push(2 * n);
+            request.complete(2 * n + 1);
+        }
+    });
+    let doubler = || {
+        let work = work.clone();
+        AsyncOperator::<u64, u64>::new(&options(1, true), move |n, it| work.send((n, it)).unwrap())
+    };
+    // Inside this one record, yields can run none of the mail that fills the mailbox.
+    let filler = Probe::new("filler", &Log::new()).on("0", |_, out| {
+        while out.sender::<Probe>().try_post(|_, _| ()).is_ok() {}
+        Ok(())
+    });
+    let log = Log::new();
+    let chain = Chain::iter([0_u64]).then(filler).flat_map(|_| 0..200_u64);
+    let chain = chain.then(doubler().unwrap()).then(doubler().unwrap()).sink(log.adder());
+    let task = chain.mailbox(MailboxOptions::default().capacities([2])).build().unwrap();
+    spawn(task).join(PATIENCE).unwrap();
+    assert_eq!(log.take(), Vec::from_iter(0..800));
+}
+
+#[test]
+fn a_result_carries_its_records_timestamp() {
+    let log = Log::new();
+    let echo =
+        AsyncOperator::<str, str>::new(&AsyncOptions::default(), |text, it| it.complete(text));
+    let source =
+        Chain::pull::<str, _>(|out| out.emit_with("a", Meta::NONE.at(9)).and(out.end_input()));
+    let stamped = source.then(echo.unwrap());
+    let shown = stamped
+        .process::<String, _>(|text, out| out.emit(format!("{text}@{}", out.meta().timestamp)));
+    shown.sink(log.adder()).build().unwrap().run().unwrap();
+    assert_eq!(log.line(), "a@9");
+}

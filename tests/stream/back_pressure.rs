@@ -1,0 +1,84 @@
+//! What a task does while its output is full.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use corepost::ErrorKind;
+use corepost::mailbox::Timer;
+use corepost::stream::*;
+
+use crate::support::*;
+
+/// Submits `from`, with narrow channels to a task that reads nothing until it is given a `()`.
+fn stalled<T: ?Sized + Data>(from: StreamTask, go: &Log<()>) -> (Job, TaskHandle) {
+    let (handle, mut go) = (from.handle(), Some(go.clone()));
+    let to = Chain::input::<T>().sink(move |_| drop(go.take().map(|go| go.next(1))));
+    let job = submit(pair(&narrow(), vec![from], Edge::Forward, vec![to.build().unwrap()]));
+    eventually(|| !handle.counters().back_pressured.is_zero());
+    (job, handle)
+}
+
+#[test]
+fn input_stops_while_mail_and_timers_run_and_then_goes_on() {
+    let (log, go) = (Log::new(), Log::new());
+    let mut from =
+        Chain::iter(0..5000_u64).operator("a", Probe::new("a", &log)).build_with_outputs().unwrap();
+    let sender = from.operator::<Probe>("a").unwrap();
+    let (job, handle) = stalled::<u64>(from, &go);
+    let timer = Timer::after(Duration::from_millis(1));
+    sender
+        .post(move |_, out| out.schedule(timer, |a: &mut Probe, _| a.note("timer")).map(drop))
+        .unwrap();
+    log.until("a.timer");
+    assert!(handle.counters().records_in <= 4 * 4, "four buffers of four records");
+    go.add(());
+    job.join(PATIENCE).unwrap();
+    assert_eq!(job.subtask(ChainId(1), 0).unwrap().counters().records_in, 5000);
+    assert_eq!(handle.counters(), handle.counters(), "the time stops with the back-pressure");
+}
+
+#[test]
+fn one_records_output_waits_past_the_overdraft_until_a_cancel() {
+    let (emitted, go) = (Log::new(), Log::new());
+    let mut note = emitted.adder();
+    let endless = Chain::iter([()]).flat_map(|()| 0_u64..).filter(move |&n| {
+        note(n);
+        true
+    });
+    let (job, _) = stalled::<u64>(endless.build_with_outputs().unwrap(), &go);
+    let first = emitted.next(2 * 4 + 14).len();
+    job.tasks()[0].cancel();
+    assert_error(job.tasks()[0].join(PATIENCE), ErrorKind::Cancelled, "");
+    assert!(first + emitted.take().len() <= 4 * 14 + 1, "four buffers, each overdrawn at most");
+    go.add(());
+    assert_error(job.join(PATIENCE), ErrorKind::Cancelled, "");
+}
+
+#[test]
+fn one_records_output_may_be_many_times_the_channel() {
+    let go = Log::new();
+    let from = Chain::iter([()]).flat_map(|()| 0..20_000_u64).build_with_outputs().unwrap();
+    let (job, _) = stalled::<u64>(from, &go);
+    go.add(());
+    job.join(PATIENCE).unwrap();
+    assert_eq!(job.subtask(ChainId(1), 0).unwrap().counters().records_in, 20_000);
+}
+
+#[test]
+fn an_objects_stated_size_counts_and_a_cancel_releases_it() {
+    struct Huge;
+    impl Object for Huge {
+        fn size(&self) -> usize {
+            usize::MAX
+        }
+    }
+    let (go, object) = (Log::new(), Arc::new(Huge) as Arc<dyn Object>);
+    let shared = object.clone();
+    let from = Chain::pull::<Raw, _>(move |out| out.emit(Record::Object(&shared)));
+    let (job, handle) = stalled::<Raw>(from.build_with_outputs().unwrap(), &go);
+    assert!(handle.counters().records_out <= 3, "one being read, one in the channel, one waiting");
+    job.cancel();
+    go.add(());
+    assert_error(job.join(PATIENCE), ErrorKind::Cancelled, "");
+    assert_eq!(Arc::strong_count(&object), 1);
+}

@@ -1,0 +1,177 @@
+//! Timestamps, watermarks, idleness and keyed timers.
+
+use std::time::Duration;
+
+use corepost::mailbox::{Budget, Step, URGENT};
+use corepost::stream::checkpoint::Checkpoint;
+use corepost::stream::timer_queue::KeyedTimer;
+use corepost::stream::*;
+use corepost::{ErrorKind, Result};
+
+use crate::support::*;
+
+/// Sets timers for the times from 1 to its record, and emits each one's time when it fires.
+#[derive(Default)]
+struct Alarms {
+    fired: u64,
+}
+
+impl Operator for Alarms {
+    type In = u64;
+    type Out = u64;
+
+    fn process(&mut self, count: u64, out: &mut Output<u64>) -> Result<()> {
+        (1..=count as i64)
+            .for_each(|time| assert!(out.register_timer(TimeDomain::Event, b"", time)));
+        Ok(())
+    }
+
+    fn on_timer(&mut self, _: TimeDomain, timer: &KeyedTimer, out: &mut Output<u64>) -> Result<()> {
+        self.fired += 1;
+        assert_eq!((out.meta().timestamp, timer.time), (self.fired as i64, self.fired as i64));
+        out.emit(self.fired)
+    }
+}
+
+#[test]
+fn watermarks_and_idleness_are_merged_over_inputs() {
+    let log = Log::new();
+    let ([left, right], job) = funnel(Probe::new("a", &log));
+    let job = submit(job);
+    log.until("a.open");
+    // A record behind each mark shows that the mark has arrived, and what came of it.
+    let outcome = |inlet: &Inlet<u64>, pushed: Result<()>| {
+        pushed.and(inlet.push(0).map_err(Into::into)).unwrap();
+        log.until("a.0").join(" ").replace("a.0", "").trim().to_owned()
+    };
+    assert_eq!(outcome(&left, left.push_watermark(10, PATIENCE)), "");
+    assert_eq!(outcome(&right, right.push_watermark(4, PATIENCE)), "a.w4");
+    assert_eq!(outcome(&left, left.push_idle(true, PATIENCE)), "");
+    assert_eq!(outcome(&right, right.push_idle(true, PATIENCE)), "a.w10 a.idle");
+    assert_eq!(outcome(&right, right.push_watermark(7, PATIENCE)), "a.active");
+    assert_eq!(outcome(&right, right.push_watermark(12, PATIENCE)), "a.w12");
+    job.stop();
+    job.join(PATIENCE).unwrap();
+    assert_eq!(log.line(), "a.max a.finish a.close");
+}
+
+#[test]
+fn timestamps_and_key_hashes_cross_a_channel() {
+    let (log, mut random) = (Log::new(), fastrand::Rng::with_seed(1));
+    let sparse = |_| match random.u8(..4) {
+        0 => Meta::NONE.at(random.i64(..)),
+        1 => Meta::NONE.keyed(random.i32(..)),
+        _ => Meta::NONE,
+    };
+    let sent: Vec<_> = (0..5000).map(sparse).collect();
+    let from = Chain::iter(sent.clone()).process::<(), _>(|meta, out| out.emit_with((), meta));
+    let to =
+        Chain::input::<()>().process::<Meta, _>(|(), out| out.emit(out.meta())).sink(log.adder());
+    let (from, to) = (vec![from.build_with_outputs().unwrap()], vec![to.build().unwrap()]);
+    submit(pair(&narrow(), from, Edge::Forward, to)).join(PATIENCE).unwrap();
+    assert_eq!(log.take(), sent);
+}
+
+#[test]
+fn a_million_due_timers_pause_for_urgent_mail_a_checkpoint_and_a_cancel() {
+    const COUNT: u64 = 1_000_000;
+    let (log, (inlet, chain)) = (Log::new(), inlet("in"));
+    let chain = chain.operator("alarms", Alarms::default()).filter(|_| false);
+    let mut task = chain.then(Probe::new("a", &log)).build().unwrap();
+    let urgent = task.operator::<Alarms>("alarms").unwrap().with_class(URGENT).unwrap();
+    let mut task = task.start().unwrap();
+    inlet.push(COUNT).unwrap();
+    inlet.push_watermark(COUNT as i64, PATIENCE).unwrap();
+    assert_eq!(task.step(Budget::count(10)).unwrap(), Step::More);
+
+    let fired = Log::new();
+    let mut report = fired.adder();
+    urgent.post(move |alarms, _| report(alarms.fired)).unwrap();
+    assert_eq!(task.step(Budget::count(1)).unwrap(), Step::More);
+    let fired = fired.take()[0];
+    assert!((1..10_000).contains(&fired));
+
+    let checkpoint = task.snapshot(1).unwrap().wait(Duration::ZERO).unwrap();
+    let pending = &checkpoint.snapshots("alarms").unwrap()[0].event_timers;
+    assert!(pending.iter().map(|timer| timer.time as u64).eq(fired + 1..=COUNT));
+
+    task.handle().control().close();
+    assert_error(task.step(Budget::count(2)), ErrorKind::Cancelled, "");
+    assert_eq!(log.line(), "a.open a.snapshot:1 a.close", "the watermark passed no unfired timer");
+}
+
+#[test]
+fn deferred_timers_go_out_before_idleness_later_records_and_the_end() {
+    let (log, (inlet, chain)) = (Log::new(), inlet("in"));
+    let from = chain.operator("alarms", Alarms::default()).build_with_outputs().unwrap();
+    let job = pair(&narrow(), vec![from], Edge::Forward, vec![reader(Probe::new("a", &log))]);
+    inlet.push(2000).unwrap();
+    inlet.push_watermark(1000, PATIENCE).unwrap();
+    inlet.push_idle(true, PATIENCE).unwrap();
+    inlet.end();
+    submit(job).join(PATIENCE).unwrap();
+    let fired = |times: std::ops::RangeInclusive<u64>| times.map(|n| format!("a.{n} ")).collect();
+    let (early, late): (String, String) = (fired(1..=1000), fired(1001..=2000));
+    let expected = format!("a.open {early}a.w1000 a.idle {late}a.active a.max a.finish a.close");
+    assert_eq!(log.line(), expected);
+}
+
+#[test]
+fn a_direct_watermark_fires_all_its_timers() {
+    let log = Log::new();
+    let chain = Chain::input::<u64>().operator("alarms", Alarms::default()).sink(log.adder());
+    let mut task = chain.build().unwrap().start().unwrap();
+    task.push::<u64>(2000, Meta::NONE).unwrap();
+    task.watermark(1500).unwrap();
+    assert_eq!(log.take(), Vec::from_iter(1..=1500));
+}
+
+#[test]
+fn processing_timers_follow_the_clock_and_stop_at_finish() {
+    let (log, (clock, mailbox)) = (Log::new(), ManualClock::with_mailbox());
+    let probe = Probe::new("a", &log).on("open", |_, out| {
+        let now = out.processing_time();
+        for (key, delay) in [("late", 30), ("gone", 15), ("soon", 10), ("never", 50)] {
+            out.register_timer(TimeDomain::Processing, key.as_bytes(), now + delay);
+        }
+        assert!(out.delete_timer(TimeDomain::Processing, b"gone", now + 15));
+        Ok(())
+    });
+    let chain = Chain::input::<u64>().operator("a", probe).mailbox(mailbox);
+    let mut task = chain.build().unwrap().start().unwrap();
+    for (millis, fired, next) in
+        [(9, "a.open", 1), (1, "a.timer:soon", 20), (25, "a.timer:late", 15)]
+    {
+        clock.advance(millis);
+        assert_eq!(settle(&mut task), Step::Idle { next_timer: Some(Duration::from_millis(next)) });
+        assert_eq!(log.line(), fired);
+    }
+    task.end_input().unwrap();
+    clock.advance(100);
+    let _ = settle(&mut task);
+    assert_eq!(log.line(), "a.max a.finish");
+}
+
+#[test]
+fn restored_timers_fire_with_their_key_hash() {
+    let log = Log::new();
+    let setter = Probe::new("a", &log).on("1", |_, out| {
+        out.register_timer(TimeDomain::Event, b"event", 5);
+        out.register_timer(TimeDomain::Processing, b"past", 0);
+        Ok(())
+    });
+    let mut first = reader(setter).start().unwrap();
+    first.push::<u64>(1, Meta::NONE.keyed(77)).unwrap();
+    let stored = first.snapshot(1).unwrap().wait(PATIENCE).unwrap().to_bytes();
+
+    let log = Log::new();
+    let mut second = reader(Probe::new("a", &log).on("timer:event", |a, out| {
+        a.note(out.meta().key_hash);
+        Ok(())
+    }));
+    second.restore(Checkpoint::from_bytes(&stored).unwrap()).unwrap();
+    let mut second = second.start().unwrap();
+    let _ = settle(&mut second);
+    second.watermark(5).unwrap();
+    assert_eq!(log.line(), "a.open a.timer:past a.timer:event a.77 a.w5");
+}

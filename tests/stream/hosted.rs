@@ -1,0 +1,115 @@
+//! A task that a host drives on its own thread.
+
+use std::os::fd::AsRawFd;
+use std::time::Duration;
+
+use corepost::ErrorKind;
+use corepost::mailbox::{Budget, Step};
+use corepost::stream::*;
+
+use crate::support::*;
+
+fn is_readable(task: &HostedTask) -> bool {
+    let fd = task.descriptor().unwrap().as_raw_fd();
+    let mut watched = libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
+    // SAFETY: it points to one entry, which outlives the call.
+    unsafe { libc::poll(&mut watched, 1, 0) == 1 }
+}
+
+#[test]
+fn the_descriptor_tells_of_a_push_and_of_the_end() {
+    let (log, (inlet, chain)) = (Log::new(), inlet("in"));
+    let mut task = chain.then(Probe::new("a", &log)).build().unwrap().start().unwrap();
+    task.descriptor().unwrap();
+    let send: [&dyn Fn(); 2] = [&|| inlet.push(1).unwrap(), &|| inlet.end()];
+    for send in send {
+        assert_eq!(settle(&mut task), Step::Idle { next_timer: None });
+        assert!(!is_readable(&task));
+        send();
+        assert!(is_readable(&task));
+    }
+    assert!(matches!(settle(&mut task), Step::Exited(_)));
+    assert_eq!(log.line(), "a.open a.1 a.max a.finish a.close");
+    assert!(matches!(settle(&mut task), Step::Exited(_)));
+    task.close().unwrap();
+    assert_eq!(log.line(), "");
+}
+
+#[test]
+fn a_step_is_bounded_and_another_thread_can_take_over() {
+    let log = Log::new();
+    let chain = Chain::iter(0..100_000_u64).sink(log.adder());
+    let mut task = chain.build().unwrap().start().unwrap();
+    assert_eq!(task.step(Budget::count(3)).unwrap(), Step::More);
+    spawn(task.disown()).join(PATIENCE).unwrap();
+    assert_eq!(log.take(), Vec::from_iter(0..100_000));
+}
+
+#[test]
+fn direct_calls_follow_the_lifecycle_to_a_final_checkpoint() {
+    let log = Log::new();
+    let mut task = reader(Probe::new("a", &log)).start().unwrap();
+    task.push::<u64>(1, Meta::NONE).unwrap();
+    task.watermark(5).unwrap();
+    task.set_idle(true).unwrap();
+    task.checkpoint_aborted(1).unwrap();
+    task.end_input().unwrap();
+    assert!(matches!(settle(&mut task), Step::Idle { .. }));
+    assert_eq!(task.snapshot(2).unwrap().wait(Duration::ZERO).unwrap().id(), 2);
+    task.checkpoint_complete(2).unwrap();
+    assert_error(task.push::<u64>(2, Meta::NONE), ErrorKind::Closed, "ended");
+    task.close().unwrap();
+    let end = "a.max a.finish a.snapshot:2 a.complete:2 a.close";
+    assert_eq!(log.line(), format!("a.open a.1 a.w5 a.idle a.aborted:1 {end}"));
+}
+
+#[test]
+fn a_refused_call_leaves_the_task_healthy() {
+    let log = Log::new();
+    let mut task = reader(Probe::new("a", &log)).start().unwrap();
+    task.snapshot(5).unwrap();
+    task.checkpoint_complete(5).unwrap();
+    task.checkpoint_aborted(7).unwrap();
+    log.take();
+    for old_repeated_or_aborted in [4, 5, 7] {
+        assert_error(task.snapshot(old_repeated_or_aborted), ErrorKind::Declined, "not new");
+    }
+    assert_error(task.checkpoint_complete(5), ErrorKind::Declined, "not new");
+    assert_error(task.push::<str>("text", Meta::NONE), ErrorKind::InvalidArgument, "str");
+    task.push::<u64>(1, Meta::NONE).unwrap();
+    drop(task);
+    assert_eq!(log.line(), "a.1 a.close");
+
+    let mut sourced = Chain::iter([1]).build().unwrap().start().unwrap();
+    assert_error(sourced.watermark(1), ErrorKind::WrongState, "source");
+}
+
+#[test]
+fn a_failure_closes_the_operators_and_is_every_later_answer() {
+    let log = Log::new();
+    let mut task = reader(Probe::new("a", &log).failing("1")).start().unwrap();
+    assert_error(task.push::<u64>(1, Meta::NONE), ErrorKind::Failed, "a.1");
+    assert_eq!(log.line(), "a.open a.1 a.close");
+    assert_error(task.watermark(1), ErrorKind::Failed, "a.1");
+    assert_error(task.step(Budget::UNLIMITED), ErrorKind::Failed, "a.1");
+    assert_error(task.close(), ErrorKind::Failed, "a.1");
+    assert_eq!(log.line(), "");
+}
+
+#[test]
+fn a_snapshot_is_finished_later_with_only_the_subtasks_key_groups() {
+    let (log, snapshots) = (Log::new(), Log::new());
+    let mut task = reader(Probe::new("a", &log).deferring(&snapshots));
+    task.set_subtask(Subtask::new(1, 2, 10).unwrap());
+    let mut pending = task.start().unwrap().snapshot(1).unwrap();
+    assert_error(pending.wait(Duration::ZERO), ErrorKind::TimedOut, "");
+    std::thread::spawn(move || {
+        let mut snapshot = snapshots.next(1).remove(0);
+        assert_error(snapshot.key_group(4), ErrorKind::InvalidArgument, "5..10");
+        snapshot.key_group(5).unwrap().push(42);
+        snapshot.finish();
+    });
+    let checkpoint = pending.wait(PATIENCE).unwrap();
+    assert_eq!(checkpoint.snapshots("a").unwrap()[0].key_groups[&5], [42]);
+    assert_error(reader(Probe::new("a", &log)).restore(checkpoint), ErrorKind::BadCheckpoint, "10");
+}

@@ -1,0 +1,91 @@
+//! Host threads that push into a chain.
+
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use corepost::ErrorKind;
+use corepost::stream::*;
+
+use crate::support::*;
+
+fn limits(capacity: usize, bytes: usize) -> InletOptions {
+    let mut options = InletOptions::default();
+    (options.capacity, options.bytes) = (capacity, bytes);
+    options
+}
+
+#[test]
+fn it_holds_exactly_its_capacity_and_hands_the_next_record_back() {
+    for capacity in [1, 3] {
+        let (inlet, _chain) = Chain::inlet::<usize>("in", &limits(capacity, 1000)).unwrap();
+        (0..capacity).for_each(|n| inlet.try_push(n).unwrap());
+        let full = inlet.try_push(7).unwrap_err();
+        assert_eq!((full.kind, full.value), (ErrorKind::Full, 7));
+        let late = inlet.push_with(8, Meta::NONE, None, Duration::from_millis(1)).unwrap_err();
+        assert_eq!((late.kind, late.value), (ErrorKind::TimedOut, 8));
+    }
+}
+
+#[test]
+fn bytes_count_too_and_one_record_may_be_larger_than_the_limit() {
+    let log = Log::new();
+    let (inlet, chain) = Chain::inlet::<[u8]>("in", &limits(64, 100)).unwrap();
+    let mut task = chain.map(<[u8]>::len).sink(log.adder()).build().unwrap().start().unwrap();
+    inlet.try_push(&[0; 1000]).unwrap();
+    assert_eq!(inlet.try_push(&[]).unwrap_err().kind, ErrorKind::Full);
+    assert_eq!(inlet.push(&[]).unwrap_err().kind, ErrorKind::WrongThread);
+    let _ = settle(&mut task);
+    inlet.try_push(&[]).unwrap();
+    let _ = settle(&mut task);
+    assert_eq!(log.take(), [1000, 0]);
+}
+
+#[test]
+fn limits_out_of_range_are_refused() {
+    for options in [limits(0, 1), limits(1, 0), limits(usize::MAX, 1), limits(1, usize::MAX)] {
+        assert_error(Chain::inlet::<u8>("in", &options), ErrorKind::InvalidArgument, "an inlet's");
+    }
+}
+
+#[test]
+fn each_threads_records_arrive_once_and_in_order() {
+    let log = Log::new();
+    let (inlet, chain) = Chain::inlet::<(u8, u32)>("in", &limits(4, 1000)).unwrap();
+    let task = spawn(chain.sink(log.adder()).build().unwrap());
+    for (pusher, inlet) in (0..).zip(vec![inlet; 3]) {
+        thread::spawn(move || (0..2000).for_each(|n| inlet.push((pusher, n)).unwrap()));
+    }
+    task.join(PATIENCE).unwrap();
+    let records = log.take();
+    for pusher in 0..3 {
+        assert!(records.iter().filter(|record| record.0 == pusher).map(|it| it.1).eq(0..2000));
+    }
+}
+
+#[test]
+fn a_stop_processes_every_push_that_was_accepted() {
+    let (log, (inlet, chain)) = (Log::new(), inlet("in"));
+    let task = spawn(chain.sink(log.adder()).build().unwrap());
+    let pusher = thread::spawn(move || (0..).find_map(|n| inlet.push(n).err()).unwrap());
+    let mut records = log.next(100);
+    task.stop();
+    task.join(PATIENCE).unwrap();
+    let refused = pusher.join().unwrap();
+    records.extend(log.take());
+    assert_eq!((refused.kind, records), (ErrorKind::Closed, Vec::from_iter(0..refused.value)));
+}
+
+#[test]
+fn the_tasks_end_wakes_a_blocked_push_and_releases_the_records() {
+    let record = Arc::new(());
+    let (inlet, chain) = Chain::inlet::<Arc<()>>("in", &limits(1, 1000)).unwrap();
+    let task = chain.build().unwrap().start().unwrap();
+    inlet.push(record.clone()).unwrap();
+    thread::scope(|scope| {
+        let blocked = scope.spawn(|| inlet.push(record.clone()).unwrap_err().kind);
+        task.close().unwrap();
+        assert_eq!(blocked.join().unwrap(), ErrorKind::Closed);
+    });
+    assert_eq!(Arc::strong_count(&record), 1);
+}
