@@ -147,3 +147,9 @@ fn an_operator_can_act_as_a_later_one() {
     let _task = chain.then(Probe::new("c", &log)).build().unwrap().start().unwrap();
     assert_eq!(log.line(), "c.open b.open a.open c.2");
 }
+
+#[test]
+fn outputs_need_a_job() {
+    let task = Chain::iter([1]).build_with_outputs().unwrap();
+    assert_error(task.run(), ErrorKind::InvalidArgument, "only in a job");
+}

@@ -19,7 +19,10 @@ fn one_input_stuck(log: &Log, go: &Log<()>) -> ([Inlet<u64>; 2], Job) {
     let mut tasks = Vec::new();
     let inlets = ["left", "right"].map(|name| {
         let (go, (inlet, chain)) = (go.clone(), inlet("in"));
-        let probe = Probe::new(name, log).on("0", move |_, _| Ok(drop(go.next(1))));
+        let probe = Probe::new(name, log).on("0", move |_, _| {
+            go.next(1);
+            Ok(())
+        });
         tasks.push(chain.then(probe).build_with_outputs().unwrap());
         inlet
     });
@@ -213,4 +216,18 @@ fn a_mismatched_checkpoint_is_refused_before_any_operator_runs() {
     let executor = corepost::task::Executor::unpinned(2).unwrap();
     assert_error(job.submit(&executor), ErrorKind::BadCheckpoint, "\"other\"");
     assert_eq!(log.line(), "");
+}
+
+#[test]
+fn a_cancel_does_not_wait_for_an_unfinished_snapshot() {
+    let (log, snapshots) = (Log::new(), Log::new());
+    let ([inlet], mut job) = funnel(Probe::new("a", &log).deferring(&snapshots));
+    job.on_checkpoint(|_, _| ());
+    let job = submit(job);
+    job.checkpoints().trigger().unwrap();
+    let _unfinished = snapshots.next(1);
+    inlet.push(1).unwrap();
+    log.until("a.1");
+    job.cancel();
+    assert_error(job.join(PATIENCE), ErrorKind::Cancelled, "");
 }

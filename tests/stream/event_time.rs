@@ -131,6 +131,7 @@ fn processing_timers_follow_the_clock_and_stop_at_finish() {
     let (log, (clock, mailbox)) = (Log::new(), ManualClock::with_mailbox());
     let probe = Probe::new("a", &log).on("open", |_, out| {
         let now = out.processing_time();
+        out.register_timer(TimeDomain::Processing, b"end of time", i64::MAX);
         for (key, delay) in [("late", 30), ("gone", 15), ("soon", 10), ("never", 50)] {
             out.register_timer(TimeDomain::Processing, key.as_bytes(), now + delay);
         }

@@ -89,3 +89,23 @@ fn the_tasks_end_wakes_a_blocked_push_and_releases_the_records() {
     });
     assert_eq!(Arc::strong_count(&record), 1);
 }
+
+#[test]
+fn a_pause_holds_back_watermarks_as_well_as_records() {
+    let (log, (inlet, chain)) = (Log::new(), inlet("in"));
+    let probe = Probe::new("a", &log).on("1", |_, out| {
+        out.pause_input();
+        Ok(())
+    });
+    let mut task = chain.operator("a", probe).build().unwrap();
+    let sender = task.operator::<Probe>("a").unwrap();
+    let mut task = task.start().unwrap();
+    inlet.push(1).unwrap();
+    inlet.push_watermark(5, PATIENCE).unwrap();
+    inlet.push(2).unwrap();
+    let _ = settle(&mut task);
+    assert_eq!(log.line(), "a.open a.1");
+    sender.post(|_, out| out.resume_input()).unwrap();
+    let _ = settle(&mut task);
+    assert_eq!(log.line(), "a.w5 a.2");
+}

@@ -88,7 +88,7 @@ impl<T: ?Sized + Data> Output<'_, T> {
 
 /// Steering the input.
 impl<T: ?Sized + Data> Output<'_, T> {
-    /// Gives the chain no more records until [`resume_input`](Self::resume_input), while mail and
+    /// Gives the chain no more input until [`resume_input`](Self::resume_input), while mail and
     /// timers go on. A source's pause also ends with [`TaskHandle::resume`].
     pub fn pause_input(&mut self) {
         self.set_paused(true);

@@ -99,10 +99,15 @@ impl Runtime {
         }
     }
 
+    /// Whether a full output or an operator holds the input back.
+    pub fn is_held(&self) -> bool {
+        self.blocked || self.pauses > 0
+    }
+
     /// Whether the chain can take another record.
     pub fn may_read(&self) -> bool {
         let source_stopped = self.source_paused || self.source_ended;
-        !(self.blocked || self.pauses > 0 || self.timers_deferred || source_stopped)
+        !(self.is_held() || self.timers_deferred || source_stopped)
     }
 
     pub fn set_blocked(&mut self, blocked: bool) {

@@ -119,7 +119,7 @@ impl Seat<'_> {
         for fired in 0..SLICE {
             // Event time is input, and stops with it. Processing time is mail, and trickles on.
             let must_fire = fired == 0 && (domain == TimeDomain::Processing || !rt.blocked);
-            if !is_due(self.place) || !must_fire && (rt.blocked || rt.pauses > 0 || cx.has_mail()) {
+            if !is_due(self.place) || !must_fire && (rt.is_held() || cx.has_mail()) {
                 break;
             }
             if let Some(timer) = self.place.timers.queue(domain).pop_due(now) {

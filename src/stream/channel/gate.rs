@@ -88,8 +88,9 @@ impl<T: ?Sized + Data> Gate<T> {
         }
 
         let polled = match (buffer.records_ahead(), buffer.next_mark()) {
-            // A change of status must not overtake the watermark that waits for its timers.
-            (0, Some(Mark::Idle(_))) if rt.timers_deferred => return Ok(Polled::Nothing),
+            // A change of status must not overtake a watermark that waits for its timers.
+            (0, Some(Mark::Idle(_))) if rt.interrupted => return Ok(Polled::Nothing),
+            (0, Some(Mark::Watermark(_))) if rt.is_held() => return Ok(Polled::Nothing),
             (0, Some(mark)) => {
                 buffer.skip_mark();
                 self.obey(index, mark, chain, rt, cx)?

@@ -179,5 +179,7 @@ impl<T: ?Sized + Data> Drop for Receiving<T> {
                 break;
             }
         }
+        // A task that has finished may be waiting only to send a barrier that nobody needs.
+        self.shared.wake_writer();
     }
 }

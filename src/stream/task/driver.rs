@@ -6,11 +6,11 @@ use std::time::Duration;
 use super::handle::Request;
 use super::input::{Input, Origin, Polled};
 use super::pace::Pace;
-use crate::Result;
 use crate::stream::chain::seat::Call;
 use crate::stream::chain::{Cx, Scope};
 use crate::stream::channel::Mark;
 use crate::stream::checkpoint::{Checkpoints, Snapshot};
+use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Phase {
@@ -68,6 +68,9 @@ impl Driver {
         scope: &mut Scope<'_>,
         cx: &mut Cx,
     ) -> Result<()> {
+        if self.job.is_none() && scope.rest.outputs().is_some() {
+            return Err(Error::invalid("a chain that has outputs runs only in a job"));
+        }
         self.input.open(&scope.rt.handle);
         scope.rt.start_clock(cx);
         scope.open(saved, cx)

@@ -151,7 +151,9 @@ impl HostedTask {
         let outcome = self.first_cause(outcome);
         let (mailbox, body) = self.parts();
         let (mut scope, driver) = body.split();
-        driver.job.iter().for_each(|job| job.checkpoints.task_left(&job.name, driver.joined));
+        // A job that is going down waits for no snapshot that another thread has yet to finish.
+        let joined = if outcome.is_ok() { driver.joined } else { 0 };
+        driver.job.iter().for_each(|job| job.checkpoints.task_left(&job.name, joined));
         scope.rt.set_blocked(false);
         scope.rt.publish_counters();
         let released = mailbox.close();
