@@ -18,6 +18,12 @@ struct Plain(loom::cell::Cell<u32>);
 unsafe impl Sync for Plain {}
 
 impl Secret {
+    /// Two handles to one new secret.
+    pub fn pair() -> (Self, Self) {
+        let secret = Self::default();
+        (secret.clone(), secret)
+    }
+
     /// The value, which is 0 at first.
     pub fn get(&self) -> u32 {
         self.0.0.get()

@@ -5,19 +5,19 @@ use std::time::Duration;
 use corepost::mailbox::Exit;
 use corepost_loom_tests::{Letter, Model, reached, spawn};
 
-use crate::{open, take, take_all};
+use crate::{open, producer, take, take_all};
 
 #[test]
 fn post_and_take() {
     Model::exhaustive().without_fences().reaching(["", "a", "ab"]).check(|| {
         let (mut mailbox, ledger) = open([2]);
-        let producer = spawn((mailbox.sender(), ledger.clone()), |(sender, ledger)| {
+        let poster = producer(&mailbox, &ledger, |sender, ledger| {
             ledger.try_post(sender, 'a').and(ledger.try_post(sender, 'b'))
         });
         take(&mut mailbox);
         take(&mut mailbox);
         reached(ledger.ran());
-        producer.join().unwrap();
+        poster.join().unwrap();
         take_all(&mut mailbox);
         assert_eq!(ledger.ran(), "ab");
     });
@@ -27,13 +27,13 @@ fn post_and_take() {
 fn mail_runs_past_a_hole() {
     Model::exhaustive().without_fences().reaching(["ab", "ba"]).check(|| {
         let (mut mailbox, ledger) = open([2]);
-        let producer = spawn((mailbox.sender(), ledger.clone()), |(sender, ledger)| {
+        let poster = producer(&mailbox, &ledger, |sender, ledger| {
             let hole = sender.reserve::<Letter>(0, Duration::ZERO).unwrap();
             ledger.try_post(sender, 'b').unwrap();
             hole.commit(ledger.letter('a')).unwrap();
         });
         take(&mut mailbox);
-        producer.join();
+        poster.join();
         take_all(&mut mailbox);
         reached(ledger.ran());
     });
@@ -43,9 +43,9 @@ fn mail_runs_past_a_hole() {
 fn a_post_wakes_the_owner() {
     Model::exhaustive().reaching(["woke"]).check(|| {
         let (mut mailbox, _) = open([1]);
-        let producer = spawn(mailbox.sender(), |sender| sender.post(|_, cx| cx.finish()).unwrap());
+        let poster = spawn(mailbox.sender(), |sender| sender.post(|_, cx| cx.finish()).unwrap());
         assert_eq!(mailbox.run(&mut ()).unwrap(), Exit::Finished);
-        producer.join();
+        poster.join();
         reached("woke");
     });
 }
@@ -54,11 +54,9 @@ fn a_post_wakes_the_owner() {
 fn post_against_close() {
     Model::exhaustive().reaching(["a refused", "a released"]).check(|| {
         let (mut mailbox, ledger) = open([1]);
-        let producer = spawn((mailbox.sender(), ledger.clone()), |(sender, ledger)| {
-            ledger.try_post(sender, 'a')
-        });
+        let poster = producer(&mailbox, &ledger, |sender, ledger| ledger.try_post(sender, 'a'));
         mailbox.close().unwrap();
-        let _ = producer.join();
+        let _ = poster.join();
         reached(ledger.fates());
     });
 }

@@ -1,0 +1,94 @@
+//! Waiting for a reply, or for a flush.
+
+use std::time::Duration;
+
+use corepost::ErrorKind;
+use corepost_loom_tests::{Model, Secret, reached, spawn};
+
+use crate::{open, owner, producer, receive, take, verdict};
+
+#[test]
+fn a_reply_wakes_the_asker() {
+    Model::exhaustive().reaching([42]).check(|| {
+        let (mailbox, _) = open([1]);
+        let mut reply = mailbox.sender().ask(|_, _| 42, Duration::ZERO).unwrap();
+        let owner = owner(mailbox, |mailbox| assert!(take(mailbox)));
+        reached(reply.wait(Duration::MAX).unwrap());
+        owner();
+    });
+}
+
+#[test]
+fn whoever_sees_a_reply_ready_sees_what_the_mail_did() {
+    Model::exhaustive().reaching([false, true]).check(|| {
+        let (mailbox, _) = open([1]);
+        let (written, read) = Secret::pair();
+        let reply = mailbox.sender().ask(move |_, _| written.set(1), Duration::ZERO).unwrap();
+        let owner = owner(mailbox, |mailbox| assert!(take(mailbox)));
+        let ready = reply.is_ready();
+        assert!(!ready || read.get() == 1);
+        owner();
+        reached(ready);
+    });
+}
+
+#[test]
+fn a_call_to_a_sleeping_owner_is_answered() {
+    Model::bounded(3).reaching([42]).check(|| {
+        let (mut mailbox, _) = open([1]);
+        let caller = spawn(mailbox.sender(), |sender| sender.call(|_, _| 42, Duration::MAX));
+        receive(&mut mailbox, 1);
+        reached(caller.join().unwrap());
+    });
+}
+
+#[test]
+fn close_releases_a_caller() {
+    Model::exhaustive().reaching([ErrorKind::Closed]).check(|| {
+        let (mut mailbox, _) = open([1]);
+        let caller = spawn(mailbox.sender(), |sender| sender.call(|_, _| (), Duration::MAX));
+        mailbox.close().unwrap();
+        reached(caller.join().unwrap_err().kind());
+    });
+}
+
+/// The flush makes one attempt, so it succeeds only where the owner's step falls inside it.
+#[test]
+fn a_flush_is_answered_only_after_earlier_mail_has_run() {
+    Model::exhaustive().without_fences().reaching(["accepted", "timed out"]).check(|| {
+        let (mut mailbox, _) = open([1]);
+        let flusher = spawn(mailbox.sender(), |sender| {
+            let (written, read) = Secret::pair();
+            sender.try_post(move |_, _| written.set(1)).unwrap();
+            sender.flush(Duration::ZERO).map(|()| assert_eq!(read.get(), 1))
+        });
+        mailbox.drain(&mut ()).unwrap();
+        reached(verdict(flusher.join().map_err(|error| error.kind())));
+    });
+}
+
+#[test]
+fn a_flush_wakes_the_owner_and_is_woken() {
+    Model::bounded(2).reaching(["a"]).check(|| {
+        let (mut mailbox, ledger) = open([1]);
+        let flusher = producer(&mailbox, &ledger, |sender, ledger| {
+            ledger.try_post(sender, 'a').unwrap();
+            sender.flush(Duration::MAX).unwrap();
+            reached(ledger.ran());
+            sender.control().finish();
+        });
+        mailbox.run(&mut ()).unwrap();
+        flusher.join();
+    });
+}
+
+#[test]
+fn close_ends_a_flush() {
+    Model::exhaustive().reaching(["accepted", "closed"]).check(|| {
+        let (mut mailbox, _) = open([1]);
+        let flusher = spawn(mailbox.sender(), |sender| sender.flush(Duration::MAX));
+        mailbox.drain(&mut ()).unwrap();
+        mailbox.close().unwrap();
+        reached(verdict(flusher.join().map_err(|error| error.kind())));
+    });
+}
