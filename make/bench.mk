@@ -5,14 +5,14 @@
 .PHONY: bench compare compare-programs
 
 PEERS := benches/peers
-PEERS_CARGO := --release --manifest-path $(PEERS)/Cargo.toml
+PEERS_CARGO := --release --manifest-path $(PEERS)/Cargo.toml --target-dir $(PEERS)/target
 PEERS_CXXFLAGS := -std=c++20 -O3 -g1 -DNDEBUG -pthread -Wall -Wextra -Werror
 
 # The program's name, if the compiler finds the header that it needs.
 peer_if_header = $(shell echo '#include <$(2)>' | $(CXX) -x c++ -M - >/dev/null 2>&1 && echo $(1))
 
 # Expanded only by `compare`, so that other targets do not pay for the search.
-PEERS_FOUND = mutex \
+PEERS_FOUND = corepost mutex timely \
 	$(call peer_if_header,moodycamel,concurrentqueue/concurrentqueue.h) \
 	$(call peer_if_header,atomic_queue,atomic_queue/atomic_queue.h) \
 	$(call peer_if_header,asio,asio/version.hpp) \
@@ -28,6 +28,8 @@ compare: compare-programs
 compare-programs:
 	@$(MAKE) --no-print-directory --silent $(PEERS_FOUND:%=build/peers/%)
 
+build/peers/corepost: build/libcorepost.a $(wildcard include/*)
+build/peers/corepost: PEER_FLAGS = -Iinclude build/libcorepost.a -ldl
 build/peers/tbb: PEER_FLAGS := -ltbb
 # GCC 12 sees a null pointer, which cannot occur, inside the header of this queue.
 build/peers/moodycamel: PEER_FLAGS := -Wno-stringop-overflow
@@ -35,6 +37,11 @@ build/peers/moodycamel: PEER_FLAGS := -Wno-stringop-overflow
 build/peers/%: $(PEERS)/cpp/%.cpp $(wildcard $(PEERS)/cpp/*.hpp)
 	@mkdir -p $(@D)
 	$(CXX) $(PEERS_CXXFLAGS) $< -o $@ $(PEER_FLAGS)
+
+build/peers/timely: $(PEERS)/timely/src/main.rs $(PEERS)/src/work/numbers.rs $(PEERS)/timely/Cargo.toml
+	$(CARGO) build $(PEERS_CARGO) -p corepost-timely
+	@mkdir -p $(@D)
+	cp $(PEERS)/target/release/corepost-timely $@
 
 # If Flink cannot be fetched there is no program, and the comparison reports it as skipped.
 build/peers/flink: $(wildcard $(PEERS)/flink/*)

@@ -1,14 +1,20 @@
 //! Every case: its work, its rivals and the ratio that corepost aims for against them.
 
-use crate::external::{ASIO, ATOMIC_QUEUE, COREPOST, FLINK, MOODYCAMEL, MUTEX, Program, TBB};
+use anyhow::Result;
+
+use crate::external::{
+    ASIO, ATOMIC_QUEUE, COREPOST, FLINK, MOODYCAMEL, MUTEX, Program, TBB, TIMELY,
+};
 use crate::queue::{
     ArrayQueue, BoxedClosures, CAPACITY, Corepost, Crossbeam, Crossfire, Disruptor, Queue,
     SyncChannel, Wait,
 };
 use crate::rounds::{Case, Contender, Round, Unit};
-use crate::work::{frozen, round_trip, throughput, urgent};
+use crate::work::records::{self, Pacer, Timed};
+use crate::work::{chain, exchange, frozen, round_trip, throughput, urgent};
 
 const MAILS: Unit = Unit::Rate("mails");
+const RECORDS: Unit = Unit::Rate("records");
 const LEVEL: f64 = 1.0;
 
 /// A program and one of its variants.
@@ -76,6 +82,9 @@ pub fn all() -> Vec<Case> {
             Contender::new("corepost", |r| urgent::delay(r, true)),
         )
         .against(0.5, [Contender::new("idle", |round| urgent::delay(round, false))]),
+        rust_chain(),
+        exchange(),
+        checkpoints(),
         frozen(),
         rust_post("post-16", 16, None),
         rust_post("post-64", 64, None),
@@ -119,6 +128,57 @@ fn blocking(name: &'static str, wait: Wait, target: Option<f64>) -> Case {
         .against(target, [contender!(Crossbeam, round_trip::through(wait, 50))])
         .against(None, [contender!(SyncChannel, round_trip::through(wait, 50))])
         .against(None, [contender!(Crossfire, round_trip::through(wait, 50))])
+}
+
+/// A contender that is given a number of records, whose sum should be `expected` of that number.
+fn paced(
+    name: &'static str,
+    expected: fn(u64) -> u64,
+    run: fn(&Round, u64) -> Result<Timed>,
+) -> Contender {
+    let mut pacer = Pacer::new(expected);
+    Contender::new(name, move |round| pacer.turn(round, |records| run(round, records)))
+}
+
+/// The same for a program.
+fn paced_asking(
+    (program, variant): Variant,
+    work: &'static str,
+    expected: fn(u64) -> u64,
+) -> Contender {
+    let mut pacer = Pacer::new(expected);
+    Contender::external(program, variant, move |process, round| {
+        pacer.turn(round, |count| records::ask(process, round, work, count))
+    })
+}
+
+fn rust_chain() -> Case {
+    Case::new("chain", RECORDS, paced("corepost", chain::expected, chain::in_task))
+        .against(0.9, [paced("hand-loop", chain::expected, chain::by_hand)])
+}
+
+/// Turns long enough for a Flink job to reach its full speed.
+fn job_length(round: &Round) -> Round {
+    round.lasting(5 * round.length)
+}
+
+fn plain_job(name: &'static str) -> Contender {
+    paced(name, exchange::expected, |round, records| exchange::job(round, records, false))
+}
+
+fn exchange() -> Case {
+    Case::new("exchange", RECORDS, plain_job("corepost"))
+        .against(LEVEL, [paced_asking((TIMELY, "timely"), "exchange", exchange::expected)])
+        .against(10.0, [paced_asking((FLINK, "flink"), "exchange", exchange::expected)])
+        .with(job_length)
+}
+
+fn checkpoints() -> Case {
+    let corepost =
+        paced("corepost", exchange::expected, |round, records| exchange::job(round, records, true));
+    Case::new("checkpoints", RECORDS, corepost)
+        .against(0.95, [plain_job("no-checkpoints")])
+        .with(|round| round.lasting(7 * exchange::CHECKPOINT_EVERY / 2))
 }
 
 fn frozen() -> Case {

@@ -1,4 +1,4 @@
-//! Contenders in other languages. Each is a program that stays warm between rounds.
+//! Contenders that are programs of their own, and stay warm between rounds.
 //!
 //! It is started with a variant's name, the consumer's core and the producers' cores. For each
 //! line `WORK AMOUNT MILLISECONDS` on its input it runs one round and prints one line of results.
@@ -27,6 +27,7 @@ const fn native(file: &'static str, how_to_get: &'static str) -> Program {
 
 pub const COREPOST: Program = native("corepost", "run `make compare`, which builds it");
 pub const MUTEX: Program = native("mutex", COREPOST.how_to_get);
+pub const TIMELY: Program = native("timely", COREPOST.how_to_get);
 pub const MOODYCAMEL: Program = native("moodycamel", "apt install libconcurrentqueue-dev");
 pub const ATOMIC_QUEUE: Program = native("atomic_queue", "apt install libatomic-queue-dev");
 pub const ASIO: Program = native("asio", "apt install libasio-dev");

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use corepost::mailbox::{Context, Idle, MailboxOptions, Sender, Unowned};
+use corepost::mailbox::{Context, Idle, Mailbox, MailboxOptions, Sender, Unowned};
 
 use super::{BatchQueue, Consumer, Payload, Queue, Wait};
 
@@ -32,7 +32,8 @@ impl Queue for Corepost {
             Wait::Sleep => Idle::Sleep,
         };
         let options = MailboxOptions::default().capacities([capacity; CLASSES]).idle(idle);
-        let mailbox = Unowned::new(&options).expect("the options are valid");
+        // Owning it once touches its memory, as the rivals do, before any clock starts.
+        let mailbox = Mailbox::new(&options).expect("the options are valid").disown();
         (mailbox.sender(), mailbox)
     }
 

@@ -51,7 +51,6 @@ pub fn in_use(cores: &Cores, capacity: usize) -> Result<[usize; 2]> {
 pub fn per_unit_of_capacity() -> f64 {
     const CAPACITY: usize = 1 << 18;
     let before = resident();
-    let (_sender, mailbox) = Corepost::open::<Tally>(CAPACITY, Wait::Default);
-    let _adopted = mailbox.adopt();
+    let _mailbox = Corepost::open::<Tally>(CAPACITY, Wait::Default);
     (resident() - before) as f64 / (CLASSES * CAPACITY) as f64
 }

@@ -1,8 +1,12 @@
 //! The work that is timed. Each function runs one contender for one round and checks the result.
 
+pub mod chain;
+pub mod exchange;
 pub mod footprint;
 pub mod frozen;
+mod numbers;
 pub mod open_loop;
+pub mod records;
 pub mod round_trip;
 pub mod throughput;
 pub mod urgent;

@@ -1,5 +1,6 @@
 //! corepost alone, to catch a change in its speed. `make compare` measures it beside its rivals.
 
+mod chain;
 mod mailbox;
 
 use std::time::Duration;
@@ -13,5 +14,6 @@ fn main() {
         .configure_from_args();
     mailbox::latency(&mut criterion);
     mailbox::throughput(&mut criterion);
+    chain::five_operators(&mut criterion);
     criterion.final_summary();
 }

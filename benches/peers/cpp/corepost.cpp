@@ -1,0 +1,52 @@
+// corepost through its C interface, linked statically and with no optimisation across the boundary.
+#include <corepost.h>
+
+#include "throughput.hpp"
+
+static void check(corepost_status status) {
+  if (status != COREPOST_OK) require(false, corepost_last_error());
+}
+
+// The default options are the comparison's: three classes of 1,024 mails.
+struct CMailbox {
+  Tally tally{};
+  corepost_mailbox *mailbox = nullptr;
+
+  CMailbox() { check(corepost_mailbox_new(nullptr, &tally, nullptr, &mailbox)); }
+  ~CMailbox() { check(corepost_mailbox_free(mailbox)); }
+
+  static corepost_status run(corepost_context *context, void *state, void *payload, size_t) {
+    const bool last = static_cast<Tally *>(state)->accept(*static_cast<Payload *>(payload));
+    return last ? corepost_context_finish(context) : COREPOST_OK;
+  }
+
+  struct Sender {
+    corepost_sender *sender = nullptr;
+
+    explicit Sender(CMailbox &to) {
+      check(corepost_mailbox_sender(to.mailbox, COREPOST_NORMAL, &sender));
+    }
+    ~Sender() { check(corepost_sender_free(sender)); }
+
+    void send(const Payload &mail) {
+      check(corepost_sender_post(sender, run, nullptr, &mail, sizeof mail, COREPOST_FOREVER));
+    }
+    void send_batch(const Batch &batch) {
+      size_t accepted;
+      check(corepost_sender_post_batch(sender, run, nullptr, batch.data(), sizeof(Payload),
+                                       batch.size(), COREPOST_FOREVER, &accepted));
+    }
+  };
+
+  void serve(Tally &consumer) {
+    corepost_progress progress;
+    tally = consumer;
+    check(corepost_mailbox_run(mailbox, &progress));
+    consumer = tally;
+  }
+};
+
+int main(int argc, char **argv) {
+  return answer_requests(argc, argv,
+                         {{"c", {{"post", post<CMailbox>}, {"batch", post_batches<CMailbox>}}}});
+}
