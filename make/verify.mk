@@ -1,6 +1,6 @@
 # The evidence of docs/verification.md.
 
-.PHONY: loom loom-quick lint-loom
+.PHONY: loom loom-quick lint-loom weaken
 
 # The models have a target directory of their own, as the flag would rebuild everything else.
 LOOM_CARGO = RUSTFLAGS='--cfg corepost_loom' CARGO_TARGET_DIR=target/loom $(CARGO)
@@ -17,4 +17,8 @@ loom-quick:
 
 lint: lint-loom
 lint-loom:
-	$(LOOM_CARGO) clippy --locked -p corepost-loom-tests -p corepost --no-deps --lib --test models -- -D warnings
+	$(LOOM_CARGO) clippy --locked -p corepost-loom-tests -p corepost -p corepost-ffi --no-deps --lib --test models -- -D warnings
+
+# FILES=text weakens only the orderings of the files whose names contain it.
+weaken:
+	@loom-tests/weaken.py $(FILES)

@@ -1,7 +1,10 @@
 //! Which thread may use a handle, checked in a few instructions.
 
+#[cfg(not(corepost_loom))]
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+#[cfg(corepost_loom)]
+use corepost::model::{AtomicUsize, Ordering};
 use corepost::{Error, ErrorKind, Result};
 
 const NOBODY: usize = 0;

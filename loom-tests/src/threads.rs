@@ -31,6 +31,16 @@ impl<T, R> Thread<T, R> {
     }
 }
 
+/// Runs `body` in one order only, and lets the threads that it starts run until they wait. The
+/// search begins from there.
+pub fn set_up<T>(body: impl FnOnce() -> T) -> T {
+    loom::stop_exploring();
+    let result = body();
+    loom::thread::yield_now();
+    loom::explore();
+    result
+}
+
 /// Runs `body`, but before its step number `step` holds it still for as long as `meanwhile` takes.
 /// If that waits for threads which need `body` to go on, loom reports a deadlock.
 ///

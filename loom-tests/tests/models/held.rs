@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use corepost::mailbox::{Mailbox, Sender};
-use corepost_loom_tests::{Ledger, Letter, Model, hold_at, reached, spawn};
+use corepost_loom_tests::{Ledger, Letter, Model, hold_at, reached, set_up, spawn};
 
 use crate::{open, owner, post_batch, producer, receive, take_all};
 
@@ -107,11 +107,8 @@ fn a_held_blocked_producer_strands_no_other() {
         let (mailbox, ledger) = open([2]);
         let sender = mailbox.sender();
         post_batch(&sender, &ledger, "xy").unwrap();
-        let other = producer(&mailbox, &ledger, |sender, ledger| ledger.post(sender, 'b'));
-        // The search starts with the other producer asleep.
-        loom::stop_exploring();
-        loom::thread::yield_now();
-        loom::explore();
+        let other =
+            set_up(|| producer(&mailbox, &ledger, |sender, ledger| ledger.post(sender, 'b')));
         let owner = owner(mailbox, |mailbox| mailbox.drain(&mut ()).unwrap());
         let others = move || {
             other.join().unwrap();

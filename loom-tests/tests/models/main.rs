@@ -2,6 +2,7 @@
 
 #![cfg(corepost_loom)]
 
+mod c_handles;
 mod calls;
 mod closing;
 mod harness;
@@ -9,6 +10,7 @@ mod held;
 mod quick;
 mod requests;
 mod ring;
+mod tasks;
 mod waking;
 
 use std::time::Duration;

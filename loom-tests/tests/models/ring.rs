@@ -180,6 +180,19 @@ fn a_batch_runs_in_order_while_it_is_written() {
     });
 }
 
+/// The loop runs mail that follows in the same class by a shorter path.
+#[test]
+fn a_step_takes_mail_in_a_streak() {
+    exhaustive().reaching(["a", "ab"]).check(|| {
+        let (mut mailbox, ledger) = open([1, 2]);
+        ledger.try_post(&mailbox.sender(), 'a').unwrap();
+        let poster = producer(&mailbox, &ledger, |sender, ledger| ledger.try_post(sender, 'b'));
+        let _ = mailbox.step(&mut (), Budget::count(2)).unwrap();
+        reached(ledger.ran());
+        poster.join().unwrap();
+    });
+}
+
 #[test]
 fn an_abandoned_reservation_gives_its_room_back() {
     exhaustive().reaching(["accepted", "full"]).check(|| {
