@@ -1,6 +1,6 @@
 # The evidence of docs/verification.md.
 
-.PHONY: loom loom-quick lint-loom weaken
+.PHONY: loom loom-quick lint-loom weaken soak
 
 # The models have a target directory of their own, as the flag would rebuild everything else.
 LOOM_CARGO = RUSTFLAGS='--cfg corepost_loom' CARGO_TARGET_DIR=target/loom $(CARGO)
@@ -22,3 +22,8 @@ lint-loom:
 # FILES=text weakens only the orderings of the files whose names contain it.
 weaken:
 	@loom-tests/weaken.py $(FILES)
+
+# MAILS=count goes on until that many have been posted, and SEED=number picks the first round.
+DURATION ?= 60
+soak:
+	DURATION=$(DURATION) $(CARGO) test --locked --release --test soak

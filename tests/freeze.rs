@@ -1,0 +1,132 @@
+//! Lock-freedom on real threads: a producer is stopped by a signal, and the others carry on.
+
+#![cfg(all(target_os = "linux", not(corepost_portable)))]
+
+use std::io::{PipeReader, PipeWriter, Read, Write};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{LazyLock, mpsc};
+use std::time::Duration;
+use std::{mem, ptr, thread};
+
+use corepost::mailbox::{Context, Idle, MailboxOptions, Sender, Unowned};
+
+const FREEZES: usize = 1000;
+const CAPACITY: usize = 128;
+/// Three laps, as the ring has twice as many slots as its capacity.
+const MAILS_PER_FREEZE: usize = 3 * 2 * CAPACITY;
+/// Long enough to be reached only by a hang.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// An event that a signal handler may raise and wait for.
+struct Gate(LazyLock<(PipeReader, PipeWriter)>);
+
+impl Gate {
+    const fn new() -> Self {
+        Self(LazyLock::new(|| std::io::pipe().unwrap()))
+    }
+
+    fn open(&self) {
+        (&self.0.1).write_all(&[0]).unwrap();
+    }
+
+    fn pass(&self) {
+        (&self.0.0).read_exact(&mut [0]).unwrap();
+    }
+}
+
+static FROZEN: Gate = Gate::new();
+static THAW: Gate = Gate::new();
+static THAWS: AtomicUsize = AtomicUsize::new(0);
+
+extern "C" fn freeze(_: libc::c_int) {
+    FROZEN.open();
+    THAW.pass();
+    THAWS.fetch_add(1, Relaxed);
+}
+
+/// Freezes the thread that made it. A timer interrupts at a random instruction even on one core,
+/// where another thread's signal would find it only at the end of a time slice.
+struct Alarm(libc::timer_t);
+
+impl Alarm {
+    fn new() -> Self {
+        // SAFETY: zeroes are a valid event, the pointers are live, and the handler makes only calls
+        // that are allowed in one.
+        unsafe {
+            libc::signal(libc::SIGUSR1, freeze as *const () as libc::sighandler_t);
+            let (mut event, mut timer) = (mem::zeroed::<libc::sigevent>(), ptr::null_mut());
+            event.sigev_notify = libc::SIGEV_THREAD_ID;
+            event.sigev_signo = libc::SIGUSR1;
+            event.sigev_notify_thread_id = libc::gettid();
+            assert_eq!(libc::timer_create(libc::CLOCK_MONOTONIC, &mut event, &mut timer), 0);
+            Self(timer)
+        }
+    }
+
+    fn set(&self, nanoseconds: i32) {
+        // SAFETY: zeroes are a valid time, and the timer is live.
+        unsafe {
+            let mut time = mem::zeroed::<libc::itimerspec>();
+            time.it_value.tv_nsec = nanoseconds.into();
+            assert_eq!(libc::timer_settime(self.0, 0, &time, ptr::null_mut()), 0);
+        }
+    }
+}
+
+impl Drop for Alarm {
+    fn drop(&mut self) {
+        // SAFETY: the timer is live.
+        unsafe { libc::timer_delete(self.0) };
+    }
+}
+
+/// Posts singly and in batches until it has been frozen and thawed, once for each of `turns`.
+fn be_frozen(sender: &Sender<usize>, turns: mpsc::Receiver<()>) {
+    let (alarm, mut random) = (Alarm::new(), fastrand::Rng::with_seed(1));
+    let mail = |_: &mut usize, _: &mut Context<usize>| ();
+    for () in turns {
+        let thaws = THAWS.load(Relaxed);
+        alarm.set(random.i32(1_000..40_000));
+        while THAWS.load(Relaxed) == thaws {
+            sender.post(mail).unwrap();
+            sender.post_batch([mail; 3], PATIENCE).unwrap();
+        }
+    }
+}
+
+/// Returns how many of the freezes caught the producer between a claim and its publication.
+fn post_past_freezes(idle: Idle) -> usize {
+    let options = MailboxOptions::default().capacities([CAPACITY]).idle(idle);
+    let mailbox = Unowned::<usize>::new(&options).unwrap();
+    let (sender, victim, (turn, turns)) = (mailbox.sender(), mailbox.sender(), mpsc::channel());
+    let owner = thread::spawn(|| mailbox.adopt().run(&mut 0).unwrap());
+    let victim = thread::spawn(move || be_frozen(&victim, turns));
+    let mut with_a_claim = 0;
+    for _ in 0..FREEZES {
+        turn.send(()).unwrap();
+        FROZEN.pass();
+        for _ in 0..MAILS_PER_FREEZE {
+            sender.post_timeout(|count, _| *count += 1, PATIENCE).unwrap();
+        }
+        assert_eq!(sender.call(|count, _| mem::take(count), PATIENCE).unwrap(), MAILS_PER_FREEZE);
+        with_a_claim += usize::from(sender.control().stats().classes()[0].depth > 0);
+        THAW.open();
+    }
+    drop(turn);
+    victim.join().unwrap();
+    sender.control().quiesce();
+    owner.join().unwrap();
+    with_a_claim
+}
+
+#[test]
+fn mail_goes_laps_past_a_frozen_producer() {
+    for gate in [&FROZEN, &THAW] {
+        LazyLock::force(&gate.0);
+    }
+    for idle in [Idle::Spin, Idle::Sleep] {
+        let with_a_claim = post_past_freezes(idle);
+        println!("{idle:?}: {FREEZES} freezes, {with_a_claim} of them with a slot claimed");
+        assert!(with_a_claim > 0, "no freeze left a hole, so this has shown nothing");
+    }
+}
