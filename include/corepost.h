@@ -127,7 +127,7 @@ typedef struct corepost_task corepost_task;
 /** The answer of a call or a callback. Codes are never renumbered. */
 typedef int32_t corepost_status;
 
-/** A signal, timer or direct call. `state` is the mailbox's, or the operator's. */
+/** A signal, timer, default action or direct call. `state` is the mailbox's, or the operator's. */
 typedef corepost_status (*corepost_callback_fn)(corepost_context *context,
                                                 void *state,
                                                 void *user);
@@ -230,9 +230,6 @@ typedef struct {
   /** Passed to `lock` and `unlock`. */
   void *lock_user;
 } corepost_mailbox_options;
-
-/** A default action, which the loop calls between batches of mail until it is suspended. */
-typedef corepost_status (*corepost_action_fn)(corepost_context *context, void *state);
 
 /** Where a run or step left off. */
 typedef uint32_t corepost_progress;
@@ -621,11 +618,14 @@ corepost_status corepost_mailbox_new(const corepost_mailbox_options *options,
 corepost_status corepost_mailbox_free(corepost_mailbox *mailbox);
 
 /**
- * Sets the default action, or removes it with NULL. Owner, or any thread if it has none; not from
- * a callback.
+ * Sets the default action, which the loop calls between batches of mail until it is suspended, or
+ * removes it with NULL. `user` is released when the action is replaced or the mailbox is freed.
+ * Owner, or any thread if it has none; not from a callback.
  */
 corepost_status corepost_mailbox_set_action(corepost_mailbox *mailbox,
-                                            corepost_action_fn action);
+                                            corepost_callback_fn action,
+                                            void *user,
+                                            corepost_release_fn release);
 
 /** Makes a sender to one class, where 0 is the highest, at floor 0. Any thread. */
 corepost_status corepost_mailbox_sender(corepost_mailbox *mailbox,

@@ -22,7 +22,7 @@ pub mod task;
 
 pub use error::{Error, ErrorKind, Outcome, Refused, Result};
 #[doc(hidden)]
-pub use sync::observer::unobserved;
+pub use sync::observer;
 
 /// What the models in `loom-tests` need beyond the public interface.
 #[cfg(corepost_loom)]

@@ -8,7 +8,7 @@ use crate::{corepost_context, corepost_status};
 /// Lets go of the pointer that came with a callback.
 pub type corepost_release_fn = Option<extern "C" fn(user: *mut c_void)>;
 
-/// A signal, timer or direct call. `state` is the mailbox's, or the operator's.
+/// A signal, timer, default action or direct call. `state` is the mailbox's, or the operator's.
 pub type corepost_callback_fn = Option<
     extern "C" fn(
         context: &corepost_context,

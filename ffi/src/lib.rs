@@ -7,6 +7,7 @@
 #![allow(non_camel_case_types, reason = "the names are those of the header")]
 #![allow(clippy::missing_safety_doc, reason = "the header states one contract for all")]
 
+mod allocator;
 mod arguments;
 mod callback;
 mod context;

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 #[cfg(corepost_loom)]
 use corepost::model::{AtomicUsize, Ordering};
-use corepost::{Error, ErrorKind, Result};
+use corepost::{Error, ErrorKind, Result, observer};
 
 const NOBODY: usize = 0;
 
@@ -26,10 +26,13 @@ impl Owner {
     /// Makes this thread the owner, if there is none, and says whether it did.
     pub fn claim(&self) -> bool {
         // Ordering: pairs with `release`, so the new owner sees all that the last one did.
-        self.0.compare_exchange(NOBODY, current(), Ordering::Acquire, Ordering::Relaxed).is_ok()
+        let claim =
+            self.0.compare_exchange(NOBODY, current(), Ordering::Acquire, Ordering::Relaxed);
+        claim.inspect(|_| observer::acquire(self)).is_ok()
     }
 
     pub fn release(&self) {
+        observer::release(self);
         // Ordering: pairs with `claim`.
         self.0.store(NOBODY, Ordering::Release);
     }

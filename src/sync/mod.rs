@@ -14,7 +14,7 @@ use {std as backend, std::sync::atomic};
 pub mod model;
 #[cfg(not(corepost_loom))]
 mod observed;
-pub(crate) mod observer;
+pub mod observer;
 
 pub(crate) use atomic::{Ordering, fence};
 pub(crate) use backend::hint::spin_loop;

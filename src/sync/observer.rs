@@ -45,14 +45,14 @@ fn tell(message: impl FnOnce(&dyn Observer)) {
 
 /// Call it just before handing over through `point`.
 #[inline(always)]
-pub(crate) fn release<T: ?Sized>(point: &T) {
+pub fn release<T: ?Sized>(point: &T) {
     let address = std::ptr::from_ref(point).addr();
     tell(move |observer| observer.release(address));
 }
 
 /// Call it just after taking over through `point`.
 #[inline(always)]
-pub(crate) fn acquire<T: ?Sized>(point: &T) {
+pub fn acquire<T: ?Sized>(point: &T) {
     let address = std::ptr::from_ref(point).addr();
     tell(move |observer| observer.acquire(address));
 }

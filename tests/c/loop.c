@@ -30,8 +30,8 @@ TEST(a_step_keeps_to_its_budget_and_arms_the_descriptor) {
   close_fixture(&f);
 }
 
-static corepost_status act_once(corepost_context *context, void *state) {
-  note("action");
+static corepost_status act_once(corepost_context *context, void *state, void *word) {
+  note("%s", (char *)word);
   CHECK(!corepost_context_can_wait(context) && !corepost_context_has_mail(context));
   return corepost_context_suspend(context);
 }
@@ -39,13 +39,14 @@ static corepost_status act_once(corepost_context *context, void *state) {
 TEST(the_default_action_is_suspended_resumed_paused_and_finished) {
   fixture f;
   open_fixture(&f, NULL);
-  OK(corepost_mailbox_set_action(f.mailbox, act_once));
+  OK(corepost_mailbox_set_action(f.mailbox, act_once, "replaced", note_release));
+  OK(corepost_mailbox_set_action(f.mailbox, act_once, "action", NULL));
   CHECK(step(&f) == COREPOST_PROGRESS_IDLE && corepost_context_is_suspended(f.context));
   OK(corepost_control_resume(f.control));
   step(&f);
   OK(corepost_context_resume(f.context));
   step(&f);
-  CHECK_TEXT(take_notes(), "action action action ");
+  CHECK_TEXT(take_notes(), "~replaced action action action ");
 
   OK(corepost_control_finish(f.control));
   CHECK(step(&f) == COREPOST_PROGRESS_FINISHED);

@@ -98,7 +98,7 @@ static void try_to_drive(fixture *f, corepost_status status) {
   CHECK(corepost_mailbox_step(f->mailbox, 1, 1, NULL, NULL) == status);
   CHECK(corepost_mailbox_drain(f->mailbox) == status);
   CHECK(corepost_mailbox_shutdown(f->mailbox) == status);
-  CHECK(corepost_mailbox_set_action(f->mailbox, NULL) == status);
+  CHECK(corepost_mailbox_set_action(f->mailbox, NULL, NULL, NULL) == status);
   CHECK(corepost_mailbox_disown(f->mailbox) == status);
   CHECK(corepost_mailbox_spawn(f->mailbox, NULL, NULL, &task) == status);
   CHECK(corepost_mailbox_free(f->mailbox) == status);

@@ -22,7 +22,7 @@ pub struct corepost_mailbox {
     pub(super) holding: RefCell<Holding>,
     /// Set exactly while a callback has control, and may use the loop's context.
     pub(super) lent: Cell<Option<NonNull<Context<Bare>>>>,
-    pub(super) action: Cell<corepost_action_fn>,
+    pub(super) action: RefCell<Option<(corepost_callback_fn, UserData)>>,
     pub(super) state: UserData,
 }
 
@@ -50,9 +50,19 @@ impl Bare {
         unsafe { self.handle.as_ref() }
     }
 
+    /// The default action and its pointer. Neither can be replaced while the loop runs.
+    fn action(&self) -> (corepost_callback_fn, *mut c_void) {
+        let action = self.handle().action.borrow();
+        action.as_ref().map_or((None, std::ptr::null_mut()), |(run, user)| (*run, user.get()))
+    }
+
+    pub(super) fn has_action(&self) -> bool {
+        self.action().0.is_some()
+    }
+
     pub(super) fn act(&mut self, cx: &mut Context<Self>) -> Result<()> {
-        let Some(action) = self.handle().action.get() else { return Ok(()) };
-        Self::enter(self, cx, 0, |context, state| outcome(action(context, state)))
+        let (Some(action), user) = self.action() else { return Ok(()) };
+        Self::enter(self, cx, 0, |context, state| outcome(action(context, state, user)))
     }
 }
 

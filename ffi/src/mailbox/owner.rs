@@ -16,10 +16,6 @@ use crate::callback::UserData;
 use crate::thread::Owner;
 use crate::*;
 
-/// A default action, which the loop calls between batches of mail until it is suspended.
-pub type corepost_action_fn =
-    Option<extern "C" fn(context: &corepost_context, state: *mut c_void) -> corepost_status>;
-
 /// Where a run or step left off.
 pub type corepost_progress = u32;
 /// More is waiting: step again, without waiting for the descriptor.
@@ -66,7 +62,7 @@ pub unsafe extern "C" fn corepost_mailbox_new(
             owner,
             holding: holding.into(),
             lent: Cell::new(None),
-            action: Cell::new(None),
+            action: None.into(),
             state: UserData::owned(state, release),
         };
         // SAFETY: the memory was allocated just now, for this type.
@@ -91,19 +87,23 @@ pub unsafe extern "C" fn corepost_mailbox_free(mailbox: *mut corepost_mailbox) -
     })
 }
 
-/// Sets the default action, or removes it with NULL. Owner, or any thread if it has none; not from
-/// a callback.
+/// Sets the default action, which the loop calls between batches of mail until it is suspended, or
+/// removes it with NULL. `user` is released when the action is replaced or the mailbox is freed.
+/// Owner, or any thread if it has none; not from a callback.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_mailbox_set_action(
     mailbox: Option<&corepost_mailbox>,
-    action: corepost_action_fn,
+    action: corepost_callback_fn,
+    user: *mut c_void,
+    release: corepost_release_fn,
 ) -> corepost_status {
     guard(|| {
         let mailbox = required(mailbox, "mailbox")?;
+        let replace = || mailbox.action.replace(Some((action, UserData::owned(user, release))));
         if !mailbox.owner.claim() {
-            return mailbox.drive(|_, _| Ok(mailbox.action.replace(action))).map(drop);
+            return mailbox.drive(|_, _| Ok(replace())).map(drop);
         }
-        mailbox.action.set(action);
+        let _replaced = replace();
         mailbox.owner.release();
         Ok(())
     })
@@ -178,12 +178,11 @@ pub extern "C" fn corepost_mailbox_run(
     progress: Option<&mut MaybeUninit<corepost_progress>>,
 ) -> corepost_status {
     guard(|| {
-        let exit = required(mailbox, "mailbox")?.drive(|mailbox, bare| {
-            match bare.handle().action.get() {
-                Some(_) => mailbox.run_with(bare, Bare::act),
-                None => mailbox.run(bare),
-            }
-        })?;
+        let exit =
+            required(mailbox, "mailbox")?.drive(|mailbox, bare| match bare.has_action() {
+                true => mailbox.run_with(bare, Bare::act),
+                false => mailbox.run(bare),
+            })?;
         report_step(Step::Exited(exit), progress, None);
         Ok(())
     })
@@ -205,12 +204,11 @@ pub extern "C" fn corepost_mailbox_step(
 ) -> corepost_status {
     guard(|| {
         let budget = Budget::count(count).within(duration(time_ns));
-        let step = required(mailbox, "mailbox")?.drive(|mailbox, bare| {
-            match bare.handle().action.get() {
-                Some(_) => mailbox.step_with(bare, budget, Bare::act),
-                None => mailbox.step(bare, budget),
-            }
-        })?;
+        let step =
+            required(mailbox, "mailbox")?.drive(|mailbox, bare| match bare.has_action() {
+                true => mailbox.step_with(bare, budget, Bare::act),
+                false => mailbox.step(bare, budget),
+            })?;
         report_step(step, progress, next_timer_ns);
         Ok(())
     })
@@ -315,7 +313,7 @@ pub unsafe extern "C" fn corepost_mailbox_spawn(
             let (mailbox, deployment) =
                 unsafe { handle.as_ref().take(|| deploy(executor, options))? };
             let bare = Bare { handle, owns_handle: true };
-            let has_action = bare.handle().action.get().is_some();
+            let has_action = bare.has_action();
             bare.handle().owner.release();
             let mut serve = MailboxTask::new(mailbox, bare);
             if has_action {
