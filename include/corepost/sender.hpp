@@ -1,0 +1,212 @@
+// Posting lambdas, and waiting for what they return.
+
+#ifndef COREPOST_SENDER_HPP
+#define COREPOST_SENDER_HPP
+
+#include "context.hpp"
+
+namespace corepost {
+
+namespace detail {
+
+/// The library may copy such a mail as bytes, and forget it.
+template <class F>
+inline constexpr bool is_plain = std::is_trivially_copyable_v<F> && alignof(F) <= 16;
+
+/// The payload of any other mail is a pointer to it.
+template <class T>
+T *&pointer_in(void *payload) noexcept {
+  return *static_cast<T **>(payload);
+}
+
+template <class T>
+void release_pointer(void *payload, std::size_t) noexcept {
+  delete pointer_in<T>(payload);
+}
+
+/// Where a question leaves its answer.
+template <class T>
+struct Reply {
+  virtual ~Reply() = default;
+  std::optional<Answer<T>> answer;
+};
+
+template <class State, class F>
+using Returned = std::decay_t<decltype(call_with_some(std::declval<F &>(), std::declval<State &>(),
+                                                      std::declval<Context<State> &>()))>;
+
+template <class State, class F, class T = Returned<State, F>>
+struct Question final : Reply<T> {
+  explicit Question(F &&callback) : callback(std::move(callback)) {}
+
+  void operator()(State &state, Context<State> &context) {
+    if constexpr (std::is_void_v<T>) {
+      call_with_some(callback, state, context);
+      this->answer.emplace();
+    } else {
+      this->answer.emplace(std::in_place, call_with_some(callback, state, context));
+    }
+  }
+
+  static corepost_status run(corepost_context *context, void *state, void *payload,
+                             std::size_t) noexcept {
+    auto *question = static_cast<Question *>(pointer_in<Reply<T>>(payload));
+    return Context<State>::template run<Question>(context, state, question);
+  }
+
+  F callback;
+};
+
+}  // namespace detail
+
+/// What a question will return. Dropping it neither waits nor withdraws the question. One caller.
+template <class T>
+class [[nodiscard]] Future {
+ public:
+  Future() noexcept = default;
+
+  /// Whether get() would return at once.
+  bool is_ready() const noexcept { return !refusal_ || corepost_reply_is_ready(reply_.native()); }
+
+  /// Waits for the answer, and takes it: a Result<T>, or a Status if `T` is void.
+  ///
+  /// Errors: the post's; TIMED_OUT, after which it may be called again; CLOSED if the question was
+  /// released unrun; the question's own exception, which then does not fail the task.
+  detail::Answer<T> get(Duration timeout = forever) {
+    if (!refusal_) return refusal_;
+    detail::Reply<T> *reply = nullptr;
+    Status status =
+        Status::of(corepost_reply_wait(reply_.native(), timeout.ns(), &reply, sizeof reply));
+    if (!status) return status;
+    return std::move(*std::unique_ptr<detail::Reply<T>>(reply)->answer);
+  }
+
+ private:
+  template <class>
+  friend class Sender;
+
+  Future(Status refusal, corepost_reply *reply) noexcept
+      : refusal_(std::move(refusal)), reply_(reply) {}
+
+  Status refusal_;
+  detail::Owner<corepost_reply, corepost_reply_free> reply_;
+};
+
+/// Posts mail to one class of a mailbox. Threads may share one, and it may outlive its mailbox.
+template <class State>
+class Sender : public detail::Owner<corepost_sender, corepost_sender_free> {
+ public:
+  using Owner::Owner;
+
+  /// Has the owner call `mail`, waiting up to the timeout for room.
+  ///
+  /// A trivially copyable mail that fits the slot (32 bytes by default) costs no allocation; any
+  /// other costs one. A refused mail is not moved from, unless the mailbox closes during the call.
+  ///
+  /// Errors: FULL; TIMED_OUT; CLOSED; TOO_LARGE; OUT_OF_MEMORY.
+  template <class F>
+  Status post(F &&mail, Duration timeout = forever) const {
+    using Mail = std::decay_t<F>;
+    if constexpr (detail::is_plain<Mail>) {
+      const Mail &plain = mail;
+      return Status::of(
+          corepost_sender_post(native(), run_plain<Mail>, nullptr, std::addressof(plain),
+                               std::is_empty_v<Mail> ? 0 : sizeof plain, timeout.ns()));
+    } else {
+      return post_boxed<Mail>(std::forward<F>(mail), timeout);
+    }
+  }
+
+  /// One attempt.
+  template <class F>
+  Status try_post(F &&mail) const {
+    return post(std::forward<F>(mail), no_wait);
+  }
+
+  /// Posts `count` trivially copyable mails in order, many to a claim. `accepted`, if it is given,
+  /// is set to how many were, on failure too.
+  template <class F>
+  Status post_batch(const F *mails, std::size_t count, Duration timeout = forever,
+                    std::size_t *accepted = nullptr) const noexcept {
+    static_assert(detail::is_plain<F>, "a batch is of trivially copyable mail");
+    return Status::of(corepost_sender_post_batch(native(), run_plain<F>, nullptr, mails, sizeof(F),
+                                                 count, timeout.ns(), accepted));
+  }
+
+  /// Posts `question`, waiting up to the timeout for room, and returns the future of its value.
+  template <class F>
+  Future<detail::Returned<State, F>> ask(F question, Duration timeout = forever) const {
+    using Question = detail::Question<State, F>;
+    using Reply = detail::Reply<detail::Returned<State, F>>;
+    corepost_reply *reply = nullptr;
+    Status status = detail::hand_over(
+        std::unique_ptr<Reply>(new Question(std::move(question))), [&](void *pointer, auto) {
+          return Status::of(corepost_sender_ask(native(), Question::run,
+                                                detail::release_pointer<Reply>, &pointer,
+                                                sizeof pointer, timeout.ns(), &reply));
+        });
+    return {std::move(status), reply};
+  }
+
+  /// Asks and waits for the answer, within the timeout in all. After TIMED_OUT the question may
+  /// still run, so one with a timeout should capture by value. Any thread but the owner.
+  template <class F>
+  detail::Answer<detail::Returned<State, F>> call(F question, Duration timeout = forever) const {
+    // Refused as a flush is, and before anything is posted.
+    if (control().is_owner()) {
+      if (Status refusal = control().flush(no_wait); !refusal) return refusal;
+    }
+    const auto start = std::chrono::steady_clock::now();
+    auto future = ask(std::move(question), timeout);
+    if (timeout.is_forever()) return future.get();
+    return future.get(timeout.chrono() - (std::chrono::steady_clock::now() - start));
+  }
+
+  Result<Sender> clone() const { return detail::fetch<Sender>(corepost_sender_clone, native()); }
+  /// A sender to another class of the same mailbox, where 0 is the highest.
+  Result<Sender> with_class(std::uint32_t class_index) const {
+    return detail::fetch<Sender>(corepost_sender_with_class, native(), class_index);
+  }
+  /// A sender whose mail may run in a yield at `floor` or below.
+  Result<Sender> with_floor(std::uint32_t floor) const {
+    return detail::fetch<Sender>(corepost_sender_with_floor, native(), floor);
+  }
+
+  std::uint32_t class_index() const noexcept { return corepost_sender_class(native()); }
+  std::uint32_t floor() const noexcept { return corepost_sender_floor(native()); }
+  Control control() const noexcept { return Control(corepost_sender_control(native())); }
+
+ private:
+  template <class Mail>
+  static corepost_status run_plain(corepost_context *context, void *state, void *payload,
+                                   std::size_t) noexcept {
+    return Context<State>::template run<Mail>(context, state, payload);
+  }
+
+  template <class Mail>
+  static corepost_status run_boxed(corepost_context *context, void *state, void *payload,
+                                   std::size_t) noexcept {
+    return Context<State>::template run<Mail>(context, state, detail::pointer_in<Mail>(payload));
+  }
+
+  /// Claims the room first, so that the caller keeps a mail for which there is none.
+  template <class Mail, class F>
+  Status post_boxed(F &&mail, Duration timeout) const {
+    corepost_reservation room;
+    Status status =
+        Status::of(corepost_sender_reserve(native(), sizeof(Mail *), timeout.ns(), &room));
+    if (!status) return status;
+    detail::Owner<corepost_reservation, corepost_reservation_abandon> unless_boxed(&room);
+    auto box = detail::boxed(std::forward<F>(mail));
+    unless_boxed.release();
+    detail::pointer_in<Mail>(room.payload) = box.get();
+    return detail::hand_over(std::move(box), [&](void *, auto) {
+      return Status::of(
+          corepost_reservation_commit(&room, run_boxed<Mail>, detail::release_pointer<Mail>));
+    });
+  }
+};
+
+}  // namespace corepost
+
+#endif

@@ -1,0 +1,57 @@
+# The library inside C and C++ hosts: the C++ header, event loops, signals, dlopen and sanitizers.
+
+CXXFLAGS ?= -O2 -g
+HEADERS := $(wildcard include/*.h* include/corepost/*)
+CXX_OPTIONS = -std=c++17 $(C_WARNINGS) -pthread -Iinclude
+CPP_TEST_SOURCES := $(wildcard tests/cpp/*.cpp)
+CPP_EXAMPLES := $(patsubst examples/%.cpp,$(BUILD)/%-cpp,$(wildcard examples/*.cpp))
+
+.PHONY: host-examples test-examples test-cpp test-host test-sanitizers
+test: test-examples test-cpp test-host test-sanitizers
+
+# They need libuv and Asio.
+host-examples: $(CPP_EXAMPLES) $(BUILD)/libuv
+
+$(BUILD)/%-cpp: examples/%.cpp $(HEADERS) $(BUILD)/libcorepost.a
+	$(CXX) $(CXX_OPTIONS) $(CXXFLAGS) $< $(C_STATIC) -o $@
+
+$(BUILD)/libuv: examples/libuv.c include/corepost.h $(BUILD)/libcorepost.a
+	$(C_COMPILE) $< $(C_STATIC) -luv -o $@
+
+test-examples: host-examples
+	test "$$($(BUILD)/mailbox-cpp)" = 'sum = 5050'
+	test "$$(timeout 60 $(BUILD)/libuv)" = 'sum = 50005000'
+	test "$$(timeout 60 $(BUILD)/asio-cpp)" = 'sum = 50005000'
+	timeout 60 $(BUILD)/order_book-cpp | grep '^150000 orders.* [1-9][0-9]* bars, the book balances'
+
+# $(call cpp_tests,NAME,COMPILER AND FLAGS) adds the program $(BUILD)/tests/cpp/NAME/run.
+define cpp_tests
+$(BUILD)/tests/cpp/$1/%.o: tests/cpp/%.cpp tests/cpp/support.hpp $(HEADERS)
+	@mkdir -p $$(@D)
+	$2 $(CXX_OPTIONS) -c $$< -o $$@
+$(BUILD)/tests/cpp/$1/run: $(CPP_TEST_SOURCES:tests/cpp/%.cpp=$(BUILD)/tests/cpp/$1/%.o) $(BUILD)/libcorepost.a
+	$2 -pthread $$(filter %.o,$$^) $(C_STATIC) -o $$@
+endef
+$(eval $(call cpp_tests,no-exceptions,$(CXX) -fno-exceptions -fno-rtti))
+$(eval $(call cpp_tests,address,g++ -g1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all))
+$(eval $(call cpp_tests,thread,clang++ -g1 -fsanitize=thread))
+
+test-cpp: $(BUILD)/tests/cpp/no-exceptions/run
+	$(RUN) $< --minimal
+
+$(BUILD)/tests/guest: tests/host/guest.c $(BUILD)/tests/c/check.o $(BUILD)/libcorepost.a
+	$(C_COMPILE) $< $(BUILD)/tests/c/check.o $(C_STATIC) -o $@
+
+$(BUILD)/tests/dlopen: tests/host/dlopen.c include/corepost.h
+	@mkdir -p $(@D)
+	$(C_COMPILE) $< -ldl -o $@
+
+test-host: $(BUILD)/tests/guest $(BUILD)/tests/dlopen $(BUILD)/libcorepost.so
+	$(RUN) $(BUILD)/tests/guest
+	$(RUN) $(BUILD)/tests/dlopen $(BUILD)/libcorepost.so
+
+# The ordinary release libraries, in hosts that are built with sanitizers.
+test-sanitizers: $(BUILD)/tests/cpp/address/run $(BUILD)/tests/cpp/thread/run libs
+	$(BUILD)/tests/cpp/address/run --minimal
+	$(BUILD)/tests/cpp/thread/run --minimal
+	tests/host/thread-sanitizer.sh $(BUILD)
