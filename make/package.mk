@@ -1,0 +1,26 @@
+# Installing corepost, and checking what its users link against.
+
+PREFIX ?= /usr/local
+LIBDIR ?= lib
+DIST = corepost-$(shell packaging/version.sh)-$(shell $(CC) -dumpmachine)
+
+.PHONY: install dist abi test-abi test-consumers
+test: test-abi
+
+install: libs
+	DESTDIR='$(DESTDIR)' packaging/install.sh $(BUILD) '$(PREFIX)' '$(LIBDIR)'
+
+dist: libs
+	rm -rf $(BUILD)/$(DIST)
+	DESTDIR= packaging/install.sh $(BUILD) $(BUILD)/$(DIST)
+	tar -C $(BUILD) --owner=0 --group=0 --sort=name -czf $(BUILD)/$(DIST).tar.gz $(DIST)
+
+# Records what the header has gained. It never removes or changes a line.
+abi:
+	tests/abi/record.py
+
+test-abi: libs
+	tests/abi/check.sh $(BUILD)
+
+test-consumers: libs
+	tests/consumers/check.sh

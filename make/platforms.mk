@@ -1,0 +1,24 @@
+# The same tests on other toolchains and targets. Each builds in a directory of its own.
+
+# Goes before a command.
+WITH_OLDEST_RUST = bin=$$(packaging/oldest-rust.sh) && PATH="$$bin:$$PATH"
+AARCH64_RUN := qemu-aarch64 -L /usr/aarch64-linux-gnu
+
+.PHONY: check-oldest-rust test-portable test-aarch64
+
+check-oldest-rust:
+	$(WITH_OLDEST_RUST) cargo check --locked -p corepost -p corepost-ffi --target-dir target/oldest
+
+# The fallback of src/os for systems without futex and eventfd.
+test-portable:
+	RUSTFLAGS='--cfg corepost_portable' \
+	$(CARGO) test --locked -p corepost --lib --tests --target-dir target/portable
+
+test-aarch64:
+	$(WITH_OLDEST_RUST) CARGO_TARGET_DIR='$(CURDIR)/target/oldest' \
+	CARGO_BUILD_TARGET=aarch64-unknown-linux-gnu \
+	CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
+	CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER='$(AARCH64_RUN)' \
+	$(MAKE) CARGO=cargo BUILD=build/aarch64 RUN='$(AARCH64_RUN)' \
+		$(foreach tool,CC=gcc CXX=g++ LD=ld NM=nm OBJCOPY=objcopy AR=ar,$(subst =,=aarch64-linux-gnu-,$(tool))) \
+		test-rust test-c test-cpp test-host

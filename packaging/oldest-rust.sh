@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# Installs the oldest Rust that corepost supports, with the standard library for aarch64, from
+# conda-forge into the user's cache, and prints the directory of its cargo and rustc.
+set -euo pipefail
+
+version=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' "$(dirname "$0")/../Cargo.toml")
+home=${XDG_CACHE_HOME:-$HOME/.cache}/corepost/rust-$version
+if [[ ! -e $home/complete ]]; then
+    # Its dependencies would bring a second C compiler.
+    micromamba create --quiet --yes --prefix "$home" --channel conda-forge --no-deps \
+        "rust=$version" "rust-std-"{"$(uname -m)",aarch64}"-unknown-linux-gnu=$version" >&2
+    touch "$home/complete"
+fi
+echo "$home/bin"
