@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use corepost::ErrorKind;
-use corepost::mailbox::Timer;
+use corepost::mailbox::{Step, Timer};
 use corepost::stream::*;
 
 use crate::support::*;
@@ -81,4 +81,31 @@ fn an_objects_stated_size_counts_and_a_cancel_releases_it() {
     go.add(());
     assert_error(job.join(PATIENCE), ErrorKind::Cancelled, "");
     assert_eq!(Arc::strong_count(&object), 1);
+}
+
+#[test]
+fn under_step_an_emit_past_the_overdraft_would_block_and_loses_nothing() {
+    let (log, mut next) = (Log::new(), 0);
+    let from = Chain::pull::<u64, _>(move |out| {
+        while next < 100 {
+            match out.emit(next) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(()),
+                emitted => next += emitted.map(|()| 1)?,
+            }
+        }
+        out.end_input()
+    });
+    let to = Chain::input::<u64>().sink(log.adder()).build().unwrap();
+    let mut job =
+        pair(&narrow(), vec![from.build_with_outputs().unwrap()], Edge::Forward, vec![to]);
+    let mut tasks = job.take_tasks().unwrap().0.into_iter().map(|task| task.start().unwrap());
+    let (mut from, mut to) = (tasks.next().unwrap(), tasks.next().unwrap());
+    assert_eq!(settle(&mut from), Step::Idle { next_timer: None });
+    assert_eq!(from.handle().counters().records_out, 2 * 4 + 14, "two buffers and the overdraft");
+    assert_error(to.push::<u64>(0, Meta::NONE), ErrorKind::WrongState, "channels");
+    assert_error(to.snapshot(1), ErrorKind::WrongState, "job");
+    while !matches!(settle(&mut to), Step::Exited(_)) {
+        let _ = settle(&mut from);
+    }
+    assert_eq!(log.take(), Vec::from_iter(0..100));
 }

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use super::graph::{Graph, Vertex};
+use super::layout::Layout;
 use super::{Crew, Job};
-use crate::stream::checkpoint::{Checkpoint, Checkpoints, Plan};
-use crate::stream::key_groups::{KeyGroups, default_max_parallelism};
-use crate::stream::task::{Membership, check_unique};
-use crate::stream::{ChannelOptions, Edge, StreamTask, Subtask};
+use crate::stream::checkpoint::{Checkpoint, Checkpoints};
+use crate::stream::key_groups::KeyGroups;
+use crate::stream::task::check_unique;
+use crate::stream::{ChannelOptions, Edge, StreamTask};
 use crate::task::{self, Deployment, Executor, TaskOptions};
 use crate::{Error, ErrorKind, Outcome, Result};
 
@@ -145,32 +146,17 @@ impl JobBuilder {
     /// An unconnected chain, a checkpoint that does not fit, too few slots or a failed pin is an
     /// error that names it. No operator has been called then, and the builder is unchanged.
     pub fn submit(&mut self, executor: &Executor) -> Result<Job> {
-        self.graph.check_complete()?;
-        let groups = self.key_groups()?;
-        let (max_parallelism, operators) = (groups[0].max_parallelism(), self.graph.operators());
-        let named = operators.iter().map(|(name, count)| (name.as_str(), *count));
-        let saved =
-            self.restored.clone().map(|saved| saved.fit(max_parallelism, named)).transpose()?;
-        let channels = self.graph.prepare_channels(&self.options.channels)?;
+        let layout = self.lay_out()?;
         let crew = Crew::default();
         let deployments = executor.deploy_all(self.task_options(&crew))?;
         let clerk = self.listener.as_ref().map(|_| crew.watch(TaskOptions::named("checkpoints")));
         let clerk = clerk.map(Deployment::new).transpose()?;
 
         // Nothing fails from here on.
-        self.graph.install_channels(channels, &groups);
-        let graph = std::mem::take(&mut self.graph);
-        let handles = |chain: &Vertex| chain.tasks.iter().map(StreamTask::handle).collect();
-        let handles: Vec<Vec<_>> = graph.chains.iter().map(handles).collect();
-        let checkpoints = Checkpoints::new(Plan {
-            tasks: handles.concat(),
-            operators,
-            max_parallelism,
-            restored: self.restored.take().map_or(0, |saved| saved.id()),
-            has_listener: clerk.is_some(),
-        });
+        let handles = self.graph.handles();
+        let (tasks, checkpoints) = layout.apply(std::mem::take(&mut self.graph), clerk.is_some());
+        self.restored = None;
         crew.enlist(deployments.iter().chain(&clerk).map(|it| it.task().clone()).collect());
-        let tasks = self.assign(graph, &groups, saved, &checkpoints);
         deployments.into_iter().zip(tasks).for_each(|(thread, task)| drop(thread.start(task)));
         if let Some((clerk, listener)) = clerk.zip(self.listener.take()) {
             let JobOptions { checkpoint_every, checkpoint_timeout, .. } = self.options;
@@ -182,13 +168,23 @@ impl JobBuilder {
         Ok(Job { crew, handles, checkpoints })
     }
 
-    /// The key groups of each chain.
-    fn key_groups(&self) -> Result<Vec<KeyGroups>> {
-        let parallelisms = self.graph.chains.iter().map(|chain| chain.tasks.len());
-        let default = || default_max_parallelism(parallelisms.clone().max().unwrap_or(1));
-        let restored = self.restored.as_ref().map(Checkpoint::max_parallelism);
-        let max = self.options.max_parallelism.or(restored).unwrap_or_else(default);
-        parallelisms.map(|parallelism| KeyGroups::new(max, parallelism)).collect()
+    /// Instead of submitting the job, connects its tasks and hands them over, in the order of their
+    /// chains and subtasks, for the host to run or step on threads of its own.
+    ///
+    /// If one fails, it is for the host to close the others. The errors are those of
+    /// [`submit`](Self::submit), and `WrongState` if there is a listener, which needs a thread.
+    pub fn take_tasks(&mut self) -> Result<(Vec<StreamTask>, Checkpoints)> {
+        if self.listener.is_some() {
+            let text = "a job with a checkpoint listener runs only on an executor";
+            return Err(Error::new(ErrorKind::WrongState, text));
+        }
+        let layout = self.lay_out()?;
+        self.restored = None;
+        Ok(layout.apply(std::mem::take(&mut self.graph), false))
+    }
+
+    fn lay_out(&mut self) -> Result<Layout> {
+        Layout::new(&mut self.graph, &self.options, self.restored.clone())
     }
 
     fn task_options(&mut self, crew: &Crew) -> Vec<TaskOptions> {
@@ -197,34 +193,6 @@ impl JobBuilder {
             for subtask in 0..chain.tasks.len() {
                 let options = crew.watch(TaskOptions::named(chain.task_name(subtask)));
                 all.push((self.configure)(ChainId(id), subtask, options));
-            }
-        }
-        all
-    }
-
-    /// Tells each task its place in the job, and gives it its share of the checkpoint.
-    fn assign(
-        &self,
-        graph: Graph,
-        groups: &[KeyGroups],
-        mut saved: Option<Checkpoint>,
-        checkpoints: &Checkpoints,
-    ) -> Vec<StreamTask> {
-        let mut all = Vec::new();
-        for (mut chain, &groups) in graph.chains.into_iter().zip(groups) {
-            let share = |name: String| Some((saved.as_mut()?.remove(&name)?.into_iter(), name));
-            let mut shares: Vec<_> = chain.tasks[0].names().into_iter().filter_map(share).collect();
-            for (index, mut task) in std::mem::take(&mut chain.tasks).into_iter().enumerate() {
-                let own =
-                    shares.iter_mut().filter_map(|(rest, name)| Some((name.clone(), rest.next()?)));
-                task.set_saved(own.collect());
-                task.set_subtask(Subtask { index, groups });
-                task.join_job(Membership {
-                    name: chain.task_name(index),
-                    checkpoints: checkpoints.clone(),
-                    flush_delay: self.options.channels.flush_delay,
-                });
-                all.push(task);
             }
         }
         all

@@ -1,9 +1,7 @@
-//! A job's chains and edges: what makes them valid, and the channels between their tasks.
+//! A job's chains and edges, and what makes them valid.
 
-use crate::stream::channel::Prepared;
-use crate::stream::key_groups::KeyGroups;
 use crate::stream::task::{Origin, check_unique};
-use crate::stream::{ChannelOptions, Edge, StreamTask};
+use crate::stream::{Edge, StreamTask, TaskHandle};
 use crate::{Error, Result};
 
 #[derive(Default)]
@@ -24,7 +22,7 @@ impl Vertex {
 
     /// Checks that it has subtasks, and that they are copies of one chain.
     pub fn check(&mut self) -> Result<()> {
-        self.tasks.iter().try_for_each(StreamTask::check_unopened)?;
+        self.tasks.iter().try_for_each(StreamTask::check_fresh)?;
         let mut shapes = self.tasks.iter_mut().map(|task| {
             (task.input().origin(), task.names(), task.outputs().map(|it| it.record_type()))
         });
@@ -97,40 +95,11 @@ impl Graph {
         check_unique(self.operators().into_iter().map(|(name, _)| name).collect())
     }
 
-    /// Allocates the channels of each edge for each of its senders, and changes no task.
-    pub fn prepare_channels(&mut self, options: &ChannelOptions) -> Result<Vec<Prepared>> {
-        let mut prepared = Vec::new();
-        for &(from, to, edge) in &self.edges {
-            let count = if edge == Edge::Forward { 1 } else { self.chains[to].tasks.len() };
-            for task in &mut self.chains[from].tasks {
-                let handle = task.handle();
-                let outputs = task.outputs().expect("`check_edge` found them");
-                prepared.push(outputs.prepare(count, options, handle.control())?);
-            }
-        }
-        Ok(prepared)
-    }
-
-    /// Puts those channels in. `groups` has each chain's key groups.
-    pub fn install_channels(&mut self, prepared: Vec<Prepared>, groups: &[KeyGroups]) {
-        let (mut prepared, mut inputs) = (prepared.into_iter(), vec![0; self.chains.len()]);
-        for &(from, to, edge) in &self.edges {
-            for (sender, channels) in (0..self.chains[from].tasks.len()).zip(&mut prepared) {
-                let outputs = self.chains[from].tasks[sender].outputs();
-                outputs.expect("`check_edge` found them").connect(
-                    edge,
-                    channels.lanes,
-                    groups[to],
-                    sender,
-                );
-                let first = if edge == Edge::Forward { sender } else { 0 };
-                for (task, receiver) in
-                    self.chains[to].tasks[first..].iter_mut().zip(channels.receivers)
-                {
-                    task.input().connect(inputs[to], receiver);
-                }
-            }
-            inputs[to] += 1;
-        }
+    /// The handle of each task, by chain and subtask.
+    pub fn handles(&self) -> Vec<Vec<TaskHandle>> {
+        self.chains
+            .iter()
+            .map(|chain| chain.tasks.iter().map(StreamTask::handle).collect())
+            .collect()
     }
 }

@@ -2,6 +2,7 @@
 
 mod builder;
 mod graph;
+mod layout;
 
 use std::sync::OnceLock;
 use std::time::Duration;

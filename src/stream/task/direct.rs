@@ -10,7 +10,7 @@ use crate::stream::checkpoint::{Collector, PendingCheckpoint};
 use crate::stream::{Data, Item, Meta};
 use crate::{Error, ErrorKind, Result};
 
-/// Direct calls. Those that give input need a chain that starts with
+/// Direct calls, for a task that is in no job. Those that give input need a chain that starts with
 /// [`Chain::input`](crate::stream::Chain::input).
 impl HostedTask {
     /// Passes a record down the chain. `WouldBlock` while an operator pauses the input.
@@ -51,7 +51,9 @@ impl HostedTask {
     pub fn snapshot(&mut self, checkpoint: u64) -> Result<PendingCheckpoint> {
         let named: Vec<_> = self.parts().1.names().into_iter().map(|name| (name, 1)).collect();
         self.call(|scope, driver, cx| {
-            if checkpoint <= driver.joined.max(driver.aborted) {
+            if driver.job.is_some() {
+                return Ok(Err(has_coordinator()));
+            } else if checkpoint <= driver.joined.max(driver.aborted) {
                 return Ok(Err(stale(checkpoint)));
             } else if matches!(driver.phase, Phase::Finishing(_)) || !scope.is_settled() {
                 return Ok(Err(ErrorKind::WouldBlock.into()));
@@ -78,7 +80,7 @@ impl HostedTask {
     /// until [`close`](Self::close). `WouldBlock` while one has work in flight.
     pub fn end_input(&mut self) -> Result<()> {
         self.call(|scope, driver, cx| {
-            if !driver.reads_channels() {
+            if !driver.reads_channels() || driver.job.is_some() {
                 return Ok(Err(has_own_input()));
             }
             driver.released = false;
@@ -101,7 +103,9 @@ impl HostedTask {
         last: fn(&mut Driver) -> &mut u64,
     ) -> Result<()> {
         self.call(|scope, driver, cx| {
-            if checkpoint <= driver.confirmed.max(*last(driver)) {
+            if driver.job.is_some() {
+                return Ok(Err(has_coordinator()));
+            } else if checkpoint <= driver.confirmed.max(*last(driver)) {
                 return Ok(Err(stale(checkpoint)));
             }
             *last(driver) = checkpoint;
@@ -112,7 +116,7 @@ impl HostedTask {
     /// A direct call that hands the chain input, after which no timer is left deferred.
     fn feed(&mut self, body: impl FnOnce(&mut Scope<'_>, &mut Cx) -> Answer<()>) -> Result<()> {
         self.call(|scope, driver, cx| {
-            if !driver.reads_channels() {
+            if !driver.reads_channels() || driver.job.is_some() {
                 return Ok(Err(has_own_input()));
             } else if driver.phase != Phase::Reading {
                 return Ok(Err(Error::new(ErrorKind::Closed, "the input has ended")));
@@ -150,5 +154,9 @@ fn stale(checkpoint: u64) -> Error {
 }
 
 fn has_own_input() -> Error {
-    Error::new(ErrorKind::WrongState, "the chain starts with a source or an inlet")
+    Error::new(ErrorKind::WrongState, "the chain has a source, an inlet or channels")
+}
+
+fn has_coordinator() -> Error {
+    Error::new(ErrorKind::WrongState, "the task's job takes its checkpoints")
 }

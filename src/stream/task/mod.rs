@@ -116,7 +116,7 @@ impl StreamTask {
     /// Has a task that is in no job start from `checkpoint`, all of which goes to this one task.
     /// The error is `BadCheckpoint` if it does not fit the chain or the subtask's max parallelism.
     pub fn restore(&mut self, checkpoint: Checkpoint) -> Result<()> {
-        self.check_unopened()?;
+        self.check_fresh()?;
         let names = self.body.names();
         let groups = self.body.rt.subtask.key_groups().max_parallelism();
         let mut fitted = checkpoint.fit(groups, names.iter().map(|name| (name.as_str(), 1)))?;
@@ -152,9 +152,11 @@ impl StreamTask {
         self.body.names()
     }
 
-    pub(super) fn check_unopened(&self) -> Result<()> {
-        let opened = || Error::new(ErrorKind::WrongState, "the task has been started already");
-        self.body.unopened.as_ref().map(drop).ok_or_else(opened)
+    pub(super) fn check_fresh(&self) -> Result<()> {
+        if self.body.unopened.is_none() || self.body.driver.job.is_some() {
+            return Err(Error::new(ErrorKind::WrongState, "the task has started or is in a job"));
+        }
+        Ok(())
     }
 
     pub(super) fn set_saved(&mut self, saved: BTreeMap<String, Snapshot>) {

@@ -1,0 +1,105 @@
+//! Turns a graph into connected tasks, in two steps: all that can fail, and then all that changes it.
+
+use std::time::Duration;
+
+use super::JobOptions;
+use super::graph::Graph;
+use crate::Result;
+use crate::stream::channel::Prepared;
+use crate::stream::checkpoint::{Checkpoint, Checkpoints, Plan};
+use crate::stream::key_groups::{KeyGroups, default_max_parallelism};
+use crate::stream::task::Membership;
+use crate::stream::{ChannelOptions, Edge, StreamTask, Subtask};
+
+pub struct Layout {
+    /// The key groups of each chain.
+    groups: Vec<KeyGroups>,
+    /// The checkpoint to restore, fitted to the graph.
+    saved: Option<Checkpoint>,
+    channels: Vec<Prepared>,
+    flush_delay: Duration,
+}
+
+impl Layout {
+    pub fn new(graph: &mut Graph, options: &JobOptions, saved: Option<Checkpoint>) -> Result<Self> {
+        graph.check_complete()?;
+        let parallelisms = graph.chains.iter().map(|chain| chain.tasks.len());
+        let default = || default_max_parallelism(parallelisms.clone().max().unwrap_or(1));
+        let restored = saved.as_ref().map(Checkpoint::max_parallelism);
+        let max = options.max_parallelism.or(restored).unwrap_or_else(default);
+        let groups = parallelisms.map(|count| KeyGroups::new(max, count)).collect::<Result<_>>()?;
+
+        let operators = graph.operators();
+        let named = operators.iter().map(|(name, count)| (name.as_str(), *count));
+        let saved = saved.map(|saved| saved.fit(max, named)).transpose()?;
+        let channels = graph.prepare_channels(&options.channels)?;
+        Ok(Self { groups, saved, channels, flush_delay: options.channels.flush_delay })
+    }
+
+    /// Gives each task its channels, its place in the job and its share of the checkpoint.
+    pub fn apply(mut self, mut graph: Graph, has_listener: bool) -> (Vec<StreamTask>, Checkpoints) {
+        graph.install_channels(self.channels, &self.groups);
+        let checkpoints = Checkpoints::new(Plan {
+            tasks: graph.handles().concat(),
+            operators: graph.operators(),
+            max_parallelism: self.groups[0].max_parallelism(),
+            restored: self.saved.as_ref().map_or(0, Checkpoint::id),
+            has_listener,
+        });
+        let mut all = Vec::new();
+        for (mut chain, groups) in graph.chains.into_iter().zip(self.groups) {
+            let share =
+                |name: String| Some((self.saved.as_mut()?.remove(&name)?.into_iter(), name));
+            let mut shares: Vec<_> = chain.tasks[0].names().into_iter().filter_map(share).collect();
+            for (index, mut task) in std::mem::take(&mut chain.tasks).into_iter().enumerate() {
+                let own =
+                    shares.iter_mut().filter_map(|(rest, name)| Some((name.clone(), rest.next()?)));
+                task.set_saved(own.collect());
+                task.set_subtask(Subtask { index, groups });
+                let (name, checkpoints) = (chain.task_name(index), checkpoints.clone());
+                task.join_job(Membership { name, checkpoints, flush_delay: self.flush_delay });
+                all.push(task);
+            }
+        }
+        (all, checkpoints)
+    }
+}
+
+impl Graph {
+    /// Allocates the channels of each edge for each of its senders, and changes no task.
+    fn prepare_channels(&mut self, options: &ChannelOptions) -> Result<Vec<Prepared>> {
+        let mut prepared = Vec::new();
+        for &(from, to, edge) in &self.edges {
+            let count = if edge == Edge::Forward { 1 } else { self.chains[to].tasks.len() };
+            for task in &mut self.chains[from].tasks {
+                let handle = task.handle();
+                let outputs = task.outputs().expect("`check_edge` found them");
+                prepared.push(outputs.prepare(count, options, handle.control())?);
+            }
+        }
+        Ok(prepared)
+    }
+
+    /// Puts those channels in. `groups` has each chain's key groups.
+    fn install_channels(&mut self, prepared: Vec<Prepared>, groups: &[KeyGroups]) {
+        let (mut prepared, mut inputs) = (prepared.into_iter(), vec![0; self.chains.len()]);
+        for &(from, to, edge) in &self.edges {
+            for (sender, channels) in (0..self.chains[from].tasks.len()).zip(&mut prepared) {
+                let outputs = self.chains[from].tasks[sender].outputs();
+                outputs.expect("`check_edge` found them").connect(
+                    edge,
+                    channels.lanes,
+                    groups[to],
+                    sender,
+                );
+                let first = if edge == Edge::Forward { sender } else { 0 };
+                for (task, receiver) in
+                    self.chains[to].tasks[first..].iter_mut().zip(channels.receivers)
+                {
+                    task.input().connect(inputs[to], receiver);
+                }
+            }
+            inputs[to] += 1;
+        }
+    }
+}
