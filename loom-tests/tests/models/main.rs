@@ -10,6 +10,7 @@ mod held;
 mod quick;
 mod requests;
 mod ring;
+mod stream;
 mod tasks;
 mod waking;
 

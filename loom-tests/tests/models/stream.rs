@@ -1,0 +1,298 @@
+//! Channels, barrier alignment, and a stream task that is cancelled.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use corepost::mailbox::{Budget, Clock, Idle, MailboxOptions, Step};
+use corepost::stream::checkpoint::{Checkpoints, SnapshotWriter};
+use corepost::stream::*;
+use corepost::task::{Task, TaskOptions};
+use corepost::{ErrorKind, Result};
+use corepost_loom_tests::{Ledger, Letter, Model, Secret, reached, spawn};
+
+/// Builds with a clock that stands still, so that every execution paces and flushes alike.
+fn still<P: Prefix>(chain: Chain<P>) -> Chain<P> {
+    struct Still;
+    impl Clock for Still {
+        fn now(&self) -> Duration {
+            Duration::ZERO
+        }
+    }
+    let mut options = MailboxOptions::default().capacities([1]).idle(Idle::Sleep);
+    options.clock = Some(Arc::new(Still));
+    chain.mailbox(options)
+}
+
+/// An inlet that holds one letter.
+fn inlet() -> (Inlet<Letter>, Chain<impl Prefix<Out = Letter>>) {
+    let mut options = InletOptions::default();
+    options.capacity = 1;
+    let (inlet, chain) = Chain::inlet::<Letter>("in", &options).unwrap();
+    (inlet, still(chain))
+}
+
+/// Connects each of `sources` to `reader`, by a channel that is full at `buffers` bytes.
+fn connect<const N: usize>(
+    sources: Vec<StreamTask>,
+    reader: StreamTask,
+    buffers: usize,
+) -> ([Parked; N], Checkpoints) {
+    let mut options = JobOptions::default();
+    (options.channels.buffers, options.channels.buffer_size) = (buffers, 1);
+    options.channels.overdraft = 0;
+    let mut job = JobBuilder::new(&options).unwrap();
+    let (from, to) = (job.chain("from", sources).unwrap(), job.chain("to", vec![reader]).unwrap());
+    job.connect(from, to, Edge::Rebalance).unwrap();
+    let (tasks, checkpoints) = job.take_tasks().unwrap();
+    let mut tasks = tasks.into_iter();
+    (std::array::from_fn(|_| Parked(tasks.next())), checkpoints)
+}
+
+/// A task between threads. Only a few of its steps race: all of them would be too many to search.
+struct Parked(Option<StreamTask>);
+
+impl Parked {
+    fn step(&mut self, actions: u64) -> Step {
+        let mut task = self.0.take().unwrap().start().unwrap();
+        let step = task.step(Budget::count(actions)).unwrap();
+        self.0 = Some(task.disown());
+        step
+    }
+}
+
+/// Steps the tasks in turn to their ends. One whose wake-up was lost stays idle, and fails this.
+fn finish<const N: usize>(mut tasks: [Parked; N]) {
+    let mut round = || tasks.each_mut().map(|task| task.step(u64::MAX));
+    assert!((0..8).any(|_| round().iter().all(|step| matches!(step, Step::Exited(_)))));
+}
+
+/// What happened, which loom does not see.
+#[derive(Clone, Default)]
+struct Trail(Arc<Mutex<String>>);
+
+impl Trail {
+    fn add(&self, step: char) {
+        self.0.lock().unwrap().push(step);
+    }
+
+    fn text(&self) -> String {
+        self.0.lock().unwrap().clone()
+    }
+}
+
+#[test]
+fn a_channel_hands_over_its_buffers_and_then_its_end() {
+    let outcomes = ["a ran, b ran", "a ran, b refused"];
+    Model::bounded(3).without_fences().reaching(outcomes).check(|| {
+        let (ledger, (inlet, chain)) = (Ledger::default(), inlet());
+        let mut task = chain.sink(Letter::open).build().unwrap().start().unwrap();
+        let pusher = spawn((inlet, ledger.clone()), |(inlet, ledger)| {
+            for name in ['a', 'b'] {
+                let _ = inlet.try_push(ledger.letter(name)).map_err(Letter::take_back);
+            }
+            inlet.end();
+        });
+        let _ = task.step(Budget::count(2)).unwrap();
+        pusher.join();
+        task.handle().control().resume();
+        assert!(matches!(task.step(Budget::UNLIMITED).unwrap(), Step::Exited(_)));
+        reached(ledger.fates());
+    });
+}
+
+#[test]
+fn a_push_wakes_the_task_and_room_wakes_the_pusher() {
+    Model::bounded(2).reaching(["ab"]).check(|| {
+        let (ledger, (inlet, chain)) = (Ledger::default(), inlet());
+        let task = chain.sink(Letter::open).build().unwrap();
+        let pusher = spawn((inlet, ledger.clone()), |(inlet, ledger)| {
+            ['a', 'b'].into_iter().for_each(|name| inlet.push(ledger.letter(name)).unwrap());
+            inlet.end();
+        });
+        task.run().unwrap();
+        pusher.join();
+        reached(ledger.ran());
+    });
+}
+
+#[test]
+fn the_tasks_end_wakes_a_blocked_pusher() {
+    let outcomes = ["a released, b refused", "a refused, b refused", "a released, b released"];
+    Model::bounded(3).reaching(outcomes).check(|| {
+        let (ledger, (inlet, chain)) = (Ledger::default(), inlet());
+        let task = chain.build().unwrap();
+        let pusher = spawn((inlet, ledger.clone()), |(inlet, ledger)| {
+            ['a', 'b'].map(|name| inlet.push(ledger.letter(name)).map_err(Letter::take_back))
+        });
+        drop(task);
+        let _ = pusher.join();
+        reached(ledger.fates());
+    });
+}
+
+#[test]
+fn a_resume_reaches_a_source_with_what_was_written_before() {
+    Model::exhaustive().without_fences().reaching([false, true]).check(|| {
+        let (news, mut paused) = (Secret::default(), false);
+        let seen = news.clone();
+        let source = Chain::pull::<(), _>(move |out| {
+            if std::mem::replace(&mut paused, true) {
+                assert_eq!(seen.get(), 1);
+                return Err(ErrorKind::Failed.into());
+            }
+            out.pause_input();
+            Ok(())
+        });
+        let mut task = still(source).build().unwrap().start().unwrap();
+        let _ = task.step(Budget::count(1)).unwrap();
+        let waker = spawn((task.handle().clone(), news), |(task, news)| {
+            news.set(1);
+            task.resume();
+        });
+        reached(task.step(Budget::count(1)).is_err());
+        waker.join();
+    });
+}
+
+/// A writer of the letters in `runs`, a run for each pull, and a reader that notes them.
+fn narrow_channel(runs: &'static [&str], trail: &Trail) -> [Parked; 2] {
+    let letters = Chain::iter(runs).flat_map(|run| run.chars()).process::<char, _>(|name, out| {
+        if name == '!' { Err(ErrorKind::Failed.into()) } else { out.emit(name) }
+    });
+    let reader = still(Chain::input::<char>()).then(trail.clone()).build().unwrap();
+    connect(vec![still(letters).build_with_outputs().unwrap()], reader, 1).0
+}
+
+#[test]
+fn a_buffer_resumes_the_reader_and_room_resumes_the_writer() {
+    Model::exhaustive().reaching(["", "a"]).check_each([0, 1], |sent_before| {
+        let trail = Trail::default();
+        let [mut writer, mut reader] = narrow_channel(&["a", "b", "c"], &trail);
+        let _ = writer.step(sent_before);
+        let writer = spawn(writer, |writer| writer.step(2));
+        let _ = reader.step(1);
+        reached(trail.text());
+        finish([writer.finish().0, reader]);
+        assert_eq!(trail.text(), "abc.");
+    });
+}
+
+#[test]
+fn room_ends_a_wait_in_emit() {
+    Model::bounded(4).reaching([ErrorKind::Failed]).check(|| {
+        let [mut writer, mut reader] = narrow_channel(&["a", "bc!"], &Trail::default());
+        let _ = writer.step(1);
+        let writer = spawn(writer, |writer| writer.0.take().unwrap().run());
+        let _ = reader.step(1);
+        reached(writer.join().unwrap_err().kind());
+    });
+}
+
+/// Emits a record just ahead of the barrier and another right behind it, and then ends.
+struct AroundBarrier {
+    is_past: bool,
+}
+
+impl Operator for AroundBarrier {
+    type In = Pull;
+    type Out = char;
+
+    fn process(&mut self, _: Pull, out: &mut Output<char>) -> Result<()> {
+        if self.is_past {
+            return out.emit('>').and(out.end_input());
+        }
+        out.pause_input();
+        Ok(())
+    }
+
+    fn prepare_snapshot(&mut self, _: u64, out: &mut Output<char>) -> Result<()> {
+        self.is_past = true;
+        out.resume_input();
+        out.emit('<')
+    }
+}
+
+/// Notes each record, each snapshot as `|`, and its close as `.`.
+impl Operator for Trail {
+    type In = char;
+    type Out = char;
+
+    fn process(&mut self, record: char, out: &mut Output<char>) -> Result<()> {
+        self.add(record);
+        out.emit(record)
+    }
+
+    fn snapshot(&mut self, snapshot: SnapshotWriter, _: &mut Output<char>) -> Result<()> {
+        self.add('|');
+        snapshot.finish();
+        Ok(())
+    }
+
+    fn close(&mut self, _: &mut Output<char>) -> Result<()> {
+        self.add('.');
+        Ok(())
+    }
+}
+
+#[test]
+fn a_snapshot_falls_between_the_records_of_every_channel() {
+    Model::bounded(3).reaching(["<", "<<", "<<|"]).check(|| {
+        let trail = Trail::default();
+        let source = |_| {
+            let chain = Chain::source("source", AroundBarrier { is_past: false });
+            still(chain).build_with_outputs().unwrap()
+        };
+        let reader = still(Chain::input::<char>()).operator("reader", trail.clone());
+        let ([mut left, right, mut reader], checkpoints) =
+            connect((0..2).map(source).collect(), reader.build().unwrap(), 64);
+
+        // The left barrier, and a record behind it, are in their channel before the race.
+        loom::stop_exploring();
+        let requester = spawn(checkpoints, |checkpoints| checkpoints.take(Duration::MAX));
+        while left.0.as_ref().unwrap().handle().counters().records_out < 2 {
+            loom::thread::yield_now();
+            let _ = left.step(u64::MAX);
+        }
+        loom::explore();
+        let right = spawn(right, |right| right.step(2));
+        let _ = reader.step(4);
+        let right = right.finish().0;
+        loom::stop_exploring();
+        reached(trail.text().replace('>', ""));
+        finish([left, right, reader]);
+        requester.join().unwrap();
+        assert_eq!(trail.text(), "<<|>>.");
+    });
+}
+
+#[test]
+fn two_operators_take_a_record_and_mail_while_the_task_is_cancelled() {
+    let outcomes = [
+        "m refused, r refused",
+        "m refused, r released",
+        "m refused, r ran",
+        "m released, r released",
+        "m released, r ran",
+        "m ran, r released",
+        "m ran, r ran",
+    ];
+    Model::bounded(2).reaching(outcomes).check(|| {
+        let (ledger, (inlet, chain)) = (Ledger::default(), inlet());
+        let (first, second) = (Trail::default(), Trail::default());
+        let chain =
+            chain.map(|letter| letter.open()).map(|()| 'r').operator("first", first.clone());
+        let mut stream = chain.operator("second", second.clone()).build().unwrap();
+        let sender = stream.operator::<Trail>("first").unwrap();
+        let task = Task::spawn(TaskOptions::named("model"), stream).unwrap();
+        let host = spawn((inlet, sender, ledger.clone()), |(inlet, sender, ledger)| {
+            let _ = inlet.push(ledger.letter('r')).map_err(Letter::take_back);
+            let _ = ledger.post(sender.mailbox(), 'm');
+        });
+        task.cancel();
+        assert_eq!(task.join(Duration::MAX).unwrap_err().kind(), ErrorKind::Cancelled);
+        host.join();
+        let expected = if ledger.ran().contains('r') { "r." } else { "." };
+        assert_eq!([first.text(), second.text()], [expected; 2]);
+        reached(ledger.fates());
+    });
+}
