@@ -150,3 +150,22 @@ fn a_result_carries_its_records_timestamp() {
     shown.sink(log.adder()).build().unwrap().run().unwrap();
     assert_eq!(log.line(), "a@9");
 }
+
+#[test]
+fn event_timers_wait_while_it_is_at_its_limit() {
+    let (log, requests) = (Log::new(), Log::new());
+    let mut keep = requests.adder();
+    let operator = AsyncOperator::<u64, u64>::new(&options(1, true), move |_, it| keep(it));
+    let timers = Probe::new("a", &log).on("timer:key", |_, out| out.emit(2)).on("1", |_, out| {
+        out.register_timer(TimeDomain::Event, b"key", 5);
+        Ok(())
+    });
+    let chain = Chain::input::<u64>().then(timers).then(operator.unwrap());
+    let mut task = chain.build().unwrap().start().unwrap();
+    task.push::<u64>(1, Meta::NONE).unwrap();
+    task.watermark(5).unwrap();
+    assert_eq!(log.line(), "a.open a.1");
+    requests.next(1).remove(0).finish();
+    let _ = settle(&mut task);
+    assert_eq!(log.line(), "a.timer:key a.w5");
+}

@@ -113,3 +113,12 @@ fn a_snapshot_is_finished_later_with_only_the_subtasks_key_groups() {
     assert_eq!(checkpoint.snapshots("a").unwrap()[0].key_groups[&5], [42]);
     assert_error(reader(Probe::new("a", &log)).restore(checkpoint), ErrorKind::BadCheckpoint, "10");
 }
+
+#[test]
+fn a_task_whose_input_the_host_has_ended_can_be_run_to_its_close() {
+    let log = Log::new();
+    let mut task = reader(Probe::new("a", &log)).start().unwrap();
+    task.end_input().unwrap();
+    spawn(task.disown()).join(PATIENCE).unwrap();
+    assert_eq!(log.line(), "a.open a.max a.finish a.close");
+}

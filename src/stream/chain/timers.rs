@@ -33,6 +33,10 @@ impl Default for Timers {
 }
 
 impl Timers {
+    fn is_due(&mut self, domain: TimeDomain, now: i64) -> bool {
+        self.queue(domain).next_time().is_some_and(|time| time <= now)
+    }
+
     pub fn queue(&mut self, domain: TimeDomain) -> &mut TimerQueue {
         match domain {
             TimeDomain::Event => &mut self.event,
@@ -52,7 +56,7 @@ impl dyn Stage {
         match self.front() {
             Front::Operator(mut seat) if seat.place.timers.is_moved_by(time) => {
                 seat.place.timers.watermark = time;
-                return seat.catch_up(rt, cx);
+                return seat.catch_up(!rt.is_held(), rt, cx);
             }
             Front::Outputs(outputs) => outputs.watermark(time, rt),
             _ => {}
@@ -78,7 +82,7 @@ impl dyn Stage {
     /// Fires one more slice of deferred timers, those furthest down the chain first.
     pub fn fire_deferred(&mut self, rt: &mut Runtime, cx: &mut Cx) -> Result<()> {
         if let Some(mut seat) = self.last_deferred().and_then(|floor| self.seat(floor)) {
-            seat.catch_up(rt, cx)?;
+            seat.catch_up(true, rt, cx)?;
         }
         rt.timers_deferred = self.last_deferred().is_some();
         if rt.idle_deferred { self.idle_after_timers(rt, cx) } else { Ok(()) }
@@ -95,9 +99,12 @@ impl dyn Stage {
 
 impl Seat<'_> {
     /// Fires the timers up to the watermark and passes that on, or defers what is left.
-    fn catch_up(&mut self, rt: &mut Runtime, cx: &mut Cx) -> Result<()> {
+    fn catch_up(&mut self, may_start: bool, rt: &mut Runtime, cx: &mut Cx) -> Result<()> {
         let watermark = self.place.timers.watermark;
-        self.place.timers.deferred = !self.fire(TimeDomain::Event, watermark, rt, cx)?;
+        if may_start {
+            self.fire(TimeDomain::Event, watermark, rt, cx)?;
+        }
+        self.place.timers.deferred = self.place.timers.is_due(TimeDomain::Event, watermark);
         if self.place.timers.deferred {
             (rt.timers_deferred, rt.interrupted) = (true, true);
             return Ok(());
@@ -105,28 +112,16 @@ impl Seat<'_> {
         self.call(Call::Watermark(watermark), rt, cx)
     }
 
-    /// Fires a slice of the timers due at `now`. Returns whether none is left.
-    fn fire(
-        &mut self,
-        domain: TimeDomain,
-        now: i64,
-        rt: &mut Runtime,
-        cx: &mut Cx,
-    ) -> Result<bool> {
-        let is_due = |place: &mut Place| {
-            place.timers.queue(domain).next_time().is_some_and(|time| time <= now)
-        };
-        for fired in 0..SLICE {
-            // Event time is input, and stops with it. Processing time is mail, and trickles on.
-            let must_fire = fired == 0 && (domain == TimeDomain::Processing || !rt.blocked);
-            if !is_due(self.place) || !must_fire && (rt.is_held() || cx.has_mail()) {
+    /// Fires the first timer that is due at `now`, and more until mail waits or the chain is held.
+    fn fire(&mut self, domain: TimeDomain, now: i64, rt: &mut Runtime, cx: &mut Cx) -> Result<()> {
+        for _ in 0..SLICE {
+            let Some(timer) = self.place.timers.queue(domain).pop_due(now) else { break };
+            self.fire_one(domain, &timer, rt, cx)?;
+            if rt.is_held() || cx.has_mail() {
                 break;
             }
-            if let Some(timer) = self.place.timers.queue(domain).pop_due(now) {
-                self.fire_one(domain, &timer, rt, cx)?;
-            }
         }
-        Ok(!is_due(self.place))
+        Ok(())
     }
 
     fn fire_one(

@@ -4,7 +4,8 @@ use crate::Outcome;
 use crate::stream::{Chain, Data, Output, Prefix};
 
 impl Chain<()> {
-    /// Starts with a closure that is called for each [`Pull`](crate::stream::Pull).
+    /// Starts with a closure that is called for each [`Pull`](crate::stream::Pull). It has no
+    /// share in checkpoints, so it starts afresh after a restore; see [`source`](Self::source).
     ///
     /// ```
     /// # use corepost::stream::Chain;
@@ -21,7 +22,7 @@ impl Chain<()> {
         )
     }
 
-    /// Starts with the items of an iterator.
+    /// Starts with the items of an iterator, which has no share in checkpoints either.
     pub fn iter<T: Send + 'static>(
         items: impl IntoIterator<Item = T, IntoIter: Send + 'static>,
     ) -> Chain<impl Prefix<Out = T>> {

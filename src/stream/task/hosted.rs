@@ -99,6 +99,8 @@ impl HostedTask {
         }
         let mut saved = body.unopened.take();
         let (mut scope, driver) = body.split();
+        // No host is left to close it after a direct `end_input`.
+        driver.released |= driver.job.is_none();
         let mut open = |scope: &mut Scope<'_>, cx: &mut Cx| {
             if env.is_some_and(Environment::is_cancelled) {
                 return Err(ErrorKind::Cancelled.into());
