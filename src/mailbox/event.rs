@@ -149,6 +149,13 @@ impl Event {
         }
     }
 
+    /// Makes the descriptor readable now, if there is one.
+    pub(super) fn notify_descriptor(&self) {
+        if let Some(descriptor) = self.descriptor.get() {
+            descriptor.notify();
+        }
+    }
+
     pub(super) fn disarm_descriptor(&self) {
         self.disarm(ON_DESCRIPTOR);
     }

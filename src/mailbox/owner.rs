@@ -7,7 +7,7 @@ use std::os::fd::BorrowedFd;
 use super::mail::Cut;
 use super::processor::NoAction;
 use super::{Budget, Context, Control, Exit, MailboxOptions, Sender, State, Step};
-use crate::{ErrorKind, Outcome, Result};
+use crate::{Error, ErrorKind, Outcome, Result};
 
 /// A mailbox that no thread owns. It accepts posts, and can be sent to the thread that will run it.
 pub struct Unowned<S: State + ?Sized> {
@@ -127,7 +127,8 @@ impl<S: State + ?Sized> Mailbox<S> {
     }
 
     /// A descriptor for the host's event loop: when it is readable, step until the result is not
-    /// [`Step::More`]. Level- and edge-triggered polling both work. Do not read or close it.
+    /// [`Step::More`]. It is readable again after a step that fails or pauses. Level- and
+    /// edge-triggered polling both work. Do not read or close it.
     ///
     /// # Errors
     /// `System` if it cannot be opened.
@@ -162,6 +163,8 @@ impl<S: State + ?Sized> Mailbox<S> {
             cx.quiesce();
             cx.inbox.seal();
             cx.run_before(state, &cx.inbox.cut())?;
+            // Finished already, so that a signal's own pause or finish skips no other.
+            cx.finish();
             cx.run_signals(state, 0)?;
             cx.settle();
             cx.close_as(Exit::Drained)
@@ -190,7 +193,12 @@ impl<S: State + ?Sized> Mailbox<S> {
     {
         self.exit.take_if(|exit| *exit == Exit::Paused);
         self.control().0.bell.disarm_descriptor();
-        self.busy(true, |cx| cx.drive(state, action, budget))
+        let step = self.busy(true, |cx| cx.drive(state, action, budget));
+        if matches!(step, Err(_) | Ok(Step::Exited(Exit::Paused))) {
+            // The loop can go on but is not armed, so a host that went back to polling would hang.
+            self.control().0.bell.notify_descriptor();
+        }
+        step
     }
 
     /// Counts `body` as busy time, and leaves no room or flush owed after it.
@@ -201,7 +209,8 @@ impl<S: State + ?Sized> Mailbox<S> {
     ) -> Result<T> {
         self.control().0.stopwatch.set_busy(true);
         self.stepping = stepping;
-        let outcome = body(self);
+        // The clock is user code too, and is read outside `perform`.
+        let outcome = Error::catch(|| body(self));
         self.stepping = false;
         self.settle();
         self.control().0.stopwatch.set_busy(false);

@@ -90,12 +90,13 @@ impl<S: State + ?Sized> Context<S> {
         Signal { raised, control: self.control().clone() }
     }
 
-    /// Calls each raised signal at or above `floor` once, and says whether there was one.
+    /// Calls each raised signal at or above `floor` once, and says whether there was one. One
+    /// that ends the loop leaves the rest raised.
     pub(super) fn run_signals(&mut self, state: &mut S::Target<'_>, floor: u16) -> Result<bool> {
         if self.requests & request::SIGNAL == 0 {
             return Ok(false);
         }
-        let (mut ran, mut index) = (false, 0);
+        let (mut ran, mut index, exit) = (false, 0, self.exit);
         // The request stands until the end, so a callback that yields or fails strands no other.
         while let Some(entry) = self.signals.0.get_mut(index) {
             if entry.floor >= floor
@@ -110,6 +111,9 @@ impl<S: State + ?Sized> Context<S> {
                     None => return outcome.and(dispose(callback)).map(|()| true),
                 }
                 outcome?;
+                if self.exit != exit {
+                    return Ok(true);
+                }
                 ran = true;
             }
             index += 1;

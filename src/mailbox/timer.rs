@@ -165,12 +165,13 @@ impl<S: State + ?Sized> Context<S> {
         let mut outcome = self.perform(|cx| (entry.callback)(state, cx));
         match entry.timer.period.filter(|_| self.timers.live.contains_key(&id)) {
             Some(period) => {
-                let (next, now) = (due.saturating_add(period), self.now());
-                self.timers.insert(
-                    id,
-                    if next > now { next } else { now.saturating_add(period) },
-                    entry,
-                );
+                let (next, now) = (due.saturating_add(period), Error::catch(|| Ok(self.now())));
+                let next = match now {
+                    Ok(now) if now >= next => now.saturating_add(period),
+                    _ => next,
+                };
+                self.timers.insert(id, next, entry);
+                outcome = outcome.and(now.map(drop));
             }
             None => outcome = outcome.and(dispose(entry)),
         }

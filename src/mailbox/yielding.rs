@@ -22,7 +22,7 @@ impl<S: State + ?Sized> Context<S> {
             return Err(Error::new(ErrorKind::WrongState, cause));
         }
         self.yield_depth += 1;
-        let ran = self.run_one(state, floor);
+        let ran = Error::catch(|| self.run_one(state, floor));
         self.yield_depth -= 1;
         self.inbox.return_room();
         ran

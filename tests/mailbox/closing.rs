@@ -1,5 +1,6 @@
 //! Quiesce, drain, shutdown and close: every mail is refused, run or released, once.
 
+use std::sync::mpsc;
 use std::thread;
 
 use corepost::mailbox::*;
@@ -160,4 +161,45 @@ fn a_graceful_stop_runs_every_post_that_succeeded() {
             assert!(log.iter().filter(|&id| id % 4 == producer).map(|id| id / 4).eq(0..count));
         }
     }
+}
+
+#[test]
+fn a_batch_that_panics_after_a_close_drops_what_came_too_late() {
+    let (mut mailbox, drops) = (mailbox(&[16]), Drops::default());
+    let sender = mailbox.sender();
+    let mails = (0..4).map(|index| {
+        match index {
+            1 => mailbox.close().unwrap(),
+            3 => boom(),
+            _ => {}
+        }
+        let token = drops.token();
+        move |_: &mut Log, _: &mut Context<Log>| drop(token)
+    });
+    let panic = Error::catch(|| Ok(sender.post_batch(mails, NOW))).unwrap_err();
+    assert_eq!((panic.kind(), drops.count()), (ErrorKind::Panicked, 3));
+}
+
+#[test]
+fn a_destructor_cannot_wait_for_the_unowned_mailbox_that_releases_it() {
+    struct Flushing(Control, mpsc::Sender<ErrorKind>);
+    impl Drop for Flushing {
+        fn drop(&mut self) {
+            self.1.send(self.0.flush(NOW).unwrap_err().kind()).unwrap();
+        }
+    }
+    let (mailbox, (tell, told)) = (Unowned::<Log>::new(&options(&[1])).unwrap(), mpsc::channel());
+    let flushing = Flushing(mailbox.control().clone(), tell);
+    mailbox.sender().post(move |_, _| drop(flushing)).unwrap();
+    drop(mailbox);
+    assert_eq!(told.recv(), Ok(ErrorKind::WrongThread));
+}
+
+#[test]
+fn a_graceful_stop_runs_every_raised_signal_even_if_one_pauses() {
+    let (mut mailbox, mut log) = (mailbox(&[1]), Log::new());
+    mailbox.signal(0, |_, cx| cx.pause()).raise();
+    mailbox.signal(0, note(1)).raise();
+    mailbox.shutdown(&mut log).unwrap();
+    assert_eq!(log, [1]);
 }

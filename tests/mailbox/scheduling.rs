@@ -147,3 +147,12 @@ fn the_guard_is_held_around_everything_and_not_retaken_by_a_yield() {
     assert_eq!(log, [1; 4]);
     assert!(lock.try_lock().is_ok());
 }
+
+#[test]
+fn a_signal_that_pauses_stops_the_loop_before_the_next_signal() {
+    let mut mailbox = mailbox(&[1]);
+    mailbox.signal(0, |_, cx| cx.pause()).raise();
+    mailbox.signal(0, note(1)).raise();
+    assert_eq!(run_waiting(&mut mailbox), []);
+    assert_eq!(run_waiting(&mut mailbox), [1]);
+}

@@ -1,5 +1,7 @@
 //! Timers, mostly on a clock that the test moves.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 use std::thread;
 use std::time::Duration;
 
@@ -72,4 +74,43 @@ fn moving_the_clock_and_waking_fires_a_distant_timer() {
     });
     assert_eq!(mailbox.run(&mut Log::new()).unwrap(), Exit::Finished);
     mover.join().unwrap();
+}
+
+/// A clock at 0 whose reading number `n`, counted from 1, panics.
+struct FailsAt(AtomicI32);
+
+impl Clock for FailsAt {
+    fn now(&self) -> Duration {
+        if self.0.fetch_sub(1, SeqCst) == 1 {
+            boom();
+        }
+        NOW
+    }
+}
+
+#[test]
+fn a_panic_of_the_clock_is_an_error_and_loses_no_timer() {
+    for reading in 1..=3 {
+        let mut options = options(&[1]);
+        options.clock = Some(Arc::new(FailsAt(reading.into())));
+        let (mut mailbox, mut log) = (Mailbox::<Log>::new(&options).unwrap(), Log::new());
+        mailbox.schedule(Timer::at(NOW).every(seconds(1)), note(1)).unwrap();
+        let error = mailbox.step(&mut log, Budget::UNLIMITED).unwrap_err();
+        assert_eq!((error.kind(), mailbox.can_wait()), (ErrorKind::Panicked, true));
+        let step = mailbox.step(&mut log, Budget::UNLIMITED).unwrap();
+        assert_eq!((log, step), (vec![1], Step::Idle { next_timer: Some(seconds(1)) }));
+    }
+}
+
+#[test]
+fn a_panic_of_the_clock_in_a_yield_uses_up_no_depth() {
+    let (mut options, clock) = (options(&[1]), Arc::new(FailsAt(0.into())));
+    options.clock = Some(clock.clone());
+    let mut mailbox = Mailbox::<Log>::new(&options).unwrap();
+    mailbox.schedule(Timer::at(FOREVER), note(1)).unwrap();
+    for _ in 0..=MAX_YIELD_DEPTH {
+        clock.0.store(1, SeqCst);
+        let error = mailbox.enter(|cx| cx.try_yield(&mut Log::new(), 0)).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Panicked);
+    }
 }

@@ -116,3 +116,20 @@ fn an_idle_default_mailbox_goes_to_sleep() {
     sender.control().finish();
     assert_eq!(owner.join().unwrap().unwrap(), Exit::Finished);
 }
+
+#[test]
+fn a_step_that_fails_or_pauses_leaves_the_descriptor_readable() {
+    let endings: [fn(&mut Log, &mut Context<Log>); 2] = [|_, _| boom(), |_, cx| cx.pause()];
+    for ending in endings {
+        let mut mailbox = mailbox(&[4]);
+        mailbox.descriptor().unwrap();
+        run_waiting(&mut mailbox);
+        mailbox.schedule(Timer::after(NOW), ending).unwrap();
+        let step = mailbox.step(&mut Log::new(), Budget::UNLIMITED);
+        assert!(matches!(step, Err(_) | Ok(Step::Exited(Exit::Paused))));
+        mailbox.sender().post(note(1)).unwrap();
+        assert!(readable(&mailbox, 0));
+        assert_eq!(run_waiting(&mut mailbox), [1]);
+        assert!(!readable(&mailbox, 0));
+    }
+}

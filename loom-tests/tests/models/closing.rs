@@ -1,9 +1,10 @@
 //! Posts against quiesce, close and drop. Each letter ends once, and as its poster was told.
 
+use std::panic::resume_unwind;
 use std::time::Duration;
 
-use corepost::ErrorKind;
-use corepost::mailbox::{Exit, Lifecycle};
+use corepost::mailbox::{Context, Exit, Lifecycle};
+use corepost::{Error, ErrorKind};
 use corepost_loom_tests::{Letter, Model, Secret, reached, spawn};
 
 use crate::{open, owner, post_batch, producer, verdict};
@@ -104,5 +105,23 @@ fn whoever_sees_it_closed_sees_what_the_mail_did() {
         });
         mailbox.shutdown(&mut ()).unwrap();
         watcher.join();
+    });
+}
+
+#[test]
+fn a_batch_that_panics_loses_no_mail_to_a_stop() {
+    Model::exhaustive().reaching(["a ran", "a released"]).check(|| {
+        let (mut mailbox, ledger) = open([4]);
+        let batch = producer(&mailbox, &ledger, |sender, ledger| {
+            let mut letter = Some(ledger.letter('a'));
+            let mails = (0..2).map(|_| {
+                let letter = letter.take().unwrap_or_else(|| resume_unwind(Box::new(())));
+                move |_: &mut (), _: &mut Context<()>| letter.open()
+            });
+            Error::catch(|| Ok(sender.post_batch(mails, Duration::ZERO)?)).unwrap_err();
+        });
+        mailbox.shutdown(&mut ()).unwrap();
+        batch.join();
+        reached(ledger.fates());
     });
 }

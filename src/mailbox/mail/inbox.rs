@@ -167,6 +167,8 @@ impl<S: State + ?Sized> Inbox<S> {
 impl<S: State + ?Sized> Drop for Inbox<S> {
     fn drop(&mut self) {
         if !self.control.0.is_closed() {
+            // Even if it had no owner: a mail's destructor must not wait for this thread.
+            self.control.0.set_owned(true);
             // Nobody is left to tell of a panic in a mail's destructor.
             let _ = self.close();
         }

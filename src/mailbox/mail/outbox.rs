@@ -1,6 +1,7 @@
 //! The posting end: claim, write, publish, wake, and take back what came too late.
 
 use std::marker::PhantomData;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -8,7 +9,7 @@ use std::time::Duration;
 use super::erased::{self, Tag};
 use super::large::Large;
 use super::{Handler, State};
-use crate::mailbox::{Control, Event};
+use crate::mailbox::Control;
 use crate::os::Deadline;
 use crate::ring::{Claim, Claims, Ring};
 use crate::{ErrorKind, Refused};
@@ -22,16 +23,6 @@ pub(in crate::mailbox) struct Outbox<S: ?Sized> {
     floor: u16,
     /// Invariant in `S`, and `Send` whatever `S` is: only mail crosses threads.
     state: PhantomData<fn(&S) -> &S>,
-}
-
-/// Wakes the owner when dropped, so that slots given up by a panic come back as room.
-pub(super) struct Wake<'a>(pub(super) &'a Event);
-
-impl Drop for Wake<'_> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        self.0.notify_all();
-    }
 }
 
 impl<S: State + ?Sized> Outbox<S> {
@@ -158,27 +149,37 @@ impl<S: State + ?Sized> Outbox<S> {
                 .map_err(|kind| Refused { kind, value: Vec::new() })?;
             let first = claims.tickets().start;
             let mut end = first;
-            let wake = Wake(&self.control.0.bell);
+            let mut going = Ok(true);
             for claim in claims {
-                let Some((handler, bytes)) = mails.next() else {
-                    more = false;
-                    break;
-                };
-                // SAFETY: the claim is from this ring, and `len` bytes fit.
-                unsafe { erased::write::<S, H>(claim.slot(), handler, &bytes[..len]) };
-                end = claim.publish(tag.0) + 1;
+                // If the iterator panics, what it gave before must still be settled.
+                match catch_unwind(AssertUnwindSafe(|| mails.next())) {
+                    Ok(Some((handler, bytes))) => {
+                        // SAFETY: the claim is from this ring, and `len` bytes fit.
+                        unsafe { erased::write::<S, H>(claim.slot(), handler, &bytes[..len]) };
+                        end = claim.publish(tag.0) + 1;
+                    }
+                    stopped => {
+                        going = stopped.map(|_| false);
+                        break;
+                    }
+                }
             }
-            drop(wake);
+            // The bell's fence is also the one that `is_sealed` asks for.
+            self.control.0.bell.notify_all();
+            let mut late = Vec::new();
             if self.ring.is_sealed() {
                 // Void tickets are never orphans, so they drop out here.
-                let late = (first..end).rev().filter_map(|ticket| self.ring.reclaim(ticket));
+                let slots = (first..end).rev().filter_map(|ticket| self.ring.reclaim(ticket));
                 // SAFETY: each slot was written above and is this thread's again.
-                let mut late: Vec<H> =
-                    late.map(|slot| unsafe { erased::read::<H>(slot, tag) }.0).collect();
+                late.extend(slots.map(|slot| unsafe { erased::read::<H>(slot, tag) }.0));
                 late.reverse();
-                if !late.is_empty() {
-                    return Err(Refused { kind: self.refuse(ErrorKind::Closed), value: late });
-                }
+            }
+            more = going.unwrap_or_else(|panic| {
+                late.clear();
+                resume_unwind(panic)
+            });
+            if !late.is_empty() {
+                return Err(Refused { kind: self.refuse(ErrorKind::Closed), value: late });
             }
         }
         Ok(())

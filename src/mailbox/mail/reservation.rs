@@ -5,8 +5,8 @@ use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::time::Duration;
 
-use super::outbox::Wake;
 use super::{Handler, Outbox, State, erased};
+use crate::mailbox::Event;
 use crate::ring::Claim;
 use crate::{ErrorKind, Refused};
 
@@ -22,6 +22,16 @@ pub struct Reservation<'a, S: State + ?Sized, H> {
     len: usize,
     /// Invariant, as the payload's place depends on `H`.
     handler: PhantomData<fn(H) -> H>,
+}
+
+/// Wakes the owner when dropped, so that an abandoned slot comes back as room.
+struct Wake<'a>(&'a Event);
+
+impl Drop for Wake<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.notify_all();
+    }
 }
 
 impl<S: State + ?Sized> Outbox<S> {
