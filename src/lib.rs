@@ -14,6 +14,8 @@
 
 mod error;
 pub mod mailbox;
+#[cfg(doctest)]
+mod must_not_compile;
 mod os;
 mod ring;
 pub mod stream;
