@@ -65,6 +65,27 @@
 /** The most payload bytes in a mail that is too large for its slot. */
 #define COREPOST_MAX_MAIL_SIZE (1 << 30)
 
+/** In place of a key group: what belongs to none. */
+#define COREPOST_NO_KEY_GROUP -1
+
+/** The most operators in one chain. An inlet counts as one, and an async operator as two. */
+#define COREPOST_MAX_OPERATORS 256
+
+/** In place of a position: none. */
+#define COREPOST_NO_POSITION UINT64_MAX
+
+/** The most key groups that a job can have. */
+#define COREPOST_MAX_KEY_GROUPS (1 << 15)
+
+/** The timestamp of a record that has none. */
+#define COREPOST_NO_TIMESTAMP INT64_MIN
+
+/** The output of a record that goes to every output of its chain. */
+#define COREPOST_ALL_OUTPUTS UINT32_MAX
+
+/** The most bytes in a record that is copied into a channel or inlet. */
+#define COREPOST_MAX_RECORD_SIZE (1 << 30)
+
 /** The most slots that an executor may have. */
 #define COREPOST_MAX_SLOTS (1 << 16)
 
@@ -84,10 +105,31 @@
 #define COREPOST_VERSION_NUMBER (((COREPOST_VERSION_MAJOR * 1000000) + (COREPOST_VERSION_MINOR * 1000)) + COREPOST_VERSION_PATCH)
 
 /**
+ * Operators that call each other directly on one thread, with the mailbox that runs between records.
+ *
+ * Stages can be added until the chain is *built*, which any call but an `add` does. That allocates
+ * the mailbox; if it answers OUT_OF_MEMORY, the chain can only be freed. Then spawn it, run it, add it
+ * to a job, or start it and drive it yourself. It has one caller at a time, and an owner once it is
+ * started. None of its functions may be called from its own callbacks.
+ */
+typedef struct corepost_chain corepost_chain;
+
+/** The snapshots of a job's operators at one barrier, by name and then by subtask. */
+typedef struct corepost_checkpoint corepost_checkpoint;
+
+/**
+ * Completes one request of an async operator, from any thread and without waiting for room. After a
+ * timeout or the task's end it has no effect, but must still be finished or failed, which frees it.
+ */
+typedef struct corepost_completer corepost_completer;
+
+/**
  * A callback's view of the loop that runs it. It is borrowed, and is for the owner thread only.
  *
- * A mailbox's context works in mail, signals, timers and the default action, and between steps.
- * Anywhere else, such as in a release function, calls on it answer WRONG_STATE or WRONG_THREAD.
+ * A mailbox's context works in mail, signals, timers and the default action, and between steps. An
+ * operator's works in its callbacks and mail; where a function takes a floor, an operator passes 0,
+ * which stands for its own. Anywhere else, such as in a release function, calls on a context answer
+ * WRONG_STATE or WRONG_THREAD, as do those that are meant for the other kind.
  */
 typedef struct corepost_context corepost_context;
 
@@ -98,13 +140,40 @@ typedef struct corepost_context corepost_context;
 typedef struct corepost_control corepost_control;
 
 /**
+ * Takes a job's checkpoints, and passes on the host's word about them. It is borrowed from a job or by
+ * a listener, and is never freed.
+ */
+typedef struct corepost_coordinator corepost_coordinator;
+
+/**
  * Flink's `TaskExecutor`: it gives each task a slot, and the slot's core if it has one. A task whose
  * options name a core takes a slot tied to that core or, failing that, one tied to none.
  */
 typedef struct corepost_executor corepost_executor;
 
+/**
+ * Pushes records into a chain, with back-pressure. Threads that push take turns under a lock, which
+ * the chain does not need in order to read. It may outlive its chain.
+ */
+typedef struct corepost_inlet corepost_inlet;
+
+/** Chains that start, fail and are checkpointed together. One task's failure cancels the rest. */
+typedef struct corepost_job corepost_job;
+
+/** An acyclic graph of chains, each with a parallelism. It has one caller at a time. */
+typedef struct corepost_job_builder corepost_job_builder;
+
 /** A bounded, lock-free mailbox and its loop. Any thread posts; the one that owns it runs the mail. */
 typedef struct corepost_mailbox corepost_mailbox;
+
+/**
+ * A counted reference to a record that moves by pointer, such as a columnar batch. Several threads
+ * may read it at once.
+ */
+typedef struct corepost_object corepost_object;
+
+/** A checkpoint of one chain that is still being taken. */
+typedef struct corepost_pending_checkpoint corepost_pending_checkpoint;
 
 /** The reply to corepost_sender_ask(). */
 typedef struct corepost_reply corepost_reply;
@@ -118,6 +187,15 @@ typedef struct corepost_sender corepost_sender;
 /** Raises a callback that was registered with corepost_context_signal(). It may outlive its mailbox. */
 typedef struct corepost_signal corepost_signal;
 
+/** What one subtask of one operator saved. It is borrowed, as are the bytes that it lends. */
+typedef struct corepost_snapshot corepost_snapshot;
+
+/** Where an operator saves its state for one checkpoint. It has one caller at a time. */
+typedef struct corepost_snapshot_writer corepost_snapshot_writer;
+
+/** Steers and watches a chain from any thread. Nothing here needs room, and it may outlive the chain. */
+typedef struct corepost_stream corepost_stream;
+
 /**
  * One named, pinned thread and its state machine. A handle that a callback is given is borrowed for
  * that call; corepost_task_clone() makes one to keep.
@@ -126,28 +204,6 @@ typedef struct corepost_task corepost_task;
 
 /** The answer of a call or a callback. Codes are never renumbered. */
 typedef int32_t corepost_status;
-
-/** A signal, timer, default action or direct call. `state` is the mailbox's, or the operator's. */
-typedef corepost_status (*corepost_callback_fn)(corepost_context *context,
-                                                void *state,
-                                                void *user);
-
-/** Lets go of the pointer that came with a callback. */
-typedef void (*corepost_release_fn)(void *user);
-
-/** When a timer fires. Zero it, and set `size` and what else you need. */
-typedef struct {
-  /** The size of this struct. */
-  size_t size;
-  /** How long from now it first fires or, if `absolute`, when on the mailbox's clock. */
-  uint64_t time_ns;
-  /** How often it fires after that, or 0 for never. One that falls behind skips what it missed. */
-  uint64_t period_ns;
-  /** 1 if `time_ns` is a time on the clock. */
-  uint32_t absolute;
-  /** It may fire in a yield at this floor or below. */
-  uint32_t floor;
-} corepost_timer;
 
 /** How far a mailbox is on its way to closing. */
 typedef uint32_t corepost_lifecycle;
@@ -231,6 +287,14 @@ typedef struct {
   void *lock_user;
 } corepost_mailbox_options;
 
+/** Lets go of the pointer that came with a callback. */
+typedef void (*corepost_release_fn)(void *user);
+
+/** A signal, timer, default action or direct call. `state` is the mailbox's, or the operator's. */
+typedef corepost_status (*corepost_callback_fn)(corepost_context *context,
+                                                void *state,
+                                                void *user);
+
 /** Where a run or step left off. */
 typedef uint32_t corepost_progress;
 
@@ -295,6 +359,252 @@ typedef struct {
   uint64_t opaque[14];
 } corepost_reservation;
 
+/** The limits of an async operator. */
+typedef struct {
+  /** The size of this struct. */
+  size_t size;
+  /** The most requests whose results have not been emitted: 1 to 65,536, by default 100. */
+  size_t capacity;
+  /** How long a request may take: by default COREPOST_FOREVER. */
+  uint64_t timeout_ns;
+  /**
+   * 1, as by default, for results in the order of their records; 0 for results as they complete.
+   * They never cross a watermark.
+   */
+  uint32_t ordered;
+  /** 1 if a request that times out has no results. By default it fails the task. */
+  uint32_t skip_timed_out;
+} corepost_async_options;
+
+/**
+ * What travels beside a record. Start from a copy of a record's, or from COREPOST_META_NONE. The
+ * timestamp and key hash cross channels; the other fields stay in their task.
+ */
+typedef struct {
+  /** The event time, or COREPOST_NO_TIMESTAMP. */
+  int64_t timestamp;
+  /** The hash of the key, which COREPOST_EDGE_BY_KEY goes by. */
+  int32_t key_hash;
+  /** Which of the chain's inputs it came from, in the order in which they were connected. */
+  uint32_t input;
+  /** Which of the chain's outputs it goes to, in the same order, or COREPOST_ALL_OUTPUTS. */
+  uint32_t output;
+  /** The subtask that COREPOST_EDGE_CHOSEN sends it to. */
+  uint32_t subtask;
+  /** For later versions: leave it as it is. */
+  uint64_t reserved;
+} corepost_meta;
+
+/** A record, borrowed for one callback. Only the library makes these, and may append fields. */
+typedef struct {
+  /**
+   * The bytes, with no promise of alignment once they have crossed a channel; or an object's
+   * pointer.
+   */
+  const void *data;
+  /** The number of bytes, or an object's stated size. */
+  size_t size;
+  /** What travels beside it. */
+  const corepost_meta *meta;
+} corepost_record;
+
+/**
+ * Starts the request for a record, on the chain's thread. The completer is handed over, whatever this
+ * returns.
+ */
+typedef corepost_status (*corepost_request_fn)(void *state,
+                                               const corepost_record *record,
+                                               corepost_completer *completer);
+
+/** Handles one record, and emits any number. */
+typedef corepost_status (*corepost_process_fn)(corepost_context *context,
+                                               void *state,
+                                               const corepost_record *record);
+
+/** Tells an operator that it has reached a point in its life. */
+typedef corepost_status (*corepost_operator_fn)(corepost_context *context, void *state);
+
+/** The clock that a keyed timer follows. */
+typedef uint32_t corepost_time_domain;
+
+/** Tells an operator about a checkpoint. */
+typedef corepost_status (*corepost_checkpoint_fn)(corepost_context *context,
+                                                  void *state,
+                                                  uint64_t checkpoint);
+
+/**
+ * One stage of a chain. Zero it, and set `size`, `process` and what else you need. Every callback
+ * runs on the chain's thread, and any status but COREPOST_OK fails the task.
+ *
+ * The order is Flink's. At the start, tail to head: `initialize` and `open` for each in turn. For a
+ * checkpoint: `prepare_snapshot` head to tail, `snapshot` tail to head, and later
+ * `checkpoint_complete` tail to head. At the end of input: the watermark INT64_MAX, then head to
+ * tail `end_input` and `finish` for each in turn. Last, whatever happened, `close` tail to head.
+ */
+typedef struct {
+  /** The size of this struct. */
+  size_t size;
+  /**
+   * What mail and checkpoints find it by: UTF-8, copied, and unique in its job. With NULL it has
+   * no share in checkpoints.
+   */
+  const char *name;
+  /** Passed to every callback, and to the operator's mail. */
+  void *state;
+  /** Releases `state` when the chain is freed: for a task, on its thread before a join returns. */
+  corepost_release_fn release;
+  /**
+   * Handles one record. A source is called with an empty one whenever its task has no mail, and
+   * emits records, pauses the input or ends it.
+   */
+  corepost_process_fn process;
+  /** Takes its share of the checkpoint being restored, which is borrowed, or NULL if there is none. */
+  corepost_status (*initialize)(corepost_context *context,
+                                void *state,
+                                const corepost_snapshot *saved);
+  /** Gets ready for records. The operators after it are open already. */
+  corepost_operator_fn open;
+  /** The watermark has risen, and its timers up to there have fired. NULL passes it on. */
+  corepost_status (*on_watermark)(corepost_context *context, void *state, int64_t time);
+  /** The input has gone idle, or is active again. NULL passes that on. */
+  corepost_status (*on_idle)(corepost_context *context, void *state, bool idle);
+  /**
+   * A timer from corepost_context_register_timer() is due. `key` is borrowed; its meta has the key
+   * hash and, in event time, `time`.
+   */
+  corepost_status (*on_timer)(corepost_context *context,
+                              void *state,
+                              corepost_time_domain domain,
+                              int64_t time,
+                              const corepost_record *key);
+  /**
+   * Whether it has no work in flight. A checkpoint and the end of input wait for that, while mail,
+   * signals and timers run. NULL means always.
+   */
+  bool (*is_settled)(void *state);
+  /** The last chance to emit ahead of a checkpoint's barrier. */
+  corepost_checkpoint_fn prepare_snapshot;
+  /**
+   * Saves its state. The writer is borrowed, and is finished on return unless it has been deferred
+   * or declined. It can neither emit nor yield.
+   */
+  corepost_status (*snapshot)(corepost_context *context,
+                              void *state,
+                              corepost_snapshot_writer *writer);
+  /** The host has stored this checkpoint, which also stands for all earlier ones. */
+  corepost_checkpoint_fn checkpoint_complete;
+  /** This checkpoint will never complete. Of several in quick succession, only the last is told. */
+  corepost_checkpoint_fn checkpoint_aborted;
+  /** No more records will come. */
+  corepost_operator_fn end_input;
+  /**
+   * Emits whatever it still holds. A job restored from a later checkpoint calls this again, so take
+   * what is emitted out of the state.
+   */
+  corepost_operator_fn finish;
+  /**
+   * Lets go of its resources: once, if the chain has started, even if `initialize` was never
+   * called. It can neither emit nor yield.
+   */
+  corepost_operator_fn close;
+} corepost_operator;
+
+/** The limits of an inlet. It is full when it reaches either. */
+typedef struct {
+  /** The size of this struct. */
+  size_t size;
+  /** How many pushes it holds: 1 to 65,536, by default 64. */
+  size_t capacity;
+  /** How many bytes it holds: up to 1 GiB, by default 1 MiB. The last push may go past this. */
+  size_t bytes;
+} corepost_inlet_options;
+
+/** The options of a job. There is one channel for each pair of connected tasks. */
+typedef struct {
+  /** The size of this struct. */
+  size_t size;
+  /** The number of key groups, or 0 for that of the checkpoint restored, or else what Flink picks. */
+  size_t max_parallelism;
+  /** How many full buffers a channel holds: 1 to 65,536, by default 8. */
+  size_t buffers;
+  /**
+   * The bytes at which a buffer is full: up to 1 GiB, by default 32 KiB. A larger record stretches
+   * its buffer, and takes the room of several.
+   */
+  size_t buffer_size;
+  /**
+   * The bytes that one record's output may add for a full channel before an emit has to wait: up to
+   * 1 GiB, by default 256 KiB.
+   */
+  size_t overdraft;
+  /** How long a busy task keeps a part-filled buffer: by default 10 ms. An idle one keeps none. */
+  uint64_t flush_delay_ns;
+  /**
+   * The time from one checkpoint's end to the next one's start, if the job has a listener. By
+   * default COREPOST_FOREVER.
+   */
+  uint64_t checkpoint_every_ns;
+  /** How long a checkpoint for the listener may take: by default 10 minutes. */
+  uint64_t checkpoint_timeout_ns;
+} corepost_job_options;
+
+/** How the records of one chain are shared among the subtasks of the next. */
+typedef uint32_t corepost_edge;
+
+/**
+ * Gets each periodic, triggered and final checkpoint, borrowed, on a thread of its own. It stores the
+ * checkpoint, and confirms or aborts it then or later. If `status` is not COREPOST_OK, none was taken:
+ * `checkpoint` is NULL, corepost_last_error() says why, and the job carries on. Returning anything but
+ * COREPOST_OK fails the job.
+ */
+typedef corepost_status (*corepost_checkpoint_listener_fn)(void *user,
+                                                           const corepost_coordinator *coordinator,
+                                                           corepost_status status,
+                                                           const corepost_checkpoint *checkpoint);
+
+/** Which of a chain's parallel copies a task is. */
+typedef struct {
+  /** The size of this struct. */
+  size_t size;
+  /** Its number, from 0. */
+  size_t index;
+  /** How many copies there are. */
+  size_t parallelism;
+  /** The number of key groups in the job. */
+  size_t max_parallelism;
+  /** The first key group that it owns. */
+  uint32_t first_key_group;
+  /** One past the last. */
+  uint32_t end_key_group;
+} corepost_subtask;
+
+/**
+ * Makes one record of another, by setting `*data` and `*size`. They start as the record's own, and
+ * what they point to must last until the function is called again or released.
+ */
+typedef corepost_status (*corepost_map_fn)(void *state,
+                                           const corepost_record *record,
+                                           const void **data,
+                                           size_t *size);
+
+/** Says whether a record goes on. */
+typedef bool (*corepost_filter_fn)(void *state, const corepost_record *record);
+
+/** Gives the hash of a record's key. */
+typedef int32_t (*corepost_key_fn)(void *state, const corepost_record *record);
+
+/** What a chain has done so far. It brings the counts up to date between runs of records. */
+typedef struct {
+  /** The size of this struct. */
+  size_t size;
+  /** The records that its source emitted, or that it took from its inlet or channels. */
+  uint64_t records_in;
+  /** The records that it gave to its outputs, each counted once. */
+  uint64_t records_out;
+  /** How long a full output has held it up. */
+  uint64_t back_pressured_ns;
+} corepost_stream_counters;
+
 /**
  * The whole work of a task, on its thread. It is called once, even if the task was cancelled first.
  * `task` is borrowed. The argument is that of corepost_executor_submit(), and otherwise empty.
@@ -315,6 +625,20 @@ typedef struct {
   /** Releases `user` on the task's thread. */
   corepost_release_fn release;
 } corepost_submission;
+
+/** When a timer fires. Zero it, and set `size` and what else you need. */
+typedef struct {
+  /** The size of this struct. */
+  size_t size;
+  /** How long from now it first fires or, if `absolute`, when on the mailbox's clock. */
+  uint64_t time_ns;
+  /** How often it fires after that, or 0 for never. One that falls behind skips what it missed. */
+  uint64_t period_ns;
+  /** 1 if `time_ns` is a time on the clock. */
+  uint32_t absolute;
+  /** It may fire in a yield at this floor or below. */
+  uint32_t floor;
+} corepost_timer;
 
 /** Posts are accepted. */
 #define COREPOST_MAILBOX_OPEN 1
@@ -415,6 +739,27 @@ typedef struct {
 /** A checkpoint was not taken. The job carries on. */
 #define COREPOST_DECLINED 17
 
+/** The watermark. */
+#define COREPOST_EVENT_TIME 0
+
+/** corepost_context_processing_time(). */
+#define COREPOST_PROCESSING_TIME 1
+
+/** To the subtask of the same number. Both chains have the same parallelism. */
+#define COREPOST_EDGE_FORWARD 0
+
+/** To each subtask in turn. */
+#define COREPOST_EDGE_REBALANCE 1
+
+/** To every subtask. */
+#define COREPOST_EDGE_BROADCAST 2
+
+/** To the subtask that owns the key group of the meta's `key_hash`. */
+#define COREPOST_EDGE_BY_KEY 3
+
+/** To the meta's `subtask`. */
+#define COREPOST_EDGE_CHOSEN 4
+
 /** It has a slot but no thread yet. */
 #define COREPOST_TASK_CREATED 1
 
@@ -444,7 +789,7 @@ extern "C" {
 #endif // __cplusplus
 
 /**
- * Stops calling the default action until it is resumed, here or by corepost_control_resume().
+ * Stops calling a mailbox's default action until it is resumed, here or by corepost_control_resume().
  * Owner.
  */
 corepost_status corepost_context_suspend(corepost_context *context);
@@ -452,7 +797,7 @@ corepost_status corepost_context_suspend(corepost_context *context);
 /** Undoes corepost_context_suspend(). Owner. */
 corepost_status corepost_context_resume(corepost_context *context);
 
-/** Has the loop end for good, with COREPOST_PROGRESS_FINISHED, before it runs anything else. Owner. */
+/** Has a mailbox's loop end for good, with COREPOST_PROGRESS_FINISHED, before it runs anything else. Owner. */
 corepost_status corepost_context_finish(corepost_context *context);
 
 /** Has a mailbox's loop return COREPOST_PROGRESS_PAUSED before it runs anything else. Owner. */
@@ -479,7 +824,7 @@ uint64_t corepost_context_next_timer(corepost_context *context);
 /** The mailbox's control, valid as long as the context is. Owner. */
 const corepost_control *corepost_context_control(corepost_context *context);
 
-/** Makes a sender to one class of this mailbox. Owner. */
+/** Makes a sender to one class of this mailbox or, for an operator, to itself. Owner. */
 corepost_status corepost_context_sender(corepost_context *context,
                                         uint32_t class_index,
                                         corepost_sender **sender);
@@ -511,39 +856,6 @@ corepost_status corepost_context_yield(corepost_context *context, uint32_t floor
 corepost_status corepost_context_wait_until(corepost_context *context,
                                             bool (*condition)(void *user),
                                             void *user);
-
-/**
- * Registers a callback that any thread can raise, however full the mailbox is. It may run in a yield
- * at `floor` or below. `user` is released when the mailbox closes. Owner.
- *
- * Errors: CLOSED.
- */
-corepost_status corepost_context_signal(corepost_context *context,
-                                        uint32_t floor,
-                                        corepost_callback_fn callback,
-                                        void *user,
-                                        corepost_release_fn release,
-                                        corepost_signal **signal);
-
-/**
- * Calls `callback` when `timer` says, needing no room. `user` is released when the timer is over or
- * cancelled, or the mailbox closes. `id`, which may be NULL, is never 0 and never reused. Owner.
- *
- * Errors: CLOSED.
- */
-corepost_status corepost_context_schedule(corepost_context *context,
-                                          const corepost_timer *timer,
-                                          corepost_callback_fn callback,
-                                          void *user,
-                                          corepost_release_fn release,
-                                          uint64_t *id);
-
-/**
- * Cancels a timer from corepost_context_schedule(), from its own callback too. Owner.
- *
- * Errors: NOT_FOUND if it would not have fired again.
- */
-corepost_status corepost_context_cancel_timer(corepost_context *context, uint64_t id);
 
 /** Resumes the default action. If this races with the action suspending itself, it counts. Any thread. */
 corepost_status corepost_control_resume(const corepost_control *control);
@@ -872,6 +1184,763 @@ const char *corepost_last_error(void);
  */
 corepost_status corepost_fail(const char *message);
 
+/** Fills in the defaults. `size` is `sizeof *options`. Any thread. */
+corepost_status corepost_async_options_init(corepost_async_options *options, size_t size);
+
+/**
+ * Appends an operator that starts a request for each record, and emits the results with that record's
+ * meta. At its limit it pauses the input. A checkpoint waits for the requests in flight. `options`
+ * may be NULL. One caller.
+ */
+corepost_status corepost_chain_add_async(corepost_chain *chain,
+                                         const corepost_async_options *options,
+                                         corepost_request_fn request,
+                                         void *state,
+                                         corepost_release_fn release);
+
+/**
+ * Adds a copy of a result, of which a request may have any number. One caller.
+ *
+ * Errors: TOO_LARGE.
+ */
+corepost_status corepost_completer_push(corepost_completer *completer,
+                                        const void *data,
+                                        size_t size);
+
+/** The same for an object, which is borrowed. One caller. */
+corepost_status corepost_completer_push_object(corepost_completer *completer,
+                                               const corepost_object *object);
+
+/** Completes the request with the results pushed so far, and frees the completer. One caller. */
+corepost_status corepost_completer_finish(corepost_completer *completer);
+
+/** Fails the task with a copy of `message`, which may be NULL, and frees the completer. One caller. */
+corepost_status corepost_completer_fail(corepost_completer *completer, const char *message);
+
+/**
+ * Starts a chain with a source, which needs a name, and takes its state over. `options` are those of
+ * the chain's mailbox, and may be NULL. Any thread.
+ */
+corepost_status corepost_chain_from_source(const corepost_mailbox_options *options,
+                                           const corepost_operator *source,
+                                           corepost_chain **chain);
+
+/**
+ * Starts a chain with an inlet that any thread pushes into. Checkpoints keep its position under
+ * `name`. Both sets of options may be NULL. Any thread.
+ *
+ * Errors: OUT_OF_MEMORY.
+ */
+corepost_status corepost_chain_from_inlet(const corepost_mailbox_options *options,
+                                          const char *name,
+                                          const corepost_inlet_options *inlet_options,
+                                          corepost_inlet **inlet,
+                                          corepost_chain **chain);
+
+/**
+ * Starts a chain with the records that other chains of a job send, or that the host hands to
+ * corepost_chain_push(). `options` may be NULL. Any thread.
+ */
+corepost_status corepost_chain_from_input(const corepost_mailbox_options *options,
+                                          corepost_chain **chain);
+
+/**
+ * Frees the chain, and releases its operators' states. If it was started and has not ended, this
+ * cancels it and closes its operators first. One caller, or its owner.
+ */
+corepost_status corepost_chain_free(corepost_chain *chain);
+
+/**
+ * Makes a sender to the operator that has this name. Its mail gets that operator's context and state.
+ * One caller, or its owner.
+ *
+ * Errors: NOT_FOUND.
+ */
+corepost_status corepost_chain_sender(corepost_chain *chain,
+                                      const char *name,
+                                      uint32_t class_index,
+                                      corepost_sender **sender);
+
+/** Makes a handle that steers and watches the chain from any thread. One caller, or its owner. */
+corepost_status corepost_chain_stream(corepost_chain *chain, corepost_stream **stream);
+
+/**
+ * Tells a chain that is in no job which of a host's parallel copies it is. By default it is the only
+ * one, with 128 key groups. One caller, before it starts.
+ */
+corepost_status corepost_chain_set_subtask(corepost_chain *chain,
+                                           size_t index,
+                                           size_t parallelism,
+                                           uint32_t max_parallelism);
+
+/**
+ * Has a chain that is in no job start from a copy of `checkpoint`, all of which goes to this chain.
+ * One caller, before it starts and after corepost_chain_set_subtask().
+ *
+ * Errors: BAD_CHECKPOINT if it does not fit the chain or its max parallelism.
+ */
+corepost_status corepost_chain_restore(corepost_chain *chain,
+                                       const corepost_checkpoint *checkpoint);
+
+/**
+ * Starts a task that runs the chain, which is taken over: make senders first. Stopping the task ends
+ * the chain's input. `executor` and `options` may be NULL. Waits for the thread's pin and start hook.
+ * One caller.
+ *
+ * Errors: as for corepost_task_spawn().
+ */
+corepost_status corepost_chain_spawn(corepost_chain *chain,
+                                     const corepost_executor *executor,
+                                     const corepost_task_options *options,
+                                     corepost_task **task);
+
+/**
+ * Runs the chain to its end on this thread, waiting as it needs to. Free it afterwards. One caller.
+ *
+ * Errors: its first failure; CANCELLED if its mailbox is closed.
+ */
+corepost_status corepost_chain_run(corepost_chain *chain);
+
+/**
+ * Reads a stored checkpoint. Any thread.
+ *
+ * Errors: BAD_CHECKPOINT, with a message that says whether it is truncated, corrupt or newer.
+ */
+corepost_status corepost_checkpoint_from_bytes(const void *data,
+                                               size_t size,
+                                               corepost_checkpoint **checkpoint);
+
+/**
+ * Lends the versioned, checksummed bytes for the host to store, which every later release can read.
+ * They are valid until the checkpoint is changed or freed. Any thread.
+ */
+corepost_status corepost_checkpoint_bytes(const corepost_checkpoint *checkpoint,
+                                          const void **data,
+                                          size_t *size);
+
+/** The checkpoint's id. Any thread. */
+uint64_t corepost_checkpoint_id(const corepost_checkpoint *checkpoint);
+
+/** The number of key groups in the job that took it. Any thread. */
+uint32_t corepost_checkpoint_max_parallelism(const corepost_checkpoint *checkpoint);
+
+/** Calls `visit` with each operator's name, which is borrowed, and its number of subtasks. Any thread. */
+corepost_status corepost_checkpoint_each_operator(const corepost_checkpoint *checkpoint,
+                                                  void (*visit)(void *user,
+                                                                const char *name,
+                                                                size_t parallelism),
+                                                  void *user);
+
+/**
+ * Lends what one subtask of an operator or inlet saved, until the checkpoint is changed or freed. Any
+ * thread.
+ *
+ * Errors: NOT_FOUND.
+ */
+corepost_status corepost_checkpoint_snapshot(const corepost_checkpoint *checkpoint,
+                                             const char *name,
+                                             size_t subtask,
+                                             const corepost_snapshot **snapshot);
+
+/**
+ * Drops an operator's state on purpose, so that a job without it can restore the rest. One caller.
+ *
+ * Errors: NOT_FOUND.
+ */
+corepost_status corepost_checkpoint_remove(corepost_checkpoint *checkpoint, const char *name);
+
+/**
+ * For a host that moves key groups by itself: calls `visit` with a borrowed part for each key group
+ * in use, and then, if any operator has plain state or a position, with a part for
+ * COREPOST_NO_KEY_GROUP. The checkpoint is unchanged. Any thread.
+ *
+ * Errors: the first of `visit`, which ends the walk.
+ */
+corepost_status corepost_checkpoint_split(const corepost_checkpoint *checkpoint,
+                                          corepost_status (*visit)(void *user,
+                                                                   int32_t key_group,
+                                                                   const corepost_checkpoint *part),
+                                          void *user);
+
+/**
+ * Adds a copy of another part of the same checkpoint. One caller.
+ *
+ * Errors: BAD_CHECKPOINT if the ids or parallelisms differ, or the parts overlap.
+ */
+corepost_status corepost_checkpoint_merge(corepost_checkpoint *checkpoint,
+                                          const corepost_checkpoint *part);
+
+/** Makes a copy, for instance of a borrowed checkpoint. Any thread. */
+corepost_status corepost_checkpoint_clone(const corepost_checkpoint *checkpoint,
+                                          corepost_checkpoint **clone);
+
+/**
+ * Frees the checkpoint. Any thread.
+ *
+ * Errors: WRONG_STATE for a borrowed one.
+ */
+corepost_status corepost_checkpoint_free(corepost_checkpoint *checkpoint);
+
+/**
+ * Hands a record to the next operator, with `meta` or, for NULL, that of the current record. Given
+ * the data and size of an object that it was lent, it passes the object on. corepost_emit() is the
+ * faster form. If the chain's outputs are overdrawn, this waits for room. Owner.
+ *
+ * Errors: a later operator's, which the caller should return; WOULD_BLOCK in place of a wait under a
+ * step; CLOSED after a cancel or `finish`, and in `snapshot` and `close`; TOO_LARGE.
+ */
+corepost_status corepost_context_emit(corepost_context *context,
+                                      const void *data,
+                                      size_t size,
+                                      const corepost_meta *meta);
+
+/** The same for an object, which is borrowed. Owner. */
+corepost_status corepost_context_emit_object(corepost_context *context,
+                                             const corepost_object *object,
+                                             const corepost_meta *meta);
+
+/**
+ * Promises that no later record has a timestamp up to `time`. Owner.
+ *
+ * Errors: as for corepost_context_emit().
+ */
+corepost_status corepost_context_emit_watermark(corepost_context *context, int64_t time);
+
+/**
+ * Says that this stream has nothing for now and should hold back no watermark, or undoes that. Owner.
+ *
+ * Errors: as for corepost_context_emit().
+ */
+corepost_status corepost_context_emit_idle(corepost_context *context,
+                                           bool idle);
+
+/**
+ * Gives the chain no more records until this operator resumes the input, while mail and timers go
+ * on. A source's pause also ends with corepost_stream_resume(). Owner.
+ */
+corepost_status corepost_context_pause_input(corepost_context *context);
+
+/** Ends this operator's pause, if it has one. Owner. */
+corepost_status corepost_context_resume_input(corepost_context *context);
+
+/** Ends the input of a chain that starts with a source, which is not called for records again. Owner. */
+corepost_status corepost_context_end_input(corepost_context *context);
+
+/**
+ * Asks for the operator's `on_timer` at `time`, for a key that is copied. A key has at most one timer
+ * at each time, so asking again does nothing. Checkpoints keep the timer in the key group of
+ * `key_hash`, which is usually that of the current record. Owner.
+ */
+corepost_status corepost_context_register_timer(corepost_context *context,
+                                                corepost_time_domain domain,
+                                                int64_t time,
+                                                const void *key,
+                                                size_t size,
+                                                int32_t key_hash);
+
+/** Takes such a timer back, if it is pending. Owner. */
+corepost_status corepost_context_delete_timer(corepost_context *context,
+                                              corepost_time_domain domain,
+                                              int64_t time,
+                                              const void *key,
+                                              size_t size,
+                                              int32_t key_hash);
+
+/** The highest watermark that has reached this operator, at first INT64_MIN. Owner. */
+int64_t corepost_context_watermark(corepost_context *context);
+
+/** Milliseconds since 1970: the calendar at the task's start, and the mailbox's clock since. Owner. */
+int64_t corepost_context_processing_time(corepost_context *context);
+
+/** The operator's position in its chain, counted from 1: the floor of its mail and yields. Owner. */
+uint32_t corepost_context_floor(corepost_context *context);
+
+/**
+ * Opens the operators on this thread, which becomes the chain's owner and drives it with the functions
+ * that follow. None of those waits: one that answers WOULD_BLOCK has done no harm, so step and make
+ * it again. When an operator fails, all are closed, and each later call gives that error. One caller.
+ *
+ * Errors: an operator's, after which the chain can only be freed.
+ */
+corepost_status corepost_chain_start(corepost_chain *chain);
+
+/**
+ * Runs mail, timers and input, as corepost_mailbox_step() does. COREPOST_PROGRESS_DRAINED means that
+ * the chain has finished and its operators are closed. Owner.
+ *
+ * Errors: the chain's first failure; CANCELLED if its mailbox is closed.
+ */
+corepost_status corepost_chain_step(corepost_chain *chain,
+                                    uint64_t count,
+                                    uint64_t time_ns,
+                                    corepost_progress *progress,
+                                    uint64_t *next_timer_ns);
+
+/** As corepost_mailbox_descriptor(). Step after a direct call too, which may have set a timer. Owner. */
+corepost_status corepost_chain_descriptor(corepost_chain *chain,
+                                          int *descriptor);
+
+/**
+ * Passes a record down a chain from corepost_chain_from_input(), with no copy. `meta` may be NULL.
+ * Owner.
+ *
+ * Errors: an operator's; WOULD_BLOCK while one pauses the input; CLOSED once the input has ended.
+ */
+corepost_status corepost_chain_push(corepost_chain *chain,
+                                    const void *data,
+                                    size_t size,
+                                    const corepost_meta *meta);
+
+/** The same for an object, which is borrowed. Owner. */
+corepost_status corepost_chain_push_object(corepost_chain *chain,
+                                           const corepost_object *object,
+                                           const corepost_meta *meta);
+
+/** The same for a watermark, which fires the timers that it makes due. Owner. */
+corepost_status corepost_chain_push_watermark(corepost_chain *chain, int64_t time);
+
+/** The same for the news that the input is idle, or active again. Owner. */
+corepost_status corepost_chain_push_idle(corepost_chain *chain, bool idle);
+
+/**
+ * Takes a checkpoint of the chain now. It is complete at once, unless an operator defers its snapshot.
+ * Owner.
+ *
+ * Errors: an operator's; DECLINED for an id that does not rise; WOULD_BLOCK while an operator has work
+ * in flight.
+ */
+corepost_status corepost_chain_snapshot(corepost_chain *chain,
+                                        uint64_t checkpoint,
+                                        corepost_pending_checkpoint **pending);
+
+/**
+ * Waits until every snapshot is finished, and hands the checkpoint out, once. One caller.
+ *
+ * Errors: TIMED_OUT, after which it may be called again; DECLINED.
+ */
+corepost_status corepost_pending_checkpoint_wait(corepost_pending_checkpoint *pending,
+                                                 uint64_t timeout_ns,
+                                                 corepost_checkpoint **checkpoint);
+
+/** Frees the handle. Any thread. */
+corepost_status corepost_pending_checkpoint_free(corepost_pending_checkpoint *pending);
+
+/**
+ * Tells the operators that a checkpoint is stored. Owner.
+ *
+ * Errors: an operator's; DECLINED for an id that does not rise.
+ */
+corepost_status corepost_chain_checkpoint_complete(corepost_chain *chain,
+                                                   uint64_t checkpoint);
+
+/**
+ * Tells them that it never will be. Owner.
+ *
+ * Errors: an operator's; DECLINED for an id that does not rise.
+ */
+corepost_status corepost_chain_checkpoint_aborted(corepost_chain *chain, uint64_t checkpoint);
+
+/**
+ * Sends the last watermark down a chain from corepost_chain_from_input(), and finishes its operators,
+ * which then stay for a final checkpoint until corepost_chain_close(). Owner.
+ *
+ * Errors: an operator's; WOULD_BLOCK while one has work in flight.
+ */
+corepost_status corepost_chain_end_input(corepost_chain *chain);
+
+/**
+ * Closes the operators and releases their states. If the input has ended, all accepted mail runs
+ * first; if not, this is a cancel. Free the chain afterwards. Owner.
+ *
+ * Errors: the chain's first failure; it is closed all the same.
+ */
+corepost_status corepost_chain_close(corepost_chain *chain);
+
+/** Gives up ownership, so that another thread can start, run or spawn the chain from where it is. Owner. */
+corepost_status corepost_chain_disown(corepost_chain *chain);
+
+/** Fills in the defaults. `size` is `sizeof *options`. Any thread. */
+corepost_status corepost_inlet_options_init(corepost_inlet_options *options, size_t size);
+
+/**
+ * Pushes a copy of a record, waiting up to the timeout for room. `meta` may be NULL. A checkpoint
+ * holds the `position` of the last record processed that had one, which tells the host where to
+ * replay from. Any thread.
+ *
+ * Errors: FULL with COREPOST_NO_WAIT; TIMED_OUT; CLOSED once the input or the chain has ended;
+ * TOO_LARGE; WRONG_THREAD if the chain's own thread would have to wait.
+ */
+corepost_status corepost_inlet_push(const corepost_inlet *inlet,
+                                    const void *data,
+                                    size_t size,
+                                    const corepost_meta *meta,
+                                    uint64_t position,
+                                    uint64_t timeout_ns);
+
+/** The same for an object, which is borrowed. Any thread. */
+corepost_status corepost_inlet_push_object(const corepost_inlet *inlet,
+                                           const corepost_object *object,
+                                           const corepost_meta *meta,
+                                           uint64_t position,
+                                           uint64_t timeout_ns);
+
+/** The same for a watermark, in line with the records. Any thread. */
+corepost_status corepost_inlet_push_watermark(const corepost_inlet *inlet,
+                                              int64_t time,
+                                              uint64_t timeout_ns);
+
+/**
+ * The same for the news that the inlet is idle and should hold back no watermark, or is active again.
+ * A watermark makes it active too. Any thread.
+ */
+corepost_status corepost_inlet_push_idle(const corepost_inlet *inlet,
+                                         bool idle,
+                                         uint64_t timeout_ns);
+
+/** Ends the input, for every handle. What was accepted is still processed. Any thread. */
+corepost_status corepost_inlet_end(const corepost_inlet *inlet);
+
+/** Makes another handle to the same inlet. Any thread. */
+corepost_status corepost_inlet_clone(const corepost_inlet *inlet, corepost_inlet **clone);
+
+/** Frees the handle. Freeing the last one ends the input. Any thread. */
+corepost_status corepost_inlet_free(corepost_inlet *inlet);
+
+/** Ends the input of every source and inlet, after which the job finishes as usual. Any thread. */
+corepost_status corepost_job_stop(const corepost_job *job);
+
+/** Cancels every task. Any thread. */
+corepost_status corepost_job_cancel(const corepost_job *job);
+
+/**
+ * Waits until every task has ended. Any thread but the job's own.
+ *
+ * Errors: the job's first failure, with its message; CANCELLED; TIMED_OUT.
+ */
+corepost_status corepost_job_join(const corepost_job *job, uint64_t timeout_ns);
+
+/**
+ * Makes a handle to the task whose failure ended the job. Any thread.
+ *
+ * Errors: NOT_FOUND if none has failed.
+ */
+corepost_status corepost_job_failed_task(const corepost_job *job, corepost_task **task);
+
+/** Calls `visit` for each task, in the order of their chains and subtasks. `task` is borrowed. Any thread. */
+corepost_status corepost_job_each_task(const corepost_job *job,
+                                       void (*visit)(void *user, const corepost_task *task),
+                                       void *user);
+
+/**
+ * Makes a handle to one subtask of one chain, for its counters. Any thread.
+ *
+ * Errors: NOT_FOUND.
+ */
+corepost_status corepost_job_stream(const corepost_job *job,
+                                    size_t chain,
+                                    size_t subtask,
+                                    corepost_stream **stream);
+
+/** The job's coordinator, valid as long as the handle is. Any thread. */
+const corepost_coordinator *corepost_job_coordinator(const corepost_job *job);
+
+/** Makes another handle to the same job. Any thread. */
+corepost_status corepost_job_clone(const corepost_job *job, corepost_job **clone);
+
+/** Frees the handle. The job carries on. Any thread. */
+corepost_status corepost_job_free(corepost_job *job);
+
+/**
+ * Takes a checkpoint and waits for it. Store it, and then confirm it. Any thread but the job's tasks'.
+ *
+ * Errors: TIMED_OUT; DECLINED, with a reason such as a task that has ended. The job carries on.
+ */
+corepost_status corepost_coordinator_take(const corepost_coordinator *coordinator,
+                                          uint64_t timeout_ns,
+                                          corepost_checkpoint **checkpoint);
+
+/**
+ * Asks for a checkpoint that goes to the job's listener. Requests coalesce. Any thread.
+ *
+ * Errors: WRONG_STATE if there is no listener; DECLINED once the job is ending.
+ */
+corepost_status corepost_coordinator_trigger(const corepost_coordinator *coordinator);
+
+/**
+ * Says that a checkpoint is stored, on which operators get `checkpoint_complete`. Any thread.
+ *
+ * Errors: DECLINED if that id is unknown, has had its answer, or is older than one that was confirmed.
+ */
+corepost_status corepost_coordinator_confirm(const corepost_coordinator *coordinator,
+                                             uint64_t checkpoint);
+
+/**
+ * Says that a checkpoint will not be stored. Any thread.
+ *
+ * Errors: as for corepost_coordinator_confirm().
+ */
+corepost_status corepost_coordinator_abort(const corepost_coordinator *coordinator,
+                                           uint64_t checkpoint);
+
+/** Fills in the defaults. `size` is `sizeof *options`. Any thread. */
+corepost_status corepost_job_options_init(corepost_job_options *options, size_t size);
+
+/** Makes a job with no chains yet. `options` may be NULL. Any thread. */
+corepost_status corepost_job_builder_new(const corepost_job_options *options,
+                                         corepost_job_builder **builder);
+
+/** Frees a job that was not submitted, with its chains. One caller. */
+corepost_status corepost_job_builder_free(corepost_job_builder *builder);
+
+/**
+ * Adds a chain, given as one copy for each of its `parallelism` subtasks. The copies are taken over:
+ * make senders first. Its tasks are named "name/0" and so on. Chains are numbered from 0 in the order
+ * in which they are added; `index` may be NULL. One caller.
+ */
+corepost_status corepost_job_builder_add_chain(corepost_job_builder *builder,
+                                               const char *name,
+                                               corepost_chain *const *subtasks,
+                                               size_t parallelism,
+                                               size_t *index);
+
+/**
+ * Adds an edge, as the next output of chain `from` and the next input of chain `to`. One caller.
+ *
+ * Errors: NOT_FOUND; INVALID_ARGUMENT, naming the chains, if they do not fit or would make a cycle.
+ */
+corepost_status corepost_job_builder_connect(corepost_job_builder *builder,
+                                             size_t from,
+                                             size_t to,
+                                             corepost_edge edge);
+
+/**
+ * Sets the options of one subtask's thread, all but its name. Their `user` is released once the task
+ * has ended and the submit has returned, or with the builder. One caller.
+ *
+ * Errors: NOT_FOUND.
+ */
+corepost_status corepost_job_builder_set_task_options(corepost_job_builder *builder,
+                                                      size_t chain,
+                                                      size_t subtask,
+                                                      const corepost_task_options *options);
+
+/**
+ * Has the job start from a copy of `checkpoint` or, with NULL, afresh. The submit checks that it fits.
+ * One caller.
+ */
+corepost_status corepost_job_builder_restore(corepost_job_builder *builder,
+                                             const corepost_checkpoint *checkpoint);
+
+/**
+ * Sets the job's checkpoint listener. The job then ends only once a final checkpoint, taken after every
+ * operator has finished, is confirmed. `user` is released before a join returns. One caller.
+ */
+corepost_status corepost_job_builder_on_checkpoint(corepost_job_builder *builder,
+                                                   corepost_checkpoint_listener_fn listener,
+                                                   void *user,
+                                                   corepost_release_fn release);
+
+/**
+ * Starts every task of the job, whose builder is taken over. The tasks take free slots in the order of
+ * their chains and subtasks. Waits for the threads' pins and start hooks. If it fails, no operator has
+ * been called. One caller.
+ *
+ * Errors: INVALID_ARGUMENT, naming a chain that is unconnected; BAD_CHECKPOINT; OUT_OF_MEMORY; those of
+ * corepost_task_spawn().
+ */
+corepost_status corepost_job_builder_submit(corepost_job_builder *builder,
+                                            const corepost_executor *executor,
+                                            corepost_job **job);
+
+/** Describes the operator's subtask. `size` is `sizeof *subtask`. Owner. */
+corepost_status corepost_context_subtask(corepost_context *context,
+                                         corepost_subtask *subtask,
+                                         size_t size);
+
+/** The key group, in the operator's job, of a key with this hash. Owner. */
+uint32_t corepost_context_key_group(corepost_context *context, int32_t key_hash);
+
+/** Java's `hashCode` of the string that this UTF-8 encodes. Any thread. */
+int32_t corepost_hash_utf8(const void *text, size_t size);
+
+/** Java's `Arrays.hashCode` of these bytes. Any thread. */
+int32_t corepost_hash_bytes(const void *data, size_t size);
+
+/** Java's `Long.hashCode`. A 32-bit integer is its own hash. Any thread. */
+int32_t corepost_hash_int64(int64_t key);
+
+/** The key group of a key with this hash, or 0 if `max_parallelism` is out of range. Any thread. */
+uint32_t corepost_key_group(int32_t key_hash, uint32_t max_parallelism);
+
+/** The subtask that owns a key with this hash, or 0 if a parallelism is out of range. Any thread. */
+size_t corepost_key_subtask(int32_t key_hash, uint32_t max_parallelism, size_t parallelism);
+
+/** The number of key groups that Flink picks for `parallelism` when none is set. Any thread. */
+uint32_t corepost_default_max_parallelism(size_t parallelism);
+
+/**
+ * Wraps a pointer as a record. `size` is what it counts for in back-pressure. `release` runs on
+ * whichever thread lets go of it last, after every reader. Any thread.
+ */
+corepost_status corepost_object_new(void *pointer,
+                                    size_t size,
+                                    corepost_release_fn release,
+                                    corepost_object **object);
+
+/** The pointer that the object wraps. Any thread. */
+void *corepost_object_pointer(const corepost_object *object);
+
+/** Lets go of this reference. Any thread. */
+corepost_status corepost_object_free(corepost_object *object);
+
+/** Whether the record is an object, not bytes. Only in the callback that was lent it. */
+bool corepost_record_is_object(const corepost_record *record);
+
+/**
+ * Makes a reference that keeps a record's object beyond the callback. Only in the callback that was
+ * lent the record.
+ */
+corepost_status corepost_record_retain(const corepost_record *record, corepost_object **object);
+
+/** The id of the checkpoint being taken, or 0 once the writer is spent. One caller. */
+uint64_t corepost_snapshot_writer_checkpoint(const corepost_snapshot_writer *writer);
+
+/**
+ * Appends to the plain state, which can be restored only at the same parallelism. One caller.
+ *
+ * Errors: OUT_OF_MEMORY.
+ */
+corepost_status corepost_snapshot_writer_append(corepost_snapshot_writer *writer,
+                                                const void *data,
+                                                size_t size);
+
+/**
+ * Appends to the state of a key group that this subtask owns, which can be restored at any
+ * parallelism. One caller.
+ *
+ * Errors: OUT_OF_MEMORY.
+ */
+corepost_status corepost_snapshot_writer_append_keyed(corepost_snapshot_writer *writer,
+                                                      uint32_t key_group,
+                                                      const void *data,
+                                                      size_t size);
+
+/** Moves the snapshot to a handle of the caller's, to be finished later on any thread. One caller. */
+corepost_status corepost_snapshot_writer_defer(corepost_snapshot_writer *writer,
+                                               corepost_snapshot_writer **deferred);
+
+/** Hands the snapshot in. A deferred writer must still be freed. One caller. */
+corepost_status corepost_snapshot_writer_finish(corepost_snapshot_writer *writer);
+
+/**
+ * Gives the checkpoint up, and tells its requester `reason`, which may be NULL. The job carries on.
+ * One caller.
+ */
+corepost_status corepost_snapshot_writer_decline(corepost_snapshot_writer *writer,
+                                                 const char *reason);
+
+/**
+ * Frees a deferred writer. If it is unfinished, the checkpoint is declined. Any thread.
+ *
+ * Errors: WRONG_STATE for a borrowed writer.
+ */
+corepost_status corepost_snapshot_writer_free(corepost_snapshot_writer *writer);
+
+/** Lends the plain state, which is empty if none was saved. Any thread. */
+corepost_status corepost_snapshot_state(const corepost_snapshot *snapshot,
+                                        const void **data,
+                                        size_t *size);
+
+/**
+ * Calls `visit` with the state of each key group that has any, in rising order. Any thread.
+ *
+ * Errors: the first of `visit`, which ends the walk.
+ */
+corepost_status corepost_snapshot_each_key_group(const corepost_snapshot *snapshot,
+                                                 corepost_status (*visit)(void *user,
+                                                                          uint32_t key_group,
+                                                                          const void *data,
+                                                                          size_t size),
+                                                 void *user);
+
+/**
+ * For an inlet, the position of the last record processed. COREPOST_NO_POSITION if there is none, as
+ * for a null handle. Any thread.
+ */
+uint64_t corepost_snapshot_position(const corepost_snapshot *snapshot);
+
+/** Appends a general operator, and takes its state over. One caller. */
+corepost_status corepost_chain_add_operator(corepost_chain *chain,
+                                            const corepost_operator *stage);
+
+/**
+ * Appends an operator that has no name and only a `process`. This is the fastest kind of stage, and
+ * serves as a map or a filter too. One caller.
+ */
+corepost_status corepost_chain_add_flat_map(corepost_chain *chain,
+                                            corepost_process_fn process,
+                                            void *state,
+                                            corepost_release_fn release);
+
+/**
+ * The same, as the last stage. A general operator can be last as well: what the last stage emits is
+ * dropped. One caller.
+ */
+corepost_status corepost_chain_add_sink(corepost_chain *chain,
+                                        corepost_process_fn process,
+                                        void *state,
+                                        corepost_release_fn release);
+
+/** Ends the chain in the outputs that a job connects to other chains. One caller. */
+corepost_status corepost_chain_add_outputs(corepost_chain *chain);
+
+/** Appends a map. One caller. */
+corepost_status corepost_chain_add_map(corepost_chain *chain,
+                                       corepost_map_fn map,
+                                       void *state,
+                                       corepost_release_fn release);
+
+/** Appends a filter. One caller. */
+corepost_status corepost_chain_add_filter(corepost_chain *chain,
+                                          corepost_filter_fn keep,
+                                          void *state,
+                                          corepost_release_fn release);
+
+/** Appends a stage that sets each record's key hash. One caller. */
+corepost_status corepost_chain_add_key_by(corepost_chain *chain,
+                                          corepost_key_fn hash,
+                                          void *state,
+                                          corepost_release_fn release);
+
+/** Makes a handle to the operator's own chain. Owner. */
+corepost_status corepost_context_stream(corepost_context *context, corepost_stream **stream);
+
+/** Ends the source's pause. If this races with the source pausing, it counts. Any thread. */
+corepost_status corepost_stream_resume(const corepost_stream *stream);
+
+/**
+ * Ends the input in good order: a source is not called again, and an inlet refuses pushes. A chain
+ * that reads from other chains ignores this, and ends when they do. Any thread.
+ */
+corepost_status corepost_stream_stop(const corepost_stream *stream);
+
+/**
+ * The control of the chain's mailbox, valid as long as the handle is. Closing it cancels the chain.
+ * Any thread.
+ */
+const corepost_control *corepost_stream_control(const corepost_stream *stream);
+
+/** Reads the counters. `size` is `sizeof *counters`. Any thread. */
+corepost_status corepost_stream_read_counters(const corepost_stream *stream,
+                                              corepost_stream_counters *counters,
+                                              size_t size);
+
+/** Makes another handle to the same chain. Any thread. */
+corepost_status corepost_stream_clone(const corepost_stream *stream, corepost_stream **clone);
+
+/** Frees the handle. The chain carries on. Any thread. */
+corepost_status corepost_stream_free(corepost_stream *stream);
+
 /**
  * Makes an executor with `slots` slots. `cores` is NULL, or holds for each slot a core or
  * COREPOST_ANY_CORE. The kernel's word on a core comes when a task is started there. Any thread.
@@ -1044,11 +2113,92 @@ corepost_status corepost_allowed_cores(int64_t *cores, size_t capacity, size_t *
  */
 corepost_status corepost_pin_current_thread(int64_t core);
 
+/**
+ * Registers a callback that any thread can raise, however full the mailbox is. It may run in a yield
+ * at `floor` or below. `user` is released when the mailbox closes. Owner.
+ *
+ * Errors: CLOSED.
+ */
+corepost_status corepost_context_signal(corepost_context *context,
+                                        uint32_t floor,
+                                        corepost_callback_fn callback,
+                                        void *user,
+                                        corepost_release_fn release,
+                                        corepost_signal **signal);
+
+/**
+ * Calls `callback` when `timer` says, needing no room. `user` is released when the timer is over or
+ * cancelled, or the mailbox closes. `id`, which may be NULL, is never 0 and never reused. Owner.
+ *
+ * Errors: CLOSED.
+ */
+corepost_status corepost_context_schedule(corepost_context *context,
+                                          const corepost_timer *timer,
+                                          corepost_callback_fn callback,
+                                          void *user,
+                                          corepost_release_fn release,
+                                          uint64_t *id);
+
+/**
+ * Cancels a timer from corepost_context_schedule(), from its own callback too. Owner.
+ *
+ * Errors: NOT_FOUND if it would not have fired again.
+ */
+corepost_status corepost_context_cancel_timer(corepost_context *context, uint64_t id);
+
 /** The loaded library's version, such as "1.2.3", as a static string. Any thread. */
 const char *corepost_version(void);
 
 /** The loaded library's COREPOST_VERSION_NUMBER. Any thread. */
 uint32_t corepost_version_number(void);
+
+/** The meta of a record that has no timestamp, a key hash of 0, and goes to every output. */
+#define COREPOST_META_NONE {COREPOST_NO_TIMESTAMP, 0, 0, COREPOST_ALL_OUTPUTS, 0, 0}
+
+#if defined(__GNUC__) && defined(__linux__) && (defined(__x86_64__) || defined(__aarch64__))
+
+/* How a context begins. This is for corepost_emit() alone. */
+typedef struct corepost_link {
+  const uintptr_t *gate;
+  struct corepost_link *next;
+  corepost_process_fn process;
+  void *state;
+  uint64_t emitted;
+  corepost_record record;
+} corepost_link;
+
+/**
+ * corepost_context_emit() with the current record's meta, as a direct call to the next operator
+ * where there is one. Return its status: a failure further down fails the task only if you do.
+ */
+__attribute__((warn_unused_result)) static inline corepost_status
+corepost_emit(corepost_context *context, const void *data, size_t size) {
+  corepost_link *link = (corepost_link *)(void *)context;
+  uintptr_t thread;
+#ifdef __x86_64__
+  __asm__("{movq %%fs:0, %0|mov %0, QWORD PTR fs:0}" : "=r"(thread));
+#else
+  __asm__("mrs %0, tpidr_el0" : "=r"(thread));
+#endif
+  /* The gate holds the chain's thread pointer only while this call is in order. */
+  if (__builtin_expect(!link || !data, 0) ||
+      __builtin_expect(
+          __atomic_load_n(__atomic_load_n(&link->gate, __ATOMIC_RELAXED), __ATOMIC_RELAXED) != thread, 0))
+    return corepost_context_emit(context, data, size, NULL);
+  corepost_link *next = link->next;
+  link->emitted++;
+  next->record.data = data;
+  next->record.size = size;
+  return next->process((corepost_context *)(void *)next, next->state, &next->record);
+}
+
+#else
+
+static inline corepost_status corepost_emit(corepost_context *context, const void *data, size_t size) {
+  return corepost_context_emit(context, data, size, NULL);
+}
+
+#endif
 
 #ifdef __cplusplus
 }  // extern "C"

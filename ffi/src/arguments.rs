@@ -65,6 +65,22 @@ pub unsafe fn free_if<T>(handle: *mut T, check: impl FnOnce(&T) -> Result<()>) -
     Ok(())
 }
 
+pub fn refuse_borrowed(is_borrowed: bool) -> Result<()> {
+    if is_borrowed { Err(wrong_state("a handle that is borrowed cannot be freed")) } else { Ok(()) }
+}
+
+/// Writes where some of the library's bytes are.
+pub fn lend_bytes(
+    bytes: &[u8],
+    data: Option<&mut MaybeUninit<*const c_void>>,
+    size: Option<&mut MaybeUninit<usize>>,
+) -> Result<()> {
+    let (data, size) = (required(data, "data")?, required(size, "size")?);
+    data.write(bytes.as_ptr().cast());
+    size.write(bytes.len());
+    Ok(())
+}
+
 /// `count` items, whose pointer may be null if there are none.
 ///
 /// # Safety

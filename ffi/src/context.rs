@@ -5,30 +5,33 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
-use corepost::mailbox::{Context, Lifecycle, Timer, TimerId};
-use corepost::{ErrorKind, Result};
+use corepost::Result;
+use corepost::mailbox::Context;
+use corepost::stream::Raw;
 
-use crate::arguments::{
-    self, Versioned, duration, hand_out, nanoseconds, optional_output, required,
-};
-use crate::callback::UserData;
+use crate::arguments::{self, hand_out, nanoseconds, optional_output, required};
 use crate::*;
 
 /// A callback's view of the loop that runs it. It is borrowed, and is for the owner thread only.
 ///
-/// A mailbox's context works in mail, signals, timers and the default action, and between steps.
-/// Anywhere else, such as in a release function, calls on it answer WRONG_STATE or WRONG_THREAD.
+/// A mailbox's context works in mail, signals, timers and the default action, and between steps. An
+/// operator's works in its callbacks and mail; where a function takes a floor, an operator passes 0,
+/// which stands for its own. Anywhere else, such as in a release function, calls on a context answer
+/// WRONG_STATE or WRONG_THREAD, as do those that are meant for the other kind.
+#[cfg_attr(all(), repr(C))] // cbindgen keeps it opaque only if it cannot see this.
 pub struct corepost_context {
-    role: Role,
+    pub(crate) link: Link,
+    pub(crate) role: Role,
 }
 
 pub(crate) enum Role {
     Mailbox(NonNull<corepost_mailbox>),
+    Operator(Node),
 }
 
 impl corepost_context {
     pub(crate) fn new(role: Role) -> Self {
-        Self { role }
+        Self { link: Link::closed(), role }
     }
 }
 
@@ -43,13 +46,22 @@ impl<T: Copy> Drop for Restore<'_, T> {
 }
 
 /// Runs `body` on the loop of a mailbox that has no chain.
-fn on_mailbox<T>(
+pub(crate) fn on_mailbox<T>(
     context: Option<&corepost_context>,
     body: impl FnOnce(&mut Context<Bare>, &mut Bare) -> Result<T>,
 ) -> Result<T> {
     match required(context, "context")?.role {
         // SAFETY: the context is a part of that handle.
         Role::Mailbox(mailbox) => unsafe { mailbox.as_ref() }.with_context(body),
+        Role::Operator(_) => Err(arguments::wrong_state("only a mailbox's context can do that")),
+    }
+}
+
+/// The node, if the context is an operator's.
+pub(crate) fn node(context: Option<&corepost_context>) -> Option<&Node> {
+    match &context?.role {
+        Role::Operator(node) => Some(node),
+        Role::Mailbox(_) => None,
     }
 }
 
@@ -62,7 +74,7 @@ fn steer(context: Option<&corepost_context>, change: fn(&mut Context<Bare>)) -> 
     })
 }
 
-/// Stops calling the default action until it is resumed, here or by corepost_control_resume().
+/// Stops calling a mailbox's default action until it is resumed, here or by corepost_control_resume().
 /// Owner.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_context_suspend(context: Option<&corepost_context>) -> corepost_status {
@@ -75,7 +87,7 @@ pub extern "C" fn corepost_context_resume(context: Option<&corepost_context>) ->
     steer(context, Context::resume)
 }
 
-/// Has the loop end for good, with COREPOST_PROGRESS_FINISHED, before it runs anything else. Owner.
+/// Has a mailbox's loop end for good, with COREPOST_PROGRESS_FINISHED, before it runs anything else. Owner.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_context_finish(context: Option<&corepost_context>) -> corepost_status {
     steer(context, Context::finish)
@@ -109,7 +121,10 @@ pub extern "C" fn corepost_context_can_wait(context: Option<&corepost_context>) 
 /// The time on the mailbox's clock. Owner.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_context_now(context: Option<&corepost_context>) -> u64 {
-    guard_value(|| on_mailbox(context, |cx, _| Ok(nanoseconds(cx.now()))))
+    guard_value(|| match node(context) {
+        Some(node) => node.with_output(|out| Ok(nanoseconds(out.now()))),
+        None => on_mailbox(context, |cx, _| Ok(nanoseconds(cx.now()))),
+    })
 }
 
 /// How long until a mailbox's next timer is due, or COREPOST_FOREVER. Owner.
@@ -124,10 +139,14 @@ pub extern "C" fn corepost_context_next_timer(context: Option<&corepost_context>
 pub extern "C" fn corepost_context_control(
     context: Option<&corepost_context>,
 ) -> *const corepost_control {
-    guard_value(|| on_mailbox(context, |cx, _| Ok(corepost_control::of(cx.control()) as *const _)))
+    let lend = |control: &_| Ok(std::ptr::from_ref(corepost_control::of(control)));
+    guard_value(|| match node(context) {
+        Some(node) => node.with_output(|out| lend(out.task().control())),
+        None => on_mailbox(context, |cx, _| lend(cx.control())),
+    })
 }
 
-/// Makes a sender to one class of this mailbox. Owner.
+/// Makes a sender to one class of this mailbox or, for an operator, to itself. Owner.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_context_sender(
     context: Option<&corepost_context>,
@@ -136,7 +155,12 @@ pub extern "C" fn corepost_context_sender(
 ) -> corepost_status {
     let class = class_index as usize;
     guard(|| {
-        hand_out(sender, || on_mailbox(context, |cx, _| Ok(cx.sender().with_class(class)?.into())))
+        hand_out(sender, || match node(context) {
+            Some(node) => node.with_output(|out| {
+                Ok(out.sender::<Hosted<Raw>>().mailbox().with_class(class)?.into())
+            }),
+            None => on_mailbox(context, |cx, _| Ok(cx.sender().with_class(class)?.into())),
+        })
     })
 }
 
@@ -152,8 +176,13 @@ pub extern "C" fn corepost_context_try_yield(
 ) -> corepost_status {
     guard(|| {
         let floor = arguments::floor(floor)?;
-        optional_output(ran, on_mailbox(context, |cx, bare| cx.try_yield(bare, floor))?);
-        Ok(())
+        let has_run = match node(context) {
+            Some(node) => node.at_floor(floor, |out| {
+                with_input_type!(node.is_source, I => out.try_yield(&mut node.operator::<I>()))
+            }),
+            None => on_mailbox(context, |cx, bare| cx.try_yield(bare, floor)),
+        };
+        has_run.map(|has_run| optional_output(ran, has_run))
     })
 }
 
@@ -168,7 +197,12 @@ pub extern "C" fn corepost_context_yield(
 ) -> corepost_status {
     guard(|| {
         let floor = arguments::floor(floor)?;
-        on_mailbox(context, |cx, bare| cx.yield_now(bare, floor))
+        match node(context) {
+            Some(node) => node.at_floor(floor, |out| {
+                with_input_type!(node.is_source, I => out.yield_now(&mut node.operator::<I>()))
+            }),
+            None => on_mailbox(context, |cx, bare| cx.yield_now(bare, floor)),
+        }
     })
 }
 
@@ -185,128 +219,5 @@ pub extern "C" fn corepost_context_wait_until(
     guard(|| {
         let condition = required(condition, "condition")?;
         on_mailbox(context, |cx, _| cx.wait_until(|| condition(user)))
-    })
-}
-
-/// A signal's or timer's callback, with the pointer that it has taken over.
-struct Registered {
-    callback: extern "C" fn(&corepost_context, *mut c_void, *mut c_void) -> corepost_status,
-    user: UserData,
-}
-
-/// The arguments of a [`Registered`], which are still the caller's.
-struct Offered(corepost_callback_fn, *mut c_void, corepost_release_fn);
-
-impl Offered {
-    /// Takes them over, unless the mailbox would refuse them.
-    fn accept(self, control: &corepost::mailbox::Control) -> Result<Registered> {
-        let callback = required(self.0, "callback")?;
-        if control.lifecycle() == Lifecycle::Closed {
-            return Err(ErrorKind::Closed.into());
-        }
-        Ok(Registered { callback, user: UserData::owned(self.1, self.2) })
-    }
-}
-
-impl Registered {
-    fn call(&self, context: &corepost_context, state: *mut c_void) -> Result<()> {
-        outcome((self.callback)(context, state, self.user.get()))
-    }
-
-    fn on_mailbox(self) -> impl FnMut(&mut Bare, &mut Context<Bare>) -> Result<()> + Send {
-        move |bare, cx| Bare::enter(bare, cx, 0, |context, state| self.call(context, state))
-    }
-}
-
-/// Registers a callback that any thread can raise, however full the mailbox is. It may run in a yield
-/// at `floor` or below. `user` is released when the mailbox closes. Owner.
-///
-/// Errors: CLOSED.
-#[unsafe(no_mangle)]
-pub extern "C" fn corepost_context_signal(
-    context: Option<&corepost_context>,
-    floor: u32,
-    callback: corepost_callback_fn,
-    user: *mut c_void,
-    release: corepost_release_fn,
-    signal: Option<&mut MaybeUninit<*mut corepost_signal>>,
-) -> corepost_status {
-    guard(|| {
-        let (floor, offered) = (arguments::floor(floor)?, Offered(callback, user, release));
-        hand_out(signal, || {
-            on_mailbox(context, |cx, _| {
-                let registered = offered.accept(cx.control())?;
-                Ok(cx.signal(floor, registered.on_mailbox()))
-            })
-            .map(corepost_signal)
-        })
-    })
-}
-
-/// When a timer fires. Zero it, and set `size` and what else you need.
-#[derive(Default)]
-#[repr(C)]
-pub struct corepost_timer {
-    /// The size of this struct.
-    pub size: usize,
-    /// How long from now it first fires or, if `absolute`, when on the mailbox's clock.
-    pub time_ns: u64,
-    /// How often it fires after that, or 0 for never. One that falls behind skips what it missed.
-    pub period_ns: u64,
-    /// 1 if `time_ns` is a time on the clock.
-    pub absolute: u32,
-    /// It may fire in a yield at this floor or below.
-    pub floor: u32,
-}
-
-// SAFETY: integers only, with the 32-bit fields in a pair.
-unsafe impl Versioned for corepost_timer {}
-
-impl corepost_timer {
-    fn to_rust(&self) -> Result<Timer> {
-        let first =
-            if arguments::flag(self.absolute, "absolute")? { Timer::at } else { Timer::after };
-        let timer = first(duration(self.time_ns)).floor(arguments::floor(self.floor)?);
-        Ok(if self.period_ns == 0 { timer } else { timer.every(duration(self.period_ns)) })
-    }
-}
-
-/// Calls `callback` when `timer` says, needing no room. `user` is released when the timer is over or
-/// cancelled, or the mailbox closes. `id`, which may be NULL, is never 0 and never reused. Owner.
-///
-/// Errors: CLOSED.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn corepost_context_schedule(
-    context: Option<&corepost_context>,
-    timer: *const corepost_timer,
-    callback: corepost_callback_fn,
-    user: *mut c_void,
-    release: corepost_release_fn,
-    id: Option<&mut MaybeUninit<u64>>,
-) -> corepost_status {
-    guard(|| {
-        // SAFETY: the caller lends the struct.
-        let timer = unsafe { corepost_timer::read_required(timer, "timer")? };
-        let (timer, offered) = (timer.to_rust()?, Offered(callback, user, release));
-        let scheduled = on_mailbox(context, |cx, _| {
-            let registered = offered.accept(cx.control())?;
-            cx.schedule(timer, registered.on_mailbox())
-        })?;
-        optional_output(id, scheduled.0);
-        Ok(())
-    })
-}
-
-/// Cancels a timer from corepost_context_schedule(), from its own callback too. Owner.
-///
-/// Errors: NOT_FOUND if it would not have fired again.
-#[unsafe(no_mangle)]
-pub extern "C" fn corepost_context_cancel_timer(
-    context: Option<&corepost_context>,
-    id: u64,
-) -> corepost_status {
-    guard(|| {
-        let was_pending = on_mailbox(context, |cx, _| Ok(cx.cancel_timer(TimerId(id))))?;
-        if was_pending { Ok(()) } else { Err(ErrorKind::NotFound.into()) }
     })
 }

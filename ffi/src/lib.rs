@@ -13,13 +13,17 @@ mod callback;
 mod context;
 mod mailbox;
 mod status;
+mod stream;
 mod task;
 mod thread;
+mod timer;
 mod version;
 
 pub use callback::{corepost_callback_fn, corepost_release_fn};
 pub use context::*;
 pub use mailbox::*;
 pub use status::*;
+pub use stream::*;
 pub use task::*;
+pub use timer::*;
 pub use version::*;

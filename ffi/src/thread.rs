@@ -23,6 +23,12 @@ impl Owner {
         }
     }
 
+    #[inline(always)]
+    pub fn is_this_thread(&self) -> bool {
+        // Ordering: as in `check`.
+        self.0.load(Ordering::Relaxed) == current()
+    }
+
     /// Makes this thread the owner, if there is none, and says whether it did.
     pub fn claim(&self) -> bool {
         // Ordering: pairs with `release`, so the new owner sees all that the last one did.

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::{env, fs};
 
 /// Handles that Rust shares and mutates from inside, and that C should not see as `const`.
-const MUTABLE_HANDLES: &[&str] = &["context", "mailbox"];
+const MUTABLE_HANDLES: &[&str] = &["context", "mailbox", "chain", "job_builder"];
 
 fn generate(root: &Path) -> String {
     let config = cbindgen::Config::from_file(root.join("cbindgen.toml")).unwrap();
@@ -12,6 +12,9 @@ fn generate(root: &Path) -> String {
     let mut header = Vec::new();
     builder.generate().unwrap().write(&mut header);
     let header = fold_short_comments(&String::from_utf8(header).unwrap());
+    let inline = fs::read_to_string(root.join("inline.h")).unwrap();
+    let (declarations, guard) = header.split_at(header.rfind("#ifdef __cplusplus").unwrap());
+    let header = format!("{declarations}{inline}\n{guard}");
     MUTABLE_HANDLES.iter().fold(header, |header, noun| {
         header.replace(&format!("const corepost_{noun} *"), &format!("corepost_{noun} *"))
     })

@@ -152,7 +152,8 @@ impl MailboxOptions {
         Self { priority, ..self }
     }
 
-    pub(super) fn validate(&self) -> Result<()> {
+    /// Checks the ranges, as making a mailbox does. The error is `InvalidArgument`.
+    pub fn validate(&self) -> Result<()> {
         let check = |what: &str, value: usize, least: usize, most: usize| {
             if (least..=most).contains(&value) {
                 return Ok(());

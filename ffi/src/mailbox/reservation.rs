@@ -6,6 +6,7 @@ use std::ptr;
 
 use corepost::Result;
 use corepost::mailbox::Reservation;
+use corepost::stream::Operators;
 
 use crate::arguments::{duration, required, wrong_state};
 use crate::*;
@@ -24,6 +25,7 @@ pub struct corepost_reservation {
 
 enum Claim {
     Mailbox(Reservation<'static, Bare, Mail>),
+    Operator(Reservation<'static, Operators, Mail>),
 }
 
 /// What `opaque` holds.
@@ -68,6 +70,9 @@ pub unsafe extern "C" fn corepost_sender_reserve(
         let sender: &'static _ = required(unsafe { sender.as_ref() }, "sender")?;
         let (output, timeout) = (required(reservation, "the output")?, duration(timeout_ns));
         let (payload, claim) = match &sender.0 {
+            Addressee::Operator(it) => {
+                it.reserve(size, timeout).map(|mut it| (it.as_mut_ptr(), Claim::Operator(it)))?
+            }
             Addressee::Mailbox(it) => {
                 it.reserve(size, timeout).map(|mut it| (it.as_mut_ptr(), Claim::Mailbox(it)))?
             }
@@ -96,6 +101,7 @@ pub unsafe extern "C" fn corepost_reservation_commit(
         // SAFETY: the caller lends the struct.
         match unsafe { take(reservation)? } {
             Claim::Mailbox(it) => Ok(it.commit(mail)?),
+            Claim::Operator(it) => Ok(it.commit(mail)?),
         }
     })
 }

@@ -4,6 +4,7 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
 use corepost::mailbox::Sender;
+use corepost::stream::Operators;
 use corepost::{ErrorKind, Refused};
 
 use crate::arguments::{self, bytes, duration, free_if, hand_out, optional_output, required};
@@ -15,6 +16,8 @@ pub struct corepost_sender(pub(crate) Addressee);
 
 pub(crate) enum Addressee {
     Mailbox(Sender<Bare>),
+    /// Its floor names a C operator.
+    Operator(Sender<Operators>),
 }
 
 /// Evaluates `$body` with `$sender` bound to the Rust sender, whichever type it has.
@@ -22,6 +25,7 @@ macro_rules! with_sender {
     ($handle:expr, |$sender:ident| $body:expr) => {
         match &$handle.0 {
             Addressee::Mailbox($sender) => $body,
+            Addressee::Operator($sender) => $body,
         }
     };
 }
@@ -30,6 +34,12 @@ pub(crate) use with_sender;
 impl From<Sender<Bare>> for corepost_sender {
     fn from(sender: Sender<Bare>) -> Self {
         Self(Addressee::Mailbox(sender))
+    }
+}
+
+impl From<Sender<Operators>> for corepost_sender {
+    fn from(sender: Sender<Operators>) -> Self {
+        Self(Addressee::Operator(sender))
     }
 }
 
@@ -120,6 +130,7 @@ pub extern "C" fn corepost_sender_with_floor(
     other: Option<&mut MaybeUninit<*mut corepost_sender>>,
 ) -> corepost_status {
     guard(|| match &required(sender, "sender")?.0 {
+        Addressee::Operator(_) => Err(arguments::wrong_state("an operator's floor is fixed")),
         Addressee::Mailbox(it) => {
             hand_out(other, || Ok(it.with_floor(arguments::floor(floor)?).into()))
         }

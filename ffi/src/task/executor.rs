@@ -154,6 +154,8 @@ pub unsafe extern "C" fn corepost_executor_submit_all(
         let deployments = executor.0.deploy_all(all_options)?.into_iter().zip(offered);
         for (index, (deployment, (hooks, function, release))) in deployments.enumerate() {
             hooks.accept();
+            // The task must be the last to hold the pointer, so that it is released on its thread.
+            drop(hooks);
             function.user.accept(release);
             let task = Box::new(deployment.start(function).into());
             // SAFETY: the caller lends room for `count` handles.

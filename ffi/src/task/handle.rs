@@ -5,7 +5,9 @@ use std::mem::MaybeUninit;
 
 use corepost::task::{Task, TaskState};
 
-use crate::arguments::{c_string, duration, free_if, hand_out, nanoseconds, required, wrong_state};
+use crate::arguments::{
+    c_string, duration, free_if, hand_out, nanoseconds, refuse_borrowed, required,
+};
 use crate::*;
 
 /// Flink's execution states. A task goes through the first four to FINISHED. From any of those four
@@ -159,10 +161,6 @@ pub extern "C" fn corepost_task_clone(
 /// Errors: WRONG_STATE for a borrowed handle.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn corepost_task_free(task: *mut corepost_task) -> corepost_status {
-    let check = |task: &corepost_task| match task.is_borrowed {
-        true => Err(wrong_state("a task handle that a callback has borrowed cannot be freed")),
-        false => Ok(()),
-    };
     // SAFETY: the caller gives the handle up, and only a borrowed one is not from a box.
-    guard(|| unsafe { free_if(task, check) })
+    guard(|| unsafe { free_if(task, |task| refuse_borrowed(task.is_borrowed)) })
 }

@@ -65,12 +65,34 @@ pub(crate) fn core(core: i64) -> Result<Option<usize>> {
     }
 }
 
-/// The hooks' pointer, which stays the caller's until the task is sure to start.
-pub(crate) struct Hooks(Arc<UserData>, corepost_release_fn);
+/// The options of a task, but for its name. Their pointer is the caller's until it is accepted.
+#[derive(Clone)]
+pub(crate) struct Hooks {
+    core: Option<usize>,
+    stack_size: usize,
+    on_start: Option<extern "C" fn(*mut c_void) -> corepost_status>,
+    on_state: Option<extern "C" fn(*mut c_void, &corepost_task, corepost_task_state)>,
+    user: Arc<UserData>,
+    release: corepost_release_fn,
+}
 
 impl Hooks {
-    pub fn accept(self) {
-        self.0.accept(self.1);
+    pub fn apply(&self, options: TaskOptions) -> TaskOptions {
+        let Self { core, stack_size, on_start, on_state, .. } = *self;
+        let (for_hook, for_listener) = (Arc::clone(&self.user), Arc::clone(&self.user));
+        options
+            .core(core)
+            .stack_size(stack_size)
+            .on_start(move || on_start.map_or(Ok(()), |hook| outcome(hook(for_hook.get()))))
+            .on_state(move |task, state| {
+                if let Some(listener) = on_state {
+                    listener(for_listener.get(), &corepost_task::borrowed(task), state_code(state));
+                }
+            })
+    }
+
+    pub fn accept(&self) {
+        self.user.accept(self.release);
     }
 }
 
@@ -80,25 +102,13 @@ pub(crate) unsafe fn task_options(
     options: *const corepost_task_options,
 ) -> Result<(TaskOptions, Hooks)> {
     // SAFETY: the caller's promise.
-    let (given, name) = unsafe {
-        let given = corepost_task_options::read(options)?;
-        let name = name(given.name)?;
-        (given, name)
-    };
-    let corepost_task_options { on_start, on_state, .. } = given;
-    let user = Arc::new(UserData::borrowed(given.user));
-    let (for_hook, for_listener) = (Arc::clone(&user), Arc::clone(&user));
-    let options = name
-        .map_or_else(TaskOptions::default, TaskOptions::named)
-        .core(core(given.core)?)
-        .stack_size(given.stack_size)
-        .on_start(move || on_start.map_or(Ok(()), |hook| outcome(hook(for_hook.get()))))
-        .on_state(move |task, state| {
-            if let Some(listener) = on_state {
-                listener(for_listener.get(), &corepost_task::borrowed(task), state_code(state));
-            }
-        });
-    Ok((options, Hooks(user, given.release)))
+    let given = unsafe { corepost_task_options::read(options)? };
+    let corepost_task_options { stack_size, on_start, on_state, release, .. } = given;
+    let (core, user) = (core(given.core)?, Arc::new(UserData::borrowed(given.user)));
+    let hooks = Hooks { core, stack_size, on_start, on_state, user, release };
+    // SAFETY: the caller's promise.
+    let named = unsafe { name(given.name)? }.map_or_else(TaskOptions::default, TaskOptions::named);
+    Ok((hooks.apply(named), hooks))
 }
 
 /// Does all of starting a task that can fail.

@@ -236,6 +236,12 @@ impl<T: ?Sized + Data> Output<'_, T> {
         let seat = (self.next as &mut dyn Stage).seat(floor).ok_or_else(|| out_of_reach(floor))?;
         seat.enter(self.rt, self.cx, body)
     }
+
+    /// Counts records that the source of such a host has handed on by itself.
+    #[inline(always)]
+    pub fn count_input(&mut self, records: u64) {
+        self.rt.records_in += records;
+    }
 }
 
 /// The task.

@@ -41,6 +41,11 @@ impl Scope<'_> {
         })
     }
 
+    /// Whether the operator at floor 1 is a source, and so takes [`Pull`](crate::stream::Pull).
+    pub fn has_source(&self) -> bool {
+        self.rt.has_source
+    }
+
     pub(super) fn visit(
         &mut self,
         cx: &mut Cx,

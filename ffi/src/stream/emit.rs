@@ -1,0 +1,206 @@
+//! What only an operator can do with its context: emit, steer the input, and keep keyed timers.
+
+use std::ffi::c_void;
+
+use corepost::Result;
+use corepost::stream::{Output, Raw, TimeDomain};
+
+use crate::arguments::{bytes, invalid, required, wrong_state};
+use crate::*;
+
+/// The clock that a keyed timer follows.
+pub type corepost_time_domain = u32;
+/// The watermark.
+pub const COREPOST_EVENT_TIME: corepost_time_domain = 0;
+/// corepost_context_processing_time().
+pub const COREPOST_PROCESSING_TIME: corepost_time_domain = 1;
+
+pub(crate) fn domain_code(domain: TimeDomain) -> corepost_time_domain {
+    if domain == TimeDomain::Event { COREPOST_EVENT_TIME } else { COREPOST_PROCESSING_TIME }
+}
+
+fn domain_of(code: corepost_time_domain) -> Result<TimeDomain> {
+    match code {
+        COREPOST_EVENT_TIME => Ok(TimeDomain::Event),
+        COREPOST_PROCESSING_TIME => Ok(TimeDomain::Processing),
+        _ => Err(invalid(format!("{code} is no time domain"))),
+    }
+}
+
+/// An operator's context and node, for a callback of its chain.
+#[inline(always)]
+fn running(context: Option<&corepost_context>) -> Result<(&corepost_context, &Node)> {
+    let context = required(context, "context")?;
+    match &context.role {
+        Role::Operator(node) => node.frame.check().map(|()| (context, node)),
+        Role::Mailbox(_) => Err(wrong_state("only an operator's context can do that")),
+    }
+}
+
+pub(crate) fn on_operator<T>(
+    context: Option<&corepost_context>,
+    body: impl FnOnce(&mut Output<Raw>) -> Result<T>,
+) -> Result<T> {
+    running(context)?.1.with_output(body)
+}
+
+/// Hands a record to the next operator, with `meta` or, for NULL, that of the current record. Given
+/// the data and size of an object that it was lent, it passes the object on. corepost_emit() is the
+/// faster form. If the chain's outputs are overdrawn, this waits for room. Owner.
+///
+/// Errors: a later operator's, which the caller should return; WOULD_BLOCK in place of a wait under a
+/// step; CLOSED after a cancel or `finish`, and in `snapshot` and `close`; TOO_LARGE.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_context_emit(
+    context: Option<&corepost_context>,
+    data: *const c_void,
+    size: usize,
+    meta: *const corepost_meta,
+) -> corepost_status {
+    guard(|| {
+        let (context, node) = running(context)?;
+        let current = &node.frame.current;
+        // SAFETY: the caller lends the data and the meta. That may be the current one, so it is copied.
+        let (record, meta) = unsafe { (current.resolve(data, size)?, meta.as_ref().copied()) };
+        context.emit(node, record, meta.unwrap_or(current.meta.get()))
+    })
+}
+
+/// The same for an object, which is borrowed. Owner.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_context_emit_object(
+    context: Option<&corepost_context>,
+    object: Option<&corepost_object>,
+    meta: *const corepost_meta,
+) -> corepost_status {
+    guard(|| {
+        let (context, node) = running(context)?;
+        // SAFETY: the caller lends the meta.
+        let meta = unsafe { meta.as_ref() }.copied().unwrap_or(node.frame.current.meta.get());
+        context.emit(node, record_of_object(object)?, meta)
+    })
+}
+
+/// Promises that no later record has a timestamp up to `time`. Owner.
+///
+/// Errors: as for corepost_context_emit().
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_context_emit_watermark(
+    context: Option<&corepost_context>,
+    time: i64,
+) -> corepost_status {
+    guard(|| on_operator(context, |out| out.emit_watermark(time)))
+}
+
+/// Says that this stream has nothing for now and should hold back no watermark, or undoes that. Owner.
+///
+/// Errors: as for corepost_context_emit().
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_context_emit_idle(
+    context: Option<&corepost_context>,
+    idle: bool,
+) -> corepost_status {
+    guard(|| on_operator(context, |out| out.emit_idle(idle)))
+}
+
+fn steer(
+    context: Option<&corepost_context>,
+    change: impl FnOnce(&mut Output<Raw>),
+) -> corepost_status {
+    guard(|| {
+        on_operator(context, |out| {
+            change(out);
+            Ok(())
+        })
+    })
+}
+
+/// Gives the chain no more records until this operator resumes the input, while mail and timers go
+/// on. A source's pause also ends with corepost_stream_resume(). Owner.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_context_pause_input(
+    context: Option<&corepost_context>,
+) -> corepost_status {
+    steer(context, |out| out.pause_input())
+}
+
+/// Ends this operator's pause, if it has one. Owner.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_context_resume_input(
+    context: Option<&corepost_context>,
+) -> corepost_status {
+    steer(context, |out| out.resume_input())
+}
+
+/// Ends the input of a chain that starts with a source, which is not called for records again. Owner.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_context_end_input(
+    context: Option<&corepost_context>,
+) -> corepost_status {
+    guard(|| on_operator(context, |out| out.end_input()))
+}
+
+/// Asks for the operator's `on_timer` at `time`, for a key that is copied. A key has at most one timer
+/// at each time, so asking again does nothing. Checkpoints keep the timer in the key group of
+/// `key_hash`, which is usually that of the current record. Owner.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_context_register_timer(
+    context: Option<&corepost_context>,
+    domain: corepost_time_domain,
+    time: i64,
+    key: *const c_void,
+    size: usize,
+    key_hash: i32,
+) -> corepost_status {
+    guard(|| {
+        // SAFETY: the caller lends the key.
+        let (domain, key) = (domain_of(domain)?, unsafe { key_bytes(key, size)? });
+        on_operator(context, |out| Ok(out.register_timer_for(domain, key, key_hash, time)))
+            .map(drop)
+    })
+}
+
+/// Takes such a timer back, if it is pending. Owner.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_context_delete_timer(
+    context: Option<&corepost_context>,
+    domain: corepost_time_domain,
+    time: i64,
+    key: *const c_void,
+    size: usize,
+    key_hash: i32,
+) -> corepost_status {
+    guard(|| {
+        // SAFETY: the caller lends the key.
+        let (domain, key) = (domain_of(domain)?, unsafe { key_bytes(key, size)? });
+        on_operator(context, |out| Ok(out.delete_timer_for(domain, key, key_hash, time))).map(drop)
+    })
+}
+
+/// # Safety
+/// As for [`bytes`].
+unsafe fn key_bytes<'a>(key: *const c_void, size: usize) -> Result<&'a [u8]> {
+    if size > COREPOST_MAX_RECORD_SIZE {
+        return Err(corepost::ErrorKind::TooLarge.into());
+    }
+    // SAFETY: the caller's promise.
+    unsafe { bytes(key, size, "key") }
+}
+
+/// The highest watermark that has reached this operator, at first INT64_MIN. Owner.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_context_watermark(context: Option<&corepost_context>) -> i64 {
+    guard_value(|| on_operator(context, |out| Ok(out.watermark())))
+}
+
+/// Milliseconds since 1970: the calendar at the task's start, and the mailbox's clock since. Owner.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_context_processing_time(context: Option<&corepost_context>) -> i64 {
+    guard_value(|| on_operator(context, |out| Ok(out.processing_time())))
+}
+
+/// The operator's position in its chain, counted from 1: the floor of its mail and yields. Owner.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_context_floor(context: Option<&corepost_context>) -> u32 {
+    guard_value(|| Ok(running(context)?.1.floor.into()))
+}

@@ -1,0 +1,185 @@
+//! The chain handle: a draft that grows, then a stream task, and perhaps one that the host drives.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use corepost::mailbox::{MailboxOptions, Sender};
+use corepost::stream::{
+    Boxed, Chain, HostedTask, MAX_OPERATORS, Operators, Prefix, Raw, StreamTask, TaskHandle,
+};
+use corepost::{Error, ErrorKind, Result};
+
+use crate::arguments::{invalid, required, wrong_state};
+use crate::thread::Owner;
+use crate::*;
+
+/// The most operators in one chain. An inlet counts as one, and an async operator as two.
+pub const COREPOST_MAX_OPERATORS: usize = 256;
+const _: () = assert!(COREPOST_MAX_OPERATORS == MAX_OPERATORS);
+
+/// Operators that call each other directly on one thread, with the mailbox that runs between records.
+///
+/// Stages can be added until the chain is *built*, which any call but an `add` does. That allocates
+/// the mailbox; if it answers OUT_OF_MEMORY, the chain can only be freed. Then spawn it, run it, add it
+/// to a job, or start it and drive it yourself. It has one caller at a time, and an owner once it is
+/// started. None of its functions may be called from its own callbacks.
+pub struct corepost_chain {
+    /// The thread that has started it, or that is in a call on it.
+    owner: Owner,
+    inner: RefCell<Inner>,
+}
+
+pub(crate) struct Inner {
+    pub phase: Phase,
+    /// The floor of each named C operator, and the inlet's name with none.
+    pub names: Vec<(String, Option<u16>)>,
+    built: Option<(Sender<Operators>, TaskHandle)>,
+}
+
+pub(crate) enum Phase {
+    Draft(Draft),
+    Built(StreamTask),
+    Started(HostedTask),
+    Gone,
+}
+
+pub(crate) struct Draft {
+    /// Absent only while it grows.
+    chain: Option<Chain<Boxed<Raw>>>,
+    frame: Arc<Frame>,
+    length: u16,
+    /// The last operator, if it is one that can call the next directly.
+    last: Option<Arc<corepost_context>>,
+    pub ending: Option<Ending>,
+}
+
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub(crate) enum Ending {
+    Sink,
+    Outputs,
+}
+
+impl Draft {
+    /// Appends `count` operators that are not C's.
+    pub fn grow<P: Prefix<Out = Raw>>(
+        &mut self,
+        count: u16,
+        add: impl FnOnce(Chain<Boxed<Raw>>) -> Chain<P>,
+    ) {
+        self.chain = self.chain.take().map(|chain| add(chain).boxed());
+        (self.length, self.last) = (self.length + count, None);
+    }
+
+    fn build(mut self) -> Result<StreamTask> {
+        let chain = self.chain.take().ok_or(ErrorKind::WrongState)?;
+        if self.ending == Some(Ending::Outputs) {
+            chain.build_with_outputs()
+        } else {
+            chain.build()
+        }
+    }
+}
+
+impl Inner {
+    /// The draft, if it has room for `count` more operators.
+    pub fn draft(&mut self, count: u16) -> Result<&mut Draft> {
+        match &mut self.phase {
+            Phase::Draft(draft) if usize::from(draft.length + count) > MAX_OPERATORS => {
+                Err(invalid(format!("a chain has at most {MAX_OPERATORS} operators")))
+            }
+            Phase::Draft(draft) if draft.ending.is_none() => Ok(draft),
+            Phase::Draft(_) => Err(wrong_state("the chain already ends in a sink or in outputs")),
+            _ => Err(wrong_state("the chain has been built, and takes no more stages")),
+        }
+    }
+
+    /// Appends a C operator, and takes its state over.
+    pub fn add(&mut self, name: Option<&str>, operator: corepost_operator) -> Result<()> {
+        required(operator.process, "process")?;
+        if let Some(name) = name.filter(|&name| self.names.iter().any(|(taken, _)| taken == name)) {
+            return Err(invalid(format!("the name {name:?} is used twice")));
+        }
+        let (draft, release) = (self.draft(1)?, operator.release);
+        let floor = draft.length + 1;
+        let context = corepost_context::for_operator(operator, &draft.frame, floor, false);
+        context.node().state.accept(release);
+        draft.last.take().inspect(|last| last.link_to(&context));
+        let operator = Hosted::<Raw>::new(Arc::clone(&context));
+        draft.grow(1, |chain| match name {
+            Some(name) => chain.operator(name, operator),
+            None => chain.then(operator),
+        });
+        draft.last = Some(context);
+        self.names.extend(name.map(|name| (name.to_owned(), Some(floor))));
+        Ok(())
+    }
+
+    /// Builds a draft, and returns the ways to reach the task.
+    pub fn build(&mut self) -> Result<&(Sender<Operators>, TaskHandle)> {
+        self.phase = match std::mem::replace(&mut self.phase, Phase::Gone) {
+            Phase::Draft(draft) => {
+                let task = draft.build()?;
+                self.built = Some((task.sender(), task.handle()));
+                Phase::Built(task)
+            }
+            other => other,
+        };
+        self.built.as_ref().ok_or_else(|| wrong_state("the chain could not be built"))
+    }
+
+    /// The task, which no thread is driving.
+    pub fn task(&mut self) -> Result<&mut StreamTask> {
+        self.build()?;
+        match &mut self.phase {
+            Phase::Built(task) => Ok(task),
+            Phase::Started(_) => Err(wrong_state("the chain has been started")),
+            _ => Err(wrong_state("the chain has ended, or is named twice in this call")),
+        }
+    }
+
+    pub fn take_task(&mut self) -> Result<StreamTask> {
+        self.task()?;
+        match std::mem::replace(&mut self.phase, Phase::Gone) {
+            Phase::Built(task) => Ok(task),
+            _ => unreachable!("`task` has found one"),
+        }
+    }
+}
+
+/// Lends the inside of a chain to one caller.
+#[inline(always)]
+pub(crate) fn with_chain<T>(
+    chain: Option<&corepost_chain>,
+    body: impl FnOnce(&mut Inner) -> Result<T>,
+) -> Result<T> {
+    let chain = required(chain, "chain")?;
+    if !chain.owner.is_this_thread() && !chain.owner.claim() {
+        chain.owner.check("chain")?;
+    }
+    let busy = |_| wrong_state("the chain is in use further up this thread's stack");
+    let mut inner = chain.inner.try_borrow_mut().map_err(busy)?;
+    spend_message();
+    let result = Error::catch(|| body(&mut inner));
+    if !matches!(inner.phase, Phase::Started(_)) {
+        drop(inner);
+        chain.owner.release();
+    }
+    result
+}
+
+impl corepost_chain {
+    /// `head` has the chain's first operator, if it starts with one, and `name` is that operator's.
+    pub(super) fn new(
+        head: Chain<impl Prefix<Out = Raw>>,
+        options: MailboxOptions,
+        frame: Arc<Frame>,
+        first: Option<(&str, Option<Arc<corepost_context>>)>,
+    ) -> Self {
+        let names =
+            first.iter().map(|(name, context)| (name.to_string(), context.as_ref().map(|_| 1)));
+        let (names, length) = (names.collect(), first.is_some().into());
+        let (chain, last) = (Some(head.mailbox(options).boxed()), first.and_then(|first| first.1));
+        let phase = Phase::Draft(Draft { chain, frame, length, last, ending: None });
+        Self { owner: Owner::default(), inner: Inner { phase, names, built: None }.into() }
+    }
+}

@@ -1,0 +1,222 @@
+//! A chain that the host drives on a thread of its own, by steps and by direct calls.
+
+use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
+
+use corepost::Result;
+use corepost::mailbox::Budget;
+use corepost::stream::checkpoint::PendingCheckpoint;
+use corepost::stream::{HostedTask, Raw};
+
+use crate::arguments::{duration, free_if, hand_out, required, wrong_state};
+use crate::*;
+
+/// A checkpoint of one chain that is still being taken.
+pub struct corepost_pending_checkpoint(PendingCheckpoint);
+
+#[inline(always)]
+fn started<T>(
+    chain: Option<&corepost_chain>,
+    body: impl FnOnce(&mut HostedTask) -> Result<T>,
+) -> Result<T> {
+    with_chain(chain, |inner| match &mut inner.phase {
+        Phase::Started(task) => body(task),
+        _ => Err(wrong_state("the chain is not started")),
+    })
+}
+
+/// Replaces a started chain with what `end` makes of it.
+fn leave(
+    chain: Option<&corepost_chain>,
+    end: impl FnOnce(HostedTask) -> Result<Phase>,
+) -> Result<()> {
+    started(chain, |_| Ok(()))?;
+    with_chain(chain, |inner| {
+        if let Phase::Started(task) = std::mem::replace(&mut inner.phase, Phase::Gone) {
+            inner.phase = end(task)?;
+        }
+        Ok(())
+    })
+}
+
+/// Opens the operators on this thread, which becomes the chain's owner and drives it with the functions
+/// that follow. None of those waits: one that answers WOULD_BLOCK has done no harm, so step and make
+/// it again. When an operator fails, all are closed, and each later call gives that error. One caller.
+///
+/// Errors: an operator's, after which the chain can only be freed.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_chain_start(chain: Option<&corepost_chain>) -> corepost_status {
+    guard(|| {
+        with_chain(chain, |inner| {
+            inner.take_task()?.start().map(|task| inner.phase = Phase::Started(task))
+        })
+    })
+}
+
+/// Runs mail, timers and input, as corepost_mailbox_step() does. COREPOST_PROGRESS_DRAINED means that
+/// the chain has finished and its operators are closed. Owner.
+///
+/// Errors: the chain's first failure; CANCELLED if its mailbox is closed.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_chain_step(
+    chain: Option<&corepost_chain>,
+    count: u64,
+    time_ns: u64,
+    progress: Option<&mut MaybeUninit<corepost_progress>>,
+    next_timer_ns: Option<&mut MaybeUninit<u64>>,
+) -> corepost_status {
+    let budget = Budget::count(count).within(duration(time_ns));
+    guard(|| {
+        started(chain, |task| task.step(budget))
+            .map(|step| report_step(step, progress, next_timer_ns))
+    })
+}
+
+/// As corepost_mailbox_descriptor(). Step after a direct call too, which may have set a timer. Owner.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_chain_descriptor(
+    chain: Option<&corepost_chain>,
+    descriptor: Option<&mut MaybeUninit<c_int>>,
+) -> corepost_status {
+    guard(|| {
+        required(descriptor, "the output")?
+            .write(started(chain, |task| Ok(task.descriptor()?.as_raw_fd()))?);
+        Ok(())
+    })
+}
+
+/// Passes a record down a chain from corepost_chain_from_input(), with no copy. `meta` may be NULL.
+/// Owner.
+///
+/// Errors: an operator's; WOULD_BLOCK while one pauses the input; CLOSED once the input has ended.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_chain_push(
+    chain: Option<&corepost_chain>,
+    data: *const c_void,
+    size: usize,
+    meta: Option<&corepost_meta>,
+) -> corepost_status {
+    guard(|| {
+        // SAFETY: the caller lends the data.
+        let (record, meta) = (unsafe { record_of_bytes(data, size)? }, meta_or_none(meta));
+        started(chain, |task| task.push::<Raw>(record, meta))
+    })
+}
+
+/// The same for an object, which is borrowed. Owner.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_chain_push_object(
+    chain: Option<&corepost_chain>,
+    object: Option<&corepost_object>,
+    meta: Option<&corepost_meta>,
+) -> corepost_status {
+    guard(|| started(chain, |task| task.push::<Raw>(record_of_object(object)?, meta_or_none(meta))))
+}
+
+/// The same for a watermark, which fires the timers that it makes due. Owner.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_chain_push_watermark(
+    chain: Option<&corepost_chain>,
+    time: i64,
+) -> corepost_status {
+    guard(|| started(chain, |task| task.watermark(time)))
+}
+
+/// The same for the news that the input is idle, or active again. Owner.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_chain_push_idle(
+    chain: Option<&corepost_chain>,
+    idle: bool,
+) -> corepost_status {
+    guard(|| started(chain, |task| task.set_idle(idle)))
+}
+
+/// Takes a checkpoint of the chain now. It is complete at once, unless an operator defers its snapshot.
+/// Owner.
+///
+/// Errors: an operator's; DECLINED for an id that does not rise; WOULD_BLOCK while an operator has work
+/// in flight.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_chain_snapshot(
+    chain: Option<&corepost_chain>,
+    checkpoint: u64,
+    pending: Option<&mut MaybeUninit<*mut corepost_pending_checkpoint>>,
+) -> corepost_status {
+    guard(|| {
+        hand_out(pending, || {
+            started(chain, |task| task.snapshot(checkpoint)).map(corepost_pending_checkpoint)
+        })
+    })
+}
+
+/// Waits until every snapshot is finished, and hands the checkpoint out, once. One caller.
+///
+/// Errors: TIMED_OUT, after which it may be called again; DECLINED.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_pending_checkpoint_wait(
+    pending: Option<&mut corepost_pending_checkpoint>,
+    timeout_ns: u64,
+    checkpoint: Option<&mut MaybeUninit<*mut corepost_checkpoint>>,
+) -> corepost_status {
+    guard(|| {
+        hand_out(checkpoint, || {
+            Ok(required(pending, "pending")?.0.wait(duration(timeout_ns))?.into())
+        })
+    })
+}
+
+/// Frees the handle. Any thread.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_pending_checkpoint_free(
+    pending: *mut corepost_pending_checkpoint,
+) -> corepost_status {
+    // SAFETY: the caller gives the handle up.
+    guard(|| unsafe { free_if(pending, |_| Ok(())) })
+}
+
+/// Tells the operators that a checkpoint is stored. Owner.
+///
+/// Errors: an operator's; DECLINED for an id that does not rise.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_chain_checkpoint_complete(
+    chain: Option<&corepost_chain>,
+    checkpoint: u64,
+) -> corepost_status {
+    guard(|| started(chain, |task| task.checkpoint_complete(checkpoint)))
+}
+
+/// Tells them that it never will be. Owner.
+///
+/// Errors: an operator's; DECLINED for an id that does not rise.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_chain_checkpoint_aborted(
+    chain: Option<&corepost_chain>,
+    checkpoint: u64,
+) -> corepost_status {
+    guard(|| started(chain, |task| task.checkpoint_aborted(checkpoint)))
+}
+
+/// Sends the last watermark down a chain from corepost_chain_from_input(), and finishes its operators,
+/// which then stay for a final checkpoint until corepost_chain_close(). Owner.
+///
+/// Errors: an operator's; WOULD_BLOCK while one has work in flight.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_chain_end_input(chain: Option<&corepost_chain>) -> corepost_status {
+    guard(|| started(chain, HostedTask::end_input))
+}
+
+/// Closes the operators and releases their states. If the input has ended, all accepted mail runs
+/// first; if not, this is a cancel. Free the chain afterwards. Owner.
+///
+/// Errors: the chain's first failure; it is closed all the same.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_chain_close(chain: Option<&corepost_chain>) -> corepost_status {
+    guard(|| leave(chain, |task| task.close().map(|()| Phase::Gone)))
+}
+
+/// Gives up ownership, so that another thread can start, run or spawn the chain from where it is. Owner.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_chain_disown(chain: Option<&corepost_chain>) -> corepost_status {
+    guard(|| leave(chain, |task| Ok(Phase::Built(task.disown()))))
+}

@@ -1,0 +1,146 @@
+//! A channel into a chain from the host's own threads.
+
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+
+use corepost::Result;
+use corepost::stream::{Inlet, InletOptions, Raw, Record};
+
+use crate::arguments::{Versioned, duration, free_if, hand_out, required};
+use crate::*;
+
+/// In place of a position: none.
+pub const COREPOST_NO_POSITION: u64 = u64::MAX;
+
+/// Pushes records into a chain, with back-pressure. Threads that push take turns under a lock, which
+/// the chain does not need in order to read. It may outlive its chain.
+pub struct corepost_inlet(pub(crate) Inlet<Raw>);
+
+/// The limits of an inlet. It is full when it reaches either.
+#[repr(C)]
+pub struct corepost_inlet_options {
+    /// The size of this struct.
+    pub size: usize,
+    /// How many pushes it holds: 1 to 65,536, by default 64.
+    pub capacity: usize,
+    /// How many bytes it holds: up to 1 GiB, by default 1 MiB. The last push may go past this.
+    pub bytes: usize,
+}
+
+// SAFETY: sizes only.
+unsafe impl Versioned for corepost_inlet_options {}
+
+impl Default for corepost_inlet_options {
+    fn default() -> Self {
+        let InletOptions { capacity, bytes, .. } = InletOptions::default();
+        Self { size: size_of::<Self>(), capacity, bytes }
+    }
+}
+
+impl corepost_inlet_options {
+    pub(crate) fn to_rust(&self) -> InletOptions {
+        let mut options = InletOptions::default();
+        (options.capacity, options.bytes) = (self.capacity, self.bytes);
+        options
+    }
+}
+
+/// Fills in the defaults. `size` is `sizeof *options`. Any thread.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_inlet_options_init(
+    options: *mut corepost_inlet_options,
+    size: usize,
+) -> corepost_status {
+    // SAFETY: the caller lends that many bytes.
+    guard(|| unsafe { corepost_inlet_options::default().write(options, size) })
+}
+
+fn push(
+    inlet: Option<&corepost_inlet>,
+    record: Record<'_>,
+    meta: Option<&corepost_meta>,
+    position: u64,
+    timeout_ns: u64,
+) -> Result<()> {
+    let position = (position != COREPOST_NO_POSITION).then_some(position);
+    Ok(required(inlet, "inlet")?.0.push_with(
+        record,
+        meta_or_none(meta),
+        position,
+        duration(timeout_ns),
+    )?)
+}
+
+/// Pushes a copy of a record, waiting up to the timeout for room. `meta` may be NULL. A checkpoint
+/// holds the `position` of the last record processed that had one, which tells the host where to
+/// replay from. Any thread.
+///
+/// Errors: FULL with COREPOST_NO_WAIT; TIMED_OUT; CLOSED once the input or the chain has ended;
+/// TOO_LARGE; WRONG_THREAD if the chain's own thread would have to wait.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_inlet_push(
+    inlet: Option<&corepost_inlet>,
+    data: *const c_void,
+    size: usize,
+    meta: Option<&corepost_meta>,
+    position: u64,
+    timeout_ns: u64,
+) -> corepost_status {
+    // SAFETY: the caller lends the data.
+    guard(|| push(inlet, unsafe { record_of_bytes(data, size)? }, meta, position, timeout_ns))
+}
+
+/// The same for an object, which is borrowed. Any thread.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_inlet_push_object(
+    inlet: Option<&corepost_inlet>,
+    object: Option<&corepost_object>,
+    meta: Option<&corepost_meta>,
+    position: u64,
+    timeout_ns: u64,
+) -> corepost_status {
+    guard(|| push(inlet, record_of_object(object)?, meta, position, timeout_ns))
+}
+
+/// The same for a watermark, in line with the records. Any thread.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_inlet_push_watermark(
+    inlet: Option<&corepost_inlet>,
+    time: i64,
+    timeout_ns: u64,
+) -> corepost_status {
+    guard(|| required(inlet, "inlet")?.0.push_watermark(time, duration(timeout_ns)))
+}
+
+/// The same for the news that the inlet is idle and should hold back no watermark, or is active again.
+/// A watermark makes it active too. Any thread.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_inlet_push_idle(
+    inlet: Option<&corepost_inlet>,
+    idle: bool,
+    timeout_ns: u64,
+) -> corepost_status {
+    guard(|| required(inlet, "inlet")?.0.push_idle(idle, duration(timeout_ns)))
+}
+
+/// Ends the input, for every handle. What was accepted is still processed. Any thread.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_inlet_end(inlet: Option<&corepost_inlet>) -> corepost_status {
+    guard(|| required(inlet, "inlet").map(|inlet| inlet.0.end()))
+}
+
+/// Makes another handle to the same inlet. Any thread.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_inlet_clone(
+    inlet: Option<&corepost_inlet>,
+    clone: Option<&mut MaybeUninit<*mut corepost_inlet>>,
+) -> corepost_status {
+    guard(|| hand_out(clone, || Ok(corepost_inlet(required(inlet, "inlet")?.0.clone()))))
+}
+
+/// Frees the handle. Freeing the last one ends the input. Any thread.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_inlet_free(inlet: *mut corepost_inlet) -> corepost_status {
+    // SAFETY: the caller gives the handle up.
+    guard(|| unsafe { free_if(inlet, |_| Ok(())) })
+}

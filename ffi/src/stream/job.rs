@@ -1,0 +1,169 @@
+//! A submitted job, and its checkpoints.
+
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+
+use corepost::stream::checkpoint::Checkpoints;
+use corepost::stream::{ChainId, Job};
+use corepost::{Error, ErrorKind};
+
+use crate::arguments::{duration, free_if, hand_out, required};
+use crate::*;
+
+/// Chains that start, fail and are checkpointed together. One task's failure cancels the rest.
+pub struct corepost_job(pub(crate) Job);
+
+/// Takes a job's checkpoints, and passes on the host's word about them. It is borrowed from a job or by
+/// a listener, and is never freed.
+#[cfg_attr(all(), repr(transparent))] // cbindgen keeps it opaque only if it cannot see this.
+pub struct corepost_coordinator(Checkpoints);
+
+impl corepost_coordinator {
+    pub(crate) fn of(checkpoints: &Checkpoints) -> &Self {
+        // SAFETY: the type is a transparent wrapper.
+        unsafe { &*std::ptr::from_ref(checkpoints).cast() }
+    }
+}
+
+/// Ends the input of every source and inlet, after which the job finishes as usual. Any thread.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_job_stop(job: Option<&corepost_job>) -> corepost_status {
+    guard(|| required(job, "job").map(|job| job.0.stop()))
+}
+
+/// Cancels every task. Any thread.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_job_cancel(job: Option<&corepost_job>) -> corepost_status {
+    guard(|| required(job, "job").map(|job| job.0.cancel()))
+}
+
+/// Waits until every task has ended. Any thread but the job's own.
+///
+/// Errors: the job's first failure, with its message; CANCELLED; TIMED_OUT.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_job_join(
+    job: Option<&corepost_job>,
+    timeout_ns: u64,
+) -> corepost_status {
+    guard(|| required(job, "job")?.0.join(duration(timeout_ns)))
+}
+
+/// Makes a handle to the task whose failure ended the job. Any thread.
+///
+/// Errors: NOT_FOUND if none has failed.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_job_failed_task(
+    job: Option<&corepost_job>,
+    task: Option<&mut MaybeUninit<*mut corepost_task>>,
+) -> corepost_status {
+    guard(|| {
+        let none = || Error::new(ErrorKind::NotFound, "no task of the job has failed");
+        hand_out(task, || {
+            Ok(required(job, "job")?.0.failed_task().ok_or_else(none)?.clone().into())
+        })
+    })
+}
+
+/// Calls `visit` for each task, in the order of their chains and subtasks. `task` is borrowed. Any thread.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_job_each_task(
+    job: Option<&corepost_job>,
+    visit: Option<extern "C" fn(user: *mut c_void, task: &corepost_task)>,
+    user: *mut c_void,
+) -> corepost_status {
+    guard(|| {
+        let (tasks, visit) = (required(job, "job")?.0.tasks().to_vec(), required(visit, "visit")?);
+        tasks.iter().for_each(|task| visit(user, &corepost_task::borrowed(task)));
+        Ok(())
+    })
+}
+
+/// Makes a handle to one subtask of one chain, for its counters. Any thread.
+///
+/// Errors: NOT_FOUND.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_job_stream(
+    job: Option<&corepost_job>,
+    chain: usize,
+    subtask: usize,
+    stream: Option<&mut MaybeUninit<*mut corepost_stream>>,
+) -> corepost_status {
+    guard(|| {
+        let handle = required(job, "job")?.0.subtask(ChainId(chain), subtask);
+        hand_out(stream, || {
+            handle.cloned().map(corepost_stream).ok_or_else(|| no_subtask(chain, subtask))
+        })
+    })
+}
+
+/// The job's coordinator, valid as long as the handle is. Any thread.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_job_coordinator(
+    job: Option<&corepost_job>,
+) -> Option<&corepost_coordinator> {
+    job.map(|job| corepost_coordinator::of(job.0.checkpoints()))
+}
+
+/// Makes another handle to the same job. Any thread.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_job_clone(
+    job: Option<&corepost_job>,
+    clone: Option<&mut MaybeUninit<*mut corepost_job>>,
+) -> corepost_status {
+    guard(|| hand_out(clone, || Ok(corepost_job(required(job, "job")?.0.clone()))))
+}
+
+/// Frees the handle. The job carries on. Any thread.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_job_free(job: *mut corepost_job) -> corepost_status {
+    // SAFETY: the caller gives the handle up.
+    guard(|| unsafe { free_if(job, |_| Ok(())) })
+}
+
+/// Takes a checkpoint and waits for it. Store it, and then confirm it. Any thread but the job's tasks'.
+///
+/// Errors: TIMED_OUT; DECLINED, with a reason such as a task that has ended. The job carries on.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_coordinator_take(
+    coordinator: Option<&corepost_coordinator>,
+    timeout_ns: u64,
+    checkpoint: Option<&mut MaybeUninit<*mut corepost_checkpoint>>,
+) -> corepost_status {
+    guard(|| {
+        hand_out(checkpoint, || {
+            Ok(required(coordinator, "coordinator")?.0.take(duration(timeout_ns))?.into())
+        })
+    })
+}
+
+/// Asks for a checkpoint that goes to the job's listener. Requests coalesce. Any thread.
+///
+/// Errors: WRONG_STATE if there is no listener; DECLINED once the job is ending.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_coordinator_trigger(
+    coordinator: Option<&corepost_coordinator>,
+) -> corepost_status {
+    guard(|| required(coordinator, "coordinator")?.0.trigger())
+}
+
+/// Says that a checkpoint is stored, on which operators get `checkpoint_complete`. Any thread.
+///
+/// Errors: DECLINED if that id is unknown, has had its answer, or is older than one that was confirmed.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_coordinator_confirm(
+    coordinator: Option<&corepost_coordinator>,
+    checkpoint: u64,
+) -> corepost_status {
+    guard(|| required(coordinator, "coordinator")?.0.confirm(checkpoint))
+}
+
+/// Says that a checkpoint will not be stored. Any thread.
+///
+/// Errors: as for corepost_coordinator_confirm().
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_coordinator_abort(
+    coordinator: Option<&corepost_coordinator>,
+    checkpoint: u64,
+) -> corepost_status {
+    guard(|| required(coordinator, "coordinator")?.0.abort(checkpoint))
+}

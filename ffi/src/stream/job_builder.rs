@@ -1,0 +1,339 @@
+//! Describing a job, and submitting it as a whole or not at all.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::ffi::{c_char, c_void};
+use std::mem::MaybeUninit;
+
+use corepost::stream::{ChainId, Edge, JobBuilder, JobOptions};
+use corepost::{Error, ErrorKind, Result};
+
+use crate::arguments::{
+    self, Versioned, duration, free_if, hand_out, invalid, items, nanoseconds, optional_output,
+    required, wrong_state,
+};
+use crate::callback::UserData;
+use crate::*;
+
+/// How the records of one chain are shared among the subtasks of the next.
+pub type corepost_edge = u32;
+/// To the subtask of the same number. Both chains have the same parallelism.
+pub const COREPOST_EDGE_FORWARD: corepost_edge = 0;
+/// To each subtask in turn.
+pub const COREPOST_EDGE_REBALANCE: corepost_edge = 1;
+/// To every subtask.
+pub const COREPOST_EDGE_BROADCAST: corepost_edge = 2;
+/// To the subtask that owns the key group of the meta's `key_hash`.
+pub const COREPOST_EDGE_BY_KEY: corepost_edge = 3;
+/// To the meta's `subtask`.
+pub const COREPOST_EDGE_CHOSEN: corepost_edge = 4;
+
+/// Gets each periodic, triggered and final checkpoint, borrowed, on a thread of its own. It stores the
+/// checkpoint, and confirms or aborts it then or later. If `status` is not COREPOST_OK, none was taken:
+/// `checkpoint` is NULL, corepost_last_error() says why, and the job carries on. Returning anything but
+/// COREPOST_OK fails the job.
+pub type corepost_checkpoint_listener_fn = Option<
+    extern "C" fn(
+        user: *mut c_void,
+        coordinator: &corepost_coordinator,
+        status: corepost_status,
+        checkpoint: Option<&corepost_checkpoint>,
+    ) -> corepost_status,
+>;
+
+/// The options of a job. There is one channel for each pair of connected tasks.
+#[repr(C)]
+pub struct corepost_job_options {
+    /// The size of this struct.
+    pub size: usize,
+    /// The number of key groups, or 0 for that of the checkpoint restored, or else what Flink picks.
+    pub max_parallelism: usize,
+    /// How many full buffers a channel holds: 1 to 65,536, by default 8.
+    pub buffers: usize,
+    /// The bytes at which a buffer is full: up to 1 GiB, by default 32 KiB. A larger record stretches
+    /// its buffer, and takes the room of several.
+    pub buffer_size: usize,
+    /// The bytes that one record's output may add for a full channel before an emit has to wait: up to
+    /// 1 GiB, by default 256 KiB.
+    pub overdraft: usize,
+    /// How long a busy task keeps a part-filled buffer: by default 10 ms. An idle one keeps none.
+    pub flush_delay_ns: u64,
+    /// The time from one checkpoint's end to the next one's start, if the job has a listener. By
+    /// default COREPOST_FOREVER.
+    pub checkpoint_every_ns: u64,
+    /// How long a checkpoint for the listener may take: by default 10 minutes.
+    pub checkpoint_timeout_ns: u64,
+}
+
+// SAFETY: 64-bit integers only.
+unsafe impl Versioned for corepost_job_options {}
+
+impl Default for corepost_job_options {
+    fn default() -> Self {
+        let JobOptions { channels, checkpoint_every, checkpoint_timeout, .. } =
+            JobOptions::default();
+        Self {
+            size: size_of::<Self>(),
+            max_parallelism: 0,
+            buffers: channels.buffers,
+            buffer_size: channels.buffer_size,
+            overdraft: channels.overdraft,
+            flush_delay_ns: nanoseconds(channels.flush_delay),
+            checkpoint_every_ns: nanoseconds(checkpoint_every),
+            checkpoint_timeout_ns: nanoseconds(checkpoint_timeout),
+        }
+    }
+}
+
+impl corepost_job_options {
+    fn to_rust(&self) -> JobOptions {
+        let mut options = JobOptions::default();
+        let max_parallelism = self.max_parallelism.try_into().unwrap_or(u32::MAX);
+        options.max_parallelism = (max_parallelism != 0).then_some(max_parallelism);
+        options.channels.buffers = self.buffers;
+        options.channels.buffer_size = self.buffer_size;
+        options.channels.overdraft = self.overdraft;
+        options.channels.flush_delay = duration(self.flush_delay_ns);
+        options.checkpoint_every = duration(self.checkpoint_every_ns);
+        options.checkpoint_timeout = duration(self.checkpoint_timeout_ns);
+        options
+    }
+}
+
+/// An acyclic graph of chains, each with a parallelism. It has one caller at a time.
+pub struct corepost_job_builder(RefCell<Blueprint>);
+
+struct Blueprint {
+    builder: JobBuilder,
+    parallelisms: Vec<usize>,
+    threads: HashMap<(ChainId, usize), Hooks>,
+}
+
+fn edit<T>(
+    builder: Option<&corepost_job_builder>,
+    body: impl FnOnce(&mut Blueprint) -> Result<T>,
+) -> Result<T> {
+    let busy = |_| wrong_state("the job builder is in use");
+    body(&mut *required(builder, "builder")?.0.try_borrow_mut().map_err(busy)?)
+}
+
+/// Fills in the defaults. `size` is `sizeof *options`. Any thread.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_job_options_init(
+    options: *mut corepost_job_options,
+    size: usize,
+) -> corepost_status {
+    // SAFETY: the caller lends that many bytes.
+    guard(|| unsafe { corepost_job_options::default().write(options, size) })
+}
+
+/// Makes a job with no chains yet. `options` may be NULL. Any thread.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_job_builder_new(
+    options: *const corepost_job_options,
+    builder: Option<&mut MaybeUninit<*mut corepost_job_builder>>,
+) -> corepost_status {
+    guard(|| {
+        hand_out(builder, || {
+            // SAFETY: the caller lends the struct.
+            let builder =
+                JobBuilder::new(&unsafe { corepost_job_options::read(options)? }.to_rust())?;
+            Ok(corepost_job_builder(
+                Blueprint { builder, parallelisms: Vec::new(), threads: HashMap::new() }.into(),
+            ))
+        })
+    })
+}
+
+/// Frees a job that was not submitted, with its chains. One caller.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_job_builder_free(
+    builder: *mut corepost_job_builder,
+) -> corepost_status {
+    // Release functions run while the builder is still lent, and so cannot get back in.
+    let empty = |builder: &_| {
+        edit(Some(builder), |blueprint| {
+            blueprint.threads.clear();
+            JobBuilder::new(&JobOptions::default()).map(|blank| blueprint.builder = blank)
+        })
+    };
+    // SAFETY: the caller gives the handle up.
+    guard(|| unsafe { free_if(builder, empty) })
+}
+
+/// Adds a chain, given as one copy for each of its `parallelism` subtasks. The copies are taken over:
+/// make senders first. Its tasks are named "name/0" and so on. Chains are numbered from 0 in the order
+/// in which they are added; `index` may be NULL. One caller.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_job_builder_add_chain(
+    builder: Option<&corepost_job_builder>,
+    name: *const c_char,
+    subtasks: *const *mut corepost_chain,
+    parallelism: usize,
+    index: Option<&mut MaybeUninit<usize>>,
+) -> corepost_status {
+    guard(|| {
+        if parallelism > COREPOST_MAX_KEY_GROUPS as usize {
+            return Err(invalid(format!("a parallelism is at most {COREPOST_MAX_KEY_GROUPS}")));
+        }
+        // SAFETY: the caller lends the string, the array and its chains.
+        let (name, handles) = unsafe {
+            (required(arguments::name(name)?, "name")?, items(subtasks, parallelism, "subtasks")?)
+        };
+        // SAFETY: as above.
+        let chains = || handles.iter().map(|chain| unsafe { chain.as_ref() });
+        let id = edit(builder, |blueprint| {
+            let mut tasks = Vec::new();
+            let taken = chains().try_for_each(|chain| {
+                with_chain(chain, Inner::take_task).map(|task| tasks.push(task))
+            });
+            let (error, tasks) = match taken {
+                Ok(()) => match blueprint.builder.try_chain(name, tasks) {
+                    Ok(id) => {
+                        blueprint.parallelisms.push(parallelism);
+                        return Ok(id);
+                    }
+                    Err(refused) => refused,
+                },
+                Err(error) => (error, tasks),
+            };
+            for (chain, task) in chains().zip(tasks) {
+                with_chain(chain, |inner| {
+                    Ok(std::mem::replace(&mut inner.phase, Phase::Built(task)))
+                })?;
+            }
+            Err(error)
+        })?;
+        // SAFETY: each has given up its task, so they are distinct, and the caller is done with them.
+        handles.iter().for_each(|&chain| drop(unsafe { Box::from_raw(chain) }));
+        optional_output(index, id.0);
+        Ok(())
+    })
+}
+
+/// Adds an edge, as the next output of chain `from` and the next input of chain `to`. One caller.
+///
+/// Errors: NOT_FOUND; INVALID_ARGUMENT, naming the chains, if they do not fit or would make a cycle.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_job_builder_connect(
+    builder: Option<&corepost_job_builder>,
+    from: usize,
+    to: usize,
+    edge: corepost_edge,
+) -> corepost_status {
+    guard(|| {
+        let edge = match edge {
+            COREPOST_EDGE_FORWARD => Edge::Forward,
+            COREPOST_EDGE_REBALANCE => Edge::Rebalance,
+            COREPOST_EDGE_BROADCAST => Edge::Broadcast,
+            COREPOST_EDGE_BY_KEY => Edge::ByKey,
+            COREPOST_EDGE_CHOSEN => Edge::Chosen,
+            other => return Err(invalid(format!("{other} is no kind of edge"))),
+        };
+        edit(builder, |blueprint| blueprint.builder.connect(ChainId(from), ChainId(to), edge))
+    })
+}
+
+/// Sets the options of one subtask's thread, all but its name. Their `user` is released once the task
+/// has ended and the submit has returned, or with the builder. One caller.
+///
+/// Errors: NOT_FOUND.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_job_builder_set_task_options(
+    builder: Option<&corepost_job_builder>,
+    chain: usize,
+    subtask: usize,
+    options: *const corepost_task_options,
+) -> corepost_status {
+    guard(|| {
+        // SAFETY: the caller lends the struct.
+        let (_, hooks) = unsafe { task_options(options)? };
+        edit(builder, |blueprint| {
+            if blueprint.parallelisms.get(chain).is_none_or(|&parallelism| subtask >= parallelism) {
+                return Err(no_subtask(chain, subtask));
+            }
+            hooks.accept();
+            blueprint.threads.insert((ChainId(chain), subtask), hooks);
+            Ok(())
+        })
+    })
+}
+
+pub(crate) fn no_subtask(chain: usize, subtask: usize) -> Error {
+    Error::new(ErrorKind::NotFound, format!("the job has no subtask {subtask} of chain {chain}"))
+}
+
+/// Has the job start from a copy of `checkpoint` or, with NULL, afresh. The submit checks that it fits.
+/// One caller.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_job_builder_restore(
+    builder: Option<&corepost_job_builder>,
+    checkpoint: Option<&corepost_checkpoint>,
+) -> corepost_status {
+    guard(|| {
+        edit(builder, |blueprint| {
+            blueprint.builder.restore(checkpoint.map(|it| it.checkpoint.clone()));
+            Ok(())
+        })
+    })
+}
+
+/// Sets the job's checkpoint listener. The job then ends only once a final checkpoint, taken after every
+/// operator has finished, is confirmed. `user` is released before a join returns. One caller.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_job_builder_on_checkpoint(
+    builder: Option<&corepost_job_builder>,
+    listener: corepost_checkpoint_listener_fn,
+    user: *mut c_void,
+    release: corepost_release_fn,
+) -> corepost_status {
+    guard(|| {
+        let listener = required(listener, "listener")?;
+        edit(builder, |blueprint| {
+            let user = UserData::owned(user, release);
+            blueprint.builder.on_checkpoint(move |checkpoints, taken| {
+                let taken = taken.map(corepost_checkpoint::borrowed).map_err(report);
+                let status = *taken.as_ref().err().unwrap_or(&COREPOST_OK);
+                outcome(listener(
+                    user.get(),
+                    corepost_coordinator::of(checkpoints),
+                    status,
+                    taken.as_ref().ok(),
+                ))
+            });
+            Ok(())
+        })
+    })
+}
+
+/// Starts every task of the job, whose builder is taken over. The tasks take free slots in the order of
+/// their chains and subtasks. Waits for the threads' pins and start hooks. If it fails, no operator has
+/// been called. One caller.
+///
+/// Errors: INVALID_ARGUMENT, naming a chain that is unconnected; BAD_CHECKPOINT; OUT_OF_MEMORY; those of
+/// corepost_task_spawn().
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_job_builder_submit(
+    builder: *mut corepost_job_builder,
+    executor: Option<&corepost_executor>,
+    job: Option<&mut MaybeUninit<*mut corepost_job>>,
+) -> corepost_status {
+    guard(|| {
+        let executor = &required(executor, "executor")?.0;
+        // SAFETY: the caller lends the builder, and gives it up if all goes well.
+        hand_out(job, || unsafe {
+            let job = edit(builder.as_ref(), |Blueprint { builder, threads, .. }| {
+                let threads = threads.clone();
+                builder.configure_tasks(move |chain, subtask, options| {
+                    match threads.get(&(chain, subtask)) {
+                        Some(hooks) => hooks.apply(options),
+                        None => options,
+                    }
+                });
+                builder.submit(executor)
+            })?;
+            drop(Box::from_raw(builder));
+            Ok(corepost_job(job))
+        })
+    })
+}

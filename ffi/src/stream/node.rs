@@ -1,0 +1,299 @@
+//! A C operator in its chain.
+//!
+//! Neighbouring C operators call each other without the library: `corepost_emit` in the header
+//! follows a [`Link`]. So only the operator that the library called has an [`Output`] on the stack,
+//! and those after it reach theirs through that one. The chain's [`Frame`] says which it is.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
+
+use corepost::mailbox::Context;
+use corepost::stream::{Meta, Operators, Output, Pull, Raw, Record, Scope};
+use corepost::{Error, ErrorKind, Result};
+
+use crate::arguments::wrong_state;
+use crate::callback::UserData;
+use crate::*;
+
+/// The start of every context, which `ffi/inline.h` knows as `corepost_link`. Programs have its
+/// layout compiled in, so only `record` can grow.
+/// cbindgen:ignore
+#[repr(C)]
+pub(crate) struct Link {
+    /// Points to the thread that may call `next` directly, or to [`NOBODY`].
+    gate: AtomicPtr<AtomicUsize>,
+    next: Cell<*const corepost_context>,
+    process: corepost_process_fn,
+    state: *mut c_void,
+    /// The records that a source has handed on directly, and that its task has yet to count.
+    emitted: Cell<u64>,
+    /// The record that this operator is being lent.
+    record: Cell<corepost_record>,
+}
+
+static NOBODY: AtomicUsize = AtomicUsize::new(0);
+
+impl Link {
+    /// One that sends every emit through the library.
+    pub fn closed() -> Self {
+        Self {
+            gate: AtomicPtr::new(ptr::from_ref(&NOBODY).cast_mut()),
+            next: Cell::new(ptr::null()),
+            process: None,
+            state: ptr::null_mut(),
+            emitted: Cell::new(0),
+            record: Cell::new(corepost_record { data: ptr::null(), size: 0, meta: ptr::null() }),
+        }
+    }
+
+    // Ordering, here and for `Frame::thread`: any other thread only needs to find that the number
+    // is not its own.
+    fn set_gate(&self, gate: &AtomicUsize) {
+        self.gate.store(ptr::from_ref(gate).cast_mut(), Ordering::Relaxed);
+    }
+
+    fn is_open(&self) -> bool {
+        !ptr::eq(self.gate.load(Ordering::Relaxed), &NOBODY)
+    }
+}
+
+/// What the C operators of one chain share.
+pub(crate) struct Frame {
+    /// The chain's thread while a C callback has control, and 0 while the library has. It guards
+    /// every cell here and in the links.
+    thread: AtomicUsize,
+    /// The output and floor of the operator that the library called last.
+    entered: Cell<(*mut Output<'static, Raw>, u16)>,
+    pub current: Current,
+}
+
+// SAFETY: see `thread`. Before the chain starts, its handle has one caller at a time.
+unsafe impl Send for Frame {}
+// SAFETY: as above.
+unsafe impl Sync for Frame {}
+
+impl Frame {
+    pub fn new() -> Arc<Self> {
+        let (thread, entered) = (AtomicUsize::new(0), Cell::new((ptr::null_mut(), 0)));
+        Arc::new(Self { thread, entered, current: Current::new(Meta::NONE) })
+    }
+
+    #[inline(always)]
+    pub fn check(&self) -> Result<()> {
+        match self.thread.load(Ordering::Relaxed) {
+            thread if thread == crate::thread::current() => Ok(()),
+            thread => Err(refusal(thread)),
+        }
+    }
+
+    /// Sets `thread` until the result is dropped, and then sets it to `afterwards`.
+    #[inline(always)]
+    fn hand_control(&self, to: usize, afterwards: usize) -> impl Drop {
+        struct Return<'a>(&'a AtomicUsize, usize);
+        impl Drop for Return<'_> {
+            #[inline(always)]
+            fn drop(&mut self) {
+                self.0.store(self.1, Ordering::Relaxed);
+            }
+        }
+        self.thread.store(to, Ordering::Relaxed);
+        Return(&self.thread, afterwards)
+    }
+}
+
+#[cold]
+fn refusal(thread: usize) -> Error {
+    match thread {
+        0 => wrong_state("an operator's context works only in its callbacks"),
+        _ => Error::new(ErrorKind::WrongThread, "another thread runs this operator"),
+    }
+}
+
+/// The part of a context that makes it an operator's.
+pub(crate) struct Node {
+    pub frame: Arc<Frame>,
+    pub floor: u16,
+    pub is_source: bool,
+    pub callbacks: corepost_operator,
+    pub state: UserData,
+    this: Weak<corepost_context>,
+}
+
+// SAFETY: a context's cells are guarded by its frame or its mailbox's owner, and the rest is constant.
+unsafe impl Send for corepost_context {}
+// SAFETY: as above.
+unsafe impl Sync for corepost_context {}
+
+impl corepost_context {
+    /// The context of an operator whose state is still the caller's.
+    pub(crate) fn for_operator(
+        callbacks: corepost_operator,
+        frame: &Arc<Frame>,
+        floor: u16,
+        is_source: bool,
+    ) -> Arc<Self> {
+        let (process, state) = (callbacks.process, callbacks.state);
+        let record = Cell::new(frame.current.lend(Record::Bytes(&[])));
+        Arc::new_cyclic(|this| Self {
+            link: Link { process, state, record, ..Link::closed() },
+            role: Role::Operator(Node {
+                frame: Arc::clone(frame),
+                floor,
+                is_source,
+                callbacks,
+                state: UserData::borrowed(state),
+                this: this.clone(),
+            }),
+        })
+    }
+
+    /// The node of a context that the library knows to be an operator's.
+    #[inline(always)]
+    pub(crate) fn node(&self) -> &Node {
+        match &self.role {
+            Role::Operator(node) => node,
+            Role::Mailbox(_) => unreachable!("a chain holds only operators' contexts"),
+        }
+    }
+
+    /// Lets this operator call the next one directly. The chain keeps both for as long as it runs.
+    pub(crate) fn link_to(&self, next: &Self) {
+        self.link.next.set(next);
+        self.link.set_gate(&self.node().frame.thread);
+    }
+
+    /// Sends this operator's emits through the library, which refuses them, until
+    /// [`unseal`](Self::unseal).
+    pub(crate) fn seal(&self) {
+        self.link.set_gate(&NOBODY);
+    }
+
+    pub(crate) fn unseal(&self, was_open: bool) {
+        if was_open {
+            self.link.set_gate(&self.node().frame.thread);
+        }
+    }
+
+    pub(crate) fn is_linked(&self) -> bool {
+        self.link.is_open()
+    }
+
+    /// Gives control to C, for a callback of this operator.
+    #[inline(always)]
+    pub(crate) fn enter<T>(
+        &self,
+        out: &mut Output<Raw>,
+        callback: impl FnOnce(&Current) -> T,
+    ) -> T {
+        let Node { frame, floor, is_source, .. } = self.node();
+        frame.current.meta.set(out.meta().into());
+        frame.current.object.set(None);
+        frame.entered.set((ptr::from_mut(out).cast(), *floor));
+        let result = {
+            let _in_c = frame.hand_control(crate::thread::current(), 0);
+            callback(&frame.current)
+        };
+        if *is_source {
+            out.count_input(self.link.emitted.take());
+        }
+        result
+    }
+
+    /// Calls `process`, while C has control.
+    #[inline(always)]
+    pub(crate) fn process(&self, record: Option<corepost_record>) -> corepost_status {
+        if let Some(record) = record {
+            self.link.record.set(record);
+        }
+        // SAFETY: only the operator before this one writes the record, and it is waiting.
+        let record = unsafe { &*self.link.record.as_ptr() };
+        self.link.process.map_or(COREPOST_OK, |process| process(self, self.link.state, record))
+    }
+
+    /// Hands a record on, for a caller that has passed [`Frame::check`].
+    #[inline(always)]
+    pub(crate) fn emit(&self, node: &Node, record: Record<'_>, meta: corepost_meta) -> Result<()> {
+        if !self.link.is_open() {
+            return node.with_output(|out| out.emit_with(record, meta.into()));
+        }
+        let current = &node.frame.current;
+        let _meta = Restore(&current.meta, current.meta.replace(meta));
+        let _object = Restore(&current.object, current.object.get());
+        self.link.emitted.set(self.link.emitted.get() + 1);
+        // SAFETY: an open link has a next, which lives as long as the chain runs.
+        outcome(unsafe { &*self.link.next.get() }.process(Some(current.lend(record))))
+    }
+}
+
+impl Node {
+    /// Takes control back from a callback, and lends this operator's output.
+    #[inline(always)]
+    pub fn with_output<T>(&self, body: impl FnOnce(&mut Output<Raw>) -> Result<T>) -> Result<T> {
+        let frame = &*self.frame;
+        frame.check()?;
+        let _in_library = frame.hand_control(0, crate::thread::current());
+        // `body` may call other operators, which overwrite these.
+        let _meta = Restore(&frame.current.meta, frame.current.meta.get());
+        let _object = Restore(&frame.current.object, frame.current.object.get());
+        let entered = Restore(&frame.entered, frame.entered.get());
+        let (out, floor) = entered.1;
+        // SAFETY: C had control, so `enter` is further up the stack and is not using its output.
+        let out = unsafe { NonNull::new_unchecked(out).as_mut() };
+        match self.floor.cmp(&floor) {
+            std::cmp::Ordering::Equal => body(out),
+            std::cmp::Ordering::Greater => {
+                out.downstream(self.floor, |_: &mut Hosted<Raw>, out| body(out))
+            }
+            std::cmp::Ordering::Less => Err(wrong_state("the context is an earlier operator's")),
+        }
+    }
+
+    /// The same for a call that names a floor, in which 0 stands for the operator's own.
+    pub fn at_floor<T>(
+        &self,
+        floor: u16,
+        body: impl FnOnce(&mut Output<Raw>) -> Result<T>,
+    ) -> Result<T> {
+        if floor == 0 || floor == self.floor {
+            return self.with_output(body);
+        }
+        Err(crate::arguments::invalid(format!("this operator's floor is {}", self.floor)))
+    }
+
+    /// This operator, as the chain knows it.
+    pub fn operator<I: ?Sized>(&self) -> Hosted<I> {
+        Hosted::new(self.this.upgrade().expect("a running operator is alive"))
+    }
+}
+
+/// Evaluates `$body` with `$input` naming what the node's operator takes, which is part of its type.
+macro_rules! with_input_type {
+    ($is_source:expr, $input:ident => $body:expr) => {
+        if $is_source {
+            type $input = corepost::stream::Pull;
+            $body
+        } else {
+            type $input = corepost::stream::Raw;
+            $body
+        }
+    };
+}
+pub(crate) use with_input_type;
+
+impl Host for Operators {
+    fn enter(
+        scope: &mut Scope<'_>,
+        cx: &mut Context<Self>,
+        floor: u16,
+        body: impl FnOnce(&corepost_context, *mut c_void) -> Result<()>,
+    ) -> Result<()> {
+        if floor == 1 && scope.has_source() {
+            scope.enter(cx, floor, |source: &mut Hosted<Pull>, out| source.enter(out, body))
+        } else {
+            scope.enter(cx, floor, |operator: &mut Hosted<Raw>, out| operator.enter(out, body))
+        }
+    }
+}

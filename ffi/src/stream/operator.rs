@@ -1,0 +1,277 @@
+//! An operator that is a table of C functions.
+
+use std::ffi::{c_char, c_void};
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use corepost::Result;
+use corepost::stream::checkpoint::{Snapshot, SnapshotWriter};
+use corepost::stream::timer_queue::KeyedTimer;
+use corepost::stream::{Data, Item, Operator, Output, Pull, Raw, Record, TimeDomain};
+
+use crate::arguments::Versioned;
+use crate::*;
+
+/// Handles one record, and emits any number.
+pub type corepost_process_fn = Option<
+    extern "C" fn(
+        context: &corepost_context,
+        state: *mut c_void,
+        record: &corepost_record,
+    ) -> corepost_status,
+>;
+
+/// Tells an operator that it has reached a point in its life.
+pub type corepost_operator_fn =
+    Option<extern "C" fn(context: &corepost_context, state: *mut c_void) -> corepost_status>;
+
+/// Tells an operator about a checkpoint.
+pub type corepost_checkpoint_fn = Option<
+    extern "C" fn(
+        context: &corepost_context,
+        state: *mut c_void,
+        checkpoint: u64,
+    ) -> corepost_status,
+>;
+
+/// One stage of a chain. Zero it, and set `size`, `process` and what else you need. Every callback
+/// runs on the chain's thread, and any status but COREPOST_OK fails the task.
+///
+/// The order is Flink's. At the start, tail to head: `initialize` and `open` for each in turn. For a
+/// checkpoint: `prepare_snapshot` head to tail, `snapshot` tail to head, and later
+/// `checkpoint_complete` tail to head. At the end of input: the watermark INT64_MAX, then head to
+/// tail `end_input` and `finish` for each in turn. Last, whatever happened, `close` tail to head.
+#[repr(C)]
+pub struct corepost_operator {
+    /// The size of this struct.
+    pub size: usize,
+    /// What mail and checkpoints find it by: UTF-8, copied, and unique in its job. With NULL it has
+    /// no share in checkpoints.
+    pub name: *const c_char,
+    /// Passed to every callback, and to the operator's mail.
+    pub state: *mut c_void,
+    /// Releases `state` when the chain is freed: for a task, on its thread before a join returns.
+    pub release: corepost_release_fn,
+    /// Handles one record. A source is called with an empty one whenever its task has no mail, and
+    /// emits records, pauses the input or ends it.
+    pub process: corepost_process_fn,
+    /// Takes its share of the checkpoint being restored, which is borrowed, or NULL if there is none.
+    pub initialize: Option<
+        extern "C" fn(
+            context: &corepost_context,
+            state: *mut c_void,
+            saved: Option<&corepost_snapshot>,
+        ) -> corepost_status,
+    >,
+    /// Gets ready for records. The operators after it are open already.
+    pub open: corepost_operator_fn,
+    /// The watermark has risen, and its timers up to there have fired. NULL passes it on.
+    pub on_watermark: Option<
+        extern "C" fn(context: &corepost_context, state: *mut c_void, time: i64) -> corepost_status,
+    >,
+    /// The input has gone idle, or is active again. NULL passes that on.
+    pub on_idle: Option<
+        extern "C" fn(
+            context: &corepost_context,
+            state: *mut c_void,
+            idle: bool,
+        ) -> corepost_status,
+    >,
+    /// A timer from corepost_context_register_timer() is due. `key` is borrowed; its meta has the key
+    /// hash and, in event time, `time`.
+    pub on_timer: Option<
+        extern "C" fn(
+            context: &corepost_context,
+            state: *mut c_void,
+            domain: corepost_time_domain,
+            time: i64,
+            key: &corepost_record,
+        ) -> corepost_status,
+    >,
+    /// Whether it has no work in flight. A checkpoint and the end of input wait for that, while mail,
+    /// signals and timers run. NULL means always.
+    pub is_settled: Option<extern "C" fn(state: *mut c_void) -> bool>,
+    /// The last chance to emit ahead of a checkpoint's barrier.
+    pub prepare_snapshot: corepost_checkpoint_fn,
+    /// Saves its state. The writer is borrowed, and is finished on return unless it has been deferred
+    /// or declined. It can neither emit nor yield.
+    pub snapshot: Option<
+        extern "C" fn(
+            context: &corepost_context,
+            state: *mut c_void,
+            writer: &mut corepost_snapshot_writer,
+        ) -> corepost_status,
+    >,
+    /// The host has stored this checkpoint, which also stands for all earlier ones.
+    pub checkpoint_complete: corepost_checkpoint_fn,
+    /// This checkpoint will never complete. Of several in quick succession, only the last is told.
+    pub checkpoint_aborted: corepost_checkpoint_fn,
+    /// No more records will come.
+    pub end_input: corepost_operator_fn,
+    /// Emits whatever it still holds. A job restored from a later checkpoint calls this again, so take
+    /// what is emitted out of the state.
+    pub finish: corepost_operator_fn,
+    /// Lets go of its resources: once, if the chain has started, even if `initialize` was never
+    /// called. It can neither emit nor yield.
+    pub close: corepost_operator_fn,
+}
+
+// SAFETY: a size and nullable pointers only.
+unsafe impl Versioned for corepost_operator {}
+
+impl Default for corepost_operator {
+    fn default() -> Self {
+        // SAFETY: every field may be zero.
+        Self { size: size_of::<Self>(), ..unsafe { std::mem::zeroed() } }
+    }
+}
+
+/// A C operator that takes `I`: records, or pulls if it is a source.
+pub(crate) struct Hosted<I: ?Sized>(Arc<corepost_context>, PhantomData<fn(&I)>);
+
+pub(crate) trait Input: Data {
+    /// What `process` is lent, unless it is the empty record that its link starts with.
+    fn lend(item: Item<'_, Self>, current: &Current) -> Option<corepost_record>;
+}
+
+impl Input for Raw {
+    #[inline(always)]
+    fn lend(record: Record<'_>, current: &Current) -> Option<corepost_record> {
+        Some(current.lend(record))
+    }
+}
+
+impl Input for Pull {
+    #[inline(always)]
+    fn lend(_: Pull, _: &Current) -> Option<corepost_record> {
+        None
+    }
+}
+
+impl<I: ?Sized> Hosted<I> {
+    pub fn new(context: Arc<corepost_context>) -> Self {
+        Self(context, PhantomData)
+    }
+
+    fn callbacks(&self) -> &corepost_operator {
+        &self.0.node().callbacks
+    }
+
+    /// Calls `body` with this operator's context and state.
+    pub fn enter<T>(
+        &self,
+        out: &mut Output<Raw>,
+        body: impl FnOnce(&corepost_context, *mut c_void) -> T,
+    ) -> T {
+        self.0.enter(out, |_| body(&self.0, self.callbacks().state))
+    }
+
+    fn tell(&self, callback: corepost_operator_fn, out: &mut Output<Raw>) -> Result<()> {
+        callback
+            .map_or(Ok(()), |call| outcome(self.enter(out, |context, state| call(context, state))))
+    }
+
+    fn tell_with<A>(
+        &self,
+        callback: Option<extern "C" fn(&corepost_context, *mut c_void, A) -> corepost_status>,
+        argument: A,
+        out: &mut Output<Raw>,
+    ) -> Result<()> {
+        let Some(call) = callback else { return Ok(()) };
+        outcome(self.enter(out, |context, state| call(context, state, argument)))
+    }
+}
+
+impl<I: Input + ?Sized> Operator for Hosted<I> {
+    type In = I;
+    type Out = Raw;
+
+    #[inline(always)]
+    fn process(&mut self, item: Item<'_, I>, out: &mut Output<Raw>) -> Result<()> {
+        let context = &*self.0;
+        outcome(context.enter(out, |current| context.process(I::lend(item, current))))
+    }
+
+    fn initialize(&mut self, saved: Option<Snapshot>, out: &mut Output<Raw>) -> Result<()> {
+        let Some(call) = self.callbacks().initialize else { return Ok(()) };
+        let saved = saved.as_ref().map(corepost_snapshot::of);
+        outcome(self.enter(out, |context, state| call(context, state, saved)))
+    }
+
+    fn open(&mut self, out: &mut Output<Raw>) -> Result<()> {
+        self.tell(self.callbacks().open, out)
+    }
+
+    fn on_watermark(&mut self, time: i64, out: &mut Output<Raw>) -> Result<()> {
+        match self.callbacks().on_watermark {
+            None => out.emit_watermark(time),
+            callback => self.tell_with(callback, time, out),
+        }
+    }
+
+    fn on_idle(&mut self, idle: bool, out: &mut Output<Raw>) -> Result<()> {
+        match self.callbacks().on_idle {
+            None => out.emit_idle(idle),
+            callback => self.tell_with(callback, idle, out),
+        }
+    }
+
+    fn on_timer(
+        &mut self,
+        domain: TimeDomain,
+        timer: &KeyedTimer,
+        out: &mut Output<Raw>,
+    ) -> Result<()> {
+        let corepost_operator { on_timer: Some(call), state, .. } = *self.callbacks() else {
+            return Ok(());
+        };
+        outcome(self.0.enter(out, |current| {
+            let key = current.lend(Record::Bytes(&timer.key));
+            call(&self.0, state, domain_code(domain), timer.time, &key)
+        }))
+    }
+
+    fn is_settled(&self) -> bool {
+        self.callbacks().is_settled.is_none_or(|is_settled| is_settled(self.callbacks().state))
+    }
+
+    fn prepare_snapshot(&mut self, checkpoint: u64, out: &mut Output<Raw>) -> Result<()> {
+        self.tell_with(self.callbacks().prepare_snapshot, checkpoint, out)
+    }
+
+    fn snapshot(&mut self, writer: SnapshotWriter, out: &mut Output<Raw>) -> Result<()> {
+        let mut writer = corepost_snapshot_writer::borrowed(writer);
+        if let Some(call) = self.callbacks().snapshot {
+            let was_linked = self.0.is_linked();
+            self.0.seal();
+            let status = self.enter(out, |context, state| call(context, state, &mut writer));
+            self.0.unseal(was_linked);
+            outcome(status)?;
+        }
+        writer.finish_if_open();
+        Ok(())
+    }
+
+    fn checkpoint_complete(&mut self, checkpoint: u64, out: &mut Output<Raw>) -> Result<()> {
+        self.tell_with(self.callbacks().checkpoint_complete, checkpoint, out)
+    }
+
+    fn checkpoint_aborted(&mut self, checkpoint: u64, out: &mut Output<Raw>) -> Result<()> {
+        self.tell_with(self.callbacks().checkpoint_aborted, checkpoint, out)
+    }
+
+    fn end_input(&mut self, out: &mut Output<Raw>) -> Result<()> {
+        self.tell(self.callbacks().end_input, out)
+    }
+
+    fn finish(&mut self, out: &mut Output<Raw>) -> Result<()> {
+        self.tell(self.callbacks().finish, out)?;
+        self.0.seal();
+        Ok(())
+    }
+
+    fn close(&mut self, out: &mut Output<Raw>) -> Result<()> {
+        self.0.seal();
+        self.tell(self.callbacks().close, out)
+    }
+}

@@ -1,0 +1,187 @@
+//! Adding stages to a chain.
+
+use std::ffi::c_void;
+use std::ptr;
+
+use corepost::Result;
+
+use crate::arguments::{self, Versioned, required};
+use crate::callback::UserData;
+use crate::*;
+
+/// Makes one record of another, by setting `*data` and `*size`. They start as the record's own, and
+/// what they point to must last until the function is called again or released.
+pub type corepost_map_fn = Option<
+    extern "C" fn(
+        state: *mut c_void,
+        record: &corepost_record,
+        data: &mut *const c_void,
+        size: &mut usize,
+    ) -> corepost_status,
+>;
+
+/// Says whether a record goes on.
+pub type corepost_filter_fn =
+    Option<extern "C" fn(state: *mut c_void, record: &corepost_record) -> bool>;
+
+/// Gives the hash of a record's key.
+pub type corepost_key_fn =
+    Option<extern "C" fn(state: *mut c_void, record: &corepost_record) -> i32>;
+
+/// Appends a general operator, and takes its state over. One caller.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_chain_add_operator(
+    chain: Option<&corepost_chain>,
+    stage: *const corepost_operator,
+) -> corepost_status {
+    // SAFETY: the caller lends the struct and its name.
+    guard(|| unsafe {
+        let operator = corepost_operator::read_required(stage, "the operator")?;
+        let name = arguments::name(operator.name)?;
+        with_chain(chain, |inner| inner.add(name, operator))
+    })
+}
+
+fn unnamed(
+    process: corepost_process_fn,
+    state: *mut c_void,
+    release: corepost_release_fn,
+) -> corepost_operator {
+    corepost_operator { process, state, release, ..Default::default() }
+}
+
+/// Appends an operator that has no name and only a `process`. This is the fastest kind of stage, and
+/// serves as a map or a filter too. One caller.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_chain_add_flat_map(
+    chain: Option<&corepost_chain>,
+    process: corepost_process_fn,
+    state: *mut c_void,
+    release: corepost_release_fn,
+) -> corepost_status {
+    guard(|| with_chain(chain, |inner| inner.add(None, unnamed(process, state, release))))
+}
+
+/// The same, as the last stage. A general operator can be last as well: what the last stage emits is
+/// dropped. One caller.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_chain_add_sink(
+    chain: Option<&corepost_chain>,
+    process: corepost_process_fn,
+    state: *mut c_void,
+    release: corepost_release_fn,
+) -> corepost_status {
+    guard(|| {
+        with_chain(chain, |inner| {
+            inner.add(None, unnamed(process, state, release))?;
+            inner.draft(0).map(|draft| draft.ending = Some(Ending::Sink))
+        })
+    })
+}
+
+/// Ends the chain in the outputs that a job connects to other chains. One caller.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_chain_add_outputs(chain: Option<&corepost_chain>) -> corepost_status {
+    guard(|| {
+        with_chain(chain, |inner| inner.draft(0).map(|draft| draft.ending = Some(Ending::Outputs)))
+    })
+}
+
+/// Appends an operator whose `process` is `step`, which wraps one of the host's simpler functions.
+fn add_adapter<F>(
+    chain: Option<&corepost_chain>,
+    state: *mut c_void,
+    release: corepost_release_fn,
+    step: F,
+) -> Result<()>
+where
+    F: Fn(&corepost_context, *mut c_void, &corepost_record) -> corepost_status,
+{
+    extern "C" fn process<F>(
+        context: &corepost_context,
+        adapter: *mut c_void,
+        record: &corepost_record,
+    ) -> corepost_status
+    where
+        F: Fn(&corepost_context, *mut c_void, &corepost_record) -> corepost_status,
+    {
+        // SAFETY: this is the box made below, which lives until `free`.
+        let (step, state) = unsafe { &*adapter.cast::<(F, UserData)>() };
+        step(context, state.get(), record)
+    }
+
+    extern "C" fn free<F>(adapter: *mut c_void) {
+        // SAFETY: this is the box made below, and it is released once.
+        drop(unsafe { Box::from_raw(adapter.cast::<(F, UserData)>()) });
+    }
+
+    with_chain(chain, |inner| {
+        // With room for it, an unnamed operator cannot be refused.
+        inner.draft(1)?;
+        let adapter = Box::into_raw(Box::new((step, UserData::owned(state, release))));
+        inner.add(None, unnamed(Some(process::<F>), adapter.cast(), Some(free::<F>)))
+    })
+}
+
+fn pass_on(
+    context: &corepost_context,
+    record: &corepost_record,
+    meta: *const corepost_meta,
+) -> corepost_status {
+    // SAFETY: the record is the one that this callback was lent, or what a map has made of it.
+    unsafe { corepost_context_emit(Some(context), record.data, record.size, meta) }
+}
+
+/// Appends a map. One caller.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_chain_add_map(
+    chain: Option<&corepost_chain>,
+    map: corepost_map_fn,
+    state: *mut c_void,
+    release: corepost_release_fn,
+) -> corepost_status {
+    guard(|| {
+        let map = required(map, "map")?;
+        add_adapter(chain, state, release, move |context, state, record| {
+            let mut mapped = *record;
+            match map(state, record, &mut mapped.data, &mut mapped.size) {
+                COREPOST_OK => pass_on(context, &mapped, ptr::null()),
+                failure => failure,
+            }
+        })
+    })
+}
+
+/// Appends a filter. One caller.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_chain_add_filter(
+    chain: Option<&corepost_chain>,
+    keep: corepost_filter_fn,
+    state: *mut c_void,
+    release: corepost_release_fn,
+) -> corepost_status {
+    guard(|| {
+        let keep = required(keep, "keep")?;
+        add_adapter(chain, state, release, move |context, state, record| {
+            if keep(state, record) { pass_on(context, record, ptr::null()) } else { COREPOST_OK }
+        })
+    })
+}
+
+/// Appends a stage that sets each record's key hash. One caller.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_chain_add_key_by(
+    chain: Option<&corepost_chain>,
+    hash: corepost_key_fn,
+    state: *mut c_void,
+    release: corepost_release_fn,
+) -> corepost_status {
+    guard(|| {
+        let hash = required(hash, "hash")?;
+        add_adapter(chain, state, release, move |context, state, record| {
+            // SAFETY: a record that the library lends has a meta.
+            let meta = corepost_meta { key_hash: hash(state, record), ..unsafe { *record.meta } };
+            pass_on(context, record, &meta)
+        })
+    })
+}

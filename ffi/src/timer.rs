@@ -1,0 +1,153 @@
+//! Callbacks that need no room in the mailbox: signals and timers.
+
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+
+use corepost::mailbox::{Context, Lifecycle, Timer, TimerId};
+use corepost::stream::{Output, Raw};
+use corepost::{ErrorKind, Result};
+
+use crate::arguments::{self, Versioned, duration, hand_out, optional_output, required};
+use crate::callback::UserData;
+use crate::*;
+
+/// A signal's or timer's callback, with the pointer that it has taken over.
+struct Registered {
+    callback: extern "C" fn(&corepost_context, *mut c_void, *mut c_void) -> corepost_status,
+    user: UserData,
+}
+
+/// The arguments of a [`Registered`], which are still the caller's.
+struct Offered(corepost_callback_fn, *mut c_void, corepost_release_fn);
+
+impl Offered {
+    /// Takes them over, unless the mailbox would refuse them.
+    fn accept(self, control: &corepost::mailbox::Control) -> Result<Registered> {
+        let callback = required(self.0, "callback")?;
+        if control.lifecycle() == Lifecycle::Closed {
+            return Err(ErrorKind::Closed.into());
+        }
+        Ok(Registered { callback, user: UserData::owned(self.1, self.2) })
+    }
+}
+
+impl Registered {
+    fn call(&self, context: &corepost_context, state: *mut c_void) -> Result<()> {
+        outcome((self.callback)(context, state, self.user.get()))
+    }
+
+    fn on_mailbox(self) -> impl FnMut(&mut Bare, &mut Context<Bare>) -> Result<()> + Send {
+        move |bare, cx| Bare::enter(bare, cx, 0, |context, state| self.call(context, state))
+    }
+
+    fn on_operator<I: ?Sized>(
+        self,
+    ) -> impl FnMut(&mut Hosted<I>, &mut Output<Raw>) -> Result<()> + Send {
+        move |operator, out| operator.enter(out, |context, state| self.call(context, state))
+    }
+}
+
+/// Registers a callback that any thread can raise, however full the mailbox is. It may run in a yield
+/// at `floor` or below. `user` is released when the mailbox closes. Owner.
+///
+/// Errors: CLOSED.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_context_signal(
+    context: Option<&corepost_context>,
+    floor: u32,
+    callback: corepost_callback_fn,
+    user: *mut c_void,
+    release: corepost_release_fn,
+    signal: Option<&mut MaybeUninit<*mut corepost_signal>>,
+) -> corepost_status {
+    guard(|| {
+        let (floor, offered) = (arguments::floor(floor)?, Offered(callback, user, release));
+        let register = || match node(context) {
+            Some(node) => node.at_floor(floor, |out| {
+                let registered = offered.accept(out.task().control())?;
+                Ok(with_input_type!(node.is_source, I => out.signal(registered.on_operator::<I>())))
+            }),
+            None => on_mailbox(context, |cx, _| {
+                let registered = offered.accept(cx.control())?;
+                Ok(cx.signal(floor, registered.on_mailbox()))
+            }),
+        };
+        hand_out(signal, || register().map(corepost_signal))
+    })
+}
+
+/// When a timer fires. Zero it, and set `size` and what else you need.
+#[derive(Default)]
+#[repr(C)]
+pub struct corepost_timer {
+    /// The size of this struct.
+    pub size: usize,
+    /// How long from now it first fires or, if `absolute`, when on the mailbox's clock.
+    pub time_ns: u64,
+    /// How often it fires after that, or 0 for never. One that falls behind skips what it missed.
+    pub period_ns: u64,
+    /// 1 if `time_ns` is a time on the clock.
+    pub absolute: u32,
+    /// It may fire in a yield at this floor or below.
+    pub floor: u32,
+}
+
+// SAFETY: integers only, with the 32-bit fields in a pair.
+unsafe impl Versioned for corepost_timer {}
+
+impl corepost_timer {
+    fn to_rust(&self) -> Result<Timer> {
+        let first =
+            if arguments::flag(self.absolute, "absolute")? { Timer::at } else { Timer::after };
+        let timer = first(duration(self.time_ns)).floor(arguments::floor(self.floor)?);
+        Ok(if self.period_ns == 0 { timer } else { timer.every(duration(self.period_ns)) })
+    }
+}
+
+/// Calls `callback` when `timer` says, needing no room. `user` is released when the timer is over or
+/// cancelled, or the mailbox closes. `id`, which may be NULL, is never 0 and never reused. Owner.
+///
+/// Errors: CLOSED.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_context_schedule(
+    context: Option<&corepost_context>,
+    timer: *const corepost_timer,
+    callback: corepost_callback_fn,
+    user: *mut c_void,
+    release: corepost_release_fn,
+    id: Option<&mut MaybeUninit<u64>>,
+) -> corepost_status {
+    guard(|| {
+        // SAFETY: the caller lends the struct.
+        let given = unsafe { corepost_timer::read_required(timer, "timer")? };
+        let (timer, offered) = (given.to_rust()?, Offered(callback, user, release));
+        let scheduled = match node(context) {
+            Some(node) => node.at_floor(arguments::floor(given.floor)?, |out| {
+                let registered = offered.accept(out.task().control())?;
+                with_input_type!(node.is_source, I => out.schedule(timer, registered.on_operator::<I>()))
+            }),
+            None => on_mailbox(context, |cx, _| {
+                let registered = offered.accept(cx.control())?;
+                cx.schedule(timer, registered.on_mailbox())
+            }),
+        };
+        scheduled.map(|scheduled| optional_output(id, scheduled.0))
+    })
+}
+
+/// Cancels a timer from corepost_context_schedule(), from its own callback too. Owner.
+///
+/// Errors: NOT_FOUND if it would not have fired again.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_context_cancel_timer(
+    context: Option<&corepost_context>,
+    id: u64,
+) -> corepost_status {
+    guard(|| {
+        let was_pending = match node(context) {
+            Some(node) => node.with_output(|out| Ok(out.cancel_timer(TimerId(id))))?,
+            None => on_mailbox(context, |cx, _| Ok(cx.cancel_timer(TimerId(id))))?,
+        };
+        if was_pending { Ok(()) } else { Err(ErrorKind::NotFound.into()) }
+    })
+}
