@@ -6,13 +6,13 @@ C_WARNINGS := -Wall -Wextra -Wpedantic -Werror
 C_COMPILE = $(CC) -std=c11 -D_GNU_SOURCE $(C_WARNINGS) $(CFLAGS) -pthread -Iinclude
 C_STATIC = $(BUILD)/libcorepost.a -ldl -lm
 
-C_EXAMPLES := $(addprefix $(BUILD)/,mailbox)
+C_EXAMPLES := $(addprefix $(BUILD)/,mailbox word_count parallel_word_count)
 C_TEST_SOURCES := $(wildcard tests/c/*.c)
 C_TEST_OBJECTS := $(C_TEST_SOURCES:tests/c/%.c=$(BUILD)/tests/c/%.o)
 C_TESTS := $(BUILD)/tests/c/shared $(BUILD)/tests/c/static
 
-.PHONY: header examples test-c
-test: test-c
+.PHONY: header examples word-count test-c test-examples
+test: test-c test-examples
 
 header:
 	COREPOST_WRITE_HEADER=1 $(CARGO) test --locked --package corepost-ffi --test header
@@ -21,6 +21,13 @@ examples: $(C_EXAMPLES)
 
 $(C_EXAMPLES): $(BUILD)/%: examples/%.c $(wildcard examples/*.h) include/corepost.h $(BUILD)/libcorepost.a
 	$(C_COMPILE) $< $(C_STATIC) -o $@
+
+# Only the counts go to standard output. FILE is read from the environment, so any name will do.
+word-count: export FILE := $(value FILE)
+word-count:
+	@test -n "$$FILE" || { echo 'usage: make -s word-count FILE=path' >&2; exit 2; }
+	@$(MAKE) --no-print-directory $(BUILD)/word_count >&2 </dev/null
+	@$(BUILD)/word_count "$$FILE"
 
 $(BUILD)/tests/c/%.o: tests/c/%.c $(wildcard tests/c/*.h) include/corepost.h
 	@mkdir -p $(@D)
@@ -37,3 +44,6 @@ test-c: $(C_TESTS) examples
 	$(RUN) $(BUILD)/tests/c/shared
 	$(RUN) $(BUILD)/tests/c/static
 	test "$$($(RUN) $(BUILD)/mailbox)" = 'sum = 5050'
+
+test-examples: examples
+	tests/examples/word_count.sh $(BUILD)
