@@ -1,6 +1,7 @@
 //! What flows down a chain: the types of record, and what travels beside each one.
 
 use std::collections::VecDeque;
+use std::mem::MaybeUninit;
 
 /// A type of record, and how it is packed into a channel's recycled buffers.
 ///
@@ -21,6 +22,16 @@ pub trait Data: 'static {
 
     /// Drops the records and keeps the memory.
     fn clear(batch: &mut Self::Batch);
+
+    /// Clears a batch of so many `records` that another thread is to fill next.
+    ///
+    /// The library's types also write over the memory that the records took. A cache line that two
+    /// cores have read can cost its next writer a round trip between them, one line after another,
+    /// while a line that the reader has written moves back ahead of need.
+    fn recycle(batch: &mut Self::Batch, records: usize) {
+        let _ = records;
+        Self::clear(batch);
+    }
 }
 
 /// One record of type `T`: `T` itself if it is sized, and otherwise a borrow.
@@ -44,6 +55,23 @@ impl<T: Send + 'static> Data for T {
     fn clear(batch: &mut VecDeque<T>) {
         batch.clear();
     }
+
+    fn recycle(batch: &mut VecDeque<T>, records: usize) {
+        batch.clear();
+        let mut items = Vec::from(std::mem::take(batch));
+        wipe(&mut items, records);
+        *batch = items.into();
+    }
+}
+
+/// Empties `items`, and writes over the memory of the first `count`; see [`Data::recycle`].
+pub(super) fn wipe<T>(items: &mut Vec<T>, count: usize) {
+    items.clear();
+    items
+        .spare_capacity_mut()
+        .iter_mut()
+        .take(count)
+        .for_each(|item| *item = MaybeUninit::zeroed());
 }
 
 /// Records of varying length, laid end to end in `C`.
@@ -88,6 +116,12 @@ impl<T: Clone + Send + 'static> Data for [T] {
     fn clear(batch: &mut Self::Batch) {
         batch.rewind().clear();
     }
+
+    fn recycle(batch: &mut Self::Batch, records: usize) {
+        usize::recycle(&mut batch.lengths, records);
+        let used = batch.contents.len();
+        wipe(batch.rewind(), used);
+    }
 }
 
 impl Data for str {
@@ -108,6 +142,14 @@ impl Data for str {
 
     fn clear(batch: &mut Self::Batch) {
         batch.rewind().clear();
+    }
+
+    fn recycle(batch: &mut Self::Batch, records: usize) {
+        usize::recycle(&mut batch.lengths, records);
+        let used = batch.contents.len();
+        let mut bytes = std::mem::take(batch.rewind()).into_bytes();
+        wipe(&mut bytes, used);
+        batch.contents = String::from_utf8(bytes).expect("it is empty");
     }
 }
 

@@ -72,4 +72,9 @@ impl Data for Raw {
         (batch.stored, batch.taken, batch.lent) = (0, 0, None);
         batch.objects.clear();
     }
+
+    fn recycle(batch: &mut RawBatch, records: usize) {
+        <[u8]>::recycle(&mut batch.bytes, records);
+        Self::clear(batch);
+    }
 }

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use crate::Result;
 use crate::stream::chain::stage::Push;
 use crate::stream::chain::{Cx, Runtime};
+use crate::stream::data::wipe;
 use crate::stream::{Data, Item, Meta};
 
 /// What a record counts for beside its own bytes, and what a mark counts for.
@@ -119,11 +120,11 @@ impl<T: ?Sized + Data> Buffer<T> {
         Ok(self.taken - first)
     }
 
-    /// Empties it for reuse.
+    /// Empties it for its writer to fill again.
     pub fn clear(&mut self) {
-        T::clear(&mut self.records);
-        self.timestamps.values.clear();
-        self.key_hashes.values.clear();
+        T::recycle(&mut self.records, self.stored);
+        self.timestamps.recycle();
+        self.key_hashes.recycle();
         self.marks.clear();
         (self.position, self.stored, self.taken, self.weight) = (None, 0, 0, 0);
     }
@@ -149,5 +150,10 @@ impl<V: Copy + PartialEq> Column<V> {
     #[inline]
     fn get(&self, record: usize) -> V {
         self.values.get(record).copied().unwrap_or(self.absent)
+    }
+
+    fn recycle(&mut self) {
+        let used = self.values.len();
+        wipe(&mut self.values, used);
     }
 }
