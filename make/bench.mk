@@ -28,7 +28,7 @@ compare: compare-programs
 compare-programs:
 	@$(MAKE) --no-print-directory --silent $(PEERS_FOUND:%=build/peers/%)
 
-build/peers/corepost: build/libcorepost.a $(wildcard include/*)
+build/peers/corepost: build/libcorepost.a $(wildcard include/*.h* include/corepost/*)
 build/peers/corepost: PEER_FLAGS = -Iinclude build/libcorepost.a -ldl
 build/peers/tbb: PEER_FLAGS := -ltbb
 # GCC 12 sees a null pointer, which cannot occur, inside the header of this queue.

@@ -1,5 +1,5 @@
-// corepost through its C interface, linked statically and with no optimisation across the boundary.
-#include <corepost.h>
+// corepost through its C and C++ interfaces, linked statically and with no optimisation across the boundary.
+#include <corepost.hpp>
 
 #include "throughput.hpp"
 
@@ -46,7 +46,32 @@ struct CMailbox {
   }
 };
 
+struct LambdaMailbox {
+  Tally tally{};
+  corepost::Mailbox<Tally> mailbox = corepost::Mailbox<Tally>::over(tally).value();
+
+  struct Sender {
+    corepost::Sender<Tally> sender;
+
+    explicit Sender(LambdaMailbox &to) : sender(to.mailbox.sender().value()) {}
+
+    void send(const Payload &mail) {
+      auto run = [mail](Tally &tally, corepost::Context<Tally> context) {
+        if (tally.accept(mail)) context.finish().check();
+      };
+      sender.post(run).check();
+    }
+  };
+
+  void serve(Tally &consumer) {
+    tally = consumer;
+    mailbox.run().value();
+    consumer = tally;
+  }
+};
+
 int main(int argc, char **argv) {
   return answer_requests(argc, argv,
-                         {{"c", {{"post", post<CMailbox>}, {"batch", post_batches<CMailbox>}}}});
+                         {{"c", {{"post", post<CMailbox>}, {"batch", post_batches<CMailbox>}}},
+                          {"lambda", {{"post", post<LambdaMailbox>}}}});
 }

@@ -68,6 +68,8 @@ pub fn all() -> Vec<Case> {
         post("post-4", 4),
         c_post("c-post-1", 1),
         c_post("c-post-4", 4),
+        Case::new("cpp-post", MAILS, asking((COREPOST, "lambda"), "post", 1))
+            .against(0.9, [asking((COREPOST, "c"), "post", 1)]),
         batch("batch", contender!(Corepost, throughput::batched(CAPACITY)))
             .against(None, [contender!(Disruptor, throughput::batched(CAPACITY))]),
         batch("c-batch", asking((COREPOST, "c"), "batch", 1)),

@@ -9,7 +9,7 @@ use std::arch::asm;
 pub fn numbers(count: u64) -> impl Iterator<Item = u64> + Send {
     (0..count).map(|mut x| {
         // SAFETY: it is no instruction at all.
-        unsafe { asm!("/* {0} */", inout(reg) x, options(nomem, nostack, preserves_flags)) };
+        unsafe { asm!("/* {0} */", inout(reg) x, options(pure, nomem, nostack, preserves_flags)) };
         x
     })
 }
