@@ -9,7 +9,6 @@ typedef struct corepost_link {
   struct corepost_link *next;
   corepost_process_fn process;
   void *state;
-  uint64_t emitted;
   corepost_record record;
 } corepost_link;
 
@@ -32,7 +31,6 @@ corepost_emit(corepost_context *context, const void *data, size_t size) {
           __atomic_load_n(__atomic_load_n(&link->gate, __ATOMIC_RELAXED), __ATOMIC_RELAXED) != thread, 0))
     return corepost_context_emit(context, data, size, NULL);
   corepost_link *next = link->next;
-  link->emitted++;
   next->record.data = data;
   next->record.size = size;
   return next->process((corepost_context *)(void *)next, next->state, &next->record);

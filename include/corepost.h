@@ -141,7 +141,7 @@ typedef struct corepost_control corepost_control;
 
 /**
  * Takes a job's checkpoints, and passes on the host's word about them. It is borrowed from a job or by
- * a listener, and is never freed.
+ * a listener, unless it came from corepost_job_builder_take_chains().
  */
 typedef struct corepost_coordinator corepost_coordinator;
 
@@ -1682,8 +1682,12 @@ corepost_status corepost_coordinator_confirm(const corepost_coordinator *coordin
 corepost_status corepost_coordinator_abort(const corepost_coordinator *coordinator,
                                            uint64_t checkpoint);
 
-/** Fills in the defaults. `size` is `sizeof *options`. Any thread. */
-corepost_status corepost_job_options_init(corepost_job_options *options, size_t size);
+/**
+ * Frees a coordinator that is the caller's. Any thread.
+ *
+ * Errors: WRONG_STATE for a borrowed one.
+ */
+corepost_status corepost_coordinator_free(corepost_coordinator *coordinator);
 
 /** Makes a job with no chains yet. `options` may be NULL. Any thread. */
 corepost_status corepost_job_builder_new(const corepost_job_options *options,
@@ -1751,6 +1755,22 @@ corepost_status corepost_job_builder_on_checkpoint(corepost_job_builder *builder
 corepost_status corepost_job_builder_submit(corepost_job_builder *builder,
                                             const corepost_executor *executor,
                                             corepost_job **job);
+
+/**
+ * Instead of submitting the job, connects its subtasks and hands them back, in the order of their chains
+ * and subtasks, for the host to run or step on threads of its own. If one fails, it is for the host to
+ * close the others. `count` is how many there are. The builder is taken over. Operators cannot be
+ * looked up in these chains, so make senders beforehand. `coordinator` may be NULL. One caller.
+ *
+ * Errors: as for corepost_job_builder_submit(); WRONG_STATE if there is a listener, which needs a thread.
+ */
+corepost_status corepost_job_builder_take_chains(corepost_job_builder *builder,
+                                                 corepost_chain **chains,
+                                                 size_t count,
+                                                 corepost_coordinator **coordinator);
+
+/** Fills in the defaults. `size` is `sizeof *options`. Any thread. */
+corepost_status corepost_job_options_init(corepost_job_options *options, size_t size);
 
 /** Describes the operator's subtask. `size` is `sizeof *subtask`. Owner. */
 corepost_status corepost_context_subtask(corepost_context *context,
@@ -2163,7 +2183,6 @@ typedef struct corepost_link {
   struct corepost_link *next;
   corepost_process_fn process;
   void *state;
-  uint64_t emitted;
   corepost_record record;
 } corepost_link;
 
@@ -2186,7 +2205,6 @@ corepost_emit(corepost_context *context, const void *data, size_t size) {
           __atomic_load_n(__atomic_load_n(&link->gate, __ATOMIC_RELAXED), __ATOMIC_RELAXED) != thread, 0))
     return corepost_context_emit(context, data, size, NULL);
   corepost_link *next = link->next;
-  link->emitted++;
   next->record.data = data;
   next->record.size = size;
   return next->process((corepost_context *)(void *)next, next->state, &next->record);

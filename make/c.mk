@@ -11,8 +11,8 @@ C_TEST_SOURCES := $(wildcard tests/c/*.c)
 C_TEST_OBJECTS := $(C_TEST_SOURCES:tests/c/%.c=$(BUILD)/tests/c/%.o)
 C_TESTS := $(BUILD)/tests/c/shared $(BUILD)/tests/c/static
 
-.PHONY: header examples word-count test-c test-examples
-test: test-c test-examples
+.PHONY: header examples word-count test-c test-word-count
+test: test-c test-word-count
 
 header:
 	COREPOST_WRITE_HEADER=1 $(CARGO) test --locked --package corepost-ffi --test header
@@ -45,5 +45,5 @@ test-c: $(C_TESTS) examples
 	$(RUN) $(BUILD)/tests/c/static
 	test "$$($(RUN) $(BUILD)/mailbox)" = 'sum = 5050'
 
-test-examples: examples
+test-word-count: examples
 	tests/examples/word_count.sh $(BUILD)

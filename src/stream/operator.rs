@@ -67,6 +67,14 @@ pub trait Operator: Send + 'static {
     /// Handles one record.
     fn process(&mut self, record: Item<'_, Self::In>, out: &mut Output<Self::Out>) -> Result<()>;
 
+    /// For a source with a fixed cost for each call, such as one written in C: answers 1 to `pulls`
+    /// pulls at once, stopping when [`Output::is_interrupted`], and says how many. By default it
+    /// returns `None`, and the task calls `process` for each.
+    #[inline(always)]
+    fn pull_many(&mut self, pulls: usize, out: &mut Output<Self::Out>) -> Option<Result<usize>> {
+        None
+    }
+
     /// Takes its share of the checkpoint that the task restores, if there is one. Its timers have
     /// been taken out and are pending again.
     fn initialize(&mut self, saved: Option<Snapshot>, out: &mut Output<Self::Out>) -> Result<()> {

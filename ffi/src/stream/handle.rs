@@ -167,6 +167,14 @@ pub(crate) fn with_chain<T>(
     result
 }
 
+impl From<StreamTask> for corepost_chain {
+    fn from(task: StreamTask) -> Self {
+        let built = Some((task.sender(), task.handle()));
+        let inner = Inner { phase: Phase::Built(task), names: Vec::new(), built };
+        Self { owner: Owner::default(), inner: inner.into() }
+    }
+}
+
 impl corepost_chain {
     /// `head` has the chain's first operator, if it starts with one, and `name` is that operator's.
     pub(super) fn new(

@@ -7,21 +7,26 @@ use corepost::stream::checkpoint::Checkpoints;
 use corepost::stream::{ChainId, Job};
 use corepost::{Error, ErrorKind};
 
-use crate::arguments::{duration, free_if, hand_out, required};
+use crate::arguments::{duration, free_if, hand_out, refuse_borrowed, required};
 use crate::*;
 
 /// Chains that start, fail and are checkpointed together. One task's failure cancels the rest.
-pub struct corepost_job(pub(crate) Job);
+pub struct corepost_job(Job, corepost_coordinator);
 
 /// Takes a job's checkpoints, and passes on the host's word about them. It is borrowed from a job or by
-/// a listener, and is never freed.
-#[cfg_attr(all(), repr(transparent))] // cbindgen keeps it opaque only if it cannot see this.
-pub struct corepost_coordinator(Checkpoints);
+/// a listener, unless it came from corepost_job_builder_take_chains().
+pub struct corepost_coordinator(pub(crate) Checkpoints, pub(crate) Lending);
 
-impl corepost_coordinator {
-    pub(crate) fn of(checkpoints: &Checkpoints) -> &Self {
-        // SAFETY: the type is a transparent wrapper.
-        unsafe { &*std::ptr::from_ref(checkpoints).cast() }
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub(crate) enum Lending {
+    Borrowed,
+    Owned,
+}
+
+impl From<Job> for corepost_job {
+    fn from(job: Job) -> Self {
+        let coordinator = corepost_coordinator(job.checkpoints().clone(), Lending::Borrowed);
+        Self(job, coordinator)
     }
 }
 
@@ -101,7 +106,7 @@ pub extern "C" fn corepost_job_stream(
 pub extern "C" fn corepost_job_coordinator(
     job: Option<&corepost_job>,
 ) -> Option<&corepost_coordinator> {
-    job.map(|job| corepost_coordinator::of(job.0.checkpoints()))
+    job.map(|job| &job.1)
 }
 
 /// Makes another handle to the same job. Any thread.
@@ -110,7 +115,7 @@ pub extern "C" fn corepost_job_clone(
     job: Option<&corepost_job>,
     clone: Option<&mut MaybeUninit<*mut corepost_job>>,
 ) -> corepost_status {
-    guard(|| hand_out(clone, || Ok(corepost_job(required(job, "job")?.0.clone()))))
+    guard(|| hand_out(clone, || Ok(required(job, "job")?.0.clone().into())))
 }
 
 /// Frees the handle. The job carries on. Any thread.
@@ -166,4 +171,15 @@ pub extern "C" fn corepost_coordinator_abort(
     checkpoint: u64,
 ) -> corepost_status {
     guard(|| required(coordinator, "coordinator")?.0.abort(checkpoint))
+}
+
+/// Frees a coordinator that is the caller's. Any thread.
+///
+/// Errors: WRONG_STATE for a borrowed one.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_coordinator_free(
+    coordinator: *mut corepost_coordinator,
+) -> corepost_status {
+    // SAFETY: the caller gives the handle up, and only a borrowed one is not from a box.
+    guard(|| unsafe { free_if(coordinator, |it| refuse_borrowed(it.1 == Lending::Borrowed)) })
 }

@@ -9,8 +9,7 @@ use corepost::stream::{ChainId, Edge, JobBuilder, JobOptions};
 use corepost::{Error, ErrorKind, Result};
 
 use crate::arguments::{
-    self, Versioned, duration, free_if, hand_out, invalid, items, nanoseconds, optional_output,
-    required, wrong_state,
+    self, Versioned, free_if, hand_out, invalid, items, optional_output, required, wrong_state,
 };
 use crate::callback::UserData;
 use crate::*;
@@ -41,65 +40,6 @@ pub type corepost_checkpoint_listener_fn = Option<
     ) -> corepost_status,
 >;
 
-/// The options of a job. There is one channel for each pair of connected tasks.
-#[repr(C)]
-pub struct corepost_job_options {
-    /// The size of this struct.
-    pub size: usize,
-    /// The number of key groups, or 0 for that of the checkpoint restored, or else what Flink picks.
-    pub max_parallelism: usize,
-    /// How many full buffers a channel holds: 1 to 65,536, by default 8.
-    pub buffers: usize,
-    /// The bytes at which a buffer is full: up to 1 GiB, by default 32 KiB. A larger record stretches
-    /// its buffer, and takes the room of several.
-    pub buffer_size: usize,
-    /// The bytes that one record's output may add for a full channel before an emit has to wait: up to
-    /// 1 GiB, by default 256 KiB.
-    pub overdraft: usize,
-    /// How long a busy task keeps a part-filled buffer: by default 10 ms. An idle one keeps none.
-    pub flush_delay_ns: u64,
-    /// The time from one checkpoint's end to the next one's start, if the job has a listener. By
-    /// default COREPOST_FOREVER.
-    pub checkpoint_every_ns: u64,
-    /// How long a checkpoint for the listener may take: by default 10 minutes.
-    pub checkpoint_timeout_ns: u64,
-}
-
-// SAFETY: 64-bit integers only.
-unsafe impl Versioned for corepost_job_options {}
-
-impl Default for corepost_job_options {
-    fn default() -> Self {
-        let JobOptions { channels, checkpoint_every, checkpoint_timeout, .. } =
-            JobOptions::default();
-        Self {
-            size: size_of::<Self>(),
-            max_parallelism: 0,
-            buffers: channels.buffers,
-            buffer_size: channels.buffer_size,
-            overdraft: channels.overdraft,
-            flush_delay_ns: nanoseconds(channels.flush_delay),
-            checkpoint_every_ns: nanoseconds(checkpoint_every),
-            checkpoint_timeout_ns: nanoseconds(checkpoint_timeout),
-        }
-    }
-}
-
-impl corepost_job_options {
-    fn to_rust(&self) -> JobOptions {
-        let mut options = JobOptions::default();
-        let max_parallelism = self.max_parallelism.try_into().unwrap_or(u32::MAX);
-        options.max_parallelism = (max_parallelism != 0).then_some(max_parallelism);
-        options.channels.buffers = self.buffers;
-        options.channels.buffer_size = self.buffer_size;
-        options.channels.overdraft = self.overdraft;
-        options.channels.flush_delay = duration(self.flush_delay_ns);
-        options.checkpoint_every = duration(self.checkpoint_every_ns);
-        options.checkpoint_timeout = duration(self.checkpoint_timeout_ns);
-        options
-    }
-}
-
 /// An acyclic graph of chains, each with a parallelism. It has one caller at a time.
 pub struct corepost_job_builder(RefCell<Blueprint>);
 
@@ -115,16 +55,6 @@ fn edit<T>(
 ) -> Result<T> {
     let busy = |_| wrong_state("the job builder is in use");
     body(&mut *required(builder, "builder")?.0.try_borrow_mut().map_err(busy)?)
-}
-
-/// Fills in the defaults. `size` is `sizeof *options`. Any thread.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn corepost_job_options_init(
-    options: *mut corepost_job_options,
-    size: usize,
-) -> corepost_status {
-    // SAFETY: the caller lends that many bytes.
-    guard(|| unsafe { corepost_job_options::default().write(options, size) })
 }
 
 /// Makes a job with no chains yet. `options` may be NULL. Any thread.
@@ -296,7 +226,7 @@ pub extern "C" fn corepost_job_builder_on_checkpoint(
                 let status = *taken.as_ref().err().unwrap_or(&COREPOST_OK);
                 outcome(listener(
                     user.get(),
-                    corepost_coordinator::of(checkpoints),
+                    &corepost_coordinator(checkpoints.clone(), Lending::Borrowed),
                     status,
                     taken.as_ref().ok(),
                 ))
@@ -333,7 +263,45 @@ pub unsafe extern "C" fn corepost_job_builder_submit(
                 builder.submit(executor)
             })?;
             drop(Box::from_raw(builder));
-            Ok(corepost_job(job))
+            Ok(job.into())
         })
+    })
+}
+
+/// Instead of submitting the job, connects its subtasks and hands them back, in the order of their chains
+/// and subtasks, for the host to run or step on threads of its own. If one fails, it is for the host to
+/// close the others. `count` is how many there are. The builder is taken over. Operators cannot be
+/// looked up in these chains, so make senders beforehand. `coordinator` may be NULL. One caller.
+///
+/// Errors: as for corepost_job_builder_submit(); WRONG_STATE if there is a listener, which needs a thread.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_job_builder_take_chains(
+    builder: *mut corepost_job_builder,
+    chains: *mut *mut corepost_chain,
+    count: usize,
+    coordinator: Option<&mut MaybeUninit<*mut corepost_coordinator>>,
+) -> corepost_status {
+    guard(|| {
+        let chains = required(std::ptr::NonNull::new(chains), "chains")?;
+        // SAFETY: the caller lends the builder.
+        let (tasks, checkpoints) =
+            edit(unsafe { builder.as_ref() }, |blueprint| {
+                match blueprint.parallelisms.iter().sum() {
+                    all if count == all => blueprint.builder.take_tasks(),
+                    all => Err(invalid(format!("the job has {all} subtasks, not {count}"))),
+                }
+            })?;
+        for (index, task) in tasks.into_iter().enumerate() {
+            // SAFETY: the caller lends room for `count` handles.
+            unsafe { chains.add(index).write(Box::into_raw(Box::new(task.into()))) };
+        }
+        // SAFETY: the caller gives the builder up.
+        drop(unsafe { Box::from_raw(builder) });
+        match coordinator {
+            Some(_) => {
+                hand_out(coordinator, || Ok(corepost_coordinator(checkpoints, Lending::Owned)))
+            }
+            None => Ok(()),
+        }
     })
 }

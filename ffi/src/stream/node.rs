@@ -26,13 +26,13 @@ pub(crate) struct Link {
     /// Points to the thread that may call `next` directly, or to [`NOBODY`].
     gate: AtomicPtr<AtomicUsize>,
     next: Cell<*const corepost_context>,
-    process: corepost_process_fn,
+    process: Cell<Process>,
     state: *mut c_void,
-    /// The records that a source has handed on directly, and that its task has yet to count.
-    emitted: Cell<u64>,
     /// The record that this operator is being lent.
     record: Cell<corepost_record>,
 }
+
+type Process = extern "C" fn(&corepost_context, *mut c_void, &corepost_record) -> corepost_status;
 
 static NOBODY: AtomicUsize = AtomicUsize::new(0);
 
@@ -42,9 +42,8 @@ impl Link {
         Self {
             gate: AtomicPtr::new(ptr::from_ref(&NOBODY).cast_mut()),
             next: Cell::new(ptr::null()),
-            process: None,
+            process: Cell::new(refuse),
             state: ptr::null_mut(),
-            emitted: Cell::new(0),
             record: Cell::new(corepost_record { data: ptr::null(), size: 0, meta: ptr::null() }),
         }
     }
@@ -58,6 +57,23 @@ impl Link {
     fn is_open(&self) -> bool {
         !ptr::eq(self.gate.load(Ordering::Relaxed), &NOBODY)
     }
+}
+
+/// The `process` of a context that is not an operator's, which nothing links to.
+extern "C" fn refuse(_: &corepost_context, _: *mut c_void, _: &corepost_record) -> corepost_status {
+    COREPOST_WRONG_STATE
+}
+
+/// The `process` of the operator after a source: it counts the record that the task did not see.
+extern "C" fn count_and_process(
+    context: &corepost_context,
+    state: *mut c_void,
+    record: &corepost_record,
+) -> corepost_status {
+    // SAFETY: only `link_to` installs this, in an operator's context. A check would cost a frame.
+    let Role::Operator(node) = &context.role else { unsafe { std::hint::unreachable_unchecked() } };
+    node.received.set(node.received.get() + 1);
+    (node.process)(context, state, record)
 }
 
 /// What the C operators of one chain share.
@@ -119,6 +135,9 @@ pub(crate) struct Node {
     pub is_source: bool,
     pub callbacks: corepost_operator,
     pub state: UserData,
+    process: Process,
+    /// The records that a source has handed to this operator directly, and has yet to count.
+    received: Cell<u64>,
     this: Weak<corepost_context>,
 }
 
@@ -135,16 +154,18 @@ impl corepost_context {
         floor: u16,
         is_source: bool,
     ) -> Arc<Self> {
-        let (process, state) = (callbacks.process, callbacks.state);
+        let (process, state) = (callbacks.process.unwrap_or(refuse), callbacks.state);
         let record = Cell::new(frame.current.lend(Record::Bytes(&[])));
         Arc::new_cyclic(|this| Self {
-            link: Link { process, state, record, ..Link::closed() },
+            link: Link { process: process.into(), state, record, ..Link::closed() },
             role: Role::Operator(Node {
                 frame: Arc::clone(frame),
                 floor,
                 is_source,
                 callbacks,
                 state: UserData::borrowed(state),
+                process,
+                received: Cell::new(0),
                 this: this.clone(),
             }),
         })
@@ -162,23 +183,24 @@ impl corepost_context {
     /// Lets this operator call the next one directly. The chain keeps both for as long as it runs.
     pub(crate) fn link_to(&self, next: &Self) {
         self.link.next.set(next);
+        if self.node().is_source {
+            next.link.process.set(count_and_process);
+        }
         self.link.set_gate(&self.node().frame.thread);
     }
 
-    /// Sends this operator's emits through the library, which refuses them, until
-    /// [`unseal`](Self::unseal).
+    /// Sends this operator's emits through the library, which knows when to refuse them.
     pub(crate) fn seal(&self) {
         self.link.set_gate(&NOBODY);
     }
 
-    pub(crate) fn unseal(&self, was_open: bool) {
-        if was_open {
-            self.link.set_gate(&self.node().frame.thread);
-        }
-    }
-
-    pub(crate) fn is_linked(&self) -> bool {
-        self.link.is_open()
+    /// The same, only for as long as `body` runs.
+    pub(crate) fn sealed<T>(&self, body: impl FnOnce() -> T) -> T {
+        let gate = self.link.gate.load(Ordering::Relaxed);
+        self.seal();
+        let result = body();
+        self.link.gate.store(gate, Ordering::Relaxed);
+        result
     }
 
     /// Gives control to C, for a callback of this operator.
@@ -196,21 +218,42 @@ impl corepost_context {
             let _in_c = frame.hand_control(crate::thread::current(), 0);
             callback(&frame.current)
         };
-        if *is_source {
-            out.count_input(self.link.emitted.take());
+        // SAFETY: a next lives as long as the chain runs.
+        if *is_source && let Some(next) = unsafe { self.link.next.get().as_ref() } {
+            out.count_input(next.node().received.take());
         }
         result
     }
 
-    /// Calls `process`, while C has control.
+    /// Calls `process` with a record, while C has control.
     #[inline(always)]
-    pub(crate) fn process(&self, record: Option<corepost_record>) -> corepost_status {
-        if let Some(record) = record {
-            self.link.record.set(record);
-        }
+    pub(crate) fn process(&self, record: corepost_record) -> corepost_status {
+        self.link.record.set(record);
+        self.link.process.get()(self, self.link.state, self.lent_record())
+    }
+
+    /// Calls a source's `process` up to `pulls` times, for the price of one [`enter`](Self::enter).
+    #[inline(always)]
+    pub(crate) fn pull(&self, pulls: usize, out: &mut Output<Raw>) -> Result<usize> {
+        let (Node { frame, process, .. }, state) = (self.node(), self.link.state);
+        let (process, empty) = (*process, self.lent_record());
+        self.enter(out, |_| {
+            let out = frame.entered.get().0;
+            for left in (0..pulls).rev() {
+                outcome(process(self, state, empty))?;
+                // SAFETY: `enter` has lent the output, and no callback is using it now.
+                if unsafe { &*out }.is_interrupted() {
+                    return Ok(pulls - left);
+                }
+            }
+            Ok(pulls)
+        })
+    }
+
+    #[inline(always)]
+    fn lent_record(&self) -> &corepost_record {
         // SAFETY: only the operator before this one writes the record, and it is waiting.
-        let record = unsafe { &*self.link.record.as_ptr() };
-        self.link.process.map_or(COREPOST_OK, |process| process(self, self.link.state, record))
+        unsafe { &*self.link.record.as_ptr() }
     }
 
     /// Hands a record on, for a caller that has passed [`Frame::check`].
@@ -222,9 +265,8 @@ impl corepost_context {
         let current = &node.frame.current;
         let _meta = Restore(&current.meta, current.meta.replace(meta));
         let _object = Restore(&current.object, current.object.get());
-        self.link.emitted.set(self.link.emitted.get() + 1);
         // SAFETY: an open link has a next, which lives as long as the chain runs.
-        outcome(unsafe { &*self.link.next.get() }.process(Some(current.lend(record))))
+        outcome(unsafe { &*self.link.next.get() }.process(current.lend(record)))
     }
 }
 

@@ -130,21 +130,27 @@ impl Default for corepost_operator {
 pub(crate) struct Hosted<I: ?Sized>(Arc<corepost_context>, PhantomData<fn(&I)>);
 
 pub(crate) trait Input: Data {
-    /// What `process` is lent, unless it is the empty record that its link starts with.
-    fn lend(item: Item<'_, Self>, current: &Current) -> Option<corepost_record>;
+    fn process(
+        context: &corepost_context,
+        item: Item<'_, Self>,
+        out: &mut Output<Raw>,
+    ) -> Result<()>;
 }
 
 impl Input for Raw {
     #[inline(always)]
-    fn lend(record: Record<'_>, current: &Current) -> Option<corepost_record> {
-        Some(current.lend(record))
+    fn process(
+        context: &corepost_context,
+        record: Record<'_>,
+        out: &mut Output<Raw>,
+    ) -> Result<()> {
+        outcome(context.enter(out, |current| context.process(current.lend(record))))
     }
 }
 
 impl Input for Pull {
-    #[inline(always)]
-    fn lend(_: Pull, _: &Current) -> Option<corepost_record> {
-        None
+    fn process(context: &corepost_context, _: Pull, out: &mut Output<Raw>) -> Result<()> {
+        context.pull(1, out).map(drop)
     }
 }
 
@@ -188,8 +194,11 @@ impl<I: Input + ?Sized> Operator for Hosted<I> {
 
     #[inline(always)]
     fn process(&mut self, item: Item<'_, I>, out: &mut Output<Raw>) -> Result<()> {
-        let context = &*self.0;
-        outcome(context.enter(out, |current| context.process(I::lend(item, current))))
+        I::process(&self.0, item, out)
+    }
+
+    fn pull_many(&mut self, pulls: usize, out: &mut Output<Raw>) -> Option<Result<usize>> {
+        Some(self.0.pull(pulls, out))
     }
 
     fn initialize(&mut self, saved: Option<Snapshot>, out: &mut Output<Raw>) -> Result<()> {
@@ -242,11 +251,10 @@ impl<I: Input + ?Sized> Operator for Hosted<I> {
     fn snapshot(&mut self, writer: SnapshotWriter, out: &mut Output<Raw>) -> Result<()> {
         let mut writer = corepost_snapshot_writer::borrowed(writer);
         if let Some(call) = self.callbacks().snapshot {
-            let was_linked = self.0.is_linked();
-            self.0.seal();
-            let status = self.enter(out, |context, state| call(context, state, &mut writer));
-            self.0.unseal(was_linked);
-            outcome(status)?;
+            outcome(
+                self.0
+                    .sealed(|| self.enter(out, |context, state| call(context, state, &mut writer))),
+            )?;
         }
         writer.finish_if_open();
         Ok(())

@@ -237,6 +237,12 @@ impl<T: ?Sized + Data> Output<'_, T> {
         seat.enter(self.rt, self.cx, body)
     }
 
+    /// Whether something has happened that the task must see before the next record.
+    #[inline(always)]
+    pub fn is_interrupted(&self) -> bool {
+        self.rt.interrupted
+    }
+
     /// Counts records that the source of such a host has handed on by itself.
     #[inline(always)]
     pub fn count_input(&mut self, records: u64) {

@@ -31,6 +31,11 @@ pub enum Front<'a> {
 pub trait Push<T: ?Sized + Data>: Stage {
     fn push(&mut self, record: Item<'_, T>, rt: &mut Runtime, cx: &mut Cx) -> Result<()>;
 
+    /// See [`Operator::pull_many`].
+    fn pull_many(&mut self, _: usize, _: &mut Runtime, _: &mut Cx) -> Option<Result<usize>> {
+        None
+    }
+
     /// Itself, or what it merely points to.
     fn direct(&mut self) -> &mut dyn Push<T>;
 }
@@ -104,6 +109,13 @@ impl<O: Operator, N: Push<O::Out>> Push<O::In> for Link<O, N> {
         let (next, place) = (self.next.direct(), &mut self.place);
         let mut out = Output { next, place, rt, cx, sealed: false, is_source: is_source::<O>() };
         self.operator.process(record, &mut out)
+    }
+
+    #[inline(always)]
+    fn pull_many(&mut self, pulls: usize, rt: &mut Runtime, cx: &mut Cx) -> Option<Result<usize>> {
+        let (next, place) = (self.next.direct(), &mut self.place);
+        let mut out = Output { next, place, rt, cx, sealed: false, is_source: true };
+        self.operator.pull_many(pulls, &mut out)
     }
 
     #[inline(always)]

@@ -70,6 +70,9 @@ impl<N: Push<Pull>> Puller<N> {
         if rt.interrupted {
             return Ok(0);
         }
+        if let Some(done) = chain.pull_many(budget, rt, cx) {
+            return done;
+        }
         for left in (0..budget).rev() {
             chain.push(Pull, rt, cx)?;
             // Tested after the push, the flag costs nothing on the paths that cannot set it.

@@ -1,0 +1,75 @@
+//! The options of a job.
+
+use corepost::stream::JobOptions;
+
+use crate::arguments::{Versioned, duration, nanoseconds};
+use crate::{corepost_status, guard};
+
+/// The options of a job. There is one channel for each pair of connected tasks.
+#[repr(C)]
+pub struct corepost_job_options {
+    /// The size of this struct.
+    pub size: usize,
+    /// The number of key groups, or 0 for that of the checkpoint restored, or else what Flink picks.
+    pub max_parallelism: usize,
+    /// How many full buffers a channel holds: 1 to 65,536, by default 8.
+    pub buffers: usize,
+    /// The bytes at which a buffer is full: up to 1 GiB, by default 32 KiB. A larger record stretches
+    /// its buffer, and takes the room of several.
+    pub buffer_size: usize,
+    /// The bytes that one record's output may add for a full channel before an emit has to wait: up to
+    /// 1 GiB, by default 256 KiB.
+    pub overdraft: usize,
+    /// How long a busy task keeps a part-filled buffer: by default 10 ms. An idle one keeps none.
+    pub flush_delay_ns: u64,
+    /// The time from one checkpoint's end to the next one's start, if the job has a listener. By
+    /// default COREPOST_FOREVER.
+    pub checkpoint_every_ns: u64,
+    /// How long a checkpoint for the listener may take: by default 10 minutes.
+    pub checkpoint_timeout_ns: u64,
+}
+
+// SAFETY: 64-bit integers only.
+unsafe impl Versioned for corepost_job_options {}
+
+impl Default for corepost_job_options {
+    fn default() -> Self {
+        let JobOptions { channels, checkpoint_every, checkpoint_timeout, .. } =
+            JobOptions::default();
+        Self {
+            size: size_of::<Self>(),
+            max_parallelism: 0,
+            buffers: channels.buffers,
+            buffer_size: channels.buffer_size,
+            overdraft: channels.overdraft,
+            flush_delay_ns: nanoseconds(channels.flush_delay),
+            checkpoint_every_ns: nanoseconds(checkpoint_every),
+            checkpoint_timeout_ns: nanoseconds(checkpoint_timeout),
+        }
+    }
+}
+
+impl corepost_job_options {
+    pub(crate) fn to_rust(&self) -> JobOptions {
+        let mut options = JobOptions::default();
+        let max_parallelism = self.max_parallelism.try_into().unwrap_or(u32::MAX);
+        options.max_parallelism = (max_parallelism != 0).then_some(max_parallelism);
+        options.channels.buffers = self.buffers;
+        options.channels.buffer_size = self.buffer_size;
+        options.channels.overdraft = self.overdraft;
+        options.channels.flush_delay = duration(self.flush_delay_ns);
+        options.checkpoint_every = duration(self.checkpoint_every_ns);
+        options.checkpoint_timeout = duration(self.checkpoint_timeout_ns);
+        options
+    }
+}
+
+/// Fills in the defaults. `size` is `sizeof *options`. Any thread.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_job_options_init(
+    options: *mut corepost_job_options,
+    size: usize,
+) -> corepost_status {
+    // SAFETY: the caller lends that many bytes.
+    guard(|| unsafe { corepost_job_options::default().write(options, size) })
+}
