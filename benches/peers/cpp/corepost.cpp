@@ -1,11 +1,8 @@
 // corepost through its C and C++ interfaces, linked statically and with no optimisation across the boundary.
 #include <corepost.hpp>
 
+#include "c_chain.hpp"
 #include "throughput.hpp"
-
-static void check(corepost_status status) {
-  if (status != COREPOST_OK) require(false, corepost_last_error());
-}
 
 // The default options are the comparison's: three classes of 1,024 mails.
 struct CMailbox {
@@ -71,7 +68,9 @@ struct LambdaMailbox {
 };
 
 int main(int argc, char **argv) {
-  return answer_requests(argc, argv,
-                         {{"c", {{"post", post<CMailbox>}, {"batch", post_batches<CMailbox>}}},
-                          {"lambda", {{"post", post<LambdaMailbox>}}}});
+  return answer_requests(
+      argc, argv,
+      {{"c", {{"post", post<CMailbox>}, {"batch", post_batches<CMailbox>}, {"chain", InTask::run}}},
+       {"lambda", {{"post", post<LambdaMailbox>}}},
+       {"bare-pointers", {{"chain", Bare::run}}}});
 }

@@ -85,6 +85,7 @@ pub fn all() -> Vec<Case> {
         )
         .against(0.5, [Contender::new("idle", |round| urgent::delay(round, false))]),
         rust_chain(),
+        c_chain(),
         exchange(),
         checkpoints(),
         frozen(),
@@ -157,6 +158,14 @@ fn paced_asking(
 fn rust_chain() -> Case {
     Case::new("chain", RECORDS, paced("corepost", chain::expected, chain::in_task))
         .against(0.9, [paced("hand-loop", chain::expected, chain::by_hand)])
+}
+
+fn c_chain() -> Case {
+    let chain = |variant| paced_asking(variant, "chain", chain::expected);
+    Case::new("c-chain", RECORDS, chain((COREPOST, "c")))
+        .against(0.7, [chain((COREPOST, "bare-pointers"))])
+        .against(7.0, [chain((FLINK, "flink")), chain((TBB, "onetbb"))])
+        .with(job_length)
 }
 
 /// Turns long enough for a Flink job to reach its full speed.
