@@ -56,6 +56,8 @@ pub struct Context<S: State + ?Sized, Thread: ?Sized = dyn OnOwnerThread> {
     /// Under `step`, where nothing may wait.
     pub(super) stepping: bool,
     pub(super) yield_depth: u32,
+    /// Which of signals, timers and mail the next yield tries first.
+    pub(super) yield_turn: u8,
     /// Mail before this cut belongs to a drain in progress, and yields do not see it.
     pub(super) drained: Cut,
     _thread: Thread,
@@ -79,6 +81,7 @@ impl<S: State + ?Sized> Context<S, ()> {
             quiesced: false,
             stepping: false,
             yield_depth: 0,
+            yield_turn: 0,
             drained: Cut::default(),
             _thread: (),
         })
@@ -174,10 +177,13 @@ impl<S: State + ?Sized> Context<S> {
 
     /// Acts on the requests of other threads. Signals and a resume stay in `self.requests`: the
     /// loop acts on a resume, as in a yield the action may be about to suspend itself.
+    #[inline(always)]
     pub(super) fn receive_requests(&mut self) -> Result<()> {
-        if !self.control().0.has_requests() {
-            return Ok(());
-        }
+        if self.control().0.has_requests() { self.take_requests() } else { Ok(()) }
+    }
+
+    #[cold]
+    fn take_requests(&mut self) -> Result<()> {
         let requests = self.control().0.take_requests();
         self.requests |= requests & (request::SIGNAL | request::RESUME);
         self.quiesced |= requests & request::QUIESCE != 0;

@@ -37,6 +37,7 @@ mod processor;
 mod sender;
 mod signal;
 mod stats;
+mod step;
 mod timer;
 mod yielding;
 
@@ -50,9 +51,9 @@ pub use options::{
     MAX_SLOT_SIZE, MIN_SLOT_SIZE, MailboxOptions, NORMAL, Priority, URGENT,
 };
 pub use owner::{Mailbox, Unowned};
-pub use processor::{Budget, Exit, Step};
 pub use sender::Sender;
 pub use signal::Signal;
 pub use stats::{ClassStats, Stats};
+pub use step::{Budget, Exit, Step};
 pub use timer::{Clock, Timer, TimerId};
 pub use yielding::MAX_YIELD_DEPTH;

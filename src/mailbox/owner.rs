@@ -139,9 +139,10 @@ impl<S: State + ?Sized> Mailbox<S> {
     /// Runs the mail that is queued now, highest class first. A yield inside sees none of it.
     ///
     /// # Errors
-    /// The first failure, which leaves the rest queued; `Closed`.
+    /// The first failure, which leaves the rest queued; `Closed` if it was closed already.
     pub fn drain(&mut self, state: &mut S::Target<'_>) -> Result<()> {
         self.busy(false, |cx| {
+            cx.check_open()?;
             cx.drained = cx.inbox.cut();
             let outcome = cx.run_before(state, &{ cx.drained });
             cx.drained = Cut::default();
@@ -153,8 +154,8 @@ impl<S: State + ?Sized> Mailbox<S> {
     /// signals, and closes. It waits for no producer, and does nothing to a closed mailbox.
     ///
     /// # Errors
-    /// The first failure, which leaves the rest queued for another call; `Closed` if the mailbox
-    /// is closed meanwhile.
+    /// The first failure, which leaves the rest queued for another call. A close in the meantime
+    /// releases the rest, and is no error.
     pub fn shutdown(&mut self, state: &mut S::Target<'_>) -> Result<()> {
         if self.is_closed() {
             return Ok(());
@@ -222,7 +223,7 @@ impl<S: State + ?Sized> Context<S> {
     /// Runs the mail from before `cut`, unless the mailbox is closed first.
     fn run_before(&mut self, state: &mut S::Target<'_>, cut: &Cut) -> Result<()> {
         loop {
-            self.check_open()?;
+            self.receive_requests()?;
             match self.inbox.find_before(cut) {
                 Some(mail) => self.run_mail(state, mail)?,
                 None => return Ok(()),

@@ -8,83 +8,12 @@ use std::time::Duration;
 
 use super::control::request;
 use super::mail::{Cut, Found};
-use super::{Context, Priority, State};
+use super::step::Allowance;
+use super::{Budget, Context, Exit, Priority, State, Step};
 use crate::Result;
-use crate::os::Deadline;
 
 /// The most timers that fire in one round.
 const TIMERS_PER_ROUND: u32 = 64;
-
-/// Why the loop has ended.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-#[non_exhaustive]
-pub enum Exit {
-    /// By [`Context::pause`]. The next run or step carries on.
-    Paused,
-    /// By [`Context::finish`] or [`Control::finish`](super::Control::finish). Mail stays queued.
-    Finished,
-    /// The mailbox is closed, and every accepted mail has run.
-    Drained,
-    /// The mailbox is closed, and any mail that was queued has been released.
-    Closed,
-}
-
-/// How much one step may do. It ends at whichever limit comes first.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-#[non_exhaustive]
-pub struct Budget {
-    /// The most mails, timers and default actions. A pass over raised signals also counts as one.
-    pub count: u64,
-    /// The time after which nothing more is started. The first item always is.
-    pub time: Duration,
-}
-
-impl Budget {
-    /// Until there is nothing left to do.
-    pub const UNLIMITED: Self = Self::count(u64::MAX);
-
-    /// At most `count` items, however long they take.
-    pub const fn count(count: u64) -> Self {
-        Self { count, time: Duration::MAX }
-    }
-
-    /// The same count, within `time`.
-    pub const fn within(self, time: Duration) -> Self {
-        Self { time, ..self }
-    }
-}
-
-/// Where a step left off.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-#[must_use]
-pub enum Step {
-    /// More is waiting: step again, without waiting for the descriptor.
-    More,
-    /// Nothing is waiting, and the descriptor becomes readable when something is.
-    Idle {
-        /// How long until the next timer is due.
-        next_timer: Option<Duration>,
-    },
-    /// The loop has ended.
-    Exited(Exit),
-}
-
-/// What is left of a budget.
-struct Allowance {
-    count: u64,
-    deadline: Deadline,
-}
-
-impl Allowance {
-    fn new(budget: Budget) -> Self {
-        Self { count: budget.count, deadline: Deadline::after(budget.time) }
-    }
-
-    #[inline(always)]
-    fn spend(&mut self) {
-        self.count = if self.deadline.passed() { 0 } else { self.count.saturating_sub(1) };
-    }
-}
 
 #[derive(Clone, Copy)]
 enum Phase {
@@ -147,12 +76,17 @@ impl<S: State + ?Sized> Context<S> {
     {
         let allowance = &mut Allowance::new(budget);
         loop {
+            self.receive_requests()?;
             if let Some(exit) = self.exit {
-                self.round.restart();
+                // As in Flink, a strict loop comes back from a pause with a new round. A fair one
+                // keeps its place, or frequent pauses would put off the turns for ever.
+                if self.round.length.is_none() {
+                    self.round.restart();
+                }
                 return Ok(Step::Exited(exit));
             }
             let acts = action.is_some() && !self.suspended;
-            if allowance.count == 0 {
+            if allowance.is_spent() {
                 let more = acts || self.quiesced && action.is_none();
                 return Ok(if more { Step::More } else { self.rest() });
             }
@@ -162,31 +96,34 @@ impl<S: State + ?Sized> Context<S> {
                         self.round.cut = self.inbox.cut();
                     }
                     self.round.phase = Phase::Batch;
+                    self.run_batch(state, acts, allowance)?;
                 }
                 Phase::Batch => self.run_batch(state, acts, allowance)?,
                 Phase::Turn(class) if class < self.inbox.classes() => {
                     self.round.phase = Phase::Turn(class + 1);
                     if let Some(mail) = self.inbox.find_in(class) {
                         self.run_mail(state, mail)?;
-                        allowance.spend();
+                        allowance.spend(1);
                     }
                 }
                 Phase::Turn(_) => self.end_batch(),
                 Phase::Timers(left) => {
                     self.round.phase = Phase::Action;
                     if self.fire_timer(state, 0)? {
-                        allowance.spend();
+                        allowance.spend(1);
                         if left > 1 && !self.has_requests() && self.inbox.find_in(0).is_none() {
                             self.round.phase = Phase::Timers(left - 1);
                         }
                     }
                 }
                 Phase::Action => {
+                    // Only now: a mail or timer that yields may take a flush's wake-up.
+                    self.answer_flushes();
                     self.round.phase = Phase::Start;
                     self.round.awaits_resume = action.is_some() && !acts;
                     if let Some(action) = action.as_mut().filter(|_| acts) {
                         self.perform(|cx| action(state, cx))?;
-                        allowance.spend();
+                        allowance.spend(1);
                     } else if action.is_none() && self.quiesced && !self.has_work() {
                         self.close_if_dry()?;
                     } else if !self.stepping {
@@ -207,11 +144,11 @@ impl<S: State + ?Sized> Context<S> {
         acts: bool,
         allowance: &mut Allowance,
     ) -> Result<()> {
-        while self.exit.is_none() && allowance.count > 0 {
+        while self.exit.is_none() && !allowance.is_spent() {
             if self.has_requests() {
                 // A mail follows whatever the budget, so that no flood of signals starves it.
                 if self.serve_requests(state)? {
-                    allowance.spend();
+                    allowance.spend(1);
                     self.round.left = self.round.left.saturating_sub(1);
                 }
                 if self.exit.is_some() {
@@ -219,14 +156,10 @@ impl<S: State + ?Sized> Context<S> {
                 }
             }
             let Some(mail) = self.next_in_batch(acts) else { break };
-            // The clock is read after every mail, or not at all.
-            let more =
-                if allowance.deadline.is_never() { allowance.count.saturating_sub(1) } else { 0 };
-            let (more, outcome) =
-                self.run_streak(state, mail, more.min(self.round.left.into()) as u32);
+            let most = allowance.spare().min(self.round.left.into()) as u32;
+            let (more, outcome) = self.run_streak(state, mail, most);
             self.round.left -= more;
-            allowance.count -= u64::from(more);
-            allowance.spend();
+            allowance.spend(1 + u64::from(more));
             outcome?;
         }
         Ok(())
@@ -275,6 +208,8 @@ impl<S: State + ?Sized> Context<S> {
     /// A fair batch is at its length, or priority is strict.
     fn next_when_spent(&mut self) -> Option<Found> {
         if self.round.length.is_some() {
+            // The top class needs no turn, but it does need the turn's look behind its holes.
+            self.inbox.find_in(0);
             self.round.refill();
             self.round.phase = Phase::Turn(1);
             return None;
@@ -303,7 +238,7 @@ impl<S: State + ?Sized> Context<S> {
     }
 
     fn end_batch(&mut self) {
-        self.settle();
+        self.inbox.return_room();
         self.round.phase =
             if self.timers.is_empty() { Phase::Action } else { Phase::Timers(TIMERS_PER_ROUND) };
     }
@@ -311,6 +246,11 @@ impl<S: State + ?Sized> Context<S> {
     /// Gives back room and answers flushes. No mail may be running.
     pub(super) fn settle(&mut self) {
         self.inbox.return_room();
+        self.answer_flushes();
+    }
+
+    #[inline]
+    fn answer_flushes(&mut self) {
         if !self.is_closed() {
             self.flusher.answer(&self.sender.control().0.flushes, &mut self.inbox);
         }

@@ -14,7 +14,7 @@ pub struct Signal {
 }
 
 impl Signal {
-    /// Has the owner call the callback, ahead of any mail. This never fails, waits or allocates.
+    /// Has the owner call the callback, ahead of waiting mail. This never fails, waits or allocates.
     ///
     /// Raises coalesce: one call follows any number of them, and sees all that was written before
     /// them. Once the mailbox is closed, raising does nothing.

@@ -28,14 +28,25 @@ impl<S: State + ?Sized> Context<S> {
         ran
     }
 
+    /// Signals come first, then timers, then mail, except that whichever kind ran in the last yield
+    /// goes to the back, so that none starves the others.
     fn run_one(&mut self, state: &mut S::Target<'_>, floor: u16) -> Result<bool> {
-        if self.run_signals(state, floor)? || self.fire_timer(state, floor)? {
-            return Ok(true);
+        let first = std::mem::take(&mut self.yield_turn);
+        for kind in (first..first + 3).map(|turn| turn % 3) {
+            let ran = match kind {
+                0 => self.run_signals(state, floor)?,
+                1 => self.fire_timer(state, floor)?,
+                _ => match self.inbox.find_above(floor, &self.drained, true) {
+                    Some(mail) => self.run_mail(state, mail).map(|()| true)?,
+                    None => false,
+                },
+            };
+            if ran {
+                self.yield_turn = kind + 1;
+                return Ok(true);
+            }
         }
-        match self.inbox.find_above(floor, &self.drained, true) {
-            Some(mail) => self.run_mail(state, mail).map(|()| true),
-            None => Ok(false),
-        }
+        Ok(false)
     }
 
     /// As [`try_yield`](Self::try_yield), but waits until something has run.

@@ -74,3 +74,23 @@ fn a_flush_fails_if_the_mail_is_released_instead() {
     drop(mailbox);
     assert_eq!(flusher.join().unwrap().unwrap_err().kind(), ErrorKind::Closed);
 }
+
+#[test]
+fn a_flush_is_answered_though_a_timer_that_yields_takes_its_wake_up() {
+    let mut mailbox = mailbox(&[1]);
+    let (tell, told) = std::sync::mpsc::channel();
+    let timer = move |log: &mut Log, cx: &mut Context<Log>| {
+        let (control, tell) = (cx.control().clone(), tell.clone());
+        thread::spawn(move || {
+            tell.send(control.flush(FOREVER)).unwrap();
+            control.finish();
+        });
+        while !cx.has_mail() {
+            thread::yield_now();
+        }
+        cx.try_yield(log, 0).map(drop)
+    };
+    mailbox.schedule(Timer::after(NOW), timer).unwrap();
+    mailbox.run(&mut Log::new()).unwrap();
+    told.recv().unwrap().unwrap();
+}

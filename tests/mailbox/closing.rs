@@ -203,3 +203,13 @@ fn a_graceful_stop_runs_every_raised_signal_even_if_one_pauses() {
     mailbox.shutdown(&mut log).unwrap();
     assert_eq!(log, [1]);
 }
+
+#[test]
+fn a_task_whose_mailbox_is_closed_during_its_stop_does_not_fail() {
+    use corepost::task::{MailboxTask, Task, TaskOptions};
+    let mailbox = Unowned::<Log>::new(&options(&[2])).unwrap();
+    mailbox.sender().post(|_, cx| cx.finish()).unwrap();
+    mailbox.sender().post(|_, cx| cx.close()).unwrap();
+    let task = Task::spawn(TaskOptions::default(), MailboxTask::new(mailbox, Log::new())).unwrap();
+    task.join(FOREVER).unwrap();
+}

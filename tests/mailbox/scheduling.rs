@@ -1,6 +1,6 @@
 //! Priority, fairness, budgets and the default action.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use corepost::mailbox::*;
 
@@ -155,4 +155,42 @@ fn a_signal_that_pauses_stops_the_loop_before_the_next_signal() {
     mailbox.signal(0, note(1)).raise();
     assert_eq!(run_waiting(&mut mailbox), []);
     assert_eq!(run_waiting(&mut mailbox), [1]);
+}
+
+#[test]
+fn a_signal_flood_starves_no_mail_behind_a_hole() {
+    let (mut mailbox, mut log) = (mailbox(&[4]), Log::new());
+    let itself = Arc::new(OnceLock::<Signal>::new());
+    let again = itself.clone();
+    let signal = mailbox.signal(0, move |_, _| again.get().unwrap().raise());
+    itself.get_or_init(|| signal).raise();
+    let sender = mailbox.sender();
+    let _hole = sender.reserve::<Note>(0, NOW).unwrap();
+    sender.post(note(1)).unwrap();
+    assert_eq!(mailbox.step(&mut log, Budget::count(10_000)).unwrap(), Step::More);
+    assert_eq!(log, [1]);
+}
+
+#[test]
+fn pauses_do_not_put_off_the_fairness_turns() {
+    let mut mailbox = Mailbox::<Log>::new(&options(&[4, 4]).priority(Priority::Fair(4))).unwrap();
+    let (urgent, mut log) = (sender(&mailbox, URGENT), Log::new());
+    mailbox.sender().post(note(1)).unwrap();
+    for _ in 0..100 {
+        let _ = urgent.try_post(|_, cx| cx.pause());
+        assert_eq!(mailbox.run(&mut log).unwrap(), Exit::Paused);
+    }
+    assert_eq!(log, [1]);
+}
+
+#[test]
+fn a_step_runs_no_default_action_after_a_close() {
+    let (mut mailbox, mut log) = (mailbox(&[1]), Log::new());
+    for id in 0..2 {
+        mailbox.schedule(Timer::after(NOW), note(id)).unwrap();
+    }
+    assert_eq!(mailbox.step_with(&mut log, Budget::count(1), note(9)).unwrap(), Step::More);
+    mailbox.control().close();
+    let step = mailbox.step_with(&mut log, Budget::UNLIMITED, note(9)).unwrap();
+    assert_eq!((log, step), (vec![0], Step::Exited(Exit::Closed)));
 }

@@ -104,3 +104,16 @@ fn yields_nest_only_to_the_stated_depth() {
     assert_eq!(mailbox.run(&mut log).unwrap_err().kind(), ErrorKind::WrongState);
     assert_eq!(log.len() as u32, 1 + MAX_YIELD_DEPTH);
 }
+
+#[test]
+fn yields_share_the_thread_among_signals_timers_and_mail() {
+    let (mut mailbox, mut log) = (mailbox(&[4]), Log::new());
+    let signal = mailbox.signal(0, note(0));
+    mailbox.sender().post_batch([2; 4].map(note), NOW).unwrap();
+    for _ in 0..6 {
+        signal.raise();
+        mailbox.schedule(Timer::after(NOW), note(1)).unwrap();
+        mailbox.yield_now(&mut log, 0).unwrap();
+    }
+    assert_eq!(log, [0, 1, 2, 0, 1, 2]);
+}
