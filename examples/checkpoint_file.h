@@ -1,4 +1,5 @@
-/* Keeps a job's last checkpoint in a directory. Storing is the host's part, and this is a small host. */
+/* Keeps a job's last checkpoint in a directory. Storing is the host's part, and this is a small
+ * host. */
 #ifndef CHECKPOINT_FILE_H
 #define CHECKPOINT_FILE_H
 
@@ -26,7 +27,8 @@ static inline void open_checkpoint_dir(checkpoint_dir *dir) {
   if (flock(dir->descriptor, LOCK_EX) != 0) err(1, "%s", dir->path);
 }
 
-static inline FILE *open_in(const checkpoint_dir *dir, const char *name, int flags, const char *mode) {
+static inline FILE *open_in(const checkpoint_dir *dir, const char *name, int flags,
+                            const char *mode) {
   int descriptor = openat(dir->descriptor, name, flags, 0666);
   return descriptor < 0 ? NULL : fdopen(descriptor, mode);
 }
@@ -49,7 +51,8 @@ static inline corepost_checkpoint *load_checkpoint(const checkpoint_dir *dir) {
 }
 
 /* Replaces the stored checkpoint, so that a crash at any moment leaves the old one or the new. */
-static inline void store_checkpoint(const checkpoint_dir *dir, const corepost_checkpoint *checkpoint) {
+static inline void store_checkpoint(const checkpoint_dir *dir,
+                                    const corepost_checkpoint *checkpoint) {
   const void *bytes;
   size_t size;
   int in = dir->descriptor;

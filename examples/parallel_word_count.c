@@ -12,7 +12,8 @@
 enum { MAX_PARALLELISM = 128 };
 
 static const char usage[] =
-    "usage: parallel_word_count [--parallelism N] [--checkpoint-dir DIR] [--checkpoint-every MS] FILE";
+    "usage: parallel_word_count [--parallelism N] [--checkpoint-dir DIR] [--checkpoint-every MS] "
+    "FILE";
 
 static struct {
   size_t parallelism;
@@ -32,14 +33,17 @@ static int32_t hash_word(void *state, const corepost_record *word) {
 }
 
 /* A key group's state is its words, each as it lies in the table. */
-static corepost_status save_counts(corepost_context *context, void *state, corepost_snapshot_writer *writer) {
+static corepost_status save_counts(corepost_context *context, void *state,
+                                   corepost_snapshot_writer *writer) {
   const word_table *table = state;
   corepost_status status = COREPOST_OK;
   for (size_t i = 0; i < table->capacity && status == COREPOST_OK; i++) {
     const word *saved = table->slots[i];
     if (!saved) continue;
-    uint32_t group = corepost_context_key_group(context, corepost_hash_utf8(saved->text, saved->size));
-    status = corepost_snapshot_writer_append_keyed(writer, group, saved, sizeof *saved + saved->size);
+    uint32_t group =
+        corepost_context_key_group(context, corepost_hash_utf8(saved->text, saved->size));
+    status =
+        corepost_snapshot_writer_append_keyed(writer, group, saved, sizeof *saved + saved->size);
   }
   return status;
 }
@@ -50,14 +54,17 @@ static corepost_status restore_group(void *table, uint32_t group, const void *da
     word saved;
     size_t left = end - next;
     if (left >= sizeof saved) memcpy(&saved, next, sizeof saved);
-    if (left < sizeof saved || saved.size > left - sizeof saved) return corepost_fail("damaged counts");
-    if (!add_word(table, next + sizeof saved, saved.size, saved.count)) return COREPOST_OUT_OF_MEMORY;
+    if (left < sizeof saved || saved.size > left - sizeof saved)
+      return corepost_fail("damaged counts");
+    if (!add_word(table, next + sizeof saved, saved.size, saved.count))
+      return COREPOST_OUT_OF_MEMORY;
     next += sizeof saved + saved.size;
   }
   return COREPOST_OK;
 }
 
-static corepost_status restore_counts(corepost_context *context, void *table, const corepost_snapshot *saved) {
+static corepost_status restore_counts(corepost_context *context, void *table,
+                                      const corepost_snapshot *saved) {
   (void)context;
   return saved ? corepost_snapshot_each_key_group(saved, restore_group, table) : COREPOST_OK;
 }
@@ -72,7 +79,8 @@ static uint64_t offset_in(const corepost_checkpoint *checkpoint) {
 }
 
 static corepost_status on_checkpoint(void *dir, const corepost_coordinator *coordinator,
-                                     corepost_status status, const corepost_checkpoint *checkpoint) {
+                                     corepost_status status,
+                                     const corepost_checkpoint *checkpoint) {
   if (status != COREPOST_OK) {
     warnx("no checkpoint this time: %s", corepost_last_error());
     return COREPOST_OK;
@@ -94,8 +102,12 @@ static corepost_job_builder *describe_job(corepost_inlet **inlet) {
     must(corepost_chain_add_key_by(splitters[i], hash_word, NULL, NULL));
     must(corepost_chain_add_outputs(splitters[i]));
 
-    corepost_operator counting = {.size = sizeof counting, .name = "count", .state = &tables[i],
-                                  .process = count, .snapshot = save_counts, .initialize = restore_counts};
+    corepost_operator counting = {.size = sizeof counting,
+                                  .name = "count",
+                                  .state = &tables[i],
+                                  .process = count,
+                                  .snapshot = save_counts,
+                                  .initialize = restore_counts};
     must(corepost_chain_from_input(NULL, &counters[i]));
     must(corepost_chain_add_operator(counters[i], &counting));
   }
@@ -108,7 +120,8 @@ static corepost_job_builder *describe_job(corepost_inlet **inlet) {
   size_t reading, splitting, counting;
   must(corepost_job_builder_new(&options, &builder));
   must(corepost_job_builder_add_chain(builder, "read", &reader, 1, &reading));
-  must(corepost_job_builder_add_chain(builder, "split", splitters, settings.parallelism, &splitting));
+  must(corepost_job_builder_add_chain(builder, "split", splitters, settings.parallelism,
+                                      &splitting));
   must(corepost_job_builder_add_chain(builder, "count", counters, settings.parallelism, &counting));
   must(corepost_job_builder_connect(builder, reading, splitting, COREPOST_EDGE_REBALANCE));
   must(corepost_job_builder_connect(builder, splitting, counting, COREPOST_EDGE_BY_KEY));
@@ -142,10 +155,14 @@ static void read_settings(int argc, char **argv) {
                                           {"checkpoint-every", required_argument, NULL, 'e'},
                                           {0}};
   for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
-    if (option == 'p') settings.parallelism = number("--parallelism", MAX_PARALLELISM);
-    else if (option == 'd') settings.dir.path = optarg;
-    else if (option == 'e') settings.every_ms = number("--checkpoint-every", INT32_MAX);
-    else errx(2, "%s", usage);
+    if (option == 'p')
+      settings.parallelism = number("--parallelism", MAX_PARALLELISM);
+    else if (option == 'd')
+      settings.dir.path = optarg;
+    else if (option == 'e')
+      settings.every_ms = number("--checkpoint-every", INT32_MAX);
+    else
+      errx(2, "%s", usage);
   }
   if (optind != argc - 1) errx(2, "%s", usage);
   settings.path = argv[optind];

@@ -21,7 +21,8 @@ static void *read_text(void *argument) {
 }
 
 /* Mail for the counting operator. It runs between records, and replies in its payload. */
-static corepost_status ask_progress(corepost_context *context, void *table, void *reply, size_t size) {
+static corepost_status ask_progress(corepost_context *context, void *table, void *reply,
+                                    size_t size) {
   (void)context, (void)size;
   *(size_t *)reply = ((word_table *)table)->words;
   return COREPOST_OK;
@@ -32,7 +33,8 @@ static corepost_status watch(const corepost_task *task, const corepost_sender *c
   corepost_status status;
   do {
     size_t words = 0;
-    if (corepost_sender_call(counter, ask_progress, &words, sizeof words, COREPOST_FOREVER) == COREPOST_OK)
+    if (corepost_sender_call(counter, ask_progress, &words, sizeof words, COREPOST_FOREVER) ==
+        COREPOST_OK)
       fprintf(stderr, "progress: %zu different words\n", words);
     status = corepost_task_join(task, 250 * MILLISECOND);
   } while (status == COREPOST_TIMED_OUT);
@@ -46,7 +48,8 @@ int main(int argc, char **argv) {
 
   buffer lowered = {0};
   word_table table = {0};
-  corepost_operator counting = {.size = sizeof counting, .name = "count", .process = count, .state = &table};
+  corepost_operator counting = {
+      .size = sizeof counting, .name = "count", .process = count, .state = &table};
   corepost_chain *chain;
   corepost_sender *counter;
   must(corepost_chain_from_inlet(NULL, "text", NULL, &input.inlet, &chain));

@@ -49,7 +49,8 @@ static inline void push_text(corepost_inlet *inlet, FILE *file, const char *path
     }
     size_t mark = offset == 0 && cut >= 3 && memcmp(text.bytes, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
     offset += cut;
-    status = corepost_inlet_push(inlet, text.bytes + mark, cut - mark, NULL, offset, COREPOST_FOREVER);
+    status =
+        corepost_inlet_push(inlet, text.bytes + mark, cut - mark, NULL, offset, COREPOST_FOREVER);
     kept = size - cut;
     memmove(text.bytes, text.bytes + cut, kept);
   }
@@ -60,21 +61,25 @@ static inline void push_text(corepost_inlet *inlet, FILE *file, const char *path
 }
 
 /* Emits each word of a piece of text. */
-static inline corepost_status split(corepost_context *context, void *state, const corepost_record *piece) {
+static inline corepost_status split(corepost_context *context, void *state,
+                                    const corepost_record *piece) {
   (void)state;
   const char *next = piece->data, *end = next + piece->size;
   corepost_status status = COREPOST_OK;
   while (status == COREPOST_OK && next < end) {
     const char *start = next;
     while (next < end && in_word(*next)) next++;
-    if (next > start) status = corepost_emit(context, start, next - start);
-    else next++;
+    if (next > start)
+      status = corepost_emit(context, start, next - start);
+    else
+      next++;
   }
   return status;
 }
 
 /* Emits a word in lower case. Its state is a buffer. */
-static inline corepost_status lower_case(corepost_context *context, void *state, const corepost_record *word) {
+static inline corepost_status lower_case(corepost_context *context, void *state,
+                                         const corepost_record *word) {
   buffer *lowered = state;
   if (!reserve(lowered, word->size)) return COREPOST_OUT_OF_MEMORY;
   const char *text = word->data;
@@ -86,7 +91,8 @@ static inline corepost_status lower_case(corepost_context *context, void *state,
 static inline void free_buffer(void *state) { free(((buffer *)state)->bytes); }
 
 /* Counts a word. Its state is a word_table. */
-static inline corepost_status count(corepost_context *context, void *table, const corepost_record *word) {
+static inline corepost_status count(corepost_context *context, void *table,
+                                    const corepost_record *word) {
   (void)context;
   return add_word(table, word->data, word->size, 1) ? COREPOST_OK : COREPOST_OUT_OF_MEMORY;
 }

@@ -1,5 +1,6 @@
 /** The meta of a record that has no timestamp, a key hash of 0, and goes to every output. */
-#define COREPOST_META_NONE {COREPOST_NO_TIMESTAMP, 0, 0, COREPOST_ALL_OUTPUTS, 0, 0}
+#define COREPOST_META_NONE \
+  { COREPOST_NO_TIMESTAMP, 0, 0, COREPOST_ALL_OUTPUTS, 0, 0 }
 
 #if defined(__GNUC__) && defined(__linux__) && (defined(__x86_64__) || defined(__aarch64__))
 
@@ -9,6 +10,7 @@ typedef struct corepost_link {
   struct corepost_link *next;
   corepost_process_fn process;
   void *state;
+  uint64_t emitted;
   corepost_record record;
 } corepost_link;
 
@@ -16,8 +18,8 @@ typedef struct corepost_link {
  * corepost_context_emit() with the current record's meta, as a direct call to the next operator
  * where there is one. Return its status: a failure further down fails the task only if you do.
  */
-__attribute__((warn_unused_result)) static inline corepost_status
-corepost_emit(corepost_context *context, const void *data, size_t size) {
+__attribute__((warn_unused_result)) static inline corepost_status corepost_emit(
+    corepost_context *context, const void *data, size_t size) {
   corepost_link *link = (corepost_link *)(void *)context;
   uintptr_t thread;
 #ifdef __x86_64__
@@ -27,10 +29,12 @@ corepost_emit(corepost_context *context, const void *data, size_t size) {
 #endif
   /* The gate holds the chain's thread pointer only while this call is in order. */
   if (__builtin_expect(!link || !data, 0) ||
-      __builtin_expect(
-          __atomic_load_n(__atomic_load_n(&link->gate, __ATOMIC_RELAXED), __ATOMIC_RELAXED) != thread, 0))
+      __builtin_expect(__atomic_load_n(__atomic_load_n(&link->gate, __ATOMIC_RELAXED),
+                                       __ATOMIC_RELAXED) != thread,
+                       0))
     return corepost_context_emit(context, data, size, NULL);
   corepost_link *next = link->next;
+  link->emitted++;
   next->record.data = data;
   next->record.size = size;
   return next->process((corepost_context *)(void *)next, next->state, &next->record);
@@ -38,7 +42,8 @@ corepost_emit(corepost_context *context, const void *data, size_t size) {
 
 #else
 
-static inline corepost_status corepost_emit(corepost_context *context, const void *data, size_t size) {
+static inline corepost_status corepost_emit(corepost_context *context, const void *data,
+                                            size_t size) {
   return corepost_context_emit(context, data, size, NULL);
 }
 

@@ -7,7 +7,8 @@ static corepost_status spell(corepost_context *context, void *state, const corep
   return corepost_emit(context, (*rest)++, 1);
 }
 
-static corepost_status capitalise(void *letter, const corepost_record *record, const void **data, size_t *size) {
+static corepost_status capitalise(void *letter, const corepost_record *record, const void **data,
+                                  size_t *size) {
   *(char *)letter = (char)(*(const char *)record->data - 'a' + 'A');
   *data = letter;
   return COREPOST_OK;
@@ -17,7 +18,8 @@ static bool is_not(void *letter, const corepost_record *record) {
   return *(const char *)record->data != *(char *)letter;
 }
 
-static corepost_status stutter(corepost_context *context, void *state, const corepost_record *record) {
+static corepost_status stutter(corepost_context *context, void *state,
+                               const corepost_record *record) {
   corepost_status status = pass(context, state, record);
   return status ? status : pass(context, state, record);
 }
@@ -46,10 +48,10 @@ TEST(records_pass_from_a_source_through_each_kind_of_stage) {
   OK(corepost_stream_free(stream));
 }
 
-#define NOTING(function, ...)                                                      \
-  static corepost_status on_##function(corepost_context *context, __VA_ARGS__) {    \
-    note("%s." #function, (char *)name);                                           \
-    return COREPOST_OK;                                                            \
+#define NOTING(function, ...)                                                    \
+  static corepost_status on_##function(corepost_context *context, __VA_ARGS__) { \
+    note("%s." #function, (char *)name);                                         \
+    return COREPOST_OK;                                                          \
   }
 NOTING(initialize, void *name, const corepost_snapshot *saved)
 NOTING(open, void *name)
@@ -64,7 +66,8 @@ NOTING(close, void *name)
 static corepost_operator traced(const char *name, corepost_process_fn process) {
   corepost_operator it = named_operator(name, process);
   it.initialize = on_initialize, it.open = on_open, it.prepare_snapshot = on_prepare;
-  it.snapshot = on_snapshot, it.checkpoint_complete = on_complete, it.checkpoint_aborted = on_aborted;
+  it.snapshot = on_snapshot, it.checkpoint_complete = on_complete,
+  it.checkpoint_aborted = on_aborted;
   it.end_input = on_end, it.finish = on_finish, it.close = on_close, it.release = note_release;
   return it;
 }
@@ -82,8 +85,9 @@ TEST(operators_are_called_in_flinks_order) {
   FAILS(corepost_chain_checkpoint_complete(chain, 1), DECLINED, "not new");
   OK(corepost_chain_checkpoint_aborted(chain, 2));
   OK(push_word(chain, ":y"));
-  CHECK_TEXT(take_notes(), "a.prepare b.prepare b.snapshot a.snapshot b.complete a.complete "
-                           "b.aborted a.aborted b:y ");
+  CHECK_TEXT(take_notes(),
+             "a.prepare b.prepare b.snapshot a.snapshot b.complete a.complete "
+             "b.aborted a.aborted b:y ");
 
   OK(corepost_chain_end_input(chain));
   FAILS(push_word(chain, ":late"), CLOSED, "ended");
@@ -92,7 +96,8 @@ TEST(operators_are_called_in_flinks_order) {
   OK(corepost_chain_free(chain));
 }
 
-static corepost_status reject(corepost_context *context, void *state, const corepost_record *record) {
+static corepost_status reject(corepost_context *context, void *state,
+                              const corepost_record *record) {
   return corepost_fail("unparsable");
 }
 
@@ -120,7 +125,8 @@ TEST(an_inlet_pushes_back_and_its_position_is_checkpointed) {
   corepost_inlet *inlet, *clone;
   corepost_chain *chain;
   limits.capacity = 0;
-  FAILS(corepost_chain_from_inlet(NULL, "in", &limits, &inlet, &chain), INVALID_ARGUMENT, "capacity");
+  FAILS(corepost_chain_from_inlet(NULL, "in", &limits, &inlet, &chain), INVALID_ARGUMENT,
+        "capacity");
   limits.capacity = 2;
   OK(corepost_chain_from_inlet(NULL, "in", &limits, &inlet, &chain));
   OK(corepost_inlet_push(inlet, "a", 1, NULL, 10, 0));
@@ -146,7 +152,8 @@ TEST(an_inlet_pushes_back_and_its_position_is_checkpointed) {
   OK(corepost_chain_free(chain));
 }
 
-static corepost_status emit_name(corepost_context *context, void *name, void *payload, size_t size) {
+static corepost_status emit_name(corepost_context *context, void *name, void *payload,
+                                 size_t size) {
   return corepost_emit(context, name, strlen(name));
 }
 
@@ -155,12 +162,14 @@ static corepost_status emit_user(corepost_context *context, void *name, void *us
 }
 
 /* It is called by its neighbour, and not by the library. */
-static corepost_status yield_first(corepost_context *context, void *state, const corepost_record *record) {
+static corepost_status yield_first(corepost_context *context, void *state,
+                                   const corepost_record *record) {
   corepost_signal *signal;
   corepost_sender *own;
   CHECK(corepost_context_floor(context) == 2);
   OK(corepost_context_signal(context, 0, emit_user, "signal", NULL, &signal));
-  OK(corepost_context_schedule(context, &(corepost_timer){.size = sizeof(corepost_timer)}, emit_user, "timer", NULL, NULL));
+  OK(corepost_context_schedule(context, &(corepost_timer){.size = sizeof(corepost_timer)},
+                               emit_user, "timer", NULL, NULL));
   OK(corepost_context_sender(context, COREPOST_NORMAL, &own));
   OK(corepost_signal_raise(signal));
   OK(post_empty(own, emit_name));
@@ -173,8 +182,10 @@ static corepost_status yield_first(corepost_context *context, void *state, const
   return pass(context, state, record);
 }
 
-static corepost_status wait_for_mail(corepost_context *context, void *state, const corepost_record *record) {
-  return record->meta->timestamp == 7 ? yield_first(context, state, record) : pass(context, state, record);
+static corepost_status wait_for_mail(corepost_context *context, void *state,
+                                     const corepost_record *record) {
+  return record->meta->timestamp == 7 ? yield_first(context, state, record)
+                                      : pass(context, state, record);
 }
 
 TEST(an_operator_yields_to_its_own_mail_but_not_to_that_of_earlier_ones) {
@@ -197,13 +208,15 @@ TEST(an_operator_yields_to_its_own_mail_but_not_to_that_of_earlier_ones) {
   OK(corepost_sender_free(to_a));
 }
 
-static corepost_status emit_once(corepost_context *context, void *pulls, const corepost_record *pull) {
+static corepost_status emit_once(corepost_context *context, void *pulls,
+                                 const corepost_record *pull) {
   ++*(int *)pulls;
   OK(corepost_context_pause_input(context));
   return corepost_emit(context, "pulled", 6);
 }
 
-static corepost_status read_pulls(corepost_context *context, void *pulls, void *reply, size_t size) {
+static corepost_status read_pulls(corepost_context *context, void *pulls, void *reply,
+                                  size_t size) {
   *(int *)reply = *(int *)pulls;
   return COREPOST_OK;
 }

@@ -13,9 +13,11 @@ TEST(a_stage_that_is_refused_leaves_the_chain_and_its_state_alone) {
   FAILS(corepost_chain_from_source(&options, &a, &other), INVALID_ARGUMENT, "capacity");
   FAILS(push_word(chain, "early"), WRONG_STATE, "not started");
 
-  for (int i = 2; i < COREPOST_MAX_OPERATORS; i++) OK(corepost_chain_add_flat_map(chain, pass, NULL, NULL));
+  for (int i = 2; i < COREPOST_MAX_OPERATORS; i++)
+    OK(corepost_chain_add_flat_map(chain, pass, NULL, NULL));
   OK(corepost_chain_add_sink(chain, note_record, NULL, NULL));
-  FAILS(corepost_chain_add_flat_map(chain, pass, "more", note_release), INVALID_ARGUMENT, "at most");
+  FAILS(corepost_chain_add_flat_map(chain, pass, "more", note_release), INVALID_ARGUMENT,
+        "at most");
   FAILS(corepost_chain_add_outputs(chain), WRONG_STATE, "already ends");
   OK(corepost_chain_start(chain));
   FAILS(corepost_chain_add_flat_map(chain, pass, "late", note_release), WRONG_STATE, "built");
@@ -37,7 +39,8 @@ static void *intrude(void *unused) {
   return NULL;
 }
 
-static corepost_status misbehave(corepost_context *context, void *state, const corepost_record *record) {
+static corepost_status misbehave(corepost_context *context, void *state,
+                                 const corepost_record *record) {
   corepost_object *object;
   kept.context = context;
   on_other_thread(intrude, NULL);
@@ -80,12 +83,14 @@ static corepost_status try_to_emit(corepost_context *context, void *state) {
   return COREPOST_OK;
 }
 
-static corepost_status emit_in_snapshot(corepost_context *context, void *state, corepost_snapshot_writer *writer) {
+static corepost_status emit_in_snapshot(corepost_context *context, void *state,
+                                        corepost_snapshot_writer *writer) {
   FAILS(corepost_snapshot_writer_free(writer), WRONG_STATE, "borrowed");
   return try_to_emit(context, state);
 }
 
-static corepost_status emit_in_mail(corepost_context *context, void *state, void *payload, size_t size) {
+static corepost_status emit_in_mail(corepost_context *context, void *state, void *payload,
+                                    size_t size) {
   return try_to_emit(context, state);
 }
 

@@ -17,8 +17,8 @@
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
 /* Defines a test, which registers itself. */
-#define TEST(name)                                                                  \
-  static void name(void);                                                           \
+#define TEST(name)                                                                     \
+  static void name(void);                                                              \
   __attribute__((constructor)) static void add_##name(void) { add_test(#name, name); } \
   static void name(void)
 

@@ -26,7 +26,9 @@ static void describe(fan_out *f, corepost_edge edge, corepost_operator reader) {
   OK(corepost_job_builder_connect(f->builder, 0, 1, edge));
 }
 
-static void submit(fan_out *f) { OK(corepost_job_builder_submit(f->builder, f->executor, &f->job)); }
+static void submit(fan_out *f) {
+  OK(corepost_job_builder_submit(f->builder, f->executor, &f->job));
+}
 
 static void clean_up(fan_out *f) {
   OK(corepost_job_free(f->job));
@@ -40,7 +42,8 @@ static void finish(fan_out *f) {
   clean_up(f);
 }
 
-static corepost_status check_route(corepost_context *context, void *index, const corepost_record *record) {
+static corepost_status check_route(corepost_context *context, void *index,
+                                   const corepost_record *record) {
   CHECK(*(const char *)record->data == *(char *)index && record->meta->timestamp == 5);
   note("routed");
   return COREPOST_OK;
@@ -55,7 +58,9 @@ TEST(records_are_routed_by_key_or_by_choice) {
     corepost_meta meta = COREPOST_META_NONE;
     meta.timestamp = 5;
     for (; meta.key_hash < 8; meta.key_hash++) {
-      char owner = edges[e] == COREPOST_EDGE_BY_KEY ? '0' + corepost_key_subtask(meta.key_hash, 128, 2) : '0';
+      char owner = edges[e] == COREPOST_EDGE_BY_KEY
+                       ? '0' + corepost_key_subtask(meta.key_hash, 128, 2)
+                       : '0';
       OK(corepost_inlet_push(f.inlet, &owner, 1, &meta, COREPOST_NO_POSITION, PATIENCE));
     }
     corepost_stream *source;
@@ -73,7 +78,8 @@ TEST(records_are_routed_by_key_or_by_choice) {
 static char batch[] = "batch";
 static corepost_object *retained;
 
-static corepost_status read_object(corepost_context *context, void *index, const corepost_record *record) {
+static corepost_status read_object(corepost_context *context, void *index,
+                                   const corepost_record *record) {
   CHECK(corepost_record_is_object(record) && record->data == batch && record->size == 1 << 20);
   note("read");
   return *(char *)index == '1' ? corepost_record_retain(record, &retained) : COREPOST_OK;
@@ -123,8 +129,8 @@ TEST(operators_commit_only_what_the_host_confirms) {
   for (int i = 0; i < 3; i++) OK(corepost_checkpoint_free(checkpoints[i]));
 }
 
-static corepost_status store(void *user, const corepost_coordinator *coordinator, corepost_status status,
-                             const corepost_checkpoint *checkpoint) {
+static corepost_status store(void *user, const corepost_coordinator *coordinator,
+                             corepost_status status, const corepost_checkpoint *checkpoint) {
   OK(status);
   note("stored");
   return corepost_coordinator_confirm(coordinator, corepost_checkpoint_id(checkpoint));
@@ -140,7 +146,8 @@ TEST(a_job_with_a_listener_ends_with_a_confirmed_checkpoint) {
   CHECK_TEXT(take_notes(), "stored commit1 commit1 ");
 }
 
-static corepost_status reject(corepost_context *context, void *state, const corepost_record *record) {
+static corepost_status reject(corepost_context *context, void *state,
+                              const corepost_record *record) {
   return corepost_fail("bad record");
 }
 
@@ -170,9 +177,11 @@ TEST(a_job_that_is_refused_can_be_mended_and_submitted_again) {
   describe(&f, COREPOST_EDGE_REBALANCE, committer());
   corepost_chain *extra = input_chain(&stage), *twice[] = {extra, extra};
   FAILS(corepost_job_builder_add_chain(f.builder, "extra", twice, 2, NULL), WRONG_STATE, "twice");
-  FAILS(corepost_job_builder_add_chain(f.builder, "source", &extra, 1, NULL), INVALID_ARGUMENT, "twice");
+  FAILS(corepost_job_builder_add_chain(f.builder, "source", &extra, 1, NULL), INVALID_ARGUMENT,
+        "twice");
   OK(corepost_job_builder_add_chain(f.builder, "extra", &extra, 1, NULL));
-  FAILS(corepost_job_builder_submit(f.builder, f.executor, &f.job), INVALID_ARGUMENT, "unconnected");
+  FAILS(corepost_job_builder_submit(f.builder, f.executor, &f.job), INVALID_ARGUMENT,
+        "unconnected");
   FAILS(corepost_job_builder_connect(f.builder, 0, 2, 99), INVALID_ARGUMENT, "edge");
   OK(corepost_job_builder_connect(f.builder, 0, 2, COREPOST_EDGE_FORWARD));
   FAILS(corepost_job_builder_submit(f.builder, f.executor, &f.job), NO_FREE_SLOT, "4 needed");
@@ -192,7 +201,8 @@ TEST(a_job_that_is_refused_can_be_mended_and_submitted_again) {
   clean_up(&f);
 }
 
-static corepost_status flood(corepost_context *context, void *blocked, const corepost_record *pull) {
+static corepost_status flood(corepost_context *context, void *blocked,
+                             const corepost_record *pull) {
   static const char kilobyte[1024];
   corepost_status status;
   while ((status = corepost_emit(context, kilobyte, sizeof kilobyte)) == COREPOST_OK) continue;

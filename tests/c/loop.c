@@ -53,7 +53,8 @@ TEST(the_default_action_is_suspended_resumed_paused_and_finished) {
   close_fixture(&f);
 }
 
-static corepost_status pause_loop(corepost_context *context, void *state, void *payload, size_t size) {
+static corepost_status pause_loop(corepost_context *context, void *state, void *payload,
+                                  size_t size) {
   return corepost_context_pause(context);
 }
 
@@ -75,7 +76,8 @@ TEST(mail_can_pause_the_loop_and_close_the_mailbox) {
 
 static bool never(void *user) { return false; }
 
-static corepost_status yield_at_2(corepost_context *context, void *state, void *payload, size_t size) {
+static corepost_status yield_at_2(corepost_context *context, void *state, void *payload,
+                                  size_t size) {
   bool ran;
   OK(corepost_context_yield(context, 2));
   OK(corepost_context_try_yield(context, 2, &ran));
@@ -113,7 +115,8 @@ TEST(a_signal_gets_through_a_full_mailbox_and_coalesces) {
   OK(corepost_signal_raise(clone));
   step(&f);
   OK(corepost_mailbox_close(f.mailbox));
-  FAILS(corepost_context_signal(f.context, 0, note_callback, "late", note_release, &clone), CLOSED, "");
+  FAILS(corepost_context_signal(f.context, 0, note_callback, "late", note_release, &clone), CLOSED,
+        "");
   close_fixture(&f);
   OK(corepost_signal_raise(signal));
   CHECK_TEXT(take_notes(), "signal m ~m ~signal ");
@@ -162,7 +165,8 @@ TEST(the_hosts_lock_is_held_around_each_callback) {
   close_fixture(&f);
 }
 
-static corepost_status fail_with(corepost_context *context, void *state, void *payload, size_t size) {
+static corepost_status fail_with(corepost_context *context, void *state, void *payload,
+                                 size_t size) {
   return size == sizeof(corepost_status) ? *(corepost_status *)payload : corepost_fail(payload);
 }
 

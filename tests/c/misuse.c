@@ -40,13 +40,14 @@ TEST(null_is_refused_or_ignored) {
   CHECK_TEXT(take_notes(), "");
 }
 
-#define REFUSES_OPTION(assignment, text)                                                      \
-  do {                                                                                        \
-    corepost_mailbox_options options = options_with_capacity(1);                              \
-    corepost_mailbox *mailbox = NULL;                                                         \
-    options.assignment;                                                                       \
-    FAILS(corepost_mailbox_new(&options, "state", note_release, &mailbox), INVALID_ARGUMENT, text); \
-    CHECK(!mailbox);                                                                          \
+#define REFUSES_OPTION(assignment, text)                                                     \
+  do {                                                                                       \
+    corepost_mailbox_options options = options_with_capacity(1);                             \
+    corepost_mailbox *mailbox = NULL;                                                        \
+    options.assignment;                                                                      \
+    FAILS(corepost_mailbox_new(&options, "state", note_release, &mailbox), INVALID_ARGUMENT, \
+          text);                                                                             \
+    CHECK(!mailbox);                                                                         \
   } while (0)
 
 TEST(options_out_of_range_are_named) {

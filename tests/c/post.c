@@ -82,8 +82,9 @@ TEST(a_batch_says_how_much_of_it_was_accepted) {
   size_t accepted;
   OK(corepost_sender_post_batch(f.sender, note_mail, NULL, "aabb", 2, 2, 0, &accepted));
   CHECK(accepted == 2);
-  FAILS(corepost_sender_post_batch(f.sender, note_mail, note_mail_release, "xyz", 1, 3, 0, &accepted),
-        FULL, "");
+  FAILS(
+      corepost_sender_post_batch(f.sender, note_mail, note_mail_release, "xyz", 1, 3, 0, &accepted),
+      FULL, "");
   CHECK(accepted == 1);
   FAILS(corepost_sender_post_batch(f.sender, note_mail, NULL, "", SIZE_MAX, 2, 0, &accepted),
         TOO_LARGE, "");
@@ -127,7 +128,8 @@ TEST(a_call_brings_back_the_payload_or_the_failure) {
   fixture f;
   open_fixture(&f, NULL);
   int number = 21, negative = -1;
-  FAILS(corepost_sender_call(f.sender, twice, &number, sizeof number, PATIENCE), WRONG_THREAD, "owner");
+  FAILS(corepost_sender_call(f.sender, twice, &number, sizeof number, PATIENCE), WRONG_THREAD,
+        "owner");
   FAILS(corepost_control_flush(f.control, PATIENCE), WRONG_THREAD, "owner");
 
   OK(corepost_mailbox_disown(f.mailbox));
@@ -137,7 +139,8 @@ TEST(a_call_brings_back_the_payload_or_the_failure) {
   OK(corepost_control_flush(f.control, PATIENCE));
   CHECK(number == 21); /* The call that timed out has run, on its own copy. */
 
-  FAILS(corepost_sender_call(f.sender, twice, &negative, sizeof negative, PATIENCE), FAILED, "negative");
+  FAILS(corepost_sender_call(f.sender, twice, &negative, sizeof negative, PATIENCE), FAILED,
+        "negative");
   OK(corepost_sender_call(f.sender, twice, &number, sizeof number, PATIENCE));
   CHECK(number == 42);
   OK(corepost_task_stop(task));
@@ -183,9 +186,11 @@ typedef struct {
   int producer, sequence;
 } numbered;
 
-static corepost_status check_order(corepost_context *context, void *next, void *payload, size_t size) {
+static corepost_status check_order(corepost_context *context, void *next, void *payload,
+                                   size_t size) {
   numbered *mail = payload;
-  return ((int *)next)[mail->producer]++ == mail->sequence ? COREPOST_OK : corepost_fail("reordered");
+  return ((int *)next)[mail->producer]++ == mail->sequence ? COREPOST_OK
+                                                           : corepost_fail("reordered");
 }
 
 static void *produce(void *first) {

@@ -13,11 +13,13 @@ static int32_t hash_word(void *state, const corepost_record *word) {
   return corepost_hash_utf8(word->data, word->size);
 }
 
-static corepost_status set_timer(corepost_context *context, void *state, const corepost_record *word) {
+static corepost_status set_timer(corepost_context *context, void *state,
+                                 const corepost_record *word) {
   const corepost_meta *meta = word->meta;
   bool deletes = meta->timestamp < 0;
   return (deletes ? corepost_context_delete_timer : corepost_context_register_timer)(
-      context, COREPOST_EVENT_TIME, deletes ? -meta->timestamp : meta->timestamp, word->data, word->size, meta->key_hash);
+      context, COREPOST_EVENT_TIME, deletes ? -meta->timestamp : meta->timestamp, word->data,
+      word->size, meta->key_hash);
 }
 
 static corepost_status fire(corepost_context *context, void *state, corepost_time_domain domain,
@@ -26,7 +28,8 @@ static corepost_status fire(corepost_context *context, void *state, corepost_tim
   return pass(context, state, key);
 }
 
-static corepost_status note_stamped(corepost_context *context, void *state, const corepost_record *record) {
+static corepost_status note_stamped(corepost_context *context, void *state,
+                                    const corepost_record *record) {
   note("%.*s@%d", TEXT(record), (int)record->meta->timestamp);
   return COREPOST_OK;
 }
@@ -43,7 +46,8 @@ static corepost_status note_idle(corepost_context *context, void *state, bool id
 }
 
 static corepost_chain *timer_chain(const corepost_checkpoint *restored) {
-  corepost_operator timers = named_operator("timers", set_timer), sink = named_operator(NULL, note_stamped);
+  corepost_operator timers = named_operator("timers", set_timer),
+                    sink = named_operator(NULL, note_stamped);
   timers.on_timer = fire;
   sink.on_watermark = note_watermark;
   sink.on_idle = note_idle;
@@ -67,7 +71,8 @@ static corepost_status merge_part(void *user, int32_t key_group, const corepost_
   corepost_checkpoint **merged = user;
   note("%d", key_group);
   FAILS(corepost_checkpoint_free((corepost_checkpoint *)part), WRONG_STATE, "borrowed");
-  return *merged ? corepost_checkpoint_merge(*merged, part) : corepost_checkpoint_clone(part, merged);
+  return *merged ? corepost_checkpoint_merge(*merged, part)
+                 : corepost_checkpoint_clone(part, merged);
 }
 
 TEST(keyed_timers_fire_before_their_watermark_and_survive_a_checkpoint_by_key_group) {
@@ -98,10 +103,12 @@ TEST(keyed_timers_fire_before_their_watermark_and_survive_a_checkpoint_by_key_gr
   OK(corepost_checkpoint_free(merged));
 }
 
-static corepost_status defer(corepost_context *context, void *deferred, corepost_snapshot_writer *writer) {
+static corepost_status defer(corepost_context *context, void *deferred,
+                             corepost_snapshot_writer *writer) {
   corepost_subtask own;
   OK(corepost_context_subtask(context, &own, sizeof own));
-  CHECK(own.index == 1 && own.parallelism == 2 && own.first_key_group == 4 && own.end_key_group == 8);
+  CHECK(own.index == 1 && own.parallelism == 2 && own.first_key_group == 4 &&
+        own.end_key_group == 8);
   FAILS(corepost_snapshot_writer_append_keyed(writer, 3, "x", 1), INVALID_ARGUMENT, "key group 3");
   OK(corepost_snapshot_writer_append(writer, "pla", 3));
   OK(corepost_snapshot_writer_defer(writer, deferred));
@@ -122,7 +129,8 @@ static corepost_status note_group(void *user, uint32_t group, const void *data, 
   return COREPOST_OK;
 }
 
-static corepost_status note_saved(corepost_context *context, void *state, const corepost_snapshot *saved) {
+static corepost_status note_saved(corepost_context *context, void *state,
+                                  const corepost_snapshot *saved) {
   const void *data;
   size_t size;
   if (!saved) return COREPOST_OK;
@@ -139,7 +147,9 @@ static corepost_chain *saving_chain(const char *name, corepost_snapshot_writer *
   return chain;
 }
 
-static void note_operator(void *user, const char *name, size_t parallelism) { note("%s*%zu", name, parallelism); }
+static void note_operator(void *user, const char *name, size_t parallelism) {
+  note("%s*%zu", name, parallelism);
+}
 
 TEST(a_snapshot_can_be_finished_or_declined_later_and_is_restored_by_name) {
   corepost_snapshot_writer *writer;
@@ -176,7 +186,8 @@ TEST(a_snapshot_can_be_finished_or_declined_later_and_is_restored_by_name) {
   OK(corepost_pending_checkpoint_free(second));
 }
 
-static corepost_status keep_completer(void *completers, const corepost_record *record, corepost_completer *completer) {
+static corepost_status keep_completer(void *completers, const corepost_record *record,
+                                      corepost_completer *completer) {
   ((corepost_completer **)completers)[record->meta->timestamp] = completer;
   return corepost_completer_push(completer, record->data, record->size);
 }

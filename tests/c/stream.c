@@ -4,7 +4,8 @@ corepost_status pass(corepost_context *context, void *state, const corepost_reco
   return corepost_emit(context, record->data, record->size);
 }
 
-corepost_status note_record(corepost_context *context, void *prefix, const corepost_record *record) {
+corepost_status note_record(corepost_context *context, void *prefix,
+                            const corepost_record *record) {
   note("%s%.*s", prefix ? (char *)prefix : "", TEXT(record));
   return COREPOST_OK;
 }

@@ -57,7 +57,8 @@ TEST(a_task_is_named_pinned_and_watched) {
 
 static corepost_status refuse(void *user) { return corepost_fail("no real-time priority"); }
 
-static corepost_status fail_mail(corepost_context *context, void *state, void *payload, size_t size) {
+static corepost_status fail_mail(corepost_context *context, void *state, void *payload,
+                                 size_t size) {
   return corepost_fail("out of stock");
 }
 
@@ -88,7 +89,8 @@ TEST(a_refused_spawn_leaves_the_mailbox_with_its_caller_and_a_failure_reaches_jo
 }
 
 /* Serves a mailbox of its own making, until the task is stopped or cancelled. */
-static corepost_status serve(const corepost_task *task, void *user, const void *argument, size_t size) {
+static corepost_status serve(const corepost_task *task, void *user, const void *argument,
+                             size_t size) {
   fixture f;
   open_fixture(&f, NULL);
   OK(corepost_task_attach(task, f.control));
@@ -135,7 +137,8 @@ TEST(tasks_submitted_together_all_start_or_none_does) {
   OK(corepost_executor_new(NULL, 2, &executor));
   corepost_task_options refusing = watched();
   refusing.on_start = refuse;
-  corepost_submission both[] = {{NULL, serve, "a", note_release}, {&refusing, serve, "b", note_release}};
+  corepost_submission both[] = {{NULL, serve, "a", note_release},
+                                {&refusing, serve, "b", note_release}};
   corepost_task *tasks[2];
   FAILS(corepost_executor_submit_all(executor, both, 2, tasks), FAILED, "real-time");
   CHECK(corepost_executor_free_slots(executor) == 2);

@@ -26,8 +26,10 @@ pub(crate) struct Link {
     /// Points to the thread that may call `next` directly, or to [`NOBODY`].
     gate: AtomicPtr<AtomicUsize>,
     next: Cell<*const corepost_context>,
-    process: Cell<Process>,
+    process: Process,
     state: *mut c_void,
+    /// The records that it has handed on directly. The task does not see a source's otherwise.
+    emitted: Cell<u64>,
     /// The record that this operator is being lent.
     record: Cell<corepost_record>,
 }
@@ -42,7 +44,8 @@ impl Link {
         Self {
             gate: AtomicPtr::new(ptr::from_ref(&NOBODY).cast_mut()),
             next: Cell::new(ptr::null()),
-            process: Cell::new(refuse),
+            process: refuse,
+            emitted: Cell::new(0),
             state: ptr::null_mut(),
             record: Cell::new(corepost_record { data: ptr::null(), size: 0, meta: ptr::null() }),
         }
@@ -62,18 +65,6 @@ impl Link {
 /// The `process` of a context that is not an operator's, which nothing links to.
 extern "C" fn refuse(_: &corepost_context, _: *mut c_void, _: &corepost_record) -> corepost_status {
     COREPOST_WRONG_STATE
-}
-
-/// The `process` of the operator after a source: it counts the record that the task did not see.
-extern "C" fn count_and_process(
-    context: &corepost_context,
-    state: *mut c_void,
-    record: &corepost_record,
-) -> corepost_status {
-    // SAFETY: only `link_to` installs this, in an operator's context. A check would cost a frame.
-    let Role::Operator(node) = &context.role else { unsafe { std::hint::unreachable_unchecked() } };
-    node.received.set(node.received.get() + 1);
-    (node.process)(context, state, record)
 }
 
 /// What the C operators of one chain share.
@@ -135,9 +126,6 @@ pub(crate) struct Node {
     pub is_source: bool,
     pub callbacks: corepost_operator,
     pub state: UserData,
-    process: Process,
-    /// The records that a source has handed to this operator directly, and has yet to count.
-    received: Cell<u64>,
     this: Weak<corepost_context>,
 }
 
@@ -157,15 +145,13 @@ impl corepost_context {
         let (process, state) = (callbacks.process.unwrap_or(refuse), callbacks.state);
         let record = Cell::new(frame.current.lend(Record::Bytes(&[])));
         Arc::new_cyclic(|this| Self {
-            link: Link { process: process.into(), state, record, ..Link::closed() },
+            link: Link { process, state, record, ..Link::closed() },
             role: Role::Operator(Node {
                 frame: Arc::clone(frame),
                 floor,
                 is_source,
                 callbacks,
                 state: UserData::borrowed(state),
-                process,
-                received: Cell::new(0),
                 this: this.clone(),
             }),
         })
@@ -183,9 +169,6 @@ impl corepost_context {
     /// Lets this operator call the next one directly. The chain keeps both for as long as it runs.
     pub(crate) fn link_to(&self, next: &Self) {
         self.link.next.set(next);
-        if self.node().is_source {
-            next.link.process.set(count_and_process);
-        }
         self.link.set_gate(&self.node().frame.thread);
     }
 
@@ -218,9 +201,8 @@ impl corepost_context {
             let _in_c = frame.hand_control(crate::thread::current(), 0);
             callback(&frame.current)
         };
-        // SAFETY: a next lives as long as the chain runs.
-        if *is_source && let Some(next) = unsafe { self.link.next.get().as_ref() } {
-            out.count_input(next.node().received.take());
+        if *is_source {
+            out.count_input(self.link.emitted.take());
         }
         result
     }
@@ -229,16 +211,15 @@ impl corepost_context {
     #[inline(always)]
     pub(crate) fn process(&self, record: corepost_record) -> corepost_status {
         self.link.record.set(record);
-        self.link.process.get()(self, self.link.state, self.lent_record())
+        (self.link.process)(self, self.link.state, self.lent_record())
     }
 
     /// Calls a source's `process` up to `pulls` times, for the price of one [`enter`](Self::enter).
     #[inline(always)]
     pub(crate) fn pull(&self, pulls: usize, out: &mut Output<Raw>) -> Result<usize> {
-        let (Node { frame, process, .. }, state) = (self.node(), self.link.state);
-        let (process, empty) = (*process, self.lent_record());
+        let (process, state, empty) = (self.link.process, self.link.state, self.lent_record());
         self.enter(out, |_| {
-            let out = frame.entered.get().0;
+            let out = self.node().frame.entered.get().0;
             for left in (0..pulls).rev() {
                 outcome(process(self, state, empty))?;
                 // SAFETY: `enter` has lent the output, and no callback is using it now.
@@ -265,6 +246,7 @@ impl corepost_context {
         let current = &node.frame.current;
         let _meta = Restore(&current.meta, current.meta.replace(meta));
         let _object = Restore(&current.object, current.object.get());
+        self.link.emitted.set(self.link.emitted.get() + 1);
         // SAFETY: an open link has a next, which lives as long as the chain runs.
         outcome(unsafe { &*self.link.next.get() }.process(current.lend(record)))
     }
