@@ -2,7 +2,7 @@
 #   make bench                                  corepost alone
 #   make compare [CASES="post-1 batch"] [RIVALS="crossfire flink"] [ROUNDS=21] [MILLIS=40]
 
-.PHONY: bench compare compare-programs
+.PHONY: bench compare compare-programs compare-docs
 
 PEERS := benches/peers
 PEERS_CARGO := --release --manifest-path $(PEERS)/Cargo.toml --target-dir $(PEERS)/target
@@ -47,3 +47,9 @@ build/peers/timely: $(PEERS)/timely/src/main.rs $(PEERS)/src/work/numbers.rs $(P
 build/peers/flink: $(wildcard $(PEERS)/flink/*)
 	@mkdir -p $(@D)
 	if home=$$(integrations/flink/install.sh); then $(PEERS)/flink/build.sh "$$home" $@; fi
+
+# Copies the results of the last `make compare` into the manual.
+compare-docs:
+	cp build/latency.svg docs/latency.svg
+	sed -i -e '/^<!-- results -->$$/,/^<!-- end of results -->$$/{//!d}' docs/performance.md
+	sed -i -e '/^<!-- results -->$$/r build/compare.md' docs/performance.md

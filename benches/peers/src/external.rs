@@ -35,7 +35,7 @@ pub const TBB: Program = native("tbb", "apt install libtbb-dev");
 pub const FLINK: Program = Program {
     file: "flink",
     how_to_get: "install a JDK (17) and pip, with which `make compare` fetches Flink",
-    warm_up: Duration::from_secs(2),
+    warm_up: Duration::from_secs(3),
 };
 
 /// One variant of a program, started on the first request.
