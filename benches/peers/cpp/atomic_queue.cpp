@@ -4,7 +4,8 @@
 
 #include "frozen.hpp"
 
-template <bool Optimist> struct AtomicQueue {
+template <bool Optimist>
+struct AtomicQueue {
   atomic_queue::AtomicQueue2<Payload, capacity> queue;
 
   struct Sender {
@@ -16,7 +17,8 @@ template <bool Optimist> struct AtomicQueue {
     }
   };
 
-  template <class Consumer> void serve(Consumer &consumer, bool spin = false) {
+  template <class Consumer>
+  void serve(Consumer &consumer, bool spin = false) {
     Payload mail{};
     do {
       if (Optimist) {
@@ -35,5 +37,6 @@ int main(int argc, char **argv) {
       argc, argv,
       {{"atomic_queue",
         {{"post", post<Trying>}, {"round-trip", round_trip<Trying>}, {"frozen", frozen<Trying>}}},
-       {"atomic_queue-optimist", {{"post", post<Optimist>}, {"round-trip", round_trip<Optimist>}}}});
+       {"atomic_queue-optimist",
+        {{"post", post<Optimist>}, {"round-trip", round_trip<Optimist>}}}});
 }

@@ -22,10 +22,13 @@ struct Numbers {
 };
 
 // The five stages, over a way `Link` to hand a record on. Both contenders compile this same text.
-template <class Link> struct Stages {
+template <class Link>
+struct Stages {
   using Context = typename Link::Context;
 
-  static corepost_status emit(Context *context, uint64_t x) { return Link::emit(context, &x, sizeof x); }
+  static corepost_status emit(Context *context, uint64_t x) {
+    return Link::emit(context, &x, sizeof x);
+  }
 
   static corepost_status source(Context *context, Numbers *numbers) {
     return numbers->next < numbers->end ? emit(context, numbers->next++) : Link::end(context);
@@ -64,14 +67,19 @@ struct Bare {
     using S = Stages<Bare>;
     Numbers numbers{0, round.amount};
     uint64_t sum = 0;
-    auto pull = [](Context *c, const void *, size_t) { return S::source(c, static_cast<Numbers *>(c->state)); };
-    auto add = [](Context *c, const void *data, size_t) { return S::sink(static_cast<uint64_t *>(c->state), data); };
+    auto pull = [](Context *c, const void *, size_t) {
+      return S::source(c, static_cast<Numbers *>(c->state));
+    };
+    auto add = [](Context *c, const void *data, size_t) {
+      return S::sink(static_cast<uint64_t *>(c->state), data);
+    };
     Context sink{add, &sum, nullptr}, flat_map{S::flat_map, nullptr, &sink};
     Context filter{S::filter, nullptr, &flat_map}, map{S::map, nullptr, &filter};
     Context source{pull, &numbers, &map}, *head = opaque(&source);
 
     const auto start = Clock::now();
-    while (head->process(head, nullptr, 0) == COREPOST_OK) {}
+    while (head->process(head, nullptr, 0) == COREPOST_OK) {
+    }
     return nanos_and_sum(seconds_since(start), sum);
   }
 };
@@ -85,7 +93,8 @@ struct InTask {
   }
   static corepost_status end(Context *context) { return corepost_context_end_input(context); }
 
-  template <auto Stage> static corepost_status process(Context *c, void *, const corepost_record *record) {
+  template <auto Stage>
+  static corepost_status process(Context *c, void *, const corepost_record *record) {
     return Stage(c, record->data, record->size);
   }
 

@@ -7,7 +7,8 @@ inline uint64_t mapped(uint64_t x) { return 3 * x + 1; }
 inline bool kept(uint64_t x) { return x % 4 != 0; }
 
 // Hides a value from the optimiser, and whatever it points to.
-template <class T> T opaque(T value) {
+template <class T>
+T opaque(T value) {
   asm volatile("" : "+r"(value) : : "memory");
   return value;
 }

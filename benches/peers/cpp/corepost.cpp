@@ -1,4 +1,5 @@
-// corepost through its C and C++ interfaces, linked statically and with no optimisation across the boundary.
+// corepost through its C and C++ interfaces, linked statically and with no optimisation across the
+// boundary.
 #include <corepost.hpp>
 
 #include "c_chain.hpp"

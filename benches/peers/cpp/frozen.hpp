@@ -11,7 +11,8 @@
 enum class Victim { running, frozen, released, gave_up };
 inline std::atomic<Victim> victim_state{Victim::running};
 
-template <class Condition> void nap_until(Condition condition) {
+template <class Condition>
+void nap_until(Condition condition) {
   while (!condition()) std::this_thread::sleep_for(std::chrono::microseconds(50));
 }
 
@@ -23,7 +24,8 @@ inline void freeze(int) {
 }
 
 // Answers with how many of `round.amount` freezes the queue survives.
-template <class Queue> std::string frozen(const Round &round) {
+template <class Queue>
+std::string frozen(const Round &round) {
   constexpr uint64_t witnesses = 4 * capacity;
   static std::minstd_rand random;
   std::signal(SIGUSR1, freeze);
@@ -47,7 +49,8 @@ template <class Queue> std::string frozen(const Round &round) {
       for (uint64_t n = 0; n < witnesses; n++) sender.send(payload(i * witnesses + n));
       sender.send({0, 0, 0});
       nap_until([&] { return marks > i; });
-      if (auto still = Victim::frozen; victim_state.compare_exchange_strong(still, Victim::released)) {
+      if (auto still = Victim::frozen;
+          victim_state.compare_exchange_strong(still, Victim::released)) {
         survived++;
         nap_until([] { return victim_state == Victim::running; });
       }

@@ -38,7 +38,8 @@ inline void pin(int core) {
   require(sched_setaffinity(0, sizeof set, &set) == 0, "the thread is pinned");
 }
 
-template <class Work> std::thread spawn_on(int core, Work work) {
+template <class Work>
+std::thread spawn_on(int core, Work work) {
   return std::thread([=]() mutable {
     pin(core);
     work();
@@ -59,7 +60,8 @@ inline void spin_once() {
 
 // Repeats an attempt on a queue that cannot block. Unless told to spin it backs off as the Rust
 // rivals do: twice as many pauses each time up to 64, then yields.
-template <class Attempt> void retry(bool spin, Attempt attempt) {
+template <class Attempt>
+void retry(bool spin, Attempt attempt) {
   for (unsigned pauses = 1; !attempt();) {
     if (pauses > 64) {
       std::this_thread::yield();

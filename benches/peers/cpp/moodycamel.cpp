@@ -10,7 +10,8 @@ struct Bounded : moodycamel::ConcurrentQueueDefaultTraits {
 };
 
 // The consumer takes up to `Take` mails a call.
-template <size_t Take> struct Moodycamel {
+template <size_t Take>
+struct Moodycamel {
   moodycamel::ConcurrentQueue<Payload, Bounded> queue{4 * capacity};
 
   struct Sender {
@@ -26,7 +27,8 @@ template <size_t Take> struct Moodycamel {
     }
   };
 
-  template <class Consumer> void serve(Consumer &consumer, bool spin = false) {
+  template <class Consumer>
+  void serve(Consumer &consumer, bool spin = false) {
     moodycamel::ConsumerToken token(queue);
     for (Payload mails[Take];;) {
       size_t taken;

@@ -23,7 +23,8 @@ struct MutexDeque {
     }
   };
 
-  template <class Consumer> void serve(Consumer &consumer) {
+  template <class Consumer>
+  void serve(Consumer &consumer) {
     for (std::deque<Payload> taken;; taken.clear()) {
       {
         std::unique_lock lock(mutex);

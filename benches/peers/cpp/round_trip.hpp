@@ -6,12 +6,14 @@
 #include "throughput.hpp"
 
 // Makes a consumer of a lambda.
-template <class F> struct Accepting {
+template <class F>
+struct Accepting {
   F accept;
 };
 
 // Answers with the percentile `round.amount` of the trips, in nanoseconds.
-template <class Queue> std::string round_trip(const Round &round) {
+template <class Queue>
+std::string round_trip(const Round &round) {
   Queue near, far;
   std::vector<Clock::duration> times(round.length / std::chrono::nanoseconds(50));
   std::barrier ready(2);

@@ -27,7 +27,10 @@ struct SerialNode {
     });
   }
 
-  template <class F> void enter(F work) { arena.execute(work); }
+  template <class F>
+  void enter(F work) {
+    arena.execute(work);
+  }
 
   struct Sender {
     SerialNode &owner;

@@ -110,7 +110,8 @@ std::string measure_throughput(const Round &round, SendStretch send_stretch) {
   return std::to_string(tally.mails / seconds);
 }
 
-template <class Queue> std::string post(const Round &round) {
+template <class Queue>
+std::string post(const Round &round) {
   return measure_throughput<Queue>(round, [](auto &sender, uint64_t first) {
     for (uint64_t n = first; n < first + stretch; n++) sender.send(payload(n));
   });
@@ -118,7 +119,8 @@ template <class Queue> std::string post(const Round &round) {
 
 using Batch = std::array<Payload, batch_size>;
 
-template <class Queue> std::string post_batches(const Round &round) {
+template <class Queue>
+std::string post_batches(const Round &round) {
   return measure_throughput<Queue>(round, [](auto &sender, uint64_t first) {
     for (uint64_t n = first; n < first + stretch;) {
       Batch batch;
