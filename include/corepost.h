@@ -1465,6 +1465,14 @@ uint32_t corepost_context_floor(corepost_context *context);
 corepost_status corepost_chain_start(corepost_chain *chain);
 
 /**
+ * For a host whose thread may block: lets operators wait, inside steps and direct calls, as they do on a
+ * task's own thread. An async operator needs that if one input can bring it more records than it has
+ * room for. A call that cannot begin still answers WOULD_BLOCK. It is off at first. Owner.
+ */
+corepost_status corepost_chain_allow_waiting(corepost_chain *chain,
+                                             bool allowed);
+
+/**
  * Runs mail, timers and input, as corepost_mailbox_step() does. COREPOST_PROGRESS_DRAINED means that
  * the chain has finished and its operators are closed. Owner.
  *

@@ -53,8 +53,9 @@ pub struct Context<S: State + ?Sized, Thread: ?Sized = dyn OnOwnerThread> {
     pub(super) exit: Option<Exit>,
     pub(super) suspended: bool,
     pub(super) quiesced: bool,
-    /// Under `step`, where nothing may wait.
+    /// Under `step`, where the loop never waits, and callbacks only if the host allows it.
     pub(super) stepping: bool,
+    pub(super) waiting_allowed: bool,
     pub(super) yield_depth: u32,
     /// Which of signals, timers and mail the next yield tries first.
     pub(super) yield_turn: u8,
@@ -80,6 +81,7 @@ impl<S: State + ?Sized> Context<S, ()> {
             suspended: false,
             quiesced: false,
             stepping: false,
+            waiting_allowed: false,
             yield_depth: 0,
             yield_turn: 0,
             drained: Cut::default(),
@@ -155,9 +157,10 @@ impl<S: State + ?Sized> Context<S> {
         self.has_requests() || self.inbox.has_mail(false)
     }
 
-    /// Whether a yield or wait may block, which it may not under `step`.
+    /// Whether a yield or wait may block, which under `step` it may only if the host
+    /// [allows](super::Mailbox::allow_waiting) it.
     pub fn can_wait(&self) -> bool {
-        !self.stepping
+        !self.stepping || self.waiting_allowed
     }
 
     fn stop(&mut self, exit: Exit) {

@@ -126,6 +126,12 @@ impl<S: State + ?Sized> Mailbox<S> {
         value.ok_or(ErrorKind::WrongState.into())
     }
 
+    /// For a host whose thread may block: lets a yield or wait inside a step or [`enter`](Self::enter)
+    /// block, where by default it answers `WouldBlock`. An idle step still returns at once.
+    pub fn allow_waiting(&mut self, allowed: bool) {
+        self.waiting_allowed = allowed;
+    }
+
     /// A descriptor for the host's event loop: when it is readable, step until the result is not
     /// [`Step::More`]. It is readable again after a step that fails or pauses. Level- and
     /// edge-triggered polling both work. Do not read or close it.

@@ -477,3 +477,4 @@ FIELD(corepost_link, state, 24u, void *);
 FIELD(corepost_link, emitted, 32u, uint64_t);
 FIELD(corepost_link, record, 40u, corepost_record);
 SIZE(corepost_link, 64u);
+FUNCTION(corepost_chain_allow_waiting, corepost_status (corepost_chain *, bool));

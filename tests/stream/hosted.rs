@@ -122,3 +122,26 @@ fn a_task_whose_input_the_host_has_ended_can_be_run_to_its_close() {
     spawn(task.disown()).join(PATIENCE).unwrap();
     assert_eq!(log.line(), "a.open a.max a.finish a.close");
 }
+
+#[test]
+fn an_operator_waits_in_mid_record_only_if_the_host_allows_it() {
+    for allowed in [false, true] {
+        let (log, mut options) = (Log::new(), AsyncOptions::default());
+        options.capacity = 1;
+        let (started, requests) = std::sync::mpsc::channel();
+        let lookup = AsyncOperator::<u64, u64>::new(&options, move |n, completer| {
+            started.send((n, completer)).unwrap();
+        });
+        let chain = Chain::input::<u64>().flat_map(|n| 0..n).then(lookup.unwrap());
+        let mut task = chain.sink(log.adder()).build().unwrap().start().unwrap();
+        task.allow_waiting(allowed);
+        if allowed {
+            std::thread::spawn(|| requests.into_iter().for_each(|(n, it)| it.complete(n)));
+            task.push::<u64>(200, Meta::NONE).unwrap();
+            assert_eq!(log.take(), Vec::from_iter(0..199));
+        } else {
+            let error = task.push::<u64>(200, Meta::NONE).unwrap_err();
+            assert_eq!(error.to_string(), "failed: would block");
+        }
+    }
+}

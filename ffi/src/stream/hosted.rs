@@ -54,6 +54,22 @@ pub extern "C" fn corepost_chain_start(chain: Option<&corepost_chain>) -> corepo
     })
 }
 
+/// For a host whose thread may block: lets operators wait, inside steps and direct calls, as they do on a
+/// task's own thread. An async operator needs that if one input can bring it more records than it has
+/// room for. A call that cannot begin still answers WOULD_BLOCK. It is off at first. Owner.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_chain_allow_waiting(
+    chain: Option<&corepost_chain>,
+    allowed: bool,
+) -> corepost_status {
+    guard(|| {
+        started(chain, |task| {
+            task.allow_waiting(allowed);
+            Ok(())
+        })
+    })
+}
+
 /// Runs mail, timers and input, as corepost_mailbox_step() does. COREPOST_PROGRESS_DRAINED means that
 /// the chain has finished and its operators are closed. Owner.
 ///

@@ -12,7 +12,7 @@ use crate::task::Environment;
 use crate::{Error, ErrorKind, Result};
 
 /// A stream task that a host drives on a thread of its own, by [`step`](Self::step) and by direct
-/// calls. Nothing here waits.
+/// calls. Nothing here waits, unless the host [allows](Self::allow_waiting) it.
 ///
 /// A call that answers `WouldBlock` has done no harm: step, and make it again. When an operator
 /// fails, all are closed and every later call gives that error. Dropping the task closes them too.
@@ -54,6 +54,12 @@ impl HostedTask {
     /// [`Mailbox::descriptor`]. Step after a direct call too, which may have set a timer.
     pub fn descriptor(&self) -> Result<BorrowedFd<'_>> {
         self.0.as_ref().expect(PRESENT).0.descriptor()
+    }
+
+    /// For a host whose thread may block: lets operators wait as they do on a task's own thread. An
+    /// async operator needs that if one input can bring it more records than it has room for.
+    pub fn allow_waiting(&mut self, allowed: bool) {
+        self.parts().0.allow_waiting(allowed);
     }
 
     /// The handle that steers and watches it from any thread.
