@@ -73,14 +73,16 @@ impl<N: Push<Pull>> Puller<N> {
         if let Some(done) = chain.pull_many(budget, rt, cx) {
             return done;
         }
-        for left in (0..budget).rev() {
+        let mut left = budget;
+        while left > 0 {
             chain.push(Pull, rt, cx)?;
+            left -= 1;
             // Tested after the push, the flag costs nothing on the paths that cannot set it.
             if rt.interrupted {
-                return Ok(budget - left);
+                break;
             }
         }
-        Ok(budget)
+        Ok(budget - left)
     }
 }
 
