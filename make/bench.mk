@@ -2,7 +2,7 @@
 #   make bench                                  corepost alone
 #   make compare [CASES="post-1 batch"] [RIVALS="crossfire flink"] [ROUNDS=21] [MILLIS=40]
 
-.PHONY: bench compare compare-programs compare-docs
+.PHONY: bench compare compare-programs compare-docs check-peers
 
 PEERS := benches/peers
 PEERS_CARGO := --release --manifest-path $(PEERS)/Cargo.toml --target-dir $(PEERS)/target
@@ -53,3 +53,9 @@ compare-docs:
 	cp build/latency.svg docs/latency.svg
 	sed -i -e '/^<!-- results -->$$/,/^<!-- end of results -->$$/{//!d}' docs/performance.md
 	sed -i -e '/^<!-- results -->$$/r build/compare.md' docs/performance.md
+
+# Keeps the harness, which is outside the workspace, formatted, lint-free and correct.
+check-peers:
+	$(CARGO) fmt --manifest-path $(PEERS)/Cargo.toml --check -p corepost-peers -p corepost-timely
+	$(CARGO) clippy --manifest-path $(PEERS)/Cargo.toml --workspace --all-targets -- -D warnings
+	$(CARGO) test --manifest-path $(PEERS)/Cargo.toml
