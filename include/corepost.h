@@ -135,13 +135,13 @@ typedef struct corepost_context corepost_context;
 
 /**
  * Steers a mailbox from any thread, however full it is. It is borrowed from a mailbox, sender or
- * context, and is never freed.
+ * context, and is never freed. A thread that may outlast the mailbox takes it from a sender of its own.
  */
 typedef struct corepost_control corepost_control;
 
 /**
  * Takes a job's checkpoints, and passes on the host's word about them. It is borrowed from a job or by
- * a listener, unless it came from corepost_job_builder_take_chains().
+ * a listener, unless it is a clone or came from corepost_job_builder_take_chains().
  */
 typedef struct corepost_coordinator corepost_coordinator;
 
@@ -246,7 +246,7 @@ typedef uint32_t corepost_idle;
 /** How classes, timers and the default action share the thread. */
 typedef uint32_t corepost_priority;
 
-/** The settings of a mailbox. The `user` pointers must outlive it. */
+/** The settings of a mailbox. The `user` pointers must outlive the mailbox. */
 typedef struct {
   /** The size of this struct. */
   size_t size;
@@ -351,7 +351,7 @@ typedef void (*corepost_mail_release_fn)(void *payload, size_t size);
  * mail runs past it. It may be moved but not duplicated, and its sender must outlive it.
  */
 typedef struct {
-  /** The payload to fill in: zeroed, and aligned to 16. NULL once committed or abandoned. */
+  /** The payload to fill in: zeroed, and aligned to 16. Do not touch it once it is committed or abandoned. */
   void *payload;
   /** The payload's size. */
   size_t size;
@@ -446,12 +446,12 @@ typedef struct {
   size_t size;
   /**
    * What mail and checkpoints find it by: UTF-8, copied, and unique in its job. With NULL it has
-   * no share in checkpoints.
+   * no share in checkpoints, and declines them if it has state or keyed timers to save.
    */
   const char *name;
   /** Passed to every callback, and to the operator's mail. */
   void *state;
-  /** Releases `state` when the chain is freed: for a task, on its thread before a join returns. */
+  /** Releases `state` when the chain is closed or freed: for a task, on its thread before a join returns. */
   corepost_release_fn release;
   /**
    * Handles one record. A source is called with an empty one whenever its task has no mail, and
@@ -552,10 +552,10 @@ typedef struct {
 typedef uint32_t corepost_edge;
 
 /**
- * Gets each periodic, triggered and final checkpoint, borrowed, on a thread of its own. It stores the
- * checkpoint, and confirms or aborts it then or later. If `status` is not COREPOST_OK, none was taken:
- * `checkpoint` is NULL, corepost_last_error() says why, and the job carries on. Returning anything but
- * COREPOST_OK fails the job.
+ * Gets each periodic, triggered and final checkpoint on a thread of its own, stores it, and confirms
+ * or aborts it. Both handles are borrowed for the call: to answer later, clone the coordinator. If
+ * `status` is not COREPOST_OK, none was taken: `checkpoint` is NULL, corepost_last_error() says why,
+ * and the job carries on. Returning anything but COREPOST_OK fails the job.
  */
 typedef corepost_status (*corepost_checkpoint_listener_fn)(void *user,
                                                            const corepost_coordinator *coordinator,
@@ -1384,10 +1384,11 @@ corepost_status corepost_checkpoint_free(corepost_checkpoint *checkpoint);
 /**
  * Hands a record to the next operator, with `meta` or, for NULL, that of the current record. Given
  * the data and size of an object that it was lent, it passes the object on. corepost_emit() is the
- * faster form. If the chain's outputs are overdrawn, this waits for room. Owner.
+ * faster form. If the chain's outputs are overdrawn, this waits for room. A callback that
+ * emits without end should watch corepost_control_lifecycle() for a cancel. Owner.
  *
  * Errors: a later operator's, which the caller should return; WOULD_BLOCK in place of a wait under a
- * step; CLOSED after a cancel or `finish`, and in `snapshot` and `close`; TOO_LARGE.
+ * step; CLOSED if a cancel ends a wait, after `finish`, and in `snapshot` and `close`; TOO_LARGE.
  */
 corepost_status corepost_context_emit(corepost_context *context,
                                       const void *data,
@@ -1689,6 +1690,10 @@ corepost_status corepost_coordinator_confirm(const corepost_coordinator *coordin
  */
 corepost_status corepost_coordinator_abort(const corepost_coordinator *coordinator,
                                            uint64_t checkpoint);
+
+/** Makes a coordinator that is the caller's, and may outlive the job. Any thread. */
+corepost_status corepost_coordinator_clone(const corepost_coordinator *coordinator,
+                                           corepost_coordinator **clone);
 
 /**
  * Frees a coordinator that is the caller's. Any thread.

@@ -478,3 +478,4 @@ FIELD(corepost_link, emitted, 32u, uint64_t);
 FIELD(corepost_link, record, 40u, corepost_record);
 SIZE(corepost_link, 64u);
 FUNCTION(corepost_chain_allow_waiting, corepost_status (corepost_chain *, bool));
+FUNCTION(corepost_coordinator_clone, corepost_status (const corepost_coordinator *, corepost_coordinator **));

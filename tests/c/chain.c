@@ -248,3 +248,47 @@ TEST(a_paused_source_serves_mail_until_it_is_resumed_or_stopped) {
   OK(corepost_sender_free(sender));
   OK(corepost_stream_free(stream));
 }
+
+static corepost_status end_at_once(corepost_context *context, void *state,
+                                   const corepost_record *pull) {
+  return corepost_context_end_input(context);
+}
+
+TEST(states_outlive_a_run_and_are_released_by_free) {
+  corepost_operator source = named_operator("source", end_at_once);
+  source.state = "state";
+  source.release = note_release;
+  corepost_chain *chain;
+  OK(corepost_chain_from_source(NULL, &source, &chain));
+  OK(corepost_chain_run(chain));
+  CHECK_TEXT(take_notes(), "");
+  OK(corepost_chain_free(chain));
+  CHECK_TEXT(take_notes(), "~state ");
+}
+
+static corepost_status break_down(corepost_context *context, void *state,
+                                  const corepost_record *record) {
+  return corepost_fail("sink broke");
+}
+
+static corepost_status emit_from_mail(corepost_context *context, void *state, void *payload,
+                                      size_t size) {
+  return corepost_emit(context, "x", 1);
+}
+
+TEST(an_operator_that_fails_under_a_question_fails_the_chain) {
+  corepost_operator first = named_operator("first", break_down);
+  corepost_chain *chain;
+  corepost_sender *sender;
+  corepost_reply *reply;
+  OK(corepost_chain_from_input(NULL, &chain));
+  OK(corepost_chain_add_operator(chain, &first));
+  OK(corepost_chain_add_sink(chain, break_down, NULL, NULL));
+  OK(corepost_chain_sender(chain, "first", COREPOST_URGENT, &sender));
+  OK(corepost_chain_start(chain));
+  OK(corepost_sender_ask(sender, emit_from_mail, NULL, NULL, 0, 0, &reply));
+  FAILS(corepost_chain_step(chain, 10, COREPOST_FOREVER, NULL, NULL), FAILED, "sink broke");
+  OK(corepost_reply_free(reply));
+  OK(corepost_sender_free(sender));
+  OK(corepost_chain_free(chain));
+}

@@ -133,7 +133,10 @@ static corepost_status store(void *user, const corepost_coordinator *coordinator
                              corepost_status status, const corepost_checkpoint *checkpoint) {
   OK(status);
   note("stored");
-  return corepost_coordinator_confirm(coordinator, corepost_checkpoint_id(checkpoint));
+  corepost_coordinator *own; /* As a listener would that answers later. */
+  OK(corepost_coordinator_clone(coordinator, &own));
+  OK(corepost_coordinator_confirm(own, corepost_checkpoint_id(checkpoint)));
+  return corepost_coordinator_free(own);
 }
 
 TEST(a_job_with_a_listener_ends_with_a_confirmed_checkpoint) {

@@ -114,6 +114,7 @@ TEST(a_reservation_delays_nobody_and_ends_once) {
 
   OK(corepost_mailbox_shutdown(f.mailbox));
   FAILS(corepost_reservation_commit(&late, note_mail, note_mail_release), CLOSED, "");
+  CHECK(late.payload && *(char *)late.payload == 0); /* Still the caller's to release. */
   CHECK_TEXT(take_notes(), "past ~past slow ");
   close_fixture(&f);
 }

@@ -8,7 +8,7 @@ use crate::arguments::{Versioned, duration, free_if, hand_out, nanoseconds, requ
 use crate::*;
 
 /// Steers a mailbox from any thread, however full it is. It is borrowed from a mailbox, sender or
-/// context, and is never freed.
+/// context, and is never freed. A thread that may outlast the mailbox takes it from a sender of its own.
 #[cfg_attr(all(), repr(transparent))] // cbindgen keeps it opaque only if it cannot see this.
 pub struct corepost_control(pub(crate) Control);
 

@@ -70,7 +70,7 @@ pub struct corepost_class_options {
     pub slot_size: usize,
 }
 
-/// The settings of a mailbox. The `user` pointers must outlive it.
+/// The settings of a mailbox. The `user` pointers must outlive the mailbox.
 #[repr(C)]
 pub struct corepost_mailbox_options {
     /// The size of this struct.

@@ -54,10 +54,11 @@ impl Question {
     ) -> Result<corepost_reply> {
         let (size, floor, returned) = (self.size, sender.floor(), Arc::clone(&self.returned));
         let question = move |target: &mut S::Target<'_>, cx: &mut Context<S>| {
-            // A failure is the asker's to hear, and none of the mailbox's business.
+            // The mail's own failure is only the asker's to hear. That of an operator that it emits
+            // to must fail the task, so emits go through the library, which records it.
             let mut answer = Ok(());
             S::enter(target, cx, floor, |context, state| {
-                answer = self.mail.call(context, state, self.bytes());
+                answer = context.sealed(|| self.mail.call(context, state, self.bytes()));
                 Ok(())
             })?;
             answer.map(|()| self)

@@ -15,7 +15,7 @@ use crate::*;
 /// mail runs past it. It may be moved but not duplicated, and its sender must outlive it.
 #[repr(C)]
 pub struct corepost_reservation {
-    /// The payload to fill in: zeroed, and aligned to 16. NULL once committed or abandoned.
+    /// The payload to fill in: zeroed, and aligned to 16. Do not touch it once it is committed or abandoned.
     pub payload: *mut c_void,
     /// The payload's size.
     pub size: usize,
@@ -49,7 +49,7 @@ unsafe fn take(reservation: *mut corepost_reservation) -> Result<Claim> {
         if opaque.mark != OPEN {
             return Err(wrong_state("the reservation is not open"));
         }
-        (opaque.mark, (*reservation).payload) = (0, ptr::null_mut());
+        opaque.mark = 0;
         Ok(opaque.claim.assume_init_read())
     }
 }

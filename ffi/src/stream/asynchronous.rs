@@ -110,6 +110,7 @@ pub unsafe extern "C" fn corepost_chain_add_async(
                 noted.then(operator)
             });
             shared.0.accept(release);
+            inner.states.push(shared);
             Ok(())
         })
     })

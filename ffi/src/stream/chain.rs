@@ -98,6 +98,7 @@ pub unsafe extern "C" fn corepost_chain_free(chain: *mut corepost_chain) -> core
     let empty = |chain: &_| {
         with_chain(Some(chain), |inner| {
             inner.phase = Phase::Gone;
+            inner.states.clear();
             Ok(())
         })
     };

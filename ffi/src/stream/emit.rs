@@ -46,10 +46,11 @@ pub(crate) fn on_operator<T>(
 
 /// Hands a record to the next operator, with `meta` or, for NULL, that of the current record. Given
 /// the data and size of an object that it was lent, it passes the object on. corepost_emit() is the
-/// faster form. If the chain's outputs are overdrawn, this waits for room. Owner.
+/// faster form. If the chain's outputs are overdrawn, this waits for room. A callback that
+/// emits without end should watch corepost_control_lifecycle() for a cancel. Owner.
 ///
 /// Errors: a later operator's, which the caller should return; WOULD_BLOCK in place of a wait under a
-/// step; CLOSED after a cancel or `finish`, and in `snapshot` and `close`; TOO_LARGE.
+/// step; CLOSED if a cancel ends a wait, after `finish`, and in `snapshot` and `close`; TOO_LARGE.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn corepost_context_emit(
     context: Option<&corepost_context>,

@@ -33,6 +33,8 @@ pub(crate) struct Inner {
     pub phase: Phase,
     /// The floor of each named C operator, and the inlet's name with none.
     pub names: Vec<(String, Option<u16>)>,
+    /// Keeps the operators' states until the handle goes, even if the task ends first.
+    pub states: Vec<Arc<dyn Send + Sync>>,
     built: Option<(Sender<Operators>, TaskHandle)>,
 }
 
@@ -109,7 +111,8 @@ impl Inner {
             Some(name) => chain.operator(name, operator),
             None => chain.then(operator),
         });
-        draft.last = Some(context);
+        draft.last = Some(Arc::clone(&context));
+        self.states.push(context);
         self.names.extend(name.map(|name| (name.to_owned(), Some(floor))));
         Ok(())
     }
@@ -170,7 +173,8 @@ pub(crate) fn with_chain<T>(
 impl From<StreamTask> for corepost_chain {
     fn from(task: StreamTask) -> Self {
         let built = Some((task.sender(), task.handle()));
-        let inner = Inner { phase: Phase::Built(task), names: Vec::new(), built };
+        let inner =
+            Inner { phase: Phase::Built(task), names: Vec::new(), states: Vec::new(), built };
         Self { owner: Owner::default(), inner: inner.into() }
     }
 }
@@ -187,7 +191,8 @@ impl corepost_chain {
             first.iter().map(|(name, context)| (name.to_string(), context.as_ref().map(|_| 1)));
         let (names, length) = (names.collect(), first.is_some().into());
         let (chain, last) = (Some(head.mailbox(options).boxed()), first.and_then(|first| first.1));
+        let states = last.iter().map(|context| Arc::clone(context) as _).collect();
         let phase = Phase::Draft(Draft { chain, frame, length, last, ending: None });
-        Self { owner: Owner::default(), inner: Inner { phase, names, built: None }.into() }
+        Self { owner: Owner::default(), inner: Inner { phase, names, states, built: None }.into() }
     }
 }

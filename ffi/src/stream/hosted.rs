@@ -29,12 +29,12 @@ fn started<T>(
 /// Replaces a started chain with what `end` makes of it.
 fn leave(
     chain: Option<&corepost_chain>,
-    end: impl FnOnce(HostedTask) -> Result<Phase>,
+    end: impl FnOnce(HostedTask, &mut Inner) -> Result<Phase>,
 ) -> Result<()> {
     started(chain, |_| Ok(()))?;
     with_chain(chain, |inner| {
         if let Phase::Started(task) = std::mem::replace(&mut inner.phase, Phase::Gone) {
-            inner.phase = end(task)?;
+            inner.phase = end(task, inner)?;
         }
         Ok(())
     })
@@ -228,11 +228,16 @@ pub extern "C" fn corepost_chain_end_input(chain: Option<&corepost_chain>) -> co
 /// Errors: the chain's first failure; it is closed all the same.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_chain_close(chain: Option<&corepost_chain>) -> corepost_status {
-    guard(|| leave(chain, |task| task.close().map(|()| Phase::Gone)))
+    guard(|| {
+        leave(chain, |task, inner| {
+            inner.states.clear();
+            task.close().map(|()| Phase::Gone)
+        })
+    })
 }
 
 /// Gives up ownership, so that another thread can start, run or spawn the chain from where it is. Owner.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_chain_disown(chain: Option<&corepost_chain>) -> corepost_status {
-    guard(|| leave(chain, |task| Ok(Phase::Built(task.disown()))))
+    guard(|| leave(chain, |task, _| Ok(Phase::Built(task.disown()))))
 }

@@ -14,7 +14,7 @@ use crate::*;
 pub struct corepost_job(Job, corepost_coordinator);
 
 /// Takes a job's checkpoints, and passes on the host's word about them. It is borrowed from a job or by
-/// a listener, unless it came from corepost_job_builder_take_chains().
+/// a listener, unless it is a clone or came from corepost_job_builder_take_chains().
 pub struct corepost_coordinator(pub(crate) Checkpoints, pub(crate) Lending);
 
 #[derive(Clone, Copy, Eq, PartialEq)]
@@ -171,6 +171,18 @@ pub extern "C" fn corepost_coordinator_abort(
     checkpoint: u64,
 ) -> corepost_status {
     guard(|| required(coordinator, "coordinator")?.0.abort(checkpoint))
+}
+
+/// Makes a coordinator that is the caller's, and may outlive the job. Any thread.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_coordinator_clone(
+    coordinator: Option<&corepost_coordinator>,
+    clone: Option<&mut MaybeUninit<*mut corepost_coordinator>>,
+) -> corepost_status {
+    guard(|| {
+        let checkpoints = &required(coordinator, "coordinator")?.0;
+        hand_out(clone, || Ok(corepost_coordinator(checkpoints.clone(), Lending::Owned)))
+    })
 }
 
 /// Frees a coordinator that is the caller's. Any thread.

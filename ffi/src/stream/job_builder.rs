@@ -27,10 +27,10 @@ pub const COREPOST_EDGE_BY_KEY: corepost_edge = 3;
 /// To the meta's `subtask`.
 pub const COREPOST_EDGE_CHOSEN: corepost_edge = 4;
 
-/// Gets each periodic, triggered and final checkpoint, borrowed, on a thread of its own. It stores the
-/// checkpoint, and confirms or aborts it then or later. If `status` is not COREPOST_OK, none was taken:
-/// `checkpoint` is NULL, corepost_last_error() says why, and the job carries on. Returning anything but
-/// COREPOST_OK fails the job.
+/// Gets each periodic, triggered and final checkpoint on a thread of its own, stores it, and confirms
+/// or aborts it. Both handles are borrowed for the call: to answer later, clone the coordinator. If
+/// `status` is not COREPOST_OK, none was taken: `checkpoint` is NULL, corepost_last_error() says why,
+/// and the job carries on. Returning anything but COREPOST_OK fails the job.
 pub type corepost_checkpoint_listener_fn = Option<
     extern "C" fn(
         user: *mut c_void,

@@ -46,11 +46,11 @@ pub struct corepost_operator {
     /// The size of this struct.
     pub size: usize,
     /// What mail and checkpoints find it by: UTF-8, copied, and unique in its job. With NULL it has
-    /// no share in checkpoints.
+    /// no share in checkpoints, and declines them if it has state or keyed timers to save.
     pub name: *const c_char,
     /// Passed to every callback, and to the operator's mail.
     pub state: *mut c_void,
-    /// Releases `state` when the chain is freed: for a task, on its thread before a join returns.
+    /// Releases `state` when the chain is closed or freed: for a task, on its thread before a join returns.
     pub release: corepost_release_fn,
     /// Handles one record. A source is called with an empty one whenever its task has no mail, and
     /// emits records, pauses the input or ends it.
