@@ -1201,7 +1201,7 @@ corepost_status corepost_chain_add_async(corepost_chain *chain,
 /**
  * Adds a copy of a result, of which a request may have any number. One caller.
  *
- * Errors: TOO_LARGE.
+ * Errors: TOO_LARGE, OUT_OF_MEMORY.
  */
 corepost_status corepost_completer_push(corepost_completer *completer,
                                         const void *data,
@@ -1431,6 +1431,8 @@ corepost_status corepost_context_end_input(corepost_context *context);
  * Asks for the operator's `on_timer` at `time`, for a key that is copied. A key has at most one timer
  * at each time, so asking again does nothing. Checkpoints keep the timer in the key group of
  * `key_hash`, which is usually that of the current record. Owner.
+ *
+ * Errors: TOO_LARGE for a key of more than 64 KiB.
  */
 corepost_status corepost_context_register_timer(corepost_context *context,
                                                 corepost_time_domain domain,

@@ -14,6 +14,13 @@ pub trait Data: 'static {
     /// Records in a buffer, first in and first out.
     type Batch: Default + Send + 'static;
 
+    /// Makes room for a record of unbounded size ahead of [`store`](Self::store). Returns false if
+    /// the allocator refuses.
+    #[inline]
+    fn reserve(_batch: &mut Self::Batch, _item: &Self::Item<'_>) -> bool {
+        true
+    }
+
     /// Appends a record, and returns the bytes that it counts for in back-pressure.
     fn store(batch: &mut Self::Batch, item: Self::Item<'_>) -> usize;
 
@@ -102,6 +109,11 @@ impl<T: Clone + Send + 'static> Data for [T] {
     type Batch = Packed<Vec<T>>;
 
     #[inline]
+    fn reserve(batch: &mut Self::Batch, item: &&[T]) -> bool {
+        batch.contents.try_reserve(item.len()).is_ok()
+    }
+
+    #[inline]
     fn store(batch: &mut Self::Batch, item: &[T]) -> usize {
         batch.contents.extend_from_slice(item);
         batch.lengths.push_back(item.len());
@@ -127,6 +139,11 @@ impl<T: Clone + Send + 'static> Data for [T] {
 impl Data for str {
     type Item<'a> = &'a str;
     type Batch = Packed<String>;
+
+    #[inline]
+    fn reserve(batch: &mut Self::Batch, item: &&str) -> bool {
+        batch.contents.try_reserve(item.len()).is_ok()
+    }
 
     #[inline]
     fn store(batch: &mut Self::Batch, item: &str) -> usize {

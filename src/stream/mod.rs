@@ -25,7 +25,9 @@ mod task;
 pub mod timer_queue;
 pub mod watermark;
 
-pub use chain::{Boxed, Chain, OperatorSender, Operators, Output, Prefix, Scope, Subtask};
+pub use chain::{
+    Boxed, Chain, MAX_TIMER_KEY, OperatorSender, Operators, Output, Prefix, Scope, Subtask,
+};
 pub use channel::{ChannelOptions, Edge, Inlet, InletOptions};
 pub use data::{Data, Item, Meta};
 pub use job::{ChainId, Job, JobBuilder, JobOptions};

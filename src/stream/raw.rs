@@ -45,6 +45,14 @@ impl Data for Raw {
     type Batch = RawBatch;
 
     #[inline]
+    fn reserve(batch: &mut RawBatch, item: &Record<'_>) -> bool {
+        match item {
+            Record::Bytes(bytes) => <[u8]>::reserve(&mut batch.bytes, bytes),
+            Record::Object(_) => true,
+        }
+    }
+
+    #[inline]
     fn store(batch: &mut RawBatch, item: Record<'_>) -> usize {
         batch.stored += 1;
         match item {

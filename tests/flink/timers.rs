@@ -27,7 +27,8 @@ fn change(verb: &str, key: i64, time: &str, out: &mut Output<Fired>) {
         "register" => out.register_timer(TimeDomain::Event, &key.to_le_bytes(), number(time)),
         "delete" => out.delete_timer(TimeDomain::Event, &key.to_le_bytes(), number(time)),
         _ => panic!("unknown action"),
-    };
+    }
+    .unwrap();
 }
 
 impl Operator for Scripted {

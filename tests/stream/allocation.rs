@@ -1,6 +1,7 @@
-//! Nothing is allocated for a record, in a chain or in a channel.
+//! Nothing is allocated for a record, in a chain or in a channel, and a refusal is an error.
 
 use allocation_counter::measure;
+use corepost::ErrorKind;
 use corepost::mailbox::Budget;
 use corepost::stream::*;
 
@@ -61,4 +62,49 @@ fn writing_to_a_channel_allocates_nothing_once_warm() {
     let job = pair(&options, vec![from.build_with_outputs().unwrap()], Edge::ByKey, vec![to]);
     submit(job).join(PATIENCE).unwrap();
     assert_eq!(allocated.take(), [0]);
+}
+
+/// Records that each need as many bytes as they say.
+struct Needy {
+    _unsized: [()],
+}
+
+impl Data for Needy {
+    type Item<'a> = usize;
+    type Batch = Vec<u8>;
+
+    fn reserve(batch: &mut Vec<u8>, bytes: &usize) -> bool {
+        batch.try_reserve(*bytes).is_ok()
+    }
+
+    fn store(batch: &mut Vec<u8>, bytes: usize) -> usize {
+        batch.resize(batch.len() + bytes, 0);
+        bytes
+    }
+
+    fn take(batch: &mut Vec<u8>) -> Option<usize> {
+        batch.pop().map(|_| 1)
+    }
+
+    fn clear(batch: &mut Vec<u8>) {
+        batch.clear();
+    }
+}
+
+#[test]
+fn a_record_that_there_is_no_memory_for_is_an_error() {
+    let (inlet, _chain) = Chain::inlet::<Needy>("in", &InletOptions::default()).unwrap();
+    let refused = inlet.push(usize::MAX).unwrap_err();
+    assert_eq!((refused.kind, refused.value), (ErrorKind::OutOfMemory, usize::MAX));
+    inlet.push(1).unwrap();
+
+    let from = Chain::pull::<Needy, _>(|out| out.emit(usize::MAX)).build_with_outputs().unwrap();
+    let to = Chain::input::<Needy>().build().unwrap();
+    let job = submit(pair(&narrow(), vec![from], Edge::Forward, vec![to]));
+    assert_error(job.join(PATIENCE), ErrorKind::OutOfMemory, "");
+
+    let lookup =
+        AsyncOperator::<usize, Needy>::new(&AsyncOptions::default(), |n, it| it.complete(n));
+    let task = Chain::iter([usize::MAX]).then(lookup.unwrap()).build().unwrap();
+    assert_error(task.run(), ErrorKind::OutOfMemory, "");
 }

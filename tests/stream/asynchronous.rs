@@ -65,7 +65,7 @@ fn the_limit_a_checkpoint_and_the_end_wait_for_requests_in_flight() {
     let mut request = rig.request();
     assert_error(rig.task.push::<u64>(0, Meta::NONE), ErrorKind::WouldBlock, "");
     assert_error(rig.task.snapshot(1), ErrorKind::WouldBlock, "");
-    request.push(1);
+    request.push(1).unwrap();
     request.complete(2);
     assert_eq!(rig.output(), "a.1 a.2");
     rig.task.snapshot(1).unwrap();
@@ -116,7 +116,7 @@ fn two_in_a_chain_at_their_limit_with_a_full_mailbox_do_not_deadlock() {
     let (work, queue) = mpsc::channel::<(u64, Completer<u64>)>();
     thread::spawn(move || {
         for (n, mut request) in queue {
-            request.push(2 * n);
+            request.push(2 * n).unwrap();
             request.complete(2 * n + 1);
         }
     });
@@ -157,7 +157,7 @@ fn event_timers_wait_while_it_is_at_its_limit() {
     let mut keep = requests.adder();
     let operator = AsyncOperator::<u64, u64>::new(&options(1, true), move |_, it| keep(it));
     let timers = Probe::new("a", &log).on("timer:key", |_, out| out.emit(2)).on("1", |_, out| {
-        out.register_timer(TimeDomain::Event, b"key", 5);
+        out.register_timer(TimeDomain::Event, b"key", 5)?;
         Ok(())
     });
     let chain = Chain::input::<u64>().then(timers).then(operator.unwrap());

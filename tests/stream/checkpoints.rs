@@ -134,7 +134,7 @@ fn a_snapshot_is_finished_declined_or_dropped_later_while_records_flow() {
 fn an_operator_without_a_name_cannot_lose_its_timers_unseen() {
     let (_inlet, chain) = inlet("in");
     let probe = Probe::new("a", &Log::new()).on("open", |_, out| {
-        out.register_timer(TimeDomain::Event, b"key", 1);
+        out.register_timer(TimeDomain::Event, b"key", 1)?;
         Ok(())
     });
     let mut task = chain.then(probe).build().unwrap().start().unwrap();

@@ -22,7 +22,7 @@ impl Operator for Alarms {
 
     fn process(&mut self, count: u64, out: &mut Output<u64>) -> Result<()> {
         (1..=count as i64)
-            .for_each(|time| assert!(out.register_timer(TimeDomain::Event, b"", time)));
+            .for_each(|time| assert!(out.register_timer(TimeDomain::Event, b"", time).unwrap()));
         Ok(())
     }
 
@@ -131,11 +131,11 @@ fn processing_timers_follow_the_clock_and_stop_at_finish() {
     let (log, (clock, mailbox)) = (Log::new(), ManualClock::with_mailbox());
     let probe = Probe::new("a", &log).on("open", |_, out| {
         let now = out.processing_time();
-        out.register_timer(TimeDomain::Processing, b"end of time", i64::MAX);
+        out.register_timer(TimeDomain::Processing, b"end of time", i64::MAX)?;
         for (key, delay) in [("late", 30), ("gone", 15), ("soon", 10), ("never", 50)] {
-            out.register_timer(TimeDomain::Processing, key.as_bytes(), now + delay);
+            out.register_timer(TimeDomain::Processing, key.as_bytes(), now + delay)?;
         }
-        assert!(out.delete_timer(TimeDomain::Processing, b"gone", now + 15));
+        assert!(out.delete_timer(TimeDomain::Processing, b"gone", now + 15).unwrap());
         Ok(())
     });
     let chain = Chain::input::<u64>().operator("a", probe).mailbox(mailbox);
@@ -157,8 +157,8 @@ fn processing_timers_follow_the_clock_and_stop_at_finish() {
 fn restored_timers_fire_with_their_key_hash() {
     let log = Log::new();
     let setter = Probe::new("a", &log).on("1", |_, out| {
-        out.register_timer(TimeDomain::Event, b"event", 5);
-        out.register_timer(TimeDomain::Processing, b"past", 0);
+        out.register_timer(TimeDomain::Event, b"event", 5)?;
+        out.register_timer(TimeDomain::Processing, b"past", 0)?;
         Ok(())
     });
     let mut first = reader(setter).start().unwrap();
@@ -175,4 +175,15 @@ fn restored_timers_fire_with_their_key_hash() {
     let _ = settle(&mut second);
     second.watermark(5).unwrap();
     assert_eq!(log.line(), "a.open a.timer:past a.timer:event a.77 a.w5");
+}
+
+#[test]
+fn a_timers_key_has_a_limit() {
+    let probe = Probe::new("a", &Log::new()).on("open", |_, out| {
+        let key = vec![0; MAX_TIMER_KEY + 1];
+        assert_error(out.register_timer(TimeDomain::Event, &key, 1), ErrorKind::TooLarge, "65537");
+        assert_error(out.delete_timer(TimeDomain::Event, &key, 1), ErrorKind::TooLarge, "65537");
+        out.register_timer(TimeDomain::Event, &key[1..], 1).map(drop)
+    });
+    reader(probe).start().unwrap();
 }

@@ -117,12 +117,12 @@ pub unsafe extern "C" fn corepost_chain_add_async(
 }
 
 fn push(completer: Option<&mut corepost_completer>, result: Record<'_>) -> Result<()> {
-    required(completer, "completer").map(|completer| completer.0.push(result))
+    required(completer, "completer")?.0.push(result)
 }
 
 /// Adds a copy of a result, of which a request may have any number. One caller.
 ///
-/// Errors: TOO_LARGE.
+/// Errors: TOO_LARGE, OUT_OF_MEMORY.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn corepost_completer_push(
     completer: Option<&mut corepost_completer>,

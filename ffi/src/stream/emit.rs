@@ -144,6 +144,8 @@ pub extern "C" fn corepost_context_end_input(
 /// Asks for the operator's `on_timer` at `time`, for a key that is copied. A key has at most one timer
 /// at each time, so asking again does nothing. Checkpoints keep the timer in the key group of
 /// `key_hash`, which is usually that of the current record. Owner.
+///
+/// Errors: TOO_LARGE for a key of more than 64 KiB.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn corepost_context_register_timer(
     context: Option<&corepost_context>,
@@ -156,8 +158,7 @@ pub unsafe extern "C" fn corepost_context_register_timer(
     guard(|| {
         // SAFETY: the caller lends the key.
         let (domain, key) = (domain_of(domain)?, unsafe { key_bytes(key, size)? });
-        on_operator(context, |out| Ok(out.register_timer_for(domain, key, key_hash, time)))
-            .map(drop)
+        on_operator(context, |out| out.register_timer_for(domain, key, key_hash, time)).map(drop)
     })
 }
 
@@ -174,7 +175,7 @@ pub unsafe extern "C" fn corepost_context_delete_timer(
     guard(|| {
         // SAFETY: the caller lends the key.
         let (domain, key) = (domain_of(domain)?, unsafe { key_bytes(key, size)? });
-        on_operator(context, |out| Ok(out.delete_timer_for(domain, key, key_hash, time))).map(drop)
+        on_operator(context, |out| out.delete_timer_for(domain, key, key_hash, time)).map(drop)
     })
 }
 

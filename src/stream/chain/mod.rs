@@ -10,7 +10,7 @@ pub(super) mod stage;
 mod timers;
 
 pub use builder::{Boxed, Chain, Prefix};
-pub use output::Output;
+pub use output::{MAX_TIMER_KEY, Output};
 pub(super) use runtime::Runtime;
 pub use runtime::Subtask;
 pub use scope::{Operators, Scope};

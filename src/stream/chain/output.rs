@@ -7,6 +7,9 @@ use crate::mailbox::{Signal, Timer, TimerId};
 use crate::stream::{Data, Item, Meta, Operator, TaskHandle, TimeDomain};
 use crate::{Error, ErrorKind, Outcome, Result};
 
+/// The most bytes in the key of a timer.
+pub const MAX_TIMER_KEY: usize = 1 << 16;
+
 /// An operator's way to the rest of its chain, and to its task.
 pub struct Output<'a, T: ?Sized + Data> {
     pub(super) next: &'a mut dyn Push<T>,
@@ -122,8 +125,8 @@ impl<T: ?Sized + Data> Output<'_, T> {
 /// Keyed timers, which checkpoints include.
 impl<T: ?Sized + Data> Output<'_, T> {
     /// Asks for [`Operator::on_timer`] at `time`, for a key whose hash is the current record's.
-    /// Returns false if that timer is pending already.
-    pub fn register_timer(&mut self, domain: TimeDomain, key: &[u8], time: i64) -> bool {
+    /// Returns false if that timer is pending already, and `TooLarge` past [`MAX_TIMER_KEY`].
+    pub fn register_timer(&mut self, domain: TimeDomain, key: &[u8], time: i64) -> Result<bool> {
         self.register_timer_for(domain, key, self.rt.meta.key_hash, time)
     }
 
@@ -134,16 +137,17 @@ impl<T: ?Sized + Data> Output<'_, T> {
         key: &[u8],
         key_hash: i32,
         time: i64,
-    ) -> bool {
+    ) -> Result<bool> {
+        check_key(key)?;
         let is_new = self.place.timers.queue(domain).register(key, key_hash, time);
         if domain == TimeDomain::Processing {
             self.place.set_alarm(self.rt, self.cx);
         }
-        is_new
+        Ok(is_new)
     }
 
     /// Takes a timer back. Returns false if it was not pending.
-    pub fn delete_timer(&mut self, domain: TimeDomain, key: &[u8], time: i64) -> bool {
+    pub fn delete_timer(&mut self, domain: TimeDomain, key: &[u8], time: i64) -> Result<bool> {
         self.delete_timer_for(domain, key, self.rt.meta.key_hash, time)
     }
 
@@ -154,8 +158,8 @@ impl<T: ?Sized + Data> Output<'_, T> {
         key: &[u8],
         key_hash: i32,
         time: i64,
-    ) -> bool {
-        self.place.timers.queue(domain).delete(key, key_hash, time)
+    ) -> Result<bool> {
+        check_key(key).map(|()| self.place.timers.queue(domain).delete(key, key_hash, time))
     }
 
     /// The highest watermark that has reached this operator.
@@ -271,6 +275,14 @@ impl<T: ?Sized + Data> Output<'_, T> {
     pub fn now(&self) -> std::time::Duration {
         self.cx.now()
     }
+}
+
+fn check_key(key: &[u8]) -> Result<()> {
+    if key.len() <= MAX_TIMER_KEY {
+        return Ok(());
+    }
+    let text = format!("a timer's key has {} bytes, but the most is {MAX_TIMER_KEY}", key.len());
+    Err(Error::new(ErrorKind::TooLarge, text))
 }
 
 fn addressed<O: Operator, R: Outcome>(

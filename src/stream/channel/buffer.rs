@@ -57,6 +57,11 @@ impl<T: ?Sized + Data> Buffer<T> {
     }
 
     #[inline(always)]
+    pub fn reserve(&mut self, record: &Item<'_, T>) -> bool {
+        T::reserve(&mut self.records, record)
+    }
+
+    #[inline(always)]
     pub fn store(&mut self, record: Item<'_, T>, meta: &Meta) {
         self.timestamps.set(self.stored, meta.timestamp);
         self.key_hashes.set(self.stored, meta.key_hash);

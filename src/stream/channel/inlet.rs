@@ -97,23 +97,24 @@ impl<T: ?Sized + Data> Inlet<T> {
         timeout: Duration,
     ) -> Result<(), Refused<Item<'a, T>>> {
         self.send(record, timeout, |buffer, record| {
+            if !buffer.reserve(&record) {
+                return Err(record);
+            }
             buffer.store(record, &meta);
             buffer.position = position;
+            Ok(())
         })
     }
 
     /// Pushes a watermark, in line with the records.
     pub fn push_watermark(&self, time: i64, timeout: Duration) -> Result<()> {
-        Ok(self.send(Mark::Watermark(time), timeout, |buffer, mark| {
-            buffer.mark(Mark::Idle(false));
-            buffer.mark(mark);
-        })?)
+        self.send_marks(&[Mark::Idle(false), Mark::Watermark(time)], timeout)
     }
 
     /// Says that the inlet has nothing for now and should hold back no watermark, or undoes that.
     /// A watermark undoes it too.
     pub fn push_idle(&self, idle: bool, timeout: Duration) -> Result<()> {
-        Ok(self.send(Mark::Idle(idle), timeout, Buffer::mark)?)
+        self.send_marks(&[Mark::Idle(idle)], timeout)
     }
 
     /// Ends the input, for every clone. What was accepted is still processed, and later pushes are
@@ -122,11 +123,19 @@ impl<T: ?Sized + Data> Inlet<T> {
         self.door.close();
     }
 
+    fn send_marks(&self, marks: &[Mark], timeout: Duration) -> Result<()> {
+        Ok(self.send((), timeout, |buffer, ()| {
+            marks.iter().for_each(|&mark| buffer.mark(mark));
+            Ok(())
+        })?)
+    }
+
+    /// Sends a buffer that `fill` has put `value` in. That hands it back if there is no memory.
     fn send<V>(
         &self,
         value: V,
         timeout: Duration,
-        fill: impl Fn(&mut Buffer<T>, V),
+        fill: impl Fn(&mut Buffer<T>, V) -> Result<(), V>,
     ) -> Result<(), Refused<V>> {
         let mut value = Some(value);
         let mut attempt = || {
@@ -134,7 +143,10 @@ impl<T: ?Sized + Data> Inlet<T> {
             if channel.is_closed() {
                 return Some(Err(ErrorKind::Closed));
             }
-            fill(buffer, value.take_if(|_| channel.has_room())?);
+            value = fill(buffer, value.take_if(|_| channel.has_room())?).err();
+            if value.is_some() {
+                return Some(Err(ErrorKind::OutOfMemory));
+            }
             assert!(channel.send(buffer), "only the holder of the lock takes room");
             Some(Ok(()))
         };

@@ -10,7 +10,7 @@ use crate::stream::chain::stage::{Front, Push, Stage, caster};
 use crate::stream::chain::{Cx, Runtime};
 use crate::stream::key_groups::KeyGroups;
 use crate::stream::{Data, Item, Meta};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// A [`Writer`] of any type of record.
 pub trait Outputs {
@@ -116,9 +116,12 @@ impl<T: ?Sized + Data> Writer<T> {
 impl<T: ?Sized + Data> Lane<T> {
     /// Returns whether the buffer is full.
     #[inline(always)]
-    fn store(&mut self, record: Item<'_, T>, meta: &Meta) -> bool {
+    fn store(&mut self, record: Item<'_, T>, meta: &Meta) -> Result<bool> {
+        if !self.buffer.reserve(&record) {
+            return Err(ErrorKind::OutOfMemory.into());
+        }
         self.buffer.store(record, meta);
-        self.buffer.weight() >= self.full
+        Ok(self.buffer.weight() >= self.full)
     }
 }
 
@@ -138,17 +141,19 @@ where
                 let next = if self.turn + 1 == count { 0 } else { self.turn + 1 };
                 std::mem::replace(&mut self.turn, next)
             }
-            Edge::Broadcast => return Ok(self.broadcast(record, meta)),
+            Edge::Broadcast => return self.broadcast(record, meta),
         };
         match self.lanes.get_mut(lane) {
-            Some(lane) => Ok(lane.store(record, meta)),
+            Some(lane) => lane.store(record, meta),
             None => Err(no_such("subtask", lane, count)),
         }
     }
 
     #[inline(never)]
-    fn broadcast(&mut self, record: Item<'_, T>, meta: &Meta) -> bool {
-        self.lanes.iter_mut().fold(false, |full, lane| lane.store(record.clone(), meta) | full)
+    fn broadcast(&mut self, record: Item<'_, T>, meta: &Meta) -> Result<bool> {
+        self.lanes
+            .iter_mut()
+            .try_fold(false, |full, lane| Ok(lane.store(record.clone(), meta)? | full))
     }
 }
 

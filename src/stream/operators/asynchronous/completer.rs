@@ -67,16 +67,21 @@ impl<U: ?Sized + Data> Completer<U> {
 
     /// Completes the request with one result.
     pub fn complete(mut self, result: Item<'_, U>) {
-        self.push(result);
-        self.finish();
+        let outcome = self.push(result);
+        self.settle(outcome);
     }
 
     /// Adds a result, of which a request may have any number.
-    pub fn push(&mut self, result: Item<'_, U>) {
+    /// The error is `OutOfMemory`.
+    pub fn push(&mut self, result: Item<'_, U>) -> Result<()> {
         let mut cell = sync::lock(&self.cells.cells[self.index]);
         if Some(cell.generation) == self.generation {
+            if !U::reserve(&mut cell.results, &result) {
+                return Err(ErrorKind::OutOfMemory.into());
+            }
             U::store(&mut cell.results, result);
         }
+        Ok(())
     }
 
     /// Completes the request with the results pushed so far.
