@@ -1,7 +1,9 @@
 //! A host's pointer, on its way to the host's callbacks.
 
 use std::ffi::c_void;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
+
+use corepost::observer::{self, Share};
 
 use crate::{corepost_context, corepost_status};
 
@@ -34,6 +36,11 @@ impl UserData {
         Self { pointer, release: OnceLock::new() }
     }
 
+    /// The same, for holders on several threads.
+    pub fn shared(pointer: *mut c_void) -> Share<Self> {
+        Share(Arc::new(Self::borrowed(pointer)))
+    }
+
     pub fn owned(pointer: *mut c_void, release: corepost_release_fn) -> Self {
         let user = Self::borrowed(pointer);
         user.accept(release);
@@ -56,6 +63,7 @@ impl UserData {
 impl Drop for UserData {
     fn drop(&mut self) {
         if let Some(release) = self.release.get() {
+            observer::acquire(self);
             release(self.pointer);
         }
     }

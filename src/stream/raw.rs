@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::data::{Data, Packed};
+use crate::sync::observer::Share;
 
 /// A record that moves by pointer, such as a columnar batch. It is dropped after its last reader.
 pub trait Object: Any + Send + Sync {
@@ -33,9 +34,9 @@ pub struct RawBatch {
     /// One entry for each record, empty for an object.
     bytes: Packed<Vec<u8>>,
     /// The objects, each with its place among the records.
-    objects: VecDeque<(usize, Arc<dyn Object>)>,
+    objects: VecDeque<(usize, Share<dyn Object>)>,
     /// The object taken last, kept alive for its reader.
-    lent: Option<Arc<dyn Object>>,
+    lent: Option<Share<dyn Object>>,
     stored: usize,
     taken: usize,
 }
@@ -58,7 +59,7 @@ impl Data for Raw {
         match item {
             Record::Bytes(bytes) => <[u8]>::store(&mut batch.bytes, bytes),
             Record::Object(object) => {
-                batch.objects.push_back((batch.stored, Arc::clone(object)));
+                batch.objects.push_back((batch.stored, Share(Arc::clone(object))));
                 <[u8]>::store(&mut batch.bytes, &[]).saturating_add(object.size())
             }
         }
@@ -72,7 +73,7 @@ impl Data for Raw {
             Some(&(place, _)) if place == batch.taken => batch.objects.pop_front().map(|it| it.1),
             _ => None,
         };
-        Some(batch.lent.as_ref().map_or(Record::Bytes(bytes), Record::Object))
+        Some(batch.lent.as_deref().map_or(Record::Bytes(bytes), Record::Object))
     }
 
     fn clear(batch: &mut RawBatch) {

@@ -5,8 +5,9 @@
 
 #![cfg_attr(any(not(target_os = "linux"), miri), allow(dead_code, reason = "nothing installs one"))]
 
-use std::sync::OnceLock;
+use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 /// A race detector. Addresses only name the points at which threads meet.
 pub(crate) trait Observer: Sync {
@@ -65,4 +66,28 @@ pub fn unobserved<T>(body: impl FnOnce() -> T) -> T {
     let value = body();
     tell(|observer| observer.look_away(false));
     value
+}
+
+/// A counted reference that reports its own end. The `Drop` of `T` calls [`acquire`] on itself,
+/// and so comes after all that each holder did.
+pub struct Share<T: ?Sized>(pub Arc<T>);
+
+impl<T: ?Sized> Clone for Share<T> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<T: ?Sized> Deref for Share<T> {
+    type Target = Arc<T>;
+
+    fn deref(&self) -> &Arc<T> {
+        &self.0
+    }
+}
+
+impl<T: ?Sized> Drop for Share<T> {
+    fn drop(&mut self) {
+        release::<T>(&self.0);
+    }
 }

@@ -7,6 +7,7 @@ use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
+use corepost::observer::{self, Share};
 use corepost::stream::{Meta, Object, Record};
 use corepost::{Error, ErrorKind, Result};
 
@@ -137,11 +138,17 @@ pub(crate) unsafe fn record_of_bytes<'a>(data: *const c_void, size: usize) -> Re
 
 /// A counted reference to a record that moves by pointer, such as a columnar batch. Several threads
 /// may read it at once.
-pub struct corepost_object(Arc<dyn Object>);
+pub struct corepost_object(Share<dyn Object>);
 
 struct HostObject {
     pointer: UserData,
     size: usize,
+}
+
+impl Drop for HostObject {
+    fn drop(&mut self) {
+        observer::acquire(self);
+    }
 }
 
 impl Object for HostObject {
@@ -171,7 +178,7 @@ pub extern "C" fn corepost_object_new(
     guard(|| {
         required(NonNull::new(pointer), "pointer")?;
         let make = || HostObject { pointer: UserData::owned(pointer, release), size };
-        hand_out(object, || Ok(corepost_object(Arc::new(make()))))
+        hand_out(object, || Ok(corepost_object(Share(Arc::new(make())))))
     })
 }
 
@@ -213,6 +220,6 @@ pub unsafe extern "C" fn corepost_record_retain(
         // SAFETY: the caller passes on what it was lent.
         let lent = unsafe { object_of(required(record, "record")?) };
         let lent = lent.ok_or_else(|| invalid("the record is bytes, not an object"))?;
-        hand_out(object, || Ok(corepost_object(Arc::clone(lent))))
+        hand_out(object, || Ok(corepost_object(Share(Arc::clone(lent)))))
     })
 }

@@ -3,7 +3,6 @@
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
-use std::sync::Arc;
 
 use corepost::task::Executor;
 use corepost::{ErrorKind, Result};
@@ -85,7 +84,7 @@ pub unsafe extern "C" fn corepost_executor_register(
         // SAFETY: the caller lends the string.
         let name = required(unsafe { arguments::name(name)? }, "name")?;
         let function = Function::new(invoke, user)?;
-        let user = Arc::clone(&function.user);
+        let user = function.user.clone();
         required(executor, "executor")?.0.register(name, move |argument| {
             let mut function = function.clone();
             function

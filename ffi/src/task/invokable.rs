@@ -4,8 +4,8 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
-use std::sync::Arc;
 
+use corepost::observer::Share;
 use corepost::task::{Environment, Invokable, Task};
 use corepost::{Error, ErrorKind, Result};
 
@@ -32,14 +32,14 @@ thread_local! {
 #[derive(Clone)]
 pub(crate) struct Function {
     invoke: extern "C" fn(&corepost_task, *mut c_void, *const c_void, usize) -> corepost_status,
-    pub user: Arc<UserData>,
+    pub user: Share<UserData>,
     pub argument: Vec<u8>,
 }
 
 impl Function {
     /// The pointer stays the caller's until `user` accepts it.
     pub fn new(invoke: corepost_invoke_fn, user: *mut c_void) -> Result<Self> {
-        let (invoke, user) = (required(invoke, "invoke")?, Arc::new(UserData::borrowed(user)));
+        let (invoke, user) = (required(invoke, "invoke")?, UserData::shared(user));
         Ok(Self { invoke, user, argument: Vec::new() })
     }
 }

@@ -3,9 +3,9 @@
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 use std::ptr;
-use std::sync::Arc;
 
 use corepost::Result;
+use corepost::observer::Share;
 use corepost::task::{self, Deployment, TaskOptions};
 
 use crate::arguments::{Versioned, invalid, name, required};
@@ -72,14 +72,14 @@ pub(crate) struct Hooks {
     stack_size: usize,
     on_start: Option<extern "C" fn(*mut c_void) -> corepost_status>,
     on_state: Option<extern "C" fn(*mut c_void, &corepost_task, corepost_task_state)>,
-    user: Arc<UserData>,
+    user: Share<UserData>,
     release: corepost_release_fn,
 }
 
 impl Hooks {
     pub fn apply(&self, options: TaskOptions) -> TaskOptions {
         let Self { core, stack_size, on_start, on_state, .. } = *self;
-        let (for_hook, for_listener) = (Arc::clone(&self.user), Arc::clone(&self.user));
+        let (for_hook, for_listener) = (self.user.clone(), self.user.clone());
         options
             .core(core)
             .stack_size(stack_size)
@@ -104,7 +104,7 @@ pub(crate) unsafe fn task_options(
     // SAFETY: the caller's promise.
     let given = unsafe { corepost_task_options::read(options)? };
     let corepost_task_options { stack_size, on_start, on_state, release, .. } = given;
-    let (core, user) = (core(given.core)?, Arc::new(UserData::borrowed(given.user)));
+    let (core, user) = (core(given.core)?, UserData::shared(given.user));
     let hooks = Hooks { core, stack_size, on_start, on_state, user, release };
     // SAFETY: the caller's promise.
     let named = unsafe { name(given.name)? }.map_or_else(TaskOptions::default, TaskOptions::named);
