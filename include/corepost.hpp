@@ -7,17 +7,16 @@
 //             Result::value() throw an Error; with -fno-exceptions they abort, so test first.
 // Callbacks.  One takes (State &, Context &), (State &) or nothing, and returns a Status or
 //             nothing. If it throws, it fails with the exception's text. Its destructor must not.
+// Operators.  An operator's callbacks take an Output where a mailbox's take a Context.
 // Owners.     They are move-only. One that is empty or moved from answers INVALID_ARGUMENT.
 //             native() lends the C handle.
 
 #ifndef COREPOST_HPP
 #define COREPOST_HPP
 
-#include "corepost/context.hpp"
-#include "corepost/duration.hpp"
+#include "corepost/chain.hpp"
+#include "corepost/job.hpp"
 #include "corepost/mailbox.hpp"
-#include "corepost/sender.hpp"
-#include "corepost/status.hpp"
 #include "corepost/task.hpp"
 
 #endif

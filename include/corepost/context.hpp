@@ -10,6 +10,8 @@ namespace corepost {
 
 template <class State>
 class Sender;
+template <class State>
+class Context;
 
 /// Steers a mailbox however full it is. It is valid as long as what it came from. Any thread.
 class Control {
@@ -47,6 +49,16 @@ class Control {
 };
 
 namespace detail {
+
+/// What a callback gets beside its state: a Context, or for an operator its Output.
+template <class State, class = void>
+struct View {
+  using Type = Context<State>;
+};
+template <class State>
+struct View<State, std::void_t<typename State::CorepostView>> {
+  using Type = typename State::CorepostView;
+};
 
 /// The normal class, or the only one.
 inline std::uint32_t usual_class(Control control) noexcept {
@@ -173,10 +185,16 @@ class Context {
   /// The corepost_callback_fn that calls the `F` at `user`.
   template <class F>
   static corepost_status run(corepost_context *native, void *state, void *user) noexcept {
-    return detail::guarded([&]() -> decltype(auto) {
-      Context context(native);
-      return detail::call_with_some(*static_cast<F *>(user), *static_cast<State *>(state), context);
+    using View = typename detail::View<State>::Type;
+    View view(native);
+    const corepost_status status = detail::guarded([&]() -> decltype(auto) {
+      return detail::call_with_some(*static_cast<F *>(user), *static_cast<State *>(state), view);
     });
+    if constexpr (std::is_same_v<View, Context>) {
+      return status;
+    } else {
+      return view.status() ? status : view.status().pass_on();
+    }
   }
 
  private:

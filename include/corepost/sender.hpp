@@ -32,14 +32,14 @@ struct Reply {
 };
 
 template <class State, class F>
-using Returned = std::decay_t<decltype(call_with_some(std::declval<F &>(), std::declval<State &>(),
-                                                      std::declval<Context<State> &>()))>;
+using Returned = std::decay_t<decltype(call_with_some(
+    std::declval<F &>(), std::declval<State &>(), std::declval<typename View<State>::Type &>()))>;
 
 template <class State, class F, class T = Returned<State, F>>
 struct Question final : Reply<T> {
   explicit Question(F &&callback) : callback(std::move(callback)) {}
 
-  void operator()(State &state, Context<State> &context) {
+  void operator()(State &state, typename View<State>::Type &context) {
     if constexpr (std::is_void_v<T>) {
       call_with_some(callback, state, context);
       this->answer.emplace();

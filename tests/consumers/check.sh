@@ -25,13 +25,13 @@ quietly() {
     "$@" >"$work/log" 2>&1 || { cat "$work/log" >&2; exit 1; }
 }
 
-# expect shared|static PROGRAM: it is linked that way, and prints the sum.
+# expect shared|static PROGRAM [OUTPUT]: it is linked that way, and prints the sum.
 expect() {
-    local linked=static output
+    local linked=static sum=${3:-sum = 5050} output
     if [[ $(readelf -d "$2") == *libcorepost.so* ]]; then linked=shared; fi
     output=$("$2")
-    if [[ $linked != "$1" || $output != *5050 ]]; then
-        echo "$2 should be $1 and print 5050, but is $linked and printed: $output" >&2
+    if [[ $linked != "$1" || $output != "$sum" ]]; then
+        echo "$2 should be $1 and print $sum, but is $linked and printed: $output" >&2
         exit 1
     fi
 }
@@ -115,7 +115,7 @@ with_cargo() (
     cp "$checkout/examples/mailbox.rs" src/main.rs
     quietly cargo add corepost "${@:2}"
     quietly cargo build --target-dir "$work/target"
-    expect static "$work/target/debug/$1"
+    expect static "$work/target/debug/$1" 2002000
 )
 
 cargo_dependency() {

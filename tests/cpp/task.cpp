@@ -92,6 +92,21 @@ TEST_CASE("an executor runs lambdas in its slots") {
   FAILS(named.join(), CANCELLED, "cancelled");
 }
 
+TEST_CASE("a registered function is destroyed after the last of the tasks that share it") {
+  std::promise<void> destroyed;
+  std::shared_ptr<int> shared(new int(7), [&](int *it) { delete it, destroyed.set_value(); });
+  auto executor = Executor::create(2).value();
+  OK(executor.define("read", [shared = std::move(shared)](Environment &environment) {
+    while (!environment.should_end()) std::this_thread::yield();
+    return *shared == 7 ? Status() : Status::failure("destroyed too soon");
+  }));
+  const Task tasks[] = {executor.submit({}, "read").value(), executor.submit({}, "read").value()};
+  executor = {};
+  for (const Task &task : tasks) task.stop();
+  for (const Task &task : tasks) OK(task.join(patience));
+  destroyed.get_future().wait();
+}
+
 #if __cpp_exceptions
 TEST_CASE("an exception fails the task, and its text reaches join") {
   const auto throws = [](auto &&...) { throw std::logic_error("the book is crossed"); };

@@ -1,0 +1,164 @@
+// Saving state, and reading it back.
+
+#ifndef COREPOST_CHECKPOINT_HPP
+#define COREPOST_CHECKPOINT_HPP
+
+#include <string_view>
+
+#include "detail.hpp"
+#include "duration.hpp"
+
+namespace corepost {
+
+namespace detail {
+
+inline std::string_view view(const void *data, std::size_t size) noexcept {
+  return {static_cast<const char *>(data), size};
+}
+
+/// The bytes that `lend` lends, or none.
+template <class Native>
+std::string_view lent_bytes(corepost_status (*lend)(const Native *, const void **, std::size_t *),
+                            const Native *handle) noexcept {
+  const void *data = nullptr;
+  std::size_t size = 0;
+  if (handle) lend(handle, &data, &size);
+  return view(data, size);
+}
+
+}  // namespace detail
+
+/// What one subtask of one operator saved, borrowed. It is false if there is nothing to restore.
+class Snapshot {
+ public:
+  explicit Snapshot(const corepost_snapshot *snapshot) noexcept : snapshot_(snapshot) {}
+  const corepost_snapshot *native() const noexcept { return snapshot_; }
+  explicit operator bool() const noexcept { return snapshot_ != nullptr; }
+
+  /// The plain state.
+  std::string_view state() const noexcept {
+    return detail::lent_bytes(corepost_snapshot_state, snapshot_);
+  }
+
+  /// Calls `visit(key_group, bytes)` for each key group that has state.
+  template <class F>
+  Status each_key_group(F visit) const {
+    auto each = [](void *user, std::uint32_t group, const void *data, std::size_t size) noexcept {
+      return detail::guarded(
+          [&] { return (*static_cast<F *>(user))(group, detail::view(data, size)); });
+    };
+    if (!snapshot_) return {};
+    return Status::of(corepost_snapshot_each_key_group(snapshot_, each, std::addressof(visit)));
+  }
+
+  /// For an inlet, that of the last record processed; or COREPOST_NO_POSITION.
+  std::uint64_t position() const noexcept { return corepost_snapshot_position(snapshot_); }
+
+ private:
+  const corepost_snapshot *snapshot_;
+};
+
+/// Where an operator saves its state for one checkpoint. One caller.
+class SnapshotWriter
+    : public detail::Owner<corepost_snapshot_writer, corepost_snapshot_writer_free> {
+ public:
+  using Owner::Owner;
+
+  std::uint64_t checkpoint() const noexcept {
+    return corepost_snapshot_writer_checkpoint(native());
+  }
+
+  /// Appends to the plain state, which can be restored only at the same parallelism.
+  Status append(std::string_view bytes) const noexcept {
+    return Status::of(corepost_snapshot_writer_append(native(), bytes.data(), bytes.size()));
+  }
+  /// Appends to the state of a key group, which can be restored at any parallelism.
+  Status append_keyed(std::uint32_t key_group, std::string_view bytes) const noexcept {
+    return Status::of(
+        corepost_snapshot_writer_append_keyed(native(), key_group, bytes.data(), bytes.size()));
+  }
+
+  /// A writer to finish later, on any thread. Destroying it unfinished declines the checkpoint.
+  Result<SnapshotWriter> defer() const {
+    return detail::fetch<SnapshotWriter>(corepost_snapshot_writer_defer, native());
+  }
+  Status finish() const noexcept { return Status::of(corepost_snapshot_writer_finish(native())); }
+  /// Gives the checkpoint up. The job carries on.
+  Status decline(const std::string &why) const noexcept {
+    return Status::of(corepost_snapshot_writer_decline(native(), why.c_str()));
+  }
+};
+
+/// The snapshots of a job's operators at one barrier.
+class Checkpoint : public detail::Owner<corepost_checkpoint, corepost_checkpoint_free> {
+ public:
+  using Owner::Owner;
+
+  /// Errors: BAD_CHECKPOINT.
+  static Result<Checkpoint> from_bytes(std::string_view bytes) {
+    return detail::fetch<Checkpoint>(corepost_checkpoint_from_bytes, bytes.data(), bytes.size());
+  }
+  /// For the host to store. They are valid until the checkpoint is changed or destroyed.
+  std::string_view bytes() const noexcept {
+    return detail::lent_bytes(corepost_checkpoint_bytes, native());
+  }
+
+  std::uint64_t id() const noexcept { return corepost_checkpoint_id(native()); }
+  std::uint32_t max_parallelism() const noexcept {
+    return corepost_checkpoint_max_parallelism(native());
+  }
+
+  /// What one subtask of an operator or inlet saved, valid as long as the bytes are.
+  Result<Snapshot> snapshot(const std::string &name, std::size_t subtask = 0) const {
+    return detail::fetch<Snapshot>(corepost_checkpoint_snapshot, native(), name.c_str(), subtask);
+  }
+  /// Drops an operator's state on purpose, so that a job without it can restore the rest.
+  Status remove(const std::string &name) noexcept {
+    return Status::of(corepost_checkpoint_remove(native(), name.c_str()));
+  }
+
+  Result<Checkpoint> clone() const {
+    return detail::fetch<Checkpoint>(corepost_checkpoint_clone, native());
+  }
+};
+
+/// A checkpoint of one chain that is still being taken. One caller.
+class PendingCheckpoint
+    : public detail::Owner<corepost_pending_checkpoint, corepost_pending_checkpoint_free> {
+ public:
+  using Owner::Owner;
+
+  /// Waits until every snapshot is finished, and hands the checkpoint out, once.
+  Result<Checkpoint> wait(Duration timeout = forever) {
+    return detail::fetch<Checkpoint>(corepost_pending_checkpoint_wait, native(), timeout.ns());
+  }
+};
+
+/// Takes a job's checkpoints. It is valid as long as the job or call that it came from.
+class Coordinator {
+ public:
+  explicit Coordinator(const corepost_coordinator *native) noexcept : coordinator_(native) {}
+  const corepost_coordinator *native() const noexcept { return coordinator_; }
+
+  /// Takes a checkpoint and waits for it. Store it, and then confirm it.
+  Result<Checkpoint> take(Duration timeout = forever) const {
+    return detail::fetch<Checkpoint>(corepost_coordinator_take, native(), timeout.ns());
+  }
+  /// Asks for one that goes to the job's listener.
+  Status trigger() const noexcept { return Status::of(corepost_coordinator_trigger(native())); }
+
+  /// Says that a checkpoint is stored, or that it will not be.
+  Status confirm(std::uint64_t id) const noexcept {
+    return Status::of(corepost_coordinator_confirm(native(), id));
+  }
+  Status abort(std::uint64_t id) const noexcept {
+    return Status::of(corepost_coordinator_abort(native(), id));
+  }
+
+ private:
+  const corepost_coordinator *coordinator_;
+};
+
+}  // namespace corepost
+
+#endif

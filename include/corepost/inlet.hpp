@@ -1,0 +1,59 @@
+// Pushing records into a chain from the host's threads.
+
+#ifndef COREPOST_INLET_HPP
+#define COREPOST_INLET_HPP
+
+#include "duration.hpp"
+#include "record.hpp"
+
+namespace corepost {
+
+/// The limits of an inlet, which are the fields of the C struct.
+struct InletOptions : corepost_inlet_options {
+  InletOptions() noexcept { corepost_inlet_options_init(this, sizeof(corepost_inlet_options)); }
+};
+
+/// Pushes records into a chain, with back-pressure. Destroying the last one ends the input. Any
+/// thread.
+template <class T>
+class Inlet : public detail::Owner<corepost_inlet, corepost_inlet_free> {
+ public:
+  using Owner::Owner;
+
+  /// Waits up to the timeout for room. A refused record is still the caller's. A checkpoint holds
+  /// the `position` of the last record processed that had one.
+  template <class V = T>
+  Status push(V &&value, const Meta &meta = {}, std::uint64_t position = COREPOST_NO_POSITION,
+              Duration timeout = forever) const {
+    const auto push_with = [&](auto function, auto... record) {
+      return function(native(), record..., &meta, position, timeout.ns());
+    };
+    return detail::encode<T, true>(
+        std::forward<V>(value),
+        [&](auto... bytes) { return push_with(corepost_inlet_push, bytes...); },
+        [&](auto *object) { return push_with(corepost_inlet_push_object, object); });
+  }
+
+  /// One attempt.
+  template <class V = T>
+  Status try_push(V &&value, const Meta &meta = {},
+                  std::uint64_t position = COREPOST_NO_POSITION) const {
+    return push(std::forward<V>(value), meta, position, no_wait);
+  }
+
+  Status push_watermark(std::int64_t time, Duration timeout = forever) const noexcept {
+    return Status::of(corepost_inlet_push_watermark(native(), time, timeout.ns()));
+  }
+  Status push_idle(bool idle, Duration timeout = forever) const noexcept {
+    return Status::of(corepost_inlet_push_idle(native(), idle, timeout.ns()));
+  }
+
+  /// Ends the input, for every handle. What was accepted is still processed.
+  void end() const noexcept { corepost_inlet_end(native()); }
+
+  Result<Inlet> clone() const { return detail::fetch<Inlet>(corepost_inlet_clone, native()); }
+};
+
+}  // namespace corepost
+
+#endif

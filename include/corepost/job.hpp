@@ -1,0 +1,165 @@
+// Chains that start, fail and are checkpointed together.
+
+#ifndef COREPOST_JOB_HPP
+#define COREPOST_JOB_HPP
+
+#include "chain.hpp"
+
+namespace corepost {
+
+/// The options of a job, which are the fields of the C struct.
+struct JobOptions : corepost_job_options {
+  JobOptions() noexcept { corepost_job_options_init(this, sizeof(corepost_job_options)); }
+
+  JobOptions &flush_delay(Duration it) noexcept { return flush_delay_ns = it.ns(), *this; }
+  JobOptions &checkpoint_every(Duration it) noexcept {
+    return checkpoint_every_ns = it.ns(), *this;
+  }
+  JobOptions &checkpoint_timeout(Duration it) noexcept {
+    return checkpoint_timeout_ns = it.ns(), *this;
+  }
+};
+
+/// A chain's place in a job, with the types that its edges must have.
+template <class In, class Out>
+struct Vertex {
+  std::size_t index;
+};
+
+/// A running job. Like a Task, its destructor stops it and waits. Any thread.
+class Job {
+ public:
+  Job() noexcept = default;
+  /// Takes the handle over, with the duty to stop and join.
+  explicit Job(corepost_job *job) noexcept : job_(job) {}
+  corepost_job *native() const noexcept { return job_.native(); }
+
+  /// Ends the input of every source and inlet, after which the job finishes as usual.
+  void stop() const noexcept { corepost_job_stop(native()); }
+  void cancel() const noexcept { corepost_job_cancel(native()); }
+  /// Waits for the end. Errors: the job's first failure, with its text; CANCELLED; TIMED_OUT.
+  Status join(Duration timeout = forever) const noexcept {
+    return Status::of(corepost_job_join(native(), timeout.ns()));
+  }
+  /// Lets go of the job, which carries on.
+  void detach() noexcept { corepost_job_free(job_.release()); }
+
+  Coordinator coordinator() const noexcept {
+    return Coordinator(corepost_job_coordinator(native()));
+  }
+
+  /// A shared handle to the task whose failure ended the job. Errors: NOT_FOUND.
+  Result<Task> failed_task() const {
+    corepost_task *task = nullptr;
+    if (Status status = Status::of(corepost_job_failed_task(native(), &task)); !status)
+      return status;
+    const detail::Owner<corepost_task, corepost_task_free> handle(task);
+    return Task::borrow(task).share();
+  }
+
+  /// One subtask of one chain, for its counters.
+  template <class In, class Out>
+  Result<Stream> stream(Vertex<In, Out> chain, std::size_t subtask = 0) const {
+    return detail::fetch<Stream>(corepost_job_stream, native(), chain.index, subtask);
+  }
+
+ private:
+  static corepost_status end(corepost_job *job) noexcept {
+    corepost_job_stop(job);
+    corepost_job_join(job, COREPOST_FOREVER);
+    return corepost_job_free(job);
+  }
+
+  detail::Owner<corepost_job, end> job_;
+};
+
+/// An acyclic graph of chains, each with a parallelism. One caller.
+class JobBuilder : public detail::Owner<corepost_job_builder, corepost_job_builder_free> {
+ public:
+  using Owner::Owner;
+
+  static Result<JobBuilder> create(const JobOptions &options = {}) {
+    return detail::fetch<JobBuilder>(corepost_job_builder_new, &options);
+  }
+
+  /// Adds a chain that has one subtask.
+  template <class In, class Out>
+  Result<Vertex<In, Out>> add(const std::string &name, Chain<In, Out> chain) {
+    return add(name, 1, [&](std::size_t) { return std::move(chain); });
+  }
+
+  /// Adds a chain of which `make(subtask)` makes each parallel copy.
+  template <class F>
+  auto add(const std::string &name, std::size_t parallelism, F make) {
+    std::vector<decltype(make(parallelism))> copies;
+    while (copies.size() < parallelism) copies.push_back(make(copies.size()));
+    return add_copies(name, copies);
+  }
+
+  /// Adds an edge, such as COREPOST_EDGE_BY_KEY, as the next output of `from` and input of `to`.
+  template <class T, class Before, class After>
+  Status connect(Vertex<Before, Outputs<T>> from, Vertex<T, After> to, corepost_edge edge) {
+    return Status::of(corepost_job_builder_connect(native(), from.index, to.index, edge));
+  }
+
+  /// Sets the options of one subtask's thread, all but its name.
+  template <class In, class Out>
+  Status set_task_options(Vertex<In, Out> chain, std::size_t subtask, const TaskOptions &options) {
+    return options.with_native([&](const corepost_task_options *native_options) {
+      return Status::of(
+          corepost_job_builder_set_task_options(native(), chain.index, subtask, native_options));
+    });
+  }
+
+  /// Has the job start from a copy of `checkpoint`. The submit checks that it fits.
+  Status restore(const Checkpoint &checkpoint) noexcept {
+    return Status::of(corepost_job_builder_restore(native(), checkpoint.native()));
+  }
+
+  /// Calls `listener(const Result<Checkpoint> &, Coordinator)`, on a thread of its own, with each
+  /// periodic, triggered and final checkpoint or with why none was taken. The job then ends only
+  /// once the final one is confirmed. If the listener fails, so does the job.
+  template <class F>
+  Status on_checkpoint(F listener) {
+    auto tell = [](void *user, const corepost_coordinator *coordinator, corepost_status status,
+                   const corepost_checkpoint *borrowed) noexcept {
+      Result<Checkpoint> taken = Status::of(status);
+      if (borrowed)
+        taken = {std::in_place, Checkpoint(const_cast<corepost_checkpoint *>(borrowed))};
+      status = detail::guarded([&] {
+        return (*static_cast<F *>(user))(std::as_const(taken), Coordinator(coordinator));
+      });
+      if (taken) taken->release();
+      return status;
+    };
+    return detail::hand_over(detail::boxed(std::move(listener)), [&](void *user, auto release) {
+      return Status::of(corepost_job_builder_on_checkpoint(native(), tell, user, release));
+    });
+  }
+
+  /// Starts every task in a slot of `executor`, or none. This object is empty if the call succeeds.
+  Result<Job> submit(const Executor &executor) {
+    auto job = detail::fetch<Job>(corepost_job_builder_submit, native(), executor.native());
+    if (job) release();
+    return job;
+  }
+
+ private:
+  template <class In, class Out>
+  Result<Vertex<In, Out>> add_copies(const std::string &name, std::vector<Chain<In, Out>> &copies) {
+    std::vector<corepost_chain *> handles;
+    for (const auto &copy : copies) {
+      if (!copy.status()) return copy.status();
+      handles.push_back(copy.native());
+    }
+    auto index = detail::fetch<std::size_t, std::size_t>(
+        corepost_job_builder_add_chain, native(), name.c_str(), handles.data(), handles.size());
+    if (!index) return index.status();
+    for (auto &copy : copies) copy.release();
+    return {std::in_place, {index.value()}};
+  }
+};
+
+}  // namespace corepost
+
+#endif

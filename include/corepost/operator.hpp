@@ -1,0 +1,181 @@
+// Operators that have a life cycle, timers or state to checkpoint.
+
+#ifndef COREPOST_OPERATOR_HPP
+#define COREPOST_OPERATOR_HPP
+
+#include "checkpoint.hpp"
+#include "output.hpp"
+
+namespace corepost {
+
+/// The base of an operator from `In` to `Out`, where a source's `In` and a sink's `Out` are void.
+///
+/// Give it `process(const In &, Output<Out> &)`, or for a source `process(Output<Out> &)`, and hide
+/// any of the members below. Each may return a Status instead. corepost_operator in corepost.h says
+/// when each is called. The operator's mail, signals and timers take (Operator &, Output<Out> &).
+template <class In, class Out = void>
+struct Operator {
+  using InRecord = In;
+  using OutRecord = Out;
+  using CorepostView = Output<Out>;
+
+  void initialize(Snapshot, Output<Out> &) {}
+  void open(Output<Out> &) {}
+  void on_watermark(std::int64_t time, Output<Out> &out) { out.emit_watermark(time); }
+  void on_idle(bool idle, Output<Out> &out) { out.emit_idle(idle); }
+  void on_timer(const KeyedTimer &, Output<Out> &) {}
+  bool is_settled() const noexcept { return true; }
+  void prepare_snapshot(std::uint64_t, Output<Out> &) {}
+  void snapshot(const SnapshotWriter &, Output<Out> &) {}
+  void checkpoint_complete(std::uint64_t, Output<Out> &) {}
+  void checkpoint_aborted(std::uint64_t, Output<Out> &) {}
+  void end_input(Output<Out> &) {}
+  void finish(Output<Out> &) {}
+  void close(Output<Out> &) {}
+};
+
+namespace detail {
+
+/// Calls `body` with an Output, whose failure comes before the body's own.
+template <class Out, class Body>
+corepost_status with_output(corepost_context *context, const corepost_meta *meta,
+                            Body body) noexcept {
+  Output<Out> out(context, meta);
+  const corepost_status status = guarded([&] { return body(out); });
+  return out.status() ? status : out.status().pass_on();
+}
+
+/// The C callbacks of an operator class.
+template <class Op>
+class Hooks {
+  using In = typename Op::InRecord;
+  using Out = typename Op::OutRecord;
+  using Base = Operator<In, Out>;
+
+ public:
+  static corepost_operator describe(const char *name, void *state, corepost_release_fn release) {
+    corepost_operator it{};
+    it.size = sizeof it;
+    it.name = name;
+    it.state = state;
+    it.release = release;
+    it.process = process;
+    set<&Op::initialize>(it.initialize);
+    set<&Op::open>(it.open);
+    set<&Op::on_watermark>(it.on_watermark);
+    set<&Op::on_idle>(it.on_idle);
+    set<&Op::prepare_snapshot>(it.prepare_snapshot);
+    set<&Op::checkpoint_complete>(it.checkpoint_complete);
+    set<&Op::checkpoint_aborted>(it.checkpoint_aborted);
+    set<&Op::end_input>(it.end_input);
+    set<&Op::finish>(it.finish);
+    set<&Op::close>(it.close);
+    if (is_own(&Op::on_timer)) it.on_timer = on_timer;
+    if (is_own(&Op::snapshot)) it.snapshot = snapshot;
+    if (is_own(&Op::is_settled)) it.is_settled = is_settled;
+    return it;
+  }
+
+ private:
+  template <class Member, class Class>
+  static constexpr bool is_own(Member Class::*) {
+    return !std::is_same_v<Class, Base>;
+  }
+
+  static Snapshot wrap(const corepost_snapshot *saved) noexcept { return Snapshot(saved); }
+  template <class Plain>
+  static Plain wrap(Plain value) noexcept {
+    return value;
+  }
+
+  /// For a member that takes what the C callback does, and then the output.
+  template <auto member, class... Arguments>
+  static void set(corepost_status (*&callback)(corepost_context *, void *, Arguments...)) {
+    if (!is_own(member)) return;
+    callback = [](corepost_context *context, void *state, Arguments... arguments) noexcept {
+      return with_output<Out>(context, nullptr, [&](Output<Out> &out) {
+        return (static_cast<Op *>(state)->*member)(wrap(arguments)..., out);
+      });
+    };
+  }
+
+  static corepost_status process(corepost_context *context, void *state,
+                                 [[maybe_unused]] const corepost_record *record) noexcept {
+    Op &op = *static_cast<Op *>(state);
+    if constexpr (std::is_void_v<In>) {
+      return with_output<Out>(context, nullptr, [&](Output<Out> &out) { return op.process(out); });
+    } else {
+      return decode<In>(*record, [&](const In &value) {
+        return with_output<Out>(context, record->meta,
+                                [&](Output<Out> &out) { return op.process(value, out); });
+      });
+    }
+  }
+
+  static corepost_status on_timer(corepost_context *context, void *state,
+                                  corepost_time_domain domain, std::int64_t time,
+                                  const corepost_record *key) noexcept {
+    const KeyedTimer timer{domain, time, view(key->data, key->size), key->meta->key_hash};
+    return with_output<Out>(context, key->meta, [&](Output<Out> &out) {
+      return static_cast<Op *>(state)->on_timer(timer, out);
+    });
+  }
+
+  static corepost_status snapshot(corepost_context *context, void *state,
+                                  corepost_snapshot_writer *borrowed) noexcept {
+    SnapshotWriter writer(borrowed);
+    const corepost_status status = with_output<Out>(context, nullptr, [&](Output<Out> &out) {
+      return static_cast<Op *>(state)->snapshot(std::as_const(writer), out);
+    });
+    writer.release();
+    return status;
+  }
+
+  static bool is_settled(void *state) noexcept {
+    static_assert(noexcept(std::declval<Op &>().is_settled()), "is_settled() must be noexcept");
+    return static_cast<Op *>(state)->is_settled();
+  }
+};
+
+}  // namespace detail
+
+/// Completes one request of an async stage, from any thread. Destroying it unfinished fails the
+/// task, as the request could otherwise hold the chain up for ever.
+template <class T>
+class Completer {
+ public:
+  explicit Completer(corepost_completer *completer) noexcept : completer_(completer) {}
+  corepost_completer *native() const noexcept { return completer_.native(); }
+
+  /// Adds a result, of which a request may have any number.
+  template <class V = T>
+  Status push(V &&value) {
+    return detail::encode<T>(
+        std::forward<V>(value),
+        [&](auto... bytes) { return corepost_completer_push(native(), bytes...); },
+        [&](auto *object) { return corepost_completer_push_object(native(), object); });
+  }
+
+  void finish() noexcept { corepost_completer_finish(completer_.release()); }
+  void fail(const std::string &why) noexcept {
+    corepost_completer_fail(completer_.release(), why.c_str());
+  }
+
+ private:
+  static corepost_status abandon(corepost_completer *completer) noexcept {
+    return corepost_completer_fail(completer, "a completer was destroyed before it was finished");
+  }
+
+  detail::Owner<corepost_completer, abandon> completer_;
+};
+
+/// The limits of an async stage, which are the fields of the C struct.
+struct AsyncOptions : corepost_async_options {
+  AsyncOptions() noexcept { corepost_async_options_init(this, sizeof(corepost_async_options)); }
+
+  AsyncOptions &timeout(Duration timeout) noexcept { return timeout_ns = timeout.ns(), *this; }
+};
+
+}  // namespace corepost
+
+#endif

@@ -1,0 +1,147 @@
+// What an operator can do to its chain, and what other threads can.
+
+#ifndef COREPOST_OUTPUT_HPP
+#define COREPOST_OUTPUT_HPP
+
+#include "context.hpp"
+#include "record.hpp"
+
+namespace corepost {
+
+/// Steers and watches a chain from any thread. It may outlive the chain.
+class Stream : public detail::Owner<corepost_stream, corepost_stream_free> {
+ public:
+  using Owner::Owner;
+
+  /// Ends the source's pause.
+  void resume() const noexcept { corepost_stream_resume(native()); }
+  /// Ends the input in good order.
+  void stop() const noexcept { corepost_stream_stop(native()); }
+  /// That of the chain's mailbox. Closing it cancels the chain.
+  Control control() const noexcept { return Control(corepost_stream_control(native())); }
+
+  corepost_stream_counters counters() const noexcept {
+    corepost_stream_counters counters{};
+    corepost_stream_read_counters(native(), &counters, sizeof counters);
+    return counters;
+  }
+
+  Result<Stream> clone() const { return detail::fetch<Stream>(corepost_stream_clone, native()); }
+};
+
+/// A timer that belongs to a key, and is kept in checkpoints.
+struct KeyedTimer {
+  /// COREPOST_EVENT_TIME or COREPOST_PROCESSING_TIME.
+  corepost_time_domain domain;
+  std::int64_t time;
+  std::string_view key;
+  /// Usually that of the current record.
+  std::int32_t key_hash;
+};
+
+/// An operator's way to emit records of type `T`, for the length of one callback.
+///
+/// It keeps the first failure, such as a later operator's, and the callback then fails with that.
+/// Until then its calls return true; from then on they do nothing and return false.
+template <class T>
+class Output {
+  struct Nothing {};
+  using Value = std::conditional_t<std::is_void_v<T>, Nothing, T>;
+
+ public:
+  explicit Output(corepost_context *context, const corepost_meta *meta = nullptr) noexcept
+      : context_(context), meta_(meta) {}
+  Output(const Output &) = delete;
+  Output &operator=(const Output &) = delete;
+
+  corepost_context *native() const noexcept { return context_; }
+  const Status &status() const noexcept { return status_; }
+
+  /// That of the record or keyed timer being handled.
+  Meta meta() const noexcept { return meta_ ? Meta(*meta_) : Meta(); }
+
+  /// Calls the next operator, with the current meta.
+  template <class V = Value>
+  bool emit(V &&value) {
+    auto as_bytes = [&](auto... bytes) { return corepost_emit(context_, bytes...); };
+    return send(std::forward<V>(value), as_bytes, nullptr);
+  }
+
+  template <class V = Value>
+  bool emit(V &&value, const Meta &meta) {
+    auto as_bytes = [&](auto... bytes) { return corepost_context_emit(context_, bytes..., &meta); };
+    return send(std::forward<V>(value), as_bytes, &meta);
+  }
+
+  /// Promises that no later record has a timestamp up to `time`.
+  bool emit_watermark(std::int64_t time) { return call(corepost_context_emit_watermark, time); }
+  /// Says that this stream should hold back no watermark, or undoes that.
+  bool emit_idle(bool idle) { return call(corepost_context_emit_idle, idle); }
+
+  /// Gives the chain no more records until this operator resumes, while mail and timers go on.
+  bool pause_input() { return call(corepost_context_pause_input); }
+  bool resume_input() { return call(corepost_context_resume_input); }
+  /// For a source, which is not called for records again.
+  bool end_input() { return call(corepost_context_end_input); }
+
+  /// Asks for the operator's on_timer. Asking again for the same key and time does nothing.
+  bool register_timer(const KeyedTimer &timer) {
+    return change_timer(corepost_context_register_timer, timer);
+  }
+  bool delete_timer(const KeyedTimer &timer) {
+    return change_timer(corepost_context_delete_timer, timer);
+  }
+
+  std::int64_t watermark() const noexcept { return corepost_context_watermark(context_); }
+  /// Milliseconds since 1970.
+  std::int64_t processing_time() const noexcept {
+    return corepost_context_processing_time(context_);
+  }
+  std::uint32_t key_group(std::int32_t key_hash) const noexcept {
+    return corepost_context_key_group(context_, key_hash);
+  }
+  corepost_subtask subtask() const noexcept {
+    corepost_subtask subtask{};
+    corepost_context_subtask(context_, &subtask, sizeof subtask);
+    return subtask;
+  }
+  Result<Stream> stream() const { return detail::fetch<Stream>(corepost_context_stream, context_); }
+
+  /// The operator's senders, signals, timers and yields: `out.context(*this)`.
+  template <class Operator>
+  Context<Operator> context(Operator &) const noexcept {
+    return Context<Operator>(context_);
+  }
+
+ private:
+  template <class V, class AsBytes>
+  bool send(V &&value, AsBytes as_bytes, const corepost_meta *meta) {
+    static_assert(!std::is_void_v<T>, "a sink emits no records");
+    auto as_object = [&](auto *it) { return corepost_context_emit_object(context_, it, meta); };
+    return status_ && keep(detail::encode<T>(std::forward<V>(value), as_bytes, as_object));
+  }
+
+  template <class Function, class... Arguments>
+  bool call(Function function, Arguments... arguments) noexcept {
+    return status_ && keep(Status::of(function(context_, arguments...)));
+  }
+
+  template <class Function>
+  bool change_timer(Function function, const KeyedTimer &it) noexcept {
+    return call(function, it.domain, it.time, it.key.data(), it.key.size(), it.key_hash);
+  }
+
+  bool keep(Status status) noexcept {
+    if (status) return true;
+    status_ = std::move(status);
+    return false;
+  }
+
+  corepost_context *context_;
+  const corepost_meta *meta_;
+  Status status_;
+};
+
+}  // namespace corepost
+
+#endif

@@ -1,0 +1,134 @@
+// How a C++ value travels as a record.
+//
+// std::string_view and trivially copyable types travel as bytes, which a channel copies: what such
+// a value points to is not copied. Any other type is moved to the heap and travels by pointer. Its
+// readers share it, and the last one destroys it, on whichever thread that is.
+
+#ifndef COREPOST_RECORD_HPP
+#define COREPOST_RECORD_HPP
+
+#include <iterator>
+#include <string_view>
+
+#include "detail.hpp"
+
+namespace corepost {
+
+/// What travels beside a record. A new one has no timestamp, and goes to every output.
+struct Meta : corepost_meta {
+  Meta() noexcept : corepost_meta COREPOST_META_NONE {}
+  Meta(const corepost_meta &meta) noexcept : corepost_meta(meta) {}
+
+  /// The same with one field changed.
+  Meta at(std::int64_t time) const noexcept { return with(&Meta::timestamp, time); }
+  Meta keyed(std::int32_t hash) const noexcept { return with(&Meta::key_hash, hash); }
+  Meta to_output(std::uint32_t index) const noexcept { return with(&Meta::output, index); }
+  Meta to_subtask(std::uint32_t index) const noexcept { return with(&Meta::subtask, index); }
+
+ private:
+  template <class Field>
+  Meta with(Field corepost_meta::*field, Field value) const noexcept {
+    Meta changed = *this;
+    changed.*field = value;
+    return changed;
+  }
+};
+
+/// A key's hash, which is Java's for a String, an Integer or a Long.
+inline std::int32_t key_hash(std::string_view utf8) noexcept {
+  return corepost_hash_utf8(utf8.data(), utf8.size());
+}
+
+template <class Integer, class = std::enable_if_t<std::is_integral_v<Integer>>>
+std::int32_t key_hash(Integer key) noexcept {
+  if constexpr (sizeof key <= sizeof(std::int32_t)) return static_cast<std::int32_t>(key);
+  return corepost_hash_int64(static_cast<std::int64_t>(key));
+}
+
+namespace detail {
+
+template <class T, class = void>
+inline constexpr bool is_contiguous = false;
+template <class T>
+inline constexpr bool
+    is_contiguous<T, std::void_t<decltype(sizeof *std::data(std::declval<const T &>())),
+                                 decltype(std::size(std::declval<const T &>()))>> = true;
+
+}  // namespace detail
+
+/// The bytes that a record which travels by pointer counts for in back-pressure. Specialise it for
+/// a type that owns much more than its sizeof.
+template <class T, class = void>
+struct RecordSize {
+  std::size_t operator()(const T &) const noexcept { return sizeof(T); }
+};
+
+/// A string or vector counts with its elements.
+template <class T>
+struct RecordSize<T, std::enable_if_t<detail::is_contiguous<T>>> {
+  std::size_t operator()(const T &all) const noexcept {
+    return sizeof all + std::size(all) * sizeof *std::data(all);
+  }
+};
+
+/// A smart pointer counts with what it points to.
+template <class T>
+struct RecordSize<T, std::void_t<decltype(sizeof(typename T::element_type)),
+                                 decltype(*std::declval<const T &>())>> {
+  std::size_t operator()(const T &pointer) const noexcept {
+    using Element = std::remove_const_t<typename T::element_type>;
+    return sizeof pointer + (pointer ? RecordSize<Element>()(*pointer) : 0);
+  }
+};
+
+namespace detail {
+
+/// Lends a `T` made of `value` to `as_bytes(data, size)` or to `as_object(object)`. With
+/// `gives_back`, a failure means that nobody has seen the record, so it is moved back to `value`.
+template <class T, bool gives_back = false, class Value, class AsBytes, class AsObject>
+Status encode(Value &&value, AsBytes as_bytes, AsObject as_object) {
+  if constexpr (std::is_same_v<T, std::string_view>) {
+    const std::string_view bytes = value;
+    return Status::of(as_bytes(bytes.data(), bytes.size()));
+  } else if constexpr (std::is_trivially_copyable_v<T>) {
+    const T &plain = value;
+    return Status::of(as_bytes(std::addressof(plain), sizeof plain));
+  } else {
+    using Object = Owner<corepost_object, corepost_object_free>;
+    auto box = std::make_unique<T>(std::forward<Value>(value));
+    const std::size_t size = RecordSize<T>()(*box);
+    [[maybe_unused]] T &boxed = *box;
+    auto object = hand_over(std::move(box), [&](void *pointer, auto release) {
+      return fetch<Object>(corepost_object_new, pointer, size, release);
+    });
+    if (!object) return object.status();
+    Status status = Status::of(as_object(object->native()));
+    if constexpr (gives_back && std::is_same_v<Value, T> && std::is_move_assignable_v<T>) {
+      if (!status) value = std::move(boxed);
+    }
+    return status;
+  }
+}
+
+/// Lends the `T` in `record` to `read`, which returns a C status.
+template <class T, class Read>
+corepost_status decode(const corepost_record &record, Read read) noexcept {
+  constexpr auto mismatch = "a record is not of the type that its operator takes";
+  if constexpr (std::is_same_v<T, std::string_view>) {
+    return read(std::string_view(static_cast<const char *>(record.data), record.size));
+  } else if constexpr (std::is_trivially_copyable_v<T>) {
+    if (record.size != sizeof(T)) return corepost_fail(mismatch);
+    alignas(T) unsigned char aligned[sizeof(T)];
+    std::memcpy(aligned, record.data, sizeof(T));
+    return read(*std::launder(reinterpret_cast<const T *>(aligned)));
+  } else {
+    if (!corepost_record_is_object(&record)) return corepost_fail(mismatch);
+    return read(*static_cast<const T *>(record.data));
+  }
+}
+
+}  // namespace detail
+
+}  // namespace corepost
+
+#endif

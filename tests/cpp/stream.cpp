@@ -1,0 +1,317 @@
+// Typed chains and jobs.
+
+#include <poll.h>
+
+#include <future>
+#include <thread>
+
+#include "support.hpp"
+
+namespace {
+
+using Text = std::string_view;
+
+auto count_to(int last) {
+  return from_source<int>("numbers", [last, next = std::make_unique<int>(1)](Output<int> &out) {
+    *next <= last ? out.emit((*next)++) : out.end_input();
+  });
+}
+
+/// Notes each call, and keeps the total of its records in checkpoints.
+struct Total : Operator<int, int> {
+  explicit Total(std::string &log) : log(log) {}
+
+  void process(int n, Output<int> &out) {
+    total += n;
+    out.register_timer({COREPOST_EVENT_TIME, out.meta().timestamp, "key", out.meta().key_hash});
+  }
+  void initialize(Snapshot saved, Output<int> &) {
+    if (saved) total = std::stoi(std::string(saved.state()));
+    log += "initialize ";
+  }
+  void open(Output<int> &) { log += "open "; }
+  void on_watermark(std::int64_t, Output<int> &) { log += "watermark "; }
+  void on_idle(bool idle, Output<int> &) { log += idle ? "idle " : "active "; }
+  void on_timer(const KeyedTimer &timer, Output<int> &out) {
+    log += std::string(timer.key) + "@" + std::to_string(timer.time) + " ";
+    out.emit(total);
+  }
+  void prepare_snapshot(std::uint64_t id, Output<int> &) { note("prepare", id); }
+  Status snapshot(const SnapshotWriter &writer, Output<int> &) {
+    return writer.append(std::to_string(total));
+  }
+  void checkpoint_complete(std::uint64_t id, Output<int> &) { note("complete", id); }
+  void checkpoint_aborted(std::uint64_t id, Output<int> &) { note("aborted", id); }
+  void end_input(Output<int> &) { log += "end "; }
+  void finish(Output<int> &) { log += "finish "; }
+  void close(Output<int> &) { log += "close"; }
+
+  void note(const char *what, std::uint64_t id) { log += what + std::to_string(id) + " "; }
+
+  std::string &log;
+  int total = 0;
+};
+
+auto totalling(std::string &log) {
+  return from_input<int>().add("total", Total(log)).sink([&log](int total, const Meta &meta) {
+    log += "=" + std::to_string(total) + "@" + std::to_string(meta.timestamp) + " ";
+  });
+}
+
+/// Counts words by key group, and hands its counts over at the end.
+struct Counter : Operator<Text> {
+  using Counts = std::map<std::string, int>;
+
+  explicit Counter(Counts &result) : result(result) {}
+
+  void process(Text word, Output<void> &) { counts[std::string(word)]++; }
+  Status initialize(Snapshot saved, Output<void> &) {
+    return saved.each_key_group([&](std::uint32_t, Text letters) {
+      for (char letter : letters) counts[{letter}]++;
+    });
+  }
+  void snapshot(const SnapshotWriter &writer, Output<void> &out) {
+    for (auto &[word, count] : counts) {
+      OK(writer.append_keyed(out.key_group(key_hash(word)), std::string(count, word.at(0))));
+    }
+  }
+  void finish(Output<void> &) { result = counts; }
+
+  Counts counts, &result;
+};
+
+/// Counts the letters of `text` at this parallelism, and returns the final checkpoint's bytes.
+std::string count_letters(Text text, std::vector<Counter::Counts> &results, Text restored = {}) {
+  Inlet<Text> inlet;
+  std::string stored;
+  auto builder = JobBuilder::create().value();
+  const auto split = [](Text line, Output<Text> &out) {
+    for (const char &letter : line) out.emit({&letter, 1});
+  };
+  auto reader = from_inlet("text", inlet).flat_map<Text>(split).key_by([](Text it) { return it; });
+  const auto reading = builder.add("read", std::move(reader).outputs()).value();
+  const auto counting = builder.add("count", results.size(), [&](std::size_t subtask) {
+    return from_input<Text>().add("counter", Counter(results[subtask]));
+  });
+  OK(builder.connect(reading, counting.value(), COREPOST_EDGE_BY_KEY));
+  if (!restored.empty()) OK(builder.restore(Checkpoint::from_bytes(restored).value()));
+  OK(builder.on_checkpoint([&](const Result<Checkpoint> &taken, Coordinator coordinator) {
+    stored = taken->bytes();
+    return coordinator.confirm(taken->id());
+  }));
+
+  const Job job = builder.submit(Executor::create(8).value()).value();
+  OK(inlet.push(text, {}, text.size()));
+  inlet.end();
+  OK(job.join(patience));
+  CHECK_EQ(job.stream(reading)->counters().records_out, text.size());
+  return stored;
+}
+
+}  // namespace
+
+TEST_CASE("records change type from stage to stage, as bytes or by pointer") {
+  struct Pair {
+    char small;
+    long double wide;
+  };
+  std::string log;
+  OK(count_to(6)
+         .filter([](int n) { return n % 2 == 0; })
+         .map([](int n) {
+           return Pair{'p', n * 1.5L};
+         })
+         .map([](const Pair &it) { return it.small + std::to_string(static_cast<int>(it.wide)); })
+         .filter([](const std::string &text) { return text != "p6"; })
+         .map([](const std::string &text) { return std::make_unique<std::string>(text); })
+         .key_by([](const auto &pointer) { return *pointer; })
+         .flat_map<Text>([](const auto &pointer, Output<Text> &out) {
+           CHECK_EQ(out.meta().key_hash, key_hash(*pointer));
+           out.emit(*pointer);
+           out.emit({});
+         })
+         .sink([&log, end = std::make_unique<char>(',')](Text text) { (log += text) += *end; })
+         .run());
+  CHECK_EQ(log, "p3,,p9,,");
+}
+
+TEST_CASE("keys hash as in Java, and records count for what they hold") {
+  CHECK_EQ(key_hash("hello"), 99162322);
+  CHECK_EQ(key_hash(-2), -2);
+  CHECK_EQ(key_hash(std::int64_t{-2}), 1);
+  using Batch = std::vector<int>;
+  const auto batch = std::make_shared<const Batch>(100);
+  CHECK_EQ(RecordSize<std::shared_ptr<const Batch>>()(batch), sizeof batch + sizeof(Batch) + 400);
+}
+
+TEST_CASE("a later stage's failure ends the chain, though nobody passes it on") {
+  int seen = 0;
+  const auto thrice = [](int n, Output<int> &out) {
+    for (int copy = 0; copy < 3; copy++) out.emit(n);
+  };
+  const auto refuse = [&](int) { return ++seen == 2 ? Status::failure("disk full") : Status(); };
+  FAILS(count_to(9).flat_map<int>(thrice).sink(refuse).run(), FAILED, "disk full");
+  CHECK_EQ(seen, 2);
+}
+
+TEST_CASE("a stage that cannot be added fails the chain's use, and is destroyed") {
+  const auto token = std::make_shared<int>();
+  auto chain = from_input<int>(MailboxOptions().capacity(0)).sink([token](int) {});
+  FAILS(chain.start(), INVALID_ARGUMENT, "capacity");
+  FAILS(chain.spawn(), INVALID_ARGUMENT, "capacity");
+  FAILS(JobBuilder::create()->add("chain", std::move(chain)), INVALID_ARGUMENT, "capacity");
+  CHECK_EQ(token.use_count(), 1);
+}
+
+TEST_CASE("the host drives a chain through an operator's whole life, and restores it") {
+  std::string log;
+  auto chain = totalling(log);
+  OK(chain.start());
+  OK(chain.push(5, Meta().at(10)));
+  OK(chain.push(7, Meta().at(20)));
+  OK(chain.push_watermark(15));
+  OK(chain.push_idle(true));
+  const Checkpoint saved = chain.snapshot(1)->wait().value();
+  OK(chain.checkpoint_complete(1));
+  OK(chain.checkpoint_aborted(2));
+  OK(chain.close());
+  CHECK_EQ(log, "initialize open key@10 =12@10 watermark idle prepare1 complete1 aborted2 close");
+
+  log.clear();
+  chain = totalling(log);
+  OK(chain.restore(saved));
+  OK(chain.start());
+  OK(chain.end_input());
+  OK(chain.close());
+  CHECK_EQ(log, "initialize open key@20 =12@20 watermark end finish close");
+}
+
+TEST_CASE("an operator's mail gets the operator and its output") {
+  std::string log;
+  auto chain = totalling(log);
+  FAILS(chain.sender<Counter>("total"), FAILED, "another type");
+  FAILS(chain.sender<Total>("other"), NOT_FOUND, "other");
+  const auto sender = chain.sender<Total>("total").value();
+  OK(chain.start());
+  OK(sender.post([](Total &total, Output<int> &out) {
+    const auto later = [](Total &total, Output<int> &out) { out.emit(total.total, Meta().at(1)); };
+    total.total = 3;
+    return out.context(total).schedule(Timer::after(0s), later).status();
+  }));
+  auto answer = sender.ask([](Total &total) { return total.total; });
+  OK(chain.step());
+  CHECK_EQ(answer.get().value(), 3);
+  CHECK_EQ(log, "initialize open =3@1 ");
+}
+
+TEST_CASE("the host's event loop drives a whole stream task") {
+  Inlet<int> inlet;
+  InletOptions limits;
+  limits.capacity = 2;
+  int sum = 0;
+  auto chain = from_inlet("numbers", inlet, limits).sink([&](int n) { sum += n; });
+  OK(chain.start());
+  std::thread producer([inlet = std::move(inlet)] {
+    for (int n = 1; n <= 1000; n++) OK(inlet.push(n));
+  });
+  pollfd watched{chain.descriptor().value(), POLLIN, 0};
+  for (Step step; !step.has_ended(); step = chain.step({4}).value()) {
+    if (!step.has_more()) REQUIRE_EQ(poll(&watched, 1, 60'000), 1);
+  }
+  producer.join();
+  CHECK_EQ(sum, 500'500);
+}
+
+TEST_CASE("a record that an inlet refuses is still the caller's") {
+  Inlet<std::unique_ptr<int>> inlet;
+  InletOptions limits;
+  limits.capacity = 1;
+  int sum = 0;
+  auto chain = from_inlet("boxes", inlet, limits).sink([&](auto &box) { sum += *box; });
+  OK(inlet.push(std::make_unique<int>(1)));
+  auto box = std::make_unique<int>(2);
+  FAILS(inlet.try_push(std::move(box)), FULL, "full");
+  REQUIRE(box != nullptr);
+  const Task task = chain.spawn().value();
+  OK(inlet.push(std::move(box)));
+  inlet.end();
+  OK(task.join(patience));
+  CHECK_EQ(sum, 3);
+}
+
+TEST_CASE("requests complete on other threads, in order, or fail the task if they are dropped") {
+  std::vector<std::future<void>> requests;
+  const auto look_up = [&](int n, Completer<std::string> completer) {
+    requests.push_back(std::async(std::launch::async, [n, it = std::move(completer)]() mutable {
+      OK(it.push(std::to_string(n)));
+      it.finish();
+    }));
+  };
+  std::string log;
+  OK(count_to(9).async<std::string>(look_up).sink([&](auto &text) { log += text; }).run());
+  CHECK_EQ(log, "123456789");
+
+  const auto forget = [](int, Completer<int>) {};
+  FAILS(count_to(1).async<int>(forget).sink([](int) {}).run(), FAILED, "completer");
+}
+
+TEST_CASE("a job is checkpointed by key, and restored at another parallelism") {
+  std::vector<Counter::Counts> before(2), after(3);
+  const std::string stored = count_letters("abracadabra", before);
+  CHECK_EQ(Checkpoint::from_bytes(stored)->snapshot("text")->position(), 11);
+  count_letters("bar", after, stored);
+
+  Counter::Counts all;
+  for (auto &counts : after) all.merge(counts), CHECK(counts.empty());
+  CHECK(all == Counter::Counts{{"a", 6}, {"b", 3}, {"c", 1}, {"d", 1}, {"r", 3}});
+}
+
+TEST_CASE("an object is shared by the tasks that read it, and destroyed after the last") {
+  using Batch = std::vector<int>;
+  JobOptions options;
+  options.buffers = 2;
+  options.buffer_size = 256;
+  auto builder = JobBuilder::create(options).value();
+  int sums[3] = {};
+  auto batches = count_to(500).map([](int n) { return Batch(4, n); }).outputs();
+  const auto reading = builder.add("read", std::move(batches));
+  const auto summing = builder.add("sum", 3, [&](std::size_t subtask) {
+    return from_input<Batch>().sink([&sum = sums[subtask]](const Batch &it) { sum += it.back(); });
+  });
+  OK(builder.connect(reading.value(), summing.value(), COREPOST_EDGE_BROADCAST));
+  FAILS(builder.submit(Executor::create(3).value()), NO_FREE_SLOT, "slot");
+  OK(builder.submit(Executor::create(4).value())->join(patience));
+  for (int sum : sums) CHECK_EQ(sum, 125'250);
+}
+
+TEST_CASE("destroying a job ends its input and waits") {
+  Inlet<int> inlet;
+  int sum = 0;
+  auto builder = JobBuilder::create().value();
+  OK(builder.add("sum", from_inlet("numbers", inlet).sink([&](int n) { sum += n; })));
+  {
+    const Job job = builder.submit(Executor::create(1).value()).value();
+    OK(inlet.push(4));
+    OK(job.coordinator().confirm(job.coordinator().take(patience)->id()));
+    OK(inlet.push(5));
+  }
+  CHECK_EQ(sum, 9);
+}
+
+#if __cpp_exceptions
+TEST_CASE("an exception in any stage reaches join") {
+  const auto throws = [](int) -> int { throw std::runtime_error("bad record"); };
+  const auto ignore = [](int) {};
+  FAILS(count_to(1).map(throws).sink(ignore).spawn()->join(patience), FAILED, "bad record");
+  FAILS(count_to(1).filter(throws).sink(ignore).run(), FAILED, "bad record");
+  FAILS(count_to(1).key_by(throws).sink(ignore).run(), FAILED, "bad record");
+  const auto request = [&](int n, Completer<int>) { throws(n); };
+  FAILS(count_to(1).async<int>(request).sink(ignore).run(), FAILED, "bad record");
+
+  auto builder = JobBuilder::create().value();
+  OK(builder.add("doomed", count_to(1).sink([&](int n) { throws(n); })));
+  const Job job = builder.submit(Executor::create(1).value()).value();
+  FAILS(job.join(patience), FAILED, "bad record");
+  CHECK_EQ(std::string(job.failed_task()->name()), "doomed/0");
+}
+#endif
