@@ -4,8 +4,8 @@ PREFIX ?= /usr/local
 LIBDIR ?= lib
 DIST = corepost-$(shell packaging/version.sh)-$(shell $(CC) -dumpmachine)
 
-.PHONY: install dist abi test-abi test-consumers
-test: test-abi
+.PHONY: install dist abi test-abi test-docs test-consumers
+test: test-abi test-docs
 
 install: libs
 	DESTDIR='$(DESTDIR)' packaging/install.sh $(BUILD) '$(PREFIX)' '$(LIBDIR)'
@@ -21,6 +21,9 @@ abi:
 
 test-abi: libs
 	tests/abi/check.sh $(BUILD)
+
+test-docs: libs
+	tests/docs/snippets.py $(BUILD)
 
 test-consumers: libs
 	tests/consumers/check.sh
