@@ -1,6 +1,7 @@
 # The evidence of docs/verification.md.
 
-.PHONY: loom loom-quick lint-loom weaken soak
+.PHONY: loom loom-quick lint-loom weaken soak test-misuse
+.PHONY: sanitize sanitize-address sanitize-thread valgrind
 
 # The models have a target directory of their own, as the flag would rebuild everything else.
 LOOM_CARGO = RUSTFLAGS='--cfg corepost_loom' CARGO_TARGET_DIR=target/loom $(CARGO)
@@ -27,3 +28,29 @@ weaken:
 DURATION ?= 60
 soak:
 	DURATION=$(DURATION) $(CARGO) test --locked --release --test soak
+
+DRIVER := $(BUILD)/tests/c/misuse-driver
+$(DRIVER): $(wildcard tests/c/driver/*) include/corepost.h $(BUILD)/libcorepost.a
+	@mkdir -p $(@D)
+	$(C_COMPILE) $(filter %.c,$^) $(C_STATIC) -o $@
+
+# ROUNDS=count makes it longer, and SEED=number picks the first round.
+test: test-misuse
+test-misuse: $(DRIVER)
+	$(DRIVER) $(or $(ROUNDS),500) $(or $(SEED),0) cap
+
+sanitize: sanitize-address sanitize-thread valgrind
+
+# These repeat a few steps so often that they would take minutes.
+SLOW_TESTS := --skip a_million --skip frozen_producer
+
+sanitize-address sanitize-thread: sanitize-%:
+	tests/sanitize.sh $* $(SLOW_TESTS)
+
+VALGRIND := valgrind --quiet --fair-sched=yes --error-exitcode=1 --leak-check=full \
+	--show-leak-kinds=definite,indirect --errors-for-leak-kinds=definite,indirect
+
+valgrind: $(BUILD)/tests/c/static $(DRIVER)
+	$(CARGO) test --locked --tests --config 'target."cfg(unix)".runner = "$(VALGRIND)"' -- --quiet $(SLOW_TESTS)
+	$(VALGRIND) $(BUILD)/tests/c/static
+	$(VALGRIND) $(DRIVER)

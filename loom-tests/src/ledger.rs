@@ -108,7 +108,7 @@ impl Letter {
 
 impl Drop for Letter {
     fn drop(&mut self) {
-        if !std::thread::panicking() {
+        if !crate::model::has_failed() {
             assert_eq!(self.contents.get(), self.name.into());
             let earlier = self.ledger.book().fates.insert(self.name, Some(self.fate));
             assert_eq!(earlier, Some(None), "{} has ended twice", self.name);

@@ -95,6 +95,11 @@ impl Model {
     }
 }
 
+/// Whether this execution has failed, after which loom's types must not be used.
+pub(crate) fn has_failed() -> bool {
+    PANICKED.get()
+}
+
 /// The library catches panics in mail, and so would swallow what loom finds there.
 fn notice_panics() {
     static HOOK: Once = Once::new();

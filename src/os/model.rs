@@ -23,8 +23,9 @@ impl Word {
     /// Compares the latest value and sleeps, in one step: loom switches threads only before an
     /// atomic operation.
     fn sleep_if(&self, value: u32) {
-        // Ordering: as a read-modify-write this sees the latest value, and it orders nothing else.
-        if self.value.compare_exchange(value, value, Ordering::Relaxed, Ordering::Relaxed).is_ok() {
+        // Ordering: under loom this compares the latest value, and it orders nothing else.
+        let relaxed = Ordering::Relaxed;
+        if self.value.compare_exchange_weak(value, value, relaxed, relaxed).is_ok() {
             self.sleepers.lock().expect("it is never poisoned").push(thread::current());
             thread::park();
         }

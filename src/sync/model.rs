@@ -123,8 +123,30 @@ macro_rules! atomic {
                 self.1.write(|| self.0.$update(value, ordering))
             })*
 
-            atomic!(exchange compare_exchange, $value);
-            atomic!(exchange compare_exchange_weak, $value);
+            /// May fail on a stale value, as the language allows and loom's own never does.
+            pub fn compare_exchange(
+                &self,
+                old: $value,
+                new: $value,
+                success: Ordering,
+                failure: Ordering,
+            ) -> Result<$value, $value> {
+                match self.load(failure) {
+                    seen if seen != old => Err(seen),
+                    _ => self.compare_exchange_weak(old, new, success, failure),
+                }
+            }
+
+            /// Compares the latest value. In a retry loop, any other failure only adds a turn.
+            pub fn compare_exchange_weak(
+                &self,
+                old: $value,
+                new: $value,
+                success: Ordering,
+                failure: Ordering,
+            ) -> Result<$value, $value> {
+                self.1.write(|| self.0.compare_exchange(old, new, success, failure))
+            }
 
             pub fn fetch_update(
                 &self,
@@ -134,24 +156,13 @@ macro_rules! atomic {
             ) -> Result<$value, $value> {
                 let mut old = self.load(failure);
                 while let Some(new) = next(old) {
-                    match self.compare_exchange(old, new, success, failure) {
+                    match self.compare_exchange_weak(old, new, success, failure) {
                         Err(current) => old = current,
                         done => return done,
                     }
                 }
                 Err(old)
             }
-        }
-    };
-    (exchange $method:ident, $value:ty) => {
-        pub fn $method(
-            &self,
-            old: $value,
-            new: $value,
-            success: Ordering,
-            failure: Ordering,
-        ) -> Result<$value, $value> {
-            self.1.write(|| self.0.$method(old, new, success, failure))
         }
     };
     ($name:ident, $integer:ty) => {

@@ -94,7 +94,7 @@ fn close_from_another_thread_ends_a_yield() {
 
 #[test]
 fn whoever_sees_it_closed_sees_what_the_mail_did() {
-    Model::exhaustive().reaching(["Open", "Quiesced", "Closed"]).check(|| {
+    Model::exhaustive().without_fences().reaching(["Open", "Quiesced", "Closed"]).check(|| {
         let (mut mailbox, _) = open([1]);
         let (written, read) = Secret::pair();
         mailbox.sender().try_post(move |_, _| written.set(1)).unwrap();
