@@ -2,13 +2,15 @@
 
 CARGO ?= cargo
 
-.PHONY: all test test-rust lint clean
+.PHONY: all test test-all test-rust lint clean
 all: libs
 
 include $(sort $(wildcard make/*.mk))
 
-# An area joins `make test` with a rule of its own, such as `test: test-c`.
+# An area joins these with a rule of its own, such as `test: test-c`. The first needs only Rust and a
+# C compiler; the second also needs the packages that .ci/run lists.
 test: test-rust
+test-all: test
 
 test-rust:
 	$(CARGO) test --locked --workspace --exclude corepost-loom-tests --exclude corepost-benches

@@ -1678,7 +1678,8 @@ corepost_status corepost_coordinator_take(const corepost_coordinator *coordinato
 corepost_status corepost_coordinator_trigger(const corepost_coordinator *coordinator);
 
 /**
- * Says that a checkpoint is stored, on which operators get `checkpoint_complete`. Any thread.
+ * Says that a checkpoint is stored, on which operators get `checkpoint_complete`. A task that has
+ * gone gets none; only a job with a listener keeps its tasks for the last notice. Any thread.
  *
  * Errors: DECLINED if that id is unknown, has had its answer, or is older than one that was confirmed.
  */

@@ -7,7 +7,8 @@ CPP_TEST_SOURCES := $(wildcard tests/cpp/*.cpp)
 CPP_EXAMPLES := $(patsubst examples/%.cpp,$(BUILD)/%-cpp,$(wildcard examples/*.cpp))
 
 .PHONY: host-examples test-examples test-cpp test-host test-sanitizers
-test: test-examples test-cpp test-host test-sanitizers
+test: test-host
+test-all: test-examples test-cpp test-sanitizers
 
 # They need libuv and Asio.
 host-examples: $(CPP_EXAMPLES) $(BUILD)/libuv

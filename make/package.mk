@@ -5,7 +5,7 @@ LIBDIR ?= lib
 DIST = corepost-$(shell packaging/version.sh)-$(shell $(CC) -dumpmachine)
 
 .PHONY: install dist abi test-abi test-docs test-consumers
-test: test-abi test-docs
+test-all: test-abi test-docs test-consumers
 
 install: libs
 	DESTDIR='$(DESTDIR)' packaging/install.sh $(BUILD) '$(PREFIX)' '$(LIBDIR)'

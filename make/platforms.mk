@@ -5,6 +5,7 @@ WITH_OLDEST_RUST = bin=$$(packaging/oldest-rust.sh) && PATH="$$bin:$$PATH"
 AARCH64_RUN := qemu-aarch64 -L /usr/aarch64-linux-gnu
 
 .PHONY: check-oldest-rust test-portable test-aarch64
+test-all: check-oldest-rust test-portable
 
 check-oldest-rust:
 	$(WITH_OLDEST_RUST) cargo check --locked -p corepost -p corepost-ffi --target-dir target/oldest

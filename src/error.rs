@@ -192,3 +192,10 @@ impl Outcome for Result<()> {
         self
     }
 }
+
+pub(crate) fn check_range(what: &str, value: usize, least: usize, most: usize) -> Result<()> {
+    if (least..=most).contains(&value) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("{what} is {value}, but must be from {least} to {most}")))
+}

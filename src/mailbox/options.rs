@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::Clock;
+use crate::error::check_range;
 use crate::{Error, Result};
 
 /// The highest class.
@@ -154,16 +155,20 @@ impl MailboxOptions {
 
     /// Checks the ranges, as making a mailbox does. The error is `InvalidArgument`.
     pub fn validate(&self) -> Result<()> {
-        let check = |what: &str, value: usize, least: usize, most: usize| {
-            if (least..=most).contains(&value) {
-                return Ok(());
-            }
-            Err(Error::invalid(format!("{what} is {value}, but must be from {least} to {most}")))
-        };
-        check("the number of classes", self.classes.len(), 1, MAX_CLASSES)?;
+        check_range("the number of classes", self.classes.len(), 1, MAX_CLASSES)?;
         for (index, class) in self.classes.iter().enumerate() {
-            check(&format!("the capacity of class {index}"), class.capacity, 1, MAX_CAPACITY)?;
-            check(&format!("the slot size of class {index}"), class.slot_size, 0, MAX_SLOT_SIZE)?;
+            check_range(
+                &format!("the capacity of class {index}"),
+                class.capacity,
+                1,
+                MAX_CAPACITY,
+            )?;
+            check_range(
+                &format!("the slot size of class {index}"),
+                class.slot_size,
+                0,
+                MAX_SLOT_SIZE,
+            )?;
         }
         if self.priority == Priority::Fair(0) {
             return Err(Error::invalid("the number of mails between fairness turns is 0"));

@@ -100,7 +100,7 @@ fn a_failure_closes_the_operators_and_is_every_later_answer() {
 fn a_snapshot_is_finished_later_with_only_the_subtasks_key_groups() {
     let (log, snapshots) = (Log::new(), Log::new());
     let mut task = reader(Probe::new("a", &log).deferring(&snapshots));
-    task.set_subtask(Subtask::new(1, 2, 10).unwrap());
+    task.set_subtask(Subtask::new(1, 2, 10).unwrap()).unwrap();
     let mut pending = task.start().unwrap().snapshot(1).unwrap();
     assert_error(pending.wait(Duration::ZERO), ErrorKind::TimedOut, "");
     std::thread::spawn(move || {
@@ -112,6 +112,13 @@ fn a_snapshot_is_finished_later_with_only_the_subtasks_key_groups() {
     let checkpoint = pending.wait(PATIENCE).unwrap();
     assert_eq!(checkpoint.snapshots("a").unwrap()[0].key_groups[&5], [42]);
     assert_error(reader(Probe::new("a", &log)).restore(checkpoint), ErrorKind::BadCheckpoint, "10");
+}
+
+#[test]
+fn a_task_that_has_started_keeps_its_key_groups() {
+    let mut task = reader(Probe::new("a", &Log::new())).start().unwrap().disown();
+    let refusal = task.set_subtask(Subtask::new(1, 2, 10).unwrap());
+    assert_error(refusal, ErrorKind::WrongState, "has started");
 }
 
 #[test]

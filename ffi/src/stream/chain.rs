@@ -156,7 +156,7 @@ pub extern "C" fn corepost_chain_set_subtask(
 ) -> corepost_status {
     guard(|| {
         let subtask = Subtask::new(index, parallelism, max_parallelism)?;
-        with_chain(chain, |inner| inner.task().map(|task| task.set_subtask(subtask)))
+        with_chain(chain, |inner| inner.task()?.set_subtask(subtask))
     })
 }
 

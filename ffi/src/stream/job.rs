@@ -151,7 +151,8 @@ pub extern "C" fn corepost_coordinator_trigger(
     guard(|| required(coordinator, "coordinator")?.0.trigger())
 }
 
-/// Says that a checkpoint is stored, on which operators get `checkpoint_complete`. Any thread.
+/// Says that a checkpoint is stored, on which operators get `checkpoint_complete`. A task that has
+/// gone gets none; only a job with a listener keeps its tasks for the last notice. Any thread.
 ///
 /// Errors: DECLINED if that id is unknown, has had its answer, or is older than one that was confirmed.
 #[unsafe(no_mangle)]

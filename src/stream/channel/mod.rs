@@ -15,7 +15,8 @@ pub(super) use gate::Gate;
 pub use inlet::{Inlet, InletOptions};
 pub(super) use writer::{Outputs, Prepared, Writer};
 
-use crate::{Error, Result};
+use crate::Result;
+use crate::error::check_range;
 
 const MAX_BUFFERS: usize = 1 << 16;
 const MAX_BYTES: usize = 1 << 30;
@@ -65,13 +66,6 @@ impl ChannelOptions {
         check_range("a channel's buffer size", self.buffer_size, 1, MAX_BYTES)?;
         check_range("a channel's overdraft", self.overdraft, 0, MAX_BYTES)
     }
-}
-
-pub(super) fn check_range(what: &str, value: usize, least: usize, most: usize) -> Result<()> {
-    if (least..=most).contains(&value) {
-        return Ok(());
-    }
-    Err(Error::invalid(format!("{what} is {value}, but must be from {least} to {most}")))
 }
 
 /// The type of record in a channel, for a job to check its edges by.

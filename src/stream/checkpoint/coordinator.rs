@@ -119,7 +119,8 @@ impl Checkpoints {
         Ok(())
     }
 
-    /// Says that a checkpoint is stored, on which operators get the completion notice.
+    /// Says that a checkpoint is stored, on which operators get the completion notice. A task that
+    /// has gone gets none; only a job with a listener keeps its tasks for the last notice.
     ///
     /// The error is `Declined` if that id is unknown, has had its answer, or is older than one
     /// that was confirmed.

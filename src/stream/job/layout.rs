@@ -55,9 +55,9 @@ impl Layout {
                 let own =
                     shares.iter_mut().filter_map(|(rest, name)| Some((name.clone(), rest.next()?)));
                 task.set_saved(own.collect());
-                task.set_subtask(Subtask { index, groups });
                 let (name, checkpoints) = (chain.task_name(index), checkpoints.clone());
-                task.join_job(Membership { name, checkpoints, flush_delay: self.flush_delay });
+                let job = Membership { name, checkpoints, flush_delay: self.flush_delay };
+                task.join_job(Subtask { index, groups }, job);
                 all.push(task);
             }
         }

@@ -21,9 +21,10 @@ pub(super) use input::{Input, Origin, Polled, Puller};
 use super::chain::seat::wrong_type;
 use super::chain::stage::Stage;
 use super::chain::{Runtime, Scope};
-use super::channel::{Outputs, check_range};
+use super::channel::Outputs;
 use super::checkpoint::{Checkpoint, Snapshot};
 use super::{Operator, OperatorSender, Operators, Subtask};
+use crate::error::check_range;
 use crate::mailbox::{Control, MailboxOptions, Sender, Unowned};
 use crate::task::{Environment, Invokable};
 use crate::{Error, ErrorKind, Result};
@@ -108,9 +109,12 @@ impl StreamTask {
         self.mailbox.sender()
     }
 
-    /// Tells a task that is in no job which of a host's parallel copies it is.
-    pub fn set_subtask(&mut self, subtask: Subtask) {
+    /// Tells a task that is in no job which of a host's parallel copies it is. The error is
+    /// `WrongState` if it has started.
+    pub fn set_subtask(&mut self, subtask: Subtask) -> Result<()> {
+        self.check_fresh()?;
         self.body.rt.subtask = subtask;
+        Ok(())
     }
 
     /// Has a task that is in no job start from `checkpoint`, all of which goes to this one task.
@@ -163,7 +167,8 @@ impl StreamTask {
         self.body.unopened = Some(saved);
     }
 
-    pub(super) fn join_job(&mut self, job: Membership) {
+    pub(super) fn join_job(&mut self, subtask: Subtask, job: Membership) {
+        self.body.rt.subtask = subtask;
         self.body.driver.released = job.checkpoints.status().released;
         self.body.driver.job = Some(job);
     }

@@ -8,8 +8,8 @@ use std::time::Duration;
 use completer::Cells;
 pub use completer::Completer;
 
+use crate::error::check_range;
 use crate::mailbox::Timer;
-use crate::stream::channel::check_range;
 use crate::stream::{Data, Item, Meta, Operator, Output};
 use crate::sync::Arc;
 use crate::{Error, ErrorKind, Outcome, Result};
