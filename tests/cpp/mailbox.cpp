@@ -227,7 +227,7 @@ TEST_CASE_FIXTURE(Log, "an exception is a failure with its text, wherever it is 
 
   auto question = sender.ask(throws);
   OK(mailbox.step());
-  CHECK_THROWS_WITH_AS(question.get().check(), "100% wrong", Error);
+  CHECK_THROWS_WITH_AS(question.get().check(), "failed: 100% wrong", Error);
 }
 
 TEST_CASE("a mail whose copy throws gives its room back") {

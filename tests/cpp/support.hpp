@@ -2,7 +2,9 @@
 #pragma once
 
 #define DOCTEST_CONFIG_SUPER_FAST_ASSERTS
+#if !__cpp_exceptions
 #define DOCTEST_CONFIG_NO_EXCEPTIONS_BUT_WITH_ALL_ASSERTS
+#endif
 #include <doctest/doctest.h>
 
 #include <corepost.hpp>
