@@ -10,6 +10,7 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 
@@ -48,13 +49,23 @@ class [[nodiscard]] Status {
 
   /// What a C callback returns to pass this status on.
   corepost_status pass_on() const noexcept {
-    const bool needs_text = text_ && std::strcmp(text_.get(), corepost_last_error()) != 0;
-    return needs_text ? corepost_fail(text_.get()) : code_;
+    if (!text_) return code_;
+    if (code_ == COREPOST_FAILED) return corepost_fail(cause());
+    // Another code keeps its text only while that is the thread's last error.
+    return std::strcmp(text_.get(), corepost_last_error()) == 0 ? code_
+                                                                : corepost_fail(text_.get());
   }
 
  private:
   Status(corepost_status code, const char *text) noexcept
       : code_(code), text_(text ? copy(text) : nullptr) {}
+
+  /// The text without the "failed: " that corepost_fail() puts before it.
+  const char *cause() const noexcept {
+    constexpr std::string_view prefix = "failed: ";
+    const bool has_prefix = std::strncmp(text_.get(), prefix.data(), prefix.size()) == 0;
+    return text_.get() + (has_prefix ? prefix.size() : 0);
+  }
 
   [[gnu::noinline]] static const char *last_text(corepost_status code) noexcept {
     const char *text = corepost_last_error(), *name = corepost_status_name(code);

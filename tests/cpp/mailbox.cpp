@@ -211,6 +211,14 @@ TEST_CASE_FIXTURE(Log, "the default action is a lambda that can yield, wait and 
   CHECK_EQ(text, "mayay");
 }
 
+TEST_CASE_FIXTURE(Log, "a failure that was made earlier is passed on word for word") {
+  const Status older = Status::failure("older"), latest = Status::failure("latest");
+  for (const Status &failure : {latest, older}) {
+    OK(sender.post([&] { return failure; }));
+    CHECK_EQ(std::string(mailbox.step().message()), std::string(failure.message()));
+  }
+}
+
 #if __cpp_exceptions
 TEST_CASE_FIXTURE(Log, "an exception is a failure with its text, wherever it is thrown") {
   const auto throws = [] { throw std::runtime_error("100% wrong"); };
