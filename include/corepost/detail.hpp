@@ -94,9 +94,15 @@ auto boxed(F &&value) {
   return std::make_unique<std::decay_t<F>>(std::forward<F>(value));
 }
 
-/// Result<T>, or Status where there is no value.
 template <class T>
-using Answer = std::conditional_t<std::is_void_v<T>, Status, Result<T>>;
+inline constexpr bool is_answer = std::is_same_v<T, Status>;
+template <class T>
+inline constexpr bool is_answer<Result<T>> = true;
+
+/// Result<T>, or Status where there is no value. A Status or Result is not wrapped again.
+template <class T>
+using Answer =
+    std::conditional_t<std::is_void_v<T>, Status, std::conditional_t<is_answer<T>, T, Result<T>>>;
 
 }  // namespace corepost::detail
 

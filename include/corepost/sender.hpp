@@ -43,6 +43,8 @@ struct Question final : Reply<T> {
     if constexpr (std::is_void_v<T>) {
       call_with_some(callback, state, context);
       this->answer.emplace();
+    } else if constexpr (is_answer<T>) {
+      this->answer.emplace(call_with_some(callback, state, context));
     } else {
       this->answer.emplace(std::in_place, call_with_some(callback, state, context));
     }
@@ -68,7 +70,8 @@ class [[nodiscard]] Future {
   /// Whether get() would return at once.
   bool is_ready() const noexcept { return !refusal_ || corepost_reply_is_ready(reply_.native()); }
 
-  /// Waits for the answer, and takes it: a Result<T>, or a Status if `T` is void.
+  /// Waits for the answer, and takes it: a Result<T>, or a Status if `T` is void. A question that
+  /// returns a Status or Result answers with that itself.
   ///
   /// Errors: the post's; TIMED_OUT, after which it may be called again; CLOSED if the question was
   /// released unrun; the question's own exception, which then does not fail the task.

@@ -219,6 +219,16 @@ TEST_CASE_FIXTURE(Log, "a failure that was made earlier is passed on word for wo
   }
 }
 
+TEST_CASE_FIXTURE(Log, "a question that returns a failure answers with it") {
+  auto status = sender.ask([] { return Status::failure("no status"); });
+  auto failure = sender.ask([]() -> Result<int> { return Status::failure("no value"); });
+  auto value = sender.ask([]() -> Result<int> { return {std::in_place, 7}; });
+  OK(mailbox.step());
+  FAILS(status.get(), FAILED, "no status");
+  FAILS(failure.get(), FAILED, "no value");
+  CHECK(value.get().value() == 7);
+}
+
 #if __cpp_exceptions
 TEST_CASE_FIXTURE(Log, "an exception is a failure with its text, wherever it is thrown") {
   const auto throws = [] { throw std::runtime_error("100% wrong"); };
