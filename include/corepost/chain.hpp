@@ -187,7 +187,7 @@ class [[nodiscard]] Chain {
   }
   Result<int> descriptor() { return fetch<int, int>(corepost_chain_descriptor); }
 
-  /// Passes a record down a chain from from_input(). One that is refused may have been moved from.
+  /// Passes a record down a chain from from_input(). A refused record is still the caller's.
   template <class V = In>
   Status push(V &&value, const Meta &meta = {}) {
     if (!status()) return status();

@@ -28,7 +28,7 @@ class Inlet : public detail::Owner<corepost_inlet, corepost_inlet_free> {
     const auto push_with = [&](auto function, auto... record) {
       return function(native(), record..., &meta, position, timeout.ns());
     };
-    return detail::encode<T, true>(
+    return detail::encode<T>(
         std::forward<V>(value),
         [&](auto... bytes) { return push_with(corepost_inlet_push, bytes...); },
         [&](auto *object) { return push_with(corepost_inlet_push_object, object); });

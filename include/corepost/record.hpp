@@ -2,7 +2,8 @@
 //
 // std::string_view and trivially copyable types travel as bytes, which a channel copies: what such
 // a value points to is not copied. Any other type is moved to the heap and travels by pointer. Its
-// readers share it, and the last one destroys it, on whichever thread that is.
+// readers share it, and the last one destroys it, on whichever thread that is. If it is
+// refused, it is moved back, given that it is of the record's own type and can be assigned.
 
 #ifndef COREPOST_RECORD_HPP
 #define COREPOST_RECORD_HPP
@@ -83,9 +84,36 @@ struct RecordSize<T, std::void_t<decltype(sizeof(typename T::element_type)),
 
 namespace detail {
 
-/// Lends a `T` made of `value` to `as_bytes(data, size)` or to `as_object(object)`. With
-/// `gives_back`, a failure means that nobody has seen the record, so it is moved back to `value`.
-template <class T, bool gives_back = false, class Value, class AsBytes, class AsObject>
+/// The refused record that this thread wants back. Its release clears this and leaves it alive.
+inline thread_local void *wanted_back = nullptr;
+
+template <class T>
+void release_record(void *record) noexcept {
+  if (record == wanted_back) {
+    wanted_back = nullptr;
+  } else {
+    destroy<T>(record);
+  }
+}
+
+/// Lends `box` to `as_object(object)`. After a failure it is still there, unless a reader holds it.
+template <class T, class AsObject>
+Status lend(std::unique_ptr<T> &box, AsObject as_object) {
+  corepost_object *object = nullptr;
+  const std::size_t size = RecordSize<T>()(*box);
+  Status status = Status::of(corepost_object_new(box.get(), size, release_record<T>, &object));
+  if (!status) return status;
+  T *const record = box.release();
+  status = Status::of(as_object(object));
+  if (!status) wanted_back = record;
+  corepost_object_free(object);
+  if (!status && !std::exchange(wanted_back, nullptr)) box.reset(record);
+  return status;
+}
+
+/// Lends a `T` made of `value` to `as_bytes(data, size)` or to `as_object(object)`. A `T` that was
+/// moved in and is refused is moved back.
+template <class T, class Value, class AsBytes, class AsObject>
 Status encode(Value &&value, AsBytes as_bytes, AsObject as_object) {
   if constexpr (std::is_same_v<T, std::string_view>) {
     const std::string_view bytes = value;
@@ -94,17 +122,10 @@ Status encode(Value &&value, AsBytes as_bytes, AsObject as_object) {
     const T &plain = value;
     return Status::of(as_bytes(std::addressof(plain), sizeof plain));
   } else {
-    using Object = Owner<corepost_object, corepost_object_free>;
     auto box = std::make_unique<T>(std::forward<Value>(value));
-    const std::size_t size = RecordSize<T>()(*box);
-    [[maybe_unused]] T &boxed = *box;
-    auto object = hand_over(std::move(box), [&](void *pointer, auto release) {
-      return fetch<Object>(corepost_object_new, pointer, size, release);
-    });
-    if (!object) return object.status();
-    Status status = Status::of(as_object(object->native()));
-    if constexpr (gives_back && std::is_same_v<Value, T> && std::is_move_assignable_v<T>) {
-      if (!status) value = std::move(boxed);
+    Status status = detail::lend(box, as_object);
+    if constexpr (std::is_same_v<Value, T> && std::is_move_assignable_v<T>) {
+      if (box) value = std::move(*box);
     }
     return status;
   }

@@ -298,6 +298,24 @@ TEST_CASE("destroying a job ends its input and waits") {
   CHECK_EQ(sum, 9);
 }
 
+TEST_CASE("a record that a paused chain refuses can be pushed again") {
+  using Box = std::unique_ptr<int>;
+  struct Pausing : Operator<Box> {
+    void process(const Box &, Output<void> &out) { out.pause_input(); }
+  };
+  auto chain = from_input<Box>().add("pausing", Pausing());
+  const auto sender = chain.sender<Pausing>("pausing").value();
+  OK(chain.start());
+  OK(chain.push(std::make_unique<int>(1)));
+  auto box = std::make_unique<int>(2);
+  CHECK_EQ(chain.push(std::move(box)).code(), COREPOST_WOULD_BLOCK);
+  CHECK(box != nullptr);
+  OK(sender.post([](Pausing &, Output<void> &out) { out.resume_input(); }));
+  OK(chain.step());
+  OK(chain.push(std::move(box)));
+  CHECK(box == nullptr);
+}
+
 #if __cpp_exceptions
 TEST_CASE("an exception in any stage reaches join") {
   const auto throws = [](int) -> int { throw std::runtime_error("bad record"); };
