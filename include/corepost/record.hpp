@@ -122,6 +122,8 @@ Status encode(Value &&value, AsBytes as_bytes, AsObject as_object) {
     const T &plain = value;
     return Status::of(as_bytes(std::addressof(plain), sizeof plain));
   } else {
+    static_assert(std::is_convertible_v<Value, T>,
+                  "the value does not convert to the record's type");
     auto box = std::make_unique<T>(std::forward<Value>(value));
     Status status = detail::lend(box, as_object);
     if constexpr (std::is_same_v<Value, T> && std::is_move_assignable_v<T>) {
