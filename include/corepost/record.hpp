@@ -133,6 +133,9 @@ Status encode(Value &&value, AsBytes as_bytes, AsObject as_object) {
   }
 }
 
+/// A larger record is read in place if it is aligned, and from a copy on the heap if not.
+inline constexpr std::size_t largest_on_stack = 1024;
+
 /// Lends the `T` in `record` to `read`, which returns a C status.
 template <class T, class Read>
 corepost_status decode(const corepost_record &record, Read read) noexcept {
@@ -141,9 +144,22 @@ corepost_status decode(const corepost_record &record, Read read) noexcept {
     return read(std::string_view(static_cast<const char *>(record.data), record.size));
   } else if constexpr (std::is_trivially_copyable_v<T>) {
     if (record.size != sizeof(T)) return corepost_fail(mismatch);
-    alignas(T) unsigned char aligned[sizeof(T)];
-    std::memcpy(aligned, record.data, sizeof(T));
-    return read(*std::launder(reinterpret_cast<const T *>(aligned)));
+    struct Copy {
+      alignas(T) unsigned char bytes[sizeof(T)];
+    };
+    const auto read_at = [&](const void *it) {
+      return read(*std::launder(static_cast<const T *>(it)));
+    };
+    if constexpr (sizeof(T) <= largest_on_stack) {
+      Copy copy;
+      return read_at(std::memcpy(&copy, record.data, sizeof(T)));
+    } else {
+      if (reinterpret_cast<std::uintptr_t>(record.data) % alignof(T) == 0)
+        return read_at(record.data);
+      const std::unique_ptr<Copy> copy(new (std::nothrow) Copy);
+      if (!copy) return COREPOST_OUT_OF_MEMORY;
+      return read_at(std::memcpy(copy.get(), record.data, sizeof(T)));
+    }
   } else {
     if (!corepost_record_is_object(&record)) return corepost_fail(mismatch);
     return read(*static_cast<const T *>(record.data));

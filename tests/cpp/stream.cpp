@@ -316,6 +316,26 @@ TEST_CASE("a record that a paused chain refuses can be pushed again") {
   CHECK(box == nullptr);
 }
 
+TEST_CASE("a record may be larger than the stack, and is aligned for its type") {
+  struct alignas(256) Frame {
+    char pixels[4 << 20];
+  };
+  const auto frame = std::make_unique<Frame>();
+  std::end(frame->pixels)[-1] = 'z';
+  Inlet<Frame> inlet;
+  int seen = 0;
+  const auto check = [&](const Frame &it) {
+    seen += reinterpret_cast<std::uintptr_t>(&it) % alignof(Frame) == 0;
+    return std::end(it.pixels)[-1] == 'z';
+  };
+  auto chain = from_inlet("frames", inlet).filter(check).sink([&](auto &it) { check(it); });
+  const Task task = chain.spawn(TaskOptions().stack_size(2 << 20)).value();
+  OK(inlet.push(*frame));
+  inlet.end();
+  OK(task.join(patience));
+  CHECK_EQ(seen, 2);
+}
+
 #if __cpp_exceptions
 TEST_CASE("an exception in any stage reaches join") {
   const auto throws = [](int) -> int { throw std::runtime_error("bad record"); };
