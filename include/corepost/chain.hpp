@@ -70,7 +70,7 @@ class [[nodiscard]] Chain {
   Chain<In, Next> flat_map(F process) && {
     return stage<Next>([process = std::move(process)](const auto &value, auto *context,
                                                       const corepost_record &record) mutable {
-      return detail::with_output<Next>(context, record.meta,
+      return detail::with_output<Next>(context, nullptr, &record,
                                        [&](Output<Next> &out) { return process(value, out); });
     });
   }

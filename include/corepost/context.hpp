@@ -186,14 +186,18 @@ class Context {
   template <class F>
   static corepost_status run(corepost_context *native, void *state, void *user) noexcept {
     using View = typename detail::View<State>::Type;
-    View view(native);
-    const corepost_status status = detail::guarded([&]() -> decltype(auto) {
-      return detail::call_with_some(*static_cast<F *>(user), *static_cast<State *>(state), view);
-    });
+    const auto call = [&](View &view) {
+      return detail::guarded([&]() -> decltype(auto) {
+        return detail::call_with_some(*static_cast<F *>(user), *static_cast<State *>(state), view);
+      });
+    };
     if constexpr (std::is_same_v<View, Context>) {
-      return status;
+      View context(native);
+      return call(context);
     } else {
-      return view.status() ? status : view.status().pass_on();
+      View out(native, state, nullptr);
+      const corepost_status status = call(out);
+      return out.status() ? status : out.status().pass_on();
     }
   }
 

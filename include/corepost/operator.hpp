@@ -38,9 +38,9 @@ namespace detail {
 
 /// Calls `body` with an Output, whose failure comes before the body's own.
 template <class Out, class Body>
-corepost_status with_output(corepost_context *context, const corepost_meta *meta,
+corepost_status with_output(corepost_context *context, void *state, const corepost_record *record,
                             Body body) noexcept {
-  Output<Out> out(context, meta);
+  Output<Out> out(context, state, record);
   const corepost_status status = guarded([&] { return body(out); });
   return out.status() ? status : out.status().pass_on();
 }
@@ -93,7 +93,7 @@ class Hooks {
   static void set(corepost_status (*&callback)(corepost_context *, void *, Arguments...)) {
     if (!is_own(member)) return;
     callback = [](corepost_context *context, void *state, Arguments... arguments) noexcept {
-      return with_output<Out>(context, nullptr, [&](Output<Out> &out) {
+      return with_output<Out>(context, state, nullptr, [&](Output<Out> &out) {
         return (static_cast<Op *>(state)->*member)(wrap(arguments)..., out);
       });
     };
@@ -103,10 +103,11 @@ class Hooks {
                                  [[maybe_unused]] const corepost_record *record) noexcept {
     Op &op = *static_cast<Op *>(state);
     if constexpr (std::is_void_v<In>) {
-      return with_output<Out>(context, nullptr, [&](Output<Out> &out) { return op.process(out); });
+      return with_output<Out>(context, state, nullptr,
+                              [&](Output<Out> &out) { return op.process(out); });
     } else {
       return decode<In>(*record, [&](const In &value) {
-        return with_output<Out>(context, record->meta,
+        return with_output<Out>(context, state, record,
                                 [&](Output<Out> &out) { return op.process(value, out); });
       });
     }
@@ -116,7 +117,7 @@ class Hooks {
                                   corepost_time_domain domain, std::int64_t time,
                                   const corepost_record *key) noexcept {
     const KeyedTimer timer{domain, time, view(key->data, key->size), key->meta->key_hash};
-    return with_output<Out>(context, key->meta, [&](Output<Out> &out) {
+    return with_output<Out>(context, state, key, [&](Output<Out> &out) {
       return static_cast<Op *>(state)->on_timer(timer, out);
     });
   }
@@ -124,7 +125,7 @@ class Hooks {
   static corepost_status snapshot(corepost_context *context, void *state,
                                   corepost_snapshot_writer *borrowed) noexcept {
     SnapshotWriter writer(borrowed);
-    const corepost_status status = with_output<Out>(context, nullptr, [&](Output<Out> &out) {
+    const corepost_status status = with_output<Out>(context, state, nullptr, [&](Output<Out> &out) {
       return static_cast<Op *>(state)->snapshot(std::as_const(writer), out);
     });
     writer.release();

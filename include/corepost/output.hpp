@@ -49,8 +49,9 @@ class Output {
   using Value = std::conditional_t<std::is_void_v<T>, Nothing, T>;
 
  public:
-  explicit Output(corepost_context *context, const corepost_meta *meta = nullptr) noexcept
-      : context_(context), meta_(meta) {}
+  /// `state` is the operator and `record` the one being handled. Either may be null.
+  Output(corepost_context *context, const void *state, const corepost_record *record) noexcept
+      : context_(context), state_(state), record_(record) {}
   Output(const Output &) = delete;
   Output &operator=(const Output &) = delete;
 
@@ -58,7 +59,7 @@ class Output {
   const Status &status() const noexcept { return status_; }
 
   /// That of the record or keyed timer being handled.
-  Meta meta() const noexcept { return meta_ ? Meta(*meta_) : Meta(); }
+  Meta meta() const noexcept { return record_ ? Meta(*record_->meta) : Meta(); }
 
   /// Calls the next operator, with the current meta.
   template <class V = Value>
@@ -107,10 +108,13 @@ class Output {
   }
   Result<Stream> stream() const { return detail::fetch<Stream>(corepost_context_stream, context_); }
 
-  /// The operator's senders, signals, timers and yields: `out.context(*this)`.
+  /// The operator's senders, signals, timers and yields: `out.context(*this)`. Given anything but
+  /// the operator that the chain holds, such as a member of it, the calls answer INVALID_ARGUMENT.
   template <class Operator>
-  Context<Operator> context(Operator &) const noexcept {
-    return Context<Operator>(context_);
+  Context<Operator> context(Operator &self) const noexcept {
+    static_assert(std::is_same_v<typename detail::View<Operator>::Type, Output>,
+                  "pass the Operator that this is the output of");
+    return Context<Operator>(std::addressof(self) == state_ ? context_ : nullptr);
   }
 
  private:
@@ -138,7 +142,8 @@ class Output {
   }
 
   corepost_context *context_;
-  const corepost_meta *meta_;
+  const void *state_;
+  const corepost_record *record_;
   Status status_;
 };
 

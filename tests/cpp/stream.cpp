@@ -336,6 +336,19 @@ TEST_CASE("a record may be larger than the stack, and is aligned for its type") 
   CHECK_EQ(seen, 2);
 }
 
+TEST_CASE("an operator inside another gets no context, whose callbacks would mistake the two") {
+  struct Inner : Operator<int> {
+    Status arm(Output<void> &out) {
+      return out.context(*this).schedule(Timer::after(0s), [](Inner &) {}).status();
+    }
+  };
+  struct Outer : Operator<int> {
+    Status process(int, Output<void> &out) { return inner.arm(out); }
+    Inner inner;
+  };
+  FAILS(count_to(1).add("outer", Outer()).run(), INVALID_ARGUMENT, "context");
+}
+
 #if __cpp_exceptions
 TEST_CASE("an exception in any stage reaches join") {
   const auto throws = [](int) -> int { throw std::runtime_error("bad record"); };
