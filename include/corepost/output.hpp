@@ -61,7 +61,8 @@ class Output {
   /// That of the record or keyed timer being handled.
   Meta meta() const noexcept { return record_ ? Meta(*record_->meta) : Meta(); }
 
-  /// Calls the next operator, with the current meta.
+  /// Calls the next operator, with the current meta. The record being handled is passed on without
+  /// a copy, even if it is move-only.
   template <class V = Value>
   bool emit(V &&value) {
     auto as_bytes = [&](auto... bytes) { return corepost_emit(context_, bytes...); };
@@ -121,8 +122,19 @@ class Output {
   template <class V, class AsBytes>
   bool send(V &&value, AsBytes as_bytes, const corepost_meta *meta) {
     static_assert(!std::is_void_v<T>, "a sink emits no records");
-    auto as_object = [&](auto *it) { return corepost_context_emit_object(context_, it, meta); };
-    return status_ && keep(detail::encode<T>(std::forward<V>(value), as_bytes, as_object));
+    if (!status_) return false;
+    constexpr bool may_be_lent = std::is_same_v<V, const T &> && !std::is_trivially_copyable_v<T>;
+    if constexpr (may_be_lent) {
+      if (record_ && record_->data == std::addressof(value)) {
+        return keep(Status::of(as_bytes(record_->data, record_->size)));
+      }
+    }
+    if constexpr (may_be_lent && !std::is_copy_constructible_v<T>) {
+      return keep(Status::failure("a move-only record was emitted without std::move"));
+    } else {
+      auto as_object = [&](auto *it) { return corepost_context_emit_object(context_, it, meta); };
+      return keep(detail::encode<T>(std::forward<V>(value), as_bytes, as_object));
+    }
   }
 
   template <class Function, class... Arguments>

@@ -349,6 +349,24 @@ TEST_CASE("an operator inside another gets no context, whose callbacks would mis
   FAILS(count_to(1).add("outer", Outer()).run(), INVALID_ARGUMENT, "context");
 }
 
+TEST_CASE("a stage passes on the record that it was lent, without a copy") {
+  using Box = std::unique_ptr<int>;
+  const auto box = [](int n) { return std::make_unique<int>(n); };
+  const auto surround = [&](const Box &it, Output<Box> &out) {
+    out.emit(it);
+    out.emit(box(0));
+    out.emit(it, Meta().at(1));
+  };
+  std::string log;
+  const auto note = [&](const Box &it) { log += std::to_string(*it); };
+  OK(count_to(2).map(box).flat_map<Box>(surround).sink(note).run());
+  CHECK_EQ(log, "101202");
+
+  const Box other = box(3);
+  const auto substitute = [&](int, Output<Box> &out) { out.emit(other); };
+  FAILS(count_to(1).flat_map<Box>(substitute).sink(note).run(), FAILED, "move-only");
+}
+
 #if __cpp_exceptions
 TEST_CASE("an exception in any stage reaches join") {
   const auto throws = [](int) -> int { throw std::runtime_error("bad record"); };
