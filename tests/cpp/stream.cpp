@@ -367,6 +367,18 @@ TEST_CASE("a stage passes on the record that it was lent, without a copy") {
   FAILS(count_to(1).flat_map<Box>(substitute).sink(note).run(), FAILED, "move-only");
 }
 
+TEST_CASE("a later stage that fails under a question ends the task") {
+  std::string log;
+  Inlet<int> inlet;
+  const auto refuse = [](int) { return Status::failure("disk full"); };
+  auto chain = from_inlet("numbers", inlet).add("total", Total(log)).sink(refuse);
+  const auto sender = chain.sender<Total>("total").value();
+  const Task task = chain.spawn().value();
+  FAILS(sender.call([](Total &, Output<int> &out) { out.emit(1); }), FAILED, "disk full");
+  inlet.end();
+  FAILS(task.join(patience), FAILED, "disk full");
+}
+
 #if __cpp_exceptions
 TEST_CASE("an exception in any stage reaches join") {
   const auto throws = [](int) -> int { throw std::runtime_error("bad record"); };
