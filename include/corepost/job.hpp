@@ -99,6 +99,7 @@ class JobBuilder : public detail::Owner<corepost_job_builder, corepost_job_build
   /// Adds an edge, such as COREPOST_EDGE_BY_KEY, as the next output of `from` and input of `to`.
   template <class T, class Before, class After>
   Status connect(Vertex<Before, Outputs<T>> from, Vertex<T, After> to, corepost_edge edge) {
+    if (!fits(from) || !fits(to)) return Status::failure("a vertex is from another job");
     return Status::of(corepost_job_builder_connect(native(), from.index, to.index, edge));
   }
 
@@ -145,6 +146,18 @@ class JobBuilder : public detail::Owner<corepost_job_builder, corepost_job_build
   }
 
  private:
+  struct Added {
+    const char *type;
+    std::size_t parallelism;
+  };
+
+  /// False if the chain at its index has other types.
+  template <class In, class Out>
+  bool fits(Vertex<In, Out> vertex) const {
+    const auto known = chains_.find(vertex.index);
+    return known == chains_.end() || known->second.type == &detail::type_mark<Vertex<In, Out>>;
+  }
+
   template <class In, class Out>
   Result<Vertex<In, Out>> add_copies(const std::string &name, std::vector<Chain<In, Out>> &copies) {
     std::vector<corepost_chain *> handles;
@@ -156,8 +169,11 @@ class JobBuilder : public detail::Owner<corepost_job_builder, corepost_job_build
         corepost_job_builder_add_chain, native(), name.c_str(), handles.data(), handles.size());
     if (!index) return index.status();
     for (auto &copy : copies) copy.release();
+    chains_[index.value()] = {&detail::type_mark<Vertex<In, Out>>, copies.size()};
     return {std::in_place, {index.value()}};
   }
+
+  std::map<std::size_t, Added> chains_;
 };
 
 }  // namespace corepost

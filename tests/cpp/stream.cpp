@@ -379,6 +379,15 @@ TEST_CASE("a later stage that fails under a question ends the task") {
   FAILS(task.join(patience), FAILED, "disk full");
 }
 
+TEST_CASE("a vertex of another job cannot connect chains of different types") {
+  auto builder = JobBuilder::create().value(), other = JobBuilder::create().value();
+  const auto numbers = builder.add("numbers", count_to(1).outputs()).value();
+  OK(builder.add("floats", from_input<float>().sink([](float) {})));
+  OK(other.add("numbers", count_to(1).outputs()));
+  const auto foreign = other.add("ints", from_input<int>().sink([](int) {})).value();
+  FAILS(builder.connect(numbers, foreign, COREPOST_EDGE_FORWARD), FAILED, "another job");
+}
+
 #if __cpp_exceptions
 TEST_CASE("an exception in any stage reaches join") {
   const auto throws = [](int) -> int { throw std::runtime_error("bad record"); };
