@@ -55,6 +55,8 @@ struct Source : Operator<void, T> {
 /// Each stage takes the chain over and returns the longer one. If adding a stage fails, every call
 /// that uses the chain returns that failure. The lambda of a map, filter, key or sink takes
 /// (const Out &) or (const Out &, const Meta &).
+///
+/// Destroy a chain that was started on its owner's thread, or after close() or disown().
 template <class In, class Out>
 class [[nodiscard]] Chain {
  public:
@@ -182,6 +184,9 @@ class [[nodiscard]] Chain {
   /// Opens the operators on this thread, which then drives the chain with the calls below. None of
   /// them waits: after WOULD_BLOCK, step and call again.
   Status start() { return call(corepost_chain_start); }
+  /// For a host whose thread may block: lets operators wait, as they do in a task. An async stage
+  /// needs that if one input can bring it more records than it has room for.
+  Status allow_waiting(bool allowed = true) { return call(corepost_chain_allow_waiting, allowed); }
   Result<Step> step(Budget budget = {}) {
     return status() ? detail::step(corepost_chain_step, native(), budget) : status();
   }

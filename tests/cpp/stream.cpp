@@ -388,6 +388,33 @@ TEST_CASE("a vertex of another job cannot connect chains of different types") {
   FAILS(builder.connect(numbers, foreign, COREPOST_EDGE_FORWARD), FAILED, "another job");
 }
 
+TEST_CASE("a hosted chain that may wait takes more requests than it has room for") {
+  AsyncOptions options;
+  options.capacity = 1;
+  std::vector<std::future<void>> requests;
+  const auto look_up = [&](int n, Completer<int> completer) {
+    requests.push_back(std::async(std::launch::async, [n, it = std::move(completer)]() mutable {
+      OK(it.push(n));
+      it.finish();
+    }));
+  };
+  const auto count = [](int last, Output<int> &out) {
+    for (int n = 1; n <= last; n++) out.emit(n);
+  };
+  int sum = 0;
+  auto chain = from_input<int>().flat_map<int>(count).async<int>(look_up, options).sink([&](int n) {
+    sum += n;
+  });
+  OK(chain.start());
+  OK(chain.allow_waiting());
+  OK(chain.push(10));
+  CHECK_GE(sum, 45);
+  OK(chain.close());
+  std::thread([gone = std::move(chain)]() mutable {
+    OK(Status::of(corepost_chain_free(gone.release())));
+  }).join();
+}
+
 #if __cpp_exceptions
 TEST_CASE("an exception in any stage reaches join") {
   const auto throws = [](int) -> int { throw std::runtime_error("bad record"); };
