@@ -134,11 +134,10 @@ class PendingCheckpoint
   }
 };
 
-/// Takes a job's checkpoints. It is valid as long as the job or call that it came from.
-class Coordinator {
+/// Takes a job's checkpoints. It may outlive the job. Any thread.
+class Coordinator : public detail::Owner<corepost_coordinator, corepost_coordinator_free> {
  public:
-  explicit Coordinator(const corepost_coordinator *native) noexcept : coordinator_(native) {}
-  const corepost_coordinator *native() const noexcept { return coordinator_; }
+  using Owner::Owner;
 
   /// Takes a checkpoint and waits for it. Store it, and then confirm it.
   Result<Checkpoint> take(Duration timeout = forever) const {
@@ -155,8 +154,9 @@ class Coordinator {
     return Status::of(corepost_coordinator_abort(native(), id));
   }
 
- private:
-  const corepost_coordinator *coordinator_;
+  Result<Coordinator> clone() const {
+    return detail::fetch<Coordinator>(corepost_coordinator_clone, native());
+  }
 };
 
 }  // namespace corepost

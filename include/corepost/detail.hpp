@@ -26,6 +26,20 @@ class Owner {
   std::unique_ptr<Native, Free> handle_;
 };
 
+/// Shows a borrowed C handle as a const `T`, which is an Owner.
+template <class T>
+class Borrowed {
+ public:
+  template <class Native>
+  explicit Borrowed(const Native *handle) noexcept : owner_(const_cast<Native *>(handle)) {}
+  ~Borrowed() { owner_.release(); }
+
+  const T &operator*() const noexcept { return owner_; }
+
+ private:
+  T owner_;
+};
+
 /// Calls a C function whose last parameter is an output, and makes a `T` of that.
 template <class T, class Output = decltype(std::declval<T>().native()), class... Parameters,
           class... Arguments>

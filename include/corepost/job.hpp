@@ -45,7 +45,9 @@ class Job {
   void detach() noexcept { corepost_job_free(job_.release()); }
 
   Coordinator coordinator() const noexcept {
-    return Coordinator(corepost_job_coordinator(native()));
+    corepost_coordinator *clone = nullptr;
+    corepost_coordinator_clone(corepost_job_coordinator(native()), &clone);
+    return Coordinator(clone);
   }
 
   /// A shared handle to the task whose failure ended the job. Errors: NOT_FOUND.
@@ -117,9 +119,10 @@ class JobBuilder : public detail::Owner<corepost_job_builder, corepost_job_build
     return Status::of(corepost_job_builder_restore(native(), checkpoint.native()));
   }
 
-  /// Calls `listener(const Result<Checkpoint> &, Coordinator)`, on a thread of its own, with each
-  /// periodic, triggered and final checkpoint or with why none was taken. The job then ends only
-  /// once the final one is confirmed. If the listener fails, so does the job.
+  /// Calls `listener(const Result<Checkpoint> &, const Coordinator &)`, on a thread of its own,
+  /// with each periodic, triggered and final checkpoint or with why none was taken. To answer
+  /// later, clone both. The job then ends only once the final one is confirmed. If the listener
+  /// fails, so does the job.
   template <class F>
   Status on_checkpoint(F listener) {
     auto tell = [](void *user, const corepost_coordinator *coordinator, corepost_status status,
@@ -128,7 +131,8 @@ class JobBuilder : public detail::Owner<corepost_job_builder, corepost_job_build
       if (borrowed)
         taken = {std::in_place, Checkpoint(const_cast<corepost_checkpoint *>(borrowed))};
       status = detail::guarded([&] {
-        return (*static_cast<F *>(user))(std::as_const(taken), Coordinator(coordinator));
+        return (*static_cast<F *>(user))(std::as_const(taken),
+                                         *detail::Borrowed<Coordinator>(coordinator));
       });
       if (taken) taken->release();
       return status;

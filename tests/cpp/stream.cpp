@@ -95,7 +95,7 @@ std::string count_letters(Text text, std::vector<Counter::Counts> &results, Text
   });
   OK(builder.connect(reading, counting.value(), COREPOST_EDGE_BY_KEY));
   if (!restored.empty()) OK(builder.restore(Checkpoint::from_bytes(restored).value()));
-  OK(builder.on_checkpoint([&](const Result<Checkpoint> &taken, Coordinator coordinator) {
+  OK(builder.on_checkpoint([&](const Result<Checkpoint> &taken, const Coordinator &coordinator) {
     stored = taken->bytes();
     return coordinator.confirm(taken->id());
   }));
@@ -413,6 +413,23 @@ TEST_CASE("a hosted chain that may wait takes more requests than it has room for
   std::thread([gone = std::move(chain)]() mutable {
     OK(Status::of(corepost_chain_free(gone.release())));
   }).join();
+}
+
+TEST_CASE("a listener's checkpoint is confirmed later, by a coordinator that outlives the job") {
+  std::promise<std::pair<std::uint64_t, Coordinator>> told;
+  auto heard = told.get_future();
+  auto builder = JobBuilder::create().value();
+  OK(builder.add("numbers", count_to(1).sink([](int) {})));
+  OK(builder.on_checkpoint([&](const Result<Checkpoint> &taken, const Coordinator &coordinator) {
+    told.set_value({taken->id(), coordinator.clone().value()});
+  }));
+  Job job = builder.submit(Executor::create(1).value()).value();
+  const Coordinator kept = job.coordinator();
+  const auto [id, coordinator] = heard.get();
+  OK(coordinator.confirm(id));
+  OK(job.join(patience));
+  job = Job();
+  CHECK_EQ(kept.trigger().code(), COREPOST_DECLINED);
 }
 
 #if __cpp_exceptions
