@@ -26,6 +26,7 @@ inline char type_mark;
 
 /// A chain under construction, whatever its types.
 struct Links {
+  explicit Links(corepost_chain *chain) noexcept : handle(chain) {}
   Links(Result<Owner<corepost_chain, corepost_chain_free>> head) : status(head.status()) {
     if (head) handle = std::move(head).value();
   }

@@ -117,6 +117,28 @@ class Checkpoint : public detail::Owner<corepost_checkpoint, corepost_checkpoint
     return Status::of(corepost_checkpoint_remove(native(), name.c_str()));
   }
 
+  /// Calls `visit(name, parallelism)` for each operator and inlet.
+  template <class F>
+  Status each_operator(F visit) const {
+    return detail::walk<const char *, std::size_t>(corepost_checkpoint_each_operator, native(),
+                                                   visit);
+  }
+
+  /// For a host that moves key groups by itself: calls `visit(key_group, const Checkpoint &part)`
+  /// for each in use, and with COREPOST_NO_KEY_GROUP for plain state and positions.
+  template <class F>
+  Status split(F visit) const {
+    auto each = [](void *user, std::int32_t group, const corepost_checkpoint *part) noexcept {
+      return detail::guarded(
+          [&] { return (*static_cast<F *>(user))(group, *detail::Borrowed<Checkpoint>(part)); });
+    };
+    return Status::of(corepost_checkpoint_split(native(), each, std::addressof(visit)));
+  }
+  /// Adds a copy of another part of the same checkpoint.
+  Status merge(const Checkpoint &part) noexcept {
+    return Status::of(corepost_checkpoint_merge(native(), part.native()));
+  }
+
   Result<Checkpoint> clone() const {
     return detail::fetch<Checkpoint>(corepost_checkpoint_clone, native());
   }

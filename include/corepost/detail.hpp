@@ -76,6 +76,18 @@ corepost_status guarded(Body &&body) noexcept {
 #endif
 }
 
+/// For a C walk that cannot be stopped: calls `visit(Item...)` until that fails.
+template <class... Item, class Each, class Native, class F>
+Status walk(Each each, const Native *handle, F &visit) {
+  Status first;
+  auto step = [&](Item... item) noexcept {
+    if (first) first = Status::of(guarded([&] { return visit(item...); }));
+  };
+  auto call = [](void *user, Item... item) { (*static_cast<decltype(step) *>(user))(item...); };
+  Status walked = Status::of(each(handle, call, &step));
+  return first ? walked : first;
+}
+
 /// Calls `callback` with both arguments, the first, or none: the most that it takes.
 template <class F, class First, class Second>
 decltype(auto) call_with_some(F &callback, First &first, Second &second) {

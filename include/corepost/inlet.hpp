@@ -34,6 +34,11 @@ class Inlet : public detail::Owner<corepost_inlet, corepost_inlet_free> {
         [&](auto *object) { return push_with(corepost_inlet_push_object, object); });
   }
 
+  template <class V = T>
+  Status push(V &&value, Duration timeout) const {
+    return push(std::forward<V>(value), {}, COREPOST_NO_POSITION, timeout);
+  }
+
   /// One attempt.
   template <class V = T>
   Status try_push(V &&value, const Meta &meta = {},

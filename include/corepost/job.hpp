@@ -59,6 +59,11 @@ class Job {
     return Task::borrow(task).share();
   }
 
+  /// A shared handle to each task, in the order of their chains and subtasks.
+  Result<std::vector<Task>> tasks() const {
+    return detail::share_tasks(corepost_job_each_task, native());
+  }
+
   /// One subtask of one chain, for its counters.
   template <class In, class Out>
   Result<Stream> stream(Vertex<In, Out> chain, std::size_t subtask = 0) const {
@@ -73,6 +78,13 @@ class Job {
   }
 
   detail::Owner<corepost_job, end> job_;
+};
+
+/// A job whose subtasks the host runs or steps on threads of its own.
+struct HostedJob {
+  /// In the order of their chains and subtasks. If one fails, the host closes the others.
+  std::vector<Chain<void, void>> chains;
+  Coordinator coordinator;
 };
 
 /// An acyclic graph of chains, each with a parallelism. One caller.
@@ -147,6 +159,23 @@ class JobBuilder : public detail::Owner<corepost_job_builder, corepost_job_build
     auto job = detail::fetch<Job>(corepost_job_builder_submit, native(), executor.native());
     if (job) release();
     return job;
+  }
+
+  /// Instead of submitting the job, connects its subtasks and hands them back. Make senders first.
+  /// This object is empty if the call succeeds.
+  Result<HostedJob> take_chains() {
+    std::size_t count = 0;
+    for (const auto &chain : chains_) count += chain.second.parallelism;
+    std::vector<corepost_chain *> handles(count);
+    HostedJob job;
+    job.chains.reserve(count);
+    auto coordinator = detail::fetch<Coordinator>(corepost_job_builder_take_chains, native(),
+                                                  handles.data(), count);
+    if (!coordinator) return coordinator.status();
+    release();
+    job.coordinator = std::move(coordinator).value();
+    for (corepost_chain *handle : handles) job.chains.emplace_back(detail::Links(handle));
+    return {std::in_place, std::move(job)};
   }
 
  private:

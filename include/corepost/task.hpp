@@ -94,6 +94,24 @@ class Task {
   std::unique_ptr<corepost_task, End> task_;
 };
 
+namespace detail {
+
+/// A shared handle to each task that `each` visits.
+template <class Each, class Native>
+Result<std::vector<Task>> share_tasks(Each each, const Native *handle) {
+  std::vector<Task> tasks;
+  auto keep = [&](const corepost_task *task) {
+    auto shared = Task::borrow(task).share();
+    if (shared) tasks.push_back(std::move(shared).value());
+    return shared.status();
+  };
+  Status status = walk<const corepost_task *>(each, handle, keep);
+  if (!status) return status;
+  return {std::in_place, std::move(tasks)};
+}
+
+}  // namespace detail
+
 /// What a task's function gets, for its own thread only.
 class Environment {
  public:
@@ -223,16 +241,7 @@ class Executor : public detail::Owner<corepost_executor, corepost_executor_free>
 
   /// A shared handle to each task that holds a slot.
   Result<std::vector<Task>> tasks() const {
-    std::vector<Task> tasks;
-    tasks.reserve(slots());
-    auto keep = [](void *user, const corepost_task *task) noexcept {
-      if (auto shared = Task::borrow(task).share()) {
-        static_cast<std::vector<Task> *>(user)->push_back(std::move(shared).value());
-      }
-    };
-    Status status = Status::of(corepost_executor_each_task(native(), keep, &tasks));
-    if (!status) return status;
-    return {std::in_place, std::move(tasks)};
+    return detail::share_tasks(corepost_executor_each_task, native());
   }
 
   std::size_t slots() const noexcept { return corepost_executor_slots(native()); }

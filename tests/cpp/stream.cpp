@@ -104,6 +104,7 @@ std::string count_letters(Text text, std::vector<Counter::Counts> &results, Text
   OK(inlet.push(text, {}, text.size()));
   inlet.end();
   OK(job.join(patience));
+  CHECK_EQ(job.tasks()->size(), 1 + results.size());
   CHECK_EQ(job.stream(reading)->counters().records_out, text.size());
   return stored;
 }
@@ -231,6 +232,7 @@ TEST_CASE("a record that an inlet refuses is still the caller's") {
   OK(inlet.push(std::make_unique<int>(1)));
   auto box = std::make_unique<int>(2);
   FAILS(inlet.try_push(std::move(box)), FULL, "full");
+  FAILS(inlet.push(std::move(box), 1ms), TIMED_OUT, "timed out");
   REQUIRE(box != nullptr);
   const Task task = chain.spawn().value();
   OK(inlet.push(std::move(box)));
@@ -430,6 +432,37 @@ TEST_CASE("a listener's checkpoint is confirmed later, by a coordinator that out
   OK(job.join(patience));
   job = Job();
   CHECK_EQ(kept.trigger().code(), COREPOST_DECLINED);
+}
+
+TEST_CASE("a checkpoint is listed, split by key group and merged again") {
+  std::vector<Counter::Counts> counts(2);
+  const Checkpoint whole = Checkpoint::from_bytes(count_letters("abc", counts)).value();
+  std::map<std::string, std::size_t> operators;
+  OK(whole.each_operator([&](const char *name, std::size_t copies) { operators[name] = copies; }));
+  CHECK(operators == decltype(operators){{"counter", 2}, {"text", 1}});
+  FAILS(whole.each_operator([](auto...) { return Status::failure("enough"); }), FAILED, "enough");
+
+  std::vector<Checkpoint> parts;
+  OK(whole.split([&](int, const Checkpoint &part) { parts.push_back(part.clone().value()); }));
+  REQUIRE_EQ(parts.size(), 4);
+  for (std::size_t next = 1; next < parts.size(); next++) OK(parts[0].merge(parts[next]));
+  CHECK(parts[0].bytes() == whole.bytes());
+}
+
+TEST_CASE("the host runs a job's chains on threads of its own") {
+  auto builder = JobBuilder::create().value();
+  int sums[2] = {};
+  const auto reading = builder.add("read", count_to(100).outputs());
+  const auto summing = builder.add("sum", 2, [&](std::size_t subtask) {
+    return from_input<int>().sink([&sum = sums[subtask]](int n) { sum += n; });
+  });
+  FAILS(builder.take_chains(), INVALID_ARGUMENT, "read");
+  OK(builder.connect(reading.value(), summing.value(), COREPOST_EDGE_REBALANCE));
+  HostedJob job = builder.take_chains().value();
+  std::vector<std::thread> threads;
+  for (auto &chain : job.chains) threads.emplace_back([&chain] { OK(chain.run()); });
+  for (auto &thread : threads) thread.join();
+  CHECK_EQ(sums[0] + sums[1], 5050);
 }
 
 #if __cpp_exceptions
