@@ -7,7 +7,7 @@
 /* How a context begins. This is for corepost_emit() alone. */
 typedef struct corepost_link {
   const uintptr_t *gate;
-  struct corepost_link *next;
+  corepost_context *next;
   corepost_process_fn process;
   void *state;
   uint64_t emitted;
@@ -33,11 +33,10 @@ __attribute__((warn_unused_result)) static inline corepost_status corepost_emit(
                                        __ATOMIC_RELAXED) != thread,
                        0))
     return corepost_context_emit(context, data, size, NULL);
-  corepost_link *next = link->next;
   link->emitted++;
-  next->record.data = data;
-  next->record.size = size;
-  return next->process((corepost_context *)(void *)next, next->state, &next->record);
+  link->record.data = data;
+  link->record.size = size;
+  return link->process(link->next, link->state, &link->record);
 }
 
 #else

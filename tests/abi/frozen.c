@@ -471,7 +471,7 @@ FUNCTION(corepost_task_is_cancelled, bool (const corepost_task *));
 FUNCTION(corepost_task_is_stop_requested, bool (const corepost_task *));
 FUNCTION(corepost_emit, corepost_status (corepost_context *, const void *, size_t));
 FIELD(corepost_link, gate, 0, const uintptr_t *);
-FIELD(corepost_link, next, 8u, struct corepost_link *);
+FIELD(corepost_link, next, 8u, corepost_context *);
 FIELD(corepost_link, process, 16u, corepost_process_fn);
 FIELD(corepost_link, state, 24u, void *);
 FIELD(corepost_link, emitted, 32u, uint64_t);

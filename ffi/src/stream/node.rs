@@ -26,11 +26,12 @@ pub(crate) struct Link {
     /// Points to the thread that may call `next` directly, or to [`NOBODY`].
     gate: AtomicPtr<AtomicUsize>,
     next: Cell<*const corepost_context>,
-    process: Process,
-    state: *mut c_void,
+    /// Copies of the next operator's, so that an emit touches only its own link.
+    process: Cell<Process>,
+    state: Cell<*mut c_void>,
     /// The records that it has handed on directly. The task does not see a source's otherwise.
     emitted: Cell<u64>,
-    /// The record that this operator is being lent.
+    /// The record that it is lending to the next operator.
     record: Cell<corepost_record>,
 }
 
@@ -44,9 +45,9 @@ impl Link {
         Self {
             gate: AtomicPtr::new(ptr::from_ref(&NOBODY).cast_mut()),
             next: Cell::new(ptr::null()),
-            process: refuse,
+            process: Cell::new(refuse),
             emitted: Cell::new(0),
-            state: ptr::null_mut(),
+            state: Cell::new(ptr::null_mut()),
             record: Cell::new(corepost_record { data: ptr::null(), size: 0, meta: ptr::null() }),
         }
     }
@@ -62,7 +63,7 @@ impl Link {
     }
 }
 
-/// The `process` of a context that is not an operator's, which nothing links to.
+/// Stands in where there is no `process`.
 extern "C" fn refuse(_: &corepost_context, _: *mut c_void, _: &corepost_record) -> corepost_status {
     COREPOST_WRONG_STATE
 }
@@ -142,16 +143,15 @@ impl corepost_context {
         floor: u16,
         is_source: bool,
     ) -> Arc<Self> {
-        let (process, state) = (callbacks.process.unwrap_or(refuse), callbacks.state);
         let record = Cell::new(frame.current.lend(Record::Bytes(&[])));
         Arc::new_cyclic(|this| Self {
-            link: Link { process, state, record, ..Link::closed() },
+            link: Link { record, ..Link::closed() },
             role: Role::Operator(Node {
                 frame: Arc::clone(frame),
                 floor,
                 is_source,
+                state: UserData::borrowed(callbacks.state),
                 callbacks,
-                state: UserData::borrowed(state),
                 this: this.clone(),
             }),
         })
@@ -168,7 +168,10 @@ impl corepost_context {
 
     /// Lets this operator call the next one directly. The chain keeps both for as long as it runs.
     pub(crate) fn link_to(&self, next: &Self) {
+        let (process, state) = next.processor();
         self.link.next.set(next);
+        self.link.process.set(process);
+        self.link.state.set(state);
         self.link.set_gate(&self.node().frame.thread);
     }
 
@@ -210,15 +213,16 @@ impl corepost_context {
     /// Calls `process` with a record, while C has control.
     #[inline(always)]
     pub(crate) fn process(&self, record: corepost_record) -> corepost_status {
-        self.link.record.set(record);
-        (self.link.process)(self, self.link.state, self.lent_record())
+        let (process, state) = self.processor();
+        process(self, state, &record)
     }
 
     /// Calls a source's `process` up to `pulls` times, for the price of one [`enter`](Self::enter).
     #[inline(always)]
     pub(crate) fn pull(&self, pulls: usize, out: &mut Output<Raw>) -> Result<usize> {
-        let (process, state, empty) = (self.link.process, self.link.state, self.lent_record());
-        self.enter(out, |_| {
+        let (process, state) = self.processor();
+        self.enter(out, |current| {
+            let empty = &current.lend(Record::Bytes(&[]));
             let out = self.node().frame.entered.get().0;
             for left in (0..pulls).rev() {
                 outcome(process(self, state, empty))?;
@@ -232,9 +236,9 @@ impl corepost_context {
     }
 
     #[inline(always)]
-    fn lent_record(&self) -> &corepost_record {
-        // SAFETY: only the operator before this one writes the record, and it is waiting.
-        unsafe { &*self.link.record.as_ptr() }
+    fn processor(&self) -> (Process, *mut c_void) {
+        let callbacks = &self.node().callbacks;
+        (callbacks.process.unwrap_or(refuse), callbacks.state)
     }
 
     /// Hands a record on, for a caller that has passed [`Frame::check`].
