@@ -27,6 +27,14 @@ impl Idle {
         }
     }
 
+    /// Spins for the length of the quick looks or until `interrupted`, if spinning is allowed.
+    #[inline(always)]
+    pub(super) fn pause(self, interrupted: impl Fn() -> bool) {
+        if self != Self::Sleep {
+            poll(&mut |_| interrupted());
+        }
+    }
+
     #[inline(never)]
     fn wait_long(self, shared: &Shared, timeout: Duration, look: &mut impl FnMut(bool) -> bool) {
         let was_busy = shared.stopwatch.set_busy(false);

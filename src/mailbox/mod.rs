@@ -39,6 +39,7 @@ mod signal;
 mod stats;
 mod step;
 mod timer;
+mod trail;
 mod yielding;
 
 pub use call::Reply;

@@ -9,6 +9,7 @@ use std::time::Duration;
 use super::control::request;
 use super::mail::{Cut, Found};
 use super::step::Allowance;
+use super::trail::Trail;
 use super::{Budget, Context, Exit, Priority, State, Step};
 use crate::Result;
 
@@ -36,6 +37,7 @@ pub(super) struct Round {
     cut: Cut,
     /// Strict priority: the round began only because the action was suspended, so a resume ends it.
     awaits_resume: bool,
+    trail: Trail,
 }
 
 impl Round {
@@ -46,7 +48,8 @@ impl Round {
             Priority::Strict => None,
         };
         let left = length.unwrap_or(0);
-        Self { phase: Phase::Start, length, left, cut: Cut::default(), awaits_resume: false }
+        let (cut, trail) = (Cut::default(), Trail::default());
+        Self { phase: Phase::Start, length, left, cut, awaits_resume: false, trail }
     }
 
     fn refill(&mut self) {
@@ -161,8 +164,19 @@ impl<S: State + ?Sized> Context<S> {
             self.round.left -= more;
             allowance.spend(1 + u64::from(more));
             outcome?;
+            if !acts && self.round.trail.pauses_after(1 + more, more < most) {
+                self.fall_behind(mail.class);
+            }
         }
         Ok(())
+    }
+
+    /// Leaves `class` alone for about a microsecond, unless anything else needs the thread.
+    #[inline(never)]
+    fn fall_behind(&mut self, class: usize) {
+        if !self.stepping && self.exit.is_none() {
+            self.idle.pause(|| self.has_requests() || !self.inbox.is_quiet_but_for(class));
+        }
     }
 
     /// The hot loop. Runs `mail` and up to `most` more that follow it in its class, while nothing

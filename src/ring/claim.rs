@@ -9,6 +9,9 @@ use super::{CLOSED, ORPHAN, Ring, Slot};
 use crate::ErrorKind;
 use crate::sync::Ordering;
 
+/// A post's fence waits for its slot's line, so an earlier post asks for it.
+const PREFETCH_DISTANCE: u64 = 2;
+
 impl Ring {
     /// Claims one slot, or says `Full` or `Closed`.
     #[inline(always)]
@@ -70,6 +73,7 @@ impl Ring {
         if ticket <= self.highest_void.load(Ordering::Relaxed) && self.is_void(ticket) {
             return None;
         }
+        self.slots.get(ticket + PREFETCH_DISTANCE).prefetch();
         let slot = self.slots.get(ticket);
         slot.enter();
         Some(Claim { slot, ticket, ring: PhantomData })

@@ -95,6 +95,21 @@ impl Slot {
         self.header().stamp.store(0, Ordering::Relaxed);
     }
 
+    /// Asks for the slot's first line, to write to it soon. This is only a hint to the processor.
+    #[inline(always)]
+    pub(super) fn prefetch(self) {
+        // SAFETY: the instruction neither faults nor changes memory. The intrinsic would fetch the
+        // line for reading, as baseline x86-64 lacks the feature; older processors ignore it.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            std::arch::asm!(
+                "prefetchw [{}]",
+                in(reg) self.0.as_ptr(),
+                options(nostack, readonly, preserves_flags),
+            );
+        }
+    }
+
     /// The calling thread starts to use the contents, which it now owns.
     #[inline(always)]
     pub(super) fn enter(self) {

@@ -77,6 +77,11 @@ impl<S: State + ?Sized> Inbox<S> {
         higher.iter().all(Reader::is_quiet).then_some(Found { ready, ..previous })
     }
 
+    /// Whether it is plain that no other class has mail.
+    pub(in crate::mailbox) fn is_quiet_but_for(&self, class: usize) -> bool {
+        self.readers.iter().enumerate().all(|(other, reader)| other == class || reader.is_quiet())
+    }
+
     /// Whether any class has mail.
     #[inline(always)]
     pub(in crate::mailbox) fn has_mail(&mut self, thorough: bool) -> bool {
