@@ -2,7 +2,7 @@
 
 CARGO ?= cargo
 
-.PHONY: all test test-all test-rust lint clean
+.PHONY: all test test-all test-rust lint lint-scripts clean
 all: libs
 
 include $(sort $(wildcard make/*.mk))
@@ -19,6 +19,14 @@ lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	RUSTDOCFLAGS='-D warnings' $(CARGO) doc --locked --no-deps
+
+lint-scripts: build/venv/bin/mypy
+	$< --strict --cache-dir build/mypy $$(git ls-files '*.py')
+	shellcheck --severity=warning .ci/run $$(git ls-files '*.sh')
+
+build/venv/bin/mypy:
+	python3 -m venv build/venv
+	build/venv/bin/pip install --quiet 'mypy==1.*'
 
 clean:
 	$(CARGO) clean
