@@ -2206,7 +2206,8 @@ typedef struct corepost_link {
 
 /**
  * corepost_context_emit() with the current record's meta, as a direct call to the next operator
- * where there is one. Return its status: a failure further down fails the task only if you do.
+ * where there is one. The status is then whatever that operator returned, perhaps with no message.
+ * Return it: a failure further down fails the task only if you do.
  */
 __attribute__((warn_unused_result)) static inline corepost_status corepost_emit(
     corepost_context *context, const void *data, size_t size) {

@@ -119,6 +119,26 @@ TEST(a_failure_far_down_a_chain_reaches_join_and_closes_every_operator) {
   OK(corepost_inlet_free(inlet));
 }
 
+static corepost_status answer_oddly(corepost_context *context, void *state,
+                                    const corepost_record *record) {
+  (void)context, (void)state, (void)record;
+  return -7;
+}
+
+TEST(a_status_of_the_hosts_own_passes_up_a_chain_and_is_named) {
+  corepost_inlet *inlet;
+  corepost_chain *chain;
+  corepost_task *task;
+  OK(corepost_chain_from_inlet(NULL, "in", NULL, &inlet, &chain));
+  OK(corepost_chain_add_flat_map(chain, pass, NULL, NULL));
+  OK(corepost_chain_add_sink(chain, answer_oddly, NULL, NULL));
+  OK(corepost_inlet_push(inlet, "x", 1, NULL, COREPOST_NO_POSITION, 0));
+  OK(corepost_chain_spawn(chain, NULL, NULL, &task));
+  FAILS(corepost_task_join(task, PATIENCE), FAILED, "a callback returned -7");
+  OK(corepost_task_free(task));
+  OK(corepost_inlet_free(inlet));
+}
+
 TEST(an_inlet_pushes_back_and_its_position_is_checkpointed) {
   corepost_inlet_options limits;
   OK(corepost_inlet_options_init(&limits, sizeof limits));

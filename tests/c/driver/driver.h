@@ -26,6 +26,7 @@ _Noreturn void fail(const char *what, const char *file, int line);
 void add_move(void (*move)(void), unsigned weight);
 /* What every callback does: perhaps a few moves, and then a random status. */
 corepost_status misbehave(corepost_context *context);
+enum { UNKNOWN_STATUS = -7 };
 
 /* Calls corepost_<function>, checks its status, and says whether it succeeded. */
 #define CALL(function, ...) succeeded(#function, corepost_##function(__VA_ARGS__))

@@ -61,7 +61,7 @@ corepost_status misbehave(corepost_context *context) {
   if (ONE_IN(2)) make_moves(1 + below(4));
   here.context = outer;
   if (!ONE_IN(40)) return COREPOST_OK;
-  return ONE_IN(2) ? corepost_fail(name()) : ONE_IN(2) ? -7 : COREPOST_CLOSED;
+  return ONE_IN(2) ? corepost_fail(name()) : ONE_IN(2) ? UNKNOWN_STATUS : COREPOST_CLOSED;
 }
 
 bool succeeded(const char *function, corepost_status status) {
