@@ -118,7 +118,7 @@ fn a_push_wakes_the_task_and_room_wakes_the_pusher() {
 #[test]
 fn the_tasks_end_wakes_a_blocked_pusher() {
     let outcomes = ["a released, b refused", "a refused, b refused", "a released, b released"];
-    Model::bounded(3).reaching(outcomes).check(|| {
+    Model::exhaustive().reaching(outcomes).check(|| {
         let (ledger, (inlet, chain)) = (Ledger::default(), inlet());
         let task = chain.build().unwrap();
         let pusher = spawn((inlet, ledger.clone()), |(inlet, ledger)| {
