@@ -50,7 +50,9 @@ sanitize-address sanitize-thread: sanitize-%:
 VALGRIND := valgrind --quiet --fair-sched=yes --error-exitcode=1 --leak-check=full \
 	--show-leak-kinds=definite,indirect --errors-for-leak-kinds=definite,indirect
 
+# It runs one thread at a time, so a test that spins would hold up any test beside it.
 valgrind: $(BUILD)/tests/c/static $(DRIVER)
-	$(CARGO) test --locked --tests --config 'target."cfg(unix)".runner = "$(VALGRIND)"' -- --quiet $(SLOW_TESTS)
+	$(CARGO) test --locked --tests --config 'target."cfg(unix)".runner = "$(VALGRIND)"' -- \
+		--quiet --test-threads=1 $(SLOW_TESTS)
 	$(VALGRIND) $(BUILD)/tests/c/static
 	$(VALGRIND) $(DRIVER)

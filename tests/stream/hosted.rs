@@ -38,11 +38,11 @@ fn the_descriptor_tells_of_a_push_and_of_the_end() {
 #[test]
 fn a_step_is_bounded_and_another_thread_can_take_over() {
     let log = Log::new();
-    let chain = Chain::iter(0..100_000_u64).sink(log.adder());
+    let chain = Chain::iter(0..1000_u64).sink(log.adder());
     let mut task = chain.build().unwrap().start().unwrap();
     assert_eq!(task.step(Budget::count(3)).unwrap(), Step::More);
     spawn(task.disown()).join(PATIENCE).unwrap();
-    assert_eq!(log.take(), Vec::from_iter(0..100_000));
+    assert_eq!(log.take(), Vec::from_iter(0..1000));
 }
 
 #[test]

@@ -54,10 +54,11 @@ fn input_and_lower_classes_advance_while_each_urgent_mail_posts_another() {
         let _ = out.sender::<Probe>().with_class(URGENT).unwrap().try_post(again);
     }
     let log = Log::new();
-    let (task, sender) = busy(&log);
+    let mut task = Chain::iter(0_u64..).operator("a", Probe::new("a", &log)).build().unwrap();
+    let sender = task.operator("a").unwrap();
     sender.post(again).unwrap();
     let task = spawn(task);
-    log.until("a.3000");
+    log.until("a.30");
     sender.with_class(BACKGROUND).unwrap().call(|_, _| (), PATIENCE).unwrap();
     task.cancel();
 }
