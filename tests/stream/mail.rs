@@ -16,9 +16,9 @@ fn three(b: Probe, log: &Log, mailbox: MailboxOptions) -> (StreamTask, [Operator
     (task, senders)
 }
 
-/// A task whose input is always ready, and whose probe gets one record in a thousand.
-fn busy(log: &Log) -> (StreamTask, OperatorSender<Probe>) {
-    let chain = Chain::iter(0_u64..).filter(|n| n % 1000 == 0);
+/// A task whose input is always ready, and whose probe gets one record in `every`.
+fn busy(log: &Log, every: u64) -> (StreamTask, OperatorSender<Probe>) {
+    let chain = Chain::iter(0_u64..).filter(move |n| n % every == 0);
     let mut task = chain.operator("a", Probe::new("a", log)).build().unwrap();
     let sender = task.operator("a").unwrap();
     (task, sender)
@@ -26,7 +26,7 @@ fn busy(log: &Log) -> (StreamTask, OperatorSender<Probe>) {
 
 #[test]
 fn an_operator_is_found_by_its_name_and_type() {
-    let (mut task, _) = busy(&Log::new());
+    let (mut task, _) = busy(&Log::new(), 1000);
     assert_error(task.operator::<Probe>("z"), ErrorKind::NotFound, "\"z\"");
     assert_error(
         task.operator::<AsyncOperator<u64, u64>>("a"),
@@ -37,7 +37,7 @@ fn an_operator_is_found_by_its_name_and_type() {
 
 #[test]
 fn mail_runs_while_input_is_always_ready() {
-    let (task, sender) = busy(&Log::new());
+    let (task, sender) = busy(&Log::new(), 1000);
     let task = spawn(task);
     for class in [URGENT, BACKGROUND] {
         assert_eq!(
@@ -54,8 +54,7 @@ fn input_and_lower_classes_advance_while_each_urgent_mail_posts_another() {
         let _ = out.sender::<Probe>().with_class(URGENT).unwrap().try_post(again);
     }
     let log = Log::new();
-    let mut task = Chain::iter(0_u64..).operator("a", Probe::new("a", &log)).build().unwrap();
-    let sender = task.operator("a").unwrap();
+    let (task, sender) = busy(&log, 1);
     sender.post(again).unwrap();
     let task = spawn(task);
     log.until("a.30");
