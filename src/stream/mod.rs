@@ -14,24 +14,43 @@
 
 mod chain;
 mod channel;
-pub mod checkpoint;
-mod data;
+mod control;
 mod job;
-pub mod key_groups;
-mod operator;
 mod operators;
-mod raw;
+mod record;
+mod state;
 mod task;
-pub mod timer_queue;
-pub mod watermark;
+mod time;
 
 pub use chain::{
-    Boxed, Chain, MAX_TIMER_KEY, OperatorSender, Operators, Output, Prefix, Scope, Subtask,
+    MAX_TIMER_KEY, Operator, OperatorSender, Operators, Output, Pull, Scope, TimeDomain,
 };
 pub use channel::{ChannelOptions, Edge, Inlet, InletOptions};
-pub use data::{Data, Item, Meta};
+pub use control::{Counters, TaskHandle};
 pub use job::{ChainId, Job, JobBuilder, JobOptions};
-pub use operator::{Operator, Pull, TimeDomain};
-pub use operators::{AsyncOperator, AsyncOptions, Completer};
-pub use raw::{Object, Raw, Record};
-pub use task::{Counters, HostedTask, MAX_OPERATORS, StreamTask, TaskHandle};
+pub use operators::{AsyncOperator, AsyncOptions, Boxed, Chain, Completer, Prefix};
+pub use record::{Data, Item, Meta, Object, Raw, Record, Subtask, key_groups};
+pub use task::{HostedTask, MAX_OPERATORS, StreamTask};
+pub use time::{timer_queue, watermark};
+
+/// A completed checkpoint: what it holds, its bytes, and who gets what at a restore.
+///
+/// ```
+/// use corepost::stream::checkpoint::{Checkpoint, Snapshot};
+///
+/// let mut snapshot = Snapshot::default();
+/// snapshot.key_groups.insert(3, b"low".to_vec());
+/// snapshot.key_groups.insert(100, b"high".to_vec());
+/// let mut checkpoint = Checkpoint::new(7, 128)?;
+/// checkpoint.insert("count", vec![snapshot])?;
+/// let stored = checkpoint.to_bytes();
+///
+/// // Later, in a job where "count" has two subtasks:
+/// let restored = Checkpoint::from_bytes(&stored)?.fit(128, [("count", 2)])?;
+/// assert_eq!(restored.snapshots("count").unwrap()[1].key_groups[&100], b"high");
+/// # Ok::<(), corepost::Error>(())
+/// ```
+pub mod checkpoint {
+    pub use super::job::Checkpoints;
+    pub use super::state::{Checkpoint, PendingCheckpoint, Snapshot, SnapshotWriter};
+}

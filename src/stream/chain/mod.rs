@@ -1,6 +1,7 @@
 //! The chain: operators that call each other directly on one thread.
 
-mod builder;
+mod input;
+mod operator;
 mod output;
 mod runtime;
 mod scope;
@@ -9,10 +10,10 @@ mod sender;
 pub(super) mod stage;
 mod timers;
 
-pub use builder::{Boxed, Chain, Prefix};
+pub(super) use input::{Input, Origin, Polled, Puller};
+pub use operator::{Operator, Pull, TimeDomain};
 pub use output::{MAX_TIMER_KEY, Output};
 pub(super) use runtime::Runtime;
-pub use runtime::Subtask;
 pub use scope::{Operators, Scope};
 pub use sender::OperatorSender;
 

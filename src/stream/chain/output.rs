@@ -2,9 +2,9 @@
 
 use super::seat::{Place, out_of_reach};
 use super::stage::{Push, Stage};
-use super::{Cx, OperatorSender, Runtime, Scope, Subtask};
+use super::{Cx, OperatorSender, Runtime, Scope};
 use crate::mailbox::{Signal, Timer, TimerId};
-use crate::stream::{Data, Item, Meta, Operator, TaskHandle, TimeDomain};
+use crate::stream::{Data, Item, Meta, Operator, Subtask, TaskHandle, TimeDomain};
 use crate::{Error, ErrorKind, Outcome, Result};
 
 /// The most bytes in the key of a timer.

@@ -5,21 +5,12 @@ use std::collections::VecDeque;
 use crate::Result;
 use crate::stream::chain::stage::Push;
 use crate::stream::chain::{Cx, Runtime};
-use crate::stream::data::wipe;
+use crate::stream::record::{Mark, wipe};
 use crate::stream::{Data, Item, Meta};
 
 /// What a record counts for beside its own bytes, and what a mark counts for.
 const RECORD_OVERHEAD: usize = 4;
 const MARK_WEIGHT: usize = size_of::<(usize, Mark)>();
-
-/// Whatever travels in a channel that is not a record.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Mark {
-    Watermark(i64),
-    Idle(bool),
-    Barrier(u64),
-    End,
-}
 
 pub struct Buffer<T: ?Sized + Data> {
     records: T::Batch,

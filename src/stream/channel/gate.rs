@@ -2,14 +2,14 @@
 
 use std::any::Any;
 
-use super::RecordType;
 use super::alignment::Alignment;
-use super::buffer::{Buffer, Mark};
+use super::buffer::Buffer;
 use super::pipe::Receiving;
 use crate::Result;
 use crate::stream::chain::stage::{Push, Stage};
 use crate::stream::chain::{Cx, Runtime};
-use crate::stream::task::{Input, Origin, Polled};
+use crate::stream::chain::{Input, Origin, Polled};
+use crate::stream::record::{Mark, RecordType};
 use crate::stream::watermark::{Merged, Valve};
 use crate::stream::{Data, Meta, TaskHandle};
 

@@ -7,10 +7,8 @@ mod inlet;
 mod pipe;
 mod writer;
 
-use std::any::{TypeId, type_name};
 use std::time::Duration;
 
-pub(super) use buffer::Mark;
 pub(super) use gate::Gate;
 pub use inlet::{Inlet, InletOptions};
 pub(super) use writer::{Outputs, Prepared, Writer};
@@ -65,18 +63,5 @@ impl ChannelOptions {
         check_range("a channel's number of buffers", self.buffers, 1, MAX_BUFFERS)?;
         check_range("a channel's buffer size", self.buffer_size, 1, MAX_BYTES)?;
         check_range("a channel's overdraft", self.overdraft, 0, MAX_BYTES)
-    }
-}
-
-/// The type of record in a channel, for a job to check its edges by.
-#[derive(Clone, Copy, Eq, PartialEq)]
-pub struct RecordType {
-    id: TypeId,
-    pub name: &'static str,
-}
-
-impl RecordType {
-    pub fn of<T: ?Sized + 'static>() -> Self {
-        Self { id: TypeId::of::<T>(), name: type_name::<T>() }
     }
 }

@@ -2,13 +2,14 @@
 
 use std::any::Any;
 
-use super::buffer::{Buffer, Mark};
+use super::buffer::Buffer;
 use super::pipe::{Sending, pipe};
-use super::{ChannelOptions, Edge, RecordType};
+use super::{ChannelOptions, Edge};
 use crate::mailbox::Control;
 use crate::stream::chain::stage::{Front, Push, Stage, caster};
 use crate::stream::chain::{Cx, Runtime};
 use crate::stream::key_groups::KeyGroups;
+use crate::stream::record::{Mark, RecordType};
 use crate::stream::{Data, Item, Meta};
 use crate::{Error, ErrorKind, Result};
 

@@ -1,6 +1,7 @@
 //! A job's chains and edges, and what makes them valid.
 
-use crate::stream::task::{Origin, check_unique};
+use crate::stream::chain::Origin;
+use crate::stream::task::check_unique;
 use crate::stream::{Edge, StreamTask, TaskHandle};
 use crate::{Error, Result};
 

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use super::JobOptions;
+use super::coordinator::{Checkpoints, Plan};
 use super::graph::Graph;
 use crate::Result;
 use crate::stream::channel::Prepared;
-use crate::stream::checkpoint::{Checkpoint, Checkpoints, Plan};
 use crate::stream::key_groups::{KeyGroups, default_max_parallelism};
+use crate::stream::state::Checkpoint;
 use crate::stream::task::Membership;
 use crate::stream::{ChannelOptions, Edge, StreamTask, Subtask};
 

@@ -1,6 +1,7 @@
 //! Jobs: chains that are connected by channels, and start, fail and are checkpointed together.
 
 mod builder;
+mod coordinator;
 mod graph;
 mod layout;
 
@@ -8,9 +9,9 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 pub use builder::{ChainId, JobBuilder, JobOptions};
+pub use coordinator::Checkpoints;
 
 use super::TaskHandle;
-use super::checkpoint::Checkpoints;
 use crate::os::Deadline;
 use crate::task::{Task, TaskOptions, TaskState};
 use crate::{ErrorKind, Result};

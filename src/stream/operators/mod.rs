@@ -1,6 +1,7 @@
 //! The operators that come with the library, one to a file, each with its method of `Chain`.
 
 mod asynchronous;
+mod builder;
 mod filter;
 mod flat_map;
 mod key_by;
@@ -10,4 +11,5 @@ mod sink;
 mod source;
 
 pub use asynchronous::{AsyncOperator, AsyncOptions, Completer};
+pub use builder::{Boxed, Chain, Prefix};
 pub(super) use process::closure;

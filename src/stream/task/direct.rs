@@ -6,7 +6,7 @@ use super::HostedTask;
 use super::driver::{Driver, Phase};
 use crate::stream::chain::seat::Call;
 use crate::stream::chain::{Cx, Scope};
-use crate::stream::checkpoint::{Collector, PendingCheckpoint};
+use crate::stream::state::{Collector, PendingCheckpoint};
 use crate::stream::{Data, Item, Meta};
 use crate::{Error, ErrorKind, Result};
 

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::handle::Request;
-use super::input::{Input, Origin, Polled};
 use super::pace::Pace;
 use crate::stream::chain::seat::Call;
 use crate::stream::chain::{Cx, Scope};
-use crate::stream::channel::Mark;
+use crate::stream::chain::{Input, Origin, Polled};
 use crate::stream::checkpoint::{Checkpoints, Snapshot};
+use crate::stream::control::Request;
+use crate::stream::record::Mark;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]

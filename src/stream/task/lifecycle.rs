@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use crate::stream::chain::seat::{Call, Seat};
 use crate::stream::chain::{Cx, Runtime, Scope};
-use crate::stream::channel::Mark;
-use crate::stream::checkpoint::{Collector, Snapshot, SnapshotWriter};
+use crate::stream::record::Mark;
+use crate::stream::state::{Collector, Snapshot, SnapshotWriter};
 use crate::sync::Arc;
 use crate::{Error, Result};
 

@@ -2,9 +2,7 @@
 
 mod direct;
 mod driver;
-mod handle;
 mod hosted;
-mod input;
 mod lifecycle;
 mod pace;
 
@@ -13,17 +11,14 @@ use std::collections::BTreeMap;
 
 use driver::Driver;
 pub(super) use driver::Membership;
-pub(super) use handle::Request;
-pub use handle::{Counters, TaskHandle};
 pub use hosted::HostedTask;
-pub(super) use input::{Input, Origin, Polled, Puller};
 
 use super::chain::seat::wrong_type;
 use super::chain::stage::Stage;
-use super::chain::{Runtime, Scope};
+use super::chain::{Input, Origin, Runtime, Scope};
 use super::channel::Outputs;
 use super::checkpoint::{Checkpoint, Snapshot};
-use super::{Operator, OperatorSender, Operators, Subtask};
+use super::{Operator, OperatorSender, Operators, Subtask, TaskHandle};
 use crate::error::check_range;
 use crate::mailbox::{Control, MailboxOptions, Sender, Unowned};
 use crate::task::{Environment, Invokable};

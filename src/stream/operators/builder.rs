@@ -2,13 +2,13 @@
 
 use std::marker::PhantomData;
 
-use super::seat::Place;
-use super::stage::{Discard, Dynamic, Link, Push, Stage};
 use crate::Result;
 use crate::mailbox::MailboxOptions;
+use crate::stream::chain::seat::Place;
+use crate::stream::chain::stage::{Discard, Dynamic, Link, Push, Stage};
+use crate::stream::chain::{Input, Puller};
 use crate::stream::channel::{Gate, Inlet, InletOptions, Writer};
 use crate::stream::operators::closure;
-use crate::stream::task::{Input, Puller};
 use crate::stream::{Data, Item, Operator, Pull, StreamTask};
 
 /// A chain under construction. `P` is the type of what it holds so far, which lets the finished

@@ -25,7 +25,7 @@ impl KeyedTimer {
 ///
 /// Each operation takes logarithmic time, and only a timer that is new allocates. Save the timers
 /// with [`iter`](Self::iter) and bring them back with [`extend`](Extend::extend); a
-/// [`Checkpoint`](super::checkpoint::Checkpoint) shares them out by key group.
+/// [`Checkpoint`](crate::stream::checkpoint::Checkpoint) shares them out by key group.
 ///
 /// ```
 /// use corepost::stream::{key_groups::KeyHash, timer_queue::TimerQueue};

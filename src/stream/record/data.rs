@@ -1,5 +1,6 @@
 //! What flows down a chain: the types of record, and what travels beside each one.
 
+use std::any::{TypeId, type_name};
 use std::collections::VecDeque;
 use std::mem::MaybeUninit;
 
@@ -72,7 +73,7 @@ impl<T: Send + 'static> Data for T {
 }
 
 /// Empties `items`, and writes over the memory of the first `count`; see [`Data::recycle`].
-pub(super) fn wipe<T>(items: &mut Vec<T>, count: usize) {
+pub(crate) fn wipe<T>(items: &mut Vec<T>, count: usize) {
     items.clear();
     items
         .spare_capacity_mut()
@@ -170,6 +171,19 @@ impl Data for str {
     }
 }
 
+/// The type of record in a channel, for a job to check its edges by.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub struct RecordType {
+    id: TypeId,
+    pub name: &'static str,
+}
+
+impl RecordType {
+    pub fn of<T: ?Sized + 'static>() -> Self {
+        Self { id: TypeId::of::<T>(), name: type_name::<T>() }
+    }
+}
+
 /// What travels beside a record. A record that an operator emits inherits that of its cause.
 ///
 /// The timestamp and key hash cross channels; the other fields stay in their task.
@@ -178,13 +192,13 @@ impl Data for str {
 pub struct Meta {
     /// The event time, or [`Meta::NO_TIMESTAMP`].
     pub timestamp: i64,
-    /// The hash of the key, which [`Edge::ByKey`](super::Edge::ByKey) and keyed timers go by.
+    /// The hash of the key, which [`Edge::ByKey`](crate::stream::Edge::ByKey) and keyed timers go by.
     pub key_hash: i32,
     /// Which of the chain's inputs it came from, in the order in which they were connected.
     pub input: u32,
     /// Which of the chain's outputs it goes to, in the same order, or [`Meta::ALL_OUTPUTS`].
     pub output: u32,
-    /// The subtask that [`Edge::Chosen`](super::Edge::Chosen) sends it to.
+    /// The subtask that [`Edge::Chosen`](crate::stream::Edge::Chosen) sends it to.
     pub subtask: u32,
 }
 

@@ -3,12 +3,12 @@
 use std::any::Any;
 use std::marker::PhantomData;
 
-use super::TaskHandle;
 use crate::Result;
 use crate::stream::Pull;
+use crate::stream::TaskHandle;
 use crate::stream::chain::stage::{Push, Stage};
 use crate::stream::chain::{Cx, Runtime};
-use crate::stream::channel::RecordType;
+use crate::stream::record::RecordType;
 
 #[derive(Clone, Copy, Eq, PartialEq)]
 pub enum Origin {

@@ -6,12 +6,11 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::collector::Collector;
-use super::{Checkpoint, PendingCheckpoint};
 use crate::mailbox::Event;
 use crate::os::Deadline;
 use crate::stream::TaskHandle;
-use crate::stream::task::Request;
+use crate::stream::control::Request;
+use crate::stream::state::{Checkpoint, Collector, PendingCheckpoint};
 use crate::sync::{self, Arc, Mutex, MutexGuard};
 use crate::{Error, ErrorKind, Result};
 

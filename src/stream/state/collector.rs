@@ -19,7 +19,7 @@ impl PendingCheckpoint {
         self.wait_until(Deadline::after(timeout))
     }
 
-    pub(super) fn wait_until(&mut self, deadline: Deadline) -> Result<Checkpoint> {
+    pub(crate) fn wait_until(&mut self, deadline: Deadline) -> Result<Checkpoint> {
         let outcome = || sync::lock(&self.0.progress).outcome(self.0.id, self.0.max_parallelism);
         let outcome = self.0.done.wait_until(deadline, outcome);
         outcome.unwrap_or(Err(ErrorKind::TimedOut.into()))

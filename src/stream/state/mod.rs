@@ -1,23 +1,6 @@
-//! A completed checkpoint: what it holds, its bytes, and who gets what at a restore.
-//!
-//! ```
-//! use corepost::stream::checkpoint::{Checkpoint, Snapshot};
-//!
-//! let mut snapshot = Snapshot::default();
-//! snapshot.key_groups.insert(3, b"low".to_vec());
-//! snapshot.key_groups.insert(100, b"high".to_vec());
-//! let mut checkpoint = Checkpoint::new(7, 128)?;
-//! checkpoint.insert("count", vec![snapshot])?;
-//! let stored = checkpoint.to_bytes();
-//!
-//! // Later, in a job where "count" has two subtasks:
-//! let restored = Checkpoint::from_bytes(&stored)?.fit(128, [("count", 2)])?;
-//! assert_eq!(restored.snapshots("count").unwrap()[1].key_groups[&100], b"high");
-//! # Ok::<(), corepost::Error>(())
-//! ```
+//! Saved state: snapshots, the checkpoints that they make up, their bytes and their rescaling.
 
 mod collector;
-mod coordinator;
 mod format;
 mod parts;
 mod rescale;
@@ -26,11 +9,9 @@ use std::collections::BTreeMap;
 
 pub(super) use collector::Collector;
 pub use collector::{PendingCheckpoint, SnapshotWriter};
-pub use coordinator::Checkpoints;
-pub(super) use coordinator::Plan;
 
-use super::key_groups::KeyGroups;
-use super::timer_queue::KeyedTimer;
+use super::record::key_groups::KeyGroups;
+use super::time::timer_queue::KeyedTimer;
 use crate::{Error, ErrorKind, Result};
 
 /// What one subtask of one operator saved.

@@ -1,9 +1,9 @@
 //! The interface that every stage of a chain implements.
 
-use super::checkpoint::{Snapshot, SnapshotWriter};
-use super::timer_queue::KeyedTimer;
-use super::{Data, Item, Output};
 use crate::Result;
+use crate::stream::state::{Snapshot, SnapshotWriter};
+use crate::stream::timer_queue::KeyedTimer;
+use crate::stream::{Data, Item, Output};
 
 /// The input of a source: a request for its next record.
 ///

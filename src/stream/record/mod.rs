@@ -1,0 +1,13 @@
+//! Records, what travels with them, and the key groups that they belong to.
+
+mod data;
+pub mod key_groups;
+mod mark;
+mod raw;
+mod subtask;
+
+pub use data::{Data, Item, Meta};
+pub(super) use data::{RecordType, wipe};
+pub(super) use mark::Mark;
+pub use raw::{Object, Raw, Record};
+pub use subtask::Subtask;

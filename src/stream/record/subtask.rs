@@ -1,0 +1,46 @@
+//! One of a chain's parallel copies, and the key groups that it owns.
+
+use std::ops::Range;
+
+use super::key_groups::KeyGroups;
+use crate::{Error, Result};
+
+/// Which of a chain's parallel copies a task is.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct Subtask {
+    pub(crate) index: usize,
+    pub(crate) groups: KeyGroups,
+}
+
+impl Subtask {
+    /// Subtask `index` of `parallelism`, in a job with `max_parallelism` key groups.
+    pub fn new(index: usize, parallelism: usize, max_parallelism: u32) -> Result<Self> {
+        let groups = KeyGroups::new(max_parallelism, parallelism)?;
+        if index >= parallelism {
+            return Err(Error::invalid(format!("there is no subtask {index} of {parallelism}")));
+        }
+        Ok(Self { index, groups })
+    }
+
+    /// Its number, from 0.
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    /// How the key groups are shared among the chain's subtasks.
+    pub fn key_groups(&self) -> KeyGroups {
+        self.groups
+    }
+
+    /// The key groups that it owns.
+    pub fn owned(&self) -> Range<u32> {
+        self.groups.range(self.index)
+    }
+}
+
+impl Default for Subtask {
+    /// The only subtask, with 128 key groups.
+    fn default() -> Self {
+        Self::new(0, 1, 128).expect("these are in range")
+    }
+}

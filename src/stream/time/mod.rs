@@ -1,0 +1,4 @@
+//! Event time: merging watermarks, and the queue of keyed timers.
+
+pub mod timer_queue;
+pub mod watermark;
