@@ -1,19 +1,19 @@
 //! The chain: operators that call each other directly on one thread.
 
-mod input;
+mod chain_state;
 mod operator;
+pub(super) mod operator_ref;
 mod output;
-mod runtime;
+mod ports;
 mod scope;
-pub(super) mod seat;
 mod sender;
 pub(super) mod stage;
 mod timers;
 
-pub(super) use input::{Input, Origin, Polled, Puller};
+pub(super) use chain_state::ChainState;
 pub use operator::{Operator, Pull, TimeDomain};
 pub use output::{MAX_TIMER_KEY, Output};
-pub(super) use runtime::Runtime;
+pub(super) use ports::{Input, Origin, Polled, SourceInput};
 pub use scope::{Operators, Scope};
 pub use sender::OperatorSender;
 

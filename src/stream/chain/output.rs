@@ -1,8 +1,8 @@
 //! All that an operator can do: emit, steer the input, set timers, and yield.
 
-use super::seat::{Place, out_of_reach};
+use super::operator_ref::{OperatorState, out_of_reach};
 use super::stage::{Push, Stage};
-use super::{Cx, OperatorSender, Runtime, Scope};
+use super::{ChainState, Cx, OperatorSender, Scope};
 use crate::mailbox::{Signal, Timer, TimerId};
 use crate::stream::{Data, Item, Meta, Operator, Subtask, TaskHandle, TimeDomain};
 use crate::{Error, ErrorKind, Outcome, Result};
@@ -13,8 +13,8 @@ pub const MAX_TIMER_KEY: usize = 1 << 16;
 /// An operator's way to the rest of its chain, and to its task.
 pub struct Output<'a, T: ?Sized + Data> {
     pub(super) next: &'a mut dyn Push<T>,
-    pub(super) place: &'a mut Place,
-    pub(super) rt: &'a mut Runtime,
+    pub(super) state: &'a mut OperatorState,
+    pub(super) chain: &'a mut ChainState,
     pub(super) cx: &'a mut Cx,
     /// Emitting and yielding are refused.
     pub(super) sealed: bool,
@@ -32,9 +32,11 @@ impl<T: ?Sized + Data> Output<'_, T> {
     pub fn emit(&mut self, record: Item<'_, T>) -> Result<()> {
         self.check_open()?;
         if self.is_source {
-            self.rt.records_in += 1;
+            self.chain.records_in += 1;
         }
-        self.next.push(record, self.rt, self.cx).map_err(|error| self.rt.note(error))
+        self.next
+            .push(record, self.chain, self.cx)
+            .map_err(|error| self.chain.record_failure(error))
     }
 
     /// Emits a record with another timestamp, key hash or destination than the current one.
@@ -52,9 +54,9 @@ impl<T: ?Sized + Data> Output<'_, T> {
         part: impl Fn(&mut Meta) -> &mut V,
         value: V,
     ) -> Result<()> {
-        let current = std::mem::replace(part(&mut self.rt.meta), value);
+        let current = std::mem::replace(part(&mut self.chain.meta), value);
         let result = self.emit(record);
-        *part(&mut self.rt.meta) = current;
+        *part(&mut self.chain.meta) = current;
         result
     }
 
@@ -62,20 +64,20 @@ impl<T: ?Sized + Data> Output<'_, T> {
     /// one that repeats only fires overdue timers.
     pub fn emit_watermark(&mut self, time: i64) -> Result<()> {
         self.check_open()?;
-        (self.next as &mut dyn Stage).watermark(time, self.rt, self.cx)
+        (self.next as &mut dyn Stage).watermark(time, self.chain, self.cx)
     }
 
     /// Says that this stream has nothing for now and should hold back no watermark, or undoes that.
     pub fn emit_idle(&mut self, idle: bool) -> Result<()> {
         self.check_open()?;
-        (self.next as &mut dyn Stage).idle(idle, self.rt, self.cx)
+        (self.next as &mut dyn Stage).idle(idle, self.chain, self.cx)
     }
 
     /// What travels beside the current record. In a keyed timer it holds the timer's key hash and,
     /// in event time, its time.
     #[inline(always)]
     pub fn meta(&self) -> Meta {
-        self.rt.meta
+        self.chain.meta
     }
 
     #[inline(always)]
@@ -95,7 +97,7 @@ impl<T: ?Sized + Data> Output<'_, T> {
     /// timers go on. A source's pause also ends with [`TaskHandle::resume`].
     pub fn pause_input(&mut self) {
         self.set_paused(true);
-        self.rt.interrupted = true;
+        self.chain.interrupted = true;
     }
 
     /// Ends this operator's pause, if it has one.
@@ -105,19 +107,19 @@ impl<T: ?Sized + Data> Output<'_, T> {
 
     fn set_paused(&mut self, paused: bool) {
         if self.is_source {
-            self.rt.source_paused = paused;
-        } else if std::mem::replace(&mut self.place.pauses_input, paused) != paused {
-            self.rt.pauses = if paused { self.rt.pauses + 1 } else { self.rt.pauses - 1 };
+            self.chain.source_paused = paused;
+        } else if std::mem::replace(&mut self.state.pauses_input, paused) != paused {
+            self.chain.pauses = if paused { self.chain.pauses + 1 } else { self.chain.pauses - 1 };
         }
     }
 
     /// Ends the input of a chain that starts with a source, which is not pulled again.
     #[inline]
     pub fn end_input(&mut self) -> Result<()> {
-        if !self.rt.has_source {
+        if !self.chain.has_source {
             return Err(Error::new(ErrorKind::WrongState, "the chain has no source to end"));
         }
-        (self.rt.source_ended, self.rt.interrupted) = (true, true);
+        (self.chain.source_ended, self.chain.interrupted) = (true, true);
         Ok(())
     }
 }
@@ -127,7 +129,7 @@ impl<T: ?Sized + Data> Output<'_, T> {
     /// Asks for [`Operator::on_timer`] at `time`, for a key whose hash is the current record's.
     /// Returns false if that timer is pending already, and `TooLarge` past [`MAX_TIMER_KEY`].
     pub fn register_timer(&mut self, domain: TimeDomain, key: &[u8], time: i64) -> Result<bool> {
-        self.register_timer_for(domain, key, self.rt.meta.key_hash, time)
+        self.register_timer_for(domain, key, self.chain.meta.key_hash, time)
     }
 
     /// The same for a key with any hash.
@@ -139,16 +141,16 @@ impl<T: ?Sized + Data> Output<'_, T> {
         time: i64,
     ) -> Result<bool> {
         check_key(key)?;
-        let is_new = self.place.timers.queue(domain).register(key, key_hash, time);
+        let is_new = self.state.timers.queue(domain).register(key, key_hash, time);
         if domain == TimeDomain::Processing {
-            self.place.set_alarm(self.rt, self.cx);
+            self.state.set_alarm(self.chain, self.cx);
         }
         Ok(is_new)
     }
 
     /// Takes a timer back. Returns false if it was not pending.
     pub fn delete_timer(&mut self, domain: TimeDomain, key: &[u8], time: i64) -> Result<bool> {
-        self.delete_timer_for(domain, key, self.rt.meta.key_hash, time)
+        self.delete_timer_for(domain, key, self.chain.meta.key_hash, time)
     }
 
     /// The same for a key with any hash.
@@ -159,17 +161,17 @@ impl<T: ?Sized + Data> Output<'_, T> {
         key_hash: i32,
         time: i64,
     ) -> Result<bool> {
-        check_key(key).map(|()| self.place.timers.queue(domain).delete(key, key_hash, time))
+        check_key(key).map(|()| self.state.timers.queue(domain).delete(key, key_hash, time))
     }
 
     /// The highest watermark that has reached this operator.
     pub fn watermark(&self) -> i64 {
-        self.place.timers.watermark
+        self.state.timers.watermark
     }
 
     /// Milliseconds since 1970: the calendar at the task's start, and the mailbox's clock since.
     pub fn processing_time(&self) -> i64 {
-        self.rt.processing_time(self.cx)
+        self.chain.processing_time(self.cx)
     }
 }
 
@@ -185,7 +187,7 @@ impl<T: ?Sized + Data> Output<'_, T> {
         &mut self,
         callback: impl FnMut(&mut O, &mut Output<T>) -> R + Send + 'static,
     ) -> Signal {
-        self.cx.signal(self.place.floor, addressed(self.place.floor, callback))
+        self.cx.signal(self.state.floor, addressed(self.state.floor, callback))
     }
 
     /// Sets a mailbox timer at this operator's floor. Checkpoints do not include it.
@@ -194,7 +196,7 @@ impl<T: ?Sized + Data> Output<'_, T> {
         timer: Timer,
         callback: impl FnMut(&mut O, &mut Output<T>) -> R + Send + 'static,
     ) -> Result<TimerId> {
-        self.cx.schedule(timer.floor(self.place.floor), addressed(self.place.floor, callback))
+        self.cx.schedule(timer.floor(self.state.floor), addressed(self.state.floor, callback))
     }
 
     /// Cancels a timer from [`schedule`](Self::schedule). Returns false if it was not pending.
@@ -225,9 +227,9 @@ impl<T: ?Sized + Data> Output<'_, T> {
         body: impl FnOnce(&mut Scope<'_>, &mut Cx, u16) -> Result<R>,
     ) -> Result<R> {
         self.check_open()?;
-        let floor = self.place.floor;
-        let yielder = Some((operator as _, &mut *self.place));
-        body(&mut Scope { rt: self.rt, yielder, rest: self.next }, self.cx, floor)
+        let floor = self.state.floor;
+        let yielder = Some((operator as _, &mut *self.state));
+        body(&mut Scope { chain: self.chain, yielder, rest: self.next }, self.cx, floor)
     }
 
     /// Runs `body` as the later operator at `floor`, which is a `D`. This serves a host whose
@@ -237,20 +239,21 @@ impl<T: ?Sized + Data> Output<'_, T> {
         floor: u16,
         body: impl FnOnce(&mut D, &mut Output<D::Out>) -> Result<R>,
     ) -> Result<R> {
-        let seat = (self.next as &mut dyn Stage).seat(floor).ok_or_else(|| out_of_reach(floor))?;
-        seat.enter(self.rt, self.cx, body)
+        let operator =
+            (self.next as &mut dyn Stage).operator_at(floor).ok_or_else(|| out_of_reach(floor))?;
+        operator.enter(self.chain, self.cx, body)
     }
 
     /// Whether something has happened that the task must see before the next record.
     #[inline(always)]
     pub fn is_interrupted(&self) -> bool {
-        self.rt.interrupted
+        self.chain.interrupted
     }
 
     /// Counts records that the source of such a host has handed on by itself.
     #[inline(always)]
     pub fn count_input(&mut self, records: u64) {
-        self.rt.records_in += records;
+        self.chain.records_in += records;
     }
 }
 
@@ -258,17 +261,17 @@ impl<T: ?Sized + Data> Output<'_, T> {
 impl<T: ?Sized + Data> Output<'_, T> {
     /// This operator's position in the chain, counted from 1: the floor of its mail and yields.
     pub fn floor(&self) -> u16 {
-        self.place.floor
+        self.state.floor
     }
 
     /// Which of the chain's parallel copies this is.
     pub fn subtask(&self) -> Subtask {
-        self.rt.subtask
+        self.chain.subtask
     }
 
     /// The handle that other threads use.
     pub fn task(&self) -> &TaskHandle {
-        &self.rt.handle
+        &self.chain.handle
     }
 
     /// The time on the mailbox's clock.

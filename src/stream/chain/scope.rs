@@ -1,8 +1,8 @@
 //! The state of a stream task's mailbox: the operators that mail can reach at this moment.
 
-use super::seat::{AnyOperator, Place, Seat, out_of_reach};
+use super::operator_ref::{AnyOperator, OperatorRef, OperatorState, out_of_reach};
 use super::stage::Stage;
-use super::{Cx, Runtime};
+use super::{ChainState, Cx};
 use crate::mailbox::State;
 use crate::stream::{Meta, Operator, Output};
 use crate::{ErrorKind, Outcome, Result};
@@ -22,8 +22,8 @@ impl State for Operators {
 /// mailbox itself, such as a [`Handler`](crate::mailbox::Handler), whose payload's floor names the
 /// operator.
 pub struct Scope<'a> {
-    pub(crate) rt: &'a mut Runtime,
-    pub(crate) yielder: Option<(&'a mut dyn AnyOperator, &'a mut Place)>,
+    pub(crate) chain: &'a mut ChainState,
+    pub(crate) yielder: Option<(&'a mut dyn AnyOperator, &'a mut OperatorState)>,
     pub(crate) rest: &'a mut dyn Stage,
 }
 
@@ -36,45 +36,45 @@ impl Scope<'_> {
         floor: u16,
         mail: impl FnOnce(&mut O, &mut Output<O::Out>) -> R,
     ) -> Result<()> {
-        self.visit(cx, floor, |seat, rt, cx| {
-            seat.enter(rt, cx, |operator, out| mail(operator, out).into_result())
+        self.visit(cx, floor, |operator, chain, cx| {
+            operator.enter(chain, cx, |operator, out| mail(operator, out).into_result())
         })
     }
 
     /// Whether the operator at floor 1 is a source, and so takes [`Pull`](crate::stream::Pull).
     pub fn has_source(&self) -> bool {
-        self.rt.has_source
+        self.chain.has_source
     }
 
     pub(super) fn visit(
         &mut self,
         cx: &mut Cx,
         floor: u16,
-        mail: impl FnOnce(Seat<'_>, &mut Runtime, &mut Cx) -> Result<()>,
+        mail: impl FnOnce(OperatorRef<'_>, &mut ChainState, &mut Cx) -> Result<()>,
     ) -> Result<()> {
-        let seat = match &mut self.yielder {
-            Some((operator, place)) if place.floor == floor => {
-                Seat { operator: &mut **operator, place, next: self.rest }
+        let operator = match &mut self.yielder {
+            Some((operator, state)) if state.floor == floor => {
+                OperatorRef { instance: &mut **operator, state, next: self.rest }
             }
-            _ => self.rest.seat(floor).ok_or_else(|| out_of_reach(floor))?,
+            _ => self.rest.operator_at(floor).ok_or_else(|| out_of_reach(floor))?,
         };
-        let finished = seat.place.finished;
-        let outer = std::mem::replace(&mut self.rt.meta, Meta::NONE);
-        let result = mail(seat, self.rt, cx);
-        self.rt.meta = outer;
+        let finished = operator.state.finished;
+        let outer = std::mem::replace(&mut self.chain.meta, Meta::NONE);
+        let result = mail(operator, self.chain, cx);
+        self.chain.meta = outer;
         // Mail can leave output to flush or end a wait, which is for the default action to see.
         cx.resume();
         match result {
             Err(error) if finished && error.kind() == ErrorKind::Closed => Ok(()),
-            result => result.map_err(|error| self.rt.note(error)),
+            result => result.map_err(|error| self.chain.record_failure(error)),
         }
     }
 
     /// Sends the part-filled buffers that there is room for.
     pub(crate) fn flush(&mut self) {
         if let Some(outputs) = self.rest.outputs() {
-            outputs.flush(self.rt);
+            outputs.flush(self.chain);
         }
-        self.rt.publish_counters();
+        self.chain.publish_counters();
     }
 }

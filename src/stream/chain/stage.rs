@@ -6,8 +6,8 @@
 use std::any::{Any, TypeId};
 use std::marker::PhantomData;
 
-use super::seat::{Place, Seat};
-use super::{Cx, Runtime};
+use super::operator_ref::{OperatorRef, OperatorState};
+use super::{ChainState, Cx};
 use crate::Result;
 use crate::stream::channel::Outputs;
 use crate::stream::{Data, Item, Operator, Output, Pull};
@@ -22,17 +22,17 @@ pub trait Stage: Any + Send {
 
 /// What comes first in a [`Stage`].
 pub enum Front<'a> {
-    Operator(Seat<'a>),
+    Operator(OperatorRef<'a>),
     Outputs(&'a mut dyn Outputs),
     Nothing,
 }
 
 /// A stage that takes records of type `T`.
 pub trait Push<T: ?Sized + Data>: Stage {
-    fn push(&mut self, record: Item<'_, T>, rt: &mut Runtime, cx: &mut Cx) -> Result<()>;
+    fn push(&mut self, record: Item<'_, T>, chain: &mut ChainState, cx: &mut Cx) -> Result<()>;
 
     /// See [`Operator::pull_many`].
-    fn pull_many(&mut self, _: usize, _: &mut Runtime, _: &mut Cx) -> Option<Result<usize>> {
+    fn pull_many(&mut self, _: usize, _: &mut ChainState, _: &mut Cx) -> Option<Result<usize>> {
         None
     }
 
@@ -57,26 +57,26 @@ impl dyn Stage {
     }
 
     /// The operator at `floor`, if it is in this part of the chain.
-    pub fn seat(&mut self, floor: u16) -> Option<Seat<'_>> {
+    pub fn operator_at(&mut self, floor: u16) -> Option<OperatorRef<'_>> {
         match self.front() {
-            Front::Operator(seat) if seat.place.floor == floor => Some(seat),
-            Front::Operator(seat) => seat.next.seat(floor),
+            Front::Operator(operator) if operator.state.floor == floor => Some(operator),
+            Front::Operator(operator) => operator.next.operator_at(floor),
             _ => None,
         }
     }
 
     /// Visits the operators head to tail.
-    pub fn each_seat(&mut self, mut visit: impl FnMut(&mut Seat<'_>)) {
+    pub fn each_operator(&mut self, mut visit: impl FnMut(&mut OperatorRef<'_>)) {
         let mut stage = self;
-        while let Front::Operator(mut seat) = stage.front() {
-            visit(&mut seat);
-            stage = seat.next;
+        while let Front::Operator(mut operator) = stage.front() {
+            visit(&mut operator);
+            stage = operator.next;
         }
     }
 
     pub fn outputs(&mut self) -> Option<&mut dyn Outputs> {
         match self.front() {
-            Front::Operator(seat) => seat.next.outputs(),
+            Front::Operator(operator) => operator.next.outputs(),
             Front::Outputs(outputs) => Some(outputs),
             Front::Nothing => None,
         }
@@ -84,16 +84,16 @@ impl dyn Stage {
 }
 
 /// An operator and all that follows it.
-pub struct Link<O, N> {
+pub struct OperatorStage<O, N> {
     pub operator: O,
-    pub place: Place,
+    pub state: OperatorState,
     pub next: N,
 }
 
-impl<O: Operator, N: Push<O::Out>> Stage for Link<O, N> {
+impl<O: Operator, N: Push<O::Out>> Stage for OperatorStage<O, N> {
     fn front(&mut self) -> Front<'_> {
-        let Self { operator, place, next } = self;
-        Front::Operator(Seat { operator, place, next: next.direct() })
+        let Self { operator, state, next } = self;
+        Front::Operator(OperatorRef { instance: operator, state, next: next.direct() })
     }
 
     fn caster(&self) -> &'static dyn Any {
@@ -101,20 +101,25 @@ impl<O: Operator, N: Push<O::Out>> Stage for Link<O, N> {
     }
 }
 
-impl<O: Operator, N: Push<O::Out>> Push<O::In> for Link<O, N> {
+impl<O: Operator, N: Push<O::Out>> Push<O::In> for OperatorStage<O, N> {
     // `Output` holds the next stage as a trait object. Once the operator is inlined here the
     // compiler knows which one, and inlines that too.
     #[inline(always)]
-    fn push(&mut self, record: Item<'_, O::In>, rt: &mut Runtime, cx: &mut Cx) -> Result<()> {
-        let (next, place) = (self.next.direct(), &mut self.place);
-        let mut out = Output { next, place, rt, cx, sealed: false, is_source: is_source::<O>() };
+    fn push(&mut self, record: Item<'_, O::In>, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
+        let (next, state) = (self.next.direct(), &mut self.state);
+        let mut out = Output { next, state, chain, cx, sealed: false, is_source: is_source::<O>() };
         self.operator.process(record, &mut out)
     }
 
     #[inline(always)]
-    fn pull_many(&mut self, pulls: usize, rt: &mut Runtime, cx: &mut Cx) -> Option<Result<usize>> {
-        let (next, place) = (self.next.direct(), &mut self.place);
-        let mut out = Output { next, place, rt, cx, sealed: false, is_source: true };
+    fn pull_many(
+        &mut self,
+        pulls: usize,
+        chain: &mut ChainState,
+        cx: &mut Cx,
+    ) -> Option<Result<usize>> {
+        let (next, state) = (self.next.direct(), &mut self.state);
+        let mut out = Output { next, state, chain, cx, sealed: false, is_source: true };
         self.operator.pull_many(pulls, &mut out)
     }
 
@@ -144,8 +149,8 @@ impl<T: ?Sized + Data> Stage for Dynamic<T> {
 
 impl<T: ?Sized + Data> Push<T> for Dynamic<T> {
     #[inline(always)]
-    fn push(&mut self, record: Item<'_, T>, rt: &mut Runtime, cx: &mut Cx) -> Result<()> {
-        self.0.push(record, rt, cx)
+    fn push(&mut self, record: Item<'_, T>, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
+        self.0.push(record, chain, cx)
     }
 
     #[inline(always)]
@@ -169,7 +174,7 @@ impl<T: ?Sized + Data> Stage for Discard<T> {
 
 impl<T: ?Sized + Data> Push<T> for Discard<T> {
     #[inline(always)]
-    fn push(&mut self, _: Item<'_, T>, _: &mut Runtime, _: &mut Cx) -> Result<()> {
+    fn push(&mut self, _: Item<'_, T>, _: &mut ChainState, _: &mut Cx) -> Result<()> {
         Ok(())
     }
 

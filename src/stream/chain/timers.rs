@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::seat::{Call, Place, Seat};
+use super::operator_ref::{Call, OperatorRef, OperatorState};
 use super::stage::{Front, Stage};
-use super::{Cx, Runtime, Scope};
+use super::{ChainState, Cx, Scope};
 use crate::Result;
 use crate::mailbox::{Timer, TimerId};
 use crate::stream::timer_queue::{KeyedTimer, TimerQueue};
@@ -14,7 +14,7 @@ use crate::stream::{Meta, TimeDomain};
 const SLICE: usize = 256;
 
 /// One operator's keyed timers.
-pub struct Timers {
+pub struct KeyedTimers {
     pub event: TimerQueue,
     pub processing: TimerQueue,
     /// The highest watermark that has come.
@@ -25,14 +25,14 @@ pub struct Timers {
     alarm: Option<(TimerId, i64)>,
 }
 
-impl Default for Timers {
+impl Default for KeyedTimers {
     fn default() -> Self {
         let (event, processing) = Default::default();
         Self { event, processing, watermark: i64::MIN, deferred: false, alarm: None }
     }
 }
 
-impl Timers {
+impl KeyedTimers {
     fn is_due(&mut self, domain: TimeDomain, now: i64) -> bool {
         self.queue(domain).next_time().is_some_and(|time| time <= now)
     }
@@ -52,72 +52,78 @@ impl Timers {
 }
 
 impl dyn Stage {
-    pub fn watermark(&mut self, time: i64, rt: &mut Runtime, cx: &mut Cx) -> Result<()> {
+    pub fn watermark(&mut self, time: i64, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
         match self.front() {
-            Front::Operator(mut seat) if seat.place.timers.is_moved_by(time) => {
-                seat.place.timers.watermark = time;
-                return seat.catch_up(!rt.is_held(), rt, cx);
+            Front::Operator(mut operator) if operator.state.timers.is_moved_by(time) => {
+                operator.state.timers.watermark = time;
+                return operator.catch_up(!chain.is_held(), chain, cx);
             }
-            Front::Outputs(outputs) => outputs.watermark(time, rt),
+            Front::Outputs(outputs) => outputs.watermark(time, chain),
             _ => {}
         }
         Ok(())
     }
 
-    pub fn idle(&mut self, idle: bool, rt: &mut Runtime, cx: &mut Cx) -> Result<()> {
+    pub fn idle(&mut self, idle: bool, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
         match self.front() {
-            Front::Operator(mut seat) => return seat.call(Call::Idle(idle), rt, cx),
-            Front::Outputs(outputs) => outputs.idle(idle, rt),
+            Front::Operator(mut operator) => return operator.call(Call::Idle(idle), chain, cx),
+            Front::Outputs(outputs) => outputs.idle(idle, chain),
             Front::Nothing => {}
         }
         Ok(())
     }
 
     /// Goes idle now or, so as not to overtake a watermark, once no timers are deferred.
-    pub fn idle_after_timers(&mut self, rt: &mut Runtime, cx: &mut Cx) -> Result<()> {
-        rt.idle_deferred = rt.timers_deferred;
-        if rt.idle_deferred { Ok(()) } else { self.idle(true, rt, cx) }
+    pub fn idle_after_timers(&mut self, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
+        chain.idle_deferred = chain.timers_deferred;
+        if chain.idle_deferred { Ok(()) } else { self.idle(true, chain, cx) }
     }
 
     /// Fires one more slice of deferred timers, those furthest down the chain first.
-    pub fn fire_deferred(&mut self, rt: &mut Runtime, cx: &mut Cx) -> Result<()> {
-        if let Some(mut seat) = self.last_deferred().and_then(|floor| self.seat(floor)) {
-            seat.catch_up(true, rt, cx)?;
+    pub fn fire_deferred(&mut self, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
+        if let Some(mut operator) = self.last_deferred().and_then(|floor| self.operator_at(floor)) {
+            operator.catch_up(true, chain, cx)?;
         }
-        rt.timers_deferred = self.last_deferred().is_some();
-        if rt.idle_deferred { self.idle_after_timers(rt, cx) } else { Ok(()) }
+        chain.timers_deferred = self.last_deferred().is_some();
+        if chain.idle_deferred { self.idle_after_timers(chain, cx) } else { Ok(()) }
     }
 
     fn last_deferred(&mut self) -> Option<u16> {
         let mut last = None;
-        self.each_seat(|seat| {
-            last = seat.place.timers.deferred.then_some(seat.place.floor).or(last)
+        self.each_operator(|operator| {
+            last = operator.state.timers.deferred.then_some(operator.state.floor).or(last)
         });
         last
     }
 }
 
-impl Seat<'_> {
+impl OperatorRef<'_> {
     /// Fires the timers up to the watermark and passes that on, or defers what is left.
-    fn catch_up(&mut self, may_start: bool, rt: &mut Runtime, cx: &mut Cx) -> Result<()> {
-        let watermark = self.place.timers.watermark;
+    fn catch_up(&mut self, may_start: bool, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
+        let watermark = self.state.timers.watermark;
         if may_start {
-            self.fire(TimeDomain::Event, watermark, rt, cx)?;
+            self.fire(TimeDomain::Event, watermark, chain, cx)?;
         }
-        self.place.timers.deferred = self.place.timers.is_due(TimeDomain::Event, watermark);
-        if self.place.timers.deferred {
-            (rt.timers_deferred, rt.interrupted) = (true, true);
+        self.state.timers.deferred = self.state.timers.is_due(TimeDomain::Event, watermark);
+        if self.state.timers.deferred {
+            (chain.timers_deferred, chain.interrupted) = (true, true);
             return Ok(());
         }
-        self.call(Call::Watermark(watermark), rt, cx)
+        self.call(Call::Watermark(watermark), chain, cx)
     }
 
     /// Fires the first timer that is due at `now`, and more until mail waits or the chain is held.
-    fn fire(&mut self, domain: TimeDomain, now: i64, rt: &mut Runtime, cx: &mut Cx) -> Result<()> {
+    fn fire(
+        &mut self,
+        domain: TimeDomain,
+        now: i64,
+        chain: &mut ChainState,
+        cx: &mut Cx,
+    ) -> Result<()> {
         for _ in 0..SLICE {
-            let Some(timer) = self.place.timers.queue(domain).pop_due(now) else { break };
-            self.fire_one(domain, &timer, rt, cx)?;
-            if rt.is_held() || cx.has_mail() {
+            let Some(timer) = self.state.timers.queue(domain).pop_due(now) else { break };
+            self.fire_one(domain, &timer, chain, cx)?;
+            if chain.is_held() || cx.has_mail() {
                 break;
             }
         }
@@ -128,35 +134,36 @@ impl Seat<'_> {
         &mut self,
         domain: TimeDomain,
         timer: &KeyedTimer,
-        rt: &mut Runtime,
+        chain: &mut ChainState,
         cx: &mut Cx,
     ) -> Result<()> {
         let timestamp = if domain == TimeDomain::Event { timer.time } else { Meta::NO_TIMESTAMP };
-        let outer = std::mem::replace(&mut rt.meta, Meta::NONE.at(timestamp).keyed(timer.key_hash));
-        let result = self.call(Call::Timer(domain, timer), rt, cx);
-        rt.meta = outer;
+        let outer =
+            std::mem::replace(&mut chain.meta, Meta::NONE.at(timestamp).keyed(timer.key_hash));
+        let result = self.call(Call::Timer(domain, timer), chain, cx);
+        chain.meta = outer;
         result
     }
 }
 
-impl Place {
+impl OperatorState {
     /// Makes sure that the mailbox calls back in time for the earliest processing-time timer.
-    pub fn set_alarm(&mut self, rt: &Runtime, cx: &mut Cx) {
+    pub fn set_alarm(&mut self, chain: &ChainState, cx: &mut Cx) {
         let Some(time) = self.timers.processing.next_time() else { return };
         match self.timers.alarm {
             Some((_, set_for)) if set_for <= time => return,
             Some((later, _)) => _ = cx.cancel_timer(later),
             None => {}
         }
-        let delay = time.saturating_sub(rt.processing_time(cx)).try_into().unwrap_or(0);
+        let delay = time.saturating_sub(chain.processing_time(cx)).try_into().unwrap_or(0);
         let floor = self.floor;
         let alarm = Timer::after(Duration::from_millis(delay)).floor(floor);
         let id = cx.schedule(alarm, move |scope: &mut Scope<'_>, cx: &mut Cx| {
-            scope.visit(cx, floor, |mut seat, rt, cx| {
-                seat.place.timers.alarm = None;
-                if !seat.place.finished {
-                    seat.fire(TimeDomain::Processing, rt.processing_time(cx), rt, cx)?;
-                    seat.place.set_alarm(rt, cx);
+            scope.visit(cx, floor, |mut operator, chain, cx| {
+                operator.state.timers.alarm = None;
+                if !operator.state.finished {
+                    operator.fire(TimeDomain::Processing, chain.processing_time(cx), chain, cx)?;
+                    operator.state.set_alarm(chain, cx);
                 }
                 Ok(())
             })

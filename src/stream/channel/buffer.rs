@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use crate::Result;
 use crate::stream::chain::stage::Push;
-use crate::stream::chain::{Cx, Runtime};
+use crate::stream::chain::{ChainState, Cx};
 use crate::stream::record::{Mark, wipe};
 use crate::stream::{Data, Item, Meta};
 
@@ -98,20 +98,20 @@ impl<T: ?Sized + Data> Buffer<T> {
     pub fn feed<N: Push<T>>(
         &mut self,
         count: usize,
-        chain: &mut N,
-        rt: &mut Runtime,
+        stages: &mut N,
+        chain: &mut ChainState,
         cx: &mut Cx,
     ) -> Result<usize> {
         let first = self.taken;
-        while self.taken - first < count && !rt.interrupted {
+        while self.taken - first < count && !chain.interrupted {
             let record = T::take(&mut self.records).expect("a batch returns what it stored");
-            rt.meta.timestamp = self.timestamps.get(self.taken);
-            rt.meta.key_hash = self.key_hashes.get(self.taken);
+            chain.meta.timestamp = self.timestamps.get(self.taken);
+            chain.meta.key_hash = self.key_hashes.get(self.taken);
             self.taken += 1;
-            chain.push(record, rt, cx)?;
+            stages.push(record, chain, cx)?;
         }
         if self.taken == self.stored {
-            rt.position = self.position.or(rt.position);
+            chain.position = self.position.or(chain.position);
         }
         Ok(self.taken - first)
     }

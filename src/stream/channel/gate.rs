@@ -7,16 +7,16 @@ use super::buffer::Buffer;
 use super::pipe::Receiving;
 use crate::Result;
 use crate::stream::chain::stage::{Push, Stage};
-use crate::stream::chain::{Cx, Runtime};
+use crate::stream::chain::{ChainState, Cx};
 use crate::stream::chain::{Input, Origin, Polled};
 use crate::stream::record::{Mark, RecordType};
 use crate::stream::watermark::{Merged, Valve};
 use crate::stream::{Data, Meta, TaskHandle};
 
 /// [`Buffer::feed`], compiled for the chain behind the gate.
-type Feed<T> = fn(&mut Buffer<T>, usize, &mut dyn Stage, &mut Runtime, &mut Cx) -> Result<usize>;
+type Feed<T> = fn(&mut Buffer<T>, usize, &mut dyn Stage, &mut ChainState, &mut Cx) -> Result<usize>;
 
-pub struct Gate<T: ?Sized + Data> {
+pub struct InputGate<T: ?Sized + Data> {
     channels: Vec<Channel<T>>,
     turn: usize,
     valve: Valve,
@@ -35,7 +35,7 @@ struct Channel<T: ?Sized + Data> {
     ended: bool,
 }
 
-impl<T: ?Sized + Data> Gate<T> {
+impl<T: ?Sized + Data> InputGate<T> {
     pub fn new() -> Self {
         Self {
             channels: Vec::new(),
@@ -55,8 +55,9 @@ impl<T: ?Sized + Data> Gate<T> {
     }
 
     pub fn feeding<N: Push<T>>(mut self) -> Self {
-        self.feed =
-            Some(|buffer, count, chain, rt, cx| buffer.feed(count, chain.downcast::<N>(), rt, cx));
+        self.feed = Some(|buffer, count, stages, chain, cx| {
+            buffer.feed(count, stages.downcast::<N>(), chain, cx)
+        });
         self
     }
 
@@ -69,8 +70,8 @@ impl<T: ?Sized + Data> Gate<T> {
     fn read(
         &mut self,
         budget: usize,
-        chain: &mut dyn Stage,
-        rt: &mut Runtime,
+        stages: &mut dyn Stage,
+        chain: &mut ChainState,
         cx: &mut Cx,
     ) -> Result<Polled> {
         let index = self.turn;
@@ -89,19 +90,19 @@ impl<T: ?Sized + Data> Gate<T> {
 
         let polled = match (buffer.records_ahead(), buffer.next_mark()) {
             // A change of status must not overtake a watermark that waits for its timers.
-            (0, Some(Mark::Idle(_))) if rt.interrupted => return Ok(Polled::Nothing),
-            (0, Some(Mark::Watermark(_))) if rt.is_held() => return Ok(Polled::Nothing),
+            (0, Some(Mark::Idle(_))) if chain.interrupted => return Ok(Polled::Nothing),
+            (0, Some(Mark::Watermark(_))) if chain.is_held() => return Ok(Polled::Nothing),
             (0, Some(mark)) => {
                 buffer.skip_mark();
-                self.obey(index, mark, chain, rt, cx)?
+                self.apply_mark(index, mark, stages, chain, cx)?
             }
-            _ if rt.interrupted => return Ok(Polled::Nothing),
+            _ if chain.interrupted => return Ok(Polled::Nothing),
             (ahead, _) => {
                 let feed = self.feed.expect("a gate is built with its chain");
-                rt.meta.input = channel.input;
-                let count = feed(buffer, ahead.min(budget), chain, rt, cx)?;
-                rt.meta = Meta::NONE;
-                rt.records_in += count as u64;
+                chain.meta.input = channel.input;
+                let count = feed(buffer, ahead.min(budget), stages, chain, cx)?;
+                chain.meta = Meta::NONE;
+                chain.records_in += count as u64;
                 Polled::Read(count)
             }
         };
@@ -113,12 +114,12 @@ impl<T: ?Sized + Data> Gate<T> {
         Ok(polled)
     }
 
-    fn obey(
+    fn apply_mark(
         &mut self,
         channel: usize,
         mark: Mark,
-        chain: &mut dyn Stage,
-        rt: &mut Runtime,
+        stages: &mut dyn Stage,
+        chain: &mut ChainState,
         cx: &mut Cx,
     ) -> Result<Polled> {
         let merged = match mark {
@@ -135,13 +136,13 @@ impl<T: ?Sized + Data> Gate<T> {
             }
         };
         if merged.became_active {
-            chain.idle(false, rt, cx)?;
+            stages.idle(false, chain, cx)?;
         }
         if let Some(time) = merged.watermark {
-            chain.watermark(time, rt, cx)?;
+            stages.watermark(time, chain, cx)?;
         }
         if merged.became_idle {
-            chain.idle_after_timers(rt, cx)?;
+            stages.idle_after_timers(chain, cx)?;
         }
         Ok(Polled::Read(1))
     }
@@ -157,7 +158,7 @@ impl<T: ?Sized + Data> Gate<T> {
     }
 }
 
-impl<T: ?Sized + Data> Input for Gate<T> {
+impl<T: ?Sized + Data> Input for InputGate<T> {
     fn origin(&self) -> Origin {
         match self.end_inlet {
             Some(_) => Origin::Inlet,
@@ -179,12 +180,12 @@ impl<T: ?Sized + Data> Input for Gate<T> {
     fn poll(
         &mut self,
         budget: usize,
-        chain: &mut dyn Stage,
-        rt: &mut Runtime,
+        stages: &mut dyn Stage,
+        chain: &mut ChainState,
         cx: &mut Cx,
     ) -> Result<Polled> {
         for _ in 0..self.channels.len() {
-            match self.read(budget, chain, rt, cx)? {
+            match self.read(budget, stages, chain, cx)? {
                 Polled::Nothing => self.pass_turn(),
                 polled => return Ok(polled),
             }
@@ -200,7 +201,7 @@ impl<T: ?Sized + Data> Input for Gate<T> {
         self.alignment.give_up(checkpoint);
     }
 
-    fn stop(&mut self, _: &mut Runtime) {
+    fn stop(&mut self, _: &mut ChainState) {
         match &self.end_inlet {
             Some(end_inlet) => end_inlet(),
             None => self.ending |= self.channels.is_empty(),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::buffer::Buffer;
-use super::gate::Gate;
+use super::gate::InputGate;
 use super::pipe::{Sending, Shared, pipe};
 use super::{MAX_BUFFERS, MAX_BYTES};
 use crate::error::check_range;
@@ -44,14 +44,14 @@ impl Default for InletOptions {
 /// # Ok::<(), corepost::Error>(())
 /// ```
 pub struct Inlet<T: ?Sized + Data> {
-    door: std::sync::Arc<Door<T>>,
+    sending_end: std::sync::Arc<SendingEnd<T>>,
     shared: Arc<Shared>,
 }
 
 /// The channel's sending end, with the buffer that the next push travels in.
-struct Door<T: ?Sized + Data>(Mutex<(Sending<T>, Buffer<T>)>);
+struct SendingEnd<T: ?Sized + Data>(Mutex<(Sending<T>, Buffer<T>)>);
 
-impl<T: ?Sized + Data> Door<T> {
+impl<T: ?Sized + Data> SendingEnd<T> {
     fn close(&self) {
         let channel = &mut sync::lock(&self.0).0;
         channel.end();
@@ -59,22 +59,22 @@ impl<T: ?Sized + Data> Door<T> {
     }
 }
 
-impl<T: ?Sized + Data> Drop for Door<T> {
+impl<T: ?Sized + Data> Drop for SendingEnd<T> {
     fn drop(&mut self) {
         self.close();
     }
 }
 
 impl<T: ?Sized + Data> Inlet<T> {
-    pub(crate) fn new(options: &InletOptions) -> Result<(Self, Gate<T>)> {
+    pub(crate) fn new(options: &InletOptions) -> Result<(Self, InputGate<T>)> {
         check_range("an inlet's capacity", options.capacity, 1, MAX_BUFFERS)?;
         check_range("an inlet's size in bytes", options.bytes, 1, MAX_BYTES)?;
         let (sending, receiving) = pipe(options.capacity, options.bytes, None)?;
         let shared = sending.shared.clone();
-        let door = std::sync::Arc::new(Door(Mutex::new((sending, Buffer::default()))));
-        let weak = std::sync::Arc::downgrade(&door);
-        let end = move || weak.upgrade().iter().for_each(|door| door.close());
-        Ok((Self { door, shared }, Gate::for_inlet(receiving, end)))
+        let sending_end = std::sync::Arc::new(SendingEnd(Mutex::new((sending, Buffer::default()))));
+        let weak = std::sync::Arc::downgrade(&sending_end);
+        let end = move || weak.upgrade().iter().for_each(|sending_end| sending_end.close());
+        Ok((Self { sending_end, shared }, InputGate::for_inlet(receiving, end)))
     }
 
     /// Pushes a record, waiting for room.
@@ -122,7 +122,7 @@ impl<T: ?Sized + Data> Inlet<T> {
     /// Ends the input, for every clone. What was accepted is still processed, and later pushes are
     /// refused with `Closed`. It does not wait for room.
     pub fn end(&self) {
-        self.door.close();
+        self.sending_end.close();
     }
 
     fn send_marks(&self, marks: &[Mark], timeout: Duration) -> Result<()> {
@@ -141,7 +141,7 @@ impl<T: ?Sized + Data> Inlet<T> {
     ) -> Result<(), Refused<V>> {
         let mut value = Some(value);
         let mut attempt = || {
-            let (channel, buffer) = &mut *sync::lock(&self.door.0);
+            let (channel, buffer) = &mut *sync::lock(&self.sending_end.0);
             if channel.is_closed() {
                 return Some(Err(ErrorKind::Closed));
             }
@@ -168,6 +168,6 @@ impl<T: ?Sized + Data> Inlet<T> {
 
 impl<T: ?Sized + Data> Clone for Inlet<T> {
     fn clone(&self) -> Self {
-        Self { door: self.door.clone(), shared: self.shared.clone() }
+        Self { sending_end: self.sending_end.clone(), shared: self.shared.clone() }
     }
 }

@@ -9,7 +9,7 @@ mod writer;
 
 use std::time::Duration;
 
-pub(super) use gate::Gate;
+pub(super) use gate::InputGate;
 pub use inlet::{Inlet, InletOptions};
 pub(super) use writer::{Outputs, Prepared, Writer};
 

@@ -22,8 +22,8 @@ pub fn pipe<T: ?Sized + Data>(
         reader: OnceLock::new(),
         writer,
         room: Event::new(),
-        wants_data: Bell::new(),
-        wants_room: Bell::new(),
+        wants_data: WakeRequest::new(),
+        wants_room: WakeRequest::new(),
         ended: AtomicBool::new(false),
         abandoned: AtomicBool::new(false),
     });
@@ -38,8 +38,8 @@ pub struct Shared {
     pub reader: OnceLock<TaskHandle>,
     writer: Option<Control>,
     pub room: Event,
-    wants_data: Bell,
-    wants_room: Bell,
+    wants_data: WakeRequest,
+    wants_room: WakeRequest,
     ended: AtomicBool,
     abandoned: AtomicBool,
 }
@@ -64,9 +64,9 @@ impl Shared {
 }
 
 /// One end's request to be woken by the other's next move.
-struct Bell(AtomicBool);
+struct WakeRequest(AtomicBool);
 
-impl Bell {
+impl WakeRequest {
     fn new() -> Self {
         Self(AtomicBool::new(false))
     }

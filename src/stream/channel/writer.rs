@@ -7,7 +7,7 @@ use super::pipe::{Sending, pipe};
 use super::{ChannelOptions, Edge};
 use crate::mailbox::Control;
 use crate::stream::chain::stage::{Front, Push, Stage, caster};
-use crate::stream::chain::{Cx, Runtime};
+use crate::stream::chain::{ChainState, Cx};
 use crate::stream::key_groups::KeyGroups;
 use crate::stream::record::{Mark, RecordType};
 use crate::stream::{Data, Item, Meta};
@@ -21,31 +21,31 @@ pub trait Outputs {
     fn prepare(&self, count: usize, options: &ChannelOptions, task: &Control) -> Result<Prepared>;
 
     /// Adds an output. `first` is the channel that a rebalance starts with.
-    fn connect(&mut self, edge: Edge, lanes: Box<dyn Any>, groups: KeyGroups, first: usize);
+    fn connect(&mut self, edge: Edge, channels: Box<dyn Any>, groups: KeyGroups, first: usize);
 
-    fn watermark(&mut self, time: i64, rt: &mut Runtime);
+    fn watermark(&mut self, time: i64, chain: &mut ChainState);
 
-    fn idle(&mut self, idle: bool, rt: &mut Runtime);
+    fn idle(&mut self, idle: bool, chain: &mut ChainState);
 
     /// Sends a barrier or the end of data down every channel, without waiting for more records.
-    fn announce(&mut self, mark: Mark, rt: &mut Runtime);
+    fn announce(&mut self, mark: Mark, chain: &mut ChainState);
 
     /// Sends the buffers that are due, as far as there is room.
-    fn retry(&mut self, rt: &mut Runtime);
+    fn retry(&mut self, chain: &mut ChainState);
 
     /// Sends every buffer that holds anything, as far as there is room.
-    fn flush(&mut self, rt: &mut Runtime);
+    fn flush(&mut self, chain: &mut ChainState);
 }
 
 /// Both ends of the channels of one output.
 pub struct Prepared {
-    pub lanes: Box<dyn Any>,
+    pub channels: Box<dyn Any>,
     pub receivers: Vec<Box<dyn Any>>,
 }
 
 pub struct Writer<T: ?Sized + Data> {
     routes: Vec<Route<T>>,
-    /// Some lane has used up its overdraft.
+    /// Some channel has used up its overdraft.
     overdrawn: bool,
     idle: bool,
 }
@@ -53,20 +53,20 @@ pub struct Writer<T: ?Sized + Data> {
 /// One output: a channel to each subtask that it can reach.
 struct Route<T: ?Sized + Data> {
     edge: Edge,
-    lanes: Vec<Lane<T>>,
+    channels: Vec<OutputChannel<T>>,
     groups: KeyGroups,
     turn: usize,
 }
 
 /// A channel and the buffer being filled for it, which goes on growing while the channel is full.
-struct Lane<T: ?Sized + Data> {
+struct OutputChannel<T: ?Sized + Data> {
     buffer: Buffer<T>,
     /// The weight at which the buffer is sent, and that at which no more may be added.
     full: usize,
     ceiling: usize,
     /// The buffer is full, or holds a mark that must not wait.
     due: bool,
-    channel: Sending<T>,
+    pipe: Sending<T>,
 }
 
 impl<T: ?Sized + Data> Writer<T> {
@@ -74,47 +74,47 @@ impl<T: ?Sized + Data> Writer<T> {
         Self { routes: Vec::new(), overdrawn: false, idle: false }
     }
 
-    fn lanes(&mut self) -> impl Iterator<Item = &mut Lane<T>> {
-        self.routes.iter_mut().flat_map(|route| &mut route.lanes)
+    fn channels(&mut self) -> impl Iterator<Item = &mut OutputChannel<T>> {
+        self.routes.iter_mut().flat_map(|route| &mut route.channels)
     }
 
     /// Sends the buffers that are due, or all that hold anything, and takes stock.
     #[inline(never)]
-    fn send(&mut self, everything: bool, rt: &mut Runtime) {
+    fn send(&mut self, everything: bool, chain: &mut ChainState) {
         let (mut blocked, mut overdrawn) = (false, false);
-        for lane in self.lanes() {
-            let weight = lane.buffer.weight();
-            lane.due |= weight >= lane.full;
-            if (lane.due || everything && weight > 0) && lane.channel.send(&mut lane.buffer) {
-                lane.due = false;
+        for channel in self.channels() {
+            let weight = channel.buffer.weight();
+            channel.due |= weight >= channel.full;
+            if (channel.due || everything && weight > 0) && channel.pipe.send(&mut channel.buffer) {
+                channel.due = false;
             }
-            blocked |= lane.due;
-            overdrawn |= lane.buffer.weight() >= lane.ceiling;
+            blocked |= channel.due;
+            overdrawn |= channel.buffer.weight() >= channel.ceiling;
         }
         self.overdrawn = overdrawn;
-        rt.set_blocked(blocked);
+        chain.set_blocked(blocked);
     }
 
-    fn mark(&mut self, mark: Mark, is_due: bool, rt: &mut Runtime) {
-        for lane in self.lanes() {
-            lane.buffer.mark(mark);
-            lane.due |= is_due;
+    fn mark(&mut self, mark: Mark, is_due: bool, chain: &mut ChainState) {
+        for channel in self.channels() {
+            channel.buffer.mark(mark);
+            channel.due |= is_due;
         }
-        self.send(false, rt);
+        self.send(false, chain);
     }
 
-    /// Waits until no lane is overdrawn. The others go on sending, as one may hold a barrier that
+    /// Waits until no channel is overdrawn. The others go on sending, as one may hold a barrier that
     /// the full channel's reader is waiting for by way of another task.
     #[cold]
-    fn repay(&mut self, rt: &mut Runtime, cx: &mut Cx) -> Result<()> {
+    fn wait_for_room(&mut self, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
         cx.wait_until(|| {
-            self.send(true, rt);
+            self.send(true, chain);
             !self.overdrawn
         })
     }
 }
 
-impl<T: ?Sized + Data> Lane<T> {
+impl<T: ?Sized + Data> OutputChannel<T> {
     /// Returns whether the buffer is full.
     #[inline(always)]
     fn store(&mut self, record: Item<'_, T>, meta: &Meta) -> Result<bool> {
@@ -133,8 +133,8 @@ where
     /// Returns whether a buffer is full.
     #[inline(always)]
     fn store(&mut self, record: Item<'_, T>, meta: &Meta) -> Result<bool> {
-        let count = self.lanes.len();
-        let lane = match self.edge {
+        let count = self.channels.len();
+        let channel = match self.edge {
             edge if count == 1 && edge != Edge::Chosen => 0,
             Edge::ByKey => self.groups.subtask_of(meta.key_hash),
             Edge::Chosen => meta.subtask as usize,
@@ -144,17 +144,17 @@ where
             }
             Edge::Broadcast => return self.broadcast(record, meta),
         };
-        match self.lanes.get_mut(lane) {
-            Some(lane) => lane.store(record, meta),
-            None => Err(no_such("subtask", lane, count)),
+        match self.channels.get_mut(channel) {
+            Some(channel) => channel.store(record, meta),
+            None => Err(no_such("subtask", channel, count)),
         }
     }
 
     #[inline(never)]
     fn broadcast(&mut self, record: Item<'_, T>, meta: &Meta) -> Result<bool> {
-        self.lanes
+        self.channels
             .iter_mut()
-            .try_fold(false, |full, lane| Ok(lane.store(record.clone(), meta)? | full))
+            .try_fold(false, |full, channel| Ok(channel.store(record.clone(), meta)? | full))
     }
 }
 
@@ -187,18 +187,18 @@ where
     for<'a> Item<'a, T>: Clone,
 {
     #[inline(always)]
-    fn push(&mut self, record: Item<'_, T>, rt: &mut Runtime, cx: &mut Cx) -> Result<()> {
+    fn push(&mut self, record: Item<'_, T>, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
         // Before anything is stored, so that a record that would block is in no channel.
         if self.overdrawn {
-            self.repay(rt, cx)?;
+            self.wait_for_room(chain, cx)?;
         }
         let full = match &mut self.routes[..] {
-            [only] if rt.meta.output == Meta::ALL_OUTPUTS => only.store(record, &rt.meta)?,
-            _ => self.store_in_named(record, &rt.meta)?,
+            [only] if chain.meta.output == Meta::ALL_OUTPUTS => only.store(record, &chain.meta)?,
+            _ => self.store_in_named(record, &chain.meta)?,
         };
-        rt.records_out += 1;
+        chain.records_out += 1;
         if full {
-            self.send(false, rt);
+            self.send(false, chain);
         }
         Ok(())
     }
@@ -229,42 +229,42 @@ impl<T: ?Sized + Data> Outputs for Writer<T> {
 
     fn prepare(&self, count: usize, options: &ChannelOptions, task: &Control) -> Result<Prepared> {
         let &ChannelOptions { buffers, buffer_size: full, overdraft, .. } = options;
-        let (mut lanes, mut receivers) = (Vec::new(), Vec::<Box<dyn Any>>::new());
+        let (mut channels, mut receivers) = (Vec::new(), Vec::<Box<dyn Any>>::new());
         for _ in 0..count {
-            let (channel, receiver) = pipe::<T>(buffers, buffers * full, Some(task.clone()))?;
+            let (pipe, receiver) = pipe::<T>(buffers, buffers * full, Some(task.clone()))?;
             let (buffer, ceiling) = (Buffer::default(), full + overdraft);
-            lanes.push(Lane { buffer, full, ceiling, due: false, channel });
+            channels.push(OutputChannel { buffer, full, ceiling, due: false, pipe });
             receivers.push(Box::new(receiver));
         }
-        Ok(Prepared { lanes: Box::new(lanes), receivers })
+        Ok(Prepared { channels: Box::new(channels), receivers })
     }
 
-    fn connect(&mut self, edge: Edge, lanes: Box<dyn Any>, groups: KeyGroups, first: usize) {
-        let lanes: Vec<_> = *lanes.downcast().expect("`prepare` made them");
-        self.routes.push(Route { edge, turn: first % lanes.len(), lanes, groups });
+    fn connect(&mut self, edge: Edge, channels: Box<dyn Any>, groups: KeyGroups, first: usize) {
+        let channels: Vec<_> = *channels.downcast().expect("`prepare` made them");
+        self.routes.push(Route { edge, turn: first % channels.len(), channels, groups });
     }
 
-    fn watermark(&mut self, time: i64, rt: &mut Runtime) {
+    fn watermark(&mut self, time: i64, chain: &mut ChainState) {
         // A reader ignores the watermarks of an idle channel.
-        self.idle(false, rt);
-        self.mark(Mark::Watermark(time), false, rt);
+        self.idle(false, chain);
+        self.mark(Mark::Watermark(time), false, chain);
     }
 
-    fn idle(&mut self, idle: bool, rt: &mut Runtime) {
+    fn idle(&mut self, idle: bool, chain: &mut ChainState) {
         if std::mem::replace(&mut self.idle, idle) != idle {
-            self.mark(Mark::Idle(idle), false, rt);
+            self.mark(Mark::Idle(idle), false, chain);
         }
     }
 
-    fn announce(&mut self, mark: Mark, rt: &mut Runtime) {
-        self.mark(mark, true, rt);
+    fn announce(&mut self, mark: Mark, chain: &mut ChainState) {
+        self.mark(mark, true, chain);
     }
 
-    fn retry(&mut self, rt: &mut Runtime) {
-        self.send(false, rt);
+    fn retry(&mut self, chain: &mut ChainState) {
+        self.send(false, chain);
     }
 
-    fn flush(&mut self, rt: &mut Runtime) {
-        self.send(true, rt);
+    fn flush(&mut self, chain: &mut ChainState) {
+        self.send(true, chain);
     }
 }

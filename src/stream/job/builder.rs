@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::graph::{Graph, Vertex};
 use super::layout::Layout;
-use super::{Crew, Job};
+use super::{Job, TaskGroup};
 use crate::stream::checkpoint::{Checkpoint, Checkpoints};
 use crate::stream::key_groups::KeyGroups;
 use crate::stream::task::check_unique;
@@ -147,25 +147,29 @@ impl JobBuilder {
     /// error that names it. No operator has been called then, and the builder is unchanged.
     pub fn submit(&mut self, executor: &Executor) -> Result<Job> {
         let layout = self.lay_out()?;
-        let crew = Crew::default();
-        let deployments = executor.deploy_all(self.task_options(&crew))?;
-        let clerk = self.listener.as_ref().map(|_| crew.watch(TaskOptions::named("checkpoints")));
-        let clerk = clerk.map(Deployment::new).transpose()?;
+        let group = TaskGroup::default();
+        let deployments = executor.deploy_all(self.task_options(&group))?;
+        let listener_thread =
+            self.listener.as_ref().map(|_| group.watch(TaskOptions::named("checkpoints")));
+        let listener_thread = listener_thread.map(Deployment::new).transpose()?;
 
         // Nothing fails from here on.
         let handles = self.graph.handles();
-        let (tasks, checkpoints) = layout.apply(std::mem::take(&mut self.graph), clerk.is_some());
+        let (tasks, checkpoints) =
+            layout.apply(std::mem::take(&mut self.graph), listener_thread.is_some());
         self.restored = None;
-        crew.enlist(deployments.iter().chain(&clerk).map(|it| it.task().clone()).collect());
+        group.enlist(
+            deployments.iter().chain(&listener_thread).map(|it| it.task().clone()).collect(),
+        );
         deployments.into_iter().zip(tasks).for_each(|(thread, task)| drop(thread.start(task)));
-        if let Some((clerk, listener)) = clerk.zip(self.listener.take()) {
+        if let Some((listener_thread, listener)) = listener_thread.zip(self.listener.take()) {
             let JobOptions { checkpoint_every, checkpoint_timeout, .. } = self.options;
             let checkpoints = checkpoints.clone();
-            clerk.start(task::from_fn(move |_| {
+            listener_thread.start(task::from_fn(move |_| {
                 checkpoints.serve(checkpoint_every, checkpoint_timeout, listener)
             }));
         }
-        Ok(Job { crew, handles, checkpoints })
+        Ok(Job { group, handles, checkpoints })
     }
 
     /// Instead of submitting the job, connects its tasks and hands them over, in the order of their
@@ -187,11 +191,11 @@ impl JobBuilder {
         Layout::new(&mut self.graph, &self.options, self.restored.clone())
     }
 
-    fn task_options(&mut self, crew: &Crew) -> Vec<TaskOptions> {
+    fn task_options(&mut self, group: &TaskGroup) -> Vec<TaskOptions> {
         let mut all = Vec::new();
         for (id, chain) in self.graph.chains.iter().enumerate() {
             for subtask in 0..chain.tasks.len() {
-                let options = crew.watch(TaskOptions::named(chain.task_name(subtask)));
+                let options = group.watch(TaskOptions::named(chain.task_name(subtask)));
                 all.push((self.configure)(ChainId(id), subtask, options));
             }
         }

@@ -89,7 +89,7 @@ impl Graph {
                 let outputs = self.chains[from].tasks[sender].outputs();
                 outputs.expect("`check_edge` found them").connect(
                     edge,
-                    channels.lanes,
+                    channels.channels,
                     groups[to],
                     sender,
                 );

@@ -19,7 +19,7 @@ use crate::{ErrorKind, Result};
 /// A handle to a submitted job. Dropping it leaves the job running.
 #[derive(Clone)]
 pub struct Job {
-    crew: Crew,
+    group: TaskGroup,
     /// By chain and subtask.
     handles: Vec<Vec<TaskHandle>>,
     checkpoints: Checkpoints,
@@ -33,7 +33,7 @@ impl Job {
 
     /// Its tasks, in the order of their chains and subtasks.
     pub fn tasks(&self) -> &[Task] {
-        &self.crew.tasks()[..self.handles.iter().map(Vec::len).sum()]
+        &self.group.tasks()[..self.handles.iter().map(Vec::len).sum()]
     }
 
     /// The handle of one subtask, for its counters.
@@ -48,20 +48,20 @@ impl Job {
 
     /// Cancels every task. It does not wait.
     pub fn cancel(&self) {
-        self.crew.cancel();
+        self.group.cancel();
     }
 
     /// The task whose failure ended the job, if one did.
     pub fn failed_task(&self) -> Option<&Task> {
-        self.crew.0.first_failed.get()
+        self.group.0.first_failed.get()
     }
 
     /// Waits until every task has ended. The error is the job's first failure, or else one of those
     /// of [`Task::join`]: `Cancelled`, `TimedOut` or `WrongThread`.
     pub fn join(&self, timeout: Duration) -> Result<()> {
-        self.crew.tasks().iter().try_for_each(Task::check_not_own_thread)?;
+        self.group.tasks().iter().try_for_each(Task::check_not_own_thread)?;
         let (deadline, mut outcome) = (Deadline::after(timeout), Ok(()));
-        for task in self.crew.tasks() {
+        for task in self.group.tasks() {
             match task.join(deadline.remaining()) {
                 Err(error) if error.kind() == ErrorKind::TimedOut => return Err(error),
                 ended => outcome = outcome.and(ended),
@@ -73,7 +73,7 @@ impl Job {
 
 /// The tasks of a job, of which the first to fail or be cancelled cancels the rest.
 #[derive(Clone, Default)]
-struct Crew(std::sync::Arc<Members>);
+struct TaskGroup(std::sync::Arc<Members>);
 
 #[derive(Default)]
 struct Members {
@@ -81,15 +81,15 @@ struct Members {
     first_failed: OnceLock<Task>,
 }
 
-impl Crew {
+impl TaskGroup {
     fn watch(&self, options: TaskOptions) -> TaskOptions {
-        let crew = self.clone();
+        let group = self.clone();
         options.on_state(move |task, state| {
             if state == TaskState::Failed {
-                crew.0.first_failed.get_or_init(|| task.clone());
+                group.0.first_failed.get_or_init(|| task.clone());
             }
             if matches!(state, TaskState::Failed | TaskState::Canceling) {
-                crew.cancel();
+                group.cancel();
             }
         })
     }

@@ -4,10 +4,10 @@ use std::marker::PhantomData;
 
 use crate::Result;
 use crate::mailbox::MailboxOptions;
-use crate::stream::chain::seat::Place;
-use crate::stream::chain::stage::{Discard, Dynamic, Link, Push, Stage};
-use crate::stream::chain::{Input, Puller};
-use crate::stream::channel::{Gate, Inlet, InletOptions, Writer};
+use crate::stream::chain::operator_ref::OperatorState;
+use crate::stream::chain::stage::{Discard, Dynamic, OperatorStage, Push, Stage};
+use crate::stream::chain::{Input, SourceInput};
+use crate::stream::channel::{Inlet, InletOptions, InputGate, Writer};
 use crate::stream::operators::closure;
 use crate::stream::{Data, Item, Operator, Pull, StreamTask};
 
@@ -62,7 +62,7 @@ impl Chain<()> {
     /// Starts with the records that other chains of a job send, or that a host hands to a
     /// [`HostedTask`](crate::stream::HostedTask).
     pub fn input<T: ?Sized + Data>() -> Chain<impl Prefix<Out = T>> {
-        Self::start(Gate::<T>::new())
+        Self::start(InputGate::<T>::new())
     }
 
     fn start<P>(prefix: P) -> Chain<P> {
@@ -122,11 +122,11 @@ impl Prefix for Pulled {
     type Out = Pull;
 
     fn attach<N: Push<Pull>>(self, next: N) -> Assembled {
-        Assembled { input: Box::new(Puller::<N>::new()), stages: Box::new(next) }
+        Assembled { input: Box::new(SourceInput::<N>::new()), stages: Box::new(next) }
     }
 }
 
-impl<T: ?Sized + Data> Prefix for Gate<T> {
+impl<T: ?Sized + Data> Prefix for InputGate<T> {
     type Out = T;
 
     fn attach<N: Push<T>>(self, next: N) -> Assembled {
@@ -145,8 +145,8 @@ impl<P: Prefix, O: Operator<In = P::Out>> Prefix for Then<P, O> {
     type Out = O::Out;
 
     fn attach<N: Push<O::Out>>(self, next: N) -> Assembled {
-        let place = Place { name: self.name, ..Place::default() };
-        self.prefix.attach(Link { operator: self.operator, place, next })
+        let state = OperatorState { name: self.name, ..OperatorState::default() };
+        self.prefix.attach(OperatorStage { operator: self.operator, state, next })
     }
 }
 

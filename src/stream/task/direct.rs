@@ -4,7 +4,7 @@ use std::any::type_name;
 
 use super::HostedTask;
 use super::driver::{Driver, Phase};
-use crate::stream::chain::seat::Call;
+use crate::stream::chain::operator_ref::Call;
 use crate::stream::chain::{Cx, Scope};
 use crate::stream::state::{Collector, PendingCheckpoint};
 use crate::stream::{Data, Item, Meta};
@@ -16,30 +16,30 @@ impl HostedTask {
     /// Passes a record down the chain. `WouldBlock` while an operator pauses the input.
     pub fn push<T: ?Sized + Data>(&mut self, record: Item<'_, T>, meta: Meta) -> Result<()> {
         self.feed(|scope, cx| {
-            let Some(chain) = scope.rest.typed::<T>() else {
+            let Some(stages) = scope.rest.typed::<T>() else {
                 return Ok(Err(Error::invalid(format!("the chain takes no {}", type_name::<T>()))));
             };
-            if !scope.rt.may_read() {
+            if !scope.chain.may_read() {
                 return Ok(Err(ErrorKind::WouldBlock.into()));
             }
-            scope.rt.records_in += 1;
-            scope.rt.meta = meta;
-            chain.push(record, scope.rt, cx)?;
-            scope.rt.meta = Meta::NONE;
+            scope.chain.records_in += 1;
+            scope.chain.meta = meta;
+            stages.push(record, scope.chain, cx)?;
+            scope.chain.meta = Meta::NONE;
             Ok(Ok(()))
         })
     }
 
     /// Raises the watermark, and fires the timers that this makes due.
     pub fn watermark(&mut self, time: i64) -> Result<()> {
-        self.feed(|scope, cx| scope.rest.watermark(time, scope.rt, cx).map(Ok))
+        self.feed(|scope, cx| scope.rest.watermark(time, scope.chain, cx).map(Ok))
     }
 
     /// Says that the input has gone idle, or is active again.
     pub fn set_idle(&mut self, idle: bool) -> Result<()> {
-        self.feed(|scope, cx| match scope.rt.timers_deferred {
+        self.feed(|scope, cx| match scope.chain.timers_deferred {
             true => Ok(Err(ErrorKind::WouldBlock.into())),
-            false => scope.rest.idle(idle, scope.rt, cx).map(Ok),
+            false => scope.rest.idle(idle, scope.chain, cx).map(Ok),
         })
     }
 
@@ -59,7 +59,7 @@ impl HostedTask {
                 return Ok(Err(ErrorKind::WouldBlock.into()));
             }
             driver.joined = checkpoint;
-            let groups = scope.rt.subtask.key_groups().max_parallelism();
+            let groups = scope.chain.subtask.key_groups().max_parallelism();
             let collector = Collector::new(checkpoint, groups, 1, &named);
             scope.snapshot(&collector, 0, cx)?;
             Ok(Ok(PendingCheckpoint(collector)))
@@ -122,7 +122,7 @@ impl HostedTask {
                 return Ok(Err(Error::new(ErrorKind::Closed, "the input has ended")));
             }
             let answer = body(scope, cx)?;
-            while scope.rt.timers_deferred && Driver::fire_timers(scope, cx)? {}
+            while scope.chain.timers_deferred && Driver::fire_timers(scope, cx)? {}
             Ok(answer)
         })
     }
@@ -131,16 +131,16 @@ impl HostedTask {
         &mut self,
         call: impl FnOnce(&mut Scope<'_>, &mut Driver, &mut Cx) -> Answer<R>,
     ) -> Result<R> {
-        let (mailbox, body) = self.parts();
-        if let Some(outcome) = &body.outcome {
+        let (mailbox, parts) = self.parts();
+        if let Some(outcome) = &parts.outcome {
             return outcome.clone().and(Err(Error::new(ErrorKind::Closed, "the task has ended")));
         }
-        let (mut scope, driver) = body.split();
+        let (mut scope, driver) = parts.split();
         let answer = mailbox.enter(|cx| {
             let answer = call(&mut scope, driver, cx)?;
-            scope.rt.publish_counters();
+            scope.chain.publish_counters();
             cx.resume();
-            scope.rt.check().map(|()| answer)
+            scope.chain.check().map(|()| answer)
         });
         answer.unwrap_or_else(|error| Err(self.clean_up(Err(error)).expect_err("it has failed")))
     }

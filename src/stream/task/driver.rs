@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::pace::Pace;
-use crate::stream::chain::seat::Call;
+use crate::stream::chain::operator_ref::Call;
 use crate::stream::chain::{Cx, Scope};
 use crate::stream::chain::{Input, Origin, Polled};
 use crate::stream::checkpoint::{Checkpoints, Snapshot};
@@ -71,8 +71,8 @@ impl Driver {
         if self.job.is_none() && scope.rest.outputs().is_some() {
             return Err(Error::invalid("a chain that has outputs runs only in a job"));
         }
-        self.input.open(&scope.rt.handle);
-        scope.rt.start_clock(cx);
+        self.input.open(&scope.chain.handle);
+        scope.chain.start_clock(cx);
         scope.open(saved, cx)
     }
 
@@ -80,17 +80,17 @@ impl Driver {
     /// wait resumes it: mail, a request, or the other end of a channel.
     pub fn act(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<()> {
         self.serve_requests(scope, cx)?;
-        if let Some(outputs) = scope.rt.blocked.then(|| scope.rest.outputs()).flatten() {
-            outputs.retry(scope.rt);
+        if let Some(outputs) = scope.chain.blocked.then(|| scope.rest.outputs()).flatten() {
+            outputs.retry(scope.chain);
         }
-        let was_blocked = scope.rt.blocked;
+        let was_blocked = scope.chain.blocked;
         let progressed = self.advance(scope, cx)?;
-        scope.rt.check()?;
+        scope.chain.check()?;
         if progressed {
             self.flush_if_late(scope, cx);
         } else {
             scope.flush();
-            if scope.rt.blocked == was_blocked {
+            if scope.chain.blocked == was_blocked {
                 cx.suspend();
             }
         }
@@ -107,7 +107,7 @@ impl Driver {
             }
             return Ok(settled);
         }
-        let fired = scope.rt.timers_deferred && Self::fire_timers(scope, cx)?;
+        let fired = scope.chain.timers_deferred && Self::fire_timers(scope, cx)?;
         let moved = match self.phase {
             Phase::Reading => self.read(scope, cx)?,
             Phase::LastMail(rounds) if rounds > 0 && cx.has_mail() => {
@@ -116,11 +116,11 @@ impl Driver {
             }
             Phase::LastMail(_) => {
                 self.phase = Phase::Finishing(1);
-                scope.rest.watermark(i64::MAX, scope.rt, cx)?;
+                scope.rest.watermark(i64::MAX, scope.chain, cx)?;
                 true
             }
             Phase::Finishing(floor) => self.finish(floor, scope, cx)?,
-            Phase::Finished if self.released && !scope.rt.blocked => {
+            Phase::Finished if self.released && !scope.chain.blocked => {
                 cx.finish();
                 true
             }
@@ -131,19 +131,19 @@ impl Driver {
 
     /// Fires a slice of the deferred timers, unless their output would have nowhere to go.
     pub fn fire_timers(scope: &mut Scope<'_>, cx: &mut Cx) -> Result<bool> {
-        let held = scope.rt.blocked || scope.rt.pauses > 0 && !scope.is_settled();
+        let held = scope.chain.blocked || scope.chain.pauses > 0 && !scope.is_settled();
         if !held {
-            scope.rest.fire_deferred(scope.rt, cx)?;
+            scope.rest.fire_deferred(scope.chain, cx)?;
         }
         Ok(!held)
     }
 
     fn read(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<bool> {
-        scope.rt.check()?;
-        scope.rt.interrupted = !scope.rt.may_read();
+        scope.chain.check()?;
+        scope.chain.interrupted = !scope.chain.may_read();
         let (start, mut done) = (cx.now(), 0);
         while let run @ 1.. = self.pace.next_run(done) {
-            match self.input.poll(run, scope.rest, scope.rt, cx)? {
+            match self.input.poll(run, scope.rest, scope.chain, cx)? {
                 Polled::Read(count) => done += count,
                 Polled::Nothing => break,
                 Polled::Barrier(id) => {
@@ -155,7 +155,7 @@ impl Driver {
                     return Ok(true);
                 }
             }
-            if scope.rt.interrupted || cx.has_mail() {
+            if scope.chain.interrupted || cx.has_mail() {
                 break;
             }
         }
@@ -173,7 +173,7 @@ impl Driver {
     }
 
     fn finish(&mut self, floor: u16, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<bool> {
-        if scope.rt.timers_deferred || scope.rt.blocked || !scope.is_settled() {
+        if scope.chain.timers_deferred || scope.chain.blocked || !scope.is_settled() {
             return Ok(false);
         }
         if scope.floors().contains(&floor) {
@@ -188,7 +188,7 @@ impl Driver {
     }
 
     fn flush_if_late(&mut self, scope: &mut Scope<'_>, cx: &Cx) {
-        scope.rt.publish_counters();
+        scope.chain.publish_counters();
         let Some(job) = &self.job else { return };
         let now = cx.now();
         if now.saturating_sub(self.last_flush) >= job.flush_delay {
@@ -202,12 +202,12 @@ impl Driver {
     }
 
     pub fn serve_requests(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<()> {
-        let requests = scope.rt.handle.take_requests();
+        let requests = scope.chain.handle.take_requests();
         if Request::ResumeSource.is_in(requests) {
-            scope.rt.source_paused = false;
+            scope.chain.source_paused = false;
         }
         if Request::Stop.is_in(requests) {
-            self.input.stop(scope.rt);
+            self.input.stop(scope.chain);
         }
         if Request::Checkpoints.is_in(requests) { self.follow_status(scope, cx) } else { Ok(()) }
     }
@@ -238,7 +238,7 @@ impl Driver {
         self.due = None;
         let collecting = self.job.as_ref().and_then(|job| job.checkpoints.status().collecting);
         if let Some(collector) = collecting.filter(|collector| collector.id == id) {
-            scope.snapshot(&collector, scope.rt.subtask.index(), cx)?;
+            scope.snapshot(&collector, scope.chain.subtask.index(), cx)?;
             self.joined = id;
         }
         Ok(())

@@ -3,10 +3,10 @@
 use std::os::fd::BorrowedFd;
 
 use super::driver::Phase;
-use super::{Body, StreamTask, TaskHandle};
+use super::{StreamTask, TaskHandle, TaskParts};
 use crate::mailbox::{Budget, Exit, Lifecycle, Mailbox, Step};
 use crate::stream::Operators;
-use crate::stream::chain::seat::Call;
+use crate::stream::chain::operator_ref::Call;
 use crate::stream::chain::{Cx, Scope};
 use crate::task::Environment;
 use crate::{Error, ErrorKind, Result};
@@ -29,17 +29,17 @@ use crate::{Error, ErrorKind, Result};
 /// task.close()?;
 /// # Ok::<(), corepost::Error>(())
 /// ```
-pub struct HostedTask(Option<(Mailbox<Operators>, Box<Body>)>);
+pub struct HostedTask(Option<(Mailbox<Operators>, Box<TaskParts>)>);
 
 /// Driving the loop.
 impl HostedTask {
     /// Runs mail, timers and input within `budget`. By the time it returns
     /// [`Exited`](Step::Exited), the task has finished and its operators are closed.
     pub fn step(&mut self, budget: Budget) -> Result<Step> {
-        let (mailbox, body) = self.parts();
+        let (mailbox, parts) = self.parts();
         let mut outcome = Ok(());
-        if body.outcome.is_none() {
-            let (mut scope, driver) = body.split();
+        if parts.outcome.is_none() {
+            let (mut scope, driver) = parts.split();
             outcome = match mailbox.step_with(&mut scope, budget, |scope, cx| driver.act(scope, cx))
             {
                 Ok(Step::Exited(exit)) => self.drain(exit),
@@ -64,21 +64,21 @@ impl HostedTask {
 
     /// The handle that steers and watches it from any thread.
     pub fn handle(&self) -> &TaskHandle {
-        &self.0.as_ref().expect(PRESENT).1.rt.handle
+        &self.0.as_ref().expect(PRESENT).1.chain.handle
     }
 
     /// Lets go of it between calls, so that another thread can [`start`](StreamTask::start) or run
     /// it from where it is.
     pub fn disown(mut self) -> StreamTask {
-        let (mailbox, body) = self.0.take().expect(PRESENT);
-        StreamTask { mailbox: mailbox.disown(), body }
+        let (mailbox, parts) = self.0.take().expect(PRESENT);
+        StreamTask { mailbox: mailbox.disown(), parts }
     }
 
     /// Closes its operators. If its input has ended, all accepted mail runs first; if not, this is
     /// a cancel. Returns the task's first failure.
     pub fn close(mut self) -> Result<()> {
-        let body = self.parts().1;
-        let is_finishing = body.outcome.is_none() && body.driver.phase == Phase::Finished;
+        let parts = self.parts().1;
+        let is_finishing = parts.outcome.is_none() && parts.driver.phase == Phase::Finished;
         let outcome = if is_finishing { self.drain(Exit::Finished) } else { Ok(()) };
         self.clean_up(outcome)
     }
@@ -89,7 +89,7 @@ const PRESENT: &str = "only `disown` takes the parts";
 /// Opening and ending, which a task's own thread shares.
 impl HostedTask {
     pub(super) fn adopt(task: StreamTask) -> Self {
-        Self(Some((task.mailbox.adopt(), task.body)))
+        Self(Some((task.mailbox.adopt(), task.parts)))
     }
 
     pub(super) fn open(&mut self) -> Result<()> {
@@ -99,12 +99,12 @@ impl HostedTask {
 
     /// Runs the task to its end, waiting as it needs to.
     pub(super) fn run(mut self, env: Option<&Environment>) -> Result<()> {
-        let (mailbox, body) = self.parts();
-        if let Some(outcome) = &body.outcome {
+        let (mailbox, parts) = self.parts();
+        if let Some(outcome) = &parts.outcome {
             return outcome.clone();
         }
-        let mut saved = body.unopened.take();
-        let (mut scope, driver) = body.split();
+        let mut saved = parts.unopened.take();
+        let (mut scope, driver) = parts.split();
         // No host is left to close it after a direct `end_input`.
         driver.released |= driver.job.is_none();
         let mut open = |scope: &mut Scope<'_>, cx: &mut Cx| {
@@ -130,20 +130,20 @@ impl HostedTask {
 
     /// Runs the mail that is left once the loop has ended, if it ended well.
     fn drain(&mut self, exit: Exit) -> Result<()> {
-        let (mailbox, body) = self.parts();
-        let (mut scope, driver) = body.split();
+        let (mailbox, parts) = self.parts();
+        let (mut scope, driver) = parts.split();
         if exit != Exit::Finished || driver.phase != Phase::Finished {
             return Err(ErrorKind::Cancelled.into());
         }
         mailbox.enter(|cx| driver.serve_requests(&mut scope, cx))?;
         mailbox.shutdown(&mut scope)?;
-        scope.rt.check()
+        scope.chain.check()
     }
 
     /// The error to report for `outcome`: not one that an earlier error, or a cancel, has caused.
     fn first_cause(&mut self, outcome: Result<()>) -> Result<()> {
-        let (mailbox, body) = self.parts();
-        body.rt.check().and(outcome).map_err(|error| match error.kind() {
+        let (mailbox, parts) = self.parts();
+        parts.chain.check().and(outcome).map_err(|error| match error.kind() {
             ErrorKind::Closed if mailbox_is_closed(mailbox) => ErrorKind::Cancelled.into(),
             // From the task as a whole, that answer would invite another try.
             ErrorKind::WouldBlock => Error::failed(error),
@@ -157,25 +157,25 @@ impl HostedTask {
             return outcome.clone();
         }
         let outcome = self.first_cause(outcome);
-        let (mailbox, body) = self.parts();
-        let (mut scope, driver) = body.split();
+        let (mailbox, parts) = self.parts();
+        let (mut scope, driver) = parts.split();
         // A job that is going down waits for no snapshot that another thread has yet to finish.
         let joined = if outcome.is_ok() { driver.joined } else { 0 };
         driver.job.iter().for_each(|job| job.checkpoints.task_left(&job.name, joined));
-        scope.rt.set_blocked(false);
-        scope.rt.publish_counters();
+        scope.chain.set_blocked(false);
+        scope.chain.publish_counters();
         let released = mailbox.close();
         let closed = mailbox.enter(|cx| scope.tell_all(|| Call::Close, cx));
         let disconnected = Error::catch(|| {
             driver.input.close();
             Ok(())
         });
-        body.outcome.insert(outcome.and(released).and(closed).and(disconnected)).clone()
+        parts.outcome.insert(outcome.and(released).and(closed).and(disconnected)).clone()
     }
 
-    pub(super) fn parts(&mut self) -> (&mut Mailbox<Operators>, &mut Body) {
-        let (mailbox, body) = self.0.as_mut().expect(PRESENT);
-        (mailbox, body)
+    pub(super) fn parts(&mut self) -> (&mut Mailbox<Operators>, &mut TaskParts) {
+        let (mailbox, parts) = self.0.as_mut().expect(PRESENT);
+        (mailbox, parts)
     }
 }
 

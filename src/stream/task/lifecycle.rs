@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::stream::chain::seat::{Call, Seat};
-use crate::stream::chain::{Cx, Runtime, Scope};
+use crate::stream::chain::operator_ref::{Call, OperatorRef};
+use crate::stream::chain::{ChainState, Cx, Scope};
 use crate::stream::record::Mark;
 use crate::stream::state::{Collector, Snapshot, SnapshotWriter};
 use crate::sync::Arc;
@@ -17,16 +17,16 @@ impl Scope<'_> {
         cx: &mut Cx,
     ) -> Result<()> {
         self.floors().rev().try_for_each(|floor| {
-            let (mut seat, rt) = self.at(floor);
-            let mut saved = seat.place.name.as_ref().and_then(|name| saved.remove(name));
+            let (mut operator, chain) = self.at(floor);
+            let mut saved = operator.state.name.as_ref().and_then(|name| saved.remove(name));
             if let Some(saved) = &mut saved {
-                seat.place.timers.event.extend(saved.event_timers.drain(..));
-                seat.place.timers.processing.extend(saved.processing_timers.drain(..));
-                rt.position = saved.position.or(rt.position);
+                operator.state.timers.event.extend(saved.event_timers.drain(..));
+                operator.state.timers.processing.extend(saved.processing_timers.drain(..));
+                chain.position = saved.position.or(chain.position);
             }
-            seat.call(Call::Initialize(saved), rt, cx)?;
-            seat.call(Call::Open, rt, cx)?;
-            seat.place.set_alarm(rt, cx);
+            operator.call(Call::Initialize(saved), chain, cx)?;
+            operator.call(Call::Open, chain, cx)?;
+            operator.state.set_alarm(chain, cx);
             Ok(())
         })
     }
@@ -40,21 +40,21 @@ impl Scope<'_> {
         cx: &mut Cx,
     ) -> Result<()> {
         for floor in self.floors() {
-            let (mut seat, rt) = self.at(floor);
-            seat.call(Call::PrepareSnapshot(into.id), rt, cx)?;
+            let (mut operator, chain) = self.at(floor);
+            operator.call(Call::PrepareSnapshot(into.id), chain, cx)?;
         }
         self.announce(Mark::Barrier(into.id));
         for floor in self.floors().rev() {
-            let (mut seat, rt) = self.at(floor);
+            let (mut operator, chain) = self.at(floor);
             let saved = Snapshot {
-                event_timers: seat.place.timers.event.iter().cloned().collect(),
-                processing_timers: seat.place.timers.processing.iter().cloned().collect(),
-                position: rt.position.filter(|_| floor == 1),
+                event_timers: operator.state.timers.event.iter().cloned().collect(),
+                processing_timers: operator.state.timers.processing.iter().cloned().collect(),
+                position: chain.position.filter(|_| floor == 1),
                 ..Snapshot::default()
             };
-            let owner = (seat.place.name.clone(), index);
-            let writer = SnapshotWriter::new(into.clone(), owner, rt.subtask, saved);
-            seat.call(Call::Snapshot(writer), rt, cx)?;
+            let owner = (operator.state.name.clone(), index);
+            let writer = SnapshotWriter::new(into.clone(), owner, chain.subtask, saved);
+            operator.call(Call::Snapshot(writer), chain, cx)?;
         }
         into.acknowledge();
         Ok(())
@@ -62,41 +62,41 @@ impl Scope<'_> {
 
     /// `end_input` and `finish` for one operator.
     pub(super) fn finish(&mut self, floor: u16, cx: &mut Cx) -> Result<()> {
-        let (mut seat, rt) = self.at(floor);
-        seat.call(Call::EndInput, rt, cx)?;
-        seat.call(Call::Finish, rt, cx)?;
-        seat.place.finished = true;
+        let (mut operator, chain) = self.at(floor);
+        operator.call(Call::EndInput, chain, cx)?;
+        operator.call(Call::Finish, chain, cx)?;
+        operator.state.finished = true;
         Ok(())
     }
 
     /// Calls every operator tail to head, past any failure, and returns the first.
     pub(super) fn tell_all(&mut self, call: impl Fn() -> Call<'static>, cx: &mut Cx) -> Result<()> {
         let outcomes = self.floors().rev().map(|floor| {
-            let (mut seat, rt) = self.at(floor);
-            Error::catch(|| seat.call(call(), rt, cx))
+            let (mut operator, chain) = self.at(floor);
+            Error::catch(|| operator.call(call(), chain, cx))
         });
         outcomes.fold(Ok(()), Result::and)
     }
 
     pub(super) fn announce(&mut self, mark: Mark) {
         if let Some(outputs) = self.rest.outputs() {
-            outputs.announce(mark, self.rt);
+            outputs.announce(mark, self.chain);
         }
     }
 
     pub(super) fn is_settled(&mut self) -> bool {
         let mut settled = true;
-        self.rest.each_seat(|seat| settled &= seat.operator.settled());
+        self.rest.each_operator(|operator| settled &= operator.instance.settled());
         settled
     }
 
     pub(super) fn floors(&mut self) -> std::ops::RangeInclusive<u16> {
         let mut last = 0;
-        self.rest.each_seat(|seat| last = seat.place.floor);
+        self.rest.each_operator(|operator| last = operator.state.floor);
         1..=last
     }
 
-    fn at(&mut self, floor: u16) -> (Seat<'_>, &mut Runtime) {
-        (self.rest.seat(floor).expect("it is one of the chain's floors"), self.rt)
+    fn at(&mut self, floor: u16) -> (OperatorRef<'_>, &mut ChainState) {
+        (self.rest.operator_at(floor).expect("it is one of the chain's floors"), self.chain)
     }
 }

@@ -13,9 +13,9 @@ use driver::Driver;
 pub(super) use driver::Membership;
 pub use hosted::HostedTask;
 
-use super::chain::seat::wrong_type;
+use super::chain::operator_ref::wrong_type;
 use super::chain::stage::Stage;
-use super::chain::{Input, Origin, Runtime, Scope};
+use super::chain::{ChainState, Input, Origin, Scope};
 use super::channel::Outputs;
 use super::checkpoint::{Checkpoint, Snapshot};
 use super::{Operator, OperatorSender, Operators, Subtask, TaskHandle};
@@ -33,13 +33,13 @@ pub const MAX_OPERATORS: usize = 256;
 /// [`run`](Self::run) it on this thread, or [`start`](Self::start) it for a host's event loop.
 pub struct StreamTask {
     mailbox: Unowned<Operators>,
-    body: Box<Body>,
+    parts: Box<TaskParts>,
 }
 
 /// All of a task but its mailbox.
-struct Body {
+struct TaskParts {
     stages: Box<dyn Stage>,
-    rt: Runtime,
+    chain: ChainState,
     driver: Driver,
     /// What its operators restore, until they are opened.
     unopened: Option<BTreeMap<String, Snapshot>>,
@@ -47,15 +47,15 @@ struct Body {
     outcome: Option<Result<()>>,
 }
 
-impl Body {
+impl TaskParts {
     fn split(&mut self) -> (Scope<'_>, &mut Driver) {
-        (Scope { rt: &mut self.rt, yielder: None, rest: &mut *self.stages }, &mut self.driver)
+        (Scope { chain: &mut self.chain, yielder: None, rest: &mut *self.stages }, &mut self.driver)
     }
 
     /// The names of the operators that have one.
     fn names(&mut self) -> Vec<String> {
         let mut names = Vec::new();
-        self.stages.each_seat(|seat| names.extend(seat.place.name.clone()));
+        self.stages.each_operator(|operator| names.extend(operator.state.name.clone()));
         names
     }
 }
@@ -67,32 +67,32 @@ impl StreamTask {
         options: &MailboxOptions,
     ) -> Result<Self> {
         let mut count = 0;
-        stages.each_seat(|seat| {
+        stages.each_operator(|operator| {
             count += 1;
-            seat.place.floor = count as u16;
+            operator.state.floor = count as u16;
         });
         check_range("the number of operators in a chain", count, 0, MAX_OPERATORS)?;
         let mailbox = Unowned::new(options)?;
         let handle = TaskHandle::new(mailbox.control().clone());
-        let rt = Runtime::new(handle, input.origin() == Origin::Source);
+        let chain = ChainState::new(handle, input.origin() == Origin::Source);
         let (driver, unopened) = (Driver::new(input), Some(BTreeMap::new()));
-        let mut body = Box::new(Body { stages, rt, driver, unopened, outcome: None });
-        check_unique(body.names())?;
-        Ok(Self { mailbox, body })
+        let mut parts = Box::new(TaskParts { stages, chain, driver, unopened, outcome: None });
+        check_unique(parts.names())?;
+        Ok(Self { mailbox, parts })
     }
 
     /// The handle that steers and watches it from any thread.
     pub fn handle(&self) -> TaskHandle {
-        self.body.rt.handle.clone()
+        self.parts.chain.handle.clone()
     }
 
     /// A sender to the operator that has this name, and is an `O`.
     pub fn operator<O: Operator>(&mut self, name: &str) -> Result<OperatorSender<O>> {
         let mut found =
             Err(Error::new(ErrorKind::NotFound, format!("no operator is named {name:?}")));
-        self.body.stages.each_seat(|seat| {
-            if seat.place.name.as_deref() == Some(name) {
-                let (floor, operator) = (seat.place.floor, &*seat.operator as &dyn Any);
+        self.parts.stages.each_operator(|operator| {
+            if operator.state.name.as_deref() == Some(name) {
+                let (floor, operator) = (operator.state.floor, &*operator.instance as &dyn Any);
                 found = if operator.is::<O>() { Ok(floor) } else { Err(wrong_type::<O>(floor)) };
             }
         });
@@ -108,7 +108,7 @@ impl StreamTask {
     /// `WrongState` if it has started.
     pub fn set_subtask(&mut self, subtask: Subtask) -> Result<()> {
         self.check_fresh()?;
-        self.body.rt.subtask = subtask;
+        self.parts.chain.subtask = subtask;
         Ok(())
     }
 
@@ -116,8 +116,8 @@ impl StreamTask {
     /// The error is `BadCheckpoint` if it does not fit the chain or the subtask's max parallelism.
     pub fn restore(&mut self, checkpoint: Checkpoint) -> Result<()> {
         self.check_fresh()?;
-        let names = self.body.names();
-        let groups = self.body.rt.subtask.key_groups().max_parallelism();
+        let names = self.parts.names();
+        let groups = self.parts.chain.subtask.key_groups().max_parallelism();
         let mut fitted = checkpoint.fit(groups, names.iter().map(|name| (name.as_str(), 1)))?;
         let share = |name: String| fitted.remove(&name)?.pop().map(|saved| (name, saved));
         self.set_saved(names.into_iter().filter_map(share).collect());
@@ -140,32 +140,32 @@ impl StreamTask {
 /// The side that a job sees.
 impl StreamTask {
     pub(super) fn input(&mut self) -> &mut dyn Input {
-        &mut *self.body.driver.input
+        &mut *self.parts.driver.input
     }
 
     pub(super) fn outputs(&mut self) -> Option<&mut dyn Outputs> {
-        self.body.stages.outputs()
+        self.parts.stages.outputs()
     }
 
     pub(super) fn names(&mut self) -> Vec<String> {
-        self.body.names()
+        self.parts.names()
     }
 
     pub(super) fn check_fresh(&self) -> Result<()> {
-        if self.body.unopened.is_none() || self.body.driver.job.is_some() {
+        if self.parts.unopened.is_none() || self.parts.driver.job.is_some() {
             return Err(Error::new(ErrorKind::WrongState, "the task has started or is in a job"));
         }
         Ok(())
     }
 
     pub(super) fn set_saved(&mut self, saved: BTreeMap<String, Snapshot>) {
-        self.body.unopened = Some(saved);
+        self.parts.unopened = Some(saved);
     }
 
     pub(super) fn join_job(&mut self, subtask: Subtask, job: Membership) {
-        self.body.rt.subtask = subtask;
-        self.body.driver.released = job.checkpoints.status().released;
-        self.body.driver.job = Some(job);
+        self.parts.chain.subtask = subtask;
+        self.parts.driver.released = job.checkpoints.status().released;
+        self.parts.driver.job = Some(job);
     }
 }
 

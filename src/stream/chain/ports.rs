@@ -7,7 +7,7 @@ use crate::Result;
 use crate::stream::Pull;
 use crate::stream::TaskHandle;
 use crate::stream::chain::stage::{Push, Stage};
-use crate::stream::chain::{Cx, Runtime};
+use crate::stream::chain::{ChainState, Cx};
 use crate::stream::record::RecordType;
 
 #[derive(Clone, Copy, Eq, PartialEq)]
@@ -35,13 +35,13 @@ pub trait Input: Send {
     fn poll(
         &mut self,
         budget: usize,
-        chain: &mut dyn Stage,
-        rt: &mut Runtime,
+        stages: &mut dyn Stage,
+        chain: &mut ChainState,
         cx: &mut Cx,
     ) -> Result<Polled>;
 
     /// Ends the input early, unless it comes from other tasks, which end it in their turn.
-    fn stop(&mut self, rt: &mut Runtime);
+    fn stop(&mut self, chain: &mut ChainState);
 
     /// Adds the receiving end of a channel, as part of the chain's input number `input`.
     fn connect(&mut self, _input: u32, _receiver: Box<dyn Any>) {}
@@ -56,9 +56,9 @@ pub trait Input: Send {
 }
 
 /// Pulls the source at the head of a chain of type `N`.
-pub struct Puller<N>(PhantomData<fn(&mut N)>);
+pub struct SourceInput<N>(PhantomData<fn(&mut N)>);
 
-impl<N: Push<Pull>> Puller<N> {
+impl<N: Push<Pull>> SourceInput<N> {
     pub fn new() -> Self {
         Self(PhantomData)
     }
@@ -66,19 +66,19 @@ impl<N: Push<Pull>> Puller<N> {
     /// The loop that a whole chain inlines into. It is a function of its own so that the compiler
     /// knows that its arguments do not overlap, and keeps their fields in registers.
     #[inline(never)]
-    fn pull(budget: usize, chain: &mut N, rt: &mut Runtime, cx: &mut Cx) -> Result<usize> {
-        if rt.interrupted {
+    fn pull(budget: usize, stages: &mut N, chain: &mut ChainState, cx: &mut Cx) -> Result<usize> {
+        if chain.interrupted {
             return Ok(0);
         }
-        if let Some(done) = chain.pull_many(budget, rt, cx) {
+        if let Some(done) = stages.pull_many(budget, chain, cx) {
             return done;
         }
         let mut left = budget;
         while left > 0 {
-            chain.push(Pull, rt, cx)?;
+            stages.push(Pull, chain, cx)?;
             left -= 1;
             // Tested after the push, the flag costs nothing on the paths that cannot set it.
-            if rt.interrupted {
+            if chain.interrupted {
                 break;
             }
         }
@@ -86,7 +86,7 @@ impl<N: Push<Pull>> Puller<N> {
     }
 }
 
-impl<N: Push<Pull>> Input for Puller<N> {
+impl<N: Push<Pull>> Input for SourceInput<N> {
     fn origin(&self) -> Origin {
         Origin::Source
     }
@@ -94,18 +94,18 @@ impl<N: Push<Pull>> Input for Puller<N> {
     fn poll(
         &mut self,
         budget: usize,
-        chain: &mut dyn Stage,
-        rt: &mut Runtime,
+        stages: &mut dyn Stage,
+        chain: &mut ChainState,
         cx: &mut Cx,
     ) -> Result<Polled> {
-        Ok(match Self::pull(budget, chain.downcast(), rt, cx)? {
-            0 if rt.source_ended => Polled::End,
+        Ok(match Self::pull(budget, stages.downcast(), chain, cx)? {
+            0 if chain.source_ended => Polled::End,
             0 => Polled::Nothing,
             done => Polled::Read(done),
         })
     }
 
-    fn stop(&mut self, rt: &mut Runtime) {
-        rt.source_ended = true;
+    fn stop(&mut self, chain: &mut ChainState) {
+        chain.source_ended = true;
     }
 }

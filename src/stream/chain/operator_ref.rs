@@ -3,8 +3,8 @@
 use std::any::Any;
 
 use super::stage::{Stage, is_source};
-use super::timers::Timers;
-use super::{Cx, Runtime};
+use super::timers::KeyedTimers;
+use super::{ChainState, Cx};
 use crate::stream::checkpoint::{Snapshot, SnapshotWriter};
 use crate::stream::timer_queue::KeyedTimer;
 use crate::stream::{Operator, Output, TimeDomain};
@@ -12,20 +12,20 @@ use crate::{Error, ErrorKind, Result};
 
 /// What the chain keeps for each operator.
 #[derive(Default)]
-pub struct Place {
+pub struct OperatorState {
     /// The stable name, without which it has no share in checkpoints.
     pub name: Option<String>,
     /// Its position, counted from 1.
     pub floor: u16,
-    pub timers: Timers,
+    pub timers: KeyedTimers,
     pub pauses_input: bool,
     pub finished: bool,
 }
 
 /// An operator, its place and the rest of the chain, borrowed together.
-pub struct Seat<'a> {
-    pub operator: &'a mut dyn AnyOperator,
-    pub place: &'a mut Place,
+pub struct OperatorRef<'a> {
+    pub instance: &'a mut dyn AnyOperator,
+    pub state: &'a mut OperatorState,
     pub next: &'a mut dyn Stage,
 }
 
@@ -49,8 +49,8 @@ pub trait AnyOperator: Any + Send {
     fn call(
         &mut self,
         call: Call<'_>,
-        at: (&mut Place, &mut dyn Stage),
-        rt: &mut Runtime,
+        at: (&mut OperatorState, &mut dyn Stage),
+        chain: &mut ChainState,
         cx: &mut Cx,
     ) -> Result<()>;
 
@@ -61,11 +61,11 @@ impl<O: Operator> AnyOperator for O {
     fn call(
         &mut self,
         call: Call<'_>,
-        at: (&mut Place, &mut dyn Stage),
-        rt: &mut Runtime,
+        at: (&mut OperatorState, &mut dyn Stage),
+        chain: &mut ChainState,
         cx: &mut Cx,
     ) -> Result<()> {
-        let out = &mut output::<O>(at, rt, cx);
+        let out = &mut output::<O>(at, chain, cx);
         out.sealed = matches!(call, Call::Snapshot(_) | Call::Close);
         match call {
             Call::Initialize(saved) => self.initialize(saved, out),
@@ -89,32 +89,32 @@ impl<O: Operator> AnyOperator for O {
 }
 
 fn output<'a, O: Operator>(
-    (place, next): (&'a mut Place, &'a mut dyn Stage),
-    rt: &'a mut Runtime,
+    (state, next): (&'a mut OperatorState, &'a mut dyn Stage),
+    chain: &'a mut ChainState,
     cx: &'a mut Cx,
 ) -> Output<'a, O::Out> {
     let next = next.typed().expect("the next stage takes what this one emits");
-    Output { next, sealed: place.finished, place, rt, cx, is_source: is_source::<O>() }
+    Output { next, sealed: state.finished, state, chain, cx, is_source: is_source::<O>() }
 }
 
-impl Seat<'_> {
+impl OperatorRef<'_> {
     /// Makes the call, which also fails if it has ignored a failure further down the chain.
-    pub fn call(&mut self, call: Call<'_>, rt: &mut Runtime, cx: &mut Cx) -> Result<()> {
-        let result = self.operator.call(call, (self.place, self.next), rt, cx);
-        result.map_err(|error| rt.note(error))?;
-        rt.check()
+    pub fn call(&mut self, call: Call<'_>, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
+        let result = self.instance.call(call, (self.state, self.next), chain, cx);
+        result.map_err(|error| chain.record_failure(error))?;
+        chain.check()
     }
 
     /// Runs `body` on the operator, if it is an `O`.
     pub fn enter<O: Operator, R>(
         self,
-        rt: &mut Runtime,
+        chain: &mut ChainState,
         cx: &mut Cx,
         body: impl FnOnce(&mut O, &mut Output<O::Out>) -> Result<R>,
     ) -> Result<R> {
-        match (self.operator as &mut dyn Any).downcast_mut::<O>() {
-            Some(operator) => body(operator, &mut output::<O>((self.place, self.next), rt, cx)),
-            None => Err(wrong_type::<O>(self.place.floor)),
+        match (self.instance as &mut dyn Any).downcast_mut::<O>() {
+            Some(operator) => body(operator, &mut output::<O>((self.state, self.next), chain, cx)),
+            None => Err(wrong_type::<O>(self.state.floor)),
         }
     }
 }

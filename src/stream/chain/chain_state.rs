@@ -6,7 +6,7 @@ use super::Cx;
 use crate::stream::{Meta, Subtask, TaskHandle};
 use crate::{Error, ErrorKind, Result};
 
-pub struct Runtime {
+pub struct ChainState {
     /// That of the record being processed.
     pub meta: Meta,
     /// The one flag that record loops test. Whoever gives [`may_read`](Self::may_read) a reason
@@ -35,7 +35,7 @@ pub struct Runtime {
     failure: Option<Error>,
 }
 
-impl Runtime {
+impl ChainState {
     pub fn new(handle: TaskHandle, has_source: bool) -> Self {
         Self {
             meta: Meta::NONE,
@@ -79,7 +79,7 @@ impl Runtime {
     /// Keeps the first failure, so that an operator that ignores it cannot lose records unseen.
     /// "Would block" is an answer, after which the caller may try again.
     #[cold]
-    pub fn note(&mut self, error: Error) -> Error {
+    pub fn record_failure(&mut self, error: Error) -> Error {
         if error.kind() == ErrorKind::WouldBlock {
             return error;
         }
