@@ -1,4 +1,7 @@
-//! What all the operators of one task share.
+//! What all the operators of one task share, and the flags that say whether it may read.
+//!
+//! A loop over records tests one flag only, `interrupted`. Every transition here that stops the
+//! input sets that flag, and [`ChainState::begin_reading`] alone clears it.
 
 use std::time::{Duration, SystemTime};
 
@@ -7,77 +10,150 @@ use crate::stream::{Meta, Subtask, TaskHandle};
 use crate::{Error, ErrorKind, Result};
 
 pub struct ChainState {
-    /// That of the record being processed.
+    /// What travels beside the record being processed.
     pub meta: Meta,
-    /// The one flag that record loops test. Whoever gives [`may_read`](Self::may_read) a reason
-    /// to say no sets it, and the default action clears it.
-    pub interrupted: bool,
-    /// An output has a buffer that is due and no room for it.
-    pub blocked: bool,
-    /// How many operators pause the input, a source aside.
-    pub pauses: usize,
-    pub source_paused: bool,
-    /// Some operator has a watermark whose timers have not all fired.
-    pub timers_deferred: bool,
-    /// The input has gone idle, which the chain hears after that watermark.
-    pub idle_deferred: bool,
-    /// Whether a source may end the input, and whether it has.
-    pub has_source: bool,
-    pub source_ended: bool,
     /// The position of the last record from an inlet.
     pub position: Option<u64>,
     pub records_in: u64,
     pub records_out: u64,
     pub subtask: Subtask,
     pub handle: TaskHandle,
+    /// The task must look at the other flags before it takes another record.
+    interrupted: bool,
+    /// An output has a buffer that is due, and no room for it.
+    output_full: bool,
+    /// How many operators pause the input, not counting a source.
+    pauses: usize,
+    /// Some operator has a watermark whose timers have not all fired.
+    timers_deferred: bool,
+    /// The input has gone idle, which the chain will hear after that watermark.
+    idle_deferred: bool,
+    source: Source,
     /// The time since 1970 at which the mailbox's clock read zero.
     epoch: Duration,
     failure: Option<Error>,
 }
 
+#[derive(Clone, Copy, Eq, PartialEq)]
+enum Source {
+    /// The chain starts with an inlet or with channels.
+    Absent,
+    Running,
+    Paused,
+    Ended,
+}
+
+/// Questions.
 impl ChainState {
-    pub fn new(handle: TaskHandle, has_source: bool) -> Self {
-        Self {
-            meta: Meta::NONE,
-            interrupted: false,
-            blocked: false,
-            pauses: 0,
-            source_paused: false,
-            timers_deferred: false,
-            idle_deferred: false,
-            has_source,
-            source_ended: false,
-            position: None,
-            records_in: 0,
-            records_out: 0,
-            subtask: Subtask::default(),
-            handle,
-            epoch: Duration::ZERO,
-            failure: None,
-        }
+    #[inline(always)]
+    pub fn is_interrupted(&self) -> bool {
+        self.interrupted
+    }
+
+    pub fn is_output_full(&self) -> bool {
+        self.output_full
+    }
+
+    /// Whether an operator other than a source pauses the input.
+    pub fn is_paused(&self) -> bool {
+        self.pauses > 0
     }
 
     /// Whether a full output or an operator holds the input back.
     pub fn is_held(&self) -> bool {
-        self.blocked || self.pauses > 0
+        self.output_full || self.is_paused()
     }
 
     /// Whether the chain can take another record.
     pub fn may_read(&self) -> bool {
-        let source_stopped = self.source_paused || self.source_ended;
+        let source_stopped = matches!(self.source, Source::Paused | Source::Ended);
         !(self.is_held() || self.timers_deferred || source_stopped)
     }
 
-    pub fn set_blocked(&mut self, blocked: bool) {
-        if blocked != self.blocked {
-            self.blocked = blocked;
-            self.interrupted |= blocked;
-            self.handle.set_back_pressured(blocked);
+    pub fn has_deferred_timers(&self) -> bool {
+        self.timers_deferred
+    }
+
+    #[inline]
+    pub fn has_source(&self) -> bool {
+        self.source != Source::Absent
+    }
+
+    pub fn has_source_ended(&self) -> bool {
+        self.source == Source::Ended
+    }
+}
+
+/// Transitions.
+impl ChainState {
+    /// The task has seen whatever interrupted it, and is about to read again if it may.
+    pub fn begin_reading(&mut self) -> Result<()> {
+        self.check()?;
+        self.interrupted = !self.may_read();
+        Ok(())
+    }
+
+    pub fn set_output_full(&mut self, full: bool) {
+        if full != self.output_full {
+            self.output_full = full;
+            self.interrupted |= full;
+            self.handle.set_back_pressured(full);
         }
     }
 
+    /// One more operator pauses the input.
+    pub fn add_pause(&mut self) {
+        self.pauses += 1;
+        self.interrupted = true;
+    }
+
+    pub fn remove_pause(&mut self) {
+        self.pauses -= 1;
+    }
+
+    pub fn pause_source(&mut self) {
+        if self.source == Source::Running {
+            self.source = Source::Paused;
+            self.interrupted = true;
+        }
+    }
+
+    pub fn resume_source(&mut self) {
+        if self.source == Source::Paused {
+            self.source = Source::Running;
+        }
+    }
+
+    #[inline]
+    pub fn end_source(&mut self) -> Result<()> {
+        if !self.has_source() {
+            return Err(Error::new(ErrorKind::WrongState, "the chain has no source to end"));
+        }
+        (self.source, self.interrupted) = (Source::Ended, true);
+        Ok(())
+    }
+
+    /// An operator has left timers that are due for the task to fire later.
+    pub fn defer_timers(&mut self) {
+        (self.timers_deferred, self.interrupted) = (true, true);
+    }
+
+    /// The input has gone idle, which must not overtake a watermark that waits for its timers.
+    /// Returns whether it was put off for that reason.
+    pub fn defer_idle(&mut self) -> bool {
+        self.idle_deferred = self.timers_deferred;
+        self.idle_deferred
+    }
+
+    /// The last deferred timer has fired. Returns whether the chain has yet to hear of idleness.
+    #[must_use]
+    pub fn end_deferral(&mut self) -> bool {
+        self.timers_deferred = false;
+        std::mem::take(&mut self.idle_deferred)
+    }
+
     /// Keeps the first failure, so that an operator that ignores it cannot lose records unseen.
-    /// "Would block" is an answer, after which the caller may try again.
+    /// "Would block" is no failure: the caller may try again.
     #[cold]
     pub fn record_failure(&mut self, error: Error) -> Error {
         if error.kind() == ErrorKind::WouldBlock {
@@ -86,7 +162,29 @@ impl ChainState {
         self.interrupted = true;
         self.failure.get_or_insert(error).clone()
     }
+}
 
+impl ChainState {
+    pub fn new(handle: TaskHandle, has_source: bool) -> Self {
+        Self {
+            meta: Meta::NONE,
+            position: None,
+            records_in: 0,
+            records_out: 0,
+            subtask: Subtask::default(),
+            handle,
+            interrupted: false,
+            output_full: false,
+            pauses: 0,
+            timers_deferred: false,
+            idle_deferred: false,
+            source: if has_source { Source::Running } else { Source::Absent },
+            epoch: Duration::ZERO,
+            failure: None,
+        }
+    }
+
+    /// The first failure, if there has been one.
     pub fn check(&self) -> Result<()> {
         self.failure.clone().map_or(Ok(()), Err)
     }

@@ -96,31 +96,26 @@ impl<T: ?Sized + Data> Output<'_, T> {
     /// Gives the chain no more input until [`resume_input`](Self::resume_input), while mail and
     /// timers go on. A source's pause also ends with [`TaskHandle::resume`].
     pub fn pause_input(&mut self) {
-        self.set_paused(true);
-        self.chain.interrupted = true;
+        if self.is_source {
+            self.chain.pause_source();
+        } else if !std::mem::replace(&mut self.state.pauses_input, true) {
+            self.chain.add_pause();
+        }
     }
 
     /// Ends this operator's pause, if it has one.
     pub fn resume_input(&mut self) {
-        self.set_paused(false);
-    }
-
-    fn set_paused(&mut self, paused: bool) {
         if self.is_source {
-            self.chain.source_paused = paused;
-        } else if std::mem::replace(&mut self.state.pauses_input, paused) != paused {
-            self.chain.pauses = if paused { self.chain.pauses + 1 } else { self.chain.pauses - 1 };
+            self.chain.resume_source();
+        } else if std::mem::take(&mut self.state.pauses_input) {
+            self.chain.remove_pause();
         }
     }
 
     /// Ends the input of a chain that starts with a source, which is not pulled again.
     #[inline]
     pub fn end_input(&mut self) -> Result<()> {
-        if !self.chain.has_source {
-            return Err(Error::new(ErrorKind::WrongState, "the chain has no source to end"));
-        }
-        (self.chain.source_ended, self.chain.interrupted) = (true, true);
-        Ok(())
+        self.chain.end_source()
     }
 }
 
@@ -247,7 +242,7 @@ impl<T: ?Sized + Data> Output<'_, T> {
     /// Whether something has happened that the task must see before the next record.
     #[inline(always)]
     pub fn is_interrupted(&self) -> bool {
-        self.chain.interrupted
+        self.chain.is_interrupted()
     }
 
     /// Counts records that the source of such a host has handed on by itself.

@@ -67,7 +67,7 @@ impl<N: Push<Pull>> SourceInput<N> {
     /// knows that its arguments do not overlap, and keeps their fields in registers.
     #[inline(never)]
     fn pull(budget: usize, stages: &mut N, chain: &mut ChainState, cx: &mut Cx) -> Result<usize> {
-        if chain.interrupted {
+        if chain.is_interrupted() {
             return Ok(0);
         }
         if let Some(done) = stages.pull_many(budget, chain, cx) {
@@ -78,7 +78,7 @@ impl<N: Push<Pull>> SourceInput<N> {
             stages.push(Pull, chain, cx)?;
             left -= 1;
             // Tested after the push, the flag costs nothing on the paths that cannot set it.
-            if chain.interrupted {
+            if chain.is_interrupted() {
                 break;
             }
         }
@@ -99,13 +99,13 @@ impl<N: Push<Pull>> Input for SourceInput<N> {
         cx: &mut Cx,
     ) -> Result<Polled> {
         Ok(match Self::pull(budget, stages.downcast(), chain, cx)? {
-            0 if chain.source_ended => Polled::End,
+            0 if chain.has_source_ended() => Polled::End,
             0 => Polled::Nothing,
             done => Polled::Read(done),
         })
     }
 
     fn stop(&mut self, chain: &mut ChainState) {
-        chain.source_ended = true;
+        chain.end_source().expect("this input is a source");
     }
 }

@@ -43,7 +43,7 @@ impl Scope<'_> {
 
     /// Whether the operator at floor 1 is a source, and so takes [`Pull`](crate::stream::Pull).
     pub fn has_source(&self) -> bool {
-        self.chain.has_source
+        self.chain.has_source()
     }
 
     pub(super) fn visit(

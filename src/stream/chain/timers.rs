@@ -75,8 +75,7 @@ impl dyn Stage {
 
     /// Goes idle now or, so as not to overtake a watermark, once no timers are deferred.
     pub fn idle_after_timers(&mut self, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
-        chain.idle_deferred = chain.timers_deferred;
-        if chain.idle_deferred { Ok(()) } else { self.idle(true, chain, cx) }
+        if chain.defer_idle() { Ok(()) } else { self.idle(true, chain, cx) }
     }
 
     /// Fires one more slice of deferred timers, those furthest down the chain first.
@@ -84,8 +83,8 @@ impl dyn Stage {
         if let Some(mut operator) = self.last_deferred().and_then(|floor| self.operator_at(floor)) {
             operator.catch_up(true, chain, cx)?;
         }
-        chain.timers_deferred = self.last_deferred().is_some();
-        if chain.idle_deferred { self.idle_after_timers(chain, cx) } else { Ok(()) }
+        let goes_idle = self.last_deferred().is_none() && chain.end_deferral();
+        if goes_idle { self.idle(true, chain, cx) } else { Ok(()) }
     }
 
     fn last_deferred(&mut self) -> Option<u16> {
@@ -106,7 +105,7 @@ impl OperatorRef<'_> {
         }
         self.state.timers.deferred = self.state.timers.is_due(TimeDomain::Event, watermark);
         if self.state.timers.deferred {
-            (chain.timers_deferred, chain.interrupted) = (true, true);
+            chain.defer_timers();
             return Ok(());
         }
         self.call(Call::Watermark(watermark), chain, cx)

@@ -103,7 +103,7 @@ impl<T: ?Sized + Data> Buffer<T> {
         cx: &mut Cx,
     ) -> Result<usize> {
         let first = self.taken;
-        while self.taken - first < count && !chain.interrupted {
+        while self.taken - first < count && !chain.is_interrupted() {
             let record = T::take(&mut self.records).expect("a batch returns what it stored");
             chain.meta.timestamp = self.timestamps.get(self.taken);
             chain.meta.key_hash = self.key_hashes.get(self.taken);

@@ -90,13 +90,13 @@ impl<T: ?Sized + Data> InputGate<T> {
 
         let polled = match (buffer.records_ahead(), buffer.next_mark()) {
             // A change of status must not overtake a watermark that waits for its timers.
-            (0, Some(Mark::Idle(_))) if chain.interrupted => return Ok(Polled::Nothing),
+            (0, Some(Mark::Idle(_))) if chain.is_interrupted() => return Ok(Polled::Nothing),
             (0, Some(Mark::Watermark(_))) if chain.is_held() => return Ok(Polled::Nothing),
             (0, Some(mark)) => {
                 buffer.skip_mark();
                 self.apply_mark(index, mark, stages, chain, cx)?
             }
-            _ if chain.interrupted => return Ok(Polled::Nothing),
+            _ if chain.is_interrupted() => return Ok(Polled::Nothing),
             (ahead, _) => {
                 let feed = self.feed.expect("a gate is built with its chain");
                 chain.meta.input = channel.input;

@@ -92,7 +92,7 @@ impl<T: ?Sized + Data> Writer<T> {
             overdrawn |= channel.buffer.weight() >= channel.ceiling;
         }
         self.overdrawn = overdrawn;
-        chain.set_blocked(blocked);
+        chain.set_output_full(blocked);
     }
 
     fn mark(&mut self, mark: Mark, is_due: bool, chain: &mut ChainState) {

@@ -37,7 +37,7 @@ impl HostedTask {
 
     /// Says that the input has gone idle, or is active again.
     pub fn set_idle(&mut self, idle: bool) -> Result<()> {
-        self.feed(|scope, cx| match scope.chain.timers_deferred {
+        self.feed(|scope, cx| match scope.chain.has_deferred_timers() {
             true => Ok(Err(ErrorKind::WouldBlock.into())),
             false => scope.rest.idle(idle, scope.chain, cx).map(Ok),
         })
@@ -122,7 +122,7 @@ impl HostedTask {
                 return Ok(Err(Error::new(ErrorKind::Closed, "the input has ended")));
             }
             let answer = body(scope, cx)?;
-            while scope.chain.timers_deferred && Driver::fire_timers(scope, cx)? {}
+            while scope.chain.has_deferred_timers() && Driver::fire_timers(scope, cx)? {}
             Ok(answer)
         })
     }

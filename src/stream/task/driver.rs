@@ -80,17 +80,18 @@ impl Driver {
     /// wait resumes it: mail, a request, or the other end of a channel.
     pub fn act(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<()> {
         self.serve_requests(scope, cx)?;
-        if let Some(outputs) = scope.chain.blocked.then(|| scope.rest.outputs()).flatten() {
+        if let Some(outputs) = scope.chain.is_output_full().then(|| scope.rest.outputs()).flatten()
+        {
             outputs.retry(scope.chain);
         }
-        let was_blocked = scope.chain.blocked;
+        let was_full = scope.chain.is_output_full();
         let progressed = self.advance(scope, cx)?;
         scope.chain.check()?;
         if progressed {
             self.flush_if_late(scope, cx);
         } else {
             scope.flush();
-            if scope.chain.blocked == was_blocked {
+            if scope.chain.is_output_full() == was_full {
                 cx.suspend();
             }
         }
@@ -107,7 +108,7 @@ impl Driver {
             }
             return Ok(settled);
         }
-        let fired = scope.chain.timers_deferred && Self::fire_timers(scope, cx)?;
+        let fired = scope.chain.has_deferred_timers() && Self::fire_timers(scope, cx)?;
         let moved = match self.phase {
             Phase::Reading => self.read(scope, cx)?,
             Phase::LastMail(rounds) if rounds > 0 && cx.has_mail() => {
@@ -120,7 +121,7 @@ impl Driver {
                 true
             }
             Phase::Finishing(floor) => self.finish(floor, scope, cx)?,
-            Phase::Finished if self.released && !scope.chain.blocked => {
+            Phase::Finished if self.released && !scope.chain.is_output_full() => {
                 cx.finish();
                 true
             }
@@ -131,7 +132,7 @@ impl Driver {
 
     /// Fires a slice of the deferred timers, unless their output would have nowhere to go.
     pub fn fire_timers(scope: &mut Scope<'_>, cx: &mut Cx) -> Result<bool> {
-        let held = scope.chain.blocked || scope.chain.pauses > 0 && !scope.is_settled();
+        let held = scope.chain.is_output_full() || scope.chain.is_paused() && !scope.is_settled();
         if !held {
             scope.rest.fire_deferred(scope.chain, cx)?;
         }
@@ -139,8 +140,7 @@ impl Driver {
     }
 
     fn read(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<bool> {
-        scope.chain.check()?;
-        scope.chain.interrupted = !scope.chain.may_read();
+        scope.chain.begin_reading()?;
         let (start, mut done) = (cx.now(), 0);
         while let run @ 1.. = self.pace.next_run(done) {
             match self.input.poll(run, scope.rest, scope.chain, cx)? {
@@ -155,7 +155,7 @@ impl Driver {
                     return Ok(true);
                 }
             }
-            if scope.chain.interrupted || cx.has_mail() {
+            if scope.chain.is_interrupted() || cx.has_mail() {
                 break;
             }
         }
@@ -173,7 +173,8 @@ impl Driver {
     }
 
     fn finish(&mut self, floor: u16, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<bool> {
-        if scope.chain.timers_deferred || scope.chain.blocked || !scope.is_settled() {
+        if scope.chain.has_deferred_timers() || scope.chain.is_output_full() || !scope.is_settled()
+        {
             return Ok(false);
         }
         if scope.floors().contains(&floor) {
@@ -204,7 +205,7 @@ impl Driver {
     pub fn serve_requests(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<()> {
         let requests = scope.chain.handle.take_requests();
         if Request::ResumeSource.is_in(requests) {
-            scope.chain.source_paused = false;
+            scope.chain.resume_source();
         }
         if Request::Stop.is_in(requests) {
             self.input.stop(scope.chain);

@@ -162,7 +162,7 @@ impl HostedTask {
         // A job that is going down waits for no snapshot that another thread has yet to finish.
         let joined = if outcome.is_ok() { driver.joined } else { 0 };
         driver.job.iter().for_each(|job| job.checkpoints.task_left(&job.name, joined));
-        scope.chain.set_blocked(false);
+        scope.chain.set_output_full(false);
         scope.chain.publish_counters();
         let released = mailbox.close();
         let closed = mailbox.enter(|cx| scope.tell_all(|| Call::Close, cx));
