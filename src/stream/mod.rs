@@ -23,13 +23,14 @@ mod task;
 mod time;
 
 pub use chain::{
-    MAX_TIMER_KEY, Operator, OperatorSender, Operators, Output, Pull, Scope, TimeDomain,
+    ChannelOptions, MAX_TIMER_KEY, Operator, OperatorSender, Operators, Output, Pull, Scope,
+    TimeDomain,
 };
-pub use channel::{ChannelOptions, Edge, Inlet, InletOptions};
+pub use channel::{Inlet, InletOptions};
 pub use control::{Counters, TaskHandle};
 pub use job::{ChainId, Job, JobBuilder, JobOptions};
 pub use operators::{AsyncOperator, AsyncOptions, Boxed, Chain, Completer, Prefix};
-pub use record::{Data, Item, Meta, Object, Raw, Record, Subtask, key_groups};
+pub use record::{Data, Edge, Item, Meta, Object, Raw, Record, Subtask, key_groups};
 pub use task::{HostedTask, MAX_OPERATORS, StreamTask};
 pub use time::{timer_queue, watermark};
 

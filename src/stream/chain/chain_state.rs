@@ -6,7 +6,8 @@
 use std::time::{Duration, SystemTime};
 
 use super::Cx;
-use crate::stream::{Meta, Subtask, TaskHandle};
+use crate::stream::control::TaskHandle;
+use crate::stream::record::{Meta, Subtask};
 use crate::{Error, ErrorKind, Result};
 
 pub struct ChainState {

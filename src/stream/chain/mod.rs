@@ -1,6 +1,7 @@
 //! The chain: operators that call each other directly on one thread.
 
 mod chain_state;
+mod channel_options;
 mod operator;
 pub(super) mod operator_ref;
 mod output;
@@ -11,9 +12,11 @@ pub(super) mod stage;
 mod timers;
 
 pub(super) use chain_state::ChainState;
+pub use channel_options::ChannelOptions;
+pub(super) use channel_options::{MAX_BUFFERS, MAX_BYTES};
 pub use operator::{Operator, Pull, TimeDomain};
 pub use output::{MAX_TIMER_KEY, Output};
-pub(super) use ports::{Input, Origin, Polled, SourceInput};
+pub(super) use ports::{Input, Origin, Outputs, Polled, Prepared};
 pub use scope::{Operators, Scope};
 pub use sender::OperatorSender;
 

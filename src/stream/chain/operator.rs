@@ -1,9 +1,10 @@
 //! The interface that every stage of a chain implements.
 
+use super::Output;
 use crate::Result;
+use crate::stream::record::{Data, Item};
 use crate::stream::state::{Snapshot, SnapshotWriter};
-use crate::stream::timer_queue::KeyedTimer;
-use crate::stream::{Data, Item, Output};
+use crate::stream::time::timer_queue::KeyedTimer;
 
 /// The input of a source: a request for its next record.
 ///

@@ -4,10 +4,9 @@ use std::any::Any;
 
 use super::stage::{Stage, is_source};
 use super::timers::KeyedTimers;
-use super::{ChainState, Cx};
-use crate::stream::checkpoint::{Snapshot, SnapshotWriter};
-use crate::stream::timer_queue::KeyedTimer;
-use crate::stream::{Operator, Output, TimeDomain};
+use super::{ChainState, Cx, Operator, Output, TimeDomain};
+use crate::stream::state::{Snapshot, SnapshotWriter};
+use crate::stream::time::timer_queue::KeyedTimer;
 use crate::{Error, ErrorKind, Result};
 
 /// What the chain keeps for each operator.

@@ -2,9 +2,10 @@
 
 use super::operator_ref::{OperatorState, out_of_reach};
 use super::stage::{Push, Stage};
-use super::{ChainState, Cx, OperatorSender, Scope};
+use super::{ChainState, Cx, Operator, OperatorSender, Scope, TimeDomain};
 use crate::mailbox::{Signal, Timer, TimerId};
-use crate::stream::{Data, Item, Meta, Operator, Subtask, TaskHandle, TimeDomain};
+use crate::stream::control::TaskHandle;
+use crate::stream::record::{Data, Item, Meta, Subtask};
 use crate::{Error, ErrorKind, Outcome, Result};
 
 /// The most bytes in the key of a timer.

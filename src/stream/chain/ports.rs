@@ -1,14 +1,15 @@
-//! Where a task's records come from.
+//! The two ends of a chain: where its records come from, and where they go. `channel` and `task`
+//! implement these traits, so the chain needs to know neither.
 
 use std::any::Any;
-use std::marker::PhantomData;
 
+use super::stage::Stage;
+use super::{ChainState, ChannelOptions, Cx};
 use crate::Result;
-use crate::stream::Pull;
-use crate::stream::TaskHandle;
-use crate::stream::chain::stage::{Push, Stage};
-use crate::stream::chain::{ChainState, Cx};
-use crate::stream::record::RecordType;
+use crate::mailbox::Control;
+use crate::stream::control::TaskHandle;
+use crate::stream::record::key_groups::KeyGroups;
+use crate::stream::record::{Edge, Mark, RecordType};
 
 #[derive(Clone, Copy, Eq, PartialEq)]
 pub enum Origin {
@@ -55,57 +56,32 @@ pub trait Input: Send {
     fn give_up(&mut self, _checkpoint: u64) {}
 }
 
-/// Pulls the source at the head of a chain of type `N`.
-pub struct SourceInput<N>(PhantomData<fn(&mut N)>);
+/// The outputs at a chain's tail.
+pub trait Outputs {
+    fn record_type(&self) -> RecordType;
 
-impl<N: Push<Pull>> SourceInput<N> {
-    pub fn new() -> Self {
-        Self(PhantomData)
-    }
+    /// Makes the channels of one more output, without yet adding them.
+    fn prepare(&self, count: usize, options: &ChannelOptions, task: &Control) -> Result<Prepared>;
 
-    /// The loop that a whole chain inlines into. It is a function of its own so that the compiler
-    /// knows that its arguments do not overlap, and keeps their fields in registers.
-    #[inline(never)]
-    fn pull(budget: usize, stages: &mut N, chain: &mut ChainState, cx: &mut Cx) -> Result<usize> {
-        if chain.is_interrupted() {
-            return Ok(0);
-        }
-        if let Some(done) = stages.pull_many(budget, chain, cx) {
-            return done;
-        }
-        let mut left = budget;
-        while left > 0 {
-            stages.push(Pull, chain, cx)?;
-            left -= 1;
-            // Tested after the push, the flag costs nothing on the paths that cannot set it.
-            if chain.is_interrupted() {
-                break;
-            }
-        }
-        Ok(budget - left)
-    }
+    /// Adds an output. `first` is the channel that a rebalance starts with.
+    fn connect(&mut self, edge: Edge, channels: Box<dyn Any>, groups: KeyGroups, first: usize);
+
+    fn watermark(&mut self, time: i64, chain: &mut ChainState);
+
+    fn idle(&mut self, idle: bool, chain: &mut ChainState);
+
+    /// Sends a barrier or the end of data down every channel, without waiting for more records.
+    fn announce(&mut self, mark: Mark, chain: &mut ChainState);
+
+    /// Sends the buffers that are due, as far as there is room.
+    fn retry(&mut self, chain: &mut ChainState);
+
+    /// Sends every buffer that holds anything, as far as there is room.
+    fn flush(&mut self, chain: &mut ChainState);
 }
 
-impl<N: Push<Pull>> Input for SourceInput<N> {
-    fn origin(&self) -> Origin {
-        Origin::Source
-    }
-
-    fn poll(
-        &mut self,
-        budget: usize,
-        stages: &mut dyn Stage,
-        chain: &mut ChainState,
-        cx: &mut Cx,
-    ) -> Result<Polled> {
-        Ok(match Self::pull(budget, stages.downcast(), chain, cx)? {
-            0 if chain.has_source_ended() => Polled::End,
-            0 => Polled::Nothing,
-            done => Polled::Read(done),
-        })
-    }
-
-    fn stop(&mut self, chain: &mut ChainState) {
-        chain.end_source().expect("this input is a source");
-    }
+/// Both ends of the channels of one output.
+pub struct Prepared {
+    pub channels: Box<dyn Any>,
+    pub receivers: Vec<Box<dyn Any>>,
 }

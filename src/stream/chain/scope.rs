@@ -2,9 +2,9 @@
 
 use super::operator_ref::{AnyOperator, OperatorRef, OperatorState, out_of_reach};
 use super::stage::Stage;
-use super::{ChainState, Cx};
+use super::{ChainState, Cx, Operator, Output};
 use crate::mailbox::State;
-use crate::stream::{Meta, Operator, Output};
+use crate::stream::record::Meta;
 use crate::{ErrorKind, Outcome, Result};
 
 /// The [`State`] of a stream task's mailbox. Its mail gets a [`Scope`].

@@ -3,9 +3,8 @@
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use super::{Cx, Operators, Scope};
+use super::{Cx, Operator, Operators, Output, Scope};
 use crate::mailbox::{Handler, Payload, Sender};
-use crate::stream::{Operator, Output};
 use crate::{Outcome, Refused, Result};
 
 /// Posts mail to one operator, from any thread. The mail reaches its state without a lock.

@@ -7,10 +7,9 @@ use std::any::{Any, TypeId};
 use std::marker::PhantomData;
 
 use super::operator_ref::{OperatorRef, OperatorState};
-use super::{ChainState, Cx};
+use super::{ChainState, Cx, Operator, Output, Outputs, Pull};
 use crate::Result;
-use crate::stream::channel::Outputs;
-use crate::stream::{Data, Item, Operator, Output, Pull};
+use crate::stream::record::{Data, Item};
 
 /// The rest of a chain, from some point on.
 pub trait Stage: Any + Send {

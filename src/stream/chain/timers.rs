@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::operator_ref::{Call, OperatorRef, OperatorState};
 use super::stage::{Front, Stage};
-use super::{ChainState, Cx, Scope};
+use super::{ChainState, Cx, Scope, TimeDomain};
 use crate::Result;
 use crate::mailbox::{Timer, TimerId};
-use crate::stream::timer_queue::{KeyedTimer, TimerQueue};
-use crate::stream::{Meta, TimeDomain};
+use crate::stream::record::Meta;
+use crate::stream::time::timer_queue::{KeyedTimer, TimerQueue};
 
 /// The most timers that fire in one go.
 const SLICE: usize = 256;

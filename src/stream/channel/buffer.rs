@@ -5,8 +5,7 @@ use std::collections::VecDeque;
 use crate::Result;
 use crate::stream::chain::stage::Push;
 use crate::stream::chain::{ChainState, Cx};
-use crate::stream::record::{Mark, wipe};
-use crate::stream::{Data, Item, Meta};
+use crate::stream::record::{Data, Item, Mark, Meta, wipe};
 
 /// What a record counts for beside its own bytes, and what a mark counts for.
 const RECORD_OVERHEAD: usize = 4;

@@ -7,11 +7,10 @@ use super::buffer::Buffer;
 use super::pipe::Receiving;
 use crate::Result;
 use crate::stream::chain::stage::{Push, Stage};
-use crate::stream::chain::{ChainState, Cx};
-use crate::stream::chain::{Input, Origin, Polled};
-use crate::stream::record::{Mark, RecordType};
-use crate::stream::watermark::{Merged, Valve};
-use crate::stream::{Data, Meta, TaskHandle};
+use crate::stream::chain::{ChainState, Cx, Input, Origin, Polled};
+use crate::stream::control::TaskHandle;
+use crate::stream::record::{Data, Mark, Meta, RecordType};
+use crate::stream::time::watermark::{Merged, Valve};
 
 /// [`Buffer::feed`], compiled for the chain behind the gate.
 type Feed<T> = fn(&mut Buffer<T>, usize, &mut dyn Stage, &mut ChainState, &mut Cx) -> Result<usize>;

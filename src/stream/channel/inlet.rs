@@ -5,11 +5,10 @@ use std::time::Duration;
 use super::buffer::Buffer;
 use super::gate::InputGate;
 use super::pipe::{Sending, Shared, pipe};
-use super::{MAX_BUFFERS, MAX_BYTES};
 use crate::error::check_range;
 use crate::os::Deadline;
-use crate::stream::record::Mark;
-use crate::stream::{Data, Item, Meta};
+use crate::stream::chain::{MAX_BUFFERS, MAX_BYTES};
+use crate::stream::record::{Data, Item, Mark, Meta};
 use crate::sync::{self, Arc, Mutex};
 use crate::{ErrorKind, Refused, Result};
 

@@ -7,61 +7,6 @@ mod inlet;
 mod pipe;
 mod writer;
 
-use std::time::Duration;
-
 pub(super) use gate::InputGate;
 pub use inlet::{Inlet, InletOptions};
-pub(super) use writer::{Outputs, Prepared, Writer};
-
-use crate::Result;
-use crate::error::check_range;
-
-const MAX_BUFFERS: usize = 1 << 16;
-const MAX_BYTES: usize = 1 << 30;
-
-/// How the records of one chain are shared among the subtasks of the next.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-#[non_exhaustive]
-pub enum Edge {
-    /// To the subtask of the same number. Both chains have the same parallelism.
-    Forward,
-    /// To each subtask in turn.
-    Rebalance,
-    /// To every subtask.
-    Broadcast,
-    /// To the subtask that owns the key group of [`Meta::key_hash`](super::Meta::key_hash).
-    ByKey,
-    /// To [`Meta::subtask`](super::Meta::subtask).
-    Chosen,
-}
-
-/// The limits of each channel of a job. There is one channel for each pair of connected tasks.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct ChannelOptions {
-    /// How many full buffers a channel holds: 1 to 65,536, by default 8.
-    pub buffers: usize,
-    /// The bytes at which a buffer is full: up to 1 GiB, by default 32 KiB. A larger record
-    /// stretches its buffer, and takes the room of several.
-    pub buffer_size: usize,
-    /// The bytes that one record's output may add for a full channel before `emit` has to wait: up
-    /// to 1 GiB, by default 256 KiB.
-    pub overdraft: usize,
-    /// How long a busy task keeps a part-filled buffer: by default 10 ms. An idle one keeps none.
-    pub flush_delay: Duration,
-}
-
-impl Default for ChannelOptions {
-    fn default() -> Self {
-        let flush_delay = Duration::from_millis(10);
-        Self { buffers: 8, buffer_size: 32 << 10, overdraft: 256 << 10, flush_delay }
-    }
-}
-
-impl ChannelOptions {
-    pub(super) fn check(&self) -> Result<()> {
-        check_range("a channel's number of buffers", self.buffers, 1, MAX_BUFFERS)?;
-        check_range("a channel's buffer size", self.buffer_size, 1, MAX_BYTES)?;
-        check_range("a channel's overdraft", self.overdraft, 0, MAX_BYTES)
-    }
-}
+pub(super) use writer::Writer;

@@ -7,7 +7,8 @@ use super::buffer::Buffer;
 use crate::Result;
 use crate::mailbox::{Control, Event};
 use crate::ring::spsc;
-use crate::stream::{Data, TaskHandle};
+use crate::stream::control::TaskHandle;
+use crate::stream::record::Data;
 use crate::sync::{Arc, AtomicBool, Ordering, fence};
 
 /// A channel with room for `buffers` buffers, or for as many as first reach `weight` together.

@@ -4,44 +4,12 @@ use std::any::Any;
 
 use super::buffer::Buffer;
 use super::pipe::{Sending, pipe};
-use super::{ChannelOptions, Edge};
 use crate::mailbox::Control;
 use crate::stream::chain::stage::{Front, Push, Stage, caster};
-use crate::stream::chain::{ChainState, Cx};
-use crate::stream::key_groups::KeyGroups;
-use crate::stream::record::{Mark, RecordType};
-use crate::stream::{Data, Item, Meta};
+use crate::stream::chain::{ChainState, ChannelOptions, Cx, Outputs, Prepared};
+use crate::stream::record::key_groups::KeyGroups;
+use crate::stream::record::{Data, Edge, Item, Mark, Meta, RecordType};
 use crate::{Error, ErrorKind, Result};
-
-/// A [`Writer`] of any type of record.
-pub trait Outputs {
-    fn record_type(&self) -> RecordType;
-
-    /// Makes the channels of one more output, without yet adding them.
-    fn prepare(&self, count: usize, options: &ChannelOptions, task: &Control) -> Result<Prepared>;
-
-    /// Adds an output. `first` is the channel that a rebalance starts with.
-    fn connect(&mut self, edge: Edge, channels: Box<dyn Any>, groups: KeyGroups, first: usize);
-
-    fn watermark(&mut self, time: i64, chain: &mut ChainState);
-
-    fn idle(&mut self, idle: bool, chain: &mut ChainState);
-
-    /// Sends a barrier or the end of data down every channel, without waiting for more records.
-    fn announce(&mut self, mark: Mark, chain: &mut ChainState);
-
-    /// Sends the buffers that are due, as far as there is room.
-    fn retry(&mut self, chain: &mut ChainState);
-
-    /// Sends every buffer that holds anything, as far as there is room.
-    fn flush(&mut self, chain: &mut ChainState);
-}
-
-/// Both ends of the channels of one output.
-pub struct Prepared {
-    pub channels: Box<dyn Any>,
-    pub receivers: Vec<Box<dyn Any>>,
-}
 
 pub struct Writer<T: ?Sized + Data> {
     routes: Vec<Route<T>>,

@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use super::graph::{Graph, Vertex};
 use super::layout::Layout;
-use super::{Job, TaskGroup};
-use crate::stream::checkpoint::{Checkpoint, Checkpoints};
-use crate::stream::key_groups::KeyGroups;
+use super::{Checkpoints, Job, TaskGroup};
+use crate::stream::chain::ChannelOptions;
+use crate::stream::record::Edge;
+use crate::stream::record::key_groups::KeyGroups;
+use crate::stream::state::Checkpoint;
+use crate::stream::task::StreamTask;
 use crate::stream::task::check_unique;
-use crate::stream::{ChannelOptions, Edge, StreamTask};
 use crate::task::{self, Deployment, Executor, TaskOptions};
 use crate::{Error, ErrorKind, Outcome, Result};
 

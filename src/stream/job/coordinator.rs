@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use crate::mailbox::Event;
 use crate::os::Deadline;
-use crate::stream::TaskHandle;
-use crate::stream::control::Request;
+use crate::stream::control::{Request, TaskHandle};
 use crate::stream::state::{Checkpoint, Collector, PendingCheckpoint};
+use crate::stream::task::{Coordinator, Status};
 use crate::sync::{self, Arc, Mutex, MutexGuard};
 use crate::{Error, ErrorKind, Result};
 
@@ -21,9 +21,9 @@ const RETRY: Duration = Duration::from_millis(100);
 
 /// Takes a job's checkpoints and passes on the host's word about them, from any thread.
 #[derive(Clone)]
-pub struct Checkpoints(Arc<Coordinator>);
+pub struct Checkpoints(Arc<Shared>);
 
-struct Coordinator {
+struct Shared {
     plan: Plan,
     state: Mutex<State>,
     changed: Event,
@@ -39,17 +39,6 @@ pub(crate) struct Plan {
     pub restored: u64,
     /// Whether there is a listener, and so a final checkpoint.
     pub has_listener: bool,
-}
-
-/// What the tasks act on.
-#[derive(Clone, Default)]
-pub(crate) struct Status {
-    pub collecting: Option<Arc<Collector>>,
-    /// The highest ids confirmed and aborted, or 0.
-    pub confirmed: u64,
-    pub aborted: u64,
-    /// Whether a task whose input has ended may go.
-    pub released: bool,
 }
 
 #[derive(Default)]
@@ -180,34 +169,12 @@ impl Checkpoints {
     }
 }
 
-/// The side that the job and its tasks see.
+/// The side that the job sees.
 impl Checkpoints {
     pub(crate) fn new(plan: Plan) -> Self {
         let status = Status { released: !plan.has_listener, ..Status::default() };
         let state = Mutex::new(State { status, last_id: plan.restored, ..State::default() });
-        Self(Arc::new(Coordinator { plan, state, changed: Event::new() }))
-    }
-
-    pub(crate) fn status(&self) -> Status {
-        self.state().status.clone()
-    }
-
-    /// A task has finished its operators.
-    pub(crate) fn task_finished(&self) {
-        self.state().finished += 1;
-        self.0.changed.notify_all();
-    }
-
-    /// A task is going. It has had its part in checkpoints up to `last_joined`.
-    pub(crate) fn task_left(&self, name: &str, last_joined: u64) {
-        let reason = format!("task {name:?} has ended");
-        let mut state = self.state();
-        if let Some(collector) = state.status.collecting.as_ref().filter(|it| it.id > last_joined) {
-            collector.decline(&reason);
-        }
-        state.over.get_or_insert(reason);
-        drop(state);
-        self.0.changed.notify_all();
+        Self(Arc::new(Shared { plan, state, changed: Event::new() }))
     }
 
     /// Takes the periodic, triggered and final checkpoints for `listener`, until the job is over.
@@ -239,6 +206,28 @@ impl Checkpoints {
                 self.0.changed.wait_until(Deadline::after(RETRY), is_over);
             }
         }
+    }
+}
+
+impl Coordinator for Checkpoints {
+    fn status(&self) -> Status {
+        self.state().status.clone()
+    }
+
+    fn task_finished(&self) {
+        self.state().finished += 1;
+        self.0.changed.notify_all();
+    }
+
+    fn task_left(&self, name: &str, last_joined: u64) {
+        let reason = format!("task {name:?} has ended");
+        let mut state = self.state();
+        if let Some(collector) = state.status.collecting.as_ref().filter(|it| it.id > last_joined) {
+            collector.decline(&reason);
+        }
+        state.over.get_or_insert(reason);
+        drop(state);
+        self.0.changed.notify_all();
     }
 }
 

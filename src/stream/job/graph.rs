@@ -1,8 +1,10 @@
 //! A job's chains and edges, and what makes them valid.
 
 use crate::stream::chain::Origin;
+use crate::stream::control::TaskHandle;
+use crate::stream::record::Edge;
+use crate::stream::task::StreamTask;
 use crate::stream::task::check_unique;
-use crate::stream::{Edge, StreamTask, TaskHandle};
 use crate::{Error, Result};
 
 #[derive(Default)]

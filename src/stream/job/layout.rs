@@ -6,11 +6,11 @@ use super::JobOptions;
 use super::coordinator::{Checkpoints, Plan};
 use super::graph::Graph;
 use crate::Result;
-use crate::stream::channel::Prepared;
-use crate::stream::key_groups::{KeyGroups, default_max_parallelism};
+use crate::stream::chain::{ChannelOptions, Prepared};
+use crate::stream::record::key_groups::{KeyGroups, default_max_parallelism};
+use crate::stream::record::{Edge, Subtask};
 use crate::stream::state::Checkpoint;
-use crate::stream::task::Membership;
-use crate::stream::{ChannelOptions, Edge, StreamTask, Subtask};
+use crate::stream::task::{Membership, StreamTask};
 
 pub struct Layout {
     /// The key groups of each chain.
@@ -56,8 +56,8 @@ impl Layout {
                 let own =
                     shares.iter_mut().filter_map(|(rest, name)| Some((name.clone(), rest.next()?)));
                 task.set_saved(own.collect());
-                let (name, checkpoints) = (chain.task_name(index), checkpoints.clone());
-                let job = Membership { name, checkpoints, flush_delay: self.flush_delay };
+                let (name, coordinator) = (chain.task_name(index), Box::new(checkpoints.clone()));
+                let job = Membership { name, coordinator, flush_delay: self.flush_delay };
                 task.join_job(Subtask { index, groups }, job);
                 all.push(task);
             }

@@ -11,8 +11,8 @@ use std::time::Duration;
 pub use builder::{ChainId, JobBuilder, JobOptions};
 pub use coordinator::Checkpoints;
 
-use super::TaskHandle;
 use crate::os::Deadline;
+use crate::stream::control::TaskHandle;
 use crate::task::{Task, TaskOptions, TaskState};
 use crate::{ErrorKind, Result};
 

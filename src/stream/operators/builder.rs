@@ -2,14 +2,15 @@
 
 use std::marker::PhantomData;
 
+use super::closure;
 use crate::Result;
 use crate::mailbox::MailboxOptions;
 use crate::stream::chain::operator_ref::OperatorState;
 use crate::stream::chain::stage::{Discard, Dynamic, OperatorStage, Push, Stage};
-use crate::stream::chain::{Input, SourceInput};
+use crate::stream::chain::{Input, Operator, Pull};
 use crate::stream::channel::{Inlet, InletOptions, InputGate, Writer};
-use crate::stream::operators::closure;
-use crate::stream::{Data, Item, Operator, Pull, StreamTask};
+use crate::stream::record::{Data, Item};
+use crate::stream::task::{SourceInput, StreamTask};
 
 /// A chain under construction. `P` is the type of what it holds so far, which lets the finished
 /// chain compile to one loop.

@@ -1,6 +1,7 @@
 //! Some of the records.
 
-use crate::stream::{Chain, Item, Prefix};
+use super::{Chain, Prefix};
+use crate::stream::record::Item;
 
 impl<P: Prefix> Chain<P> {
     /// Passes on the records that `keep` accepts.

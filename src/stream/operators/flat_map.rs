@@ -1,6 +1,7 @@
 //! Any number of records for each record.
 
-use crate::stream::{Chain, Item, Prefix};
+use super::{Chain, Prefix};
+use crate::stream::record::Item;
 
 impl<P: Prefix> Chain<P> {
     /// Replaces each record with the records that `expand` makes of it. For records that borrow,

@@ -1,6 +1,7 @@
 //! A key for each record.
 
-use crate::stream::{Chain, Item, Prefix};
+use super::{Chain, Prefix};
+use crate::stream::record::Item;
 
 impl<P: Prefix> Chain<P> {
     /// Gives each record the hash of its key, which [`Edge::ByKey`](crate::stream::Edge::ByKey) and

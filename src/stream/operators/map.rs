@@ -1,6 +1,7 @@
 //! One record for each record.
 
-use crate::stream::{Chain, Item, Prefix};
+use super::{Chain, Prefix};
+use crate::stream::record::Item;
 
 impl<P: Prefix> Chain<P> {
     /// Replaces each record with what `convert` makes of it.

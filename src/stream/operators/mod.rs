@@ -12,4 +12,4 @@ mod source;
 
 pub use asynchronous::{AsyncOperator, AsyncOptions, Completer};
 pub use builder::{Boxed, Chain, Prefix};
-pub(super) use process::closure;
+use process::closure;

@@ -2,7 +2,9 @@
 
 use std::marker::PhantomData;
 
-use crate::stream::{Chain, Data, Item, Operator, Output, Prefix};
+use super::{Chain, Prefix};
+use crate::stream::chain::{Operator, Output};
+use crate::stream::record::{Data, Item};
 use crate::{Outcome, Result};
 
 impl<P: Prefix> Chain<P> {

@@ -1,7 +1,8 @@
 //! The end of the line for each record.
 
+use super::{Chain, Prefix};
 use crate::Outcome;
-use crate::stream::{Chain, Item, Prefix};
+use crate::stream::record::Item;
 
 impl<P: Prefix> Chain<P> {
     /// Gives each record to `consume`. A sink that commits at checkpoints is an

@@ -1,7 +1,9 @@
 //! Sources that keep nothing in checkpoints.
 
+use super::{Chain, Prefix};
 use crate::Outcome;
-use crate::stream::{Chain, Data, Output, Prefix};
+use crate::stream::chain::Output;
+use crate::stream::record::Data;
 
 impl Chain<()> {
     /// Starts with a closure that is called for each [`Pull`](crate::stream::Pull). It has no

@@ -1,6 +1,7 @@
 //! Records, what travels with them, and the key groups that they belong to.
 
 mod data;
+mod edge;
 pub mod key_groups;
 mod mark;
 mod raw;
@@ -8,6 +9,7 @@ mod subtask;
 
 pub use data::{Data, Item, Meta};
 pub(super) use data::{RecordType, wipe};
+pub use edge::Edge;
 pub(super) use mark::Mark;
 pub use raw::{Object, Raw, Record};
 pub use subtask::Subtask;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{Checkpoint, Snapshot};
 use crate::mailbox::Event;
 use crate::os::Deadline;
-use crate::stream::Subtask;
+use crate::stream::record::Subtask;
 use crate::sync::{self, Arc, Mutex};
 use crate::{Error, ErrorKind, Result};
 

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::{Checkpoint, Snapshot, refusal};
-use crate::stream::timer_queue::KeyedTimer;
+use crate::stream::time::timer_queue::KeyedTimer;
 use crate::{Error, Result};
 
 const MAGIC: &[u8; 8] = b"CPSTCKPT";

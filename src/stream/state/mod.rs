@@ -10,8 +10,8 @@ use std::collections::BTreeMap;
 pub(super) use collector::Collector;
 pub use collector::{PendingCheckpoint, SnapshotWriter};
 
-use super::record::key_groups::KeyGroups;
-use super::time::timer_queue::KeyedTimer;
+use crate::stream::record::key_groups::KeyGroups;
+use crate::stream::time::timer_queue::KeyedTimer;
 use crate::{Error, ErrorKind, Result};
 
 /// What one subtask of one operator saved.

@@ -5,7 +5,7 @@ use std::mem::take;
 
 use super::{Checkpoint, Snapshot, mismatch};
 use crate::Result;
-use crate::stream::key_groups::KeyGroups;
+use crate::stream::record::key_groups::KeyGroups;
 
 impl Checkpoint {
     /// Moves the state and timers of each key group in use to a checkpoint of its own.

@@ -2,7 +2,7 @@
 
 use super::{Checkpoint, Snapshot, mismatch};
 use crate::Result;
-use crate::stream::key_groups::KeyGroups;
+use crate::stream::record::key_groups::KeyGroups;
 
 impl Checkpoint {
     /// Fits the checkpoint to a job, given each of its operators' name and parallelism. In the

@@ -1,13 +1,11 @@
-//! The calls by which a host stands in for a task's channels and coordinator.
+//! The calls by which a host stands in for a task's channels.
 
 use std::any::type_name;
 
 use super::HostedTask;
 use super::driver::{Driver, Phase};
-use crate::stream::chain::operator_ref::Call;
 use crate::stream::chain::{Cx, Scope};
-use crate::stream::state::{Collector, PendingCheckpoint};
-use crate::stream::{Data, Item, Meta};
+use crate::stream::record::{Data, Item, Meta};
 use crate::{Error, ErrorKind, Result};
 
 /// Direct calls, for a task that is in no job. Those that give input need a chain that starts with
@@ -43,39 +41,6 @@ impl HostedTask {
         })
     }
 
-    /// Takes a checkpoint of this task now, in which each operator has one subtask. It is complete
-    /// at once unless an operator finishes its snapshot on another thread.
-    ///
-    /// The error is `Declined` for an id that does not rise, and `WouldBlock` while an operator has
-    /// work in flight.
-    pub fn snapshot(&mut self, checkpoint: u64) -> Result<PendingCheckpoint> {
-        let named: Vec<_> = self.parts().1.names().into_iter().map(|name| (name, 1)).collect();
-        self.call(|scope, driver, cx| {
-            if driver.job.is_some() {
-                return Ok(Err(has_coordinator()));
-            } else if checkpoint <= driver.joined.max(driver.aborted) {
-                return Ok(Err(stale(checkpoint)));
-            } else if matches!(driver.phase, Phase::Finishing(_)) || !scope.is_settled() {
-                return Ok(Err(ErrorKind::WouldBlock.into()));
-            }
-            driver.joined = checkpoint;
-            let groups = scope.chain.subtask.key_groups().max_parallelism();
-            let collector = Collector::new(checkpoint, groups, 1, &named);
-            scope.snapshot(&collector, 0, cx)?;
-            Ok(Ok(PendingCheckpoint(collector)))
-        })
-    }
-
-    /// Tells the operators that a checkpoint is stored. `Declined` for an id that does not rise.
-    pub fn checkpoint_complete(&mut self, checkpoint: u64) -> Result<()> {
-        self.notify(checkpoint, Call::CheckpointComplete, |driver| &mut driver.confirmed)
-    }
-
-    /// Tells them that it never will be. `Declined` for an id that does not rise.
-    pub fn checkpoint_aborted(&mut self, checkpoint: u64) -> Result<()> {
-        self.notify(checkpoint, Call::CheckpointAborted, |driver| &mut driver.aborted)
-    }
-
     /// Sends the last watermark and finishes the operators, which then stay for a final checkpoint
     /// until [`close`](Self::close). `WouldBlock` while one has work in flight.
     pub fn end_input(&mut self) -> Result<()> {
@@ -93,23 +58,6 @@ impl HostedTask {
                 }
             }
             Ok(Ok(()))
-        })
-    }
-
-    fn notify(
-        &mut self,
-        checkpoint: u64,
-        call: fn(u64) -> Call<'static>,
-        last: fn(&mut Driver) -> &mut u64,
-    ) -> Result<()> {
-        self.call(|scope, driver, cx| {
-            if driver.job.is_some() {
-                return Ok(Err(has_coordinator()));
-            } else if checkpoint <= driver.confirmed.max(*last(driver)) {
-                return Ok(Err(stale(checkpoint)));
-            }
-            *last(driver) = checkpoint;
-            scope.tell_all(|| call(checkpoint), cx).map(Ok)
         })
     }
 
@@ -149,14 +97,6 @@ impl HostedTask {
 /// The outer error fails the task, and the inner one only refuses the call.
 type Answer<R> = Result<Result<R>>;
 
-fn stale(checkpoint: u64) -> Error {
-    Error::new(ErrorKind::Declined, format!("checkpoint {checkpoint} is not new"))
-}
-
 fn has_own_input() -> Error {
     Error::new(ErrorKind::WrongState, "the chain has a source, an inlet or channels")
-}
-
-fn has_coordinator() -> Error {
-    Error::new(ErrorKind::WrongState, "the task's job takes its checkpoints")
 }

@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::checkpoint::{CheckpointProgress, Coordinator};
 use super::pace::Pace;
-use crate::stream::chain::operator_ref::Call;
-use crate::stream::chain::{Cx, Scope};
-use crate::stream::chain::{Input, Origin, Polled};
-use crate::stream::checkpoint::{Checkpoints, Snapshot};
+use crate::stream::chain::{Cx, Input, Origin, Polled, Scope};
 use crate::stream::control::Request;
 use crate::stream::record::Mark;
+use crate::stream::state::Snapshot;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -26,7 +25,7 @@ pub enum Phase {
 /// A task's part in a job.
 pub struct Membership {
     pub name: String,
-    pub checkpoints: Checkpoints,
+    pub coordinator: Box<dyn Coordinator>,
     pub flush_delay: Duration,
 }
 
@@ -34,14 +33,9 @@ pub struct Driver {
     pub input: Box<dyn Input>,
     pub job: Option<Membership>,
     pub phase: Phase,
+    pub checkpoints: CheckpointProgress,
     /// Whether the task may go once it has finished.
     pub released: bool,
-    /// The checkpoint that comes before any more input.
-    due: Option<u64>,
-    /// The last checkpoints that the operators have had a part in, or heard the end of.
-    pub joined: u64,
-    pub confirmed: u64,
-    pub aborted: u64,
     pace: Pace,
     last_flush: Duration,
 }
@@ -53,10 +47,7 @@ impl Driver {
             job: None,
             phase: Phase::Reading,
             released: true,
-            due: None,
-            joined: 0,
-            confirmed: 0,
-            aborted: 0,
+            checkpoints: CheckpointProgress::default(),
             pace: Pace::new(),
             last_flush: Duration::ZERO,
         }
@@ -100,13 +91,8 @@ impl Driver {
 
     /// Returns whether it did anything.
     pub fn advance(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<bool> {
-        let may_snapshot = !matches!(self.phase, Phase::Finishing(_));
-        if let Some(id) = self.due.filter(|_| may_snapshot) {
-            let settled = scope.is_settled();
-            if settled {
-                self.join_checkpoint(id, scope, cx)?;
-            }
-            return Ok(settled);
+        if self.is_checkpoint_due() {
+            return self.try_join_checkpoint(scope, cx);
         }
         let fired = scope.chain.has_deferred_timers() && Self::fire_timers(scope, cx)?;
         let moved = match self.phase {
@@ -147,7 +133,7 @@ impl Driver {
                 Polled::Read(count) => done += count,
                 Polled::Nothing => break,
                 Polled::Barrier(id) => {
-                    self.due = Some(id);
+                    self.checkpoints.barrier_aligned(id);
                     return Ok(true);
                 }
                 Polled::End => {
@@ -183,7 +169,7 @@ impl Driver {
         } else {
             scope.announce(Mark::End);
             self.phase = Phase::Finished;
-            self.job.iter().for_each(|job| job.checkpoints.task_finished());
+            self.job.iter().for_each(|job| job.coordinator.task_finished());
         }
         Ok(true)
     }
@@ -211,37 +197,5 @@ impl Driver {
             self.input.stop(scope.chain);
         }
         if Request::Checkpoints.is_in(requests) { self.follow_status(scope, cx) } else { Ok(()) }
-    }
-
-    /// Acts on what the coordinator has decided since the last look.
-    fn follow_status(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<()> {
-        let Some(status) = self.job.as_ref().map(|job| job.checkpoints.status()) else {
-            return Ok(());
-        };
-        self.released = status.released;
-        if let Some(collector) = status.collecting.filter(|_| !self.reads_channels()) {
-            self.due = Some(collector.id).filter(|&id| id > self.joined);
-        }
-        if status.aborted > self.aborted {
-            self.aborted = status.aborted;
-            self.due.take_if(|id| *id <= status.aborted);
-            self.input.give_up(status.aborted);
-            scope.tell_all(|| Call::CheckpointAborted(status.aborted), cx)?;
-        }
-        if status.confirmed > self.confirmed {
-            self.confirmed = status.confirmed;
-            scope.tell_all(|| Call::CheckpointComplete(status.confirmed), cx)?;
-        }
-        Ok(())
-    }
-
-    fn join_checkpoint(&mut self, id: u64, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<()> {
-        self.due = None;
-        let collecting = self.job.as_ref().and_then(|job| job.checkpoints.status().collecting);
-        if let Some(collector) = collecting.filter(|collector| collector.id == id) {
-            scope.snapshot(&collector, scope.chain.subtask.index(), cx)?;
-            self.joined = id;
-        }
-        Ok(())
     }
 }

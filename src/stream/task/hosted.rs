@@ -5,9 +5,8 @@ use std::os::fd::BorrowedFd;
 use super::driver::Phase;
 use super::{StreamTask, TaskHandle, TaskParts};
 use crate::mailbox::{Budget, Exit, Lifecycle, Mailbox, Step};
-use crate::stream::Operators;
 use crate::stream::chain::operator_ref::Call;
-use crate::stream::chain::{Cx, Scope};
+use crate::stream::chain::{Cx, Operators, Scope};
 use crate::task::Environment;
 use crate::{Error, ErrorKind, Result};
 
@@ -159,9 +158,7 @@ impl HostedTask {
         let outcome = self.first_cause(outcome);
         let (mailbox, parts) = self.parts();
         let (mut scope, driver) = parts.split();
-        // A job that is going down waits for no snapshot that another thread has yet to finish.
-        let joined = if outcome.is_ok() { driver.joined } else { 0 };
-        driver.job.iter().for_each(|job| job.checkpoints.task_left(&job.name, joined));
+        driver.leave_job(outcome.is_ok());
         scope.chain.set_output_full(false);
         scope.chain.publish_counters();
         let released = mailbox.close();

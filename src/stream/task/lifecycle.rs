@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use super::checkpoint::restore;
 use crate::stream::chain::operator_ref::{Call, OperatorRef};
 use crate::stream::chain::{ChainState, Cx, Scope};
 use crate::stream::record::Mark;
-use crate::stream::state::{Collector, Snapshot, SnapshotWriter};
-use crate::sync::Arc;
+use crate::stream::state::Snapshot;
 use crate::{Error, Result};
 
 impl Scope<'_> {
@@ -18,46 +18,12 @@ impl Scope<'_> {
     ) -> Result<()> {
         self.floors().rev().try_for_each(|floor| {
             let (mut operator, chain) = self.at(floor);
-            let mut saved = operator.state.name.as_ref().and_then(|name| saved.remove(name));
-            if let Some(saved) = &mut saved {
-                operator.state.timers.event.extend(saved.event_timers.drain(..));
-                operator.state.timers.processing.extend(saved.processing_timers.drain(..));
-                chain.position = saved.position.or(chain.position);
-            }
+            let saved = restore(operator.state, &mut saved, chain);
             operator.call(Call::Initialize(saved), chain, cx)?;
             operator.call(Call::Open, chain, cx)?;
             operator.state.set_alarm(chain, cx);
             Ok(())
         })
-    }
-
-    /// `prepare_snapshot` head to tail, the barrier, and `snapshot` tail to head. The snapshots are
-    /// number `index` among their operators'.
-    pub(super) fn snapshot(
-        &mut self,
-        into: &Arc<Collector>,
-        index: usize,
-        cx: &mut Cx,
-    ) -> Result<()> {
-        for floor in self.floors() {
-            let (mut operator, chain) = self.at(floor);
-            operator.call(Call::PrepareSnapshot(into.id), chain, cx)?;
-        }
-        self.announce(Mark::Barrier(into.id));
-        for floor in self.floors().rev() {
-            let (mut operator, chain) = self.at(floor);
-            let saved = Snapshot {
-                event_timers: operator.state.timers.event.iter().cloned().collect(),
-                processing_timers: operator.state.timers.processing.iter().cloned().collect(),
-                position: chain.position.filter(|_| floor == 1),
-                ..Snapshot::default()
-            };
-            let owner = (operator.state.name.clone(), index);
-            let writer = SnapshotWriter::new(into.clone(), owner, chain.subtask, saved);
-            operator.call(Call::Snapshot(writer), chain, cx)?;
-        }
-        into.acknowledge();
-        Ok(())
     }
 
     /// `end_input` and `finish` for one operator.
@@ -96,7 +62,7 @@ impl Scope<'_> {
         1..=last
     }
 
-    fn at(&mut self, floor: u16) -> (OperatorRef<'_>, &mut ChainState) {
+    pub(super) fn at(&mut self, floor: u16) -> (OperatorRef<'_>, &mut ChainState) {
         (self.rest.operator_at(floor).expect("it is one of the chain's floors"), self.chain)
     }
 }

@@ -1,26 +1,32 @@
 //! The stream task: a chain as the default action of a mailbox loop.
 
+mod checkpoint;
 mod direct;
 mod driver;
 mod hosted;
 mod lifecycle;
 mod pace;
+mod source;
 
 use std::any::Any;
 use std::collections::BTreeMap;
 
+pub(super) use checkpoint::{Coordinator, Status};
 use driver::Driver;
 pub(super) use driver::Membership;
 pub use hosted::HostedTask;
+pub(super) use source::SourceInput;
 
-use super::chain::operator_ref::wrong_type;
-use super::chain::stage::Stage;
-use super::chain::{ChainState, Input, Origin, Scope};
-use super::channel::Outputs;
-use super::checkpoint::{Checkpoint, Snapshot};
-use super::{Operator, OperatorSender, Operators, Subtask, TaskHandle};
 use crate::error::check_range;
 use crate::mailbox::{Control, MailboxOptions, Sender, Unowned};
+use crate::stream::chain::operator_ref::wrong_type;
+use crate::stream::chain::stage::Stage;
+use crate::stream::chain::{
+    ChainState, Input, Operator, OperatorSender, Operators, Origin, Outputs, Scope,
+};
+use crate::stream::control::TaskHandle;
+use crate::stream::record::Subtask;
+use crate::stream::state::{Checkpoint, Snapshot};
 use crate::task::{Environment, Invokable};
 use crate::{Error, ErrorKind, Result};
 
@@ -164,7 +170,7 @@ impl StreamTask {
 
     pub(super) fn join_job(&mut self, subtask: Subtask, job: Membership) {
         self.parts.chain.subtask = subtask;
-        self.parts.driver.released = job.checkpoints.status().released;
+        self.parts.driver.released = job.coordinator.status().released;
         self.parts.driver.job = Some(job);
     }
 }

@@ -1,7 +1,7 @@
 //! Where the results of requests wait for the task's thread.
 
 use crate::mailbox::Signal;
-use crate::stream::{Data, Item};
+use crate::stream::record::{Data, Item};
 use crate::sync::{self, Arc, Mutex};
 use crate::{Error, ErrorKind, Result};
 

@@ -10,7 +10,8 @@ pub use completer::Completer;
 
 use crate::error::check_range;
 use crate::mailbox::Timer;
-use crate::stream::{Data, Item, Meta, Operator, Output};
+use crate::stream::chain::{Operator, Output};
+use crate::stream::record::{Data, Item, Meta};
 use crate::sync::Arc;
 use crate::{Error, ErrorKind, Outcome, Result};
 

@@ -1,0 +1,220 @@
+//! A task's part in a checkpoint: hearing of it, saving the operators, passing on its outcome, and
+//! restoring from it. In a job the coordinator gives the word, and otherwise the host does.
+
+use std::collections::BTreeMap;
+
+use super::HostedTask;
+use super::driver::{Driver, Phase};
+use crate::stream::chain::operator_ref::{Call, OperatorState};
+use crate::stream::chain::{ChainState, Cx, Scope};
+use crate::stream::record::Mark;
+use crate::stream::state::{Collector, PendingCheckpoint, Snapshot, SnapshotWriter};
+use crate::sync::Arc;
+use crate::{Error, ErrorKind, Result};
+
+/// A job's checkpoint coordinator, as its tasks see it.
+pub trait Coordinator: Send {
+    fn status(&self) -> Status;
+
+    /// A task has finished its operators.
+    fn task_finished(&self);
+
+    /// A task is going. It has had its part in checkpoints up to `last_joined`.
+    fn task_left(&self, name: &str, last_joined: u64);
+}
+
+/// What the coordinator has decided so far.
+#[derive(Clone, Default)]
+pub(crate) struct Status {
+    pub collecting: Option<Arc<Collector>>,
+    /// The highest ids confirmed and aborted, or 0.
+    pub confirmed: u64,
+    pub aborted: u64,
+    /// Whether a task whose input has ended may go.
+    pub released: bool,
+}
+
+/// How far a task has come with checkpoints.
+#[derive(Default)]
+pub struct CheckpointProgress {
+    /// The checkpoint that comes before any more input.
+    due: Option<u64>,
+    /// The last checkpoint that the operators have been saved for.
+    joined: u64,
+    /// The last that they have heard to be complete, and to be aborted.
+    confirmed: u64,
+    aborted: u64,
+}
+
+impl CheckpointProgress {
+    /// This checkpoint's barrier has come on every channel.
+    pub fn barrier_aligned(&mut self, id: u64) {
+        self.due = Some(id);
+    }
+}
+
+/// In a job.
+impl Driver {
+    /// Acts on what the coordinator has decided since the task last asked.
+    pub(super) fn follow_status(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<()> {
+        let Some(status) = self.job.as_ref().map(|job| job.coordinator.status()) else {
+            return Ok(());
+        };
+        self.released = status.released;
+        // A task that reads channels waits for their barriers instead.
+        let starting = status.collecting.filter(|_| !self.reads_channels());
+        let progress = &mut self.checkpoints;
+        if let Some(collector) = starting {
+            progress.due = Some(collector.id).filter(|&id| id > progress.joined);
+        }
+        if status.aborted > progress.aborted {
+            progress.aborted = status.aborted;
+            progress.due.take_if(|id| *id <= status.aborted);
+            self.input.give_up(status.aborted);
+            scope.tell_all(|| Call::CheckpointAborted(status.aborted), cx)?;
+        }
+        if status.confirmed > progress.confirmed {
+            progress.confirmed = status.confirmed;
+            scope.tell_all(|| Call::CheckpointComplete(status.confirmed), cx)?;
+        }
+        Ok(())
+    }
+
+    /// Whether a checkpoint comes next. None is taken while only some operators have finished.
+    pub(super) fn is_checkpoint_due(&self) -> bool {
+        self.checkpoints.due.is_some() && !matches!(self.phase, Phase::Finishing(_))
+    }
+
+    /// Saves the operators for the checkpoint that is due. Returns false if they are not ready.
+    pub(super) fn try_join_checkpoint(
+        &mut self,
+        scope: &mut Scope<'_>,
+        cx: &mut Cx,
+    ) -> Result<bool> {
+        if !scope.is_settled() {
+            return Ok(false);
+        }
+        let due = self.checkpoints.due.take();
+        let collecting = self.job.as_ref().and_then(|job| job.coordinator.status().collecting);
+        if let Some(collector) = collecting.filter(|collector| Some(collector.id) == due) {
+            save(scope, &collector, scope.chain.subtask.index(), cx)?;
+            self.checkpoints.joined = collector.id;
+        }
+        Ok(true)
+    }
+
+    /// Tells the coordinator, if there is one, that this task takes part in no more checkpoints.
+    pub(super) fn leave_job(&self, ended_well: bool) {
+        // A job that is going down waits for no snapshot that another thread has yet to finish.
+        let joined = if ended_well { self.checkpoints.joined } else { 0 };
+        if let Some(job) = &self.job {
+            job.coordinator.task_left(&job.name, joined);
+        }
+    }
+}
+
+/// Checkpoints by direct calls, for a task that is in no job.
+impl HostedTask {
+    /// Takes a checkpoint of this task now, in which each operator has one subtask. It is complete
+    /// at once unless an operator finishes its snapshot on another thread.
+    ///
+    /// The error is `Declined` for an id that does not rise, and `WouldBlock` while an operator has
+    /// work in flight.
+    pub fn snapshot(&mut self, checkpoint: u64) -> Result<PendingCheckpoint> {
+        let named: Vec<_> = self.parts().1.names().into_iter().map(|name| (name, 1)).collect();
+        self.call(|scope, driver, cx| {
+            let progress = &mut driver.checkpoints;
+            if driver.job.is_some() {
+                return Ok(Err(has_coordinator()));
+            } else if checkpoint <= progress.joined.max(progress.aborted) {
+                return Ok(Err(stale(checkpoint)));
+            } else if matches!(driver.phase, Phase::Finishing(_)) || !scope.is_settled() {
+                return Ok(Err(ErrorKind::WouldBlock.into()));
+            }
+            progress.joined = checkpoint;
+            let groups = scope.chain.subtask.key_groups().max_parallelism();
+            let collector = Collector::new(checkpoint, groups, 1, &named);
+            save(scope, &collector, 0, cx)?;
+            Ok(Ok(PendingCheckpoint(collector)))
+        })
+    }
+
+    /// Tells the operators that a checkpoint is stored. `Declined` for an id that does not rise.
+    pub fn checkpoint_complete(&mut self, checkpoint: u64) -> Result<()> {
+        self.notify(checkpoint, Call::CheckpointComplete, |progress| &mut progress.confirmed)
+    }
+
+    /// Tells them that it never will be. `Declined` for an id that does not rise.
+    pub fn checkpoint_aborted(&mut self, checkpoint: u64) -> Result<()> {
+        self.notify(checkpoint, Call::CheckpointAborted, |progress| &mut progress.aborted)
+    }
+
+    fn notify(
+        &mut self,
+        checkpoint: u64,
+        call: fn(u64) -> Call<'static>,
+        last: fn(&mut CheckpointProgress) -> &mut u64,
+    ) -> Result<()> {
+        self.call(|scope, driver, cx| {
+            let progress = &mut driver.checkpoints;
+            if driver.job.is_some() {
+                return Ok(Err(has_coordinator()));
+            } else if checkpoint <= progress.confirmed.max(*last(progress)) {
+                return Ok(Err(stale(checkpoint)));
+            }
+            *last(progress) = checkpoint;
+            scope.tell_all(|| call(checkpoint), cx).map(Ok)
+        })
+    }
+}
+
+/// `prepare_snapshot` head to tail, the barrier, and `snapshot` tail to head. Each snapshot is
+/// number `index` among its operator's.
+fn save(scope: &mut Scope<'_>, into: &Arc<Collector>, index: usize, cx: &mut Cx) -> Result<()> {
+    for floor in scope.floors() {
+        let (mut operator, chain) = scope.at(floor);
+        operator.call(Call::PrepareSnapshot(into.id), chain, cx)?;
+    }
+    scope.announce(Mark::Barrier(into.id));
+    for floor in scope.floors().rev() {
+        let (mut operator, chain) = scope.at(floor);
+        let saved = capture(operator.state, chain);
+        let owner = (operator.state.name.clone(), index);
+        let writer = SnapshotWriter::new(into.clone(), owner, chain.subtask, saved);
+        operator.call(Call::Snapshot(writer), chain, cx)?;
+    }
+    into.acknowledge();
+    Ok(())
+}
+
+/// The sections of an operator's snapshot that the task fills in for it.
+fn capture(operator: &OperatorState, chain: &ChainState) -> Snapshot {
+    Snapshot {
+        event_timers: operator.timers.event.iter().cloned().collect(),
+        processing_timers: operator.timers.processing.iter().cloned().collect(),
+        position: chain.position.filter(|_| operator.floor == 1),
+        ..Snapshot::default()
+    }
+}
+
+/// Takes an operator's snapshot out of `all`, puts back what [`capture`] saved, and returns the
+/// rest for the operator.
+pub(super) fn restore(
+    operator: &mut OperatorState,
+    all: &mut BTreeMap<String, Snapshot>,
+    chain: &mut ChainState,
+) -> Option<Snapshot> {
+    let mut saved = all.remove(operator.name.as_ref()?)?;
+    operator.timers.event.extend(saved.event_timers.drain(..));
+    operator.timers.processing.extend(saved.processing_timers.drain(..));
+    chain.position = saved.position.or(chain.position);
+    Some(saved)
+}
+
+fn stale(checkpoint: u64) -> Error {
+    Error::new(ErrorKind::Declined, format!("checkpoint {checkpoint} is not new"))
+}
+
+fn has_coordinator() -> Error {
+    Error::new(ErrorKind::WrongState, "the task's job takes its checkpoints")
+}

@@ -1,0 +1,62 @@
+//! The input of a chain that starts with a source.
+
+use std::marker::PhantomData;
+
+use crate::Result;
+use crate::stream::chain::stage::{Push, Stage};
+use crate::stream::chain::{ChainState, Cx, Input, Origin, Polled, Pull};
+
+/// Pulls the source at the head of a chain of type `N`.
+pub struct SourceInput<N>(PhantomData<fn(&mut N)>);
+
+impl<N: Push<Pull>> SourceInput<N> {
+    pub fn new() -> Self {
+        Self(PhantomData)
+    }
+
+    /// The loop that a whole chain inlines into. It is a function of its own so that the compiler
+    /// knows that its arguments do not overlap, and keeps their fields in registers.
+    #[inline(never)]
+    fn pull(budget: usize, stages: &mut N, chain: &mut ChainState, cx: &mut Cx) -> Result<usize> {
+        if chain.is_interrupted() {
+            return Ok(0);
+        }
+        if let Some(done) = stages.pull_many(budget, chain, cx) {
+            return done;
+        }
+        let mut left = budget;
+        while left > 0 {
+            stages.push(Pull, chain, cx)?;
+            left -= 1;
+            // Tested after the push, the flag costs nothing on the paths that cannot set it.
+            if chain.is_interrupted() {
+                break;
+            }
+        }
+        Ok(budget - left)
+    }
+}
+
+impl<N: Push<Pull>> Input for SourceInput<N> {
+    fn origin(&self) -> Origin {
+        Origin::Source
+    }
+
+    fn poll(
+        &mut self,
+        budget: usize,
+        stages: &mut dyn Stage,
+        chain: &mut ChainState,
+        cx: &mut Cx,
+    ) -> Result<Polled> {
+        Ok(match Self::pull(budget, stages.downcast(), chain, cx)? {
+            0 if chain.has_source_ended() => Polled::End,
+            0 => Polled::Nothing,
+            done => Polled::Read(done),
+        })
+    }
+
+    fn stop(&mut self, chain: &mut ChainState) {
+        chain.end_source().expect("this input is a source");
+    }
+}
