@@ -10,7 +10,11 @@ use corepost::mailbox::Context;
 use corepost::stream::Raw;
 
 use crate::arguments::{self, hand_out, nanoseconds, optional_output, required};
-use crate::*;
+use crate::mailbox::{
+    COREPOST_FOREVER, MailboxState, corepost_control, corepost_mailbox, corepost_sender,
+};
+use crate::status::{corepost_status, guard, guard_value};
+use crate::stream::{Hosted, Link, Node, with_input_type};
 
 /// A callback's view of the loop that runs it. It is borrowed, and is for the owner thread only.
 ///
@@ -48,7 +52,7 @@ impl<T: Copy> Drop for Restore<'_, T> {
 /// Runs `body` on the loop of a mailbox that has no chain.
 pub(crate) fn on_mailbox<T>(
     context: Option<&corepost_context>,
-    body: impl FnOnce(&mut Context<Bare>, &mut Bare) -> Result<T>,
+    body: impl FnOnce(&mut Context<MailboxState>, &mut MailboxState) -> Result<T>,
 ) -> Result<T> {
     match required(context, "context")?.role {
         // SAFETY: the context is a part of that handle.
@@ -65,7 +69,10 @@ pub(crate) fn node(context: Option<&corepost_context>) -> Option<&Node> {
     }
 }
 
-fn steer(context: Option<&corepost_context>, change: fn(&mut Context<Bare>)) -> corepost_status {
+fn steer(
+    context: Option<&corepost_context>,
+    change: fn(&mut Context<MailboxState>),
+) -> corepost_status {
     guard(|| {
         on_mailbox(context, |cx, _| {
             change(cx);
@@ -130,7 +137,8 @@ pub extern "C" fn corepost_context_now(context: Option<&corepost_context>) -> u6
 /// How long until a mailbox's next timer is due, or COREPOST_FOREVER. Owner.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_context_next_timer(context: Option<&corepost_context>) -> u64 {
-    let next = |cx: &mut Context<Bare>| cx.next_timer().map_or(COREPOST_FOREVER, nanoseconds);
+    let next =
+        |cx: &mut Context<MailboxState>| cx.next_timer().map_or(COREPOST_FOREVER, nanoseconds);
     guard_value(|| on_mailbox(context, |cx, _| Ok(next(cx))))
 }
 
@@ -180,7 +188,7 @@ pub extern "C" fn corepost_context_try_yield(
             Some(node) => node.at_floor(floor, |out| {
                 with_input_type!(node.is_source, I => out.try_yield(&mut node.operator::<I>()))
             }),
-            None => on_mailbox(context, |cx, bare| cx.try_yield(bare, floor)),
+            None => on_mailbox(context, |cx, target| cx.try_yield(target, floor)),
         };
         has_run.map(|has_run| optional_output(ran, has_run))
     })
@@ -201,7 +209,7 @@ pub extern "C" fn corepost_context_yield(
             Some(node) => node.at_floor(floor, |out| {
                 with_input_type!(node.is_source, I => out.yield_now(&mut node.operator::<I>()))
             }),
-            None => on_mailbox(context, |cx, bare| cx.yield_now(bare, floor)),
+            None => on_mailbox(context, |cx, target| cx.yield_now(target, floor)),
         }
     })
 }

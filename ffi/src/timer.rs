@@ -9,7 +9,11 @@ use corepost::{ErrorKind, Result};
 
 use crate::arguments::{self, Versioned, duration, hand_out, optional_output, required};
 use crate::callback::UserData;
-use crate::*;
+use crate::callback::{corepost_callback_fn, corepost_release_fn};
+use crate::context::{corepost_context, node, on_mailbox};
+use crate::mailbox::{CallbackTarget, MailboxState, corepost_signal};
+use crate::status::{corepost_status, guard, outcome};
+use crate::stream::{Hosted, with_input_type};
 
 /// A signal's or timer's callback, with the pointer that it has taken over.
 struct Registered {
@@ -36,8 +40,12 @@ impl Registered {
         outcome((self.callback)(context, state, self.user.get()))
     }
 
-    fn on_mailbox(self) -> impl FnMut(&mut Bare, &mut Context<Bare>) -> Result<()> + Send {
-        move |bare, cx| Bare::enter(bare, cx, 0, |context, state| self.call(context, state))
+    fn on_mailbox(
+        self,
+    ) -> impl FnMut(&mut MailboxState, &mut Context<MailboxState>) -> Result<()> + Send {
+        move |target, cx| {
+            MailboxState::enter(target, cx, 0, |context, state| self.call(context, state))
+        }
     }
 
     fn on_operator<I: ?Sized>(

@@ -21,7 +21,7 @@ use std::time::Duration;
 use crossbeam_utils::Backoff;
 
 use crate::os::{Deadline, Descriptor, Futex};
-use crate::sync::bare::AtomicU64;
+use crate::sync::unreported::AtomicU64;
 use crate::sync::{Ordering, SPINS, fence, observer};
 
 const ON_FUTEX: u64 = 1;

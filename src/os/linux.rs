@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::time::Duration;
 
 use crate::sync::Ordering;
-use crate::sync::bare::AtomicU32;
+use crate::sync::unreported::AtomicU32;
 
 /// A counter that threads sleep on until it moves.
 pub(crate) struct Futex(AtomicU32);

@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use crate::sync::bare::{AtomicU32, lock};
+use crate::sync::unreported::{AtomicU32, lock};
 use crate::sync::{Condvar, Mutex, Ordering};
 
 /// A counter that threads sleep on until it moves.

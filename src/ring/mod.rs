@@ -38,7 +38,7 @@ use table::Table;
 
 use crate::Result;
 use crate::sync::Ordering;
-use crate::sync::bare::{AtomicBool, AtomicU64};
+use crate::sync::unreported::{AtomicBool, AtomicU64};
 
 /// Tickets start just short of 2^32, so that every run crosses it. At 63 bits they never wrap.
 const FIRST_TICKET: u64 = (1 << 32) - 2;

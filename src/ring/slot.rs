@@ -13,7 +13,7 @@ use std::ptr::NonNull;
 
 use super::table::{CACHE_LINE, Table};
 use crate::Result;
-use crate::sync::bare::AtomicU64;
+use crate::sync::unreported::AtomicU64;
 use crate::sync::{Ordering, Witness, observer};
 
 /// The tag of a claim that was given up.

@@ -20,14 +20,14 @@ pub(crate) use atomic::{Ordering, fence};
 pub(crate) use backend::hint::spin_loop;
 pub(crate) use backend::sync::{Arc, Condvar, Mutex};
 pub(crate) use backend::thread;
-#[cfg(corepost_loom)]
-pub(crate) use bare::*;
 #[cfg(not(corepost_loom))]
 pub(crate) use observed::*;
+#[cfg(corepost_loom)]
+pub(crate) use unreported::*;
 
 /// The same types without their reports to the [`observer`]: for what hands over none of the
 /// host's data, and for the ring, which reports each slot by itself.
-pub(crate) mod bare {
+pub(crate) mod unreported {
     use super::Mutex;
     pub(crate) use super::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
     pub(crate) use super::backend::sync::MutexGuard;

@@ -5,7 +5,7 @@
 use std::ops::{Deref, DerefMut};
 
 use super::Ordering::{self, AcqRel, Acquire, Release, SeqCst};
-use super::{Mutex, bare, observer};
+use super::{Mutex, observer, unreported};
 
 /// Performs `operation` on `point`, and reports what `order` makes of it.
 #[inline(always)]
@@ -33,11 +33,11 @@ fn either(success: Ordering, failure: Ordering) -> Ordering {
 macro_rules! atomic {
     ($name:ident, $value:ty, $($update:ident),+) => {
         #[derive(Debug, Default)]
-        pub(crate) struct $name(bare::$name);
+        pub(crate) struct $name(unreported::$name);
 
         impl $name {
             pub(crate) const fn new(value: $value) -> Self {
-                Self(bare::$name::new(value))
+                Self(unreported::$name::new(value))
             }
 
             #[inline(always)]
@@ -88,13 +88,13 @@ atomic!(AtomicU64, u64, swap, fetch_and, fetch_or, fetch_add, fetch_sub, fetch_m
 atomic!(AtomicUsize, usize, swap, fetch_and, fetch_or, fetch_add, fetch_sub, fetch_max);
 
 pub(crate) struct MutexGuard<'a, T> {
-    guard: bare::MutexGuard<'a, T>,
+    guard: unreported::MutexGuard<'a, T>,
     mutex: &'a Mutex<T>,
 }
 
-/// Locks `mutex`, as [`bare::lock`] does.
+/// Locks `mutex`, as [`unreported::lock`] does.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    ordered(mutex, Acquire, || MutexGuard { guard: bare::lock(mutex), mutex })
+    ordered(mutex, Acquire, || MutexGuard { guard: unreported::lock(mutex), mutex })
 }
 
 impl<T> Drop for MutexGuard<'_, T> {

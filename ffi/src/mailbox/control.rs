@@ -5,7 +5,8 @@ use std::mem::MaybeUninit;
 use corepost::mailbox::{Control, Lifecycle, Signal};
 
 use crate::arguments::{Versioned, duration, free_if, hand_out, nanoseconds, required};
-use crate::*;
+use crate::mailbox::COREPOST_MAX_CLASSES;
+use crate::status::{corepost_status, guard, guard_value};
 
 /// Steers a mailbox from any thread, however full it is. It is borrowed from a mailbox, sender or
 /// context, and is never freed. A thread that may outlast the mailbox takes it from a sender of its own.

@@ -9,44 +9,47 @@ use corepost::{Error, Result};
 
 use crate::arguments::wrong_state;
 use crate::callback::UserData;
+use crate::callback::corepost_callback_fn;
+use crate::context::{Restore, corepost_context};
+use crate::mailbox::CallbackTarget;
+use crate::status::{outcome, spend_message};
 use crate::thread::Owner;
-use crate::*;
 
 /// A bounded, lock-free mailbox and its loop. Any thread posts; the one that owns it runs the mail.
 pub struct corepost_mailbox {
     pub(super) context: corepost_context,
-    pub(super) sender: Sender<Bare>,
+    pub(super) sender: Sender<MailboxState>,
     /// Guards the cells below.
     pub(super) owner: Owner,
     /// Borrowed for as long as the library is at work on the mailbox.
     pub(super) holding: RefCell<Holding>,
     /// Set exactly while a callback has control, and may use the loop's context.
-    pub(super) lent: Cell<Option<NonNull<Context<Bare>>>>,
+    pub(super) lent: Cell<Option<NonNull<Context<MailboxState>>>>,
     pub(super) action: RefCell<Option<(corepost_callback_fn, UserData)>>,
     pub(super) state: UserData,
 }
 
 pub(super) enum Holding {
-    Owned(Mailbox<Bare>),
-    Unowned(Unowned<Bare>),
+    Owned(Mailbox<MailboxState>),
+    Unowned(Unowned<MailboxState>),
     /// A task has it, or it is being freed.
     Gone,
 }
 
 /// The state of a mailbox that has no chain: the handle, which outlives the loop.
-pub(crate) struct Bare {
+pub(crate) struct MailboxState {
     pub(super) handle: NonNull<corepost_mailbox>,
     /// Whether the handle was taken over, and goes when this does.
     pub(super) owns_handle: bool,
 }
 
 // SAFETY: the handle's cells are used only by the thread that has claimed its `owner`.
-unsafe impl Send for Bare {}
+unsafe impl Send for MailboxState {}
 
-impl Bare {
+impl MailboxState {
     #[inline(always)]
     pub(super) fn handle(&self) -> &corepost_mailbox {
-        // SAFETY: a `Bare` owns its handle, or lives within a call that borrows it.
+        // SAFETY: a `MailboxState` owns its handle, or lives within a call that borrows it.
         unsafe { self.handle.as_ref() }
     }
 
@@ -66,7 +69,7 @@ impl Bare {
     }
 }
 
-impl Drop for Bare {
+impl Drop for MailboxState {
     fn drop(&mut self) {
         if self.owns_handle {
             // SAFETY: the handle came from a box, and its mailbox is gone.
@@ -75,15 +78,15 @@ impl Drop for Bare {
     }
 }
 
-impl Host for Bare {
+impl CallbackTarget for MailboxState {
     #[inline(always)]
     fn enter(
-        bare: &mut Self,
+        target: &mut Self,
         cx: &mut Context<Self>,
         _: u16,
         body: impl FnOnce(&corepost_context, *mut c_void) -> Result<()>,
     ) -> Result<()> {
-        let mailbox = bare.handle();
+        let mailbox = target.handle();
         let _lending = Restore(&mailbox.lent, mailbox.lent.replace(Some(cx.into())));
         body(&mailbox.context, mailbox.state.get())
     }
@@ -94,19 +97,19 @@ fn busy() -> Error {
 }
 
 impl corepost_mailbox {
-    fn bare(&self) -> Bare {
-        Bare { handle: self.into(), owns_handle: false }
+    fn target(&self) -> MailboxState {
+        MailboxState { handle: self.into(), owns_handle: false }
     }
 
     /// Lends the mailbox to its owner, outside any callback.
     pub(super) fn drive<T>(
         &self,
-        body: impl FnOnce(&mut Mailbox<Bare>, &mut Bare) -> Result<T>,
+        body: impl FnOnce(&mut Mailbox<MailboxState>, &mut MailboxState) -> Result<T>,
     ) -> Result<T> {
         self.owner.check("mailbox")?;
         spend_message();
         match &mut *self.holding()? {
-            Holding::Owned(mailbox) => body(mailbox, &mut self.bare()),
+            Holding::Owned(mailbox) => body(mailbox, &mut self.target()),
             _ => Err(busy()),
         }
     }
@@ -118,15 +121,15 @@ impl corepost_mailbox {
     /// Lends the loop's context to the owner, inside a callback or outside.
     pub(crate) fn with_context<T>(
         &self,
-        body: impl FnOnce(&mut Context<Bare>, &mut Bare) -> Result<T>,
+        body: impl FnOnce(&mut Context<MailboxState>, &mut MailboxState) -> Result<T>,
     ) -> Result<T> {
         self.owner.check("mailbox")?;
         let Some(mut cx) = self.lent.take() else {
-            return self.drive(|mailbox, bare| body(mailbox, bare));
+            return self.drive(|mailbox, target| body(mailbox, target));
         };
         let _taken = Restore(&self.lent, Some(cx));
         // SAFETY: `enter` does not use the context while it is lent, and `take` made it ours alone.
-        body(unsafe { cx.as_mut() }, &mut self.bare())
+        body(unsafe { cx.as_mut() }, &mut self.target())
     }
 
     /// Takes the mailbox out of its handle, if `prepare` succeeds. It must be this thread's, or
@@ -134,7 +137,7 @@ impl corepost_mailbox {
     pub(super) fn take<T>(
         &self,
         prepare: impl FnOnce() -> Result<T>,
-    ) -> Result<(Unowned<Bare>, T)> {
+    ) -> Result<(Unowned<MailboxState>, T)> {
         let was_unowned = self.owner.claim();
         self.owner.check("mailbox")?;
         let mut holding = self.holding()?;

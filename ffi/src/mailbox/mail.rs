@@ -25,7 +25,7 @@ pub type corepost_mail_fn = Option<
 pub type corepost_mail_release_fn = Option<extern "C" fn(payload: *mut c_void, size: usize)>;
 
 /// The state of a mailbox whose mail is C functions.
-pub(crate) trait Host: State {
+pub(crate) trait CallbackTarget: State {
     /// Calls `body` with the context and state that belong to `floor`.
     fn enter(
         target: &mut Self::Target<'_>,
@@ -66,7 +66,7 @@ impl Mail {
     }
 }
 
-impl<S: Host + ?Sized> Handler<S> for Mail {
+impl<S: CallbackTarget + ?Sized> Handler<S> for Mail {
     #[inline(always)]
     fn run(
         self,

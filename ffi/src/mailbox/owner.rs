@@ -11,10 +11,19 @@ use corepost::task::{Environment, Invokable, MailboxTask};
 use corepost::{Error, ErrorKind, Result};
 
 use super::handle::Holding;
-use crate::arguments::*;
+use crate::arguments::{
+    Versioned, duration, flag, hand_out, nanoseconds, optional_output, required, wrong_state,
+};
 use crate::callback::UserData;
+use crate::callback::{corepost_callback_fn, corepost_release_fn};
+use crate::context::{Role, corepost_context};
+use crate::mailbox::{
+    COREPOST_FOREVER, CallbackTarget, MailboxState, corepost_control, corepost_mailbox,
+    corepost_mailbox_options, corepost_sender,
+};
+use crate::status::{corepost_status, guard, outcome};
+use crate::task::{corepost_executor, corepost_task, corepost_task_options, deploy};
 use crate::thread::Owner;
-use crate::*;
 
 /// Where a run or step left off.
 pub type corepost_progress = u32;
@@ -179,9 +188,9 @@ pub extern "C" fn corepost_mailbox_run(
 ) -> corepost_status {
     guard(|| {
         let exit =
-            required(mailbox, "mailbox")?.drive(|mailbox, bare| match bare.has_action() {
-                true => mailbox.run_with(bare, Bare::act),
-                false => mailbox.run(bare),
+            required(mailbox, "mailbox")?.drive(|mailbox, target| match target.has_action() {
+                true => mailbox.run_with(target, MailboxState::act),
+                false => mailbox.run(target),
             })?;
         report_step(Step::Exited(exit), progress, None);
         Ok(())
@@ -205,9 +214,9 @@ pub extern "C" fn corepost_mailbox_step(
     guard(|| {
         let budget = Budget::count(count).within(duration(time_ns));
         let step =
-            required(mailbox, "mailbox")?.drive(|mailbox, bare| match bare.has_action() {
-                true => mailbox.step_with(bare, budget, Bare::act),
-                false => mailbox.step(bare, budget),
+            required(mailbox, "mailbox")?.drive(|mailbox, target| match target.has_action() {
+                true => mailbox.step_with(target, budget, MailboxState::act),
+                false => mailbox.step(target, budget),
             })?;
         report_step(step, progress, next_timer_ns);
         Ok(())
@@ -265,7 +274,7 @@ pub extern "C" fn corepost_mailbox_enter(
         let callback = required(callback, "callback")?;
         let call = |context: &_, state| outcome(callback(context, state, user));
         required(mailbox, "mailbox")?
-            .drive(|mailbox, bare| mailbox.enter(|cx| Bare::enter(bare, cx, 0, call)))
+            .drive(|mailbox, target| mailbox.enter(|cx| MailboxState::enter(target, cx, 0, call)))
     })
 }
 
@@ -274,7 +283,7 @@ pub extern "C" fn corepost_mailbox_enter(
 /// Errors: a mail's, which leaves the rest queued; CLOSED.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_mailbox_drain(mailbox: Option<&corepost_mailbox>) -> corepost_status {
-    guard(|| required(mailbox, "mailbox")?.drive(|mailbox, bare| mailbox.drain(bare)))
+    guard(|| required(mailbox, "mailbox")?.drive(|mailbox, target| mailbox.drain(target)))
 }
 
 /// Stops gracefully: refuses posts, runs every mail whose post succeeded, and closes. It waits for
@@ -283,7 +292,7 @@ pub extern "C" fn corepost_mailbox_drain(mailbox: Option<&corepost_mailbox>) -> 
 /// Errors: a mail's, which leaves the rest queued for another call; CLOSED if it is closed meanwhile.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_mailbox_shutdown(mailbox: Option<&corepost_mailbox>) -> corepost_status {
-    guard(|| required(mailbox, "mailbox")?.drive(|mailbox, bare| mailbox.shutdown(bare)))
+    guard(|| required(mailbox, "mailbox")?.drive(|mailbox, target| mailbox.shutdown(target)))
 }
 
 /// Refuses posts and releases queued mail unrun, with the timers and signals. It waits for no
@@ -312,20 +321,20 @@ pub unsafe extern "C" fn corepost_mailbox_spawn(
             // SAFETY: the caller lends the handle and the options.
             let (mailbox, deployment) =
                 unsafe { handle.as_ref().take(|| deploy(executor, options))? };
-            let bare = Bare { handle, owns_handle: true };
-            let has_action = bare.has_action();
-            bare.handle().owner.release();
-            let mut serve = MailboxTask::new(mailbox, bare);
+            let target = MailboxState { handle, owns_handle: true };
+            let has_action = target.has_action();
+            target.handle().owner.release();
+            let mut serve = MailboxTask::new(mailbox, target);
             if has_action {
-                serve = serve.with_action(Bare::act);
+                serve = serve.with_action(MailboxState::act);
             }
-            Ok(deployment.start(Spawned(serve, Bare { handle, owns_handle: false })).into())
+            Ok(deployment.start(Spawned(serve, MailboxState { handle, owns_handle: false })).into())
         })
     })
 }
 
 /// Makes the task's thread the handle's owner, and then serves the mailbox.
-struct Spawned(MailboxTask<Bare>, Bare);
+struct Spawned(MailboxTask<MailboxState>, MailboxState);
 
 impl Invokable for Spawned {
     fn control(&self) -> Option<Control> {

@@ -10,7 +10,10 @@ use corepost::mailbox::{Context, MAX_MAIL_SIZE, Reply, Sender};
 use corepost::{Error, ErrorKind, Result};
 
 use crate::arguments::{bytes, duration, free_if, hand_out, invalid, required};
-use crate::*;
+use crate::mailbox::{
+    CallbackTarget, Mail, corepost_mail_fn, corepost_mail_release_fn, corepost_sender, with_sender,
+};
+use crate::status::{corepost_status, guard};
 
 /// The reply to corepost_sender_ask().
 pub struct corepost_reply {
@@ -47,7 +50,7 @@ impl Question {
         unsafe { std::slice::from_raw_parts_mut(self.blocks.as_mut_ptr().cast(), self.size) }
     }
 
-    fn ask<S: Host + ?Sized>(
+    fn ask<S: CallbackTarget + ?Sized>(
         mut self,
         sender: &Sender<S>,
         timeout: Duration,

@@ -9,7 +9,10 @@ use corepost::mailbox::Reservation;
 use corepost::stream::Operators;
 
 use crate::arguments::{duration, required, wrong_state};
-use crate::*;
+use crate::mailbox::{
+    Addressee, Mail, MailboxState, corepost_mail_fn, corepost_mail_release_fn, corepost_sender,
+};
+use crate::status::{corepost_status, guard};
 
 /// A claimed slot, kept in the caller's memory. It holds one mail's room and delays nobody: later
 /// mail runs past it. It may be moved but not duplicated, and its sender must outlive it.
@@ -24,7 +27,7 @@ pub struct corepost_reservation {
 }
 
 enum Claim {
-    Mailbox(Reservation<'static, Bare, Mail>),
+    Mailbox(Reservation<'static, MailboxState, Mail>),
     Operator(Reservation<'static, Operators, Mail>),
 }
 

@@ -8,14 +8,17 @@ use corepost::stream::Operators;
 use corepost::{ErrorKind, Refused};
 
 use crate::arguments::{self, bytes, duration, free_if, hand_out, optional_output, required};
-use crate::*;
+use crate::mailbox::{
+    Mail, MailboxState, corepost_control, corepost_mail_fn, corepost_mail_release_fn,
+};
+use crate::status::{corepost_status, guard};
 
 /// Posts mail to one class of a mailbox, at one floor: Flink's `MailboxExecutor`. Threads may share
 /// one, and it may outlive its mailbox.
 pub struct corepost_sender(pub(crate) Addressee);
 
 pub(crate) enum Addressee {
-    Mailbox(Sender<Bare>),
+    Mailbox(Sender<MailboxState>),
     /// Its floor names a C operator.
     Operator(Sender<Operators>),
 }
@@ -24,15 +27,15 @@ pub(crate) enum Addressee {
 macro_rules! with_sender {
     ($handle:expr, |$sender:ident| $body:expr) => {
         match &$handle.0 {
-            Addressee::Mailbox($sender) => $body,
-            Addressee::Operator($sender) => $body,
+            $crate::mailbox::Addressee::Mailbox($sender) => $body,
+            $crate::mailbox::Addressee::Operator($sender) => $body,
         }
     };
 }
 pub(crate) use with_sender;
 
-impl From<Sender<Bare>> for corepost_sender {
-    fn from(sender: Sender<Bare>) -> Self {
+impl From<Sender<MailboxState>> for corepost_sender {
+    fn from(sender: Sender<MailboxState>) -> Self {
         Self(Addressee::Mailbox(sender))
     }
 }

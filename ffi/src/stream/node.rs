@@ -311,7 +311,7 @@ macro_rules! with_input_type {
 }
 pub(crate) use with_input_type;
 
-impl Host for Operators {
+impl CallbackTarget for Operators {
     fn enter(
         scope: &mut Scope<'_>,
         cx: &mut Context<Self>,

@@ -8,7 +8,11 @@ use corepost::task::Executor;
 use corepost::{ErrorKind, Result};
 
 use crate::arguments::{self, bytes, duration, free_if, hand_out, invalid, items, required};
-use crate::*;
+use crate::callback::corepost_release_fn;
+use crate::status::{corepost_status, guard, guard_value};
+use crate::task::{
+    Function, core, corepost_invoke_fn, corepost_task, corepost_task_options, deploy, task_options,
+};
 
 /// The most slots that an executor may have.
 pub const COREPOST_MAX_SLOTS: usize = 1 << 16;

@@ -8,7 +8,8 @@ use corepost::task::{Task, TaskState};
 use crate::arguments::{
     c_string, duration, free_if, hand_out, nanoseconds, refuse_borrowed, required,
 };
-use crate::*;
+use crate::status::{corepost_status, failure_with, guard, guard_value};
+use crate::task::{COREPOST_ANY_CORE, with_environment};
 
 /// Flink's execution states. A task goes through the first four to FINISHED. From any of those four
 /// an error leads to FAILED, and a cancel to CANCELING and then CANCELED.

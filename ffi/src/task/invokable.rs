@@ -11,7 +11,11 @@ use corepost::{Error, ErrorKind, Result};
 
 use crate::arguments::{hand_out, required};
 use crate::callback::UserData;
-use crate::*;
+use crate::callback::corepost_release_fn;
+use crate::context::Restore;
+use crate::mailbox::corepost_control;
+use crate::status::{corepost_status, guard, guard_value, outcome};
+use crate::task::{corepost_executor, corepost_task, corepost_task_options, deploy};
 
 /// The whole work of a task, on its thread. It is called once, even if the task was cancelled first.
 /// `task` is borrowed. The argument is that of corepost_executor_submit(), and otherwise empty.

@@ -10,7 +10,9 @@ use corepost::task::{self, Deployment, TaskOptions};
 
 use crate::arguments::{Versioned, invalid, name, required};
 use crate::callback::UserData;
-use crate::*;
+use crate::callback::corepost_release_fn;
+use crate::status::{corepost_status, guard, outcome};
+use crate::task::{corepost_executor, corepost_task, corepost_task_state, state_code};
 
 /// In place of a core: not pinned.
 pub const COREPOST_ANY_CORE: i64 = -1;
