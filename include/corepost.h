@@ -285,6 +285,11 @@ typedef struct {
   void (*unlock)(void *user);
   /** Passed to `lock` and `unlock`. */
   void *lock_user;
+  /**
+   * 1 never to call Linux's membarrier(), which interrupts the process's other running threads
+   * and which a seccomp filter may punish. Each post and push then pays for a fence instead.
+   */
+  uint64_t forbid_membarrier;
 } corepost_mailbox_options;
 
 /** Lets go of the pointer that came with a callback. */

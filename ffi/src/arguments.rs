@@ -145,7 +145,8 @@ pub fn floor(floor: u32) -> Result<u16> {
 }
 
 /// A field that is 0 or 1.
-pub fn flag(value: u32, name: &str) -> Result<bool> {
+pub fn flag(value: impl Into<u64>, name: &str) -> Result<bool> {
+    let value = value.into();
     match value {
         0 | 1 => Ok(value == 1),
         _ => Err(invalid(format_args!("{name} is {value}, but must be 0 or 1"))),

@@ -55,6 +55,9 @@ class MailboxOptions {
   /// The highest waiting class always runs next.
   MailboxOptions &strict() noexcept { return options_.priority = COREPOST_PRIORITY_STRICT, *this; }
 
+  /// Never calls Linux's membarrier(). Each post and push then pays for a fence instead.
+  MailboxOptions &forbid_membarrier() noexcept { return options_.forbid_membarrier = 1, *this; }
+
   /// Starts with no owner, so that the thread that runs it is the first to touch its memory.
   MailboxOptions &unowned() noexcept { return options_.unowned = 1, *this; }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::control::request;
 use super::flush::Flusher;
-use super::mail::{self, Cut, Inbox};
+use super::mail::{self, Inbox, TailSnapshot};
 use super::processor::Round;
 use super::signal::Signals;
 use super::timer::Timers;
@@ -53,6 +53,8 @@ pub struct Context<S: State + ?Sized, Thread: ?Sized = dyn OnOwnerThread> {
     pub(super) exit: Option<Exit>,
     pub(super) suspended: bool,
     pub(super) quiesced: bool,
+    /// Inside one of the mailbox's methods that call the host's code.
+    pub(super) entered: bool,
     /// Under `step`, where the loop never waits, and callbacks only if the host allows it.
     pub(super) stepping: bool,
     pub(super) waiting_allowed: bool,
@@ -60,7 +62,7 @@ pub struct Context<S: State + ?Sized, Thread: ?Sized = dyn OnOwnerThread> {
     /// Which of signals, timers and mail the next yield tries first.
     pub(super) yield_turn: u8,
     /// Mail before this cut belongs to a drain in progress, and yields do not see it.
-    pub(super) drained: Cut,
+    pub(super) drained: TailSnapshot,
     _thread: Thread,
 }
 
@@ -80,11 +82,12 @@ impl<S: State + ?Sized> Context<S, ()> {
             exit: None,
             suspended: false,
             quiesced: false,
+            entered: false,
             stepping: false,
             waiting_allowed: false,
             yield_depth: 0,
             yield_turn: 0,
-            drained: Cut::default(),
+            drained: TailSnapshot::default(),
             _thread: (),
         })
     }
@@ -147,7 +150,16 @@ impl<S: State + ?Sized> Context<S> {
             return Ok(());
         }
         self.exit = Some(exit);
-        self.inbox.close().and(self.signals.clear()).and(self.timers.clear())
+        let outcome = self.inbox.close().and(self.signals.clear()).and(self.timers.clear());
+        self.report_closed();
+        outcome
+    }
+
+    /// Shows a close to other threads, once nothing is running that could still use the state.
+    pub(super) fn report_closed(&self) {
+        if self.is_closed() && !self.entered && self.yield_depth == 0 {
+            self.control().0.set_closed();
+        }
     }
 
     /// Whether mail or a request from another thread is waiting: a quick look, for a long default
@@ -188,7 +200,7 @@ impl<S: State + ?Sized> Context<S> {
     #[cold]
     fn take_requests(&mut self) -> Result<()> {
         let requests = self.control().0.take_requests();
-        self.requests |= requests & (request::SIGNAL | request::RESUME);
+        self.requests |= requests & (request::SIGNAL | request::RESUME | request::WAITING);
         self.quiesced |= requests & request::QUIESCE != 0;
         if requests & request::FINISH != 0 {
             self.finish();

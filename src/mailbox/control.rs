@@ -19,6 +19,8 @@ pub(super) mod request {
     pub const FINISH: u32 = 1 << 3;
     pub const QUIESCE: u32 = 1 << 4;
     pub const CLOSE: u32 = 1 << 5;
+    /// A thread has begun to wait for room or for a flush.
+    pub const WAITING: u32 = 1 << 6;
 }
 
 /// One class.
@@ -41,6 +43,8 @@ pub(super) struct Shared {
     pub(super) refuse_large: bool,
     /// The owner's thread number, or 0.
     owner: PlainU64,
+    /// No mail is left to run, though one may still be running.
+    emptied: AtomicBool,
     closed: AtomicBool,
 }
 
@@ -54,6 +58,7 @@ impl Shared {
             lanes,
             refuse_large,
             owner: PlainU64::new(0),
+            emptied: AtomicBool::new(false),
             closed: AtomicBool::new(false),
         }
     }
@@ -62,6 +67,13 @@ impl Shared {
         // Ordering: pairs with `take_requests`, so the owner sees what the request is about.
         self.requests.fetch_or(request, Ordering::Release);
         self.bell.notify_all();
+    }
+
+    /// Has a busy owner notice, after its current mail, that a producer is going to sleep. An idle
+    /// one has no room to tell of, and is left to sleep.
+    pub(super) fn report_waiting(&self) {
+        // Ordering: pairs with `take_requests`, so the owner sees the sleeper.
+        self.requests.fetch_or(request::WAITING, Ordering::Release);
     }
 
     #[inline(always)]
@@ -83,12 +95,23 @@ impl Shared {
         }
     }
 
-    /// The owner has run or released every mail.
+    /// The owner has started or released every mail.
+    pub(super) fn set_emptied(&self) {
+        // Ordering: pairs with `is_emptied`.
+        self.emptied.store(true, Ordering::Release);
+        self.flushes.answered.notify_all();
+    }
+
+    pub(super) fn is_emptied(&self) -> bool {
+        // Ordering: pairs with `set_emptied`, so a flush sees the last answer.
+        self.emptied.load(Ordering::Acquire)
+    }
+
+    /// Nothing of the host's runs in the mailbox any more.
     pub(super) fn set_closed(&self) {
         self.stopwatch.stop();
         // Ordering: pairs with `is_closed`.
         self.closed.store(true, Ordering::Release);
-        self.flushes.answered.notify_all();
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -107,7 +130,7 @@ impl Shared {
     }
 
     pub(super) fn refuse_owner(&self) -> Result<()> {
-        if self.is_owner() && !self.is_closed() {
+        if self.is_owner() && !self.is_emptied() {
             let cause = "the owner thread would wait for mail that only it can run";
             return Err(Error::new(ErrorKind::WrongThread, cause));
         }
@@ -122,7 +145,8 @@ pub enum Lifecycle {
     Open,
     /// Posts are refused, and queued mail can still run.
     Quiesced,
-    /// Every mail has been run or released.
+    /// Every mail has been run or released, and no mail, signal, timer or default action is still
+    /// running.
     Closed,
 }
 

@@ -53,6 +53,13 @@ impl Event {
         }
     }
 
+    /// Whether anyone may be asleep. It is only a hint.
+    #[inline(always)]
+    pub(crate) fn has_sleepers(&self) -> bool {
+        // Ordering: a wrong answer only moves a wake-up, which is sure to come, in time.
+        self.sleep.load(Ordering::Relaxed) & FLAGS != 0
+    }
+
     #[cold]
     fn wake(&self, sleep: u64) {
         if sleep & ON_FUTEX != 0 {

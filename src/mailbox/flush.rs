@@ -1,11 +1,12 @@
 //! Waiting until everything posted so far has run. A flush is no mail, so it needs no room.
 //!
 //! Flushers draw numbers. The owner notes the highest number and each ring's tail, and answers
-//! that number once no mail from before those tails is waiting.
+//! that number once no mail from before those tails is waiting or running.
 
 use std::time::Duration;
 
-use super::mail::{Cut, Inbox};
+use super::control::request;
+use super::mail::{Inbox, TailSnapshot};
 use super::{Control, Event, State};
 use crate::os::Deadline;
 use crate::sync::{AtomicU64, Ordering};
@@ -33,9 +34,9 @@ impl Control {
         shared.refuse_owner()?;
         // Ordering: pairs with `Flusher::answer`, so the owner sees the earlier posts.
         let number = flushes.asked.fetch_add(1, Ordering::Release) + 1;
-        self.wake();
+        shared.request(request::WAITING);
         let outcome = flushes.answered.wait_until(Deadline::after(timeout), || {
-            let closed = shared.is_closed();
+            let closed = shared.is_emptied();
             // Ordering: pairs with `Flusher::answer`, so the caller sees what the mail did.
             if flushes.done.load(Ordering::Acquire) >= number {
                 return Some(Ok(()));
@@ -52,15 +53,20 @@ pub(super) struct Flusher {
     /// The highest number noted.
     noted: u64,
     /// What must run before `noted` is answered, if it has not been.
-    awaited: Option<Cut>,
+    awaited: Option<TailSnapshot>,
 }
 
 impl Flusher {
-    /// Answers the flushes that are complete. No mail may be running.
+    #[inline(always)]
+    pub(super) fn is_awaited(&self) -> bool {
+        self.awaited.is_some()
+    }
+
+    /// Answers the flushes that are complete.
     #[inline]
     pub(super) fn answer<S: State + ?Sized>(&mut self, flushes: &Flushes, inbox: &mut Inbox<S>) {
         if let Some(cut) = &self.awaited {
-            if inbox.find_before(cut).is_some() {
+            if !inbox.has_finished(cut) {
                 return;
             }
             self.complete(flushes);
@@ -69,8 +75,8 @@ impl Flusher {
         let asked = flushes.asked.load(Ordering::Acquire);
         if asked != self.noted {
             self.noted = asked;
-            let cut = self.awaited.insert(inbox.cut());
-            if inbox.find_before(cut).is_none() {
+            let cut = self.awaited.insert(inbox.snapshot());
+            if inbox.has_finished(cut) {
                 self.complete(flushes);
             }
         }

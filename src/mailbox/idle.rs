@@ -10,17 +10,27 @@ use crate::sync::{SPINS, spin_loop, thread};
 /// Quick looks between one thorough look and the next: a microsecond or two.
 const QUICK_LOOKS: u32 = if SPINS { 64 } else { 0 };
 
+/// How hard the owner looks for work.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Look {
+    /// Only at the next slots.
+    Quick,
+    /// Behind unfinished posts too.
+    Thorough,
+    /// As thoroughly, and a sleep follows if nothing is found.
+    Last,
+}
+
 impl Idle {
     /// Waits until `look` finds something or `timeout` passes; it may return sooner.
     ///
-    /// `look` is told whether to be thorough, which it always is before a sleep. The first quick
-    /// looks read no clock, so a prompt reply pays nothing for the accounting.
+    /// The first quick looks read no clock, so a prompt reply pays nothing for the accounting.
     #[inline(always)]
     pub(super) fn wait(
         self,
         shared: &Shared,
         timeout: Duration,
-        mut look: impl FnMut(bool) -> bool,
+        mut look: impl FnMut(Look) -> bool,
     ) {
         if self == Self::Sleep || !poll(&mut look) {
             self.wait_long(shared, timeout, &mut look);
@@ -36,11 +46,11 @@ impl Idle {
     }
 
     #[inline(never)]
-    fn wait_long(self, shared: &Shared, timeout: Duration, look: &mut impl FnMut(bool) -> bool) {
+    fn wait_long(self, shared: &Shared, timeout: Duration, look: &mut impl FnMut(Look) -> bool) {
         let was_busy = shared.stopwatch.set_busy(false);
         let deadline = Deadline::after(timeout);
         let mut spin = |until: Deadline, pause: fn()| loop {
-            if look(true) || deadline.passed() {
+            if look(Look::Thorough) || deadline.passed() {
                 return true;
             }
             if until.passed() {
@@ -57,16 +67,16 @@ impl Idle {
             _ => false,
         };
         if !done {
-            shared.bell.sleep_alone(deadline.remaining(), || look(true));
+            shared.bell.sleep_alone(deadline.remaining(), || look(Look::Last));
         }
         shared.stopwatch.set_busy(was_busy);
     }
 }
 
 #[inline(always)]
-fn poll(look: &mut impl FnMut(bool) -> bool) -> bool {
+fn poll(look: &mut impl FnMut(Look) -> bool) -> bool {
     (0..QUICK_LOOKS).any(|_| {
         spin_loop();
-        look(false)
+        look(Look::Quick)
     })
 }

@@ -25,6 +25,7 @@
 //! `Duration::MAX` means no deadline.
 
 mod call;
+mod catch_up;
 mod context;
 mod control;
 mod event;
@@ -33,13 +34,13 @@ mod idle;
 mod mail;
 mod options;
 mod owner;
+mod pace;
 mod processor;
 mod sender;
 mod signal;
 mod stats;
 mod step;
 mod timer;
-mod trail;
 mod yielding;
 
 pub use call::Reply;

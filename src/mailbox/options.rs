@@ -122,6 +122,9 @@ pub struct MailboxOptions {
     pub clock: Option<Arc<dyn Clock>>,
     /// A lock to hold around everything that runs.
     pub guard: Option<Arc<dyn ActionGuard>>,
+    /// Never call Linux's `membarrier`, which interrupts the process's other running threads and
+    /// which a seccomp filter may punish. Each post and push then pays for a fence instead.
+    pub forbid_membarrier: bool,
 }
 
 impl Default for MailboxOptions {
@@ -133,6 +136,7 @@ impl Default for MailboxOptions {
             refuse_large: false,
             clock: None,
             guard: None,
+            forbid_membarrier: false,
         }
     }
 }
@@ -184,6 +188,7 @@ impl std::fmt::Debug for MailboxOptions {
             .field("idle", &self.idle)
             .field("priority", &self.priority)
             .field("refuse_large", &self.refuse_large)
+            .field("forbid_membarrier", &self.forbid_membarrier)
             .finish_non_exhaustive()
     }
 }

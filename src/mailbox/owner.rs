@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::os::fd::BorrowedFd;
 
-use super::mail::Cut;
+use super::mail::TailSnapshot;
 use super::processor::NoAction;
 use super::{Budget, Context, Control, Exit, MailboxOptions, Sender, State, Step};
 use crate::{Error, ErrorKind, Outcome, Result};
@@ -149,9 +149,9 @@ impl<S: State + ?Sized> Mailbox<S> {
     pub fn drain(&mut self, state: &mut S::Target<'_>) -> Result<()> {
         self.busy(false, |cx| {
             cx.check_open()?;
-            cx.drained = cx.inbox.cut();
+            cx.drained = cx.inbox.snapshot();
             let outcome = cx.run_before(state, &{ cx.drained });
-            cx.drained = Cut::default();
+            cx.drained = TailSnapshot::default();
             outcome
         })
     }
@@ -169,7 +169,7 @@ impl<S: State + ?Sized> Mailbox<S> {
         self.busy(false, |cx| {
             cx.quiesce();
             cx.inbox.seal();
-            cx.run_before(state, &cx.inbox.cut())?;
+            cx.run_before(state, &cx.inbox.snapshot())?;
             // Finished already, so that a signal's own pause or finish skips no other.
             cx.finish();
             cx.run_signals(state, 0)?;
@@ -215,24 +215,28 @@ impl<S: State + ?Sized> Mailbox<S> {
         body: impl FnOnce(&mut Context<S>) -> Result<T>,
     ) -> Result<T> {
         self.control().0.stopwatch.set_busy(true);
-        self.stepping = stepping;
+        (self.entered, self.stepping) = (true, stepping);
         // The clock is user code too, and is read outside `perform`.
         let outcome = Error::catch(|| body(self));
-        self.stepping = false;
+        (self.entered, self.stepping) = (false, false);
         self.settle();
         self.control().0.stopwatch.set_busy(false);
+        self.report_closed();
         outcome
     }
 }
 
 impl<S: State + ?Sized> Context<S> {
     /// Runs the mail from before `cut`, unless the mailbox is closed first.
-    fn run_before(&mut self, state: &mut S::Target<'_>, cut: &Cut) -> Result<()> {
+    fn run_before(&mut self, state: &mut S::Target<'_>, cut: &TailSnapshot) -> Result<()> {
         loop {
             self.receive_requests()?;
             match self.inbox.find_before(cut) {
                 Some(mail) => self.run_mail(state, mail)?,
                 None => return Ok(()),
+            }
+            if self.has_waiters() {
+                self.settle();
             }
         }
     }

@@ -3,18 +3,27 @@
 //! A round is a batch of mail, a fairness turn for each lower class if the batch was cut short,
 //! the due timers, and one default action. A budget can end at any point of a round, and the next
 //! step carries on from there.
+//!
+//! A batch is counted in mails, which may be slow. So while a timer is set, or a thread waits for
+//! room or a flush, the loop also watches the time.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use super::catch_up::CatchUp;
 use super::control::request;
-use super::mail::{Cut, Found};
+use super::idle::Look;
+use super::mail::{Found, TailSnapshot};
+use super::pace::Pace;
 use super::step::Allowance;
-use super::trail::Trail;
 use super::{Budget, Context, Exit, Priority, State, Step};
 use crate::Result;
 
 /// The most timers that fire in one round.
 const TIMERS_PER_ROUND: u32 = 64;
+/// How long mail may keep due timers waiting, and timers mail, on the mailbox's clock.
+const TIMER_INTERVAL: Duration = Duration::from_millis(1);
+/// How long a thread may sleep on when its room has come back or its flush is complete.
+const WAITER_INTERVAL: Duration = Duration::from_micros(100);
 
 #[derive(Clone, Copy)]
 enum Phase {
@@ -22,8 +31,11 @@ enum Phase {
     Batch,
     /// The fairness turn of this class.
     Turn(usize),
-    /// This many timers may still fire.
-    Timers(u32),
+    /// `left` more timers may fire. If they interrupt a batch, it goes on afterwards.
+    Timers {
+        left: u32,
+        interrupt: bool,
+    },
     Action,
 }
 
@@ -34,10 +46,14 @@ pub(super) struct Round {
     length: Option<u32>,
     left: u32,
     /// Strict priority: the mail that belongs to this round.
-    cut: Cut,
+    cut: TailSnapshot,
     /// Strict priority: the round began only because the action was suspended, so a resume ends it.
     awaits_resume: bool,
-    trail: Trail,
+    catch_up: CatchUp,
+    timer_pace: Pace,
+    waiter_pace: Pace,
+    /// The zero of `waiter_pace`, which goes by real time.
+    created: Instant,
 }
 
 impl Round {
@@ -47,9 +63,17 @@ impl Round {
             Priority::Fair(mails) => Some(mails.saturating_sub(classes as u32 - 1).max(1)),
             Priority::Strict => None,
         };
-        let left = length.unwrap_or(0);
-        let (cut, trail) = (Cut::default(), Trail::default());
-        Self { phase: Phase::Start, length, left, cut, awaits_resume: false, trail }
+        Self {
+            phase: Phase::Start,
+            length,
+            left: length.unwrap_or(0),
+            cut: TailSnapshot::default(),
+            awaits_resume: false,
+            catch_up: CatchUp::default(),
+            timer_pace: Pace::new(TIMER_INTERVAL),
+            waiter_pace: Pace::new(WAITER_INTERVAL),
+            created: Instant::now(),
+        }
     }
 
     fn refill(&mut self) {
@@ -96,9 +120,10 @@ impl<S: State + ?Sized> Context<S> {
             match self.round.phase {
                 Phase::Start => {
                     if self.round.length.is_none() {
-                        self.round.cut = self.inbox.cut();
+                        self.round.cut = self.inbox.snapshot();
                     }
                     self.round.phase = Phase::Batch;
+                    self.round.timer_pace.restart();
                     self.run_batch(state, acts, allowance)?;
                 }
                 Phase::Batch => self.run_batch(state, acts, allowance)?,
@@ -110,17 +135,16 @@ impl<S: State + ?Sized> Context<S> {
                     }
                 }
                 Phase::Turn(_) => self.end_batch(),
-                Phase::Timers(left) => {
-                    self.round.phase = Phase::Action;
+                Phase::Timers { left, interrupt } => {
+                    self.round.phase = if interrupt { Phase::Batch } else { Phase::Action };
                     if self.fire_timer(state, 0)? {
                         allowance.spend(1);
-                        if left > 1 && !self.has_requests() && self.inbox.find_in(0).is_none() {
-                            self.round.phase = Phase::Timers(left - 1);
+                        if left > 1 && !self.must_leave_timers() {
+                            self.round.phase = Phase::Timers { left: left - 1, interrupt };
                         }
                     }
                 }
                 Phase::Action => {
-                    // Only now: a mail or timer that yields may take a flush's wake-up.
                     self.answer_flushes();
                     self.round.phase = Phase::Start;
                     self.round.awaits_resume = action.is_some() && !acts;
@@ -152,23 +176,72 @@ impl<S: State + ?Sized> Context<S> {
                 // A mail follows whatever the budget, so that no flood of signals starves it.
                 if self.serve_requests(state)? {
                     allowance.spend(1);
-                    self.round.left = self.round.left.saturating_sub(1);
+                    // The batch's last place stays with a mail, or the top class might get none.
+                    self.round.left -= u32::from(self.round.left > 1);
                 }
                 if self.exit.is_some() {
                     break;
                 }
             }
             let Some(mail) = self.next_in_batch(acts) else { break };
-            let most = allowance.spare().min(self.round.left.into()) as u32;
+            let mut most = allowance.spare().min(self.round.left.into()) as u32;
+            let (has_timers, has_waiters) = (self.has_timers_to_pace(), self.has_waiters());
+            if has_timers {
+                most = most.min(self.round.timer_pace.spare());
+            }
+            if has_waiters {
+                most = most.min(self.round.waiter_pace.spare());
+            }
             let (more, outcome) = self.run_streak(state, mail, most);
             self.round.left -= more;
             allowance.spend(1 + u64::from(more));
             outcome?;
-            if !acts && self.round.trail.pauses_after(1 + more, more < most) {
+            if has_waiters {
+                self.serve_waiters(mail.class, 1 + more);
+            }
+            if has_timers && self.round.timer_pace.is_due(1 + more, || self.timers.now()) {
+                self.begin_timers(true);
+                break;
+            }
+            if !acts && self.round.catch_up.pauses_after(1 + more, more < most) {
                 self.fall_behind(mail.class);
             }
         }
         Ok(())
+    }
+
+    /// Under strict priority, timers wait for the end of the batch however long it takes.
+    #[inline(always)]
+    fn has_timers_to_pace(&self) -> bool {
+        !self.timers.is_empty() && self.round.length.is_some()
+    }
+
+    fn begin_timers(&mut self, interrupt: bool) {
+        self.round.timer_pace.restart();
+        self.round.phase = Phase::Timers { left: TIMERS_PER_ROUND, interrupt };
+    }
+
+    /// Whether anything is more pressing than the next due timer.
+    fn must_leave_timers(&mut self) -> bool {
+        self.has_requests()
+            || self.inbox.find_in(0).is_some()
+            || self.has_timers_to_pace() && self.round.timer_pace.is_due(1, || self.timers.now())
+    }
+
+    /// Whether another thread is waiting for room or for a flush.
+    #[inline(always)]
+    pub(super) fn has_waiters(&self) -> bool {
+        self.inbox.has_blocked_producers() || self.flusher.is_awaited()
+    }
+
+    /// After `mails` of `class`: wakes the waiters, unless it is too soon to be worth the call.
+    #[inline(never)]
+    fn serve_waiters(&mut self, class: usize, mails: u32) {
+        if self.round.waiter_pace.is_due(mails, || self.round.created.elapsed())
+            || self.inbox.has_much_room_to_announce(class)
+        {
+            self.settle();
+        }
     }
 
     /// Leaves `class` alone for about a microsecond, unless anything else needs the thread.
@@ -202,6 +275,12 @@ impl<S: State + ?Sized> Context<S> {
     #[cold]
     fn serve_requests(&mut self, state: &mut S::Target<'_>) -> Result<bool> {
         self.receive_requests()?;
+        if self.requests & request::WAITING != 0 {
+            self.requests &= !request::WAITING;
+            self.round.waiter_pace.read_soon();
+            self.answer_flushes();
+            self.serve_waiters(0, 1);
+        }
         if self.requests & request::RESUME != 0 {
             self.requests &= !request::RESUME;
             self.resume();
@@ -222,7 +301,8 @@ impl<S: State + ?Sized> Context<S> {
     /// A fair batch is at its length, or priority is strict.
     fn next_when_spent(&mut self) -> Option<Found> {
         if self.round.length.is_some() {
-            // The top class needs no turn, but it does need the turn's look behind its holes.
+            // The top class needs no turn. But a turn is also when the loop finds mail that waits
+            // behind an unfinished post, and the top class does need that.
             self.inbox.find_in(0);
             self.round.refill();
             self.round.phase = Phase::Turn(1);
@@ -252,15 +332,19 @@ impl<S: State + ?Sized> Context<S> {
     }
 
     fn end_batch(&mut self) {
-        self.inbox.return_room();
-        self.round.phase =
-            if self.timers.is_empty() { Phase::Action } else { Phase::Timers(TIMERS_PER_ROUND) };
+        self.inbox.announce_room();
+        if self.timers.is_empty() {
+            self.round.phase = Phase::Action;
+        } else {
+            self.begin_timers(false);
+        }
     }
 
-    /// Gives back room and answers flushes. No mail may be running.
+    /// Wakes the threads whose room has come back or whose flush is complete.
     pub(super) fn settle(&mut self) {
-        self.inbox.return_room();
+        // In this order, as looking for a flush's mail can turn up an abandoned slot.
         self.answer_flushes();
+        self.inbox.announce_room();
     }
 
     #[inline]
@@ -271,7 +355,7 @@ impl<S: State + ?Sized> Context<S> {
     }
 
     fn has_work(&mut self) -> bool {
-        self.has_requests() || self.inbox.has_mail(true) || self.inbox.owes_room()
+        self.has_requests() || self.inbox.has_mail(true) || self.inbox.has_room_to_announce()
     }
 
     fn wait_for_work(&mut self) {
@@ -281,9 +365,11 @@ impl<S: State + ?Sized> Context<S> {
         }
         let shared = &*self.sender.control().0;
         let mut all_empty = false;
-        self.idle.wait(shared, timeout, |thorough| {
-            let found =
-                shared.has_requests() || self.inbox.has_mail(thorough) || self.inbox.owes_room();
+        self.idle.wait(shared, timeout, |look| {
+            let thorough = self.inbox.prepare_for(look);
+            let found = shared.has_requests()
+                || self.inbox.has_mail(thorough)
+                || self.inbox.has_room_to_announce();
             all_empty |= thorough && !found;
             found
         });
@@ -300,6 +386,7 @@ impl<S: State + ?Sized> Context<S> {
             return Step::More;
         }
         self.control().0.bell.arm_descriptor();
+        self.inbox.prepare_for(Look::Last);
         if self.has_work() {
             self.control().0.bell.disarm_descriptor();
             return Step::More;

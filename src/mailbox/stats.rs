@@ -34,7 +34,7 @@ impl Stats {
     pub(super) fn read(shared: &Shared) -> Self {
         let mut classes = [ClassStats::default(); MAX_CLASSES];
         for (stats, lane) in classes.iter_mut().zip(&shared.lanes) {
-            stats.depth = if shared.is_closed() { 0 } else { lane.ring.depth() };
+            stats.depth = if shared.is_emptied() { 0 } else { lane.ring.depth() };
             stats.run = lane.ring.taken();
             stats.refused = lane.refused.load(Relaxed);
         }

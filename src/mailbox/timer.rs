@@ -77,6 +77,10 @@ impl<S: State + ?Sized> Timers<S> {
         Self { clock, queue: BTreeMap::new(), live: BTreeMap::new(), last_id: 0 }
     }
 
+    pub(super) fn now(&self) -> Duration {
+        self.clock.now()
+    }
+
     #[inline(always)]
     pub(super) fn is_empty(&self) -> bool {
         self.queue.is_empty()

@@ -24,7 +24,8 @@ impl<S: State + ?Sized> Context<S> {
         self.yield_depth += 1;
         let ran = Error::catch(|| self.run_one(state, floor));
         self.yield_depth -= 1;
-        self.inbox.return_room();
+        self.settle();
+        self.report_closed();
         ran
     }
 
@@ -60,11 +61,12 @@ impl<S: State + ?Sized> Context<S> {
             self.check_may_wait()?;
             let shared = &*self.sender.control().0;
             let timeout = self.timers.next_in(floor).unwrap_or(Duration::MAX);
-            self.idle.wait(shared, timeout, |thorough| {
+            self.idle.wait(shared, timeout, |look| {
+                let thorough = self.inbox.prepare_for(look);
                 shared.has_requests()
                     || self.requests & request::SIGNAL != 0 && self.signals.any_raised(floor)
                     || self.inbox.find_above(floor, &self.drained, thorough).is_some()
-                    || self.inbox.owes_room()
+                    || self.inbox.has_room_to_announce()
             });
         }
         Ok(())
@@ -83,7 +85,7 @@ impl<S: State + ?Sized> Context<S> {
                 return Ok(());
             }
             self.check_may_wait()?;
-            self.inbox.return_room();
+            self.settle();
             let shared = &*self.sender.control().0;
             self.idle.wait(shared, Duration::MAX, |_| {
                 holds = condition();

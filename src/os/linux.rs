@@ -1,4 +1,4 @@
-//! futex and eventfd.
+//! futex, eventfd and membarrier.
 //!
 //! Everything goes through `syscall`, which unlike `read` and `write` is no cancellation point.
 
@@ -79,4 +79,24 @@ impl AsFd for Descriptor {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
+}
+
+pub(super) fn register_barrier() -> bool {
+    // A filter may allow one command and refuse the other, so try both.
+    membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) && heavy_barrier()
+}
+
+/// The heavy barrier puts a fence wherever this thread then is, so only the compiler needs one.
+#[inline(always)]
+pub(super) fn light_barrier() {
+    std::sync::atomic::compiler_fence(Ordering::SeqCst);
+}
+
+pub(super) fn heavy_barrier() -> bool {
+    membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED)
+}
+
+fn membarrier(command: libc::c_int) -> bool {
+    // SAFETY: the call takes no pointers.
+    !cfg!(miri) && unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) } == 0
 }

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+pub(crate) mod barrier;
 mod deadline;
 #[cfg(not(corepost_loom))]
 #[cfg_attr(any(not(target_os = "linux"), corepost_portable), path = "portable.rs")]

@@ -1,4 +1,4 @@
-//! futex and eventfd as loom sees them. Neither takes a lock, and no wait times out.
+//! futex, eventfd and membarrier as loom sees them. None takes a lock, and no wait times out.
 
 use std::cell::RefCell;
 use std::io::{self, Stdin};
@@ -94,4 +94,38 @@ impl AsFd for Descriptor {
 /// Waits until the descriptor that was opened last is readable.
 pub fn poll_descriptor() {
     NEWEST.with_borrow(Option::clone).expect("a descriptor is open").sleep_if(0);
+}
+
+/// The point at which a heavy barrier interrupts each thread. A light barrier passes only its own
+/// thread's, so it synchronises with heavy ones and with nothing else.
+struct Interrupts {
+    points: [loom::sync::atomic::AtomicU32; loom::MAX_THREADS],
+    threads: Mutex<Vec<thread::ThreadId>>,
+}
+
+loom::lazy_static! {
+    static ref INTERRUPTS: Interrupts =
+        Interrupts { points: Default::default(), threads: Mutex::default() };
+}
+
+pub(super) fn register_barrier() -> bool {
+    true
+}
+
+pub(super) fn light_barrier() {
+    let me = thread::current().id();
+    let mut threads = INTERRUPTS.threads.lock().expect("it is never poisoned");
+    let index = threads.iter().position(|&thread| thread == me).unwrap_or_else(|| {
+        threads.push(me);
+        threads.len() - 1
+    });
+    drop(threads);
+    // Ordering: pairs with `heavy_barrier`.
+    INTERRUPTS.points[index].swap(0, Ordering::AcqRel);
+}
+
+pub(super) fn heavy_barrier() -> bool {
+    // Ordering: pairs with `light_barrier`.
+    INTERRUPTS.points.iter().for_each(|point| _ = point.swap(0, Ordering::AcqRel));
+    true
 }

@@ -74,3 +74,14 @@ impl AsFd for Descriptor {
         self.reader.as_fd()
     }
 }
+
+/// There is no heavy barrier here, so every post passes a fence.
+pub(super) fn register_barrier() -> bool {
+    false
+}
+
+pub(super) fn light_barrier() {}
+
+pub(super) fn heavy_barrier() -> bool {
+    false
+}

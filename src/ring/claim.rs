@@ -1,16 +1,20 @@
 //! The producers' side: claim, publish, and take back what came too late.
 
-use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
 
 use super::slot::BLANK;
 use super::{CLOSED, ORPHAN, Ring, Slot};
 use crate::ErrorKind;
-use crate::sync::Ordering;
+use crate::os::barrier;
+use crate::sync::{Ordering, SPINS, spin_loop};
 
-/// A post's fence waits for its slot's line, so an earlier post asks for it.
+/// The next claim waits until this post's slot is written, so an earlier post asks for the line.
 const PREFETCH_DISTANCE: u64 = 2;
+/// How long a producer leaves `tail` to the one that beat it: about a microsecond.
+const BACK_OFF_SPINS: u32 = if SPINS { 48 } else { 0 };
+/// The quick tries that follow. The first only fetches the line, so the second should win.
+const TRIES_AFTER_BACKING_OFF: u32 = 4;
 
 impl Ring {
     /// Claims one slot, or says `Full` or `Closed`.
@@ -37,6 +41,7 @@ impl Ring {
         // Ordering: a ticket carries no data, and one word has one order of writes, so a post
         // that happens after another draws a higher ticket.
         let mut tail = producers.tail.load(Ordering::Relaxed);
+        let mut losses = 0;
         loop {
             // Ordering: pairs with the store below, passing on what that thread acquired.
             let mut limit = producers.known_limit.load(Ordering::Acquire);
@@ -44,7 +49,7 @@ impl Ring {
                 if tail & CLOSED != 0 {
                     return Err(ErrorKind::Closed);
                 }
-                // Ordering: pairs with `Reader::grant`, so the slots below it are free and their
+                // Ordering: pairs with `Reader::raise_limit`, so the slots below it are free and their
                 // void tickets are on record.
                 limit = self.limit.load(Ordering::Acquire);
                 if tail >= limit {
@@ -54,15 +59,21 @@ impl Ring {
                 producers.known_limit.store(limit, Ordering::Release);
             }
             let end = limit.min(tail + wanted);
-            // Ordering: as for the first load of `tail`.
+            // Ordering: pairs with `Reader::end_skipping`, so a later claim sees `careful`.
             match producers.tail.compare_exchange_weak(
                 tail,
                 end,
-                Ordering::Relaxed,
+                Ordering::Acquire,
                 Ordering::Relaxed,
             ) {
                 Ok(_) => return Ok(tail..end),
-                Err(current) => tail = current,
+                // The weak form may fail with nobody in the way.
+                Err(current) if current == tail => {}
+                Err(current) => {
+                    tail = current;
+                    back_off(losses);
+                    losses += 1;
+                }
             }
         }
     }
@@ -76,17 +87,39 @@ impl Ring {
         self.slots.get(ticket + PREFETCH_DISTANCE).prefetch();
         let slot = self.slots.get(ticket);
         slot.enter();
-        Some(Claim { slot, ticket, ring: PhantomData })
+        Some(Claim { slot, ticket, ring: self })
     }
 
     /// A slot's tickets up to its last void one are void, except the one that holds it.
     #[cold]
     fn is_void(&self, ticket: u64) -> bool {
         let hold = self.holds.at(ticket);
-        // Ordering: pairs with `Reader::grant`, so that a producer whose own hole caused the void
+        // Ordering: pairs with `Reader::grant_past_voids`, so that a producer whose own hole caused the void
         // ticket sees the hold as well.
         ticket <= hold.last_void.load(Ordering::Acquire)
             && ticket != hold.ticket.load(Ordering::Relaxed) & !ORPHAN
+    }
+
+    /// Whether a post that has just published must go on to fence, wake the reader and ask
+    /// [`is_sealed`](Self::is_sealed). If not, the reader is sure to find it.
+    #[inline(always)]
+    pub(crate) fn is_careful(&self) -> bool {
+        // Pairs with the heavy one in `Reader::end_skipping`.
+        barrier::light();
+        // Ordering: the claim or that barrier makes it visible.
+        self.careful.load(Ordering::Relaxed)
+    }
+
+    /// Tells the reader that a parked reservation has been published.
+    #[cold]
+    fn report(&self, ticket: u64) {
+        let link = |next| {
+            // Ordering: published by the update.
+            self.holds.at(ticket).next_reported.store(next, Ordering::Relaxed);
+            Some(ticket)
+        };
+        // Ordering: pairs with `Reader::look_at_parked`.
+        let _ = self.reported.fetch_update(Ordering::Release, Ordering::Relaxed, link);
     }
 
     /// Whether mail just published may have come too late. Ask after a `SeqCst` fence, which pairs
@@ -112,14 +145,25 @@ impl Ring {
     }
 }
 
+/// Two producers that take turns at `tail` move its line between their cores for every post. So
+/// the loser lets the winner have a run, and then tries in earnest, which ends that run. The
+/// pause never grows, so that no producer falls further behind with each loss.
+#[cold]
+#[inline(never)]
+fn back_off(losses: u32) {
+    if losses.is_multiple_of(TRIES_AFTER_BACKING_OFF) {
+        (0..BACK_OFF_SPINS).for_each(|_| spin_loop());
+    }
+}
+
 /// The sole right to fill one slot. Dropping it gives the room back.
 pub(crate) struct Claim<'r> {
     slot: Slot,
     ticket: u64,
-    ring: PhantomData<&'r Ring>,
+    ring: &'r Ring,
 }
 
-impl Claim<'_> {
+impl<'r> Claim<'r> {
     #[inline(always)]
     pub(crate) fn slot(&self) -> Slot {
         self.slot
@@ -132,11 +176,51 @@ impl Claim<'_> {
         claim.slot.publish(tag);
         claim.ticket
     }
+
+    /// Turns this into a claim that may stay open for long.
+    #[inline(always)]
+    pub(crate) fn prolong(self) -> LongClaim<'r> {
+        self.slot.reserve();
+        LongClaim(ManuallyDrop::new(self))
+    }
 }
 
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
         self.slot.publish(BLANK);
+    }
+}
+
+/// A [`Claim`] that costs the reader nothing while it is open, and one more locked instruction.
+pub(crate) struct LongClaim<'r>(ManuallyDrop<Claim<'r>>);
+
+impl LongClaim<'_> {
+    #[inline(always)]
+    pub(crate) fn slot(&self) -> Slot {
+        self.0.slot
+    }
+
+    /// As [`Claim::publish`]. It also says whether the post must end as a careful one does.
+    #[inline(always)]
+    pub(crate) fn publish(self, tag: u32) -> (u64, bool) {
+        let claim = ManuallyDrop::new(self);
+        (claim.0.ticket, claim.end(tag) || claim.0.ring.is_careful())
+    }
+
+    /// Says whether it was parked, in which case the reader sleeps without a barrier for it.
+    #[inline(always)]
+    fn end(&self, tag: u32) -> bool {
+        let parked = self.0.slot.publish_reserved(tag);
+        if parked {
+            self.0.ring.report(self.0.ticket);
+        }
+        parked
+    }
+}
+
+impl Drop for LongClaim<'_> {
+    fn drop(&mut self) {
+        self.end(BLANK);
     }
 }
 

@@ -19,6 +19,7 @@
 
 #![allow(unsafe_code)]
 
+mod backlog;
 mod claim;
 mod reader;
 mod slot;
@@ -30,15 +31,15 @@ use std::sync::atomic::AtomicU64 as Counter;
 
 use crossbeam_utils::CachePadded;
 
-pub(crate) use claim::{Claim, Claims};
-pub(crate) use reader::{Reader, Ready};
+pub(crate) use claim::{Claim, Claims, LongClaim};
+pub(crate) use reader::{Reader, Ready, Wanted};
 pub(crate) use slot::Slot;
-use slot::Slots;
+use slot::{SlotMemory, Slots};
 use table::Table;
 
-use crate::Result;
 use crate::sync::Ordering;
 use crate::sync::unreported::{AtomicBool, AtomicU64};
+use crate::{Error, ErrorKind, Result};
 
 /// Tickets start just short of 2^32, so that every run crosses it. At 63 bits they never wrap.
 const FIRST_TICKET: u64 = (1 << 32) - 2;
@@ -53,13 +54,18 @@ pub(crate) struct Ring {
     /// Tickets below this may be claimed. Only the reader writes it.
     limit: CachePadded<AtomicU64>,
     tally: CachePadded<Tally>,
+    /// The newest parked reservation that has ended, or 0. The others follow it in a list.
+    reported: CachePadded<AtomicU64>,
 
     // The rest is read on every post and almost never written.
     slots: Slots,
+    memory: SlotMemory,
     holds: Table<Hold>,
     capacity: u64,
     /// Keeps producers out of `holds` unless their ticket is at most this.
     highest_void: AtomicU64,
+    /// The reader may be asleep or sealing, so a post must end with a fence.
+    careful: AtomicBool,
     /// The reader has had its last look; see [`Reader::seal`].
     sealed: AtomicBool,
 }
@@ -77,6 +83,8 @@ struct Hold {
     ticket: AtomicU64,
     /// The slot's latest void ticket.
     last_void: AtomicU64,
+    /// The next ticket in the list that starts at [`Ring::reported`].
+    next_reported: AtomicU64,
 }
 
 /// What became of claimed tickets. Only the reader writes these, and they order nothing.
@@ -94,10 +102,24 @@ impl Tally {
     }
 }
 
+/// An empty list that can grow to `capacity` without allocating.
+fn list<T>(capacity: usize) -> Result<Vec<T>> {
+    let mut list = Vec::new();
+    list.try_reserve_exact(capacity).map_err(|cause| Error::new(ErrorKind::OutOfMemory, cause))?;
+    Ok(list)
+}
+
 impl Ring {
-    /// A ring for `capacity` mails of up to `body_size` bytes, and its one reader.
-    pub(crate) fn new(capacity: usize, body_size: usize) -> Result<(Arc<Self>, Reader)> {
-        let slots = (2 * capacity - 1).next_power_of_two();
+    /// A ring for `capacity` mails of up to `body_size` bytes, and its one reader. Posts
+    /// `may_skip_fences` only if the heavy barrier is available.
+    pub(crate) fn new(
+        capacity: usize,
+        body_size: usize,
+        may_skip_fences: bool,
+    ) -> Result<(Arc<Self>, Reader)> {
+        // Never one alone: the reader looks at the next slot while a mail runs in this one.
+        let slots = (2 * capacity).next_power_of_two();
+        let memory = SlotMemory::new(slots, body_size)?;
         let limit = FIRST_TICKET + capacity as u64;
         let ring = Arc::new(Self {
             producers: CachePadded::new(Producers {
@@ -106,13 +128,20 @@ impl Ring {
             }),
             limit: CachePadded::new(AtomicU64::new(limit)),
             tally: CachePadded::default(),
-            slots: Slots::new(slots, body_size)?,
+            reported: CachePadded::new(AtomicU64::new(0)),
+            slots: memory.slots(),
+            memory,
             holds: Table::new(slots, size_of::<Hold>())?,
             capacity: capacity as u64,
             highest_void: AtomicU64::new(0),
+            careful: AtomicBool::new(!may_skip_fences),
             sealed: AtomicBool::new(false),
         });
-        Ok((Arc::clone(&ring), Reader::new(ring)?))
+        Ok((Arc::clone(&ring), Reader::new(ring, may_skip_fences)?))
+    }
+
+    pub(crate) fn capacity(&self) -> u64 {
+        self.capacity
     }
 
     /// Refuses every later claim. Claims already made may still be published.
@@ -152,6 +181,6 @@ impl Ring {
 
     /// Has the calling thread fault in the slots, which places them on its NUMA node.
     pub(crate) fn touch(&self) {
-        self.slots.touch();
+        self.memory.touch();
     }
 }

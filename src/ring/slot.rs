@@ -5,20 +5,25 @@
 //!   | stamp   | label   | body, aligned to 16 ...
 //! ```
 //!
-//! The stamp is 0 while the slot is empty, and holds a 32-bit tag once it is published.
+//! The stamp is 0 while the slot is empty, and holds a 32-bit tag once it is published. A
+//! reservation also marks it in between.
 //! The ring gives no meaning to the tag, the label or the body.
 
 use std::cell::UnsafeCell;
 use std::ptr::NonNull;
 
-use super::table::{CACHE_LINE, Table};
+use super::table::{CACHE_LINE, Index, Table};
 use crate::Result;
 use crate::sync::unreported::AtomicU64;
 use crate::sync::{Ordering, Witness, observer};
 
 /// The tag of a claim that was given up.
 pub(super) const BLANK: u32 = u32::MAX;
-/// Keeps the stamp of tag 0 apart from an empty one.
+/// The stamp of an open reservation.
+const RESERVED: u64 = 1;
+/// The same, once the reader has stopped looking at it and counts on a report.
+const PARKED: u64 = 2;
+/// Keeps the stamps of tags apart from the others.
 const PUBLISHED: u64 = 1 << 32;
 
 #[derive(Default)]
@@ -29,16 +34,26 @@ struct Header {
     witness: Witness,
 }
 
-pub(super) struct Slots(Table<Header>);
+/// Finds a ticket's slot. Whoever holds this also keeps its [`SlotMemory`] alive.
+#[derive(Clone, Copy)]
+pub(super) struct Slots(Index<Header>);
 
 impl Slots {
+    #[inline(always)]
+    pub(super) fn get(&self, ticket: u64) -> Slot {
+        Slot(self.0.pointer(ticket))
+    }
+}
+
+pub(super) struct SlotMemory(Table<Header>);
+
+impl SlotMemory {
     pub(super) fn new(count: usize, body_size: usize) -> Result<Self> {
         Table::new(count, (size_of::<Header>() + body_size).next_multiple_of(CACHE_LINE)).map(Self)
     }
 
-    #[inline(always)]
-    pub(super) fn get(&self, ticket: u64) -> Slot {
-        Slot(self.0.pointer(ticket))
+    pub(super) fn slots(&self) -> Slots {
+        Slots(self.0.index())
     }
 
     /// Writes to every slot without changing it, as producers may be posting already.
@@ -81,7 +96,32 @@ impl Slot {
     pub(super) fn tag(self) -> Option<u32> {
         // Ordering: pairs with `publish`.
         let stamp = self.header().stamp.load(Ordering::Acquire);
-        (stamp != 0).then_some(stamp as u32)
+        (stamp >= PUBLISHED).then_some(stamp as u32)
+    }
+
+    /// Tells the reader that the claim may stay open for long.
+    #[inline(always)]
+    pub(super) fn reserve(self) {
+        // Ordering: the mark carries no data.
+        self.header().stamp.store(RESERVED, Ordering::Relaxed);
+    }
+
+    /// Parks the slot if it is an open reservation, and says whether it did.
+    pub(super) fn park(self) -> bool {
+        let stamp = &self.header().stamp;
+        // Ordering: the stamp's own order of writes decides between this and `publish_reserved`.
+        stamp.load(Ordering::Relaxed) == RESERVED
+            && stamp
+                .compare_exchange(RESERVED, PARKED, Ordering::Relaxed, Ordering::Relaxed)
+                .is_ok()
+    }
+
+    /// Publishes a reservation, and says whether it had been parked.
+    #[inline(always)]
+    pub(super) fn publish_reserved(self, tag: u32) -> bool {
+        self.leave();
+        // Ordering: as in `publish`.
+        self.header().stamp.swap(PUBLISHED | u64::from(tag), Ordering::Release) == PARKED
     }
 
     /// Empties the slot for its next lap.

@@ -13,9 +13,7 @@ const MAX_BYTES: usize = 1 << 30;
 ///
 /// `T` is private to the ring: atomics that need no drop and whose default is all zeroes.
 pub(super) struct Table<T> {
-    first: NonNull<T>,
-    mask: u64,
-    stride: usize,
+    index: Index<T>,
     allocation: NonNull<u8>,
     layout: Layout,
 }
@@ -24,6 +22,35 @@ pub(super) struct Table<T> {
 unsafe impl<T> Send for Table<T> {}
 // SAFETY: as above, and every `T` used here is atomics, or data that the ring's protocol guards.
 unsafe impl<T> Sync for Table<T> {}
+
+/// Where a table's entries lie. Whoever holds one also keeps the table alive.
+pub(super) struct Index<T> {
+    first: NonNull<T>,
+    mask: u64,
+    stride: usize,
+}
+
+// SAFETY: it gives out only raw pointers.
+unsafe impl<T> Send for Index<T> {}
+// SAFETY: as above.
+unsafe impl<T> Sync for Index<T> {}
+
+impl<T> Clone for Index<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Index<T> {}
+
+impl<T> Index<T> {
+    /// The entry of `ticket`, valid for the whole stride.
+    #[inline(always)]
+    pub(super) fn pointer(&self, ticket: u64) -> NonNull<T> {
+        // SAFETY: the mask keeps the offset inside the allocation.
+        unsafe { self.first.byte_add((ticket & self.mask) as usize * self.stride) }
+    }
+}
 
 impl<T: Default> Table<T> {
     pub(super) fn new(entries: usize, stride: usize) -> Result<Self> {
@@ -41,11 +68,12 @@ impl<T: Default> Table<T> {
         })?;
         // SAFETY: the allocation has a cache line to spare.
         let first = unsafe { allocation.add(allocation.align_offset(CACHE_LINE)) }.cast();
-        let table = Self { first, mask: entries as u64 - 1, stride, allocation, layout };
+        let table =
+            Self { index: Index { first, mask: entries as u64 - 1, stride }, allocation, layout };
         #[cfg(corepost_loom)]
         for index in 0..entries {
             // SAFETY: the entry is in bounds and not yet shared. loom's atomics are not zeroes.
-            unsafe { table.pointer(index as u64).write(T::default()) };
+            unsafe { table.index.pointer(index as u64).write(T::default()) };
         }
         Ok(table)
     }
@@ -53,20 +81,17 @@ impl<T: Default> Table<T> {
 
 impl<T> Table<T> {
     pub(super) fn entries(&self) -> u64 {
-        self.mask + 1
+        self.index.mask + 1
     }
 
-    /// The entry of `ticket`, valid for the whole stride.
-    #[inline(always)]
-    pub(super) fn pointer(&self, ticket: u64) -> NonNull<T> {
-        // SAFETY: the mask keeps the offset inside the allocation.
-        unsafe { self.first.byte_add((ticket & self.mask) as usize * self.stride) }
+    pub(super) fn index(&self) -> Index<T> {
+        self.index
     }
 
     #[inline(always)]
     pub(super) fn at(&self, ticket: u64) -> &T {
         // SAFETY: the entry is aligned and initialised, and only ever shared.
-        unsafe { self.pointer(ticket).as_ref() }
+        unsafe { self.index.pointer(ticket).as_ref() }
     }
 }
 

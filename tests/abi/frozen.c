@@ -479,3 +479,5 @@ FIELD(corepost_link, record, 40u, corepost_record);
 SIZE(corepost_link, 64u);
 FUNCTION(corepost_chain_allow_waiting, corepost_status (corepost_chain *, bool));
 FUNCTION(corepost_coordinator_clone, corepost_status (const corepost_coordinator *, corepost_coordinator **));
+FIELD(corepost_mailbox_options, forbid_membarrier, 216u, uint64_t);
+MIN_SIZE(corepost_mailbox_options, 224u);

@@ -104,6 +104,9 @@ pub struct corepost_mailbox_options {
     pub unlock: Option<extern "C" fn(user: *mut c_void)>,
     /// Passed to `lock` and `unlock`.
     pub lock_user: *mut c_void,
+    /// 1 never to call Linux's membarrier(), which interrupts the process's other running threads
+    /// and which a seccomp filter may punish. Each post and push then pays for a fence instead.
+    pub forbid_membarrier: u64,
 }
 
 // SAFETY: integers and nullable pointers only, with the 32-bit fields in pairs.
@@ -130,6 +133,7 @@ impl Default for corepost_mailbox_options {
             lock: None,
             unlock: None,
             lock_user: null_mut(),
+            forbid_membarrier: 0,
         }
     }
 }
@@ -144,6 +148,7 @@ impl corepost_mailbox_options {
         let mut options = MailboxOptions::default();
         options.classes = classes.iter().map(class).collect();
         options.refuse_large = flag(self.refuse_large, "refuse_large")?;
+        options.forbid_membarrier = flag(self.forbid_membarrier, "forbid_membarrier")?;
         options.idle = match self.idle {
             COREPOST_IDLE_SPIN_THEN_SLEEP => Idle::SpinThenSleep(duration(self.spin_ns)),
             COREPOST_IDLE_SPIN => Idle::Spin,

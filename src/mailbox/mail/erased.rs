@@ -22,8 +22,14 @@ impl Tag {
         Self(u32::from(floor) << 16 | len as u32)
     }
 
+    /// The lowest tag of mail whose floor is at least `floor`.
     #[inline(always)]
-    pub(super) fn floor(self) -> u16 {
+    pub(super) fn least_at(floor: u16) -> u32 {
+        Self::new(floor, 0).0
+    }
+
+    #[inline(always)]
+    fn floor(self) -> u16 {
         (self.0 >> 16) as u16
     }
 

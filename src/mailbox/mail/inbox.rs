@@ -4,15 +4,16 @@ use std::marker::PhantomData;
 
 use super::State;
 use super::erased::{self, Tag};
+use crate::mailbox::idle::Look;
 use crate::mailbox::{Context, Control, MAX_CLASSES};
-use crate::ring::{Reader, Ready};
+use crate::ring::{Reader, Ready, Wanted};
 use crate::{Error, Result};
 
 /// Each class's tail at one moment: it divides earlier mail from later.
 #[derive(Clone, Copy, Default)]
-pub(in crate::mailbox) struct Cut([u64; MAX_CLASSES]);
+pub(in crate::mailbox) struct TailSnapshot([u64; MAX_CLASSES]);
 
-impl Cut {
+impl TailSnapshot {
     #[inline(always)]
     pub(in crate::mailbox) fn covers(&self, mail: &Found) -> bool {
         mail.ready.ticket < self.0[mail.class]
@@ -31,22 +32,25 @@ pub(in crate::mailbox) struct Inbox<S: State + ?Sized> {
     readers: Box<[Reader]>,
     /// The class last found by `find_next`.
     busy_class: usize,
+    /// Each reader's `room_returned` when blocked producers were last told of it.
+    announced_room: [u64; MAX_CLASSES],
     control: Control,
     sealed: bool,
     state: PhantomData<fn(&S) -> &S>,
 }
 
 impl<S: State + ?Sized> Inbox<S> {
-    pub(super) fn new(control: Control, readers: Box<[Reader]>) -> Self {
-        Self { readers, busy_class: 0, control, sealed: false, state: PhantomData }
+    pub(super) fn new(control: Control, readers: Vec<Reader>) -> Self {
+        let (readers, announced_room) = (readers.into(), [0; MAX_CLASSES]);
+        Self { readers, busy_class: 0, announced_room, control, sealed: false, state: PhantomData }
     }
 
     pub(in crate::mailbox) fn classes(&self) -> usize {
         self.readers.len()
     }
 
-    pub(in crate::mailbox) fn cut(&self) -> Cut {
-        let mut cut = Cut::default();
+    pub(in crate::mailbox) fn snapshot(&self) -> TailSnapshot {
+        let mut cut = TailSnapshot::default();
         for (end, lane) in cut.0.iter_mut().zip(&self.control.0.lanes) {
             *end = lane.ring.tail();
         }
@@ -61,7 +65,7 @@ impl<S: State + ?Sized> Inbox<S> {
     pub(in crate::mailbox) fn find_next(&mut self, thorough: bool) -> Option<Found> {
         loop {
             let busy_class = self.busy_class;
-            let found = self.find(|class| thorough || class < busy_class, |_, _| true)?;
+            let found = self.find(|class| thorough || class < busy_class, |_| Wanted::ANY)?;
             self.busy_class = found.class;
             if found.class <= busy_class {
                 return Some(found);
@@ -85,27 +89,33 @@ impl<S: State + ?Sized> Inbox<S> {
     /// Whether any class has mail.
     #[inline(always)]
     pub(in crate::mailbox) fn has_mail(&mut self, thorough: bool) -> bool {
-        self.find(|_| thorough, |_, _| true).is_some()
+        self.find(|_| thorough, |_| Wanted::ANY).is_some()
     }
 
     pub(in crate::mailbox) fn find_in(&mut self, class: usize) -> Option<Found> {
-        self.readers[class].peek(true, |_| true).map(|ready| Found { class, ready })
+        self.readers[class].peek(true, Wanted::ANY).map(|ready| Found { class, ready })
     }
 
-    pub(in crate::mailbox) fn find_before(&mut self, cut: &Cut) -> Option<Found> {
-        self.find(|_| true, |class, mail| mail.ticket < cut.0[class])
+    pub(in crate::mailbox) fn find_before(&mut self, cut: &TailSnapshot) -> Option<Found> {
+        self.find(|_| true, |class| Wanted { tickets: 0..cut.0[class], least_tag: 0 })
+    }
+
+    /// Whether every mail from before `cut` has run to its end.
+    pub(in crate::mailbox) fn has_finished(&mut self, cut: &TailSnapshot) -> bool {
+        self.find_before(cut).is_none()
+            && !self.readers.iter().zip(cut.0).any(|(reader, end)| reader.is_running_before(end))
     }
 
     /// The first mail from `start` on whose floor is at least `floor`.
     pub(in crate::mailbox) fn find_above(
         &mut self,
         floor: u16,
-        start: &Cut,
+        start: &TailSnapshot,
         thorough: bool,
     ) -> Option<Found> {
         self.find(
             |_| thorough,
-            |class, mail| Tag(mail.tag).floor() >= floor && mail.ticket >= start.0[class],
+            |class| Wanted { tickets: start.0[class]..u64::MAX, least_tag: Tag::least_at(floor) },
         )
     }
 
@@ -113,32 +123,62 @@ impl<S: State + ?Sized> Inbox<S> {
     fn find(
         &mut self,
         thorough: impl Fn(usize) -> bool,
-        accept: impl Fn(usize, Ready) -> bool,
+        wanted: impl Fn(usize) -> Wanted,
     ) -> Option<Found> {
         for (class, reader) in self.readers.iter_mut().enumerate() {
-            if let Some(ready) = reader.peek(thorough(class), |mail| accept(class, mail)) {
+            if let Some(ready) = reader.peek(thorough(class), wanted(class)) {
                 return Some(Found { class, ready });
             }
         }
         None
     }
 
-    pub(in crate::mailbox) fn owes_room(&self) -> bool {
-        self.readers.iter().any(Reader::owes_room)
+    /// Gets ready for `look`, and says whether it is a thorough one. A post that a last look
+    /// misses will wake the owner.
+    #[inline(always)]
+    pub(in crate::mailbox) fn prepare_for(&mut self, look: Look) -> bool {
+        if look == Look::Last {
+            self.readers.iter_mut().for_each(Reader::require_fences);
+        }
+        look != Look::Quick
     }
 
-    /// Gives back the room of every finished mail.
+    /// The room that has come back since blocked producers were last told.
     #[inline]
-    pub(in crate::mailbox) fn return_room(&mut self) {
+    fn unannounced_room(&self, class: usize) -> u64 {
+        self.readers[class].room_returned() - self.announced_room[class]
+    }
+
+    #[inline]
+    pub(in crate::mailbox) fn has_room_to_announce(&self) -> bool {
+        (0..self.readers.len()).any(|class| self.unannounced_room(class) > 0)
+    }
+
+    /// Whether so much room has come back in `class` that waking its producers is worth the call.
+    pub(in crate::mailbox) fn has_much_room_to_announce(&self, class: usize) -> bool {
+        self.unannounced_room(class) * 4 >= self.control.0.lanes[class].ring.capacity()
+    }
+
+    /// Whether a producer is asleep for want of room. One that is about to be sends a request.
+    #[inline]
+    pub(in crate::mailbox) fn has_blocked_producers(&self) -> bool {
+        self.control.0.lanes.iter().any(|lane| lane.room.has_sleepers())
+    }
+
+    /// Wakes the producers that wait for the room that has come back. A mail's room is free as
+    /// soon as it has run; only the sleepers need telling.
+    #[inline]
+    pub(in crate::mailbox) fn announce_room(&mut self) {
         for class in 0..self.readers.len() {
-            if self.readers[class].owes_room() {
-                self.return_room_in(class);
+            if self.unannounced_room(class) > 0 {
+                self.announce_room_in(class);
             }
         }
     }
 
-    fn return_room_in(&mut self, class: usize) {
-        self.readers[class].grant();
+    fn announce_room_in(&mut self, class: usize) {
+        self.announced_room[class] = self.readers[class].room_returned();
+        self.readers[class].allow_skipping_fences();
         // All of them: waking one would strand the rest if that one stalled.
         self.control.0.lanes[class].room.notify_all();
     }
@@ -164,19 +204,20 @@ impl<S: State + ?Sized> Inbox<S> {
                 }));
             }
         }
-        self.control.0.set_closed();
+        self.control.0.set_emptied();
         outcome
     }
 }
 
 impl<S: State + ?Sized> Drop for Inbox<S> {
     fn drop(&mut self) {
-        if !self.control.0.is_closed() {
+        if !self.control.0.is_emptied() {
             // Even if it had no owner: a mail's destructor must not wait for this thread.
             self.control.0.set_owned(true);
             // Nobody is left to tell of a panic in a mail's destructor.
             let _ = self.close();
         }
+        self.control.0.set_closed();
     }
 }
 
@@ -195,11 +236,7 @@ impl<S: State + ?Sized> Context<S> {
         // cannot move it out or swap it.
         let outcome = self
             .perform(move |cx| unsafe { erased::run::<S>(ready.slot, Tag(ready.tag), state, cx) });
-        let reader = &mut self.inbox.readers[class];
-        reader.finish(ready);
-        if reader.owes_much_room() {
-            self.inbox.return_room_in(class);
-        }
+        self.inbox.readers[class].finish(ready);
         outcome
     }
 }

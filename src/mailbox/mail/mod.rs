@@ -15,12 +15,13 @@ use std::sync::atomic::AtomicU64;
 
 use crossbeam_utils::CachePadded;
 
-pub(super) use inbox::{Cut, Found, Inbox};
+pub(super) use inbox::{Found, Inbox, TailSnapshot};
 pub(super) use outbox::Outbox;
 pub use reservation::Reservation;
 
 use super::control::{Lane, Shared};
 use super::{Context, Control, Event, MIN_SLOT_SIZE, MailboxOptions, NORMAL};
+use crate::os::barrier;
 use crate::ring::Ring;
 use crate::sync::Arc;
 use crate::{Outcome, Result};
@@ -86,15 +87,16 @@ where
 /// Allocates the rings of a mailbox and returns its two ends.
 pub(super) fn open<S: State + ?Sized>(options: &MailboxOptions) -> Result<(Outbox<S>, Inbox<S>)> {
     options.validate()?;
+    let may_skip_fences = !options.forbid_membarrier && barrier::is_available();
     let (mut lanes, mut readers) = (Vec::new(), Vec::new());
     for class in &options.classes {
         let body_size = HANDLER_SIZE + class.slot_size.max(MIN_SLOT_SIZE);
-        let (ring, reader) = Ring::new(class.capacity, body_size)?;
+        let (ring, reader) = Ring::new(class.capacity, body_size, may_skip_fences)?;
         let (room, refused) = (CachePadded::new(Event::new()), CachePadded::new(AtomicU64::new(0)));
         lanes.push(Lane { ring, body_size, room, refused });
         readers.push(reader);
     }
     let class = NORMAL.min(lanes.len() - 1);
     let control = Control(Arc::new(Shared::new(lanes.into(), options.refuse_large)));
-    Ok((Outbox::new(control.clone(), class, 0), Inbox::new(control, readers.into())))
+    Ok((Outbox::new(control.clone(), class, 0), Inbox::new(control, readers)))
 }

@@ -77,7 +77,12 @@ impl<S: State + ?Sized> Outbox<S> {
             // SAFETY: the claim is from this ring, and the mail fits.
             Ok(claim) => unsafe {
                 erased::write::<S, H>(claim.slot(), handler, bytes);
-                self.publish::<H>(claim, bytes.len()).map_err(|refused| refused.map(|mail| mail.0))
+                let tag = self.tag(bytes.len());
+                let ticket = claim.publish(tag.0);
+                if !self.ring.is_careful() {
+                    return Ok(());
+                }
+                self.end_carefully::<H>(ticket, tag).map_err(|refused| refused.map(|mail| mail.0))
             },
             Err(kind) => Err(Refused { kind, value: handler }),
         }
@@ -101,18 +106,21 @@ impl<S: State + ?Sized> Outbox<S> {
             .map_err(|refused| refused.map(Large::into_handler))
     }
 
-    /// Publishes a written slot and wakes the owner. If it is too late, the mail comes back.
+    #[inline(always)]
+    pub(super) fn tag(&self, len: usize) -> Tag {
+        Tag::new(self.floor, len)
+    }
+
+    /// Wakes the owner for a published mail. If it is too late, the mail comes back.
     ///
     /// # Safety
-    /// The claim is from this ring and holds an `H` with `len` bytes.
-    #[inline(always)]
-    pub(super) unsafe fn publish<'r, H>(
+    /// This thread has just published an `H` in this ring, with that ticket and tag.
+    #[cold]
+    pub(super) unsafe fn end_carefully<H>(
         &self,
-        claim: Claim<'r>,
-        len: usize,
-    ) -> Result<(), Refused<(H, &'r mut [u8])>> {
-        let tag = Tag::new(self.floor, len);
-        let ticket = claim.publish(tag.0);
+        ticket: u64,
+        tag: Tag,
+    ) -> Result<(), Refused<(H, &mut [u8])>> {
         // The bell's fence is also the one that `is_sealed` asks for.
         self.control.0.bell.notify_all();
         if self.ring.is_sealed()
@@ -140,7 +148,7 @@ impl<S: State + ?Sized> Outbox<S> {
                 .try_for_each(|(handler, bytes)| self.post_large(handler, bytes, patience.left()))
                 .map_err(|refused| refused.map(|handler| vec![handler]));
         }
-        let tag = Tag::new(self.floor, len);
+        let tag = self.tag(len);
         let mut more = true;
         while more && mails.len() > 0 {
             let claim = || self.ring.claim_many(mails.len());
@@ -164,10 +172,13 @@ impl<S: State + ?Sized> Outbox<S> {
                     }
                 }
             }
-            // The bell's fence is also the one that `is_sealed` asks for.
-            self.control.0.bell.notify_all();
+            let careful = self.ring.is_careful();
+            if careful {
+                // The bell's fence is also the one that `is_sealed` asks for.
+                self.control.0.bell.notify_all();
+            }
             let mut late = Vec::new();
-            if self.ring.is_sealed() {
+            if careful && self.ring.is_sealed() {
                 // Void tickets are never orphans, so they drop out here.
                 let slots = (first..end).rev().filter_map(|ticket| self.ring.reclaim(ticket));
                 // SAFETY: each slot was written above and is this thread's again.
@@ -203,8 +214,14 @@ impl<S: State + ?Sized> Outbox<S> {
         if kind != ErrorKind::Full || timeout.is_zero() || shared.is_owner() {
             return Err(self.refuse(kind));
         }
-        let settled = || Some(claim()).filter(|claim| !matches!(claim, Err(ErrorKind::Full)));
-        let outcome = shared.lanes[self.class].room.wait_until(Deadline::after(timeout), settled);
+        let room = &shared.lanes[self.class].room;
+        let outcome = room.wait_until(Deadline::after(timeout), || {
+            let settled = Some(claim()).filter(|claim| !matches!(claim, Err(ErrorKind::Full)));
+            if settled.is_none() && room.has_sleepers() {
+                shared.report_waiting();
+            }
+            settled
+        });
         outcome.unwrap_or(Err(ErrorKind::TimedOut)).map_err(|kind| self.refuse(kind))
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::{Handler, Outbox, State, erased};
 use crate::mailbox::Event;
-use crate::ring::Claim;
+use crate::ring::LongClaim;
 use crate::{ErrorKind, Refused};
 
 /// A claimed slot whose payload, zeroed at first, is filled through `DerefMut`.
@@ -16,7 +16,7 @@ use crate::{ErrorKind, Refused};
 #[must_use = "a reservation that is dropped is abandoned"]
 pub struct Reservation<'a, S: State + ?Sized, H> {
     // Dropped in this order: give the slot up, then have the owner return its room.
-    claim: Claim<'a>,
+    claim: LongClaim<'a>,
     wake: Wake<'a>,
     outbox: &'a Outbox<S>,
     len: usize,
@@ -43,7 +43,7 @@ impl<S: State + ?Sized> Outbox<S> {
         if !self.fits::<H>(len) {
             return Err(self.refuse(ErrorKind::TooLarge));
         }
-        let claim = self.claim(timeout)?;
+        let claim = self.claim(timeout)?.prolong();
         let wake = Wake(&self.control().0.bell);
         let reservation = Reservation { claim, wake, outbox: self, len, handler: PhantomData };
         // SAFETY: the bytes lie in the claimed slot.
@@ -68,9 +68,12 @@ impl<'a, S: State + ?Sized, H: Handler<S>> Reservation<'a, S, H> {
         let Self { claim, wake, outbox, len, .. } = self;
         std::mem::forget(wake);
         // SAFETY: the claim is from this outbox, the mail fits, and the payload is in place.
-        unsafe {
-            erased::write::<S, H>(claim.slot(), handler, &[]);
-            outbox.publish(claim, len)
+        unsafe { erased::write::<S, H>(claim.slot(), handler, &[]) };
+        let tag = outbox.tag(len);
+        match claim.publish(tag.0) {
+            // SAFETY: that is what has just been published.
+            (ticket, true) => unsafe { outbox.end_carefully(ticket, tag) },
+            (_, false) => Ok(()),
         }
     }
 }

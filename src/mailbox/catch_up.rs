@@ -10,14 +10,14 @@ const WORTH_A_PAUSE: u32 = 16;
 const PASSES: u32 = 1024;
 
 #[derive(Default)]
-pub(super) struct Trail {
+pub(super) struct CatchUp {
     /// Mails run since the owner last caught up.
     mails: u32,
     paused: bool,
     passes: u32,
 }
 
-impl Trail {
+impl CatchUp {
     /// Counts a streak of mails, and says whether to pause after it.
     #[inline(always)]
     pub(super) fn pauses_after(&mut self, streak: u32, caught_up: bool) -> bool {
@@ -39,25 +39,25 @@ impl Trail {
 mod tests {
     use super::*;
 
-    fn pauses(trail: &mut Trail, streak: u32, times: u32) -> usize {
-        (0..times).filter(|_| trail.pauses_after(streak, true)).count()
+    fn pauses(catch_up: &mut CatchUp, streak: u32, times: u32) -> usize {
+        (0..times).filter(|_| catch_up.pauses_after(streak, true)).count()
     }
 
     #[test]
     fn single_mails_never_pause() {
-        assert_eq!(pauses(&mut Trail::default(), 1, 5000), 0);
+        assert_eq!(pauses(&mut CatchUp::default(), 1, 5000), 0);
     }
 
     #[test]
     fn short_bursts_seldom_pause() {
-        assert_eq!(pauses(&mut Trail::default(), 2, 5000), 5);
+        assert_eq!(pauses(&mut CatchUp::default(), 2, 5000), 5);
     }
 
     #[test]
     fn a_steady_producer_is_trailed_across_batches() {
-        let trail = &mut Trail::default();
-        assert_eq!(pauses(trail, 40, 100), 100);
-        assert!(!trail.pauses_after(256, false));
-        assert!(trail.pauses_after(1, true));
+        let catch_up = &mut CatchUp::default();
+        assert_eq!(pauses(catch_up, 40, 100), 100);
+        assert!(!catch_up.pauses_after(256, false));
+        assert!(catch_up.pauses_after(1, true));
     }
 }

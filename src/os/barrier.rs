@@ -1,0 +1,41 @@
+//! A pair of barriers whose whole cost falls on one side.
+//!
+//! Between them, [`light`] and [`heavy`] order memory as two `SeqCst` fences would. The light one
+//! costs nothing. The heavy one is Linux's `membarrier`, which interrupts the process's other
+//! running threads and takes some microseconds.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use super::platform;
+
+/// Millions of times longer than a store takes to leave its core.
+const STORES_HAVE_LANDED: Duration = Duration::from_millis(10);
+
+/// The system has refused a barrier that it once offered. It orders nothing.
+static WITHDRAWN: AtomicBool = AtomicBool::new(false);
+
+/// Whether [`heavy`] works. The first call registers the process, which can take milliseconds.
+pub(crate) fn is_available() -> bool {
+    static REGISTERED: OnceLock<bool> = OnceLock::new();
+    *REGISTERED.get_or_init(platform::register_barrier) && !WITHDRAWN.load(Relaxed)
+}
+
+#[inline(always)]
+pub(crate) fn light() {
+    platform::light_barrier();
+}
+
+/// Only for those to whom [`is_available`] has said yes. If the system has since withdrawn the
+/// barrier, as a new seccomp filter can, this waits instead, and nobody relies on it again.
+#[cold]
+pub(crate) fn heavy() {
+    if !platform::heavy_barrier() {
+        WITHDRAWN.store(true, Relaxed);
+        let (futex, deadline) = (super::Futex::new(), super::Deadline::after(STORES_HAVE_LANDED));
+        while !deadline.passed() {
+            futex.wait(futex.value(), deadline.remaining());
+        }
+    }
+}

@@ -1,0 +1,258 @@
+//! The consumer's side: take ready mail in order, and give its room back.
+//!
+//! What the reader does about unpublished claims is in [`holes`].
+
+mod holes;
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::backlog::Backlog;
+use super::slot::{BLANK, Slots};
+use super::{FIRST_TICKET, Ring, Slot, Tally, list};
+use crate::Result;
+use crate::sync::Ordering;
+
+/// A published mail that has not been taken.
+#[derive(Clone, Copy)]
+pub(crate) struct Ready {
+    pub(crate) ticket: u64,
+    pub(crate) tag: u32,
+    pub(crate) slot: Slot,
+}
+
+/// Which mail a search accepts.
+#[derive(Clone)]
+pub(crate) struct Wanted {
+    pub(crate) tickets: Range<u64>,
+    pub(crate) least_tag: u32,
+}
+
+impl Wanted {
+    pub(crate) const ANY: Self = Self { tickets: 0..u64::MAX, least_tag: 0 };
+
+    #[inline(always)]
+    fn accepts(&self, mail: Ready) -> bool {
+        self.tickets.contains(&mail.ticket) && mail.tag >= self.least_tag
+    }
+}
+
+/// The one consumer of a [`Ring`].
+///
+/// A claimed ticket below `head` is a hole, ready, running or finished. The lists never outgrow
+/// the capacity, so nothing here allocates.
+pub(crate) struct Reader {
+    ring: Arc<Ring>,
+    /// A copy of the ring's, which saves a load for each mail.
+    slots: Slots,
+    head: u64,
+    /// While `head` is below this, nothing waits before it and its slot holds no older ticket.
+    clear_until: u64,
+    limit: u64,
+    /// The mail that is running, unless it is in `started`; 0 for none.
+    running: u64,
+    /// Running mails that are held: they have yielded, or came from the backlog.
+    started: Vec<u64>,
+    /// Holes and ready mail below `head`.
+    backlog: Backlog,
+    /// The holes to look at again, oldest first: all but the parked reservations.
+    holes: Vec<u64>,
+    parked: usize,
+    /// Void tickets from `head` on.
+    voids: VecDeque<u64>,
+    /// How many tickets are recorded in `Ring::holds`.
+    held: usize,
+    fencing: holes::Fencing,
+}
+
+impl Reader {
+    pub(super) fn new(ring: Arc<Ring>, may_skip_fences: bool) -> Result<Self> {
+        let capacity = ring.capacity as usize;
+        Ok(Self {
+            slots: ring.slots,
+            head: FIRST_TICKET,
+            clear_until: u64::MAX,
+            limit: FIRST_TICKET + ring.capacity,
+            running: 0,
+            started: list(capacity)?,
+            backlog: Backlog::new(capacity)?,
+            holes: list(capacity)?,
+            parked: 0,
+            voids: list(capacity)?.into(),
+            held: 0,
+            fencing: holes::Fencing::new(may_skip_fences),
+            ring,
+        })
+    }
+
+    /// The oldest ready mail that is wanted. Mail behind a new hole is found only by a `thorough`
+    /// look, which reads `tail`.
+    #[inline(always)]
+    pub(crate) fn peek(&mut self, thorough: bool, wanted: Wanted) -> Option<Ready> {
+        if self.head < self.clear_until {
+            match self.published(self.head) {
+                Some(mail) if mail.tag != BLANK && wanted.accepts(mail) => return Some(mail),
+                None if !thorough || self.ring.tail() <= self.head => return None,
+                _ => {}
+            }
+        }
+        self.search(thorough, wanted)
+    }
+
+    /// The mail straight after `previous`, if it is ready and the oldest.
+    #[inline(always)]
+    pub(crate) fn peek_after(&self, previous: Ready) -> Option<Ready> {
+        // Computed from `previous`, so that the look need not wait for the store to `head`.
+        let ticket = previous.ticket + 1;
+        if ticket != self.head || ticket >= self.clear_until {
+            return None;
+        }
+        self.published(ticket).filter(|mail| mail.tag != BLANK)
+    }
+
+    /// Whether it is plain, from `tail`, that nothing is waiting.
+    #[inline(always)]
+    pub(crate) fn is_quiet(&self) -> bool {
+        self.head < self.clear_until && self.ring.tail() <= self.head
+    }
+
+    /// No older ticket holds this ticket's slot.
+    #[inline(always)]
+    fn published(&self, ticket: u64) -> Option<Ready> {
+        let slot = self.slots.get(ticket);
+        slot.tag().map(|tag| Ready { ticket, tag, slot })
+    }
+
+    #[cold]
+    fn search(&mut self, thorough: bool, wanted: Wanted) -> Option<Ready> {
+        self.listed(&wanted).or_else(|| {
+            self.gather(if thorough { self.ring.tail() } else { 0 });
+            self.listed(&wanted)
+        })
+    }
+
+    fn listed(&self, wanted: &Wanted) -> Option<Ready> {
+        let (ticket, tag) = self.backlog.first(wanted.tickets.start, wanted.least_tag)?;
+        (ticket < wanted.tickets.end).then(|| Ready { ticket, tag, slot: self.slots.get(ticket) })
+    }
+
+    fn update_clear_until(&mut self) {
+        // With nothing held, the limit is a whole capacity ahead, and moves on with `head`.
+        let end = if self.held == 0 { u64::MAX } else { self.limit };
+        self.clear_until =
+            if self.backlog.is_empty() { *self.voids.front().unwrap_or(&end) } else { 0 };
+    }
+
+    /// Takes the mail that `peek` has just returned. Its slot is the caller's until `finish`.
+    #[inline(always)]
+    pub(crate) fn take(&mut self, Ready { ticket, slot, .. }: Ready) {
+        self.hold_running();
+        if ticket == self.head {
+            self.running = ticket;
+            self.head = ticket + 1;
+        } else {
+            self.take_listed(ticket);
+        }
+        Tally::count(&self.ring.tally.taken);
+        slot.enter();
+    }
+
+    #[cold]
+    fn take_listed(&mut self, ticket: u64) {
+        self.backlog.remove(ticket);
+        self.started.push(ticket);
+        self.update_clear_until();
+    }
+
+    /// Ends the use of the mail that was taken last, and gives its room back.
+    #[inline(always)]
+    pub(crate) fn finish(&mut self, Ready { ticket, slot, .. }: Ready) {
+        slot.clear();
+        if self.held == 0 {
+            self.running = 0;
+            self.raise_limit();
+        } else {
+            self.finish_among_held(ticket);
+        }
+    }
+
+    #[cold]
+    fn finish_among_held(&mut self, ticket: u64) {
+        if std::mem::take(&mut self.running) == 0 {
+            self.started.pop();
+            self.unhold(ticket);
+        }
+        self.grant_past_voids();
+    }
+
+    /// Whether a mail with a ticket below `end` has been taken and has not finished.
+    pub(crate) fn is_running_before(&self, end: u64) -> bool {
+        (1..end).contains(&self.running) || self.started.iter().any(|&ticket| ticket < end)
+    }
+
+    /// A running mail is recorded as held only if it re-enters the reader, by a yield.
+    #[inline(always)]
+    fn hold_running(&mut self) {
+        #[cold]
+        fn record(reader: &mut Reader) {
+            let ticket = std::mem::take(&mut reader.running);
+            reader.started.push(ticket);
+            reader.hold(ticket);
+            reader.update_clear_until();
+        }
+        if self.running != 0 {
+            record(self);
+        }
+    }
+
+    fn hold(&mut self, ticket: u64) {
+        // Ordering: a producer needs this only after acquiring a later `last_void`.
+        self.ring.holds.at(ticket).ticket.store(ticket, Ordering::Relaxed);
+        self.held += 1;
+    }
+
+    fn unhold(&mut self, ticket: u64) {
+        // Ordering: the ticket's producer has published, and to any other both values mean void.
+        self.ring.holds.at(ticket).ticket.store(0, Ordering::Relaxed);
+        self.held -= 1;
+    }
+
+    /// Adds one usable ticket. Those on the way whose slots are held become void.
+    fn grant_past_voids(&mut self) {
+        self.hold_running();
+        // Ordering: this thread's own write.
+        while self.ring.holds.at(self.limit).ticket.load(Ordering::Relaxed) != 0 {
+            // Ordering: pairs with `Ring::is_void`.
+            self.ring.holds.at(self.limit).last_void.store(self.limit, Ordering::Release);
+            // Ordering: published by `raise_limit`.
+            self.ring.highest_void.store(self.limit, Ordering::Relaxed);
+            self.voids.push_back(self.limit);
+            Tally::count(&self.ring.tally.unused);
+            self.limit += 1;
+        }
+        self.raise_limit();
+        self.update_clear_until();
+    }
+
+    #[inline(always)]
+    fn raise_limit(&mut self) {
+        self.limit += 1;
+        // Ordering: pairs with `Ring::claim_tickets`, and hands the slot back to the producers.
+        self.ring.limit.store(self.limit, Ordering::Release);
+    }
+
+    /// A count that rises whenever room comes back, by at least that much.
+    #[inline(always)]
+    pub(crate) fn room_returned(&self) -> u64 {
+        self.limit - FIRST_TICKET - self.ring.capacity
+    }
+
+    /// Takes the oldest mail of a sealed ring, to be released unrun.
+    pub(crate) fn discard(&mut self) -> Option<Ready> {
+        let mail = self.listed(&Wanted::ANY)?;
+        self.backlog.remove(mail.ticket);
+        mail.slot.enter();
+        Some(mail)
+    }
+}
