@@ -22,8 +22,9 @@ abi:
 test-abi: libs
 	tests/abi/check.sh $(BUILD)
 
+# PAGES="docs/guide.md" checks only those.
 test-docs: libs
-	tests/docs/snippets.py $(BUILD)
+	CARGO='$(CARGO)' tests/docs/snippets.py $(BUILD) $(PAGES)
 
 test-consumers: libs
 	tests/consumers/check.sh

@@ -1,12 +1,13 @@
 #!/usr/bin/env python3
 """Checks README.md, CONTRIBUTING.md and docs/: snippets, links and the C names that they mention.
 
-Each C or C++ snippet is compiled as a file of its own. One that has a main() is also run, and must
-print the `text` block that follows it directly, if one does.
+Each C, C++ or Rust snippet is compiled as a file of its own. One that has a main() is also run, and
+must print the `text` block that follows it. Snippets in a row share the block after the last of them.
 
-Usage: snippets.py LIBRARY_DIR
+Usage: snippets.py LIBRARY_DIR [PAGE...]
 """
 
+import json
 import os
 import re
 import subprocess
@@ -15,13 +16,19 @@ import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
-COMPILERS = {"c": ["cc", "-std=gnu11"], "cpp": ["c++", "-std=c++17"]}
-BLOCK = r"((?:(?!```).*\n)*)```\n"
-SNIPPET = re.compile(rf"^```(c|cpp)\n{BLOCK}(?:\n```text\n{BLOCK})?", re.M)
+C_COMPILERS = {"c": ["cc", "-std=gnu11"], "cpp": ["c++", "-std=c++17"]}
+BLOCK = r"(?:(?!```).*\n)*"
+OPENING = r"```(?:c|cpp|rust)\n"
+SNIPPET = re.compile(
+    rf"^```(c|cpp|rust)\n({BLOCK})```\n"
+    rf"(?=(?:(?:\n{OPENING}{BLOCK}```\n)*\n```text\n({BLOCK})```\n)?)",
+    re.M,
+)
 
 
 @dataclass
@@ -32,6 +39,10 @@ class Snippet:
     code: str
     output: str | None
 
+    @property
+    def is_program(self) -> bool:
+        return re.search(r"\b(int|fn) main\(", self.code) is not None
+
 
 def snippets(page: Path) -> Iterator[Snippet]:
     text = page.read_text()
@@ -39,20 +50,37 @@ def snippets(page: Path) -> Iterator[Snippet]:
         yield Snippet(page, text.count("\n", 0, match.start()) + 2, match[1], match[2], match[3])
 
 
-def snippet_fault(snippet: Snippet) -> str | None:
-    is_program = "int main(" in snippet.code
-    library = Path(sys.argv[1], "libcorepost.a").resolve()
+def build_crate() -> Path:
+    """Returns the path of the crate's rlib."""
+    command = [os.environ.get("CARGO", "cargo"), "build", "--locked", "--message-format=json"]
+    lines = subprocess.check_output(command, cwd=ROOT, text=True).splitlines()
+    files = [Path(file) for line in lines for file in json.loads(line).get("filenames", [])]
+    return next(file for file in files if file.name == "libcorepost.rlib")
+
+
+def compiler(snippet: Snippet, source: Path, crate: Path) -> list[str]:
+    """Writes `source` so that errors have the page's line numbers, and says how to compile it."""
+    if snippet.language == "rust":
+        source.write_text("\n" * (snippet.line - 1) + snippet.code)
+        kind = [] if snippet.is_program else ["--crate-type=lib", "--allow=dead_code"]
+        dependencies = [f"--extern=corepost={crate}", f"-Ldependency={crate.parent}/deps"]
+        return ["rustc", "--edition=2024", "--deny=warnings", *kind, *dependencies, str(source)]
+    source.write_text(f'#line {snippet.line} "{snippet.page}"\n{snippet.code}')
+    library = str(Path(sys.argv[1], "libcorepost.a").resolve())
+    link = [library, "-pthread", "-ldl", "-lm"] if snippet.is_program else ["-c"]
+    options = ["-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include"]
+    return [*C_COMPILERS[snippet.language], *options, str(source), *link]
+
+
+def snippet_fault(snippet: Snippet, crate: Path) -> str | None:
     with tempfile.TemporaryDirectory() as directory:
         source, program = Path(directory, f"snippet.{snippet.language}"), Path(directory, "snippet")
-        source.write_text(f'#line {snippet.line} "{snippet.page}"\n{snippet.code}')
-        build = [*COMPILERS[snippet.language], "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include"]
-        build += [str(source), "-o", str(program)]
-        build += [str(library), "-pthread", "-ldl", "-lm"] if is_program else ["-c"]
-        for command in [build, [str(program)]] if is_program else [build]:
+        build = [*compiler(snippet, source, crate), "-o", str(program)]
+        for command in [build, [str(program)]] if snippet.is_program else [build]:
             done = subprocess.run(command, capture_output=True, text=True, timeout=300)
             if done.returncode != 0:
                 return f"{snippet.page}:{snippet.line}: status {done.returncode}\n{done.stderr}"
-    if is_program and snippet.output not in (None, done.stdout):
+    if snippet.is_program and snippet.output not in (None, done.stdout):
         return f"{snippet.page}:{snippet.line}: it printed\n{done.stdout}"
     return None
 
@@ -69,10 +97,12 @@ def prose_faults(page: Path) -> Iterator[str]:
 
 
 def main() -> int:
-    found = [snippet for page in PAGES for snippet in snippets(page)]
+    pages = [Path(page).resolve() for page in sys.argv[2:]] or PAGES
+    found = [snippet for page in pages for snippet in snippets(page)]
+    check = partial(snippet_fault, crate=build_crate())
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        faults = [fault for fault in pool.map(snippet_fault, found) if fault]
-    faults += [fault for page in PAGES for fault in prose_faults(page)]
+        faults = [fault for fault in pool.map(check, found) if fault]
+    faults += [fault for page in pages for fault in prose_faults(page)]
     print(*faults, f"docs: {len(found)} snippets, {len(faults)} faults", sep="\n")
     return int(bool(faults) or not found)
 
