@@ -317,7 +317,10 @@ typedef struct {
   const char *name;
   /** The core that the thread is pinned to before any callback runs, or COREPOST_ANY_CORE. */
   int64_t core;
-  /** The size of the thread's stack, from 64 KiB to 1 GiB. By default 8 MiB. */
+  /**
+   * The size of the thread's stack, from 64 KiB to 1 GiB. By default 8 MiB. Room for thread-local
+   * variables and for the library's own frames is added to it.
+   */
   size_t stack_size;
   /**
    * Runs on the thread once it is pinned, for instance to set a real-time priority or a NUMA
@@ -333,6 +336,14 @@ typedef struct {
   void *user;
   /** Releases `user` on the task's thread, after the last state. */
   corepost_release_fn release;
+  /**
+   * Exactly the signals that the thread blocks, copied. A child process that it starts inherits
+   * them. With NULL, it blocks what the starting thread does, and every other signal except those
+   * of its own faults and a profiler's SIGPROF and SIGVTALRM.
+   */
+  const int *blocked_signals;
+  /** How many `blocked_signals` there are. With 0 and a pointer that is not NULL, none is blocked. */
+  size_t blocked_signal_count;
 } corepost_task_options;
 
 /**
@@ -2146,6 +2157,17 @@ corepost_status corepost_task_options_init(corepost_task_options *options, size_
  * writes up to `capacity` of them, and sets `count` to how many there are. Any thread.
  */
 corepost_status corepost_allowed_cores(int64_t *cores, size_t capacity, size_t *count);
+
+/**
+ * States the cores for every unpinned task that starts from now on, a job's coordinator included. Such
+ * a task fails to start if the kernel allows none of them. Any thread.
+ *
+ * A `count` of 0 goes back to the default: the starting thread's cores or, if it has just one, those
+ * that the process had when the library was loaded. That is wrong if OpenMP had pinned the main
+ * thread by then, or if `taskset` has moved the process since.
+ */
+corepost_status corepost_set_allowed_cores(const int64_t *cores,
+                                           size_t count);
 
 /**
  * Pins the calling thread, for a host that runs a mailbox on a thread of its own. Any thread.

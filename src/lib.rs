@@ -24,7 +24,7 @@ pub mod task;
 
 pub use error::{Error, ErrorKind, Outcome, Refused, Result};
 #[doc(hidden)]
-pub use sync::observer;
+pub use sync::{Owner, observer};
 
 /// What the models in `loom-tests` need beyond the public interface.
 #[cfg(corepost_loom)]

@@ -4,6 +4,7 @@
 #define COREPOST_TASK_HPP
 
 #include <functional>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -159,6 +160,11 @@ class TaskOptions {
   /// Pins the thread before any callback runs.
   TaskOptions &core(std::int64_t core) noexcept { return options_.core = core, *this; }
   TaskOptions &stack_size(std::size_t bytes) noexcept { return options_.stack_size = bytes, *this; }
+  /// Has the thread block exactly these signals. By default it blocks all but those of its own
+  /// faults and a profiler's.
+  TaskOptions &blocked_signals(std::vector<int> signals) noexcept {
+    return blocked_signals_ = std::move(signals), *this;
+  }
 
   /// Calls `hook()` on the thread once it is pinned. If that fails, the task does not start.
   template <class F>
@@ -180,6 +186,11 @@ class TaskOptions {
     return detail::hand_over(detail::boxed(hooks_), [&](void *user, auto release) {
       corepost_task_options options = options_;
       if (!name_.empty()) options.name = name_.c_str();
+      if (blocked_signals_) {
+        static constexpr int none = 0;  // An empty vector's pointer may be null.
+        options.blocked_signals = blocked_signals_->empty() ? &none : blocked_signals_->data();
+        options.blocked_signal_count = blocked_signals_->size();
+      }
       if (hooks_.start) options.on_start = Hooks::on_start;
       if (hooks_.state) options.on_state = Hooks::on_state;
       options.user = user;
@@ -205,6 +216,7 @@ class TaskOptions {
 
   corepost_task_options options_;
   std::string name_;
+  std::optional<std::vector<int>> blocked_signals_;
   Hooks hooks_;
 };
 
@@ -273,6 +285,11 @@ inline Result<std::vector<std::int64_t>> allowed_cores() {
     cores.resize(count.value());
     if (fitted) return {std::in_place, std::move(cores)};
   }
+}
+
+/// States the cores for every unpinned task from now on. An empty list goes back to the default.
+inline Status set_allowed_cores(const std::vector<std::int64_t> &cores) noexcept {
+  return Status::of(corepost_set_allowed_cores(cores.data(), cores.size()));
 }
 
 /// For a host that runs a mailbox on a thread of its own.

@@ -8,7 +8,7 @@ use super::flush::Flushes;
 use super::stats::Stopwatch;
 use super::{Event, Stats};
 use crate::ring::Ring;
-use crate::sync::{Arc, AtomicBool, AtomicU32, Ordering, thread_number};
+use crate::sync::{Arc, AtomicBool, AtomicU32, Ordering, Owner};
 use crate::{Error, ErrorKind, Result};
 
 /// Bits of [`Shared::requests`]. Requests of one kind coalesce.
@@ -41,10 +41,9 @@ pub(super) struct Shared {
     pub(super) flushes: Flushes,
     pub(super) lanes: Box<[Lane]>,
     pub(super) refuse_large: bool,
-    /// The owner's thread number, or 0.
-    owner: PlainU64,
     /// No mail is left to run, though one may still be running.
     emptied: AtomicBool,
+    pub(super) owner: Owner,
     closed: AtomicBool,
 }
 
@@ -57,8 +56,8 @@ impl Shared {
             flushes: Flushes::new(),
             lanes,
             refuse_large,
-            owner: PlainU64::new(0),
             emptied: AtomicBool::new(false),
+            owner: Owner::default(),
             closed: AtomicBool::new(false),
         }
     }
@@ -119,14 +118,8 @@ impl Shared {
         self.closed.load(Ordering::Acquire)
     }
 
-    pub(super) fn set_owned(&self, owned: bool) {
-        // Ordering: a thread only compares this with its own number, which only it writes.
-        self.owner.store(if owned { thread_number() } else { 0 }, Ordering::Relaxed);
-    }
-
     pub(super) fn is_owner(&self) -> bool {
-        // Ordering: see `set_owned`.
-        self.owner.load(Ordering::Relaxed) == thread_number()
+        self.owner.is_this_thread()
     }
 
     pub(super) fn refuse_owner(&self) -> Result<()> {

@@ -39,7 +39,7 @@ impl<S: State + ?Sized> Unowned<S> {
         if !std::mem::replace(&mut self.touched, true) {
             self.control().0.lanes.iter().for_each(|lane| lane.ring.touch());
         }
-        self.control().0.set_owned(true);
+        self.control().0.owner.take_over();
         Mailbox { inner: self, thread: PhantomData }
     }
 }
@@ -70,7 +70,7 @@ impl<S: State + ?Sized> Mailbox<S> {
 
     /// Gives up ownership, so that another thread can adopt the mailbox.
     pub fn disown(self) -> Unowned<S> {
-        self.control().0.set_owned(false);
+        self.control().0.owner.release();
         self.inner
     }
 

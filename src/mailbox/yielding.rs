@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::control::request;
 use super::{Context, State};
+use crate::os::stack;
 use crate::{Error, ErrorKind, Result};
 
 /// How deeply yields may nest, so that a queue of mails that each yield cannot exhaust the stack.
@@ -14,7 +15,8 @@ impl<S: State + ?Sized> Context<S> {
     /// least `floor`, and says whether anything ran. Skipped mail keeps its order and its room.
     ///
     /// # Errors
-    /// The failure of what ran; `Closed`; `WrongState` past [`MAX_YIELD_DEPTH`].
+    /// The failure of what ran; `Closed`; `WrongState` past [`MAX_YIELD_DEPTH`], or inside another
+    /// yield when the stack is nearly used up.
     pub fn try_yield(&mut self, state: &mut S::Target<'_>, floor: u16) -> Result<bool> {
         self.check_open()?;
         if self.yield_depth == MAX_YIELD_DEPTH {
@@ -22,7 +24,7 @@ impl<S: State + ?Sized> Context<S> {
             return Err(Error::new(ErrorKind::WrongState, cause));
         }
         self.yield_depth += 1;
-        let ran = Error::catch(|| self.run_one(state, floor));
+        let ran = stack::nest("a nested yield", || self.run_one(state, floor));
         self.yield_depth -= 1;
         self.settle();
         self.report_closed();

@@ -3,6 +3,7 @@
 //! Everything goes through `syscall`, which unlike `read` and `write` is no cancellation point.
 
 use std::io;
+use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::time::Duration;
 
@@ -47,7 +48,7 @@ impl Futex {
 }
 
 /// A file descriptor that is readable from `notify` until `clear`.
-pub(crate) struct Descriptor(OwnedFd);
+pub(crate) struct Descriptor(ManuallyDrop<OwnedFd>);
 
 impl Descriptor {
     pub(crate) fn new() -> io::Result<Self> {
@@ -55,7 +56,7 @@ impl Descriptor {
         match unsafe { libc::eventfd(0, libc::EFD_NONBLOCK | libc::EFD_CLOEXEC) } {
             -1 => Err(io::Error::last_os_error()),
             // SAFETY: the descriptor is open and nobody else has it.
-            fd => Ok(Self(unsafe { OwnedFd::from_raw_fd(fd) })),
+            fd => Ok(Self(ManuallyDrop::new(unsafe { OwnedFd::from_raw_fd(fd) }))),
         }
     }
 
@@ -72,6 +73,13 @@ impl Descriptor {
         let mut count = 1_u64;
         // SAFETY: the descriptor is open, and `count` is the 8 bytes that an eventfd moves.
         unsafe { libc::syscall(call, self.0.as_raw_fd(), &raw mut count, size_of::<u64>()) };
+    }
+}
+
+impl Drop for Descriptor {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is not used again.
+        super::uncancellable(|| unsafe { ManuallyDrop::drop(&mut self.0) });
     }
 }
 

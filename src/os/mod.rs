@@ -3,6 +3,8 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod barrier;
+mod cancellation;
+pub(crate) mod cores;
 mod deadline;
 #[cfg(not(corepost_loom))]
 #[cfg_attr(any(not(target_os = "linux"), corepost_portable), path = "portable.rs")]
@@ -13,10 +15,17 @@ mod platform;
 pub mod platform;
 #[cfg(all(target_os = "linux", not(miri)))]
 mod sanitizer;
-pub(crate) mod thread;
+mod signals;
+pub(crate) mod stack;
+#[cfg_attr(corepost_loom, path = "model_thread.rs")]
+mod thread;
 
+#[cfg_attr(corepost_loom, allow(unused_imports))]
+pub(crate) use cancellation::uncancellable;
 pub(crate) use deadline::Deadline;
 pub(crate) use platform::{Descriptor, Futex};
+pub(crate) use signals::SignalMask;
+pub(crate) use thread::Thread;
 
 /// Where a futex word starts: just short of wrapping, so that every run crosses the wrap.
 const FIRST_FUTEX_VALUE: u32 = u32::MAX - 1;

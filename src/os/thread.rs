@@ -1,153 +1,121 @@
-//! Starting a thread that takes none of the host's signals, and choosing its cores.
+//! Starting a task's thread, and waiting for it to exit.
 
-use crate::error::{Error, Result};
+use std::os::unix::thread::JoinHandleExt;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
-/// One more than the highest core id that Linux can be built for.
-pub const MAX_CORES: usize = 8192;
+use super::signals::with_process_signals_blocked;
+use super::{Deadline, uncancellable};
+use crate::error::{Error, ErrorKind, Result};
+use crate::sync::observer;
 
-/// A started thread. Dropping the handle detaches it.
-pub type Handle = crate::sync::thread::JoinHandle<()>;
+/// The stack that a thread gets for the library's own frames, on top of what the host asks for. In
+/// an optimised build it holds the longest chain together with the most deeply nested yields.
+const LIBRARY_STACK: usize = 256 << 10;
 
-/// Starts `body` on a thread that blocks every signal but those of its own faults.
-#[cfg(not(corepost_loom))]
-pub fn spawn(name: &str, stack: usize, body: impl FnOnce() + Send + 'static) -> Result<Handle> {
-    // The thread inherits this mask, so there is no moment at which it could take a signal.
-    let _blocked = signals::Blocked::new();
-    Ok(std::thread::Builder::new().name(name.to_owned()).stack_size(stack).spawn(body)?)
-}
+/// A task's thread, until it has been joined. Dropping this detaches it.
+#[derive(Default)]
+pub struct Thread(Mutex<Option<Joinable>>);
 
-#[cfg(corepost_loom)]
-pub fn spawn(_name: &str, _stack: usize, body: impl FnOnce() + Send + 'static) -> Result<Handle> {
-    Ok(loom::thread::spawn(body))
-}
+struct Joinable(std::os::unix::thread::RawPthread);
 
-/// The cores on which a task may run when it is started from this thread and not pinned.
-///
-/// They are the calling thread's own, unless it is tied to a single core: then they are the cores
-/// that the process had when the library was loaded.
-pub fn allowed_cores() -> Vec<usize> {
-    let own = own_cores();
-    match affinity::at_load() {
-        loaded if own.len() == 1 && loaded.len() > 1 => loaded.to_vec(),
-        _ => own,
+impl Thread {
+    /// Starts `body` on a thread that takes none of the signals that are meant for the process.
+    pub fn start(
+        &self,
+        name: &str,
+        stack: usize,
+        body: impl FnOnce() + Send + 'static,
+    ) -> Result<()> {
+        let builder = std::thread::Builder::new()
+            .name(name.to_owned())
+            .stack_size(stack + LIBRARY_STACK + thread_local_bytes());
+        // Held from now, so that a join cannot come before the handle is in place.
+        let mut thread = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        // The thread inherits this mask, so there is no moment at which it could take a signal.
+        let started = with_process_signals_blocked(|| builder.spawn(body)).map_err(|cause| {
+            let text = format!("cannot start a thread with a stack of {stack} bytes: {cause}");
+            Error::new(ErrorKind::System, text)
+        })?;
+        *thread = Some(Joinable(started.into_pthread_t()));
+        Ok(())
     }
-}
 
-/// Ties the calling thread to `core`. The kernel decides whether it may: a core outside
-/// [`allowed_cores`], such as an isolated one, can be.
-pub fn pin_current_thread(core: usize) -> Result<()> {
-    check_core(core)?;
-    affinity::set(&[core]).map_err(|cause| {
-        let text = format!("cannot pin a thread to core {core}: {cause}");
-        match cause.raw_os_error() {
-            Some(libc::EINVAL) => Error::invalid(text + "; it is absent, offline or not allowed"),
-            _ => Error::new(crate::ErrorKind::System, text),
+    /// Waits until the thread has run its thread-local destructors and exited, or until the deadline.
+    /// Any number of threads may wait at once.
+    ///
+    /// It polls if there is a deadline, because the only timed join that every C library has goes by
+    /// the wall clock, which can jump.
+    pub fn join(&self, deadline: Deadline) {
+        uncancellable(|| {
+            let mut pause = Duration::from_micros(20);
+            while !self.join_once(deadline.is_never()) && !deadline.passed() {
+                std::thread::sleep(pause.min(deadline.remaining()));
+                pause = (pause * 2).min(Duration::from_millis(10));
+            }
+        });
+    }
+
+    /// Says whether the thread is gone. It never waits for another joiner.
+    fn join_once(&self, may_block: bool) -> bool {
+        let Ok(mut thread) = self.0.try_lock() else { return false };
+        if let Some(joined) = thread.take_if(|thread| thread.join(may_block)) {
+            std::mem::forget(joined);
+            observer::release(self);
         }
-    })
-}
-
-/// Frees the calling thread from a pin that it inherited.
-pub fn unpin() {
-    let allowed = allowed_cores();
-    if allowed != own_cores() {
-        // If the kernel refuses, the cores have been taken away, and the inherited one is all there is.
-        let _ = affinity::set(&allowed);
+        observer::acquire(self);
+        thread.is_none()
     }
 }
 
-/// Refuses an id that no machine has.
-pub fn check_core(core: usize) -> Result<()> {
-    if core < MAX_CORES {
-        return Ok(());
+impl Joinable {
+    /// Says whether it joined the thread, after which `self` must be forgotten.
+    fn join(&self, may_block: bool) -> bool {
+        let (thread, no_result) = (self.0 as libc::pthread_t, std::ptr::null_mut());
+        // SAFETY: the thread has been neither joined nor detached, and its lock is held.
+        unsafe {
+            #[cfg(target_os = "linux")]
+            if !may_block {
+                return libc::pthread_tryjoin_np(thread, no_result) == 0;
+            }
+            may_block && libc::pthread_join(thread, no_result) == 0
+        }
     }
-    Err(Error::invalid(format!("core {core} does not exist: ids are below {MAX_CORES}")))
 }
 
-fn own_cores() -> Vec<usize> {
-    core_affinity::get_core_ids().into_iter().flatten().map(|core| core.id).collect()
+impl Drop for Joinable {
+    fn drop(&mut self) {
+        // SAFETY: the thread has been neither joined nor detached.
+        unsafe { libc::pthread_detach(self.0 as libc::pthread_t) };
+    }
 }
 
+/// The size of the process's thread-local variables, which glibc takes out of each thread's stack.
 #[cfg(target_os = "linux")]
-mod affinity {
-    use std::ffi::c_ulong;
-    use std::io;
-    use std::sync::OnceLock;
+fn thread_local_bytes() -> usize {
+    use std::ffi::{c_int, c_void};
 
-    static AT_LOAD: OnceLock<Vec<usize>> = OnceLock::new();
-
-    /// Runs when the library is loaded, before the host can have pinned its main thread.
-    // SAFETY: the section holds pointers to C functions, and this one only reads the thread's mask.
-    #[unsafe(link_section = ".init_array")]
-    #[used]
-    static REMEMBER: extern "C" fn() = {
-        extern "C" fn remember() {
-            at_load();
-        }
-        remember
-    };
-
-    pub fn at_load() -> &'static [usize] {
-        AT_LOAD.get_or_init(super::own_cores)
-    }
-
-    /// `core_affinity` drops the kernel's error, and aborts on an id of 1024 or more.
-    pub fn set(cores: &[usize]) -> io::Result<()> {
-        const BITS: usize = c_ulong::BITS as usize;
-        let mut mask = [0 as c_ulong; super::MAX_CORES / BITS];
-        for core in cores {
-            mask[core / BITS] |= 1 << (core % BITS);
-        }
-        // SAFETY: the kernel reads the stated number of bytes, which is the size of `mask`.
-        match unsafe { libc::sched_setaffinity(0, size_of_val(&mask), mask.as_ptr().cast()) } {
-            0 => Ok(()),
-            _ => Err(io::Error::last_os_error()),
-        }
-    }
-}
-
-/// Other systems take affinity as a hint at best, so no pin is claimed there.
-#[cfg(not(target_os = "linux"))]
-mod affinity {
-    pub fn at_load() -> &'static [usize] {
-        &[]
-    }
-
-    pub fn set(_cores: &[usize]) -> std::io::Result<()> {
-        Err(std::io::ErrorKind::Unsupported.into())
-    }
-}
-
-#[cfg(not(corepost_loom))]
-mod signals {
-    use std::{mem, ptr};
-
-    /// Signals that a thread raises by its own fault. Blocking one would bypass the host's handler.
-    const FAULTS: [libc::c_int; 6] =
-        [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGSYS];
-
-    /// Blocks all other signals on this thread until it is dropped.
-    pub struct Blocked(libc::sigset_t);
-
-    impl Blocked {
-        pub fn new() -> Self {
-            // SAFETY: a signal set is plain data, and each pointer is to a local. With a valid
-            // `how` and valid signal numbers, none of the calls can fail.
-            unsafe {
-                let (mut blocked, mut before) = (mem::zeroed(), mem::zeroed());
-                libc::sigfillset(&mut blocked);
-                for fault in FAULTS {
-                    libc::sigdelset(&mut blocked, fault);
+    unsafe extern "C" fn add(module: *mut libc::dl_phdr_info, _: usize, sum: *mut c_void) -> c_int {
+        // SAFETY: the loader lends a module's headers, and `sum` is the local below.
+        unsafe {
+            for index in 0..usize::from((*module).dlpi_phnum) {
+                let header = &*(*module).dlpi_phdr.add(index);
+                if header.p_type == libc::PT_TLS {
+                    // The alignment can be lost at both ends of the block, and again for the stack.
+                    *sum.cast::<usize>() += (header.p_memsz + 3 * header.p_align) as usize;
                 }
-                libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
-                Self(before)
             }
         }
+        0
     }
 
-    impl Drop for Blocked {
-        fn drop(&mut self) {
-            // SAFETY: the set was filled in by `pthread_sigmask`.
-            unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, ptr::null_mut()) };
-        }
-    }
+    let mut sum = 0_usize;
+    // SAFETY: `add` takes its last argument for a `usize`.
+    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut sum).cast()) };
+    sum
+}
+
+#[cfg(not(target_os = "linux"))]
+fn thread_local_bytes() -> usize {
+    0
 }

@@ -15,6 +15,7 @@ pub mod model;
 #[cfg(not(corepost_loom))]
 mod observed;
 pub mod observer;
+mod owner;
 
 pub(crate) use atomic::{Ordering, fence};
 pub(crate) use backend::hint::spin_loop;
@@ -22,6 +23,7 @@ pub(crate) use backend::sync::{Arc, Condvar, Mutex};
 pub(crate) use backend::thread;
 #[cfg(not(corepost_loom))]
 pub(crate) use observed::*;
+pub use owner::Owner;
 #[cfg(corepost_loom)]
 pub(crate) use unreported::*;
 
@@ -40,16 +42,6 @@ pub(crate) mod unreported {
 
 /// Whether to spin before sleeping. Under loom a spin adds schedules but no behaviour.
 pub(crate) const SPINS: bool = !cfg!(corepost_loom);
-
-/// A number for the calling thread that is never 0 and never reused.
-pub(crate) fn thread_number() -> u64 {
-    static NEXT: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(1);
-    backend::thread_local! {
-        // Ordering: only uniqueness matters.
-        static NUMBER: u64 = NEXT.fetch_add(1, Ordering::Relaxed);
-    }
-    NUMBER.with(|number| *number)
-}
 
 /// Stands for raw memory that threads take turns with. Under loom, two touches that no
 /// synchronisation orders fail the model; otherwise it is nothing.

@@ -7,7 +7,7 @@ use super::options::StartHook;
 use super::{Environment, Invokable, Task, TaskOptions, TaskState};
 use crate::error::{Error, Result};
 use crate::mailbox::Event;
-use crate::os::{Deadline, thread};
+use crate::os::{Deadline, SignalMask, cores};
 use crate::sync::{self, Arc, Mutex};
 
 /// A task whose thread is pinned, has run its start hook, and waits for an invokable.
@@ -18,11 +18,11 @@ use crate::sync::{self, Arc, Mutex};
 pub struct Deployment {
     task: Task,
     /// Gone once it is used.
-    gate: Option<Arc<Gate>>,
+    to_thread: Option<Arc<InvokableHandoff>>,
 }
 
 /// Takes the invokable to the thread, or `None` to make it give up.
-type Gate = Handoff<Option<Box<dyn Invokable>>>;
+type InvokableHandoff = Handoff<Option<Box<dyn Invokable>>>;
 
 impl Deployment {
     /// Deploys a task that belongs to no executor.
@@ -38,8 +38,8 @@ impl Deployment {
 
     /// Runs `invokable` on the task's thread.
     pub fn start(mut self, invokable: impl Invokable) -> Task {
-        if let Some(gate) = self.gate.take() {
-            gate.put(Some(Box::new(invokable)));
+        if let Some(to_thread) = self.to_thread.take() {
+            to_thread.put(Some(Box::new(invokable)));
         }
         self.task.clone()
     }
@@ -47,9 +47,9 @@ impl Deployment {
 
 impl Drop for Deployment {
     fn drop(&mut self) {
-        if let Some(gate) = self.gate.take() {
+        if let Some(to_thread) = self.to_thread.take() {
             self.task.cancel();
-            gate.put(None);
+            to_thread.put(None);
             let _ = self.task.join(Duration::MAX);
         }
     }
@@ -61,17 +61,20 @@ pub(super) struct Reserved(pub Option<Task>);
 impl Reserved {
     /// Starts the thread, and waits to hear whether its pin and start hook worked.
     pub fn deploy(mut self, options: TaskOptions) -> Result<Deployment> {
-        let TaskOptions { name, stack_size, start_hook, listeners, .. } = options;
+        let TaskOptions { name, stack_size, signal_mask, start_hook, listeners, .. } = options;
+        let signal_mask = signal_mask.transpose()?;
         let task = self.0.clone().expect("only `deploy` takes the task");
-        let (prepared, gate) = (Handoff::new(), Handoff::new());
+        let (from_thread, to_thread) = (Handoff::new(), Handoff::new());
         task.lifecycle().advance_to(TaskState::Deploying);
 
         let body = {
-            let (task, prepared, gate) = (task.clone(), prepared.clone(), gate.clone());
+            let (task, from_thread, to_thread) =
+                (task.clone(), from_thread.clone(), to_thread.clone());
             move || {
                 task.enter_thread();
-                prepared.put(Error::catch(|| prepare_thread(task.core(), start_hook)));
-                match gate.take() {
+                from_thread
+                    .put(Error::catch(|| prepare_thread(task.core(), signal_mask, start_hook)));
+                match to_thread.take() {
                     Some(invokable) => Environment::run(task.clone(), listeners, invokable),
                     None => {
                         let _ = catch(|| drop(listeners));
@@ -81,11 +84,11 @@ impl Reserved {
                 task.end();
             }
         };
-        task.keep_thread(thread::spawn(&name, stack_size, body)?);
+        task.thread().start(&name, stack_size, body)?;
         self.0 = None;
 
-        let deployment = Deployment { task, gate: Some(gate) };
-        prepared.take().inspect_err(|cause| deployment.task.fail(cause.clone()))?;
+        let deployment = Deployment { task, to_thread: Some(to_thread) };
+        from_thread.take().inspect_err(|cause| deployment.task.fail(cause.clone()))?;
         Ok(deployment)
     }
 }
@@ -100,11 +103,13 @@ impl Drop for Reserved {
     }
 }
 
-fn prepare_thread(core: Option<usize>, hook: Option<StartHook>) -> Result<()> {
-    match core {
-        Some(core) => thread::pin_current_thread(core)?,
-        None => thread::unpin(),
-    }
+fn prepare_thread(
+    core: Option<usize>,
+    signal_mask: Option<SignalMask>,
+    hook: Option<StartHook>,
+) -> Result<()> {
+    core.map_or_else(cores::unpin, cores::pin_current_thread)?;
+    signal_mask.inspect(SignalMask::apply);
     hook.map_or(Ok(()), |hook| hook())
 }
 

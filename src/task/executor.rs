@@ -1,13 +1,13 @@
 //! A fixed set of slots, and the tasks that hold them.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::time::{Duration, Instant};
 
 use super::deployment::Reserved;
 use super::{Deployment, Invokable, Task, TaskOptions};
 use crate::error::{Error, ErrorKind, Result};
-use crate::os::thread;
+use crate::os::cores::check_core;
 use crate::sync::{self, Mutex};
 
 type Factory = std::sync::Arc<dyn Fn(&[u8]) -> Result<Box<dyn Invokable>> + Send + Sync>;
@@ -18,7 +18,7 @@ type Factory = std::sync::Arc<dyn Fn(&[u8]) -> Result<Box<dyn Invokable>> + Send
 /// Dropping it leaves its tasks running; [`shutdown`](Self::shutdown) ends them.
 pub struct Executor {
     table: Mutex<Table>,
-    factories: Mutex<HashMap<String, Factory>>,
+    factories: Mutex<BTreeMap<String, Factory>>,
 }
 
 struct Table {
@@ -48,7 +48,7 @@ impl Executor {
         if !(1..=Self::MAX_SLOTS).contains(&slots.len()) {
             return Err(Error::invalid(format!("an executor has 1 to {} slots", Self::MAX_SLOTS)));
         }
-        slots.iter().filter_map(|slot| slot.core).try_for_each(thread::check_core)?;
+        slots.iter().filter_map(|slot| slot.core).try_for_each(check_core)?;
         let table = Mutex::new(Table { slots, is_shut_down: false });
         Ok(Self { table, factories: Mutex::default() })
     }

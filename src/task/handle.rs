@@ -7,8 +7,8 @@ use super::state::{Lifecycle, TaskState};
 use super::{Deployment, Invokable, TaskOptions};
 use crate::error::{Error, ErrorKind, Result};
 use crate::mailbox::{Control, Event};
-use crate::os::{Deadline, thread};
-use crate::sync::{Arc, Mutex, MutexGuard, lock, thread_number};
+use crate::os::{Deadline, Thread};
+use crate::sync::{Arc, Mutex, MutexGuard, Owner, lock};
 
 /// A handle to a task. Clones are equal, and dropping them all leaves the task running.
 #[derive(Clone)]
@@ -20,6 +20,8 @@ struct Shared {
     lifecycle: Lifecycle,
     details: Mutex<Details>,
     ended: Event,
+    thread: Thread,
+    own_thread: Owner,
 }
 
 /// Locked only for a moment: never around user code, and never by a producer.
@@ -30,8 +32,6 @@ struct Details {
     stopper: Option<std::sync::Arc<dyn Fn() + Send + Sync>>,
     cause: Option<Error>,
     aborted_at: Option<Instant>,
-    thread: Option<thread::Handle>,
-    thread_number: Option<u64>,
 }
 
 impl Task {
@@ -96,17 +96,16 @@ impl Task {
     /// The error is the task's first failure, `Cancelled`, `TimedOut` while it is still alive, or
     /// `WrongThread` on its own thread. A failure that is itself of the kind `Cancelled` or
     /// `TimedOut` is wrapped in `Failed`, so that those two answers always mean the same.
+    ///
+    /// It also waits for the thread's thread-local destructors. If the timeout passes during those,
+    /// the task has ended all the same, and the answer is its outcome.
     pub fn join(&self, timeout: Duration) -> Result<()> {
         self.check_not_own_thread()?;
-        let ended = || self.has_ended().then_some(());
-        if self.0.ended.wait_until(Deadline::after(timeout), ended).is_none() {
+        let (deadline, ended) = (Deadline::after(timeout), || self.has_ended().then_some(()));
+        if self.0.ended.wait_until(deadline, ended).is_none() {
             return Err(self.still_alive());
         }
-        let thread = self.details().thread.take();
-        if let Some(thread) = thread {
-            // The thread catches every panic, so its own result says nothing.
-            let _ = thread.join();
-        }
+        self.0.thread.join(deadline);
         match self.failure() {
             Some(cause) if matches!(cause.kind(), ErrorKind::Cancelled | ErrorKind::TimedOut) => {
                 Err(Error::failed(cause))
@@ -168,6 +167,8 @@ impl Task {
             lifecycle: Lifecycle::new(),
             details: Mutex::default(),
             ended: Event::new(),
+            thread: Thread::default(),
+            own_thread: Owner::default(),
         }))
     }
 
@@ -176,7 +177,7 @@ impl Task {
     }
 
     pub(crate) fn check_not_own_thread(&self) -> Result<()> {
-        if self.details().thread_number != Some(thread_number()) {
+        if !self.0.own_thread.is_this_thread() {
             return Ok(());
         }
         let text = format!("task {:?} cannot wait for its own end", self.name());
@@ -195,12 +196,12 @@ impl Task {
         self.pass_on_requests(details);
     }
 
-    pub(super) fn keep_thread(&self, thread: thread::Handle) {
-        self.details().thread = Some(thread);
+    pub(super) fn thread(&self) -> &Thread {
+        &self.0.thread
     }
 
     pub(super) fn enter_thread(&self) {
-        self.details().thread_number = Some(thread_number());
+        self.0.own_thread.take_over();
     }
 
     /// Lets go of the mailbox and wakes joiners.

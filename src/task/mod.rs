@@ -27,7 +27,7 @@ mod mailbox_task;
 mod options;
 mod state;
 
-pub use crate::os::thread::{allowed_cores, pin_current_thread};
+pub use crate::os::cores::{allowed_cores, pin_current_thread, set_allowed_cores};
 pub use deployment::Deployment;
 pub use executor::Executor;
 pub use handle::Task;

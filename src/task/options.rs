@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{Task, TaskState};
 use crate::error::{Error, Result};
-use crate::os::thread;
+use crate::os::{SignalMask, cores};
 
 pub(super) type StartHook = Box<dyn FnOnce() -> Result<()> + Send>;
 pub(super) type Listener = Box<dyn FnMut(&Task, TaskState) + Send>;
@@ -15,6 +15,7 @@ pub struct TaskOptions {
     pub(super) name: String,
     pub(super) core: Option<usize>,
     pub(super) stack_size: usize,
+    pub(super) signal_mask: Option<Result<SignalMask>>,
     pub(super) start_hook: Option<StartHook>,
     pub(super) listeners: Vec<Listener>,
 }
@@ -33,6 +34,7 @@ impl TaskOptions {
             name: name.into(),
             core: None,
             stack_size: Self::DEFAULT_STACK_SIZE,
+            signal_mask: None,
             start_hook: None,
             listeners: Vec::new(),
         }
@@ -43,9 +45,18 @@ impl TaskOptions {
         Self { core: core.into(), ..self }
     }
 
-    /// Sets the size of the thread's stack, in bytes.
+    /// Sets the size of the thread's stack, in bytes. Room for thread-local variables and for the
+    /// library's own frames is added to it.
     pub fn stack_size(self, stack_size: usize) -> Self {
         Self { stack_size, ..self }
+    }
+
+    /// Has the thread block exactly these signals. A child process that it starts inherits them.
+    ///
+    /// By default it blocks what the starting thread does, and every other signal except those of
+    /// its own faults and a profiler's `SIGPROF` and `SIGVTALRM`.
+    pub fn blocked_signals(self, signals: impl IntoIterator<Item = i32>) -> Self {
+        Self { signal_mask: Some(SignalMask::of(signals)), ..self }
     }
 
     /// Runs `hook` on the thread once it is pinned, for instance to set a real-time priority or a
@@ -75,7 +86,10 @@ impl TaskOptions {
                 "task {name:?}: a stack of {stack_size} bytes is outside {stack_sizes:?}"
             )));
         }
-        self.core.map_or(Ok(()), thread::check_core)
+        if let Some(Err(cause)) = &self.signal_mask {
+            return Err(cause.clone());
+        }
+        self.core.map_or(Ok(()), cores::check_core)
     }
 }
 

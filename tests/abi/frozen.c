@@ -481,3 +481,7 @@ FUNCTION(corepost_chain_allow_waiting, corepost_status (corepost_chain *, bool))
 FUNCTION(corepost_coordinator_clone, corepost_status (const corepost_coordinator *, corepost_coordinator **));
 FIELD(corepost_mailbox_options, forbid_membarrier, 216u, uint64_t);
 MIN_SIZE(corepost_mailbox_options, 224u);
+FIELD(corepost_task_options, blocked_signals, 64u, const int *);
+FIELD(corepost_task_options, blocked_signal_count, 72u, size_t);
+MIN_SIZE(corepost_task_options, 80u);
+FUNCTION(corepost_set_allowed_cores, corepost_status (const int64_t *, size_t));

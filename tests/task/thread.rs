@@ -1,6 +1,10 @@
 //! What the kernel says about a task's thread.
 
-use corepost::task::{allowed_cores, pin_current_thread};
+use std::cell::Cell;
+use std::sync::mpsc::TryRecvError;
+
+use corepost::mailbox::{Context, MAX_YIELD_DEPTH};
+use corepost::task::{Executor, allowed_cores, pin_current_thread};
 
 use super::*;
 
@@ -72,4 +76,68 @@ fn the_thread_gets_the_stack_that_it_asks_for() {
         std::hint::black_box(&array)[MORE_THAN_THE_DEFAULT - 1]
     });
     assert_eq!(last, 7);
+}
+
+#[test]
+fn the_thread_blocks_the_signals_that_it_is_told_to() {
+    let blocked = |signals: &[i32]| {
+        let options = TaskOptions::default().blocked_signals(signals.to_vec());
+        u64::from_str_radix(&on_task(options, || status("SigBlk")), 16).unwrap()
+    };
+    assert_eq!(blocked(&[]), 0);
+    assert_eq!(blocked(&[libc::SIGPROF]), 1 << (libc::SIGPROF - 1));
+    let refused = Task::spawn(TaskOptions::default().blocked_signals([0]), idler());
+    assert_error(refused, ErrorKind::InvalidArgument, "signal 0");
+}
+
+/// A thread-local value whose destructor reports that it has begun, and then waits to be let go.
+struct SlowToDrop(Sender<&'static str>, Receiver<()>);
+
+impl Drop for SlowToDrop {
+    fn drop(&mut self) {
+        self.0.send("began").unwrap();
+        self.1.recv().unwrap_err();
+        self.0.send("ended").unwrap();
+    }
+}
+
+#[test]
+fn a_join_waits_for_thread_local_destructors_only_until_its_timeout() {
+    thread_local!(static LOCAL: Cell<Option<SlowToDrop>> = const { Cell::new(None) });
+    let ((report, heard), (let_go, held)) = (channel(), channel());
+    let executor = Executor::unpinned(1).unwrap();
+    let body = from_fn(move |_| LOCAL.set(Some(SlowToDrop(report, held))));
+    let task = executor.submit(TaskOptions::default(), body).unwrap();
+    assert_eq!(heard.recv(), Ok("began"));
+
+    let heard = std::sync::Mutex::new(heard);
+    std::thread::scope(|scope| {
+        let patient = |timeout| {
+            let (task, heard) = (&task, &heard);
+            scope.spawn(move || task.join(timeout).map(|()| heard.lock().unwrap().try_recv()))
+        };
+        let joiners = [Duration::MAX, Duration::MAX, PATIENCE].map(patient);
+        task.join(Duration::ZERO).unwrap();
+        task.join(Duration::from_millis(20)).unwrap();
+        executor.shutdown(Duration::from_millis(20)).unwrap();
+        drop(let_go);
+        for joiner in joiners {
+            assert_ne!(joiner.join().unwrap().unwrap(), Err(TryRecvError::Empty));
+        }
+    });
+}
+
+#[test]
+fn yields_that_would_overflow_the_stack_fail() {
+    let mailbox = mailbox::<()>();
+    for _ in 0..MAX_YIELD_DEPTH {
+        let mail = |state: &mut (), cx: &mut Context<()>| {
+            let locals = std::hint::black_box([0_u8; 40 << 10]);
+            cx.try_yield(state, 0).map(|_| assert_eq!(std::hint::black_box(&locals)[0], 0))
+        };
+        mailbox.sender().try_post(mail).unwrap();
+    }
+    let options = TaskOptions::default().stack_size(TaskOptions::MIN_STACK_SIZE);
+    let task = Task::spawn(options, MailboxTask::new(mailbox, ())).unwrap();
+    assert_error(task.join(PATIENCE), ErrorKind::WrongState, "KiB of stack");
 }

@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use std::ptr::NonNull;
 
 use corepost::mailbox::{Context, Mailbox, Sender, Unowned};
-use corepost::{Error, Result};
+use corepost::{Error, Owner, Result};
 
 use crate::arguments::wrong_state;
 use crate::callback::UserData;
@@ -13,7 +13,6 @@ use crate::callback::corepost_callback_fn;
 use crate::context::{Restore, corepost_context};
 use crate::mailbox::CallbackTarget;
 use crate::status::{outcome, spend_message};
-use crate::thread::Owner;
 
 /// A bounded, lock-free mailbox and its loop. Any thread posts; the one that owns it runs the mail.
 pub struct corepost_mailbox {

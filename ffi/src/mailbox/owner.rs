@@ -8,7 +8,7 @@ use std::ptr::NonNull;
 
 use corepost::mailbox::{Budget, Control, Exit, Step, Unowned};
 use corepost::task::{Environment, Invokable, MailboxTask};
-use corepost::{Error, ErrorKind, Result};
+use corepost::{Error, ErrorKind, Owner, Result};
 
 use super::handle::Holding;
 use crate::arguments::{
@@ -23,7 +23,6 @@ use crate::mailbox::{
 };
 use crate::status::{corepost_status, guard, outcome};
 use crate::task::{corepost_executor, corepost_task, corepost_task_options, deploy};
-use crate::thread::Owner;
 
 /// Where a run or step left off.
 pub type corepost_progress = u32;

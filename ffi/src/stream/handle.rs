@@ -7,10 +7,9 @@ use corepost::mailbox::{MailboxOptions, Sender};
 use corepost::stream::{
     Boxed, Chain, HostedTask, MAX_OPERATORS, Operators, Prefix, Raw, StreamTask, TaskHandle,
 };
-use corepost::{Error, ErrorKind, Result};
+use corepost::{Error, ErrorKind, Owner, Result};
 
 use crate::arguments::{invalid, required, wrong_state};
-use crate::thread::Owner;
 use crate::*;
 
 /// The most operators in one chain. An inlet counts as one, and an async operator as two.

@@ -1,7 +1,7 @@
 //! Describing a job, and submitting it as a whole or not at all.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 
@@ -46,7 +46,7 @@ pub struct corepost_job_builder(RefCell<Blueprint>);
 struct Blueprint {
     builder: JobBuilder,
     parallelisms: Vec<usize>,
-    threads: HashMap<(ChainId, usize), Hooks>,
+    threads: BTreeMap<(usize, usize), Hooks>,
 }
 
 fn edit<T>(
@@ -69,7 +69,7 @@ pub unsafe extern "C" fn corepost_job_builder_new(
             let builder =
                 JobBuilder::new(&unsafe { corepost_job_options::read(options)? }.to_rust())?;
             Ok(corepost_job_builder(
-                Blueprint { builder, parallelisms: Vec::new(), threads: HashMap::new() }.into(),
+                Blueprint { builder, parallelisms: Vec::new(), threads: BTreeMap::new() }.into(),
             ))
         })
     })
@@ -183,7 +183,7 @@ pub unsafe extern "C" fn corepost_job_builder_set_task_options(
                 return Err(no_subtask(chain, subtask));
             }
             hooks.accept();
-            blueprint.threads.insert((ChainId(chain), subtask), hooks);
+            blueprint.threads.insert((chain, subtask), hooks);
             Ok(())
         })
     })
@@ -255,7 +255,7 @@ pub unsafe extern "C" fn corepost_job_builder_submit(
             let job = edit(builder.as_ref(), |Blueprint { builder, threads, .. }| {
                 let threads = threads.clone();
                 builder.configure_tasks(move |chain, subtask, options| {
-                    match threads.get(&(chain, subtask)) {
+                    match threads.get(&(chain.0, subtask)) {
                         Some(hooks) => hooks.apply(options),
                         None => options,
                     }

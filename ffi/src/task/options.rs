@@ -1,6 +1,6 @@
 //! How a task's thread is started and watched.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::ptr;
 
@@ -8,7 +8,7 @@ use corepost::Result;
 use corepost::observer::Share;
 use corepost::task::{self, Deployment, TaskOptions};
 
-use crate::arguments::{Versioned, invalid, name, required};
+use crate::arguments::{Versioned, invalid, items, name, required};
 use crate::callback::UserData;
 use crate::callback::corepost_release_fn;
 use crate::status::{corepost_status, guard, outcome};
@@ -26,7 +26,8 @@ pub struct corepost_task_options {
     pub name: *const c_char,
     /// The core that the thread is pinned to before any callback runs, or COREPOST_ANY_CORE.
     pub core: i64,
-    /// The size of the thread's stack, from 64 KiB to 1 GiB. By default 8 MiB.
+    /// The size of the thread's stack, from 64 KiB to 1 GiB. By default 8 MiB. Room for thread-local
+    /// variables and for the library's own frames is added to it.
     pub stack_size: usize,
     /// Runs on the thread once it is pinned, for instance to set a real-time priority or a NUMA
     /// policy. If it fails, the task does not start and the submitter gets its status. May be NULL.
@@ -39,6 +40,12 @@ pub struct corepost_task_options {
     pub user: *mut c_void,
     /// Releases `user` on the task's thread, after the last state.
     pub release: corepost_release_fn,
+    /// Exactly the signals that the thread blocks, copied. A child process that it starts inherits
+    /// them. With NULL, it blocks what the starting thread does, and every other signal except those
+    /// of its own faults and a profiler's SIGPROF and SIGVTALRM.
+    pub blocked_signals: *const c_int,
+    /// How many `blocked_signals` there are. With 0 and a pointer that is not NULL, none is blocked.
+    pub blocked_signal_count: usize,
 }
 
 // SAFETY: 64-bit integers and nullable pointers only.
@@ -55,7 +62,25 @@ impl Default for corepost_task_options {
             on_state: None,
             user: ptr::null_mut(),
             release: None,
+            blocked_signals: ptr::null(),
+            blocked_signal_count: 0,
         }
+    }
+}
+
+impl corepost_task_options {
+    /// # Safety
+    /// `blocked_signals` is null, or valid for its count.
+    unsafe fn blocked_signals(&self) -> Result<Option<Vec<c_int>>> {
+        /// More signals than any system has.
+        const MOST: usize = 1024;
+        let (first, count) = (self.blocked_signals, self.blocked_signal_count);
+        if count > MOST {
+            return Err(invalid(format!("blocked_signal_count is {count}, but at most {MOST}")));
+        }
+        // SAFETY: the caller's promise.
+        let signals = unsafe { items(first, count, "blocked_signals")? };
+        Ok((!first.is_null()).then(|| signals.to_vec()))
     }
 }
 
@@ -72,6 +97,7 @@ pub(crate) fn core(core: i64) -> Result<Option<usize>> {
 pub(crate) struct Hooks {
     core: Option<usize>,
     stack_size: usize,
+    blocked_signals: Option<Vec<c_int>>,
     on_start: Option<extern "C" fn(*mut c_void) -> corepost_status>,
     on_state: Option<extern "C" fn(*mut c_void, &corepost_task, corepost_task_state)>,
     user: Share<UserData>,
@@ -82,6 +108,10 @@ impl Hooks {
     pub fn apply(&self, options: TaskOptions) -> TaskOptions {
         let Self { core, stack_size, on_start, on_state, .. } = *self;
         let (for_hook, for_listener) = (self.user.clone(), self.user.clone());
+        let options = match &self.blocked_signals {
+            Some(signals) => options.blocked_signals(signals.iter().copied()),
+            None => options,
+        };
         options
             .core(core)
             .stack_size(stack_size)
@@ -99,7 +129,7 @@ impl Hooks {
 }
 
 /// # Safety
-/// The pointer is null, or the struct and its name are valid.
+/// The pointer is null, or the struct and what it points to are valid.
 pub(crate) unsafe fn task_options(
     options: *const corepost_task_options,
 ) -> Result<(TaskOptions, Hooks)> {
@@ -107,7 +137,9 @@ pub(crate) unsafe fn task_options(
     let given = unsafe { corepost_task_options::read(options)? };
     let corepost_task_options { stack_size, on_start, on_state, release, .. } = given;
     let (core, user) = (core(given.core)?, UserData::shared(given.user));
-    let hooks = Hooks { core, stack_size, on_start, on_state, user, release };
+    // SAFETY: the caller's promise.
+    let blocked_signals = unsafe { given.blocked_signals()? };
+    let hooks = Hooks { core, stack_size, blocked_signals, on_start, on_state, user, release };
     // SAFETY: the caller's promise.
     let named = unsafe { name(given.name)? }.map_or_else(TaskOptions::default, TaskOptions::named);
     Ok((hooks.apply(named), hooks))
@@ -161,12 +193,33 @@ pub unsafe extern "C" fn corepost_allowed_cores(
     })
 }
 
+/// States the cores for every unpinned task that starts from now on, a job's coordinator included. Such
+/// a task fails to start if the kernel allows none of them. Any thread.
+///
+/// A `count` of 0 goes back to the default: the starting thread's cores or, if it has just one, those
+/// that the process had when the library was loaded. That is wrong if OpenMP had pinned the main
+/// thread by then, or if `taskset` has moved the process since.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_set_allowed_cores(
+    cores: *const i64,
+    count: usize,
+) -> corepost_status {
+    guard(|| {
+        // SAFETY: the caller lends the array.
+        let cores = unsafe { items(cores, count, "cores")? };
+        cores.iter().try_for_each(|&core| named_core(core).map(drop))?;
+        task::set_allowed_cores(cores.iter().map(|&core| core as usize))
+    })
+}
+
 /// Pins the calling thread, for a host that runs a mailbox on a thread of its own. Any thread.
 ///
 /// Errors: INVALID_ARGUMENT if the kernel knows no such core, or does not allow it; SYSTEM.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_pin_current_thread(core: i64) -> corepost_status {
-    guard(|| {
-        task::pin_current_thread(self::core(core)?.ok_or_else(|| invalid("no core is named"))?)
-    })
+    guard(|| task::pin_current_thread(named_core(core)?))
+}
+
+fn named_core(id: i64) -> Result<usize> {
+    core(id)?.ok_or_else(|| invalid("no core is named"))
 }

@@ -213,7 +213,7 @@ impl<S: State + ?Sized> Drop for Inbox<S> {
     fn drop(&mut self) {
         if !self.control.0.is_emptied() {
             // Even if it had no owner: a mail's destructor must not wait for this thread.
-            self.control.0.set_owned(true);
+            self.control.0.owner.take_over();
             // Nobody is left to tell of a panic in a mail's destructor.
             let _ = self.close();
         }

@@ -1,0 +1,98 @@
+//! How much stack is left, so that deep nesting gives an error and not an overflow.
+//!
+//! Code that runs on a stack which the thread does not know of, such as a fiber's, is not checked.
+
+use std::cell::{Cell, OnceCell};
+use std::ops::Range;
+
+use crate::error::{Error, ErrorKind, Result};
+
+/// What is kept free for the host's callbacks and signal handlers, or a quarter of a small stack.
+const MARGIN: usize = 32 << 10;
+
+thread_local! {
+    static BOUNDS: OnceCell<Range<usize>> = const { OnceCell::new() };
+    /// The most that has been asked of [`reserve`].
+    static RESERVED: Cell<usize> = const { Cell::new(0) };
+    /// Where the innermost [`nest`] began, or 0.
+    static INNERMOST: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Checks that `what` can have `bytes` of this thread's stack, and has [`nest`] leave that much.
+#[allow(dead_code, reason = "for the stream layer")]
+pub(crate) fn reserve(bytes: usize, what: &str) -> Result<()> {
+    check(position(), bytes, what)?;
+    RESERVED.set(RESERVED.get().max(bytes));
+    Ok(())
+}
+
+/// Runs `body`, which may come here again. An inner call fails unless there is room for another
+/// level as large as the last one.
+#[inline]
+pub(crate) fn nest<T>(what: &str, body: impl FnOnce() -> Result<T>) -> Result<T> {
+    let (outer, here) = (INNERMOST.get(), position());
+    if outer != 0 && bounds().contains(&outer) {
+        check(here, outer.saturating_sub(here) + RESERVED.get(), what)?;
+    }
+    INNERMOST.set(here);
+    let result = Error::catch(body);
+    INNERMOST.set(outer);
+    result
+}
+
+fn check(here: usize, bytes: usize, what: &str) -> Result<()> {
+    let bounds = bounds();
+    let (left, needed) = (here.wrapping_sub(bounds.start), bytes + MARGIN.min(bounds.len() / 4));
+    if !bounds.contains(&here) || left >= needed {
+        return Ok(());
+    }
+    let (needed, left) = (needed.div_ceil(1024), left / 1024);
+    let text = format!("{what} needs {needed} KiB of stack, but this thread has {left} KiB left");
+    Err(Error::new(ErrorKind::WrongState, text))
+}
+
+/// The stack pointer. A local's address is second best, as AddressSanitizer may move locals away.
+#[inline(always)]
+fn position() -> usize {
+    #[cfg(all(any(target_arch = "x86_64", target_arch = "aarch64"), not(miri)))]
+    {
+        let pointer;
+        // SAFETY: both instructions only read a register.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::asm!("mov {}, rsp", out(reg) pointer, options(nomem, preserves_flags));
+            #[cfg(target_arch = "aarch64")]
+            std::arch::asm!("mov {}, sp", out(reg) pointer, options(nomem, preserves_flags));
+        }
+        pointer
+    }
+    #[cfg(not(all(any(target_arch = "x86_64", target_arch = "aarch64"), not(miri))))]
+    std::ptr::from_ref(std::hint::black_box(&mut 0_u8)).addr()
+}
+
+/// The addresses of this thread's stack, or none if they are not known.
+fn bounds() -> Range<usize> {
+    BOUNDS.with(|bounds| bounds.get_or_init(ask_for_bounds).clone())
+}
+
+#[cfg(all(target_os = "linux", not(any(corepost_loom, miri))))]
+fn ask_for_bounds() -> Range<usize> {
+    let (mut low, mut size) = (std::ptr::null_mut(), 0);
+    let mut attributes = std::mem::MaybeUninit::uninit();
+    // SAFETY: each pointer is to a local, and the attributes are used only once they are filled in.
+    unsafe {
+        // Of the main thread's stack, musl reports only the part that has been used so far.
+        let unknown = cfg!(target_env = "musl") && libc::gettid() == libc::getpid();
+        if !unknown && libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0
+        {
+            libc::pthread_attr_getstack(attributes.as_ptr(), &mut low, &mut size);
+            libc::pthread_attr_destroy(attributes.as_mut_ptr());
+        }
+    }
+    low.addr()..low.addr() + size
+}
+
+#[cfg(not(all(target_os = "linux", not(any(corepost_loom, miri)))))]
+fn ask_for_bounds() -> Range<usize> {
+    0..0
+}
