@@ -4,6 +4,8 @@
 
 use std::time::Duration;
 
+use crate::sync::SPINS;
+
 /// The most mails between two readings.
 const LONGEST_STRIDE: u32 = 32;
 
@@ -21,6 +23,8 @@ impl Pace {
     /// The first interval has run out already.
     pub(super) fn new(interval: Duration) -> Self {
         let zero = Duration::ZERO;
+        // A model must not depend on the time, so there every interval has always run out.
+        let interval = if SPINS { interval } else { zero };
         Self { interval, stride: 1, spare: 0, last_reading: zero, start: Some(zero) }
     }
 
