@@ -648,7 +648,10 @@ typedef struct {
   size_t size;
   /** How long from now it first fires or, if `absolute`, when on the mailbox's clock. */
   uint64_t time_ns;
-  /** How often it fires after that, or 0 for never. One that falls behind skips what it missed. */
+  /**
+   * How often it fires after that, or 0 for never. One that falls behind skips what it missed,
+   * and keeps its beat.
+   */
   uint64_t period_ns;
   /** 1 if `time_ns` is a time on the clock. */
   uint32_t absolute;
@@ -919,10 +922,18 @@ corepost_status corepost_control_stats(const corepost_control *control,
  */
 corepost_status corepost_signal_raise(const corepost_signal *signal);
 
+/**
+ * Has the owner release the signal's callback, after which raising any handle to it does nothing.
+ * A raise that has not been answered yet is forgotten. From another thread, this can be too late
+ * for a call that is just starting, so wait for the release. The handle must still be freed. Any
+ * thread.
+ */
+corepost_status corepost_signal_unregister(const corepost_signal *signal);
+
 /** Makes another handle to the same signal. Any thread. */
 corepost_status corepost_signal_clone(const corepost_signal *signal, corepost_signal **clone);
 
-/** Frees the handle. The callback stays registered until the mailbox closes. Any thread. */
+/** Frees the handle. The callback stays registered. Any thread. */
 corepost_status corepost_signal_free(corepost_signal *signal);
 
 /** Fills in the defaults. `size` is `sizeof *options`. Any thread. */
@@ -2178,9 +2189,9 @@ corepost_status corepost_pin_current_thread(int64_t core);
 
 /**
  * Registers a callback that any thread can raise, however full the mailbox is. It may run in a yield
- * at `floor` or below. `user` is released when the mailbox closes. Owner.
+ * at `floor` or below. `user` is released when it is unregistered, or the mailbox closes. Owner.
  *
- * Errors: CLOSED.
+ * Errors: CLOSED; OUT_OF_MEMORY.
  */
 corepost_status corepost_context_signal(corepost_context *context,
                                         uint32_t floor,
@@ -2193,7 +2204,7 @@ corepost_status corepost_context_signal(corepost_context *context,
  * Calls `callback` when `timer` says, needing no room. `user` is released when the timer is over or
  * cancelled, or the mailbox closes. `id`, which may be NULL, is never 0 and never reused. Owner.
  *
- * Errors: CLOSED.
+ * Errors: CLOSED; OUT_OF_MEMORY.
  */
 corepost_status corepost_context_schedule(corepost_context *context,
                                           const corepost_timer *timer,

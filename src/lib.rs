@@ -24,6 +24,8 @@ pub mod task;
 
 pub use error::{Error, ErrorKind, Outcome, Refused, Result};
 #[doc(hidden)]
+pub use os::try_box;
+#[doc(hidden)]
 pub use sync::{Owner, observer};
 
 /// What the models in `loom-tests` need beyond the public interface.

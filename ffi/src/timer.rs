@@ -2,12 +2,13 @@
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
+use std::ptr::NonNull;
 
-use corepost::mailbox::{Context, Lifecycle, Timer, TimerId};
+use corepost::mailbox::{Context, Timer, TimerId};
 use corepost::stream::{Output, Raw};
-use corepost::{ErrorKind, Result};
+use corepost::{ErrorKind, Result, try_box};
 
-use crate::arguments::{self, Versioned, duration, hand_out, optional_output, required};
+use crate::arguments::{self, Versioned, duration, optional_output, required};
 use crate::callback::UserData;
 use crate::callback::{corepost_callback_fn, corepost_release_fn};
 use crate::context::{corepost_context, node, on_mailbox};
@@ -15,29 +16,43 @@ use crate::mailbox::{CallbackTarget, MailboxState, corepost_signal};
 use crate::status::{corepost_status, guard, outcome};
 use crate::stream::{Hosted, with_input_type};
 
-/// A signal's or timer's callback, with the pointer that it has taken over.
+/// A signal's or timer's callback, with its pointer.
 struct Registered {
     callback: extern "C" fn(&corepost_context, *mut c_void, *mut c_void) -> corepost_status,
-    user: UserData,
+    /// A box, held as a pointer so that [`Registered::offer`] can still reach it.
+    user: NonNull<UserData>,
 }
 
-/// The arguments of a [`Registered`], which are still the caller's.
-struct Offered(corepost_callback_fn, *mut c_void, corepost_release_fn);
+// SAFETY: it owns the `UserData`, which is `Send`.
+unsafe impl Send for Registered {}
 
-impl Offered {
-    /// Takes them over, unless the mailbox would refuse them.
-    fn accept(self, control: &corepost::mailbox::Control) -> Result<Registered> {
-        let callback = required(self.0, "callback")?;
-        if control.lifecycle() == Lifecycle::Closed {
-            return Err(ErrorKind::Closed.into());
-        }
-        Ok(Registered { callback, user: UserData::owned(self.1, self.2) })
+impl Drop for Registered {
+    fn drop(&mut self) {
+        // SAFETY: it came from a box, and nothing else frees it.
+        drop(unsafe { Box::from_raw(self.user.as_ptr()) });
     }
 }
 
 impl Registered {
+    /// Hands the callback to `register`, and takes `user` over only if that succeeds.
+    ///
+    /// # Safety
+    /// If `register` succeeds, it has not dropped its argument or given it to another thread.
+    unsafe fn offer<T>(
+        callback: corepost_callback_fn,
+        user: *mut c_void,
+        release: corepost_release_fn,
+        register: impl FnOnce(Self) -> Result<T>,
+    ) -> Result<T> {
+        let callback = required(callback, "callback")?;
+        let user = NonNull::from(Box::leak(try_box(UserData::borrowed(user))?));
+        // SAFETY: the caller's promise.
+        register(Self { callback, user }).inspect(|_| unsafe { user.as_ref() }.accept(release))
+    }
+
     fn call(&self, context: &corepost_context, state: *mut c_void) -> Result<()> {
-        outcome((self.callback)(context, state, self.user.get()))
+        // SAFETY: it lives as long as `self`.
+        outcome((self.callback)(context, state, unsafe { self.user.as_ref() }.get()))
     }
 
     fn on_mailbox(
@@ -56,9 +71,9 @@ impl Registered {
 }
 
 /// Registers a callback that any thread can raise, however full the mailbox is. It may run in a yield
-/// at `floor` or below. `user` is released when the mailbox closes. Owner.
+/// at `floor` or below. `user` is released when it is unregistered, or the mailbox closes. Owner.
 ///
-/// Errors: CLOSED.
+/// Errors: CLOSED; OUT_OF_MEMORY.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_context_signal(
     context: Option<&corepost_context>,
@@ -69,18 +84,20 @@ pub extern "C" fn corepost_context_signal(
     signal: Option<&mut MaybeUninit<*mut corepost_signal>>,
 ) -> corepost_status {
     guard(|| {
-        let (floor, offered) = (arguments::floor(floor)?, Offered(callback, user, release));
-        let register = || match node(context) {
-            Some(node) => node.at_floor(floor, |out| {
-                let registered = offered.accept(out.task().control())?;
-                Ok(with_input_type!(node.is_source, I => out.signal(registered.on_operator::<I>())))
-            }),
-            None => on_mailbox(context, |cx, _| {
-                let registered = offered.accept(cx.control())?;
-                Ok(cx.signal(floor, registered.on_mailbox()))
-            }),
+        let (floor, output) = (arguments::floor(floor)?, required(signal, "the output")?);
+        // Allocated first, as nothing may fail once `user` has been taken over.
+        let handle = try_box(MaybeUninit::uninit())?;
+        let register = |it: Registered| match node(context) {
+            Some(node) => node.at_floor(
+                floor,
+                |out| with_input_type!(node.is_source, I => out.try_signal(it.on_operator::<I>())),
+            ),
+            None => on_mailbox(context, |cx, _| cx.try_signal(floor, it.on_mailbox())),
         };
-        hand_out(signal, || register().map(corepost_signal))
+        // SAFETY: this thread's mailbox keeps what it has registered.
+        let signal = unsafe { Registered::offer(callback, user, release, register)? };
+        output.write(Box::into_raw(Box::write(handle, corepost_signal(signal))));
+        Ok(())
     })
 }
 
@@ -92,7 +109,8 @@ pub struct corepost_timer {
     pub size: usize,
     /// How long from now it first fires or, if `absolute`, when on the mailbox's clock.
     pub time_ns: u64,
-    /// How often it fires after that, or 0 for never. One that falls behind skips what it missed.
+    /// How often it fires after that, or 0 for never. One that falls behind skips what it missed,
+    /// and keeps its beat.
     pub period_ns: u64,
     /// 1 if `time_ns` is a time on the clock.
     pub absolute: u32,
@@ -115,7 +133,7 @@ impl corepost_timer {
 /// Calls `callback` when `timer` says, needing no room. `user` is released when the timer is over or
 /// cancelled, or the mailbox closes. `id`, which may be NULL, is never 0 and never reused. Owner.
 ///
-/// Errors: CLOSED.
+/// Errors: CLOSED; OUT_OF_MEMORY.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn corepost_context_schedule(
     context: Option<&corepost_context>,
@@ -128,17 +146,17 @@ pub unsafe extern "C" fn corepost_context_schedule(
     guard(|| {
         // SAFETY: the caller lends the struct.
         let given = unsafe { corepost_timer::read_required(timer, "timer")? };
-        let (timer, offered) = (given.to_rust()?, Offered(callback, user, release));
-        let scheduled = match node(context) {
+        let timer = given.to_rust()?;
+        let schedule = |it: Registered| {
+            match node(context) {
             Some(node) => node.at_floor(arguments::floor(given.floor)?, |out| {
-                let registered = offered.accept(out.task().control())?;
-                with_input_type!(node.is_source, I => out.schedule(timer, registered.on_operator::<I>()))
+                with_input_type!(node.is_source, I => out.schedule(timer, it.on_operator::<I>()))
             }),
-            None => on_mailbox(context, |cx, _| {
-                let registered = offered.accept(cx.control())?;
-                cx.schedule(timer, registered.on_mailbox())
-            }),
+            None => on_mailbox(context, |cx, _| cx.schedule(timer, it.on_mailbox())),
+        }
         };
+        // SAFETY: this thread's mailbox keeps what it has scheduled.
+        let scheduled = unsafe { Registered::offer(callback, user, release, schedule) };
         scheduled.map(|scheduled| optional_output(id, scheduled.0))
     })
 }

@@ -74,6 +74,9 @@ class Signal : public detail::Owner<corepost_signal, corepost_signal_free> {
 
   /// Has the owner call it ahead of any mail. Raises coalesce, and need no room.
   void raise() const noexcept { corepost_signal_raise(native()); }
+  /// Has the owner destroy the callback, which is then no longer called. Destroying the handle
+  /// does not.
+  void unregister() const noexcept { corepost_signal_unregister(native()); }
   Result<Signal> clone() const { return detail::fetch<Signal>(corepost_signal_clone, native()); }
 };
 
@@ -161,7 +164,8 @@ class Context {
     return thrown ? waited : thrown;
   }
 
-  /// Registers a callback until the mailbox closes. It may run in a yield at `floor` or below.
+  /// Registers a callback until it is unregistered or the mailbox closes. It may run in a yield at
+  /// `floor` or below.
   template <class F>
   Result<Signal> signal(F callback, std::uint32_t floor = 0) const {
     return detail::hand_over(detail::boxed(std::move(callback)), [&](void *user, auto release) {

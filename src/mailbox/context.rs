@@ -9,6 +9,7 @@ use super::processor::Round;
 use super::signal::Signals;
 use super::timer::Timers;
 use super::{ActionGuard, Control, Exit, Idle, MailboxOptions, Sender, State};
+use crate::os::try_box;
 use crate::{Error, Outcome, Result};
 
 pub(super) type Callback<S> =
@@ -16,8 +17,10 @@ pub(super) type Callback<S> =
 
 pub(super) fn callback<S: State + ?Sized, R: Outcome>(
     mut body: impl FnMut(&mut S::Target<'_>, &mut Context<S>) -> R + Send + 'static,
-) -> Callback<S> {
-    Box::new(move |state, cx| body(state, cx).into_result())
+) -> Result<Callback<S>> {
+    Ok(try_box(move |state: &mut S::Target<'_>, cx: &mut Context<S>| {
+        body(state, cx).into_result()
+    })?)
 }
 
 /// Drops user code, whose destructor may panic.

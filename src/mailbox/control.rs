@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicU64 as PlainU64;
 use crossbeam_utils::CachePadded;
 
 use super::flush::Flushes;
+use super::signal::Flags;
 use super::stats::Stopwatch;
 use super::{Event, Stats};
 use crate::ring::Ring;
@@ -39,6 +40,7 @@ pub(super) struct Shared {
     requests: CachePadded<AtomicU32>,
     pub(super) stopwatch: CachePadded<Stopwatch>,
     pub(super) flushes: Flushes,
+    pub(super) signals: CachePadded<Flags>,
     pub(super) lanes: Box<[Lane]>,
     pub(super) refuse_large: bool,
     /// No mail is left to run, though one may still be running.
@@ -54,6 +56,7 @@ impl Shared {
             requests: CachePadded::new(AtomicU32::new(0)),
             stopwatch: CachePadded::new(Stopwatch::new()),
             flushes: Flushes::new(),
+            signals: CachePadded::default(),
             lanes,
             refuse_large,
             emptied: AtomicBool::new(false),

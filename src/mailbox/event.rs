@@ -15,14 +15,13 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::OnceLock;
 use std::time::Duration;
 
 use crossbeam_utils::Backoff;
 
 use crate::os::{Deadline, Descriptor, Futex};
 use crate::sync::unreported::AtomicU64;
-use crate::sync::{Ordering, SPINS, fence, observer};
+use crate::sync::{OnceLock, Ordering, SPINS, fence, observer};
 
 const ON_FUTEX: u64 = 1;
 const ON_DESCRIPTOR: u64 = 2;
@@ -65,8 +64,8 @@ impl Event {
         if sleep & ON_FUTEX != 0 {
             self.futex.wake_all();
         }
-        if let Some(descriptor) = self.descriptor.get().filter(|_| sleep & ON_DESCRIPTOR != 0) {
-            descriptor.notify();
+        if sleep & ON_DESCRIPTOR != 0 {
+            self.notify_descriptor();
         }
         // Ordering: a waker that sees the flags clear relies on this wake-up, after which the
         // sleeper arms again, with a fence, before it can sleep.

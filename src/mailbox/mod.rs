@@ -24,6 +24,7 @@
 //! Every timeout is a [`Duration`](std::time::Duration): zero means one attempt, and
 //! `Duration::MAX` means no deadline.
 
+mod agenda;
 mod call;
 mod catch_up;
 mod context;

@@ -151,8 +151,8 @@ impl<S: State + ?Sized> Context<S> {
                     if let Some(action) = action.as_mut().filter(|_| acts) {
                         self.perform(|cx| action(state, cx))?;
                         allowance.spend(1);
-                    } else if action.is_none() && self.quiesced && !self.has_work() {
-                        self.close_if_dry()?;
+                    } else if action.is_none() && self.quiesced && !self.inbox.has_mail(true) {
+                        self.close_if_dry(state)?;
                     } else if !self.stepping {
                         self.wait_for_work();
                     } else if let idle @ Step::Idle { .. } = self.rest() {
@@ -396,9 +396,14 @@ impl<S: State + ?Sized> Context<S> {
     }
 
     /// Quiesced and seemingly empty: takes in the last posts, and closes if there were none.
-    fn close_if_dry(&mut self) -> Result<()> {
+    /// Raised signals get one last pass, so that one which raises itself cannot keep it open.
+    fn close_if_dry(&mut self, state: &mut S::Target<'_>) -> Result<()> {
         self.inbox.seal();
         if self.inbox.has_mail(true) {
+            return Ok(());
+        }
+        self.serve_requests(state)?;
+        if self.exit.is_some() {
             return Ok(());
         }
         self.settle();

@@ -19,6 +19,7 @@ pub struct ClassStats {
 }
 
 /// The counters of a mailbox. Each is read on its own, so they may disagree while mail moves.
+/// Only a depth ever falls.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Stats {
@@ -48,18 +49,21 @@ impl Stats {
     }
 }
 
-/// Splits the life of a mailbox into busy and idle time. Only the owner writes it.
+/// Splits the life of a mailbox into busy and idle time. Only the owner switches it.
 pub(super) struct Stopwatch {
     start: Instant,
     /// The lowest bit says "busy". The rest is the total of the other state, which stands still.
     state: AtomicU64,
     /// The age at close, or `u64::MAX`.
     end: AtomicU64,
+    /// The highest busy and idle times that readers have been given.
+    reported: [AtomicU64; 2],
 }
 
 impl Stopwatch {
     pub(super) fn new() -> Self {
-        Self { start: Instant::now(), state: AtomicU64::new(0), end: AtomicU64::new(u64::MAX) }
+        let (state, reported) = Default::default();
+        Self { start: Instant::now(), state, end: AtomicU64::new(u64::MAX), reported }
     }
 
     fn age(&self) -> u64 {
@@ -82,9 +86,15 @@ impl Stopwatch {
 
     /// Busy time and idle time.
     fn read(&self) -> (Duration, Duration) {
-        let state = self.state.load(Relaxed);
-        let standing = Duration::from_nanos(state >> 1);
-        let moving = Duration::from_nanos(self.age()).saturating_sub(standing);
-        if state & 1 == 1 { (moving, standing) } else { (standing, moving) }
+        // The age comes first, so that a reader who is delayed here counts too little.
+        let (age, state) = (self.age(), self.state.load(Relaxed));
+        let (standing, moving) = (state >> 1, age.saturating_sub(state >> 1));
+        let (busy, idle) = if state & 1 == 1 { (moving, standing) } else { (standing, moving) };
+        // The owner reads the clock a moment before it switches. A reader may have counted that
+        // moment for the old state, and must not see it taken back.
+        let report = |highest: &AtomicU64, time: u64| {
+            Duration::from_nanos(highest.fetch_max(time, Relaxed).max(time))
+        };
+        (report(&self.reported[0], busy), report(&self.reported[1], idle))
     }
 }

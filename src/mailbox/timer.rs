@@ -1,12 +1,17 @@
 //! One-shot and repeating timers on a replaceable clock.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::agenda::{Agenda, Index};
 use super::context::{Callback, callback, dispose};
 use super::{Context, State};
 use crate::{Error, ErrorKind, Outcome, Result};
+
+/// When the last timer goes, the memory of more timers than this is given back.
+const KEPT_TIMERS: usize = 1024;
 
 /// The time that timers go by.
 ///
@@ -43,7 +48,7 @@ impl Timer {
         Self { relative: false, ..Self::after(time) }
     }
 
-    /// And then every `period`. A timer that falls a whole period behind skips what it missed.
+    /// And then every `period`. A timer that falls behind skips what it missed, and keeps its beat.
     pub const fn every(self, period: Duration) -> Self {
         Self { period: Some(period), ..self }
     }
@@ -59,22 +64,24 @@ impl Timer {
 pub struct TimerId(pub u64);
 
 struct Entry<S: State + ?Sized> {
-    timer: Timer,
-    callback: Callback<S>,
+    period: Option<Duration>,
+    /// `None` while a repeating timer runs.
+    callback: Option<Callback<S>>,
 }
 
 pub(super) struct Timers<S: State + ?Sized> {
     clock: Arc<dyn Clock>,
-    queue: BTreeMap<(Duration, TimerId), Entry<S>>,
-    /// When each live timer is due. A repeating one stays here while it runs.
-    live: BTreeMap<TimerId, Duration>,
+    /// Queued by when they are due. A repeating timer is set aside while it runs.
+    agenda: Agenda<(Duration, TimerId), Entry<S>>,
+    /// The hasher has no random seed, as drawing one is a point where a thread can be cancelled.
+    indices: HashMap<TimerId, Index, BuildHasherDefault<DefaultHasher>>,
     last_id: u64,
 }
 
 impl<S: State + ?Sized> Timers<S> {
     pub(super) fn new(clock: Option<Arc<dyn Clock>>) -> Self {
         let clock = clock.unwrap_or_else(|| Arc::new(Instant::now()));
-        Self { clock, queue: BTreeMap::new(), live: BTreeMap::new(), last_id: 0 }
+        Self { clock, agenda: Agenda::default(), indices: HashMap::default(), last_id: 0 }
     }
 
     pub(super) fn now(&self) -> Duration {
@@ -83,11 +90,7 @@ impl<S: State + ?Sized> Timers<S> {
 
     #[inline(always)]
     pub(super) fn is_empty(&self) -> bool {
-        self.queue.is_empty()
-    }
-
-    fn first(&self, floor: u16) -> Option<(Duration, TimerId)> {
-        self.queue.iter().find(|(_, entry)| entry.timer.floor >= floor).map(|(&key, _)| key)
+        self.agenda.is_queue_empty()
     }
 
     /// How long until a timer at or above `floor` is due.
@@ -96,18 +99,70 @@ impl<S: State + ?Sized> Timers<S> {
         if self.is_empty() {
             return None;
         }
-        self.first(floor).map(|(due, _)| due.saturating_sub(self.clock.now()))
+        self.agenda.first(floor, None).map(|((due, _), _)| due.saturating_sub(self.clock.now()))
     }
 
-    fn insert(&mut self, id: TimerId, due: Duration, entry: Entry<S>) {
-        self.live.insert(id, due);
-        self.queue.insert((due, id), entry);
+    fn add(&mut self, timer: Timer, due: Duration, callback: Callback<S>) -> Result<TimerId> {
+        self.indices.try_reserve(1).map_err(|_| ErrorKind::OutOfMemory)?;
+        let entry = Entry { period: timer.period, callback: Some(callback) };
+        let index = self.agenda.add(timer.floor, entry)?;
+        self.last_id += 1;
+        let id = TimerId(self.last_id);
+        self.indices.insert(id, index);
+        self.agenda.enqueue(index, (due, id));
+        Ok(id)
+    }
+
+    fn remove(&mut self, id: TimerId) -> Option<Entry<S>> {
+        let entry = self.agenda.remove(self.indices.remove(&id)?);
+        if self.indices.is_empty() && self.indices.capacity() > KEPT_TIMERS {
+            (self.agenda, self.indices) = Default::default();
+        }
+        entry
+    }
+
+    /// Takes the callback of the earliest due timer at or above `floor`.
+    fn start(&mut self, floor: u16) -> Option<(Duration, TimerId, Callback<S>)> {
+        let ((due, id), index) = self.agenda.first(floor, None)?;
+        if due > self.clock.now() {
+            return None;
+        }
+        self.agenda.set_aside(index);
+        let entry = self.agenda.get_mut(index)?;
+        let callback = entry.callback.take()?;
+        if entry.period.is_none() {
+            self.remove(id);
+        }
+        Some((due, id, callback))
+    }
+
+    /// Queues a timer that has fired for its next beat, or drops its callback if it has none.
+    fn finish(&mut self, due: Duration, id: TimerId, callback: Callback<S>) -> Result<()> {
+        if let Some(&index) = self.indices.get(&id)
+            && let Some(entry) = self.agenda.get_mut(index)
+            && let Some(period) = entry.period
+        {
+            entry.callback = Some(callback);
+            let now = Error::catch(|| Ok(self.clock.now()));
+            let next = next_beat(due, period, *now.as_ref().unwrap_or(&due));
+            self.agenda.enqueue(index, (next, id));
+            return now.map(drop);
+        }
+        dispose(callback)
     }
 
     pub(super) fn clear(&mut self) -> Result<()> {
-        self.live.clear();
-        std::mem::take(&mut self.queue).into_values().map(dispose).fold(Ok(()), Result::and)
+        self.indices = HashMap::default();
+        std::mem::take(&mut self.agenda).into_values().map(dispose).fold(Ok(()), Result::and)
     }
+}
+
+/// The first time after both `due` and `now` that is a whole number of periods from `due`.
+fn next_beat(due: Duration, period: Duration, now: Duration) -> Duration {
+    const SECOND: u128 = 1_000_000_000;
+    let late = now.saturating_sub(due).as_nanos() % period.as_nanos();
+    let late = Duration::new((late / SECOND) as u64, (late % SECOND) as u32);
+    (now.max(due) - late).saturating_add(period)
 }
 
 impl<S: State + ?Sized> Drop for Timers<S> {
@@ -131,7 +186,7 @@ impl<S: State + ?Sized> Context<S> {
     /// together fire in the order in which they were scheduled.
     ///
     /// # Errors
-    /// `InvalidArgument` for a period of zero; `Closed`.
+    /// `InvalidArgument` for a period of zero; `Closed`; `OutOfMemory`.
     pub fn schedule<R: Outcome>(
         &mut self,
         timer: Timer,
@@ -144,41 +199,18 @@ impl<S: State + ?Sized> Context<S> {
             return Err(ErrorKind::Closed.into());
         }
         let due = if timer.relative { self.now().saturating_add(timer.time) } else { timer.time };
-        self.timers.last_id += 1;
-        let id = TimerId(self.timers.last_id);
-        self.timers.insert(id, due, Entry { timer, callback: callback::<S, R>(body) });
-        Ok(id)
+        self.timers.add(timer, due, callback::<S, R>(body)?)
     }
 
     /// Cancels a timer, from its own callback too, and says whether it would have fired again.
     pub fn cancel_timer(&mut self, id: TimerId) -> bool {
-        let due = self.timers.live.remove(&id);
-        due.map(|due| self.timers.queue.remove(&(due, id))).is_some()
+        self.timers.remove(id).is_some()
     }
 
     /// Fires the earliest due timer at or above `floor`, and says whether there was one.
     pub(super) fn fire_timer(&mut self, state: &mut S::Target<'_>, floor: u16) -> Result<bool> {
-        let due = self.timers.first(floor).filter(|&(due, _)| due <= self.now());
-        let Some(((due, id), mut entry)) = due.and_then(|key| self.timers.queue.remove_entry(&key))
-        else {
-            return Ok(false);
-        };
-        if entry.timer.period.is_none() {
-            self.timers.live.remove(&id);
-        }
-        let mut outcome = self.perform(|cx| (entry.callback)(state, cx));
-        match entry.timer.period.filter(|_| self.timers.live.contains_key(&id)) {
-            Some(period) => {
-                let (next, now) = (due.saturating_add(period), Error::catch(|| Ok(self.now())));
-                let next = match now {
-                    Ok(now) if now >= next => now.saturating_add(period),
-                    _ => next,
-                };
-                self.timers.insert(id, next, entry);
-                outcome = outcome.and(now.map(drop));
-            }
-            None => outcome = outcome.and(dispose(entry)),
-        }
-        outcome.map(|()| true)
+        let Some((due, id, mut callback)) = self.timers.start(floor) else { return Ok(false) };
+        let outcome = self.perform(|cx| callback(state, cx));
+        outcome.and(self.timers.finish(due, id, callback)).map(|()| true)
     }
 }

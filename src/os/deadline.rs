@@ -1,5 +1,6 @@
 //! Timeouts as points on the monotonic clock.
 
+use std::cell::OnceCell;
 use std::time::{Duration, Instant};
 
 /// When a wait ends. A timeout too long for the clock means never.
@@ -32,5 +33,25 @@ impl Deadline {
     #[inline]
     pub(crate) fn passed(self) -> bool {
         self.remaining().is_zero()
+    }
+}
+
+/// One timeout spread over several waits. The clock is not read until the first of them.
+pub(crate) struct LazyDeadline {
+    timeout: Duration,
+    deadline: OnceCell<Deadline>,
+}
+
+impl LazyDeadline {
+    #[inline]
+    pub(crate) fn new(timeout: Duration) -> Self {
+        Self { timeout, deadline: OnceCell::new() }
+    }
+
+    /// Zero only if the timeout was, so that running out is reported as `TimedOut`, not `Full`.
+    #[cold]
+    pub(crate) fn remaining(&self) -> Duration {
+        let deadline = self.deadline.get_or_init(|| Deadline::after(self.timeout));
+        deadline.remaining().max(Duration::from_nanos(1)).min(self.timeout)
     }
 }

@@ -6,6 +6,7 @@ pub(crate) mod barrier;
 mod cancellation;
 pub(crate) mod cores;
 mod deadline;
+mod memory;
 #[cfg(not(corepost_loom))]
 #[cfg_attr(any(not(target_os = "linux"), corepost_portable), path = "portable.rs")]
 #[cfg_attr(all(target_os = "linux", not(corepost_portable)), path = "linux.rs")]
@@ -22,7 +23,8 @@ mod thread;
 
 #[cfg_attr(corepost_loom, allow(unused_imports))]
 pub(crate) use cancellation::uncancellable;
-pub(crate) use deadline::Deadline;
+pub(crate) use deadline::{Deadline, LazyDeadline};
+pub use memory::try_box;
 pub(crate) use platform::{Descriptor, Futex};
 pub(crate) use signals::SignalMask;
 pub(crate) use thread::Thread;

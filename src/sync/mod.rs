@@ -21,9 +21,13 @@ pub(crate) use atomic::{Ordering, fence};
 pub(crate) use backend::hint::spin_loop;
 pub(crate) use backend::sync::{Arc, Condvar, Mutex};
 pub(crate) use backend::thread;
+#[cfg(corepost_loom)]
+pub(crate) use model::OnceLock;
 #[cfg(not(corepost_loom))]
 pub(crate) use observed::*;
 pub use owner::Owner;
+#[cfg(not(corepost_loom))]
+pub(crate) use std::sync::OnceLock;
 #[cfg(corepost_loom)]
 pub(crate) use unreported::*;
 

@@ -175,3 +175,39 @@ atomic!(AtomicU8, u8);
 atomic!(AtomicU32, u32);
 atomic!(AtomicU64, u64);
 atomic!(AtomicUsize, usize);
+
+/// A `OnceLock` that a thread finds empty until something orders it after the write. Only one
+/// thread may write it.
+#[derive(Debug)]
+pub struct OnceLock<T> {
+    value: std::sync::OnceLock<T>,
+    is_set: AtomicBool,
+}
+
+impl<T> Default for OnceLock<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T> OnceLock<T> {
+    pub fn new() -> Self {
+        Self { value: std::sync::OnceLock::new(), is_set: AtomicBool::new(false) }
+    }
+
+    pub fn get(&self) -> Option<&T> {
+        // Ordering: pairs with `get_or_init`, as in the standard library.
+        self.is_set.load(Ordering::Acquire).then(|| self.value.get()).flatten()
+    }
+
+    pub fn get_or_init(&self, make: impl FnOnce() -> T) -> &T {
+        let value = self.value.get_or_init(make);
+        // Ordering: pairs with `get`.
+        self.is_set.store(true, Ordering::Release);
+        value
+    }
+
+    pub fn take(&mut self) -> Option<T> {
+        self.value.take()
+    }
+}

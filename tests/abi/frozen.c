@@ -485,3 +485,4 @@ FIELD(corepost_task_options, blocked_signals, 64u, const int *);
 FIELD(corepost_task_options, blocked_signal_count, 72u, size_t);
 MIN_SIZE(corepost_task_options, 80u);
 FUNCTION(corepost_set_allowed_cores, corepost_status (const int64_t *, size_t));
+FUNCTION(corepost_signal_unregister, corepost_status (const corepost_signal *));

@@ -6,6 +6,8 @@ mod closing;
 mod model;
 mod posting;
 mod scheduling;
+mod signals;
+mod stats;
 mod support;
 mod timers;
 mod waiting;

@@ -25,7 +25,7 @@ fn timers_fire_by_time_and_then_in_the_order_scheduled() {
 }
 
 #[test]
-fn a_repeating_timer_keeps_its_rate_skips_a_backlog_and_can_cancel_itself() {
+fn a_repeating_timer_keeps_its_beat_skips_a_backlog_and_can_cancel_itself() {
     let (clock, mut mailbox) = ManualClock::drive(options(&[1]));
     let tick = |log: &mut Log, cx: &mut Context<Log>| {
         log.push(cx.now().as_secs() as u32);
@@ -37,11 +37,11 @@ fn a_repeating_timer_keeps_its_rate_skips_a_backlog_and_can_cancel_itself() {
         mailbox.schedule(Timer::after(seconds(10)).every(seconds(10)), tick).unwrap(),
         TimerId(1)
     );
-    let fired = [9, 13, 19, 20, 95, 104, 105, 999].map(|time| {
+    let fired = [9, 13, 19, 20, 95, 99, 100, 109, 130, 999].map(|time| {
         clock.set(time);
         run_waiting(&mut mailbox)
     });
-    assert_eq!(fired.concat(), [13, 20, 95, 105]);
+    assert_eq!(fired.concat(), [13, 20, 95, 100, 130]);
 }
 
 #[test]

@@ -159,6 +159,15 @@ pub extern "C" fn corepost_signal_raise(signal: Option<&corepost_signal>) -> cor
     guard(|| required(signal, "signal").map(|signal| signal.0.raise()))
 }
 
+/// Has the owner release the signal's callback, after which raising any handle to it does nothing.
+/// A raise that has not been answered yet is forgotten. From another thread, this can be too late
+/// for a call that is just starting, so wait for the release. The handle must still be freed. Any
+/// thread.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_signal_unregister(signal: Option<&corepost_signal>) -> corepost_status {
+    guard(|| required(signal, "signal").map(|signal| signal.0.unregister()))
+}
+
 /// Makes another handle to the same signal. Any thread.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_signal_clone(
@@ -168,7 +177,7 @@ pub extern "C" fn corepost_signal_clone(
     guard(|| hand_out(clone, || Ok(corepost_signal(required(signal, "signal")?.0.clone()))))
 }
 
-/// Frees the handle. The callback stays registered until the mailbox closes. Any thread.
+/// Frees the handle. The callback stays registered. Any thread.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn corepost_signal_free(signal: *mut corepost_signal) -> corepost_status {
     // SAFETY: the caller gives the handle up.

@@ -10,7 +10,7 @@ use super::erased::{self, Tag};
 use super::large::Large;
 use super::{Handler, State};
 use crate::mailbox::Control;
-use crate::os::Deadline;
+use crate::os::{Deadline, LazyDeadline};
 use crate::ring::{Claim, Claims, Ring};
 use crate::{ErrorKind, Refused};
 
@@ -142,10 +142,12 @@ impl<S: State + ?Sized> Outbox<S> {
         len: usize,
         timeout: Duration,
     ) -> Result<(), Refused<Vec<H>>> {
-        let patience = Patience::new(timeout);
+        let deadline = LazyDeadline::new(timeout);
         if !self.fits::<H>(len) {
             return mails
-                .try_for_each(|(handler, bytes)| self.post_large(handler, bytes, patience.left()))
+                .try_for_each(|(handler, bytes)| {
+                    self.post_large(handler, bytes, deadline.remaining())
+                })
                 .map_err(|refused| refused.map(|handler| vec![handler]));
         }
         let tag = self.tag(len);
@@ -153,7 +155,7 @@ impl<S: State + ?Sized> Outbox<S> {
         while more && mails.len() > 0 {
             let claim = || self.ring.claim_many(mails.len());
             let claims: Claims<'_> = claim()
-                .or_else(|kind| self.wait_for_room(kind, patience.left(), claim))
+                .or_else(|kind| self.wait_for_room(kind, deadline.remaining(), claim))
                 .map_err(|kind| Refused { kind, value: Vec::new() })?;
             let first = claims.tickets().start;
             let mut end = first;
@@ -231,24 +233,5 @@ impl<S: State + ?Sized> Outbox<S> {
         // Ordering: a statistic.
         self.control.0.lanes[self.class].refused.fetch_add(1, Ordering::Relaxed);
         kind
-    }
-}
-
-/// One timeout spread over several waits. The clock is not read until the first of them.
-struct Patience {
-    timeout: Duration,
-    deadline: std::cell::OnceCell<Deadline>,
-}
-
-impl Patience {
-    fn new(timeout: Duration) -> Self {
-        Self { timeout, deadline: std::cell::OnceCell::new() }
-    }
-
-    /// Zero only if the timeout was, so that running out is reported as `TimedOut`, not `Full`.
-    #[cold]
-    fn left(&self) -> Duration {
-        let deadline = self.deadline.get_or_init(|| Deadline::after(self.timeout));
-        deadline.remaining().max(Duration::from_nanos(1)).min(self.timeout)
     }
 }

@@ -186,6 +186,14 @@ impl<T: ?Sized + Data> Output<'_, T> {
         self.cx.signal(self.state.floor, addressed(self.state.floor, callback))
     }
 
+    /// As [`signal`](Self::signal), but gives `Closed` or `OutOfMemory` if it could not.
+    pub fn try_signal<O: Operator<Out = T>, R: Outcome>(
+        &mut self,
+        callback: impl FnMut(&mut O, &mut Output<T>) -> R + Send + 'static,
+    ) -> Result<Signal> {
+        self.cx.try_signal(self.state.floor, addressed(self.state.floor, callback))
+    }
+
     /// Sets a mailbox timer at this operator's floor. Checkpoints do not include it.
     pub fn schedule<O: Operator<Out = T>, R: Outcome>(
         &mut self,
