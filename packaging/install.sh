@@ -31,6 +31,7 @@ install -D -m 644 -t "$root/include/corepost" "$source_dir"/include/corepost/*
 install -D -m 644 -t "$root/share/licenses/corepost" "$source_dir"/LICENSE-*
 
 install -D -m 644 -t "$lib" "$built/libcorepost.a"
+ln -sf libcorepost.a "$lib/libcorepost-static.a"
 install -m 755 -t "$lib" "$built/libcorepost.so.$version"
 cp -Pf "$built/libcorepost.so" "$built/libcorepost.so.${version%%.*}" "$lib"
 

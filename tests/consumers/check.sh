@@ -67,6 +67,8 @@ pkg_config() (
         with_pkg_config corepost shared "${pair% *}" mailbox.c
         with_pkg_config corepost-static static "${pair#* }" mailbox.cpp -std=c++17
     done
+    with_cmake module-shared shared "${compilers[0]}" -DPKG_CONFIG_MODULE=corepost
+    with_cmake module-static static "${compilers[0]}" -DPKG_CONFIG_MODULE=corepost-static
 
     local report library
     report=$(rustc --edition 2024 --crate-type staticlib --print native-static-libs \
