@@ -1,6 +1,6 @@
 //! Finds ThreadSanitizer in the host, once, as the library is loaded.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::mem::transmute;
 use std::sync::OnceLock;
 
@@ -29,29 +29,49 @@ extern "C" fn detect() {
     }
 }
 
-fn symbol(name: &CStr) -> Option<*mut c_void> {
-    // SAFETY: the name is a C string.
-    let address = unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) };
-    if address.is_null() {
-        // SAFETY: it takes nothing. It clears the message, which the host would take for its own.
-        unsafe { libc::dlerror() };
-        return None;
-    }
-    Some(address)
+/// The address of a function that the host may lack, or null.
+///
+/// It is a weak reference, which stable Rust can only make in assembly. Unlike `dlsym`, that also
+/// finds a runtime which is linked statically and not exported.
+macro_rules! address_of {
+    ($name:literal) => {{
+        let address: *mut c_void;
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!(
+            concat!(".weak ", $name),
+            concat!("mov {0}, qword ptr [rip + ", $name, "@GOTPCREL]"),
+            out(reg) address,
+        );
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!(
+            concat!(".weak ", $name),
+            concat!("adrp {0}, :got:", $name),
+            concat!("ldr {0}, [{0}, :got_lo12:", $name, "]"),
+            out(reg) address,
+        );
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+        {
+            address = libc::dlsym(libc::RTLD_DEFAULT, concat!($name, "\0").as_ptr().cast());
+            // Clears the message, which the host would take for its own.
+            libc::dlerror();
+        }
+        address
+    }};
 }
 
 impl ThreadSanitizer {
     fn find() -> Option<Self> {
-        // SAFETY: the sanitizer's interface gives these functions these signatures.
+        // SAFETY: `address_of` only reads an address. The sanitizer's interface gives these
+        // functions these signatures, and a null pointer is `None`.
         unsafe {
-            let edge = |name| Some(transmute::<*mut c_void, Edge>(symbol(name)?));
-            let annotation = |name| Some(transmute::<*mut c_void, Annotation>(symbol(name)?));
+            let edge = |address| transmute::<*mut c_void, Option<Edge>>(address);
+            let annotation = |address| transmute::<*mut c_void, Option<Annotation>>(address);
             Some(Self {
-                release: edge(c"__tsan_release")?,
-                acquire: edge(c"__tsan_acquire")?,
+                release: edge(address_of!("__tsan_release"))?,
+                acquire: edge(address_of!("__tsan_acquire"))?,
                 // Despite their names, they cover reads as well.
-                ignore_begin: annotation(c"AnnotateIgnoreWritesBegin")?,
-                ignore_end: annotation(c"AnnotateIgnoreWritesEnd")?,
+                ignore_begin: annotation(address_of!("AnnotateIgnoreWritesBegin"))?,
+                ignore_end: annotation(address_of!("AnnotateIgnoreWritesEnd"))?,
             })
         }
     }

@@ -9,24 +9,34 @@ libraries=$(realpath "$1")
 output=$libraries/tests/thread-sanitizer
 mkdir -p "$output"
 
-check() {
-    local compiler=$1 race report
-    shift
-    local build=("$compiler" -std=c11 -D_GNU_SOURCE -g1 -fsanitize=thread -pthread -Iinclude)
+# build COMPILER ARGUMENT...
+build() {
+    "$1" -std=c11 -D_GNU_SOURCE -g1 -fsanitize=thread -pthread -Iinclude "${@:2}" -ldl -lm
+}
 
-    "${build[@]}" -DCRATE_VERSION="\"$(packaging/version.sh)\"" tests/c/*.c "$@" -o "$output/tests"
+check_tests() {
+    build "$1" -DCRATE_VERSION="\"$(packaging/version.sh)\"" tests/c/*.c "${@:2}" -o "$output/tests"
     "$output/tests"
+}
 
-    "${build[@]}" tests/host/races.c "$@" -o "$output/races"
+check_races() {
+    local race report
+    build "$1" tests/host/races.c "${@:2}" -o "$output/races"
     "$output/races" none
     for race in write-after-post read-without-flush two-producers; do
         report=$("$output/races" "$race" 2>&1 || true)
         if [[ $report != *"data race"*"global 'racy'"* ]]; then
-            echo "$compiler: the race $race was not reported: $report" >&2
+            echo "$*: the race $race was not reported: $report" >&2
             exit 1
         fi
     done
 }
 
-check gcc "$libraries/libcorepost.a" -ldl -lm
-check clang -L"$libraries" -lcorepost -Wl,-rpath,"$libraries" -lm
+static=("$libraries/libcorepost.a")
+shared=(-L"$libraries" -lcorepost "-Wl,-rpath,$libraries")
+check_races gcc "${static[@]}"
+check_races gcc "${static[@]}" -static-libtsan
+check_races gcc "${shared[@]}" -static-libtsan
+check_races clang "${shared[@]}"
+check_tests gcc "${static[@]}"
+check_tests clang "${shared[@]}"
