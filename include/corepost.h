@@ -695,7 +695,7 @@ typedef struct {
 /** The loop was paused. The next run or step carries on. */
 #define COREPOST_PROGRESS_PAUSED 2
 
-/** The loop was finished, for good. A mailbox's mail stays queued. */
+/** The loop was finished, for good. A mailbox's mail stays queued, unless its task was stopped. */
 #define COREPOST_PROGRESS_FINISHED 3
 
 /** The mailbox is closed, and every accepted mail has run. */
@@ -1042,7 +1042,8 @@ corepost_status corepost_mailbox_drain(corepost_mailbox *mailbox);
  * Stops gracefully: refuses posts, runs every mail whose post succeeded, and closes. It waits for
  * no producer. Owner; not from a callback.
  *
- * Errors: a mail's, which leaves the rest queued for another call; CLOSED if it is closed meanwhile.
+ * Errors: a mail's, which leaves the rest queued for another call. A close, before or meanwhile,
+ * releases the rest and is no error.
  */
 corepost_status corepost_mailbox_shutdown(corepost_mailbox *mailbox);
 
@@ -2007,6 +2008,8 @@ corepost_status corepost_stream_free(corepost_stream *stream);
 /**
  * Makes an executor with `slots` slots. `cores` is NULL, or holds for each slot a core or
  * COREPOST_ANY_CORE. The kernel's word on a core comes when a task is started there. Any thread.
+ *
+ * Errors: OUT_OF_MEMORY.
  */
 corepost_status corepost_executor_new(const int64_t *cores,
                                       size_t slots,
@@ -2029,7 +2032,7 @@ corepost_status corepost_executor_register(const corepost_executor *executor,
  * Starts a task that runs the function registered as `name`, with a copy of the argument. `options`
  * may be NULL. Waits for the thread's pin and start hook. Any thread.
  *
- * Errors: NOT_FOUND; OUT_OF_MEMORY; those of corepost_task_spawn().
+ * Errors: NOT_FOUND; those of corepost_task_spawn().
  */
 corepost_status corepost_executor_submit(const corepost_executor *executor,
                                          const corepost_task_options *options,
@@ -2070,7 +2073,10 @@ size_t corepost_executor_free_slots(const corepost_executor *executor);
  */
 corepost_status corepost_executor_shutdown(const corepost_executor *executor, uint64_t timeout_ns);
 
-/** Asks for a graceful end: every mail whose post succeeded still runs. Any thread. */
+/**
+ * Asks for a graceful end: the default action is not called again, and every mail whose post
+ * succeeded still runs. Any thread.
+ */
 corepost_status corepost_task_stop(const corepost_task *task);
 
 /**
@@ -2086,12 +2092,15 @@ corepost_status corepost_task_cancel(const corepost_task *task);
 corepost_status corepost_task_fail(const corepost_task *task, const char *message);
 
 /**
- * Waits for the task to end, and gives every caller the same answer. Any thread but the task's.
+ * Waits for the task to end, and gives every caller the same answer. It also waits for the
+ * thread's thread-local destructors; if the timeout passes during those, the answer is still the task's
+ * outcome. Any thread but the task's.
  *
  * Errors: the task's first failure, with its message; CANCELLED; TIMED_OUT while it is still alive,
  * with a message that says so if it is ignoring a cancel.
  */
-corepost_status corepost_task_join(const corepost_task *task, uint64_t timeout_ns);
+corepost_status corepost_task_join(const corepost_task *task,
+                                   uint64_t timeout_ns);
 
 /** The status and message of the task's first failure so far, or COREPOST_OK. Any thread. */
 corepost_status corepost_task_failure(const corepost_task *task);
@@ -2108,7 +2117,7 @@ bool corepost_task_has_ended(const corepost_task *task);
  */
 uint64_t corepost_task_ignoring_cancel_ns(const corepost_task *task);
 
-/** The task's name, valid as long as the handle is. Any thread. */
+/** The task's name, valid as long as the handle is, or "" if there is no memory for it. Any thread. */
 const char *corepost_task_name(const corepost_task *task);
 
 /** The core that the task is pinned to, or COREPOST_ANY_CORE, as for a null handle. Any thread. */
@@ -2133,7 +2142,7 @@ corepost_status corepost_task_free(corepost_task *task);
  * Any thread.
  *
  * Errors: NO_FREE_SLOT; CLOSED if the executor is shut down; INVALID_ARGUMENT if the kernel refuses
- * the core; the start hook's; SYSTEM.
+ * the core; the start hook's; OUT_OF_MEMORY; SYSTEM.
  */
 corepost_status corepost_task_spawn(const corepost_executor *executor,
                                     const corepost_task_options *options,
@@ -2146,10 +2155,12 @@ corepost_status corepost_task_spawn(const corepost_executor *executor,
 corepost_status corepost_task_running(const corepost_task *task);
 
 /**
- * Has a cancel close this mailbox and a stop finish it, even one that has come already. The task's
- * invoke function only.
+ * Sends cancel and stop to this mailbox, even one that has come already. A cancel closes it. After a
+ * stop, its loop refuses posts, runs every accepted mail, and ends with COREPOST_PROGRESS_FINISHED;
+ * freeing the mailbox before that mail has run fails the task. The task's invoke function only.
  */
-corepost_status corepost_task_attach(const corepost_task *task, const corepost_control *control);
+corepost_status corepost_task_attach(const corepost_task *task,
+                                     const corepost_control *control);
 
 /**
  * Whether the task has been cancelled or has failed, and so should end at once. Its invoke function

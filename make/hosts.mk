@@ -6,8 +6,8 @@ CXX_OPTIONS = -std=c++17 $(C_WARNINGS) -pthread -Iinclude
 CPP_TEST_SOURCES := $(wildcard tests/cpp/*.cpp)
 CPP_EXAMPLES := $(patsubst examples/%.cpp,$(BUILD)/%-cpp,$(wildcard examples/*.cpp))
 
-.PHONY: host-examples test-examples test-cpp test-host test-sanitizers
-test: test-host
+.PHONY: host-examples test-examples test-cpp test-host test-submit-memory test-sanitizers
+test: test-host test-submit-memory
 test-all: test-examples test-cpp test-sanitizers
 
 # They need libuv and Asio.
@@ -40,8 +40,14 @@ $(eval $(call cpp_tests,thread,clang++ -g1 -fsanitize=thread))
 test-cpp: $(BUILD)/tests/cpp/no-exceptions/run
 	$(RUN) $< --minimal
 
-$(BUILD)/tests/guest: tests/host/guest.c $(BUILD)/tests/c/check.o $(BUILD)/libcorepost.a
-	$(C_COMPILE) $< $(BUILD)/tests/c/check.o $(C_STATIC) -o $@
+$(BUILD)/tests/guest: $(wildcard tests/host/guest/*.c)
+$(BUILD)/tests/submit-memory: tests/host/submit_memory.c
+$(BUILD)/tests/guest $(BUILD)/tests/submit-memory: $(BUILD)/tests/c/check.o $(BUILD)/libcorepost.a
+	$(C_COMPILE) $(filter %.c %.o,$^) $(C_STATIC) -o $@
+
+# Apart from test-host, because an emulator ignores the limit on memory.
+test-submit-memory: $(BUILD)/tests/submit-memory
+	$<
 
 $(BUILD)/tests/dlopen: tests/host/dlopen.c include/corepost.h
 	@mkdir -p $(@D)

@@ -24,7 +24,7 @@ pub mod task;
 
 pub use error::{Error, ErrorKind, Outcome, Refused, Result};
 #[doc(hidden)]
-pub use os::try_box;
+pub use os::{check_spare_memory, try_box};
 #[doc(hidden)]
 pub use sync::{Owner, observer};
 
@@ -33,4 +33,5 @@ pub use sync::{Owner, observer};
 pub mod model {
     pub use crate::os::platform::poll_descriptor;
     pub use crate::sync::model::*;
+    pub use crate::task::model::Threadless;
 }

@@ -112,8 +112,12 @@ pub unsafe fn bytes<'a>(data: *const c_void, size: usize, name: &str) -> Result<
 pub unsafe fn name<'a>(text: *const c_char) -> Result<Option<&'a str>> {
     // SAFETY: the caller's promise.
     let text = (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) });
-    let utf8 =
-        |text: &'a CStr| text.to_str().map_err(|_| invalid(format!("{text:?} is not UTF-8")));
+    let start = |text: &CStr| {
+        CString::new(&text.to_bytes()[..text.count_bytes().min(256)]).unwrap_or_default()
+    };
+    let utf8 = |text: &'a CStr| {
+        text.to_str().map_err(|_| invalid(format!("{:?} is not UTF-8", start(text))))
+    };
     text.map(utf8).transpose()
 }
 
@@ -124,6 +128,18 @@ pub unsafe fn name<'a>(text: *const c_char) -> Result<Option<&'a str>> {
 pub unsafe fn lossy_text(text: *const c_char) -> Option<String> {
     // SAFETY: the caller's promise.
     (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned())
+}
+
+/// Copies a text of any length.
+pub fn copy_text(text: &str) -> Result<String> {
+    let mut copy = String::new();
+    copy.try_reserve_exact(text.len()).map_err(|_| ErrorKind::OutOfMemory)?;
+    if text.len() > 1024 {
+        // It must not have taken the last of the memory from the small allocations that follow.
+        corepost::check_spare_memory(0)?;
+    }
+    copy.push_str(text);
+    Ok(copy)
 }
 
 pub fn c_string(text: &str) -> CString {

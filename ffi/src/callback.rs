@@ -1,7 +1,7 @@
 //! A host's pointer, on its way to the host's callbacks.
 
 use std::ffi::c_void;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 
 use corepost::observer::{self, Share};
 
@@ -23,6 +23,7 @@ pub type corepost_callback_fn = Option<
 pub struct UserData {
     pointer: *mut c_void,
     release: OnceLock<extern "C" fn(*mut c_void)>,
+    released: Once,
 }
 
 // SAFETY: the library never reads through the pointer, and the header names the threads it goes to.
@@ -33,7 +34,7 @@ unsafe impl Sync for UserData {}
 impl UserData {
     /// One that is still the host's, until [`accept`](Self::accept).
     pub fn borrowed(pointer: *mut c_void) -> Self {
-        Self { pointer, release: OnceLock::new() }
+        Self { pointer, release: OnceLock::new(), released: Once::new() }
     }
 
     /// The same, for holders on several threads.
@@ -58,13 +59,18 @@ impl UserData {
     pub fn get(&self) -> *mut c_void {
         self.pointer
     }
+
+    /// Releases the pointer ahead of the drop, for a holder that the release function may call.
+    pub fn release_now(&self) {
+        if let Some(release) = self.release.get() {
+            observer::acquire(self);
+            self.released.call_once(|| release(self.pointer));
+        }
+    }
 }
 
 impl Drop for UserData {
     fn drop(&mut self) {
-        if let Some(release) = self.release.get() {
-            observer::acquire(self);
-            release(self.pointer);
-        }
+        self.release_now();
     }
 }

@@ -150,7 +150,8 @@ pub extern "C" fn corepost_context_control(
     let lend = |control: &_| Ok(std::ptr::from_ref(corepost_control::of(control)));
     guard_value(|| match node(context) {
         Some(node) => node.with_output(|out| lend(out.task().control())),
-        None => on_mailbox(context, |cx, _| lend(cx.control())),
+        // The handle's own copy, as the loop's is gone by the time that the state is released.
+        None => on_mailbox(context, |_, target| lend(target.control())),
     })
 }
 

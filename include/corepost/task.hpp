@@ -122,7 +122,7 @@ class Environment {
 
   /// Moves the task from INITIALIZING to RUNNING.
   void running() const noexcept { corepost_task_running(task_.native()); }
-  /// Has a cancel close this mailbox, and a stop finish it.
+  /// Has a cancel close this mailbox, and a stop finish its loop once the accepted mail has run.
   void attach(Control control) const noexcept {
     corepost_task_attach(task_.native(), control.native());
   }

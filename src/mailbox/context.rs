@@ -56,6 +56,8 @@ pub struct Context<S: State + ?Sized, Thread: ?Sized = dyn OnOwnerThread> {
     pub(super) exit: Option<Exit>,
     pub(super) suspended: bool,
     pub(super) quiesced: bool,
+    /// The loop is finished, but must run the accepted mail before it says so.
+    pub(super) stopping: bool,
     /// Inside one of the mailbox's methods that call the host's code.
     pub(super) entered: bool,
     /// Under `step`, where the loop never waits, and callbacks only if the host allows it.
@@ -85,6 +87,7 @@ impl<S: State + ?Sized> Context<S, ()> {
             exit: None,
             suspended: false,
             quiesced: false,
+            stopping: false,
             entered: false,
             stepping: false,
             waiting_allowed: false,
@@ -205,6 +208,7 @@ impl<S: State + ?Sized> Context<S> {
         let requests = self.control().0.take_requests();
         self.requests |= requests & (request::SIGNAL | request::RESUME | request::WAITING);
         self.quiesced |= requests & request::QUIESCE != 0;
+        self.stopping |= requests & request::STOP != 0;
         if requests & request::FINISH != 0 {
             self.finish();
         }

@@ -22,6 +22,8 @@ pub(super) mod request {
     pub const CLOSE: u32 = 1 << 5;
     /// A thread has begun to wait for room or for a flush.
     pub const WAITING: u32 = 1 << 6;
+    /// Comes with `FINISH`: the accepted mail runs first.
+    pub const STOP: u32 = 1 << 15;
 }
 
 /// One class.
@@ -47,6 +49,7 @@ pub(super) struct Shared {
     emptied: AtomicBool,
     pub(super) owner: Owner,
     closed: AtomicBool,
+    pub(super) dropped_with_mail: std::sync::atomic::AtomicBool,
 }
 
 impl Shared {
@@ -62,6 +65,7 @@ impl Shared {
             emptied: AtomicBool::new(false),
             owner: Owner::default(),
             closed: AtomicBool::new(false),
+            dropped_with_mail: false.into(),
         }
     }
 

@@ -41,6 +41,7 @@ mod sender;
 mod signal;
 mod stats;
 mod step;
+mod stop;
 mod timer;
 mod yielding;
 

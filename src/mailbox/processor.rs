@@ -105,6 +105,13 @@ impl<S: State + ?Sized> Context<S> {
         loop {
             self.receive_requests()?;
             if let Some(exit) = self.exit {
+                if self.stopping && exit == Exit::Finished {
+                    if allowance.is_spent() {
+                        return Ok(Step::More);
+                    }
+                    self.advance_stop(state, allowance)?;
+                    continue;
+                }
                 // As in Flink, a strict loop comes back from a pause with a new round. A fair one
                 // keeps its place, or frequent pauses would put off the turns for ever.
                 if self.round.length.is_none() {

@@ -1,6 +1,6 @@
 //! Allocation that answers `OutOfMemory` where the standard library would abort.
 
-use crate::{ErrorKind, Refused};
+use crate::{ErrorKind, Refused, Result};
 
 /// `Box::new`, except that the value comes back if the allocator refuses.
 pub fn try_box<T>(value: T) -> Result<Box<T>, Refused<T>> {
@@ -11,4 +11,25 @@ pub fn try_box<T>(value: T) -> Result<Box<T>, Refused<T>> {
     block.push(value);
     // SAFETY: a slice of one `T` has the layout of a `T`.
     Ok(unsafe { Box::from_raw(Box::into_raw(block.into_boxed_slice()).cast()) })
+}
+
+/// What is asked for besides: more than `malloc` takes from the system to serve a small block.
+const MARGIN: usize = 2 << 20;
+
+/// Gives `OutOfMemory` unless the process could get `bytes` more now, with a margin.
+///
+/// It goes before a run of small allocations whose number follows the host's input. Nothing is held,
+/// so another thread may still take the memory first.
+pub fn check_spare_memory(bytes: usize) -> Result<()> {
+    let length = bytes.saturating_add(MARGIN);
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    let kind = libc::MAP_PRIVATE | libc::MAP_ANON;
+    // SAFETY: it maps fresh pages where the kernel chooses, and unmaps those same pages.
+    unsafe {
+        match libc::mmap(std::ptr::null_mut(), length, access, kind, -1, 0) {
+            libc::MAP_FAILED => return Err(ErrorKind::OutOfMemory.into()),
+            pages => libc::munmap(pages, length),
+        };
+    }
+    Ok(())
 }

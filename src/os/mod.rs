@@ -24,7 +24,7 @@ mod thread;
 #[cfg_attr(corepost_loom, allow(unused_imports))]
 pub(crate) use cancellation::uncancellable;
 pub(crate) use deadline::{Deadline, LazyDeadline};
-pub use memory::try_box;
+pub use memory::{check_spare_memory, try_box};
 pub(crate) use platform::{Descriptor, Futex};
 pub(crate) use signals::SignalMask;
 pub(crate) use thread::Thread;

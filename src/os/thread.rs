@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use super::signals::with_process_signals_blocked;
-use super::{Deadline, uncancellable};
+use super::{Deadline, check_spare_memory, uncancellable};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sync::observer;
 
@@ -27,9 +27,10 @@ impl Thread {
         stack: usize,
         body: impl FnOnce() + Send + 'static,
     ) -> Result<()> {
-        let builder = std::thread::Builder::new()
-            .name(name.to_owned())
-            .stack_size(stack + LIBRARY_STACK + thread_local_bytes());
+        let whole_stack = stack + LIBRARY_STACK + thread_local_bytes();
+        // A thread that only just fitted would abort the process at its first allocation.
+        check_spare_memory(whole_stack)?;
+        let builder = std::thread::Builder::new().name(name.to_owned()).stack_size(whole_stack);
         // Held from now, so that a join cannot come before the handle is in place.
         let mut thread = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         // The thread inherits this mask, so there is no moment at which it could take a signal.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::invokable::catch;
-use super::options::StartHook;
+use super::options::{StartHook, abridged};
 use super::{Environment, Invokable, Task, TaskOptions, TaskState};
 use crate::error::{Error, Result};
 use crate::mailbox::Event;
@@ -26,9 +26,9 @@ type InvokableHandoff = Handoff<Option<Box<dyn Invokable>>>;
 
 impl Deployment {
     /// Deploys a task that belongs to no executor.
-    pub fn new(options: TaskOptions) -> Result<Self> {
+    pub fn new(mut options: TaskOptions) -> Result<Self> {
         options.check()?;
-        Reserved(Some(Task::new(&options.name, options.core))).deploy(options)
+        Reserved::new(Task::new(std::mem::take(&mut options.name), options.core)).deploy(options)
     }
 
     /// The task, which can already be cancelled or stopped.
@@ -56,16 +56,33 @@ impl Drop for Deployment {
 }
 
 /// A task that has no thread yet. Dropping it ends the task, and so frees its slot.
-pub(super) struct Reserved(pub Option<Task>);
+pub(super) struct Reserved(Option<Task>);
 
 impl Reserved {
+    pub fn new(task: Task) -> Self {
+        Self(Some(task))
+    }
+
+    pub fn task(&self) -> &Task {
+        self.0.as_ref().expect("only `hand_over` takes the task")
+    }
+
+    pub fn begin_deploying(&self) -> Task {
+        self.task().lifecycle().advance_to(TaskState::Deploying);
+        self.task().clone()
+    }
+
+    /// Leaves it to the task's thread to end the task.
+    pub fn hand_over(mut self) {
+        self.0 = None;
+    }
+
     /// Starts the thread, and waits to hear whether its pin and start hook worked.
-    pub fn deploy(mut self, options: TaskOptions) -> Result<Deployment> {
-        let TaskOptions { name, stack_size, signal_mask, start_hook, listeners, .. } = options;
+    pub fn deploy(self, options: TaskOptions) -> Result<Deployment> {
+        let TaskOptions { stack_size, signal_mask, start_hook, listeners, .. } = options;
         let signal_mask = signal_mask.transpose()?;
-        let task = self.0.clone().expect("only `deploy` takes the task");
+        let task = self.begin_deploying();
         let (from_thread, to_thread) = (Handoff::new(), Handoff::new());
-        task.lifecycle().advance_to(TaskState::Deploying);
 
         let body = {
             let (task, from_thread, to_thread) =
@@ -84,8 +101,8 @@ impl Reserved {
                 task.end();
             }
         };
-        task.thread().start(&name, stack_size, body)?;
-        self.0 = None;
+        task.thread().start(abridged(task.name()), stack_size, body)?;
+        self.hand_over();
 
         let deployment = Deployment { task, to_thread: Some(to_thread) };
         from_thread.take().inspect_err(|cause| deployment.task.fail(cause.clone()))?;

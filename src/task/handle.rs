@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
+use super::options::abridged;
 use super::state::{Lifecycle, TaskState};
 use super::{Deployment, Invokable, TaskOptions};
 use crate::error::{Error, ErrorKind, Result};
@@ -66,7 +67,8 @@ impl Task {
         self.details().cause.clone()
     }
 
-    /// Asks for a graceful end: every mail whose post succeeded still runs. Does not wait.
+    /// Asks for a graceful end: the default action is not called again, and every mail whose post
+    /// succeeded still runs. Does not wait.
     pub fn stop(&self) {
         self.lifecycle().request_stop();
         self.pass_on_requests(self.details());
@@ -120,7 +122,7 @@ impl Task {
         match self.ignoring_cancel_for() {
             Some(time) => Error::new(
                 ErrorKind::TimedOut,
-                format!("task {:?} has ignored cancel for {time:.1?}", self.name()),
+                format!("task {:?} has ignored cancel for {time:.1?}", abridged(self.name())),
             ),
             None => ErrorKind::TimedOut.into(),
         }
@@ -147,7 +149,7 @@ impl Task {
         } else if now.is_stop_requested() {
             match (stopper, control) {
                 (Some(stop), _) => stop(),
-                (None, Some(control)) => control.finish(),
+                (None, Some(control)) => control.stop(),
                 (None, None) => {}
             }
         }
@@ -160,9 +162,9 @@ impl Task {
 
 /// The side that the task's own thread and its submitter see.
 impl Task {
-    pub(super) fn new(name: &str, core: Option<usize>) -> Self {
+    pub(super) fn new(name: String, core: Option<usize>) -> Self {
         Self(Arc::new(Shared {
-            name: name.to_owned(),
+            name,
             core,
             lifecycle: Lifecycle::new(),
             details: Mutex::default(),
@@ -180,7 +182,7 @@ impl Task {
         if !self.0.own_thread.is_this_thread() {
             return Ok(());
         }
-        let text = format!("task {:?} cannot wait for its own end", self.name());
+        let text = format!("task {:?} cannot wait for its own end", abridged(self.name()));
         Err(Error::new(ErrorKind::WrongThread, text))
     }
 
@@ -188,6 +190,19 @@ impl Task {
         let mut details = self.details();
         let _earlier = details.control.replace(control);
         self.pass_on_requests(details);
+    }
+
+    /// Keeps a stop from being reported as a success when it has lost mail.
+    pub(super) fn check_stop_was_graceful(&self) -> Result<()> {
+        let details = self.details();
+        let has_lost_mail = details.stopper.is_none()
+            && details.control.as_ref().is_some_and(Control::was_dropped_with_mail);
+        if has_lost_mail && self.lifecycle().load().is_stop_requested() {
+            let text = "the task was stopped, but let go of its mailbox with accepted mail unrun; \
+                        run it until it is finished, or shut it down";
+            return Err(Error::new(ErrorKind::WrongState, text));
+        }
+        Ok(())
     }
 
     pub(super) fn set_stopper(&self, stopper: Box<dyn Fn() + Send + Sync>) {

@@ -92,6 +92,10 @@ impl Environment {
     }
 
     /// Sends cancel and stop to this mailbox from now on, including one that has already come.
+    ///
+    /// A cancel closes it. After a stop, its loop refuses posts, runs every accepted mail, and returns
+    /// [`Exit::Finished`](crate::mailbox::Exit::Finished). If the invokable drops the mailbox before
+    /// that mail has run, the task fails.
     pub fn attach(&self, control: Control) {
         self.task.attach(control);
     }
@@ -107,7 +111,8 @@ impl Environment {
             if let Some(control) = invokable.control() {
                 env.attach(control);
             }
-            invokable.invoke(&env)
+            invokable.invoke(&env)?;
+            env.task.check_stop_was_graceful()
         });
         env.task.lifecycle().clean_up();
         env.tell_listeners();

@@ -24,7 +24,10 @@ mod executor;
 mod handle;
 mod invokable;
 mod mailbox_task;
+#[cfg(corepost_loom)]
+pub(crate) mod model;
 mod options;
+mod slots;
 mod state;
 
 pub use crate::os::cores::{allowed_cores, pin_current_thread, set_allowed_cores};

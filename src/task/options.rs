@@ -76,8 +76,8 @@ impl TaskOptions {
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        let Self { name, stack_size, .. } = self;
-        if name.contains('\0') {
+        let (name, stack_size) = (abridged(&self.name), &self.stack_size);
+        if self.name.contains('\0') {
             return Err(Error::invalid(format!("the task name {name:?} contains a NUL byte")));
         }
         let stack_sizes = Self::MIN_STACK_SIZE..=Self::MAX_STACK_SIZE;
@@ -91,6 +91,11 @@ impl TaskOptions {
         }
         self.core.map_or(Ok(()), cores::check_core)
     }
+}
+
+/// As much of a name as is worth copying, for a thread or a message.
+pub(super) fn abridged(name: &str) -> &str {
+    name.char_indices().nth(256).map_or(name, |(end, _)| &name[..end])
 }
 
 impl Default for TaskOptions {

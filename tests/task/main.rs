@@ -3,6 +3,7 @@
 mod executor;
 mod lifecycle;
 mod mailbox;
+mod stopping;
 #[cfg(target_os = "linux")]
 mod thread;
 

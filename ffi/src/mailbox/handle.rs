@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell, RefMut};
 use std::ffi::c_void;
 use std::ptr::NonNull;
 
-use corepost::mailbox::{Context, Mailbox, Sender, Unowned};
+use corepost::mailbox::{Context, Control, Mailbox, Sender, Unowned};
 use corepost::{Error, Owner, Result};
 
 use crate::arguments::wrong_state;
@@ -50,6 +50,10 @@ impl MailboxState {
     pub(super) fn handle(&self) -> &corepost_mailbox {
         // SAFETY: a `MailboxState` owns its handle, or lives within a call that borrows it.
         unsafe { self.handle.as_ref() }
+    }
+
+    pub(crate) fn control(&self) -> &Control {
+        self.handle().sender.control()
     }
 
     /// The default action and its pointer. Neither can be replaced while the loop runs.
@@ -163,8 +167,13 @@ impl corepost_mailbox {
     /// # Safety
     /// The handle came from a box, its mailbox is gone, and nothing uses it afterwards.
     pub(super) unsafe fn destroy(handle: NonNull<Self>) {
-        // SAFETY: the caller's promise. The state is released last, when the handle is no more.
-        let Self { state, .. } = *unsafe { Box::from_raw(handle.as_ptr()) };
-        drop(state);
+        // SAFETY: the caller's promise. The release functions run while the handle is still whole,
+        // as they may call it.
+        unsafe {
+            let mailbox = handle.as_ref();
+            drop(mailbox.action.take());
+            mailbox.state.release_now();
+            drop(Box::from_raw(handle.as_ptr()));
+        }
     }
 }

@@ -32,7 +32,7 @@ pub const COREPOST_PROGRESS_MORE: corepost_progress = 0;
 pub const COREPOST_PROGRESS_IDLE: corepost_progress = 1;
 /// The loop was paused. The next run or step carries on.
 pub const COREPOST_PROGRESS_PAUSED: corepost_progress = 2;
-/// The loop was finished, for good. A mailbox's mail stays queued.
+/// The loop was finished, for good. A mailbox's mail stays queued, unless its task was stopped.
 pub const COREPOST_PROGRESS_FINISHED: corepost_progress = 3;
 /// The mailbox is closed, and every accepted mail has run.
 pub const COREPOST_PROGRESS_DRAINED: corepost_progress = 4;
@@ -288,7 +288,8 @@ pub extern "C" fn corepost_mailbox_drain(mailbox: Option<&corepost_mailbox>) -> 
 /// Stops gracefully: refuses posts, runs every mail whose post succeeded, and closes. It waits for
 /// no producer. Owner; not from a callback.
 ///
-/// Errors: a mail's, which leaves the rest queued for another call; CLOSED if it is closed meanwhile.
+/// Errors: a mail's, which leaves the rest queued for another call. A close, before or meanwhile,
+/// releases the rest and is no error.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_mailbox_shutdown(mailbox: Option<&corepost_mailbox>) -> corepost_status {
     guard(|| required(mailbox, "mailbox")?.drive(|mailbox, target| mailbox.shutdown(target)))

@@ -249,7 +249,7 @@ pub unsafe extern "C" fn corepost_job_builder_submit(
     job: Option<&mut MaybeUninit<*mut corepost_job>>,
 ) -> corepost_status {
     guard(|| {
-        let executor = &required(executor, "executor")?.0;
+        let executor = &required(executor, "executor")?.executor;
         // SAFETY: the caller lends the builder, and gives it up if all goes well.
         hand_out(job, || unsafe {
             let job = edit(builder.as_ref(), |Blueprint { builder, threads, .. }| {

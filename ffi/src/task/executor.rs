@@ -3,11 +3,16 @@
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use corepost::observer::Share;
 use corepost::task::Executor;
-use corepost::{ErrorKind, Result};
+use corepost::{ErrorKind, Result, check_spare_memory};
 
-use crate::arguments::{self, bytes, duration, free_if, hand_out, invalid, items, required};
+use crate::arguments::{
+    self, bytes, duration, free_if, hand_out, invalid, items, required, wrong_state,
+};
+use crate::callback::UserData;
 use crate::callback::corepost_release_fn;
 use crate::status::{corepost_status, guard, guard_value};
 use crate::task::{
@@ -20,7 +25,29 @@ const _: () = assert!(COREPOST_MAX_SLOTS == Executor::MAX_SLOTS);
 
 /// Flink's `TaskExecutor`: it gives each task a slot, and the slot's core if it has one. A task whose
 /// options name a core takes a slot tied to that core or, failing that, one tied to none.
-pub struct corepost_executor(pub(crate) Executor);
+pub struct corepost_executor {
+    pub(crate) executor: Executor,
+    /// The pointers of the registered functions. The factories hold them only weakly, so that they
+    /// can be released while the executor is still whole.
+    registered: Mutex<Vec<Share<UserData>>>,
+}
+
+impl From<Executor> for corepost_executor {
+    fn from(executor: Executor) -> Self {
+        Self { executor, registered: Mutex::default() }
+    }
+}
+
+impl corepost_executor {
+    fn registered(&self) -> MutexGuard<'_, Vec<Share<UserData>>> {
+        self.registered.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Lets go of the pointers one at a time, with no lock held: a release function may call back.
+    fn release_registered(&self) {
+        std::iter::from_fn(|| self.registered().pop()).for_each(drop);
+    }
+}
 
 /// One of the tasks of corepost_executor_submit_all().
 #[repr(C)]
@@ -35,6 +62,9 @@ pub struct corepost_submission {
     pub release: corepost_release_fn,
 }
 
+/// More than the options and callbacks of one submission take, apart from its name.
+const BYTES_PER_SUBMISSION: usize = 2048;
+
 fn check_count(count: usize) -> Result<()> {
     if count <= COREPOST_MAX_SLOTS {
         return Ok(());
@@ -46,6 +76,8 @@ fn check_count(count: usize) -> Result<()> {
 
 /// Makes an executor with `slots` slots. `cores` is NULL, or holds for each slot a core or
 /// COREPOST_ANY_CORE. The kernel's word on a core comes when a task is started there. Any thread.
+///
+/// Errors: OUT_OF_MEMORY.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn corepost_executor_new(
     cores: *const i64,
@@ -56,11 +88,12 @@ pub unsafe extern "C" fn corepost_executor_new(
         check_count(slots)?;
         hand_out(executor, || {
             if cores.is_null() {
-                return Executor::unpinned(slots).map(corepost_executor);
+                return Executor::unpinned(slots).map(Into::into);
             }
             // SAFETY: the caller lends the array.
-            let cores = unsafe { items(cores, slots, "cores")? }.iter().copied().map(core);
-            Executor::new(cores.collect::<Result<Vec<_>>>()?).map(corepost_executor)
+            let cores = unsafe { items(cores, slots, "cores")? };
+            cores.iter().try_for_each(|&id| core(id).map(drop))?;
+            Executor::new(cores.iter().map(|&id| usize::try_from(id).ok())).map(Into::into)
         })
     })
 }
@@ -71,7 +104,10 @@ pub unsafe extern "C" fn corepost_executor_free(
     executor: *mut corepost_executor,
 ) -> corepost_status {
     // SAFETY: the caller gives the handle up.
-    guard(|| unsafe { free_if(executor, |_| Ok(())) })
+    guard(|| unsafe {
+        executor.as_ref().inspect(|executor| executor.release_registered());
+        free_if(executor, |_| Ok(()))
+    })
 }
 
 /// Registers `invoke` under a name that is not yet taken. All its tasks share `user`, which is
@@ -87,17 +123,18 @@ pub unsafe extern "C" fn corepost_executor_register(
     guard(|| {
         // SAFETY: the caller lends the string.
         let name = required(unsafe { arguments::name(name)? }, "name")?;
-        let function = Function::new(invoke, user)?;
-        let user = function.user.clone();
-        required(executor, "executor")?.0.register(name, move |argument| {
-            let mut function = function.clone();
-            function
-                .argument
-                .try_reserve_exact(argument.len())
-                .map_err(|_| ErrorKind::OutOfMemory)?;
-            function.argument.extend_from_slice(argument);
-            Ok(function)
+        let (invoke, user) = (required(invoke, "invoke")?, UserData::shared(user));
+        let (handle, weak) = (required(executor, "executor")?, Arc::downgrade(&user));
+        let mut registered = handle.registered();
+        registered.try_reserve(1).map_err(|_| ErrorKind::OutOfMemory)?;
+        handle.executor.register(arguments::copy_text(name)?, move |given| {
+            let user = weak.upgrade().ok_or_else(|| wrong_state("the executor is being freed"))?;
+            let mut argument = Vec::new();
+            argument.try_reserve_exact(given.len()).map_err(|_| ErrorKind::OutOfMemory)?;
+            argument.extend_from_slice(given);
+            Ok(Function { invoke, user: Share(user), argument })
         })?;
+        registered.push(user.clone());
         user.accept(release);
         Ok(())
     })
@@ -106,7 +143,7 @@ pub unsafe extern "C" fn corepost_executor_register(
 /// Starts a task that runs the function registered as `name`, with a copy of the argument. `options`
 /// may be NULL. Waits for the thread's pin and start hook. Any thread.
 ///
-/// Errors: NOT_FOUND; OUT_OF_MEMORY; those of corepost_task_spawn().
+/// Errors: NOT_FOUND; those of corepost_task_spawn().
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn corepost_executor_submit(
     executor: Option<&corepost_executor>,
@@ -121,7 +158,8 @@ pub unsafe extern "C" fn corepost_executor_submit(
         // SAFETY: the caller lends the string, the argument and the options.
         hand_out(task, || unsafe {
             let name = required(arguments::name(name)?, "name")?;
-            let invokable = executor.0.instantiate(name, bytes(argument, size, "argument")?)?;
+            let invokable =
+                executor.executor.instantiate(name, bytes(argument, size, "argument")?)?;
             Ok(deploy(Some(executor), options)?.start(invokable).into())
         })
     })
@@ -142,7 +180,8 @@ pub unsafe extern "C" fn corepost_executor_submit_all(
         let (executor, tasks) =
             (required(executor, "executor")?, required(NonNull::new(tasks), "tasks")?);
         check_count(count)?;
-        let (mut all_options, mut offered) = (Vec::new(), Vec::new());
+        check_spare_memory(count * BYTES_PER_SUBMISSION)?;
+        let (mut all_options, mut offered) = (Vec::with_capacity(count), Vec::with_capacity(count));
         // SAFETY: the caller lends the array.
         for submission in unsafe { items(submissions, count, "submissions")? } {
             // SAFETY: and the options that it points to.
@@ -154,7 +193,7 @@ pub unsafe extern "C" fn corepost_executor_submit_all(
                 submission.release,
             ));
         }
-        let deployments = executor.0.deploy_all(all_options)?.into_iter().zip(offered);
+        let deployments = executor.executor.deploy_all(all_options)?.into_iter().zip(offered);
         for (index, (deployment, (hooks, function, release))) in deployments.enumerate() {
             hooks.accept();
             // The task must be the last to hold the pointer, so that it is released on its thread.
@@ -178,7 +217,7 @@ pub unsafe extern "C" fn corepost_executor_each_task(
 ) -> corepost_status {
     guard(|| {
         // SAFETY: the caller lends the handle, which is not touched once `visit` has run.
-        let tasks = required(unsafe { executor.as_ref() }, "executor")?.0.tasks();
+        let tasks = required(unsafe { executor.as_ref() }, "executor")?.executor.tasks();
         let visit = required(visit, "visit")?;
         tasks.iter().for_each(|task| visit(user, &corepost_task::borrowed(task)));
         Ok(())
@@ -188,13 +227,13 @@ pub unsafe extern "C" fn corepost_executor_each_task(
 /// How many slots the executor has. Any thread.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_executor_slots(executor: Option<&corepost_executor>) -> usize {
-    guard_value(|| Ok(required(executor, "executor")?.0.slots()))
+    guard_value(|| Ok(required(executor, "executor")?.executor.slots()))
 }
 
 /// How many slots hold no task. A slot is free as soon as its task has cleaned up. Any thread.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_executor_free_slots(executor: Option<&corepost_executor>) -> usize {
-    guard_value(|| Ok(required(executor, "executor")?.0.free_slots()))
+    guard_value(|| Ok(required(executor, "executor")?.executor.free_slots()))
 }
 
 /// Refuses further tasks, cancels those it has, and waits for them to end. Any thread but theirs.
@@ -205,5 +244,5 @@ pub extern "C" fn corepost_executor_shutdown(
     executor: Option<&corepost_executor>,
     timeout_ns: u64,
 ) -> corepost_status {
-    guard(|| required(executor, "executor")?.0.shutdown(duration(timeout_ns)))
+    guard(|| required(executor, "executor")?.executor.shutdown(duration(timeout_ns)))
 }

@@ -1,13 +1,13 @@
 //! The handle through which any thread watches, stops and joins a task.
 
-use std::ffi::{CString, c_char};
+use std::ffi::c_char;
 use std::mem::MaybeUninit;
+use std::sync::OnceLock;
 
 use corepost::task::{Task, TaskState};
+use corepost::{ErrorKind, Result};
 
-use crate::arguments::{
-    c_string, duration, free_if, hand_out, nanoseconds, refuse_borrowed, required,
-};
+use crate::arguments::{duration, free_if, hand_out, nanoseconds, refuse_borrowed, required};
 use crate::status::{corepost_status, failure_with, guard, guard_value};
 use crate::task::{COREPOST_ANY_CORE, with_environment};
 
@@ -40,13 +40,14 @@ pub(crate) fn state_code(state: TaskState) -> corepost_task_state {
 /// that call; corepost_task_clone() makes one to keep.
 pub struct corepost_task {
     pub(crate) task: Task,
-    name: CString,
+    /// With a NUL at its end. It is copied only if it is asked for.
+    name: OnceLock<Vec<u8>>,
     is_borrowed: bool,
 }
 
 impl From<Task> for corepost_task {
     fn from(task: Task) -> Self {
-        Self { name: c_string(task.name()), task, is_borrowed: false }
+        Self { name: OnceLock::new(), task, is_borrowed: false }
     }
 }
 
@@ -54,9 +55,20 @@ impl corepost_task {
     pub(crate) fn borrowed(task: &Task) -> Self {
         Self { is_borrowed: true, ..task.clone().into() }
     }
+
+    fn name(&self) -> Result<*const c_char> {
+        if let Some(name) = self.name.get() {
+            return Ok(name.as_ptr().cast());
+        }
+        let (name, mut copy) = (self.task.name(), Vec::new());
+        copy.try_reserve_exact(name.len() + 1).map_err(|_| ErrorKind::OutOfMemory)?;
+        copy.extend(name.bytes().chain([0]));
+        Ok(self.name.get_or_init(|| copy).as_ptr().cast())
+    }
 }
 
-/// Asks for a graceful end: every mail whose post succeeded still runs. Any thread.
+/// Asks for a graceful end: the default action is not called again, and every mail whose post
+/// succeeded still runs. Any thread.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_task_stop(task: Option<&corepost_task>) -> corepost_status {
     guard(|| required(task, "task").map(|it| it.task.stop()))
@@ -87,7 +99,9 @@ pub unsafe extern "C" fn corepost_task_fail(
     })
 }
 
-/// Waits for the task to end, and gives every caller the same answer. Any thread but the task's.
+/// Waits for the task to end, and gives every caller the same answer. It also waits for the
+/// thread's thread-local destructors; if the timeout passes during those, the answer is still the task's
+/// outcome. Any thread but the task's.
 ///
 /// Errors: the task's first failure, with its message; CANCELLED; TIMED_OUT while it is still alive,
 /// with a message that says so if it is ignoring a cancel.
@@ -127,10 +141,10 @@ pub extern "C" fn corepost_task_ignoring_cancel_ns(task: Option<&corepost_task>)
     })
 }
 
-/// The task's name, valid as long as the handle is. Any thread.
+/// The task's name, valid as long as the handle is, or "" if there is no memory for it. Any thread.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_task_name(task: Option<&corepost_task>) -> *const c_char {
-    task.map_or(std::ptr::null(), |it| it.name.as_ptr())
+    task.map_or(std::ptr::null(), |it| it.name().unwrap_or(c"".as_ptr()))
 }
 
 /// The core that the task is pinned to, or COREPOST_ANY_CORE, as for a null handle. Any thread.

@@ -33,9 +33,9 @@ thread_local! {
     static ENVIRONMENT: Cell<Option<NonNull<Environment>>> = const { Cell::new(None) };
 }
 
-#[derive(Clone)]
+/// A C function as a task's work.
 pub(crate) struct Function {
-    invoke: extern "C" fn(&corepost_task, *mut c_void, *const c_void, usize) -> corepost_status,
+    pub invoke: extern "C" fn(&corepost_task, *mut c_void, *const c_void, usize) -> corepost_status,
     pub user: Share<UserData>,
     pub argument: Vec<u8>,
 }
@@ -81,7 +81,7 @@ fn in_invoke<T>(task: Option<&corepost_task>, body: impl FnOnce(&Environment) ->
 /// Any thread.
 ///
 /// Errors: NO_FREE_SLOT; CLOSED if the executor is shut down; INVALID_ARGUMENT if the kernel refuses
-/// the core; the start hook's; SYSTEM.
+/// the core; the start hook's; OUT_OF_MEMORY; SYSTEM.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn corepost_task_spawn(
     executor: Option<&corepost_executor>,
@@ -108,8 +108,9 @@ pub extern "C" fn corepost_task_running(task: Option<&corepost_task>) -> corepos
     guard(|| in_invoke(task, Environment::running))
 }
 
-/// Has a cancel close this mailbox and a stop finish it, even one that has come already. The task's
-/// invoke function only.
+/// Sends cancel and stop to this mailbox, even one that has come already. A cancel closes it. After a
+/// stop, its loop refuses posts, runs every accepted mail, and ends with COREPOST_PROGRESS_FINISHED;
+/// freeing the mailbox before that mail has run fails the task. The task's invoke function only.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_task_attach(
     task: Option<&corepost_task>,

@@ -8,7 +8,7 @@ use corepost::Result;
 use corepost::observer::Share;
 use corepost::task::{self, Deployment, TaskOptions};
 
-use crate::arguments::{Versioned, invalid, items, name, required};
+use crate::arguments::{Versioned, copy_text, invalid, items, name, required};
 use crate::callback::UserData;
 use crate::callback::corepost_release_fn;
 use crate::status::{corepost_status, guard, outcome};
@@ -141,7 +141,8 @@ pub(crate) unsafe fn task_options(
     let blocked_signals = unsafe { given.blocked_signals()? };
     let hooks = Hooks { core, stack_size, blocked_signals, on_start, on_state, user, release };
     // SAFETY: the caller's promise.
-    let named = unsafe { name(given.name)? }.map_or_else(TaskOptions::default, TaskOptions::named);
+    let name = unsafe { name(given.name)? }.map(copy_text).transpose()?;
+    let named = name.map_or_else(TaskOptions::default, TaskOptions::named);
     Ok((hooks.apply(named), hooks))
 }
 
@@ -156,7 +157,7 @@ pub(crate) unsafe fn deploy(
     // SAFETY: the caller's promise.
     let (options, hooks) = unsafe { task_options(options)? };
     let deployment = match executor {
-        Some(executor) => executor.0.deploy(options)?,
+        Some(executor) => executor.executor.deploy(options)?,
         None => Deployment::new(options)?,
     };
     hooks.accept();

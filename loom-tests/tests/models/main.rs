@@ -11,6 +11,7 @@ mod quick;
 mod requests;
 mod ring;
 mod stream;
+mod task_pieces;
 mod tasks;
 mod waking;
 

@@ -7,6 +7,7 @@ use super::erased::{self, Tag};
 use crate::mailbox::idle::Look;
 use crate::mailbox::{Context, Control, MAX_CLASSES};
 use crate::ring::{Reader, Ready, Wanted};
+use crate::sync::Ordering;
 use crate::{Error, Result};
 
 /// Each class's tail at one moment: it divides earlier mail from later.
@@ -214,6 +215,10 @@ impl<S: State + ?Sized> Drop for Inbox<S> {
         if !self.control.0.is_emptied() {
             // Even if it had no owner: a mail's destructor must not wait for this thread.
             self.control.0.owner.take_over();
+            self.seal();
+            let has_mail = self.has_mail(true);
+            // Ordering: see `Control::was_dropped_with_mail`.
+            self.control.0.dropped_with_mail.store(has_mail, Ordering::Relaxed);
             // Nobody is left to tell of a panic in a mail's destructor.
             let _ = self.close();
         }

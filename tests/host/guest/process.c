@@ -6,7 +6,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "../c/check.h"
+#include "../../c/check.h"
 
 static corepost_status read_mask(corepost_context *context, void *state, void *mask, size_t size) {
   CHECK(pthread_sigmask(SIG_SETMASK, NULL, mask) == 0);
