@@ -101,10 +101,7 @@ impl<R> Reply<R> {
         if !self.is_ready() {
             self.control.0.refuse_owner()?;
             let ready = || self.is_ready().then_some(());
-            self.answer
-                .arrival
-                .wait_until(Deadline::after(timeout), ready)
-                .ok_or(ErrorKind::TimedOut)?;
+            self.answer.arrival.wait_until(Deadline::after(timeout), ready)?;
         }
         lock(&self.answer.value).take().unwrap_or(Err(ErrorKind::Closed.into()))
     }

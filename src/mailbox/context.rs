@@ -9,7 +9,7 @@ use super::processor::Round;
 use super::signal::Signals;
 use super::timer::Timers;
 use super::{ActionGuard, Control, Exit, Idle, MailboxOptions, Sender, State};
-use crate::os::try_box;
+use crate::os::{try_box, uninterrupted};
 use crate::{Error, Outcome, Result};
 
 pub(super) type Callback<S> =
@@ -156,7 +156,8 @@ impl<S: State + ?Sized> Context<S> {
             return Ok(());
         }
         self.exit = Some(exit);
-        let outcome = self.inbox.close().and(self.signals.clear()).and(self.timers.clear());
+        let outcome =
+            uninterrupted(|| self.inbox.close().and(self.signals.clear()).and(self.timers.clear()));
         self.report_closed();
         outcome
     }

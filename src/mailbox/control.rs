@@ -8,6 +8,7 @@ use super::flush::Flushes;
 use super::signal::Flags;
 use super::stats::Stopwatch;
 use super::{Event, Stats};
+use crate::os::Interrupt;
 use crate::ring::Ring;
 use crate::sync::{Arc, AtomicBool, AtomicU32, Ordering, Owner};
 use crate::{Error, ErrorKind, Result};
@@ -45,6 +46,8 @@ pub(super) struct Shared {
     pub(super) signals: CachePadded<Flags>,
     pub(super) lanes: Box<[Lane]>,
     pub(super) refuse_large: bool,
+    /// Raised by a close, to end what the owner is waiting for elsewhere.
+    pub(super) interrupt: CachePadded<Interrupt>,
     /// No mail is left to run, though one may still be running.
     emptied: AtomicBool,
     pub(super) owner: Owner,
@@ -62,6 +65,7 @@ impl Shared {
             signals: CachePadded::default(),
             lanes,
             refuse_large,
+            interrupt: CachePadded::new(Interrupt::new()),
             emptied: AtomicBool::new(false),
             owner: Owner::default(),
             closed: AtomicBool::new(false),
@@ -174,9 +178,13 @@ impl Control {
 
     /// Refuses posts from now on, ends any yield or wait of the owner, and has the owner release
     /// the queued mail unrun.
+    ///
+    /// If what the owner is running waits on another mailbox, for room, a reply or a flush, that
+    /// wait ends with `Cancelled`. Destructors of the released mail may still wait.
     pub fn close(&self) {
         self.0.refuse_posts();
         self.0.request(request::CLOSE);
+        self.0.interrupt.raise();
     }
 
     /// Has the owner look again at its clock, or at the condition that it is waiting for.

@@ -19,7 +19,8 @@ use std::time::Duration;
 
 use crossbeam_utils::Backoff;
 
-use crate::os::{Deadline, Descriptor, Futex};
+use crate::ErrorKind;
+use crate::os::{Deadline, Descriptor, Futex, interrupt};
 use crate::sync::unreported::AtomicU64;
 use crate::sync::{OnceLock, Ordering, SPINS, fence, observer};
 
@@ -93,46 +94,48 @@ impl Event {
         }
     }
 
-    fn sleep_unless<T>(&self, timeout: Duration, look: impl FnOnce() -> Option<T>) -> Option<T> {
+    /// Has the next notification move the futex on from the value that this returns.
+    fn arm_futex(&self) -> u32 {
         let seen = self.futex.value();
         self.arm(ON_FUTEX);
-        let found = look();
-        if found.is_none() {
-            self.futex.wait(seen, timeout);
-        }
-        found
+        seen
     }
 
-    /// Waits until `look` finds something, or returns `None` at the deadline. Any number of
-    /// threads may wait at once.
+    /// Waits until `look` finds something. Any number of threads may wait at once.
+    ///
+    /// # Errors
+    /// `TimedOut` at the deadline; `Cancelled` if the wait is made from inside a mailbox, by mail or
+    /// a record, and that mailbox is closed.
     pub(crate) fn wait_until<T>(
         &self,
         deadline: Deadline,
         mut look: impl FnMut() -> Option<T>,
-    ) -> Option<T> {
-        let backoff = Backoff::new();
+    ) -> Result<T, ErrorKind> {
+        if let Some(found) = spin_until(deadline, &mut look) {
+            return Ok(found);
+        }
         loop {
             let timeout = deadline.remaining();
             if timeout.is_zero() {
-                return look();
+                return look().ok_or(ErrorKind::TimedOut);
             }
-            let found = if SPINS && !backoff.is_completed() {
-                look().or_else(|| {
-                    backoff.snooze();
-                    None
-                })
-            } else {
-                self.sleep_unless(timeout, &mut look).or_else(&mut look)
-            };
-            if found.is_some() {
-                return found;
+            let seen = self.arm_futex();
+            if let Some(found) = look() {
+                return Ok(found);
+            }
+            interrupt::sleep(&self.futex, seen, timeout)?;
+            if let Some(found) = look() {
+                return Ok(found);
             }
         }
     }
 
     /// Sleeps once, unless `ready`. For an event on which only one thread ever sleeps.
     pub(super) fn sleep_alone(&self, timeout: Duration, ready: impl FnOnce() -> bool) {
-        self.sleep_unless(timeout, || ready().then_some(()));
+        let seen = self.arm_futex();
+        if !ready() {
+            self.futex.wait(seen, timeout);
+        }
         self.disarm(ON_FUTEX);
     }
 
@@ -165,6 +168,18 @@ impl Event {
     pub(super) fn disarm_descriptor(&self) {
         self.disarm(ON_DESCRIPTOR);
     }
+}
+
+/// Looks a few times, with growing pauses, in case a sleep can be spared.
+pub(super) fn spin_until<T>(deadline: Deadline, mut look: impl FnMut() -> Option<T>) -> Option<T> {
+    let backoff = Backoff::new();
+    while SPINS && !backoff.is_completed() && !deadline.passed() {
+        if let Some(found) = look() {
+            return Some(found);
+        }
+        backoff.snooze();
+    }
+    None
 }
 
 impl Drop for Event {

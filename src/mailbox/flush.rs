@@ -28,7 +28,8 @@ impl Control {
     /// Waits until every mail posted before this call, in any class, has run.
     ///
     /// # Errors
-    /// `TimedOut`; `Closed` if the mailbox closes first; `WrongThread` on the owner thread.
+    /// `TimedOut`; `Closed` if the mailbox closes first; `WrongThread` on the owner thread;
+    /// `Cancelled` as for a [`Sender`](super::Sender).
     pub fn flush(&self, timeout: Duration) -> Result<()> {
         let (shared, flushes) = (&*self.0, &self.0.flushes);
         shared.refuse_owner()?;
@@ -43,7 +44,7 @@ impl Control {
             }
             closed.then_some(Err(ErrorKind::Closed))
         });
-        Ok(outcome.unwrap_or(Err(ErrorKind::TimedOut))?)
+        Ok(outcome??)
     }
 }
 

@@ -217,7 +217,7 @@ impl<S: State + ?Sized> Mailbox<S> {
         self.control().0.stopwatch.set_busy(true);
         (self.entered, self.stepping) = (true, stepping);
         // The clock is user code too, and is read outside `perform`.
-        let outcome = Error::catch(|| body(self));
+        let outcome = Error::catch(|| self.interruptibly(body));
         (self.entered, self.stepping) = (false, false);
         self.settle();
         self.control().0.stopwatch.set_busy(false);

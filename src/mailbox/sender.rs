@@ -15,6 +15,8 @@ use crate::{Error, Outcome, Refused, Result};
 /// - `Full`: there is no room, and the timeout is zero or this is the owner thread, which never
 ///   waits for itself;
 /// - `TimedOut`: no room came in time;
+/// - `Cancelled`: it had to wait, inside another mailbox that has been [closed](Control::close), as
+///   that of a cancelled task is;
 /// - `Closed`: the mailbox is quiesced or closed;
 /// - `TooLarge` or `OutOfMemory`: the mail does not fit its slot and could not be allocated.
 pub struct Sender<S: State + ?Sized>(pub(super) Outbox<S>);

@@ -24,7 +24,8 @@ impl<S: State + ?Sized> Context<S> {
             return Err(Error::new(ErrorKind::WrongState, cause));
         }
         self.yield_depth += 1;
-        let ran = stack::nest("a nested yield", || self.run_one(state, floor));
+        let ran =
+            stack::nest("a nested yield", || self.interruptibly(|cx| cx.run_one(state, floor)));
         self.yield_depth -= 1;
         self.settle();
         self.report_closed();

@@ -6,6 +6,7 @@ pub(crate) mod barrier;
 mod cancellation;
 pub(crate) mod cores;
 mod deadline;
+pub(crate) mod interrupt;
 mod memory;
 #[cfg(not(corepost_loom))]
 #[cfg_attr(any(not(target_os = "linux"), corepost_portable), path = "portable.rs")]
@@ -24,6 +25,7 @@ mod thread;
 #[cfg_attr(corepost_loom, allow(unused_imports))]
 pub(crate) use cancellation::uncancellable;
 pub(crate) use deadline::{Deadline, LazyDeadline};
+pub(crate) use interrupt::{Interrupt, uninterrupted};
 pub use memory::{check_spare_memory, try_box};
 pub(crate) use platform::{Descriptor, Futex};
 pub(crate) use signals::SignalMask;

@@ -148,8 +148,7 @@ impl<T> Handoff<T> {
 
     fn take(&self) -> T {
         let value = || sync::lock(&self.value).take();
-        self.filled
-            .wait_until(Deadline::NEVER, value)
+        crate::os::uninterrupted(|| self.filled.wait_until(Deadline::NEVER, value))
             .expect("a wait with no deadline ends with a value")
     }
 }

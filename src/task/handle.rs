@@ -104,7 +104,8 @@ impl Task {
     pub fn join(&self, timeout: Duration) -> Result<()> {
         self.check_not_own_thread()?;
         let (deadline, ended) = (Deadline::after(timeout), || self.has_ended().then_some(()));
-        if self.0.ended.wait_until(deadline, ended).is_none() {
+        // Even for a caller that is cancelled: after a join, it may free what the task uses.
+        if crate::os::uninterrupted(|| self.0.ended.wait_until(deadline, ended)).is_err() {
             return Err(self.still_alive());
         }
         self.0.thread.join(deadline);

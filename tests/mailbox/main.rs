@@ -2,6 +2,7 @@
 
 mod allocation;
 mod calls;
+mod cancelled_waits;
 mod closing;
 mod model;
 mod posting;

@@ -7,6 +7,7 @@ mod calls;
 mod closing;
 mod harness;
 mod held;
+mod interrupts;
 mod quick;
 mod requests;
 mod ring;

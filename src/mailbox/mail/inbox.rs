@@ -6,6 +6,7 @@ use super::State;
 use super::erased::{self, Tag};
 use crate::mailbox::idle::Look;
 use crate::mailbox::{Context, Control, MAX_CLASSES};
+use crate::os::Interrupt;
 use crate::ring::{Reader, Ready, Wanted};
 use crate::sync::Ordering;
 use crate::{Error, Result};
@@ -227,6 +228,16 @@ impl<S: State + ?Sized> Drop for Inbox<S> {
 }
 
 impl<S: State + ?Sized> Context<S> {
+    /// Runs `body` so that closing this mailbox ends whatever `body` waits for elsewhere. What
+    /// starts after the close is clean-up, and may wait.
+    #[inline(always)]
+    pub(in crate::mailbox) fn interruptibly<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
+        let interrupt = std::ptr::from_ref(&*self.control().0.interrupt);
+        // SAFETY: this context keeps it alive, and `body` cannot move the context out or swap it.
+        let interrupt = (!self.is_closed()).then(|| unsafe { &*interrupt });
+        Interrupt::cover(interrupt, || body(self))
+    }
+
     /// Runs a mail that has just been found.
     #[inline(always)]
     pub(in crate::mailbox) fn run_mail(

@@ -224,7 +224,7 @@ impl<S: State + ?Sized> Outbox<S> {
             }
             settled
         });
-        outcome.unwrap_or(Err(ErrorKind::TimedOut)).map_err(|kind| self.refuse(kind))
+        outcome.and_then(|claimed| claimed).map_err(|kind| self.refuse(kind))
     }
 
     /// Counts a refusal.

@@ -158,7 +158,7 @@ impl<T: ?Sized + Data> Inlet<T> {
                 Err(ErrorKind::WrongThread)
             } else {
                 let answer = self.shared.room.wait_until(Deadline::after(timeout), attempt);
-                answer.unwrap_or(Err(ErrorKind::TimedOut))
+                answer.and_then(|pushed| pushed)
             }
         });
         answer.map_err(|kind| Refused { kind, value: value.expect("only a success takes it") })

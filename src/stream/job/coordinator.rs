@@ -74,8 +74,7 @@ impl Checkpoints {
             return Err(Error::new(ErrorKind::WrongThread, "a task cannot wait for a checkpoint"));
         }
         let deadline = Deadline::after(timeout);
-        let collector = self.0.changed.wait_until(deadline, || self.begin());
-        let collector = collector.ok_or(ErrorKind::TimedOut)??;
+        let collector = self.0.changed.wait_until(deadline, || self.begin())??;
         self.announce();
 
         let id = collector.id;
@@ -193,7 +192,7 @@ impl Checkpoints {
                 .then_some(())
         };
         loop {
-            let on_time = self.0.changed.wait_until(Deadline::after(every), is_wanted).is_none();
+            let on_time = self.0.changed.wait_until(Deadline::after(every), is_wanted).is_err();
             if on_time && self.state().awaits_word_on_final() {
                 continue;
             }
@@ -203,7 +202,7 @@ impl Checkpoints {
             }
             listener(self, outcome)?;
             if self.state().first_final.is_some() {
-                self.0.changed.wait_until(Deadline::after(RETRY), is_over);
+                let _ = self.0.changed.wait_until(Deadline::after(RETRY), is_over);
             }
         }
     }

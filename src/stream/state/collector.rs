@@ -21,8 +21,7 @@ impl PendingCheckpoint {
 
     pub(crate) fn wait_until(&mut self, deadline: Deadline) -> Result<Checkpoint> {
         let outcome = || sync::lock(&self.0.progress).outcome(self.0.id, self.0.max_parallelism);
-        let outcome = self.0.done.wait_until(deadline, outcome);
-        outcome.unwrap_or(Err(ErrorKind::TimedOut.into()))
+        self.0.done.wait_until(deadline, outcome)?
     }
 }
 
