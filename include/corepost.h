@@ -1332,7 +1332,8 @@ corepost_status corepost_chain_run(corepost_chain *chain);
 /**
  * Reads a stored checkpoint. Any thread.
  *
- * Errors: BAD_CHECKPOINT, with a message that says whether it is truncated, corrupt or newer.
+ * Errors: BAD_CHECKPOINT, with a message that says whether it is truncated, corrupt or newer;
+ * OUT_OF_MEMORY.
  */
 corepost_status corepost_checkpoint_from_bytes(const void *data,
                                                size_t size,
@@ -1341,6 +1342,8 @@ corepost_status corepost_checkpoint_from_bytes(const void *data,
 /**
  * Lends the versioned, checksummed bytes for the host to store, which every later release can read.
  * They are valid until the checkpoint is changed or freed. Any thread.
+ *
+ * Errors: OUT_OF_MEMORY.
  */
 corepost_status corepost_checkpoint_bytes(const corepost_checkpoint *checkpoint,
                                           const void **data,
@@ -1382,7 +1385,7 @@ corepost_status corepost_checkpoint_remove(corepost_checkpoint *checkpoint, cons
  * in use, and then, if any operator has plain state or a position, with a part for
  * COREPOST_NO_KEY_GROUP. The checkpoint is unchanged. Any thread.
  *
- * Errors: the first of `visit`, which ends the walk.
+ * Errors: OUT_OF_MEMORY; the first of `visit`, which ends the walk.
  */
 corepost_status corepost_checkpoint_split(const corepost_checkpoint *checkpoint,
                                           corepost_status (*visit)(void *user,
@@ -1393,12 +1396,16 @@ corepost_status corepost_checkpoint_split(const corepost_checkpoint *checkpoint,
 /**
  * Adds a copy of another part of the same checkpoint. One caller.
  *
- * Errors: BAD_CHECKPOINT if the ids or parallelisms differ, or the parts overlap.
+ * Errors: BAD_CHECKPOINT if the ids or parallelisms differ, or the parts overlap; OUT_OF_MEMORY.
  */
 corepost_status corepost_checkpoint_merge(corepost_checkpoint *checkpoint,
                                           const corepost_checkpoint *part);
 
-/** Makes a copy, for instance of a borrowed checkpoint. Any thread. */
+/**
+ * Makes a copy, for instance of a borrowed checkpoint. Any thread.
+ *
+ * Errors: OUT_OF_MEMORY.
+ */
 corepost_status corepost_checkpoint_clone(const corepost_checkpoint *checkpoint,
                                           corepost_checkpoint **clone);
 

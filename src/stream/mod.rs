@@ -16,6 +16,7 @@ mod chain;
 mod channel;
 mod control;
 mod job;
+mod memory;
 mod operators;
 mod record;
 mod state;

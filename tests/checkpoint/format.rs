@@ -67,7 +67,8 @@ fn a_sealed_fault_is_named() {
     let (version, max_parallelism, name, first_tag, second_tag) = (8, 28, 40, 58, 75);
     for (offset, byte, expected) in [
         (version, 2, "newer: its format version is 2, and this release reads up to 1"),
-        (second_tag, 6, "newer: this release has no section 6"),
+        (second_tag, 99, "newer: this release has no section 99"),
+        (first_tag, 6, "corrupt: a watermark is not 8 bytes"),
         (second_tag, 1, "corrupt: section 1 is repeated or out of order"),
         (first_tag, 5, "corrupt: a position is not 8 bytes"),
         (name, 0xFF, "corrupt: an operator's name is not UTF-8"),

@@ -2,6 +2,7 @@
 
 mod format;
 mod rescale;
+mod watermarks;
 
 use corepost::stream::checkpoint::{Checkpoint, Snapshot};
 use corepost::{ErrorKind, Result};

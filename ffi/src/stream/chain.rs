@@ -171,7 +171,7 @@ pub extern "C" fn corepost_chain_restore(
 ) -> corepost_status {
     guard(|| {
         let checkpoint = &required(checkpoint, "checkpoint")?.checkpoint;
-        with_chain(chain, |inner| inner.task()?.restore(checkpoint.clone()))
+        with_chain(chain, |inner| inner.task()?.restore(checkpoint.try_clone()?))
     })
 }
 

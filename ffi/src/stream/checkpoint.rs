@@ -40,7 +40,8 @@ fn unknown(what: String) -> Error {
 
 /// Reads a stored checkpoint. Any thread.
 ///
-/// Errors: BAD_CHECKPOINT, with a message that says whether it is truncated, corrupt or newer.
+/// Errors: BAD_CHECKPOINT, with a message that says whether it is truncated, corrupt or newer;
+/// OUT_OF_MEMORY.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn corepost_checkpoint_from_bytes(
     data: *const c_void,
@@ -56,6 +57,8 @@ pub unsafe extern "C" fn corepost_checkpoint_from_bytes(
 
 /// Lends the versioned, checksummed bytes for the host to store, which every later release can read.
 /// They are valid until the checkpoint is changed or freed. Any thread.
+///
+/// Errors: OUT_OF_MEMORY.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_checkpoint_bytes(
     checkpoint: Option<&corepost_checkpoint>,
@@ -64,7 +67,11 @@ pub extern "C" fn corepost_checkpoint_bytes(
 ) -> corepost_status {
     guard(|| {
         let it = required(checkpoint, "checkpoint")?;
-        lend_bytes(it.bytes.get_or_init(|| it.checkpoint.to_bytes()), data, size)
+        let stored = match it.bytes.get() {
+            Some(stored) => stored,
+            None => it.checkpoint.try_to_bytes().map(|made| it.bytes.get_or_init(|| made))?,
+        };
+        lend_bytes(stored, data, size)
     })
 }
 
@@ -90,9 +97,11 @@ pub extern "C" fn corepost_checkpoint_each_operator(
     user: *mut c_void,
 ) -> corepost_status {
     guard(|| {
-        let (operators, visit) =
-            (required(checkpoint, "checkpoint")?.checkpoint.operators(), required(visit, "visit")?);
-        operators.for_each(|(name, subtasks)| visit(user, c_string(name).as_ptr(), subtasks.len()));
+        let (operators, visit) = (
+            required(checkpoint, "checkpoint")?.checkpoint.parallelisms(),
+            required(visit, "visit")?,
+        );
+        operators.for_each(|(name, subtasks)| visit(user, c_string(name).as_ptr(), subtasks));
         Ok(())
     })
 }
@@ -111,10 +120,7 @@ pub unsafe extern "C" fn corepost_checkpoint_snapshot(
     guard(|| {
         // SAFETY: the caller lends the string.
         let name = required(unsafe { arguments::name(name)? }, "name")?;
-        let saved = required(checkpoint, "checkpoint")?
-            .checkpoint
-            .snapshots(name)
-            .and_then(|all| all.get(subtask));
+        let saved = required(checkpoint, "checkpoint")?.checkpoint.snapshot(name, subtask);
         let saved =
             saved.ok_or_else(|| unknown(format!("subtask {subtask} of operator {name:?}")))?;
         required(snapshot, "the output")?.write(corepost_snapshot::of(saved));
@@ -146,7 +152,7 @@ pub unsafe extern "C" fn corepost_checkpoint_remove(
 /// in use, and then, if any operator has plain state or a position, with a part for
 /// COREPOST_NO_KEY_GROUP. The checkpoint is unchanged. Any thread.
 ///
-/// Errors: the first of `visit`, which ends the walk.
+/// Errors: OUT_OF_MEMORY; the first of `visit`, which ends the walk.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_checkpoint_split(
     checkpoint: Option<&corepost_checkpoint>,
@@ -160,11 +166,10 @@ pub extern "C" fn corepost_checkpoint_split(
     user: *mut c_void,
 ) -> corepost_status {
     guard(|| {
-        let (mut rest, visit) =
-            (required(checkpoint, "checkpoint")?.checkpoint.clone(), required(visit, "visit")?);
-        let keyed =
-            rest.split_off_key_groups().into_iter().map(|(group, part)| (group as i32, part));
-        let has_rest = rest.operators().len() > 0;
+        let (whole, visit) = (required(checkpoint, "checkpoint")?, required(visit, "visit")?);
+        let (keyed, rest) = whole.checkpoint.try_clone()?.try_split()?;
+        let keyed = keyed.into_iter().map(|(group, part)| (group as i32, part));
+        let has_rest = rest.parallelisms().len() > 0;
         let mut parts = keyed.chain(has_rest.then_some((COREPOST_NO_KEY_GROUP, rest)));
         parts.try_for_each(|(group, part)| {
             outcome(visit(user, group, &corepost_checkpoint::borrowed(part)))
@@ -174,7 +179,7 @@ pub extern "C" fn corepost_checkpoint_split(
 
 /// Adds a copy of another part of the same checkpoint. One caller.
 ///
-/// Errors: BAD_CHECKPOINT if the ids or parallelisms differ, or the parts overlap.
+/// Errors: BAD_CHECKPOINT if the ids or parallelisms differ, or the parts overlap; OUT_OF_MEMORY.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn corepost_checkpoint_merge(
     checkpoint: *mut corepost_checkpoint,
@@ -188,19 +193,23 @@ pub unsafe extern "C" fn corepost_checkpoint_merge(
         let (into, part) = unsafe {
             (required(checkpoint.as_mut(), "checkpoint")?, required(part.as_ref(), "part")?)
         };
-        into.checkpoint.merge(part.checkpoint.clone())?;
+        into.checkpoint.merge(part.checkpoint.try_clone()?)?;
         into.bytes.take();
         Ok(())
     })
 }
 
 /// Makes a copy, for instance of a borrowed checkpoint. Any thread.
+///
+/// Errors: OUT_OF_MEMORY.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_checkpoint_clone(
     checkpoint: Option<&corepost_checkpoint>,
     clone: Option<&mut MaybeUninit<*mut corepost_checkpoint>>,
 ) -> corepost_status {
-    guard(|| hand_out(clone, || Ok(required(checkpoint, "checkpoint")?.checkpoint.clone().into())))
+    guard(|| {
+        hand_out(clone, || Ok(required(checkpoint, "checkpoint")?.checkpoint.try_clone()?.into()))
+    })
 }
 
 /// Frees the checkpoint. Any thread.

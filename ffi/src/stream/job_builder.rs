@@ -202,7 +202,7 @@ pub extern "C" fn corepost_job_builder_restore(
 ) -> corepost_status {
     guard(|| {
         edit(builder, |blueprint| {
-            blueprint.builder.restore(checkpoint.map(|it| it.checkpoint.clone()));
+            blueprint.builder.restore(checkpoint.map(|it| it.checkpoint.try_clone()).transpose()?);
             Ok(())
         })
     })

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use super::Cx;
 use crate::stream::control::TaskHandle;
+use crate::stream::memory::{HEADROOM, try_with_capacity};
 use crate::stream::record::{Meta, Subtask};
 use crate::{Error, ErrorKind, Result};
 
@@ -33,6 +34,8 @@ pub struct ChainState {
     /// The time since 1970 at which the mailbox's clock read zero.
     epoch: Duration,
     failure: Option<Error>,
+    /// Set aside so that the task can still report and clean up once memory has run out.
+    spare_memory: Vec<u8>,
 }
 
 #[derive(Clone, Copy, Eq, PartialEq)]
@@ -161,6 +164,7 @@ impl ChainState {
             return error;
         }
         self.interrupted = true;
+        self.release_spare_memory();
         self.failure.get_or_insert(error).clone()
     }
 }
@@ -182,12 +186,22 @@ impl ChainState {
             source: if has_source { Source::Running } else { Source::Absent },
             epoch: Duration::ZERO,
             failure: None,
+            spare_memory: Vec::new(),
         }
     }
 
     /// The first failure, if there has been one.
     pub fn check(&self) -> Result<()> {
         self.failure.clone().map_or(Ok(()), Err)
+    }
+
+    /// Called on the task's thread, as an allocator may keep each thread's memory apart.
+    pub fn set_memory_aside(&mut self) -> Result<()> {
+        try_with_capacity(HEADROOM).map(|block| self.spare_memory = block)
+    }
+
+    pub fn release_spare_memory(&mut self) {
+        self.spare_memory = Vec::new();
     }
 
     pub fn publish_counters(&self) {

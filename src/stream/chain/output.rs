@@ -123,7 +123,8 @@ impl<T: ?Sized + Data> Output<'_, T> {
 /// Keyed timers, which checkpoints include.
 impl<T: ?Sized + Data> Output<'_, T> {
     /// Asks for [`Operator::on_timer`] at `time`, for a key whose hash is the current record's.
-    /// Returns false if that timer is pending already, and `TooLarge` past [`MAX_TIMER_KEY`].
+    /// Returns false if that timer is pending already. The errors are `TooLarge` past
+    /// [`MAX_TIMER_KEY`], and `OutOfMemory`.
     pub fn register_timer(&mut self, domain: TimeDomain, key: &[u8], time: i64) -> Result<bool> {
         self.register_timer_for(domain, key, self.chain.meta.key_hash, time)
     }
@@ -137,7 +138,8 @@ impl<T: ?Sized + Data> Output<'_, T> {
         time: i64,
     ) -> Result<bool> {
         check_key(key)?;
-        let is_new = self.state.timers.queue(domain).register(key, key_hash, time);
+        let registered = self.state.timers.queue(domain).try_register(key, key_hash, time);
+        let is_new = registered.inspect_err(|_| self.chain.release_spare_memory())?;
         if domain == TimeDomain::Processing {
             self.state.set_alarm(self.chain, self.cx);
         }
@@ -160,7 +162,7 @@ impl<T: ?Sized + Data> Output<'_, T> {
         check_key(key).map(|()| self.state.timers.queue(domain).delete(key, key_hash, time))
     }
 
-    /// The highest watermark that has reached this operator.
+    /// The highest watermark that has reached this operator, before a restore too if it has a name.
     pub fn watermark(&self) -> i64 {
         self.state.timers.watermark
     }

@@ -19,6 +19,10 @@ pub struct KeyedTimers {
     pub processing: TimerQueue,
     /// The highest watermark that has come.
     pub watermark: i64,
+    /// The highest other than the `i64::MAX` that ends the input.
+    before_end: i64,
+    /// The watermark comes from a checkpoint, and has yet to be passed on in this run.
+    restored: bool,
     /// Whether the operator has yet to hear of that watermark, as timers are still due.
     deferred: bool,
     /// The mailbox timer that stands for the earliest processing-time timer, and that one's time.
@@ -28,7 +32,15 @@ pub struct KeyedTimers {
 impl Default for KeyedTimers {
     fn default() -> Self {
         let (event, processing) = Default::default();
-        Self { event, processing, watermark: i64::MIN, deferred: false, alarm: None }
+        Self {
+            event,
+            processing,
+            watermark: i64::MIN,
+            before_end: i64::MIN,
+            restored: false,
+            deferred: false,
+            alarm: None,
+        }
     }
 }
 
@@ -44,10 +56,28 @@ impl KeyedTimers {
         }
     }
 
-    /// A watermark counts if it rises or, as in Flink, repeats while a timer is overdue.
+    /// A job that resumes from its final checkpoint has more input, so the end is not saved.
+    pub fn watermark_to_save(&self) -> Option<i64> {
+        (self.before_end > i64::MIN).then_some(self.before_end)
+    }
+
+    pub fn restore_watermark(&mut self, time: i64) {
+        self.advance(time);
+        self.restored = true;
+    }
+
+    fn advance(&mut self, time: i64) {
+        (self.watermark, self.restored) = (self.watermark.max(time), false);
+        if self.watermark < i64::MAX {
+            self.before_end = self.watermark;
+        }
+    }
+
+    /// A watermark counts if it rises or, as in Flink, repeats while a timer is overdue. So does the
+    /// first after a restore, as later operators and tasks may have none yet.
     fn is_moved_by(&self, watermark: i64) -> bool {
         let overdue = || self.event.next_time().is_some_and(|time| time <= watermark);
-        watermark > self.watermark || watermark == self.watermark && overdue()
+        watermark > self.watermark || watermark == self.watermark && overdue() || self.restored
     }
 }
 
@@ -55,7 +85,7 @@ impl dyn Stage {
     pub fn watermark(&mut self, time: i64, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
         match self.front() {
             Front::Operator(mut operator) if operator.state.timers.is_moved_by(time) => {
-                operator.state.timers.watermark = time;
+                operator.state.timers.advance(time);
                 return operator.catch_up(!chain.is_held(), chain, cx);
             }
             Front::Outputs(outputs) => outputs.watermark(time, chain),

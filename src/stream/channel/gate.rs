@@ -122,6 +122,7 @@ impl<T: ?Sized + Data> InputGate<T> {
         cx: &mut Cx,
     ) -> Result<Polled> {
         let merged = match mark {
+            Mark::Watermark(i64::MAX) => self.valve.end(channel),
             Mark::Watermark(time) => self.valve.watermark(channel, time),
             Mark::Idle(true) => self.valve.idle(channel),
             Mark::Idle(false) => self.valve.active(channel),

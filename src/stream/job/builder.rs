@@ -190,7 +190,8 @@ impl JobBuilder {
     }
 
     fn lay_out(&mut self) -> Result<Layout> {
-        Layout::new(&mut self.graph, &self.options, self.restored.clone())
+        let restored = self.restored.as_ref().map(Checkpoint::try_clone).transpose()?;
+        Layout::new(&mut self.graph, &self.options, restored)
     }
 
     fn task_options(&mut self, group: &TaskGroup) -> Vec<TaskOptions> {

@@ -19,6 +19,8 @@ const MAX_UNCONFIRMED: usize = 1024;
 /// The pause before a final checkpoint is tried again.
 const RETRY: Duration = Duration::from_millis(100);
 
+const NO_MORE_IDS: &str = "the ids are used up";
+
 /// Takes a job's checkpoints and passes on the host's word about them, from any thread.
 #[derive(Clone)]
 pub struct Checkpoints(Arc<Shared>);
@@ -67,7 +69,7 @@ impl State {
 impl Checkpoints {
     /// Takes a checkpoint and waits for it. Store it, and then [`confirm`](Self::confirm) it.
     ///
-    /// The error is `TimedOut`, `Declined` with the reason, such as a task that has ended, or
+    /// The error is `TimedOut`, `OutOfMemory`, `Declined` with the reason, such as a task that has ended, or
     /// `WrongThread` on the thread of one of the job's tasks. The job carries on in each case.
     pub fn take(&self, timeout: Duration) -> Result<Checkpoint> {
         if self.0.plan.tasks.iter().any(TaskHandle::is_own_thread) {
@@ -148,7 +150,7 @@ impl Checkpoints {
             return None;
         }
         let Some(id) = state.last_id.checked_add(1) else {
-            return Some(Err(declined("the ids are used up")));
+            return Some(Err(declined(NO_MORE_IDS)));
         };
         state.last_id = id;
         if state.finished == plan.tasks.len() {
@@ -199,6 +201,10 @@ impl Checkpoints {
             let outcome = self.take(timeout);
             if outcome.is_err() && is_over().is_some() {
                 return Ok(());
+            }
+            // With no id left, no final checkpoint could ever end the job.
+            if self.state().last_id == u64::MAX && outcome.is_err() {
+                return Err(declined(NO_MORE_IDS));
             }
             listener(self, outcome)?;
             if self.state().first_final.is_some() {

@@ -77,9 +77,12 @@ impl Collector {
         self.report(|_| {});
     }
 
-    /// Gives the checkpoint up. The first cause counts.
     pub fn decline(&self, cause: impl std::fmt::Display) {
-        let error = Error::new(ErrorKind::Declined, cause.to_string());
+        self.fail(Error::new(ErrorKind::Declined, cause.to_string()));
+    }
+
+    /// Gives the checkpoint up. The first error counts.
+    pub fn fail(&self, error: Error) {
         sync::lock(&self.progress).failure.get_or_insert(error);
         self.done.notify_all();
     }
@@ -137,7 +140,7 @@ impl SnapshotWriter {
                 "key group {group} is not in this subtask's {owned:?}"
             )));
         }
-        Ok(self.saved.key_groups.entry(group).or_default())
+        self.saved.key_group_mut(group)
     }
 
     /// Hands the snapshot in.

@@ -2,9 +2,10 @@
 
 use std::cmp::Ordering;
 
-use super::{Checkpoint, Snapshot, refusal};
+use super::{Checkpoint, NO_MEMORY, Snapshot, refusal};
+use crate::stream::memory::{try_copy, try_copy_text, try_push, try_with_capacity};
 use crate::stream::time::timer_queue::KeyedTimer;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 const MAGIC: &[u8; 8] = b"CPSTCKPT";
 const VERSION: u32 = 1;
@@ -17,30 +18,32 @@ const KEY_GROUPS: u32 = 2;
 const EVENT_TIMERS: u32 = 3;
 const PROCESSING_TIMERS: u32 = 4;
 const POSITION: u32 = 5;
+const WATERMARK: u32 = 6;
 
 impl Checkpoint {
     /// The byte string for the host to store. Every later release can read it.
+    ///
+    /// It panics if there is no memory for it, where [`try_to_bytes`](Self::try_to_bytes) gives an
+    /// error.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let mut out = Writer(MAGIC.to_vec());
-        out.put(VERSION.to_le_bytes());
-        out.block(|body| {
-            body.put(self.id.to_le_bytes());
-            body.put(self.max_parallelism.to_le_bytes());
-            for (name, subtasks) in self.operators() {
-                body.bytes(name.as_bytes());
-                body.put((subtasks.len() as u32).to_le_bytes());
-                subtasks.iter().for_each(|snapshot| body.block(|out| out.snapshot(snapshot)));
-            }
-        });
-        out.put(crc32fast::hash(&out.0).to_le_bytes());
-        out.0
+        self.try_to_bytes().expect(NO_MEMORY)
+    }
+
+    /// The same bytes, or `OutOfMemory`.
+    pub fn try_to_bytes(&self) -> Result<Vec<u8>> {
+        let mut counter = Writer { size: 0, bytes: None };
+        counter.checkpoint(self);
+        let mut bytes = try_with_capacity(counter.size + size_of::<u32>())?;
+        Writer { size: 0, bytes: Some(&mut bytes) }.checkpoint(self);
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        Ok(bytes)
     }
 
     /// Reads what [`to_bytes`](Self::to_bytes) wrote.
     ///
     /// Anything else is a [`BadCheckpoint`](crate::ErrorKind::BadCheckpoint) whose cause begins
     /// with `truncated`, `corrupt` or `newer`. Memory follows the size of `bytes`, whatever lengths
-    /// they claim.
+    /// they claim, and the error is `OutOfMemory` if it runs out.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let mut body = open_envelope(bytes)?;
         let id = u64::from_le_bytes(body.take()?);
@@ -48,8 +51,13 @@ impl Checkpoint {
         while !body.0.is_empty() {
             let name = str::from_utf8(body.block()?.0)
                 .map_err(|_| corrupt("an operator's name is not UTF-8"))?;
-            let subtasks = (0..body.u32()?).map(|_| body.block()?.snapshot());
-            checkpoint.insert(name, subtasks.collect::<Result<_>>()?).map_err(out_of_range)?;
+            let count = body.u32()? as usize;
+            checkpoint.check_new_operator(name, count).map_err(out_of_range)?;
+            let mut subtasks = Vec::new();
+            for _ in 0..count {
+                try_push(&mut subtasks, body.block()?.snapshot()?)?;
+            }
+            checkpoint.insert(try_copy_text(name)?, subtasks).map_err(out_of_range)?;
         }
         Ok(checkpoint)
     }
@@ -89,23 +97,49 @@ fn corrupt(detail: impl std::fmt::Display) -> Error {
 }
 
 fn out_of_range(error: Error) -> Error {
-    corrupt(error.cause().unwrap_or(&error))
+    match error.kind() {
+        ErrorKind::OutOfMemory => error,
+        _ => corrupt(error.cause().unwrap_or(&error)),
+    }
 }
 
-struct Writer(Vec<u8>);
+/// Writes `bytes` or, in a first pass that has none, only counts them.
+struct Writer<'a> {
+    size: usize,
+    bytes: Option<&'a mut Vec<u8>>,
+}
 
-impl Writer {
-    fn put(&mut self, bytes: impl AsRef<[u8]>) {
-        self.0.extend_from_slice(bytes.as_ref());
+impl Writer<'_> {
+    /// Writes all but the checksum.
+    fn checkpoint(&mut self, checkpoint: &Checkpoint) {
+        self.put(MAGIC);
+        self.put(VERSION.to_le_bytes());
+        self.block(|body| {
+            body.put(checkpoint.id.to_le_bytes());
+            body.put(checkpoint.max_parallelism.to_le_bytes());
+            for (name, subtasks) in &checkpoint.operators {
+                body.bytes(name.as_bytes());
+                body.put((subtasks.len() as u32).to_le_bytes());
+                subtasks.iter().for_each(|snapshot| body.block(|out| out.snapshot(snapshot)));
+            }
+        });
+    }
+
+    fn put(&mut self, more: impl AsRef<[u8]>) {
+        self.size += more.as_ref().len();
+        if let Some(bytes) = &mut self.bytes {
+            bytes.extend_from_slice(more.as_ref());
+        }
     }
 
     /// Writes what `content` writes, behind its length.
     fn block(&mut self, content: impl FnOnce(&mut Self)) {
         self.put(0_u64.to_le_bytes());
-        let start = self.0.len();
+        let start = self.size;
         content(self);
-        let length = (self.0.len() - start) as u64;
-        self.0[start - 8..start].copy_from_slice(&length.to_le_bytes());
+        if let Some(bytes) = &mut self.bytes {
+            bytes[start - 8..start].copy_from_slice(&((self.size - start) as u64).to_le_bytes());
+        }
     }
 
     fn bytes(&mut self, bytes: &[u8]) {
@@ -122,7 +156,8 @@ impl Writer {
     }
 
     fn snapshot(&mut self, snapshot: &Snapshot) {
-        let Snapshot { state, key_groups, event_timers, processing_timers, position } = snapshot;
+        let Snapshot { state, key_groups, event_timers, processing_timers, position, watermark } =
+            snapshot;
         self.section(STATE, (!state.is_empty()).then_some(state), Self::put);
         self.section(KEY_GROUPS, key_groups, |out, (group, state)| {
             out.put(group.to_le_bytes());
@@ -131,6 +166,7 @@ impl Writer {
         self.section(EVENT_TIMERS, event_timers, Self::timer);
         self.section(PROCESSING_TIMERS, processing_timers, Self::timer);
         self.section(POSITION, position.map(u64::to_le_bytes), Self::put);
+        self.section(WATERMARK, watermark.map(i64::to_le_bytes), Self::put);
     }
 
     fn timer(&mut self, KeyedTimer { time, key_hash, key }: &KeyedTimer) {
@@ -170,21 +206,24 @@ impl Reader<'_> {
                 return Err(corrupt(format!("section {tag} is repeated or out of order")));
             }
             match tag {
-                STATE => snapshot.state = section.0.to_vec(),
+                STATE => snapshot.state = try_copy(section.0)?,
                 KEY_GROUPS => {
                     while !section.0.is_empty() {
                         let (group, state) = (section.u32()?, section.block()?.0);
-                        if snapshot.key_groups.insert(group, state.to_vec()).is_some() {
+                        if snapshot.key_groups.contains_key(&group) {
                             return Err(corrupt(format!("key group {group} is repeated")));
                         }
+                        *snapshot.key_group_mut(group)? = try_copy(state)?;
                     }
                 }
                 EVENT_TIMERS => snapshot.event_timers = section.timers()?,
                 PROCESSING_TIMERS => snapshot.processing_timers = section.timers()?,
                 POSITION => {
-                    let position = section.0.try_into();
-                    let position = position.map_err(|_| corrupt("a position is not 8 bytes"))?;
-                    snapshot.position = Some(u64::from_le_bytes(position));
+                    snapshot.position = Some(u64::from_le_bytes(section.only_number("a position")?))
+                }
+                WATERMARK => {
+                    snapshot.watermark =
+                        Some(i64::from_le_bytes(section.only_number("a watermark")?))
                 }
                 _ => return Err(refusal("newer", format!("this release has no section {tag}"))),
             }
@@ -192,11 +231,16 @@ impl Reader<'_> {
         Ok(snapshot)
     }
 
+    /// The content of a section that holds one number.
+    fn only_number(self, what: &str) -> Result<[u8; 8]> {
+        self.0.try_into().map_err(|_| corrupt(format!("{what} is not 8 bytes")))
+    }
+
     fn timers(mut self) -> Result<Vec<KeyedTimer>> {
         let mut timers = Vec::new();
         while !self.0.is_empty() {
             let (time, hash) = (i64::from_le_bytes(self.take()?), i32::from_le_bytes(self.take()?));
-            timers.push(KeyedTimer::new(self.block()?.0, hash, time));
+            try_push(&mut timers, KeyedTimer::new(try_copy(self.block()?.0)?, hash, time))?;
         }
         Ok(timers)
     }

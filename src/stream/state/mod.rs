@@ -4,45 +4,26 @@ mod collector;
 mod format;
 mod parts;
 mod rescale;
+mod snapshot;
+mod subtasks;
 
 use std::collections::BTreeMap;
 
 pub(super) use collector::Collector;
 pub use collector::{PendingCheckpoint, SnapshotWriter};
+pub use snapshot::Snapshot;
+use subtasks::Subtasks;
 
+use crate::stream::memory::{HEADROOM, check_available, try_copy_text};
 use crate::stream::record::key_groups::KeyGroups;
-use crate::stream::time::timer_queue::KeyedTimer;
 use crate::{Error, ErrorKind, Result};
-
-/// What one subtask of one operator saved.
-#[derive(Clone, Debug, Default, Eq, PartialEq)]
-#[non_exhaustive]
-pub struct Snapshot {
-    /// Plain state, which belongs to this subtask. Empty means none.
-    pub state: Vec<u8>,
-    /// State by key group, which can move to another subtask.
-    pub key_groups: BTreeMap<u32, Vec<u8>>,
-    /// The pending event-time timers.
-    pub event_timers: Vec<KeyedTimer>,
-    /// The pending processing-time timers.
-    pub processing_timers: Vec<KeyedTimer>,
-    /// The position of the last record processed from an inlet.
-    pub position: Option<u64>,
-}
-
-impl Snapshot {
-    /// Whether nothing was saved.
-    pub fn is_empty(&self) -> bool {
-        *self == Self::default()
-    }
-}
 
 /// The snapshots of a job's operators at one barrier, by stable name and then by subtask.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct Checkpoint {
     id: u64,
     max_parallelism: u32,
-    operators: BTreeMap<String, Vec<Snapshot>>,
+    operators: BTreeMap<String, Subtasks>,
 }
 
 impl Checkpoint {
@@ -62,40 +43,86 @@ impl Checkpoint {
         self.max_parallelism
     }
 
+    /// As `clone`, but gives `OutOfMemory` if there is no memory for the copy.
+    pub fn try_clone(&self) -> Result<Self> {
+        let mut copy = self.blank();
+        for (name, subtasks) in &self.operators {
+            copy.add(name, subtasks.try_clone()?)?;
+        }
+        Ok(copy)
+    }
+
     /// Adds an operator, with one snapshot for each of its subtasks.
     ///
     /// Fails if the name is taken, or if the number of subtasks or a key group is out of range.
     pub fn insert(&mut self, operator: impl Into<String>, subtasks: Vec<Snapshot>) -> Result<()> {
         let (operator, max) = (operator.into(), self.max_parallelism);
+        self.check_new_operator(&operator, subtasks.len())?;
         let mut groups = subtasks.iter().filter_map(|saved| saved.key_groups.keys().next_back());
-        let fault = if self.snapshots(&operator).is_some() {
-            "appears twice".to_owned()
-        } else if !(1..=max as usize).contains(&subtasks.len()) {
-            format!("has {} subtasks, but the max parallelism is {max}", subtasks.len())
-        } else if let Some(group) = groups.find(|&&group| group >= max) {
-            format!("has key group {group}, but the max parallelism is {max}")
-        } else {
-            self.operators.insert(operator, subtasks);
-            return Ok(());
-        };
-        Err(Error::invalid(format!("operator {operator:?} {fault}")))
+        if let Some(group) = groups.find(|&&group| group >= max) {
+            return Err(Error::invalid(format!(
+                "operator {operator:?} has key group {group}, but the max parallelism is {max}"
+            )));
+        }
+        self.add(&operator, Subtasks::All(subtasks))
     }
 
     /// Takes an operator's snapshots out: to hand them to its subtasks, or to drop them on purpose.
     pub fn remove(&mut self, operator: &str) -> Option<Vec<Snapshot>> {
-        self.operators.remove(operator)
+        let mut subtasks = self.operators.remove(operator)?;
+        Some(std::mem::take(subtasks.expand().expect(NO_MEMORY)))
     }
 
     /// An operator's snapshots, by subtask.
     pub fn snapshots(&self, operator: &str) -> Option<&[Snapshot]> {
-        self.operators.get(operator).map(Vec::as_slice)
+        self.operators.get(operator).map(Subtasks::as_slice)
     }
 
     /// Each operator's name and snapshots, in the order of the names.
     pub fn operators(&self) -> impl ExactSizeIterator<Item = (&str, &[Snapshot])> {
         self.operators.iter().map(|(name, subtasks)| (name.as_str(), subtasks.as_slice()))
     }
+
+    /// For the C interface: one of [`snapshots`](Self::snapshots), which never allocates.
+    #[doc(hidden)]
+    pub fn snapshot(&self, operator: &str, subtask: usize) -> Option<&Snapshot> {
+        self.operators.get(operator).filter(|all| subtask < all.len()).map(|all| all.get(subtask))
+    }
+
+    /// For the C interface: each operator's name and number of subtasks, which never allocates.
+    #[doc(hidden)]
+    pub fn parallelisms(&self) -> impl ExactSizeIterator<Item = (&str, usize)> {
+        self.operators.iter().map(|(name, subtasks)| (name.as_str(), subtasks.len()))
+    }
+
+    /// The same checkpoint with no operators.
+    fn blank(&self) -> Self {
+        Self { operators: BTreeMap::new(), ..*self }
+    }
+
+    fn check_new_operator(&self, operator: &str, subtasks: usize) -> Result<()> {
+        let max = self.max_parallelism;
+        let fault = if self.operators.contains_key(operator) {
+            "appears twice".to_owned()
+        } else if !(1..=max as usize).contains(&subtasks) {
+            format!("has {subtasks} subtasks, but the max parallelism is {max}")
+        } else {
+            return Ok(());
+        };
+        Err(Error::invalid(format!("operator {operator:?} {fault}")))
+    }
+
+    /// Adds an operator that is known to be valid.
+    fn add(&mut self, operator: &str, subtasks: Subtasks) -> Result<()> {
+        let operator = try_copy_text(operator)?;
+        check_available(HEADROOM)?;
+        self.operators.insert(operator, subtasks);
+        Ok(())
+    }
 }
+
+/// The panic of a method that has no way to give `OutOfMemory`.
+const NO_MEMORY: &str = "there is no memory for the checkpoint";
 
 /// The refusal of a checkpoint: `verdict` is truncated, corrupt, newer or mismatched.
 fn refusal(verdict: &str, detail: impl std::fmt::Display) -> Error {

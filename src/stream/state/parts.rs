@@ -3,35 +3,65 @@
 use std::collections::BTreeMap;
 use std::mem::take;
 
-use super::{Checkpoint, Snapshot, mismatch};
+use super::{Checkpoint, NO_MEMORY, Snapshot, Subtasks, mismatch};
 use crate::Result;
+use crate::stream::memory::{HEADROOM, check_available};
 use crate::stream::record::key_groups::KeyGroups;
+
+/// More than a map takes for one more operator, or for eight more key groups.
+const MAP_ENTRY: usize = 2 << 10;
 
 impl Checkpoint {
     /// Moves the state and timers of each key group in use to a checkpoint of its own.
     ///
-    /// Only the operators that saved plain state or a position stay in this one.
+    /// Only the operators that saved plain state or a position stay in this one. It panics if
+    /// memory runs out, where [`try_split`](Self::try_split) gives an error.
+    ///
+    /// A watermark makes no part by itself. Each part has that of the subtask it comes from, and
+    /// the first part has them all. If no key group is in use they stay here, if anything does.
     pub fn split_off_key_groups(&mut self) -> BTreeMap<u32, Self> {
-        let blank = Self { operators: BTreeMap::new(), ..*self };
-        let groups = KeyGroups::new(self.max_parallelism, 1).expect("checked at creation");
-        let mut parts = BTreeMap::new();
-        self.operators.retain(|name, subtasks| {
-            let parallelism = subtasks.len();
-            for (subtask, snapshot) in subtasks.iter_mut().enumerate() {
-                for (group, piece) in snapshot.take_key_groups(groups) {
-                    let part = parts.entry(group).or_insert_with(|| blank.clone());
-                    part.subtasks_mut(name.clone(), parallelism)[subtask] = piece;
-                }
-            }
-            !subtasks.iter().all(Snapshot::is_empty)
-        });
+        let whole = Self { operators: take(&mut self.operators), ..*self };
+        let parts;
+        (parts, *self) = whole.try_split().expect(NO_MEMORY);
         parts
     }
 
-    /// Adds another part of the same checkpoint.
+    /// The parts that [`split_off_key_groups`](Self::split_off_key_groups) returns, and the rest
+    /// that it leaves. The error is `OutOfMemory`.
+    pub fn try_split(mut self) -> Result<(BTreeMap<u32, Self>, Self)> {
+        let (blank, groups) = (self.blank(), KeyGroups::new(self.max_parallelism, 1)?);
+        let mut parts = BTreeMap::new();
+        for (name, subtasks) in &mut self.operators {
+            let parallelism = subtasks.len();
+            for (subtask, snapshot) in subtasks.expand()?.iter_mut().enumerate() {
+                let watermark = snapshot.watermark;
+                snapshot.take_keyed(groups, |group, item| {
+                    if !parts.contains_key(&group) {
+                        check_available(HEADROOM)?;
+                    }
+                    let part = parts.entry(group).or_insert_with(|| blank.clone());
+                    let piece = part.snapshot_mut(name, parallelism, subtask)?;
+                    piece.watermark = watermark;
+                    piece.put_keyed(group, item)
+                })?;
+            }
+        }
+        if let Some(first) = parts.values_mut().next() {
+            first.copy_watermarks(&self)?;
+        }
+        let keeps_watermarks = parts.is_empty() && self.operators.values().any(Subtasks::has_state);
+        self.operators.retain(|_, subtasks| {
+            let has_watermark = || subtasks.iter().any(|saved| saved.watermark.is_some());
+            subtasks.has_state() || keeps_watermarks && has_watermark()
+        });
+        Ok((parts, self))
+    }
+
+    /// Adds another part of the same checkpoint. Where the two differ in a subtask's watermark, the
+    /// lower one stays.
     ///
-    /// Fails as mismatched, and changes nothing, if the ids or parallelisms differ, or if both hold
-    /// one subtask's plain state, position or state for a key group.
+    /// Fails as mismatched if the ids or parallelisms differ, or if both hold one subtask's plain
+    /// state, position or state for a key group. After that or `OutOfMemory`, nothing has changed.
     pub fn merge(&mut self, part: Self) -> Result<()> {
         if (self.id, self.max_parallelism) != (part.id, part.max_parallelism) {
             return Err(mismatch(format!(
@@ -39,56 +69,53 @@ impl Checkpoint {
                 part.id, part.max_parallelism, self.id, self.max_parallelism
             )));
         }
-        for (name, theirs) in part.operators() {
-            let Some(ours) = self.snapshots(name) else { continue };
+        let mut new_entries = part.operators.len();
+        for (name, theirs) in &part.operators {
+            let Some(ours) = self.operators.get_mut(name) else { continue };
             if ours.len() != theirs.len() {
                 return Err(mismatch(format!("parts of operator {name:?} differ in parallelism")));
             }
-            if ours.iter().zip(theirs).any(|(ours, theirs)| ours.overlaps(theirs)) {
-                return Err(mismatch(format!("parts of operator {name:?} overlap")));
+            let ours = ours.expand()?;
+            for (subtask, theirs) in theirs.stored() {
+                if ours[subtask].overlaps(theirs) {
+                    return Err(mismatch(format!("parts of operator {name:?} overlap")));
+                }
+                ours[subtask].reserve_for(theirs)?;
+                new_entries += theirs.key_groups.len().div_ceil(8);
             }
         }
+        check_available(HEADROOM + new_entries * MAP_ENTRY)?;
+
+        // Nothing fails from here on.
         for (name, theirs) in part.operators {
-            let ours = self.subtasks_mut(name, theirs.len());
-            ours.iter_mut().zip(theirs).for_each(|(ours, theirs)| ours.absorb(theirs));
+            match self.operators.get_mut(&name) {
+                Some(Subtasks::All(ours)) => {
+                    theirs.into_stored().for_each(|(subtask, it)| ours[subtask].absorb(it));
+                }
+                _ => drop(self.operators.insert(name, theirs)),
+            }
         }
         Ok(())
     }
 
-    fn subtasks_mut(&mut self, operator: String, parallelism: usize) -> &mut [Snapshot] {
-        self.operators.entry(operator).or_insert_with(|| vec![Snapshot::default(); parallelism])
-    }
-}
-
-impl Snapshot {
-    /// Moves out what belongs to key groups, as one snapshot for each.
-    pub(super) fn take_key_groups(&mut self, groups: KeyGroups) -> BTreeMap<u32, Self> {
-        let mut parts = BTreeMap::<u32, Self>::new();
-        for (group, state) in take(&mut self.key_groups) {
-            parts.entry(group).or_default().key_groups.insert(group, state);
+    fn copy_watermarks(&mut self, from: &Self) -> Result<()> {
+        for (name, subtasks) in &from.operators {
+            for (subtask, saved) in subtasks.stored().filter(|(_, it)| it.watermark.is_some()) {
+                self.snapshot_mut(name, subtasks.len(), subtask)?.watermark = saved.watermark;
+            }
         }
-        for timer in take(&mut self.event_timers) {
-            parts.entry(groups.group_of(timer.key_hash)).or_default().event_timers.push(timer);
-        }
-        for timer in take(&mut self.processing_timers) {
-            parts.entry(groups.group_of(timer.key_hash)).or_default().processing_timers.push(timer);
-        }
-        parts
+        Ok(())
     }
 
-    fn overlaps(&self, other: &Self) -> bool {
-        (!self.state.is_empty() && !other.state.is_empty())
-            || (self.position.is_some() && other.position.is_some())
-            || other.key_groups.keys().any(|group| self.key_groups.contains_key(group))
-    }
-
-    /// Takes over a snapshot that this one does not overlap.
-    pub(super) fn absorb(&mut self, other: Self) {
-        let Self { state, key_groups, event_timers, processing_timers, position } = other;
-        self.state.extend(state);
-        self.key_groups.extend(key_groups);
-        self.event_timers.extend(event_timers);
-        self.processing_timers.extend(processing_timers);
-        self.position = self.position.or(position);
+    fn snapshot_mut(
+        &mut self,
+        name: &str,
+        parallelism: usize,
+        subtask: usize,
+    ) -> Result<&mut Snapshot> {
+        if !self.operators.contains_key(name) {
+            self.add(name, Subtasks::empty(parallelism))?;
+        }
+        self.operators.get_mut(name).expect("it has been added").get_mut(subtask)
     }
 }

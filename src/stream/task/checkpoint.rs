@@ -2,13 +2,16 @@
 //! restoring from it. In a job the coordinator gives the word, and otherwise the host does.
 
 use std::collections::BTreeMap;
+use std::mem::take;
 
 use super::HostedTask;
 use super::driver::{Driver, Phase};
 use crate::stream::chain::operator_ref::{Call, OperatorState};
 use crate::stream::chain::{ChainState, Cx, Scope};
+use crate::stream::memory::try_collect;
 use crate::stream::record::Mark;
 use crate::stream::state::{Collector, PendingCheckpoint, Snapshot, SnapshotWriter};
+use crate::stream::time::timer_queue::{KeyedTimer, TimerQueue};
 use crate::sync::Arc;
 use crate::{Error, ErrorKind, Result};
 
@@ -178,7 +181,10 @@ fn save(scope: &mut Scope<'_>, into: &Arc<Collector>, index: usize, cx: &mut Cx)
     scope.announce(Mark::Barrier(into.id));
     for floor in scope.floors().rev() {
         let (mut operator, chain) = scope.at(floor);
-        let saved = capture(operator.state, chain);
+        let saved = capture(operator.state, chain).unwrap_or_else(|no_memory| {
+            into.fail(no_memory);
+            Snapshot::default()
+        });
         let owner = (operator.state.name.clone(), index);
         let writer = SnapshotWriter::new(into.clone(), owner, chain.subtask, saved);
         operator.call(Call::Snapshot(writer), chain, cx)?;
@@ -188,13 +194,15 @@ fn save(scope: &mut Scope<'_>, into: &Arc<Collector>, index: usize, cx: &mut Cx)
 }
 
 /// The sections of an operator's snapshot that the task fills in for it.
-fn capture(operator: &OperatorState, chain: &ChainState) -> Snapshot {
-    Snapshot {
-        event_timers: operator.timers.event.iter().cloned().collect(),
-        processing_timers: operator.timers.processing.iter().cloned().collect(),
+fn capture(operator: &OperatorState, chain: &ChainState) -> Result<Snapshot> {
+    let copy = |timers: &TimerQueue| try_collect(timers.iter().map(KeyedTimer::try_clone));
+    Ok(Snapshot {
+        event_timers: copy(&operator.timers.event)?,
+        processing_timers: copy(&operator.timers.processing)?,
         position: chain.position.filter(|_| operator.floor == 1),
+        watermark: operator.timers.watermark_to_save(),
         ..Snapshot::default()
-    }
+    })
 }
 
 /// Takes an operator's snapshot out of `all`, puts back what [`capture`] saved, and returns the
@@ -203,12 +211,17 @@ pub(super) fn restore(
     operator: &mut OperatorState,
     all: &mut BTreeMap<String, Snapshot>,
     chain: &mut ChainState,
-) -> Option<Snapshot> {
-    let mut saved = all.remove(operator.name.as_ref()?)?;
-    operator.timers.event.extend(saved.event_timers.drain(..));
-    operator.timers.processing.extend(saved.processing_timers.drain(..));
+) -> Result<Option<Snapshot>> {
+    let Some(mut saved) = operator.name.as_ref().and_then(|name| all.remove(name)) else {
+        return Ok(None);
+    };
+    operator.timers.event.try_extend(take(&mut saved.event_timers))?;
+    operator.timers.processing.try_extend(take(&mut saved.processing_timers))?;
     chain.position = saved.position.or(chain.position);
-    Some(saved)
+    if let Some(watermark) = saved.watermark {
+        operator.timers.restore_watermark(watermark);
+    }
+    Ok(Some(saved))
 }
 
 fn stale(checkpoint: u64) -> Error {

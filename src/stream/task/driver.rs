@@ -63,6 +63,7 @@ impl Driver {
             return Err(Error::invalid("a chain that has outputs runs only in a job"));
         }
         self.input.open(&scope.chain.handle);
+        scope.chain.set_memory_aside()?;
         scope.chain.start_clock(cx);
         scope.open(saved, cx)
     }

@@ -18,7 +18,7 @@ impl Scope<'_> {
     ) -> Result<()> {
         self.floors().rev().try_for_each(|floor| {
             let (mut operator, chain) = self.at(floor);
-            let saved = restore(operator.state, &mut saved, chain);
+            let saved = restore(operator.state, &mut saved, chain)?;
             operator.call(Call::Initialize(saved), chain, cx)?;
             operator.call(Call::Open, chain, cx)?;
             operator.state.set_alarm(chain, cx);

@@ -1,4 +1,5 @@
 //! Event time: merging watermarks, and the queue of keyed timers.
 
+mod sorted_set;
 pub mod timer_queue;
 pub mod watermark;

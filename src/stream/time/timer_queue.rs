@@ -1,6 +1,8 @@
 //! The pending keyed timers of one operator, in one kind of time.
 
-use std::collections::BTreeSet;
+use super::sorted_set::{Position, SortedSet};
+use crate::Result;
+use crate::stream::memory::try_copy;
 
 /// A key's request to be called back at a time. Timers sort by time first.
 #[derive(Clone, Debug, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -19,11 +21,16 @@ impl KeyedTimer {
     pub fn new(key: impl Into<Vec<u8>>, key_hash: i32, time: i64) -> Self {
         Self { time, key_hash, key: key.into() }
     }
+
+    pub(crate) fn try_clone(&self) -> Result<Self> {
+        Ok(Self { key: try_copy(&self.key)?, ..*self })
+    }
 }
 
 /// A set of timers: a key has at most one at each time. Give a key the same hash in every call.
 ///
-/// Each operation takes logarithmic time, and only a timer that is new allocates. Save the timers
+/// A timer is found by binary search, and only one that is new allocates. Adding one panics if
+/// there is no memory for it. Save the timers
 /// with [`iter`](Self::iter) and bring them back with [`extend`](Extend::extend); a
 /// [`Checkpoint`](crate::stream::checkpoint::Checkpoint) shares them out by key group.
 ///
@@ -41,9 +48,7 @@ impl KeyedTimer {
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct TimerQueue {
-    timers: BTreeSet<KeyedTimer>,
-    /// The timer being looked up, kept for its key's buffer.
-    probe: KeyedTimer,
+    timers: SortedSet<KeyedTimer>,
 }
 
 impl TimerQueue {
@@ -54,19 +59,34 @@ impl TimerQueue {
 
     /// Adds a timer. Returns false if it was pending already.
     pub fn register(&mut self, key: &[u8], key_hash: i32, time: i64) -> bool {
-        self.aim(key, key_hash, time);
-        !self.timers.contains(&self.probe) && self.timers.insert(self.probe.clone())
+        self.try_register(key, key_hash, time).expect("there is no memory for the timer")
+    }
+
+    pub(crate) fn try_register(&mut self, key: &[u8], key_hash: i32, time: i64) -> Result<bool> {
+        let Err(position) = self.search(key, key_hash, time) else { return Ok(false) };
+        self.timers.insert(position, KeyedTimer { time, key_hash, key: try_copy(key)? })?;
+        Ok(true)
+    }
+
+    pub(crate) fn try_extend(
+        &mut self,
+        timers: impl IntoIterator<Item = KeyedTimer>,
+    ) -> Result<()> {
+        for timer in timers {
+            if let Err(position) = self.search(&timer.key, timer.key_hash, timer.time) {
+                self.timers.insert(position, timer)?;
+            }
+        }
+        Ok(())
     }
 
     /// Removes a timer. Returns false if it was not pending.
     pub fn delete(&mut self, key: &[u8], key_hash: i32, time: i64) -> bool {
-        self.aim(key, key_hash, time);
-        self.timers.remove(&self.probe)
+        self.search(key, key_hash, time).map(|position| self.timers.remove(position)).is_ok()
     }
 
-    fn aim(&mut self, key: &[u8], key_hash: i32, time: i64) {
-        (self.probe.time, self.probe.key_hash) = (time, key_hash);
-        key.clone_into(&mut self.probe.key);
+    fn search(&self, key: &[u8], key_hash: i32, time: i64) -> Result<Position, Position> {
+        self.timers.search(|it| (it.time, it.key_hash, &it.key[..]).cmp(&(time, key_hash, key)))
     }
 
     /// Removes the earliest timer, if its time is at most `now`.
@@ -86,7 +106,7 @@ impl TimerQueue {
 
     /// Whether no timer is pending.
     pub fn is_empty(&self) -> bool {
-        self.timers.is_empty()
+        self.len() == 0
     }
 
     /// The pending timers, earliest first.
@@ -97,7 +117,7 @@ impl TimerQueue {
 
 impl Extend<KeyedTimer> for TimerQueue {
     fn extend<I: IntoIterator<Item = KeyedTimer>>(&mut self, timers: I) {
-        self.timers.extend(timers);
+        self.try_extend(timers).expect("there is no memory for the timers");
     }
 }
 

@@ -1,0 +1,134 @@
+//! What one subtask of one operator saved: a field for each section of the format.
+
+use std::collections::BTreeMap;
+use std::mem::take;
+
+use crate::Result;
+use crate::stream::memory::{
+    HEADROOM, check_available, out_of_memory, try_collect, try_copy, try_push,
+};
+use crate::stream::record::key_groups::KeyGroups;
+use crate::stream::time::timer_queue::KeyedTimer;
+
+/// What one subtask of one operator saved.
+#[derive(Clone, Debug, Default, Eq, PartialEq)]
+#[non_exhaustive]
+pub struct Snapshot {
+    /// Plain state, which belongs to this subtask. Empty means none.
+    pub state: Vec<u8>,
+    /// State by key group, which can move to another subtask.
+    pub key_groups: BTreeMap<u32, Vec<u8>>,
+    /// The pending event-time timers.
+    pub event_timers: Vec<KeyedTimer>,
+    /// The pending processing-time timers.
+    pub processing_timers: Vec<KeyedTimer>,
+    /// The position of the last record processed from an inlet.
+    pub position: Option<u64>,
+    /// The highest watermark that had reached the operator, other than the `i64::MAX` that ends
+    /// the input.
+    pub watermark: Option<i64>,
+}
+
+/// One of the things in a snapshot that belong to a key group.
+pub(super) enum Keyed {
+    State(Vec<u8>),
+    EventTimer(KeyedTimer),
+    ProcessingTimer(KeyedTimer),
+}
+
+impl Snapshot {
+    pub(super) const EMPTY: Self = Self {
+        state: Vec::new(),
+        key_groups: BTreeMap::new(),
+        event_timers: Vec::new(),
+        processing_timers: Vec::new(),
+        position: None,
+        watermark: None,
+    };
+
+    /// Whether nothing was saved. A watermark does not count, as nothing is lost with it alone.
+    pub fn is_empty(&self) -> bool {
+        *self == self.only_watermark()
+    }
+
+    pub(super) fn only_watermark(&self) -> Self {
+        Self { watermark: self.watermark, ..Self::EMPTY }
+    }
+
+    /// The state of a key group, which starts empty.
+    pub(super) fn key_group_mut(&mut self, group: u32) -> Result<&mut Vec<u8>> {
+        if !self.key_groups.contains_key(&group) {
+            check_available(HEADROOM)?;
+        }
+        Ok(self.key_groups.entry(group).or_default())
+    }
+
+    /// Moves out all that belongs to key groups, and gives each thing to `deliver` with its group.
+    pub(super) fn take_keyed(
+        &mut self,
+        groups: KeyGroups,
+        mut deliver: impl FnMut(u32, Keyed) -> Result<()>,
+    ) -> Result<()> {
+        for (group, state) in take(&mut self.key_groups) {
+            deliver(group, Keyed::State(state))?;
+        }
+        for timer in take(&mut self.event_timers) {
+            deliver(groups.group_of(timer.key_hash), Keyed::EventTimer(timer))?;
+        }
+        for timer in take(&mut self.processing_timers) {
+            deliver(groups.group_of(timer.key_hash), Keyed::ProcessingTimer(timer))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn put_keyed(&mut self, group: u32, item: Keyed) -> Result<()> {
+        match item {
+            Keyed::State(state) => self.key_group_mut(group).map(|slot| *slot = state),
+            Keyed::EventTimer(timer) => try_push(&mut self.event_timers, timer),
+            Keyed::ProcessingTimer(timer) => try_push(&mut self.processing_timers, timer),
+        }
+    }
+
+    pub(super) fn try_clone(&self) -> Result<Self> {
+        let Self { state, key_groups, event_timers, processing_timers, position, watermark } = self;
+        let mut copy = Self {
+            state: try_copy(state)?,
+            key_groups: BTreeMap::new(),
+            event_timers: try_collect(event_timers.iter().map(KeyedTimer::try_clone))?,
+            processing_timers: try_collect(processing_timers.iter().map(KeyedTimer::try_clone))?,
+            position: *position,
+            watermark: *watermark,
+        };
+        for (&group, state) in key_groups {
+            *copy.key_group_mut(group)? = try_copy(state)?;
+        }
+        Ok(copy)
+    }
+
+    /// Whether both hold something of which a subtask has only one.
+    pub(super) fn overlaps(&self, other: &Self) -> bool {
+        (!self.state.is_empty() && !other.state.is_empty())
+            || (self.position.is_some() && other.position.is_some())
+            || other.key_groups.keys().any(|group| self.key_groups.contains_key(group))
+    }
+
+    /// Makes room for the timers of `other`, ahead of [`absorb`](Self::absorb).
+    pub(super) fn reserve_for(&mut self, other: &Self) -> Result<()> {
+        self.event_timers.try_reserve(other.event_timers.len()).map_err(out_of_memory)?;
+        self.processing_timers.try_reserve(other.processing_timers.len()).map_err(out_of_memory)
+    }
+
+    /// Takes over a snapshot that this one does not overlap. Of two watermarks the lower stays.
+    pub(super) fn absorb(&mut self, other: Self) {
+        let Self { state, key_groups, event_timers, processing_timers, position, watermark } =
+            other;
+        if !state.is_empty() {
+            self.state = state;
+        }
+        self.key_groups.extend(key_groups);
+        self.event_timers.extend(event_timers);
+        self.processing_timers.extend(processing_timers);
+        self.position = self.position.or(position);
+        self.watermark = self.watermark.into_iter().chain(watermark).min();
+    }
+}
