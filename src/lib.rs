@@ -31,7 +31,7 @@ pub use sync::{Owner, observer};
 /// What the models in `loom-tests` need beyond the public interface.
 #[cfg(corepost_loom)]
 pub mod model {
-    pub use crate::os::platform::poll_descriptor;
+    pub use crate::os::platform::{poll_descriptor, set_barrier};
     pub use crate::sync::model::*;
     pub use crate::task::model::Threadless;
 }

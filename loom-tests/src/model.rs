@@ -24,13 +24,15 @@ pub fn reached(outcome: impl ToString) {
 pub struct Model {
     bound: Option<usize>,
     fences: bool,
+    /// Whether there is a heavy barrier, in each search.
+    barriers: &'static [bool],
     outcomes: BTreeSet<String>,
 }
 
 impl Model {
     /// Tries every interleaving.
     pub fn exhaustive() -> Self {
-        Self { bound: None, fences: true, outcomes: BTreeSet::new() }
+        Self { bound: None, fences: true, barriers: &[false], outcomes: BTreeSet::new() }
     }
 
     /// Tries the interleavings with at most `preemptions` switches from a thread that could go on.
@@ -42,6 +44,16 @@ impl Model {
     /// which nobody sleeps and nothing races with a close.
     pub fn without_fences(self) -> Self {
         Self { fences: false, ..self }
+    }
+
+    /// Searches a second time with `membarrier`, so that posts and pushes skip their fences.
+    pub fn with_and_without_barrier(self) -> Self {
+        Self { barriers: &[false, true], ..self }
+    }
+
+    /// Searches only with `membarrier`.
+    pub fn with_barrier(self) -> Self {
+        Self { barriers: &[true], ..self }
     }
 
     /// The outcomes that must each be [`reached`] by some execution. No other may be.
@@ -64,7 +76,10 @@ impl Model {
         notice_panics();
         corepost::model::set_fences(self.fences);
         let (body, start) = (Arc::new(body), Instant::now());
-        for case in cases {
+        let searches =
+            cases.into_iter().flat_map(|case| self.barriers.iter().map(move |&it| (case, it)));
+        for (case, barrier) in searches {
+            corepost::model::set_barrier(barrier);
             let body = Arc::clone(&body);
             self.builder().check(move || {
                 EXECUTIONS.set(EXECUTIONS.get() + 1);

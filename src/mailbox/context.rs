@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use super::batch::Round;
 use super::control::request;
 use super::flush::Flusher;
 use super::mail::{self, Inbox, TailSnapshot};
-use super::processor::Round;
+
 use super::signal::Signals;
 use super::timer::Timers;
 use super::{ActionGuard, Control, Exit, Idle, MailboxOptions, Sender, State};
@@ -169,11 +170,13 @@ impl<S: State + ?Sized> Context<S> {
         }
     }
 
-    /// Whether mail or a request from another thread is waiting: a quick look, for a long default
+    /// Whether mail, a feed's values or a request from another thread is waiting: a quick look, for a long default
     /// action to decide when to return. It may miss mail that is behind an unfinished post.
     #[inline]
     pub fn has_mail(&mut self) -> bool {
-        self.has_requests() || self.inbox.has_mail(false)
+        self.requests & !request::INTERRUPTS != 0
+            || self.control().0.has_requests()
+            || self.inbox.has_mail(false)
     }
 
     /// Whether a yield or wait may block, which under `step` it may only if the host
@@ -207,7 +210,10 @@ impl<S: State + ?Sized> Context<S> {
     #[cold]
     fn take_requests(&mut self) -> Result<()> {
         let requests = self.control().0.take_requests();
-        self.requests |= requests & (request::SIGNAL | request::RESUME | request::WAITING);
+        self.requests |= requests & (request::SIGNAL | request::RESUME | request::INTERRUPTS);
+        if requests & request::FEEDS != 0 {
+            self.inbox.feeds.read_notices();
+        }
         self.quiesced |= requests & request::QUIESCE != 0;
         self.stopping |= requests & request::STOP != 0;
         if requests & request::FINISH != 0 {

@@ -4,13 +4,14 @@ use std::sync::atomic::AtomicU64 as PlainU64;
 
 use crossbeam_utils::CachePadded;
 
+use super::feed::Hub;
 use super::flush::Flushes;
 use super::signal::Flags;
 use super::stats::Stopwatch;
 use super::{Event, Stats};
 use crate::os::Interrupt;
 use crate::ring::Ring;
-use crate::sync::{Arc, AtomicBool, AtomicU32, Ordering, Owner};
+use crate::sync::{Arc, AtomicBool, AtomicU32, Ordering, Owner, SPINS};
 use crate::{Error, ErrorKind, Result};
 
 /// Bits of [`Shared::requests`]. Requests of one kind coalesce.
@@ -25,6 +26,10 @@ pub(super) mod request {
     pub const WAITING: u32 = 1 << 6;
     /// Comes with `FINISH`: the accepted mail runs first.
     pub const STOP: u32 = 1 << 15;
+    /// A feed has something to announce.
+    pub const FEEDS: u32 = 1 << 7;
+    /// Those that bring no work of their own, and only make the loop look up from its mail.
+    pub const INTERRUPTS: u32 = WAITING | FEEDS;
 }
 
 /// One class.
@@ -44,6 +49,7 @@ pub(super) struct Shared {
     pub(super) stopwatch: CachePadded<Stopwatch>,
     pub(super) flushes: Flushes,
     pub(super) signals: CachePadded<Flags>,
+    pub(super) feeds: Hub,
     pub(super) lanes: Box<[Lane]>,
     pub(super) refuse_large: bool,
     /// Raised by a close, to end what the owner is waiting for elsewhere.
@@ -63,6 +69,7 @@ impl Shared {
             stopwatch: CachePadded::new(Stopwatch::new()),
             flushes: Flushes::new(),
             signals: CachePadded::default(),
+            feeds: Hub::new(),
             lanes,
             refuse_large,
             interrupt: CachePadded::new(Interrupt::new()),
@@ -82,8 +89,10 @@ impl Shared {
     /// Has a busy owner notice, after its current mail, that a producer is going to sleep. An idle
     /// one has no room to tell of, and is left to sleep.
     pub(super) fn report_waiting(&self) {
-        // Ordering: pairs with `take_requests`, so the owner sees the sleeper.
-        self.requests.fetch_or(request::WAITING, Ordering::Release);
+        if SPINS {
+            // Ordering: only a hint, as the end of the batch wakes the producer in any case.
+            self.requests.fetch_or(request::WAITING, Ordering::Relaxed);
+        }
     }
 
     #[inline(always)]
@@ -97,8 +106,9 @@ impl Shared {
         self.requests.swap(0, Ordering::Acquire)
     }
 
-    /// Refuses posts from now on, those blocked included.
+    /// Refuses posts and pushes from now on, those blocked included.
     pub(super) fn refuse_posts(&self) {
+        self.feeds.refuse_pushes();
         for lane in &self.lanes {
             lane.ring.close();
             lane.room.notify_all();

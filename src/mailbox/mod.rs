@@ -2,6 +2,7 @@
 //!
 //! Any thread posts mail through a [`Sender`]. The one thread that owns the [`Mailbox`] runs it,
 //! with exclusive access to its state and a [`Context`] for timers, signals and yielding.
+//! Bulk data from one thread goes faster through a [`Feed`].
 //!
 //! ```
 //! use corepost::mailbox::{Mailbox, MailboxOptions};
@@ -25,11 +26,13 @@
 //! `Duration::MAX` means no deadline.
 
 mod agenda;
+mod batch;
 mod call;
 mod catch_up;
 mod context;
 mod control;
 mod event;
+mod feed;
 mod flush;
 mod idle;
 mod mail;
@@ -49,6 +52,11 @@ pub use call::Reply;
 pub use context::Context;
 pub use control::{Control, Lifecycle};
 pub(crate) use event::Event;
+#[doc(hidden)]
+pub use feed::RawFeed;
+pub use feed::{
+    ByteFeed, Feed, FeedReservation, MAX_FEED_BYTES, MAX_FEED_SLICE, RecordReservation, Records,
+};
 pub use mail::{Handler, Payload, Reservation, State};
 pub use options::{
     ActionGuard, BACKGROUND, ClassOptions, Idle, MAX_CAPACITY, MAX_CLASSES, MAX_MAIL_SIZE,

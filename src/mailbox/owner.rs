@@ -169,7 +169,8 @@ impl<S: State + ?Sized> Mailbox<S> {
         self.busy(false, |cx| {
             cx.quiesce();
             cx.inbox.seal();
-            cx.run_before(state, &cx.inbox.snapshot())?;
+            let end = cx.inbox.snapshot();
+            cx.run_before(state, &end)?;
             // Finished already, so that a signal's own pause or finish skips no other.
             cx.finish();
             cx.run_signals(state, 0)?;
@@ -232,7 +233,7 @@ impl<S: State + ?Sized> Context<S> {
         loop {
             self.receive_requests()?;
             match self.inbox.find_before(cut) {
-                Some(mail) => self.run_mail(state, mail)?,
+                Some(work) => self.run_work(state, work)?,
                 None => return Ok(()),
             }
             if self.has_waiters() {

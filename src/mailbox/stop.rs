@@ -30,12 +30,12 @@ impl<S: State + ?Sized> Context<S> {
     ) -> Result<()> {
         self.quiesce();
         self.inbox.seal();
-        let Some(mail) = self.inbox.find_next(true) else {
+        let Some(work) = self.inbox.find_next(true) else {
             self.run_signals(state, 0)?;
             self.stopping = false;
             return Ok(());
         };
-        self.run_mail(state, mail)?;
+        self.run_work(state, work)?;
         allowance.spend(1);
         if self.has_waiters() {
             self.settle();

@@ -41,7 +41,7 @@ impl<S: State + ?Sized> Context<S> {
                 0 => self.run_signals(state, floor)?,
                 1 => self.fire_timer(state, floor)?,
                 _ => match self.inbox.find_above(floor, &self.drained, true) {
-                    Some(mail) => self.run_mail(state, mail).map(|()| true)?,
+                    Some(work) => self.run_work(state, work).map(|()| true)?,
                     None => false,
                 },
             };

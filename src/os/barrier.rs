@@ -4,7 +4,6 @@
 //! costs nothing. The heavy one is Linux's `membarrier`, which interrupts the process's other
 //! running threads and takes some microseconds.
 
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -18,8 +17,7 @@ static WITHDRAWN: AtomicBool = AtomicBool::new(false);
 
 /// Whether [`heavy`] works. The first call registers the process, which can take milliseconds.
 pub(crate) fn is_available() -> bool {
-    static REGISTERED: OnceLock<bool> = OnceLock::new();
-    *REGISTERED.get_or_init(platform::register_barrier) && !WITHDRAWN.load(Relaxed)
+    platform::has_heavy_barrier() && !WITHDRAWN.load(Relaxed)
 }
 
 #[inline(always)]

@@ -89,9 +89,12 @@ impl AsFd for Descriptor {
     }
 }
 
-pub(super) fn register_barrier() -> bool {
+pub(super) fn has_heavy_barrier() -> bool {
+    static REGISTERED: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
     // A filter may allow one command and refuse the other, so try both.
-    membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) && heavy_barrier()
+    *REGISTERED.get_or_init(|| {
+        membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) && heavy_barrier()
+    })
 }
 
 /// The heavy barrier puts a fence wherever this thread then is, so only the compiler needs one.

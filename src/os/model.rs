@@ -1,6 +1,6 @@
 //! futex, eventfd and membarrier as loom sees them. None takes a lock, and no wait times out.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io::{self, Stdin};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Mutex};
@@ -108,11 +108,21 @@ loom::lazy_static! {
         Interrupts { points: Default::default(), threads: Mutex::default() };
 }
 
-pub(super) fn register_barrier() -> bool {
-    true
+thread_local!(static HAS_BARRIER: Cell<bool> = const { Cell::new(false) });
+
+/// Gives the mailboxes that are made from now on the heavy barrier, or takes it away.
+pub fn set_barrier(available: bool) {
+    HAS_BARRIER.set(available);
+}
+
+pub(super) fn has_heavy_barrier() -> bool {
+    HAS_BARRIER.get()
 }
 
 pub(super) fn light_barrier() {
+    if !has_heavy_barrier() {
+        return;
+    }
     let me = thread::current().id();
     let mut threads = INTERRUPTS.threads.lock().expect("it is never poisoned");
     let index = threads.iter().position(|&thread| thread == me).unwrap_or_else(|| {

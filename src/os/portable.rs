@@ -76,7 +76,7 @@ impl AsFd for Descriptor {
 }
 
 /// There is no heavy barrier here, so every post passes a fence.
-pub(super) fn register_barrier() -> bool {
+pub(super) fn has_heavy_barrier() -> bool {
     false
 }
 

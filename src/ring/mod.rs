@@ -21,6 +21,7 @@
 
 mod backlog;
 mod claim;
+pub(crate) mod feed;
 mod reader;
 mod slot;
 pub(crate) mod spsc;

@@ -11,12 +11,15 @@ use crate::{open, owner, post_batch, producer, verdict};
 
 #[test]
 fn a_graceful_stop_runs_every_accepted_post() {
-    Model::exhaustive().reaching(["accepted: a ran", "closed: a refused"]).check(|| {
-        let (mut mailbox, ledger) = open([1]);
-        let poster = producer(&mailbox, &ledger, |sender, ledger| ledger.try_post(sender, 'a'));
-        mailbox.shutdown(&mut ()).unwrap();
-        reached(format!("{}: {}", verdict(poster.join()), ledger.fates()));
-    });
+    Model::exhaustive()
+        .with_and_without_barrier()
+        .reaching(["accepted: a ran", "closed: a refused"])
+        .check(|| {
+            let (mut mailbox, ledger) = open([1]);
+            let poster = producer(&mailbox, &ledger, |sender, ledger| ledger.try_post(sender, 'a'));
+            mailbox.shutdown(&mut ()).unwrap();
+            reached(format!("{}: {}", verdict(poster.join()), ledger.fates()));
+        });
 }
 
 #[test]

@@ -46,7 +46,7 @@ fn hold_post(
 
 #[test]
 fn other_mail_goes_three_laps_past_a_held_post() {
-    Model::exhaustive().reaching(OUTCOMES).check_each(posts(), |case| {
+    Model::exhaustive().with_and_without_barrier().reaching(OUTCOMES).check_each(posts(), |case| {
         let ledger = hold_post(case, |mailbox, ledger| {
             for name in 'A'..='X' {
                 take_all(mailbox);
@@ -61,7 +61,7 @@ fn other_mail_goes_three_laps_past_a_held_post() {
 
 #[test]
 fn a_stop_does_not_wait_for_a_held_post() {
-    Model::exhaustive().reaching(OUTCOMES).check_each(posts(), |case| {
+    Model::exhaustive().with_and_without_barrier().reaching(OUTCOMES).check_each(posts(), |case| {
         let ledger = hold_post(case, |mailbox, ledger| {
             ledger.try_post(&mailbox.sender(), 'x').unwrap();
             mailbox.shutdown(&mut ()).unwrap();

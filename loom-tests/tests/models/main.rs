@@ -5,6 +5,8 @@
 mod c_handles;
 mod calls;
 mod closing;
+mod feeds;
+mod fences;
 mod harness;
 mod held;
 mod interrupts;

@@ -41,7 +41,7 @@ fn mail_runs_past_a_hole() {
 
 #[test]
 fn a_post_wakes_the_owner() {
-    Model::exhaustive().reaching(["woke"]).check(|| {
+    Model::exhaustive().with_and_without_barrier().reaching(["woke"]).check(|| {
         let (mut mailbox, _) = open([1]);
         let poster = spawn(mailbox.sender(), |sender| sender.post(|_, cx| cx.finish()).unwrap());
         assert_eq!(mailbox.run(&mut ()).unwrap(), Exit::Finished);
@@ -52,11 +52,13 @@ fn a_post_wakes_the_owner() {
 
 #[test]
 fn post_against_close() {
-    Model::exhaustive().reaching(["a refused", "a released"]).check(|| {
-        let (mut mailbox, ledger) = open([1]);
-        let poster = producer(&mailbox, &ledger, |sender, ledger| ledger.try_post(sender, 'a'));
-        mailbox.close().unwrap();
-        let _ = poster.join();
-        reached(ledger.fates());
-    });
+    Model::exhaustive().with_and_without_barrier().reaching(["a refused", "a released"]).check(
+        || {
+            let (mut mailbox, ledger) = open([1]);
+            let poster = producer(&mailbox, &ledger, |sender, ledger| ledger.try_post(sender, 'a'));
+            mailbox.close().unwrap();
+            let _ = poster.join();
+            reached(ledger.fates());
+        },
+    );
 }

@@ -10,7 +10,7 @@ use crate::{open, owner, producer, receive, take, take_all};
 
 #[test]
 fn a_post_ends_a_yield() {
-    Model::exhaustive().reaching(["a"]).check(|| {
+    Model::exhaustive().with_and_without_barrier().reaching(["a"]).check(|| {
         let (mut mailbox, ledger) = open([1]);
         let poster = producer(&mailbox, &ledger, |sender, ledger| ledger.try_post(sender, 'a'));
         receive(&mut mailbox, 1);
@@ -36,7 +36,7 @@ fn two_classes_wake_the_owner_twice() {
 
 #[test]
 fn filling_a_hole_wakes_the_owner_again() {
-    Model::exhaustive().reaching(["ba"]).check(|| {
+    Model::exhaustive().with_and_without_barrier().reaching(["ba"]).check(|| {
         let (mut mailbox, ledger) = open([2]);
         let sender = mailbox.sender();
         let hole = sender.reserve::<Letter>(0, Duration::ZERO).unwrap();
@@ -51,24 +51,28 @@ fn filling_a_hole_wakes_the_owner_again() {
 
 #[test]
 fn a_post_makes_the_descriptor_readable() {
-    Model::exhaustive().reaching(["without polling", "after polling"]).check(|| {
-        let (mut mailbox, _) = open([1]);
-        mailbox.descriptor().unwrap();
-        let poster = spawn(mailbox.sender(), |sender| sender.post(|_, cx| cx.finish()).unwrap());
-        let mut outcome = "without polling";
-        loop {
-            match mailbox.step(&mut (), Budget::UNLIMITED).unwrap() {
-                Step::Exited(exit) => break assert_eq!(exit, Exit::Finished),
-                Step::More => {}
-                Step::Idle { .. } => {
-                    poll_descriptor();
-                    outcome = "after polling";
+    Model::exhaustive()
+        .with_and_without_barrier()
+        .reaching(["without polling", "after polling"])
+        .check(|| {
+            let (mut mailbox, _) = open([1]);
+            mailbox.descriptor().unwrap();
+            let poster =
+                spawn(mailbox.sender(), |sender| sender.post(|_, cx| cx.finish()).unwrap());
+            let mut outcome = "without polling";
+            loop {
+                match mailbox.step(&mut (), Budget::UNLIMITED).unwrap() {
+                    Step::Exited(exit) => break assert_eq!(exit, Exit::Finished),
+                    Step::More => {}
+                    Step::Idle { .. } => {
+                        poll_descriptor();
+                        outcome = "after polling";
+                    }
                 }
             }
-        }
-        poster.join();
-        reached(outcome);
-    });
+            poster.join();
+            reached(outcome);
+        });
 }
 
 #[test]

@@ -1,9 +1,11 @@
-//! The owner's end: choose a mail among the classes, run it in its slot, and close.
+//! The owner's end: choose work among the classes, run mail in its slot, and close.
 
+use std::cmp::Ordering::{Equal, Greater, Less};
 use std::marker::PhantomData;
 
 use super::State;
 use super::erased::{self, Tag};
+use crate::mailbox::feed::{FeedFilter, FoundFeed, Readers};
 use crate::mailbox::idle::Look;
 use crate::mailbox::{Context, Control, MAX_CLASSES};
 use crate::os::Interrupt;
@@ -11,14 +13,65 @@ use crate::ring::{Reader, Ready, Wanted};
 use crate::sync::Ordering;
 use crate::{Error, Result};
 
-/// Each class's tail at one moment: it divides earlier mail from later.
+/// The most mails in a row while a feed of their class may be waiting.
+const MAILS_BETWEEN_SLICES: u32 = 64;
+
+/// The ends of the queues at one moment: it divides earlier work from later.
 #[derive(Clone, Copy, Default)]
-pub(in crate::mailbox) struct TailSnapshot([u64; MAX_CLASSES]);
+pub(in crate::mailbox) struct TailSnapshot {
+    tickets: [u64; MAX_CLASSES],
+    feed_epoch: u64,
+}
 
 impl TailSnapshot {
+    const FIRST: Self = Self { tickets: [0; MAX_CLASSES], feed_epoch: 0 };
+    const LAST: Self = Self { tickets: [u64::MAX; MAX_CLASSES], feed_epoch: u64::MAX };
+
     #[inline(always)]
-    pub(in crate::mailbox) fn covers(&self, mail: &Found) -> bool {
-        mail.ready.ticket < self.0[mail.class]
+    pub(in crate::mailbox) fn covers(&self, work: &Work) -> bool {
+        match work {
+            Work::Mail(mail) => mail.ready.ticket < self.tickets[mail.class],
+            Work::Feed(feed) => feed.done_in < self.feed_epoch,
+        }
+    }
+}
+
+/// What a search accepts: work from between two snapshots, at or above a floor.
+#[derive(Clone, Copy)]
+struct Filter<'a> {
+    from: &'a TailSnapshot,
+    to: &'a TailSnapshot,
+    floor: u16,
+}
+
+impl Filter<'_> {
+    const ANY: Self = Self { from: &TailSnapshot::FIRST, to: &TailSnapshot::LAST, floor: 0 };
+
+    #[inline(always)]
+    fn for_mail(self, class: usize) -> Wanted {
+        let tickets = self.from.tickets[class]..self.to.tickets[class];
+        Wanted { tickets, least_tag: Tag::least_at(self.floor) }
+    }
+
+    fn for_feeds(self) -> FeedFilter {
+        FeedFilter { least_floor: self.floor, done_in: self.from.feed_epoch..self.to.feed_epoch }
+    }
+}
+
+/// The next thing to run in a class.
+#[derive(Clone, Copy)]
+pub(in crate::mailbox) enum Work {
+    Mail(Found),
+    Feed(FoundFeed),
+}
+
+impl Work {
+    #[inline(always)]
+    pub(in crate::mailbox) fn class(&self) -> usize {
+        match self {
+            Self::Mail(mail) => mail.class,
+            Self::Feed(feed) => feed.class,
+        }
     }
 }
 
@@ -32,6 +85,9 @@ pub(in crate::mailbox) struct Found {
 /// Takes mail for `S` from every class. Dropping it closes the mailbox.
 pub(in crate::mailbox) struct Inbox<S: State + ?Sized> {
     readers: Box<[Reader]>,
+    pub(in crate::mailbox) feeds: Readers<S>,
+    /// A bit for each class in which mail ran last.
+    feeds_go_first: u32,
     /// The class last found by `find_next`.
     busy_class: usize,
     /// Each reader's `room_returned` when blocked producers were last told of it.
@@ -42,40 +98,60 @@ pub(in crate::mailbox) struct Inbox<S: State + ?Sized> {
 }
 
 impl<S: State + ?Sized> Inbox<S> {
-    pub(super) fn new(control: Control, readers: Vec<Reader>) -> Self {
-        let (readers, announced_room) = (readers.into(), [0; MAX_CLASSES]);
-        Self { readers, busy_class: 0, announced_room, control, sealed: false, state: PhantomData }
+    pub(super) fn new(control: Control, readers: Vec<Reader>, may_skip_fences: bool) -> Self {
+        Self {
+            readers: readers.into(),
+            feeds: Readers::new(control.clone(), may_skip_fences),
+            busy_class: 0,
+            feeds_go_first: 0,
+            announced_room: [0; MAX_CLASSES],
+            control,
+            sealed: false,
+            state: PhantomData,
+        }
     }
 
     pub(in crate::mailbox) fn classes(&self) -> usize {
         self.readers.len()
     }
 
-    pub(in crate::mailbox) fn snapshot(&self) -> TailSnapshot {
-        let mut cut = TailSnapshot::default();
-        for (end, lane) in cut.0.iter_mut().zip(&self.control.0.lanes) {
+    pub(in crate::mailbox) fn snapshot(&mut self) -> TailSnapshot {
+        let mut snapshot =
+            TailSnapshot { feed_epoch: self.feeds.snapshot(), ..TailSnapshot::FIRST };
+        for (end, lane) in snapshot.tickets.iter_mut().zip(&self.control.0.lanes) {
             *end = lane.ring.tail();
         }
-        cut
+        snapshot
     }
 
-    /// The oldest mail of the highest waiting class.
+    /// The oldest work of the highest waiting class.
     ///
     /// A class that is passed over always gets a thorough look, which is cheap as it is quiet. The
     /// busy class and those below get one only if `thorough`.
     #[inline(always)]
-    pub(in crate::mailbox) fn find_next(&mut self, thorough: bool) -> Option<Found> {
+    pub(in crate::mailbox) fn find_next(&mut self, thorough: bool) -> Option<Work> {
         loop {
             let busy_class = self.busy_class;
-            let found = self.find(|class| thorough || class < busy_class, |_| Wanted::ANY)?;
-            self.busy_class = found.class;
-            if found.class <= busy_class {
+            let thorough_below = if thorough { MAX_CLASSES } else { busy_class };
+            let found = self.find(thorough_below, Filter::ANY)?;
+            self.busy_class = found.class();
+            if self.busy_class <= busy_class {
                 return Some(found);
             }
         }
     }
 
-    /// The mail straight after `previous` in its class, if it is plainly the next to run.
+    /// How many mails of `class` may follow one with no look at the feeds.
+    #[inline(always)]
+    pub(in crate::mailbox) fn longest_streak(&self, class: usize) -> u32 {
+        match (self.feeds.watched_classes().trailing_zeros() as usize).cmp(&class) {
+            Less => 0,
+            Equal => MAILS_BETWEEN_SLICES - 1,
+            Greater => u32::MAX,
+        }
+    }
+
+    /// The mail straight after `previous` in its class, if it is plainly the next mail to run.
     #[inline(always)]
     pub(in crate::mailbox) fn find_after(&self, previous: Found) -> Option<Found> {
         let ready = self.readers[previous.class].peek_after(previous.ready)?;
@@ -83,56 +159,91 @@ impl<S: State + ?Sized> Inbox<S> {
         higher.iter().all(Reader::is_quiet).then_some(Found { ready, ..previous })
     }
 
-    /// Whether it is plain that no other class has mail.
-    pub(in crate::mailbox) fn is_quiet_but_for(&self, class: usize) -> bool {
-        self.readers.iter().enumerate().all(|(other, reader)| other == class || reader.is_quiet())
+    /// Whether it is plain that nothing is waiting, except where `work` came from.
+    pub(in crate::mailbox) fn is_quiet_but_for(&self, work: Work) -> bool {
+        let (busy, feeds_quiet) = match work {
+            Work::Mail(mail) => (Some(mail.class), self.feeds.watched_classes() == 0),
+            Work::Feed(_) => (None, self.feeds.watches_only_one()),
+        };
+        let mut readers = self.readers.iter().enumerate();
+        feeds_quiet && readers.all(|(class, reader)| Some(class) == busy || reader.is_quiet())
     }
 
-    /// Whether any class has mail.
+    /// Whether any class has work.
     #[inline(always)]
     pub(in crate::mailbox) fn has_mail(&mut self, thorough: bool) -> bool {
-        self.find(|_| thorough, |_| Wanted::ANY).is_some()
+        self.find(if thorough { MAX_CLASSES } else { 0 }, Filter::ANY).is_some()
     }
 
-    pub(in crate::mailbox) fn find_in(&mut self, class: usize) -> Option<Found> {
-        self.readers[class].peek(true, Wanted::ANY).map(|ready| Found { class, ready })
+    pub(in crate::mailbox) fn find_in(&mut self, class: usize) -> Option<Work> {
+        self.find_in_class(class, true, Filter::ANY)
     }
 
-    pub(in crate::mailbox) fn find_before(&mut self, cut: &TailSnapshot) -> Option<Found> {
-        self.find(|_| true, |class| Wanted { tickets: 0..cut.0[class], least_tag: 0 })
+    pub(in crate::mailbox) fn find_before(&mut self, end: &TailSnapshot) -> Option<Work> {
+        self.find(MAX_CLASSES, Filter { to: end, ..Filter::ANY })
     }
 
-    /// Whether every mail from before `cut` has run to its end.
-    pub(in crate::mailbox) fn has_finished(&mut self, cut: &TailSnapshot) -> bool {
-        self.find_before(cut).is_none()
-            && !self.readers.iter().zip(cut.0).any(|(reader, end)| reader.is_running_before(end))
+    /// Whether all the work from before `end` has run to its end.
+    pub(in crate::mailbox) fn has_finished(&mut self, end: &TailSnapshot) -> bool {
+        self.find_before(end).is_none()
+            && !self.feeds.is_running_before(end.feed_epoch)
+            && !self.readers.iter().zip(end.tickets).any(|(it, end)| it.is_running_before(end))
     }
 
-    /// The first mail from `start` on whose floor is at least `floor`.
+    /// The first work from `start` on whose floor is at least `floor`.
     pub(in crate::mailbox) fn find_above(
         &mut self,
         floor: u16,
         start: &TailSnapshot,
         thorough: bool,
-    ) -> Option<Found> {
-        self.find(
-            |_| thorough,
-            |class| Wanted { tickets: start.0[class]..u64::MAX, least_tag: Tag::least_at(floor) },
-        )
+    ) -> Option<Work> {
+        let filter = Filter { from: start, floor, ..Filter::ANY };
+        self.find(if thorough { MAX_CLASSES } else { 0 }, filter)
     }
 
     #[inline(always)]
-    fn find(
-        &mut self,
-        thorough: impl Fn(usize) -> bool,
-        wanted: impl Fn(usize) -> Wanted,
-    ) -> Option<Found> {
-        for (class, reader) in self.readers.iter_mut().enumerate() {
-            if let Some(ready) = reader.peek(thorough(class), wanted(class)) {
-                return Some(Found { class, ready });
+    fn find(&mut self, thorough_below: usize, filter: Filter<'_>) -> Option<Work> {
+        if self.feeds.watched_classes() != 0 {
+            return self.find_among_feeds(thorough_below, filter);
+        }
+        for (class, reader) in (0..MAX_CLASSES).zip(&mut self.readers) {
+            if let Some(ready) = reader.peek(class < thorough_below, filter.for_mail(class)) {
+                return Some(Work::Mail(Found { class, ready }));
             }
         }
         None
+    }
+
+    #[inline(never)]
+    fn find_among_feeds(&mut self, thorough_below: usize, filter: Filter<'_>) -> Option<Work> {
+        // A class's feeds could keep it from ever seeming empty, so it always gets a thorough look.
+        let watched = self.feeds.watched_classes();
+        (0..self.readers.len()).find_map(|class| {
+            self.find_in_class(class, class < thorough_below || watched & 1 << class != 0, filter)
+        })
+    }
+
+    /// A class's mail and its feeds take turns.
+    fn find_in_class(&mut self, class: usize, thorough: bool, filter: Filter<'_>) -> Option<Work> {
+        let mut mail = || {
+            let ready = self.readers[class].peek(thorough, filter.for_mail(class))?;
+            Some(Work::Mail(Found { class, ready }))
+        };
+        let mut feed = || self.feeds.find(class, filter.for_feeds()).map(Work::Feed);
+        if self.feeds_go_first & 1 << class != 0 {
+            feed().or_else(mail)
+        } else {
+            mail().or_else(feed)
+        }
+    }
+
+    /// Notes that `work` is about to run, so that the other kind in its class goes next.
+    #[inline(always)]
+    pub(in crate::mailbox) fn begin_turn(&mut self, work: Work) {
+        match work {
+            Work::Mail(mail) => self.feeds_go_first |= 1 << mail.class,
+            Work::Feed(feed) => self.feeds_go_first &= !(1 << feed.class),
+        }
     }
 
     /// Gets ready for `look`, and says whether it is a thorough one. A post that a last look
@@ -141,6 +252,7 @@ impl<S: State + ?Sized> Inbox<S> {
     pub(in crate::mailbox) fn prepare_for(&mut self, look: Look) -> bool {
         if look == Look::Last {
             self.readers.iter_mut().for_each(Reader::require_fences);
+            self.feeds.prepare_to_sleep();
         }
         look != Look::Quick
     }
@@ -190,6 +302,7 @@ impl<S: State + ?Sized> Inbox<S> {
         if !std::mem::replace(&mut self.sealed, true) {
             self.control.0.refuse_posts();
             self.readers.iter_mut().for_each(Reader::seal);
+            self.feeds.seal();
         }
     }
 
@@ -206,6 +319,7 @@ impl<S: State + ?Sized> Inbox<S> {
                 }));
             }
         }
+        outcome = outcome.and(self.feeds.clear());
         self.control.0.set_emptied();
         outcome
     }
@@ -236,6 +350,19 @@ impl<S: State + ?Sized> Context<S> {
         // SAFETY: this context keeps it alive, and `body` cannot move the context out or swap it.
         let interrupt = (!self.is_closed()).then(|| unsafe { &*interrupt });
         Interrupt::cover(interrupt, || body(self))
+    }
+
+    /// Runs one mail, or one slice of a feed, that has just been found.
+    pub(in crate::mailbox) fn run_work(
+        &mut self,
+        state: &mut S::Target<'_>,
+        work: Work,
+    ) -> Result<()> {
+        self.inbox.begin_turn(work);
+        match work {
+            Work::Mail(mail) => self.run_mail(state, mail),
+            Work::Feed(feed) => self.run_feed(state, feed).1,
+        }
     }
 
     /// Runs a mail that has just been found.

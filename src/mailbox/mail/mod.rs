@@ -15,7 +15,7 @@ use std::sync::atomic::AtomicU64;
 
 use crossbeam_utils::CachePadded;
 
-pub(super) use inbox::{Found, Inbox, TailSnapshot};
+pub(super) use inbox::{Found, Inbox, TailSnapshot, Work};
 pub(super) use outbox::Outbox;
 pub use reservation::Reservation;
 
@@ -98,5 +98,5 @@ pub(super) fn open<S: State + ?Sized>(options: &MailboxOptions) -> Result<(Outbo
     }
     let class = NORMAL.min(lanes.len() - 1);
     let control = Control(Arc::new(Shared::new(lanes.into(), options.refuse_large)));
-    Ok((Outbox::new(control.clone(), class, 0), Inbox::new(control, readers)))
+    Ok((Outbox::new(control.clone(), class, 0), Inbox::new(control, readers, may_skip_fences)))
 }

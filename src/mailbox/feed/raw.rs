@@ -1,0 +1,316 @@
+//! The writing end of any feed, in bytes: wait for room, publish, and do the duty that follows.
+
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::hub::Notice;
+use super::readers::{OpenFeed, SliceHandler};
+use super::{MAX_FEED_BYTES, Records};
+use crate::error::check_range;
+use crate::mailbox::control::request;
+use crate::mailbox::{Context, Control, Sender, State};
+use crate::os::{Deadline, LazyDeadline};
+use crate::ring::feed::{Duty, FeedWriter, RECORD_HEADER, RECORDS, feed_ring, record_size};
+use crate::sync::unreported::AtomicBool;
+use crate::sync::{Ordering, fence};
+use crate::{Error, ErrorKind, Refused, Result};
+
+/// A feed's writer with its type erased, for the typed feeds and the C interface.
+///
+/// It begins with the words that the C header's inline push uses.
+#[repr(C)]
+pub struct RawFeed {
+    /// The hub's flag, which `control` keeps alive.
+    refusing: NonNull<AtomicBool>,
+    writer: FeedWriter,
+    notice: Arc<Notice>,
+    number: usize,
+    control: Control,
+}
+
+// SAFETY: the pointer leads to an atomic that this keeps alive.
+unsafe impl Send for RawFeed {}
+// SAFETY: as above.
+unsafe impl Sync for RawFeed {}
+
+impl RawFeed {
+    /// A feed of `capacity` values of `value_size` bytes. The handler gets the first value's
+    /// address and their number.
+    pub fn of_values<S: State + ?Sized>(
+        sender: &Sender<S>,
+        value_size: usize,
+        capacity: usize,
+        handler: impl FnMut(&mut S::Target<'_>, &mut Context<S>, *const u8, usize) -> Result<()>
+        + Send
+        + 'static,
+    ) -> Result<Self> {
+        check_range("the size of a feed's values", value_size, 1, MAX_FEED_BYTES)?;
+        check_range("the capacity of this feed", capacity, 1, MAX_FEED_BYTES / value_size)?;
+        Self::open(sender, capacity * value_size, value_size, Box::new(handler))
+    }
+
+    /// A feed of records that take at most `capacity` bytes in all.
+    pub fn of_records<S: State + ?Sized>(
+        sender: &Sender<S>,
+        capacity: usize,
+        mut handler: impl FnMut(&mut S::Target<'_>, &mut Context<S>, Records<'_>) -> Result<()>
+        + Send
+        + 'static,
+    ) -> Result<Self> {
+        check_range("the capacity of a byte feed", capacity, RECORD_HEADER, MAX_FEED_BYTES)?;
+        let handler: SliceHandler<S> = Box::new(move |state, cx, first, count| {
+            // SAFETY: a slice of this ring is that many records, which stay until this returns.
+            handler(state, cx, unsafe { Records::new(first, count) })
+        });
+        Self::open(sender, capacity - capacity % RECORD_HEADER, RECORDS, handler)
+    }
+
+    fn open<S: State + ?Sized>(
+        sender: &Sender<S>,
+        size: usize,
+        value_size: usize,
+        handler: SliceHandler<S>,
+    ) -> Result<Self> {
+        let control = sender.control().clone();
+        let hub = &control.0.feeds;
+        let (writer, reader) = feed_ring(size, value_size)?;
+        let (class, floor, number) = (sender.class(), sender.floor(), hub.enrol());
+        let notice = Notice::new(Box::new(OpenFeed { reader, handler, class, floor, number }));
+        let feed = Self { refusing: NonNull::from(&hub.refusing), writer, notice, number, control };
+        if feed.is_refusing() || !feed.announce() {
+            // Dropped here, as the feed's own end must not send it to the owner after all.
+            drop(feed.notice.take_newcomer());
+            return Err(ErrorKind::Closed.into());
+        }
+        Ok(feed)
+    }
+
+    /// The mailbox's control handle.
+    pub fn control(&self) -> &Control {
+        &self.control
+    }
+
+    /// The size of each value, or `None` for a feed of records.
+    pub fn value_size(&self) -> Option<usize> {
+        Some(self.writer.value_size()).filter(|&size| size != RECORDS)
+    }
+
+    /// How many bytes have been pushed, headers included.
+    pub fn position(&self) -> u64 {
+        self.writer.position()
+    }
+
+    /// A refusal as an error, which for `TooLarge` names the limit.
+    #[cold]
+    pub fn explain(&self, kind: ErrorKind) -> Error {
+        let size = self.writer.size();
+        match (kind, self.value_size()) {
+            (ErrorKind::TooLarge, Some(value)) => {
+                Error::new(kind, format!("the feed holds only {} values", size / value))
+            }
+            (ErrorKind::TooLarge, None) => Error::new(
+                kind,
+                format!("a record of this feed has at most {} bytes", size - RECORD_HEADER),
+            ),
+            _ => kind.into(),
+        }
+    }
+
+    #[inline(always)]
+    fn is_refusing(&self) -> bool {
+        // SAFETY: `control` keeps it alive.
+        // Ordering: it carries no data.
+        unsafe { self.refusing.as_ref() }.load(Ordering::Relaxed)
+    }
+
+    /// Waits up to `timeout` until `bytes`, at most `isize::MAX`, can be written at the result.
+    #[inline(always)]
+    pub(super) fn reserve(
+        &mut self,
+        bytes: usize,
+        timeout: Duration,
+    ) -> Result<*mut u8, ErrorKind> {
+        if !self.writer.has_plain_room(bytes) || self.is_refusing() {
+            self.wait_for_room(bytes, timeout)?;
+        }
+        Ok(self.writer.next())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn wait_for_room(&mut self, bytes: usize, timeout: Duration) -> Result<(), ErrorKind> {
+        if bytes > self.writer.size() {
+            return Err(ErrorKind::TooLarge);
+        }
+        let (shared, writer) = (&*self.control.0, &mut self.writer);
+        let mut settled = || {
+            // Ordering: it carries no data, and before a sleep the event's fence makes it fresh.
+            if shared.feeds.refusing.load(Ordering::Relaxed) {
+                return Some(Err(ErrorKind::Closed));
+            }
+            (writer.find_room() >= bytes).then_some(Ok(()))
+        };
+        match settled() {
+            Some(outcome) => outcome,
+            None if timeout.is_zero() || shared.is_owner() => Err(ErrorKind::Full),
+            None => shared.feeds.room(self.number).wait_until(Deadline::after(timeout), settled)?,
+        }
+    }
+
+    /// Waits up to `timeout` until `count` values can be written at the result.
+    #[inline]
+    pub fn reserve_values(&mut self, count: usize, timeout: Duration) -> Result<*mut u8> {
+        let bytes = count.saturating_mul(self.writer.value_size()).min(MAX_FEED_BYTES + 1);
+        self.reserve(bytes, timeout).map_err(|kind| self.explain(kind))
+    }
+
+    /// Pushes the first `bytes` of what was reserved.
+    ///
+    /// # Safety
+    /// At least that many were reserved since the last push, and they hold whole values.
+    #[inline(always)]
+    pub unsafe fn commit(&mut self, bytes: usize) -> Result<(), ErrorKind> {
+        if self.is_refusing() {
+            return Err(ErrorKind::Closed);
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.writer.fold_spill(bytes);
+            self.publish(bytes)
+        }
+    }
+
+    /// # Safety
+    /// As for [`commit`](Self::commit), and nothing is in the spill that must be folded.
+    #[inline(always)]
+    pub(super) unsafe fn publish(&mut self, bytes: usize) -> Result<(), ErrorKind> {
+        // SAFETY: the caller's promise.
+        if unsafe { self.writer.publish(bytes) } { self.do_duty() } else { Ok(()) }
+    }
+
+    /// Ends a push that the owner is not sure to notice. It is `Closed` if it came too late.
+    #[cold]
+    #[inline(never)]
+    pub fn do_duty(&self) -> Result<(), ErrorKind> {
+        // Ordering: pairs with the fence in `Entry::rest` and `Readers::seal`.
+        fence(Ordering::SeqCst);
+        if self.writer.has_duty(Duty::Announce) {
+            // If the list is sealed, the feed is about to be, and the owner will see the values.
+            self.announce();
+        } else if self.writer.has_duty(Duty::Sealed) && !self.writer.close() {
+            return Err(ErrorKind::Closed);
+        }
+        Ok(())
+    }
+
+    fn announce(&self) -> bool {
+        let listed = self.control.0.feeds.list(&self.notice);
+        self.control.0.request(request::FEEDS);
+        listed
+    }
+
+    /// Pushes `count` values, in as few pieces as there is room for. A refusal holds how many
+    /// were accepted.
+    ///
+    /// # Safety
+    /// This is a feed of values, and that many of them lie at `first`.
+    #[inline]
+    pub unsafe fn push_values(
+        &mut self,
+        first: *const u8,
+        count: usize,
+        timeout: Duration,
+    ) -> Result<(), Refused<usize>> {
+        let (size, deadline) = (self.writer.value_size(), LazyDeadline::new(timeout));
+        let (mut done, total) = (0, count * size);
+        while done < total {
+            let refused = |kind| Refused { kind, value: done / size };
+            if !self.writer.has_plain_room(size) || self.is_refusing() {
+                self.wait_for_room(size, deadline.remaining()).map_err(refused)?;
+            }
+            // The plain room is a whole number of values, as the ring's size is.
+            let bytes = self.writer.plain_room().min(total - done);
+            // SAFETY: the caller lends the values, and there is room for these without a spill.
+            unsafe {
+                self.writer.next().copy_from_nonoverlapping(first.add(done), bytes);
+                self.publish(bytes).map_err(refused)?;
+            }
+            done += bytes;
+        }
+        Ok(())
+    }
+
+    /// Waits up to `timeout` until a record of `len` bytes can be written at the result.
+    #[inline(always)]
+    pub fn reserve_record(&mut self, len: usize, timeout: Duration) -> Result<*mut u8, ErrorKind> {
+        let header = self.reserve(record_size(len.min(MAX_FEED_BYTES)), timeout)?;
+        Ok(header.wrapping_add(RECORD_HEADER))
+    }
+
+    /// Pushes the first `len` bytes of the record that was reserved.
+    ///
+    /// # Safety
+    /// This is a feed of records, and at least that many were reserved since the last push.
+    #[inline(always)]
+    pub unsafe fn commit_record(&mut self, len: usize) -> Result<(), ErrorKind> {
+        // SAFETY: the caller's promise; a record starts at a multiple of 8.
+        unsafe {
+            self.writer.next().cast::<u64>().write(len as u64);
+            self.commit(record_size(len))
+        }
+    }
+
+    /// Pushes a copy of `record`.
+    ///
+    /// # Safety
+    /// This is a feed of records.
+    #[inline(always)]
+    pub unsafe fn push_record(
+        &mut self,
+        record: &[u8],
+        timeout: Duration,
+    ) -> Result<(), ErrorKind> {
+        let to = self.reserve_record(record.len(), timeout)?;
+        // SAFETY: that many bytes have just been reserved.
+        unsafe {
+            to.copy_from_nonoverlapping(record.as_ptr(), record.len());
+            self.commit_record(record.len())
+        }
+    }
+
+    /// Pushes a copy of each record. A refusal holds how many were accepted.
+    ///
+    /// # Safety
+    /// This is a feed of records.
+    #[inline]
+    pub unsafe fn push_records(
+        &mut self,
+        records: impl IntoIterator<Item: AsRef<[u8]>>,
+        timeout: Duration,
+    ) -> Result<(), Refused<usize>> {
+        let deadline = LazyDeadline::new(timeout);
+        records.into_iter().enumerate().try_for_each(|(accepted, record)| {
+            let record = record.as_ref();
+            let fits = self.writer.has_plain_room(record_size(record.len().min(MAX_FEED_BYTES)));
+            let timeout = if fits { Duration::ZERO } else { deadline.remaining() };
+            // SAFETY: the caller's promise.
+            unsafe { self.push_record(record, timeout) }
+                .map_err(|kind| Refused { kind, value: accepted })
+        })
+    }
+}
+
+impl Drop for RawFeed {
+    fn drop(&mut self) {
+        self.writer.close();
+        // The owner drops the handler once it has run what was pushed.
+        let _ = self.do_duty();
+    }
+}
+
+impl std::fmt::Debug for RawFeed {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("RawFeed").field("bytes", &self.writer.size()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,389 @@
+//! The owner's side of all feeds: which to look at, and when to stop looking.
+//!
+//! The owner polls only the *watched* feeds. One that stays empty is dropped from the watch, and
+//! its next push announces it again. One that stays busy is let off its fence.
+//!
+//! ```text
+//!   Announce  -- a notice -->  Fence  -- steady traffic -->  Nothing
+//!             <-- a fence ---         <-- a heavy barrier --
+//! ```
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::MAX_FEED_SLICE;
+use super::hub::Notice;
+use crate::Result;
+use crate::mailbox::context::dispose;
+use crate::mailbox::{Context, Control, MAX_CLASSES, State};
+use crate::os::barrier;
+use crate::ring::feed::{Duty, FeedReader};
+use crate::sync::{Ordering, SPINS, fence};
+
+/// The values with no rest between them after which a writer may skip its fence. They must save
+/// more than the barrier that follows will cost.
+const STEADY_TRAFFIC: usize = if SPINS { 1024 } else { 1 };
+/// The looks that a class's empty feeds share before the owner stops watching them.
+const LOOKS_AT_EMPTY_FEEDS: u32 = if SPINS { 4096 } else { 2 };
+/// The looks at empty feeds that cost as much as the barrier which ends them.
+const LOOKS_FOR_A_BARRIER: u32 = 1 << 16;
+
+/// Gets the first value's address, and how many there are.
+pub(super) type SliceHandler<S> = Box<
+    dyn FnMut(&mut <S as State>::Target<'_>, &mut Context<S>, *const u8, usize) -> Result<()>
+        + Send,
+>;
+
+/// The owner's half of a feed, which a new feed's notice brings.
+pub(super) struct OpenFeed<S: State + ?Sized> {
+    pub(super) reader: FeedReader,
+    pub(super) handler: SliceHandler<S>,
+    pub(super) class: usize,
+    pub(super) floor: u16,
+    pub(super) number: usize,
+}
+
+struct Entry<S: State + ?Sized> {
+    /// `None` while its handler runs, so that a yield does not enter it again.
+    feed: Option<Box<OpenFeed<S>>>,
+    class: usize,
+    watched: bool,
+    /// The epoch of the last poll.
+    polled_in: u64,
+    /// All that was pushed before this epoch began has been handled.
+    done_in: u64,
+    values_since_rest: usize,
+    empty_looks: u32,
+}
+
+/// A feed that has values, or has ended. It is good until the inbox is next used.
+#[derive(Clone, Copy)]
+pub(in crate::mailbox) struct FoundFeed {
+    pub(in crate::mailbox) class: usize,
+    pub(in crate::mailbox) done_in: u64,
+    index: usize,
+}
+
+/// Which feeds a search accepts.
+#[derive(Clone)]
+pub(in crate::mailbox) struct FeedFilter {
+    pub(in crate::mailbox) least_floor: u16,
+    pub(in crate::mailbox) done_in: std::ops::Range<u64>,
+}
+
+pub(in crate::mailbox) struct Readers<S: State + ?Sized> {
+    /// A bit for each class that has watched feeds.
+    watched_classes: u32,
+    /// The places of each class's watched feeds, which take turns.
+    watched: [VecDeque<usize>; MAX_CLASSES],
+    entries: Vec<Option<Entry<S>>>,
+    free_places: Vec<usize>,
+    /// Rises with each snapshot, and so divides earlier values from later ones.
+    epoch: u64,
+    looks_since_barrier: u32,
+    may_skip_fences: bool,
+    control: Control,
+}
+
+impl<S: State + ?Sized> Readers<S> {
+    pub(in crate::mailbox) fn new(control: Control, may_skip_fences: bool) -> Self {
+        Self {
+            watched_classes: 0,
+            watched: Default::default(),
+            entries: Vec::new(),
+            free_places: Vec::new(),
+            epoch: 0,
+            looks_since_barrier: 0,
+            may_skip_fences,
+            control,
+        }
+    }
+
+    /// A bit for each class that has a feed to poll.
+    #[inline(always)]
+    pub(in crate::mailbox) fn watched_classes(&self) -> u32 {
+        self.watched_classes
+    }
+
+    /// Whether the owner polls exactly one feed.
+    pub(in crate::mailbox) fn watches_only_one(&self) -> bool {
+        self.watched.iter().map(VecDeque::len).sum::<usize>() == 1
+    }
+
+    /// Watches the feeds that have announced themselves.
+    #[inline]
+    pub(in crate::mailbox) fn read_notices(&mut self) {
+        if self.control.0.feeds.has_notices() {
+            self.take_notices(false);
+        }
+    }
+
+    #[cold]
+    fn take_notices(&mut self, seal: bool) {
+        for notice in self.control.0.feeds.take_notices(seal) {
+            if let Some(index) = self.place_of(&notice) {
+                self.watch(index);
+            }
+        }
+    }
+
+    /// A late notice may name a place that is empty, or another feed's by now. That costs a look.
+    fn place_of(&mut self, notice: &Arc<Notice>) -> Option<usize> {
+        let index = notice.index.load(Relaxed);
+        if index != usize::MAX {
+            return Some(index);
+        }
+        let feed = notice.take_newcomer()?.downcast::<OpenFeed<S>>().ok()?;
+        let entry = Entry {
+            class: feed.class,
+            feed: Some(feed),
+            watched: false,
+            polled_in: 0,
+            done_in: 0,
+            values_since_rest: 0,
+            empty_looks: 0,
+        };
+        let index = self.free_places.pop().unwrap_or_else(|| {
+            self.entries.push(None);
+            self.entries.len() - 1
+        });
+        // So that watching a feed never allocates.
+        let watched = &mut self.watched[entry.class];
+        watched.reserve(self.entries.len() - watched.len());
+        self.entries[index] = Some(entry);
+        notice.index.store(index, Relaxed);
+        Some(index)
+    }
+
+    fn watch(&mut self, index: usize) {
+        let Some(entry) = self.entries[index].as_mut().filter(|entry| !entry.watched) else {
+            return;
+        };
+        (entry.watched, entry.done_in, entry.empty_looks) = (true, self.epoch, 0);
+        if let Some(feed) = entry.feed.as_mut().filter(|feed| feed.reader.duty() == Duty::Announce)
+        {
+            feed.reader.set_duty(Duty::Fence);
+        }
+        self.watched[entry.class].push_back(index);
+        self.watched_classes |= 1 << entry.class;
+    }
+
+    /// Begins a new epoch, and returns it. A feed has handled all that was pushed until now once
+    /// its `done_in` reaches that.
+    pub(in crate::mailbox) fn snapshot(&mut self) -> u64 {
+        self.read_notices();
+        self.epoch += 1;
+        self.epoch
+    }
+
+    /// Whether a handler is running that may have values from before `epoch`.
+    pub(in crate::mailbox) fn is_running_before(&self, epoch: u64) -> bool {
+        let mut watched = self.watched.iter().flatten().flat_map(|&index| &self.entries[index]);
+        watched.any(|entry| entry.feed.is_none() && entry.done_in < epoch)
+    }
+
+    /// The feed of `class` whose turn it is, among those with something to do.
+    pub(in crate::mailbox) fn find(
+        &mut self,
+        class: usize,
+        filter: FeedFilter,
+    ) -> Option<FoundFeed> {
+        let patience = LOOKS_AT_EMPTY_FEEDS.checked_div(self.watched[class].len() as u32)?.max(1);
+        if self.looks_since_barrier >= LOOKS_FOR_A_BARRIER {
+            self.restore_fences(|entry| entry.empty_looks >= patience);
+        }
+        for _ in 0..self.watched[class].len() {
+            let index = self.watched[class][0];
+            let entry = self.entries[index].as_mut().expect("a watched feed has an entry");
+            if entry.poll(self.epoch) {
+                let floor = entry.feed.as_ref().map_or(0, |feed| feed.floor);
+                if floor >= filter.least_floor && filter.done_in.contains(&entry.done_in) {
+                    return Some(FoundFeed { class, done_in: entry.done_in, index });
+                }
+            } else if entry.duty() == Some(Duty::Nothing) {
+                self.looks_since_barrier += 1;
+            } else if entry.empty_looks >= patience && entry.rest(self.epoch) {
+                self.unwatch_first(class);
+                continue;
+            }
+            self.watched[class].rotate_left(1);
+        }
+        None
+    }
+
+    fn unwatch_first(&mut self, class: usize) {
+        self.watched[class].pop_front();
+        if self.watched[class].is_empty() {
+            self.watched_classes &= !(1 << class);
+        }
+    }
+
+    /// Has the chosen writers fence again, with one barrier for them all.
+    #[cold]
+    fn restore_fences(&mut self, chosen: impl Fn(&Entry<S>) -> bool) {
+        self.looks_since_barrier = 0;
+        let mut any = false;
+        for &index in self.watched.iter().flatten() {
+            if let Some(entry) = self.entries[index].as_mut().filter(|entry| chosen(entry)) {
+                any |= entry.replace_duty(Duty::Fence, |duty| duty == Duty::Nothing);
+            }
+        }
+        if any {
+            // Pairs with the light one in `FeedWriter::publish`.
+            barrier::heavy();
+        }
+    }
+
+    /// Stops watching every empty feed, so that its next push wakes the owner.
+    #[inline]
+    pub(in crate::mailbox) fn prepare_to_sleep(&mut self) {
+        if self.watched_classes != 0 {
+            self.rest_all();
+        }
+    }
+
+    fn rest_all(&mut self) {
+        self.restore_fences(|_| true);
+        for class in 0..MAX_CLASSES {
+            for _ in 0..self.watched[class].len() {
+                let entry = self.entries[self.watched[class][0]].as_mut();
+                if entry.is_some_and(|entry| entry.rest(self.epoch)) {
+                    self.unwatch_first(class);
+                } else {
+                    self.watched[class].rotate_left(1);
+                }
+            }
+        }
+    }
+
+    /// Refuses new feeds, and settles which values of the others will be handled.
+    pub(in crate::mailbox) fn seal(&mut self) {
+        self.take_notices(true);
+        if self.entries.is_empty() {
+            return;
+        }
+        self.restore_fences(|_| true);
+        for entry in self.entries.iter_mut().flatten() {
+            entry.replace_duty(Duty::Sealed, |_| true);
+        }
+        // Ordering: pairs with the fence in `RawFeed::do_duty`.
+        fence(Ordering::SeqCst);
+        for index in 0..self.entries.len() {
+            if let Some(feed) = self.entries[index].as_mut().and_then(|entry| entry.feed.as_mut()) {
+                feed.reader.fix_end();
+                self.watch(index);
+            }
+        }
+    }
+
+    /// Drops every handler, with whatever values were waiting, and reports the first panic.
+    pub(in crate::mailbox) fn clear(&mut self) -> Result<()> {
+        self.watched_classes = 0;
+        self.watched.iter_mut().for_each(VecDeque::clear);
+        std::mem::take(&mut self.entries).into_iter().map(dispose).fold(Ok(()), Result::and)
+    }
+
+    /// Forgets a feed that has ended. It is the first of those watched in its class.
+    fn remove(&mut self, FoundFeed { class, index, .. }: FoundFeed) {
+        self.unwatch_first(class);
+        self.entries[index] = None;
+        self.free_places.push(index);
+    }
+}
+
+impl<S: State + ?Sized> Entry<S> {
+    fn duty(&self) -> Option<Duty> {
+        self.feed.as_ref().map(|feed| feed.reader.duty())
+    }
+
+    /// Sets `duty` if the present one is `replaced`, and says whether it did.
+    fn replace_duty(&mut self, duty: Duty, replaced: impl Fn(Duty) -> bool) -> bool {
+        let feed = self.feed.as_mut().filter(|feed| replaced(feed.reader.duty()));
+        feed.map(|feed| feed.reader.set_duty(duty)).is_some()
+    }
+
+    /// Whether the feed has values to handle, or has ended, and is not running.
+    #[inline]
+    fn poll(&mut self, epoch: u64) -> bool {
+        let Some(feed) = &mut self.feed else { return false };
+        if !feed.reader.has_values() {
+            feed.reader.poll();
+            self.polled_in = epoch;
+        }
+        let has_work = feed.reader.has_values() || feed.reader.is_finished();
+        if !has_work {
+            (self.done_in, self.empty_looks) = (epoch, self.empty_looks.saturating_add(1));
+        }
+        has_work
+    }
+
+    /// Leaves it to the writer to announce its next push, unless one has come. Says which.
+    fn rest(&mut self, epoch: u64) -> bool {
+        self.values_since_rest = 0;
+        if !self.replace_duty(Duty::Announce, |duty| duty == Duty::Fence) {
+            return false;
+        }
+        // Ordering: pairs with the fence in `RawFeed::do_duty`.
+        fence(Ordering::SeqCst);
+        self.watched = self.poll(epoch);
+        if self.watched {
+            self.replace_duty(Duty::Fence, |_| true);
+        }
+        !self.watched
+    }
+}
+
+/// What one turn of a feed did.
+pub(in crate::mailbox) struct Handled {
+    pub(in crate::mailbox) values: u32,
+    /// The slice was short, and the last that was known of.
+    pub(in crate::mailbox) caught_up: bool,
+}
+
+impl<S: State + ?Sized> Context<S> {
+    /// Hands a slice of a feed that has just been found to its handler. If the feed has ended, it
+    /// drops the handler instead.
+    #[inline(never)]
+    pub(in crate::mailbox) fn run_feed(
+        &mut self,
+        state: &mut S::Target<'_>,
+        found: FoundFeed,
+    ) -> (Handled, Result<()>) {
+        let feeds = &mut self.inbox.feeds;
+        let entry = feeds.entries[found.index].as_mut();
+        let mut feed = entry.and_then(|entry| entry.feed.take()).expect("it has just been found");
+        if feed.reader.is_finished() {
+            feeds.remove(found);
+            return (Handled { values: 0, caught_up: false }, dispose(feed));
+        }
+        feeds.watched[found.class].rotate_left(1);
+        let slice = feed.reader.slice(MAX_FEED_SLICE);
+        let (first, count) = (slice.first, slice.count);
+        let outcome = self.perform(|cx| (feed.handler)(state, cx, first, count));
+        feed.reader.consume(slice);
+        self.control().0.feeds.room(feed.number).notify_all();
+
+        let (feeds, exhausted) = (&mut self.inbox.feeds, !feed.reader.has_values());
+        let handled =
+            Handled { values: count as u32, caught_up: exhausted && count < MAX_FEED_SLICE };
+        let Some(Some(entry)) = feeds.entries.get_mut(found.index) else {
+            // The handler has closed the mailbox.
+            return (handled, outcome.and(dispose(feed)));
+        };
+        if exhausted {
+            entry.done_in = entry.polled_in;
+        }
+        entry.empty_looks = 0;
+        entry.values_since_rest = entry.values_since_rest.saturating_add(count);
+        if feed.reader.duty() == Duty::Fence
+            && entry.values_since_rest >= STEADY_TRAFFIC
+            && feeds.may_skip_fences
+            && barrier::is_available()
+        {
+            feed.reader.set_duty(Duty::Nothing);
+        }
+        entry.feed = Some(feed);
+        (handled, outcome)
+    }
+}

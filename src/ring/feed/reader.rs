@@ -1,0 +1,111 @@
+//! The reader's side: notice values, cut them into slices, and give their room back.
+
+use std::sync::Arc;
+
+use super::records::{length_at, record_size};
+use super::{Duty, FeedRing, OPEN, RECORDS};
+use crate::sync::Ordering;
+
+/// Values or records that lie end to end. They stay as they are until they are consumed.
+pub(crate) struct Slice {
+    pub(crate) first: *const u8,
+    pub(crate) count: usize,
+    bytes: usize,
+}
+
+/// The one reader of a feed's ring.
+pub(crate) struct FeedReader {
+    ring: Arc<FeedRing>,
+    head: u64,
+    /// Where `head` lies in the ring.
+    offset: usize,
+    /// What is known to be published.
+    tail: u64,
+    /// `tail` will never move again.
+    ended: bool,
+    duty: Duty,
+}
+
+impl FeedReader {
+    pub(super) fn new(ring: Arc<FeedRing>) -> Self {
+        Self { ring, head: 0, offset: 0, tail: 0, ended: false, duty: Duty::Announce }
+    }
+
+    /// Whether there are values, going by the last poll.
+    #[inline]
+    pub(crate) fn has_values(&self) -> bool {
+        self.head < self.tail
+    }
+
+    /// Whether the last value has been consumed, going by the last poll.
+    #[inline]
+    pub(crate) fn is_finished(&self) -> bool {
+        self.ended && !self.has_values()
+    }
+
+    /// Looks at what the writer has published, and whether it has closed.
+    #[inline]
+    pub(crate) fn poll(&mut self) {
+        if !self.ended {
+            // Ordering: pairs with `FeedWriter::publish`.
+            self.tail = self.ring.tail.load(Ordering::Acquire);
+            // Ordering: it matters only if every value has been seen already.
+            self.ended = self.ring.end.load(Ordering::Relaxed) == self.tail;
+        }
+    }
+
+    /// The oldest values: at least one, at most `most`, and about half of the ring at most, so that
+    /// the writer can go on meanwhile.
+    #[inline]
+    pub(crate) fn slice(&self, most: usize) -> Slice {
+        let FeedRing { size, value_size, .. } = *self.ring;
+        let reach =
+            ((self.tail - self.head) as usize).min(size - self.offset).min(size.div_ceil(2));
+        let first = self.ring.start().wrapping_add(self.offset).cast_const();
+        let (mut count, mut bytes) = (0, 0);
+        if value_size == RECORDS {
+            while bytes < reach && count < most {
+                // SAFETY: a published record starts there, since it is before the lap's end.
+                bytes += record_size(unsafe { length_at(first.add(bytes)) });
+                count += 1;
+            }
+        } else {
+            count = reach.div_ceil(value_size).min(most);
+            bytes = count * value_size;
+        }
+        self.ring.witness(self.head..self.head + bytes as u64);
+        Slice { first, count, bytes }
+    }
+
+    /// Gives back the room of the slice that was cut last.
+    #[inline]
+    pub(crate) fn consume(&mut self, slice: Slice) {
+        self.head += slice.bytes as u64;
+        self.offset += slice.bytes;
+        if self.offset >= self.ring.size {
+            self.offset -= self.ring.size;
+        }
+        // Ordering: pairs with `FeedWriter::find_room`.
+        self.ring.head.store(self.head, Ordering::Release);
+    }
+
+    pub(crate) fn duty(&self) -> Duty {
+        self.duty
+    }
+
+    /// A greater duty binds the writer only after a fence, or from `Nothing` a heavy barrier.
+    pub(crate) fn set_duty(&mut self, duty: Duty) {
+        self.duty = duty;
+        // Ordering: see above.
+        self.ring.duty.store(duty as u32, Ordering::Relaxed);
+    }
+
+    /// Settles which values will be read, once `Duty::Sealed` binds the writer. They include every
+    /// push that succeeded.
+    pub(crate) fn fix_end(&mut self) {
+        self.poll();
+        self.tail = self.ring.fix_end(self.tail);
+        self.ended = true;
+        debug_assert!(self.head <= self.tail && self.tail != OPEN);
+    }
+}
