@@ -14,7 +14,7 @@ use crate::mailbox::{
     COREPOST_FOREVER, MailboxState, corepost_control, corepost_mailbox, corepost_sender,
 };
 use crate::status::{corepost_status, guard, guard_value};
-use crate::stream::{Hosted, Link, Node, with_input_type};
+use crate::stream::{COperator, DirectLink, OperatorContext, with_input_type};
 
 /// A callback's view of the loop that runs it. It is borrowed, and is for the owner thread only.
 ///
@@ -24,18 +24,18 @@ use crate::stream::{Hosted, Link, Node, with_input_type};
 /// WRONG_STATE or WRONG_THREAD, as do those that are meant for the other kind.
 #[cfg_attr(all(), repr(C))] // cbindgen keeps it opaque only if it cannot see this.
 pub struct corepost_context {
-    pub(crate) link: Link,
+    pub(crate) link: DirectLink,
     pub(crate) role: Role,
 }
 
 pub(crate) enum Role {
     Mailbox(NonNull<corepost_mailbox>),
-    Operator(Node),
+    Operator(OperatorContext),
 }
 
 impl corepost_context {
     pub(crate) fn new(role: Role) -> Self {
-        Self { link: Link::closed(), role }
+        Self { link: DirectLink::closed(), role }
     }
 }
 
@@ -62,7 +62,7 @@ pub(crate) fn on_mailbox<T>(
 }
 
 /// The node, if the context is an operator's.
-pub(crate) fn node(context: Option<&corepost_context>) -> Option<&Node> {
+pub(crate) fn node(context: Option<&corepost_context>) -> Option<&OperatorContext> {
     match &context?.role {
         Role::Operator(node) => Some(node),
         Role::Mailbox(_) => None,
@@ -166,7 +166,7 @@ pub extern "C" fn corepost_context_sender(
     guard(|| {
         hand_out(sender, || match node(context) {
             Some(node) => node.with_output(|out| {
-                Ok(out.sender::<Hosted<Raw>>().mailbox().with_class(class)?.into())
+                Ok(out.sender::<COperator<Raw>>().mailbox().with_class(class)?.into())
             }),
             None => on_mailbox(context, |cx, _| Ok(cx.sender().with_class(class)?.into())),
         })

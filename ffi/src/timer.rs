@@ -14,7 +14,7 @@ use crate::callback::{corepost_callback_fn, corepost_release_fn};
 use crate::context::{corepost_context, node, on_mailbox};
 use crate::mailbox::{CallbackTarget, MailboxState, corepost_signal};
 use crate::status::{corepost_status, guard, outcome};
-use crate::stream::{Hosted, with_input_type};
+use crate::stream::{COperator, with_input_type};
 
 /// A signal's or timer's callback, with its pointer.
 struct Registered {
@@ -65,7 +65,7 @@ impl Registered {
 
     fn on_operator<I: ?Sized>(
         self,
-    ) -> impl FnMut(&mut Hosted<I>, &mut Output<Raw>) -> Result<()> + Send {
+    ) -> impl FnMut(&mut COperator<I>, &mut Output<Raw>) -> Result<()> + Send {
         move |operator, out| operator.enter(out, |context, state| self.call(context, state))
     }
 }

@@ -6,9 +6,13 @@ use std::sync::{Arc, Mutex};
 use corepost::Result;
 use corepost::stream::{AsyncOperator, AsyncOptions, Completer, Meta, Raw, Record};
 
+use super::handle::{corepost_chain, with_chain};
+use super::record::{
+    CurrentRecord, corepost_object, corepost_record, record_of_bytes, record_of_object,
+};
 use crate::arguments::{Versioned, duration, flag, nanoseconds, required};
-use crate::callback::UserData;
-use crate::*;
+use crate::callback::{UserData, corepost_release_fn};
+use crate::status::{corepost_status, failure_with, guard, outcome};
 
 /// Starts the request for a record, on the chain's thread. The completer is handed over, whatever this
 /// returns.
@@ -97,7 +101,7 @@ pub unsafe extern "C" fn corepost_chain_add_async(
         let shared = Arc::new((UserData::borrowed(state), Mutex::new(Meta::NONE)));
         let (noter, requester) = (Arc::clone(&shared), Arc::clone(&shared));
         let operator = AsyncOperator::<Raw, Raw>::new(&options, move |record, completer| {
-            let current = Current::new(*requester.1.lock().expect("nothing panics under it"));
+            let current = CurrentRecord::new(*requester.1.lock().expect("nothing panics under it"));
             let completer = Box::into_raw(Box::new(corepost_completer(completer)));
             outcome(request(requester.0.get(), &current.lend(record), completer))
         })?;

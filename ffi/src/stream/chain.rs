@@ -8,8 +8,17 @@ use corepost::mailbox::MailboxOptions;
 use corepost::stream::{Chain, Inlet, Pull, Raw, Subtask};
 use corepost::{Error, ErrorKind, Result};
 
+use super::checkpoint::corepost_checkpoint;
+use super::handle::{ChainPhase, corepost_chain, with_chain};
+use super::inlet::{corepost_inlet, corepost_inlet_options};
+use super::node::CallFrame;
+use super::operator::{COperator, corepost_operator};
+use super::steering::corepost_stream;
 use crate::arguments::{self, Versioned, free_if, hand_out, required};
-use crate::*;
+use crate::context::corepost_context;
+use crate::mailbox::{corepost_mailbox_options, corepost_sender};
+use crate::status::{corepost_status, guard};
+use crate::task::{corepost_executor, corepost_task, corepost_task_options, deploy};
 
 /// # Safety
 /// The pointer is null, or valid for the size that it starts with.
@@ -34,10 +43,10 @@ pub unsafe extern "C" fn corepost_chain_from_source(
                 (mailbox_options(options)?, corepost_operator::read_required(source, "source")?);
             let name = required(arguments::name(source.name)?, "the source's name")?;
             required(source.process, "process")?;
-            let (frame, release) = (Frame::new(), source.release);
+            let (frame, release) = (CallFrame::new(), source.release);
             let context = corepost_context::for_operator(source, &frame, 1, true);
             context.node().state.accept(release);
-            let head = Chain::source(name, Hosted::<Pull>::new(Arc::clone(&context)));
+            let head = Chain::source(name, COperator::<Pull>::new(Arc::clone(&context)));
             Ok(corepost_chain::new(head, options, frame, Some((name, Some(context)))))
         })
     })
@@ -69,7 +78,7 @@ pub unsafe extern "C" fn corepost_chain_from_inlet(
         let (pusher, head): (Inlet<Raw>, _) = Chain::inlet(name, &limits.to_rust())?;
         hand_out(Some(inlet), || Ok(corepost_inlet(pusher)))?;
         hand_out(Some(chain), || {
-            Ok(corepost_chain::new(head, options, Frame::new(), Some((name, None))))
+            Ok(corepost_chain::new(head, options, CallFrame::new(), Some((name, None))))
         })
     })
 }
@@ -85,7 +94,7 @@ pub unsafe extern "C" fn corepost_chain_from_input(
         // SAFETY: the caller lends the struct.
         let options = unsafe { mailbox_options(options)? };
         hand_out(chain, || {
-            Ok(corepost_chain::new(Chain::input::<Raw>(), options, Frame::new(), None))
+            Ok(corepost_chain::new(Chain::input::<Raw>(), options, CallFrame::new(), None))
         })
     })
 }
@@ -97,7 +106,7 @@ pub unsafe extern "C" fn corepost_chain_free(chain: *mut corepost_chain) -> core
     // Callbacks run while the chain is still lent, and so cannot get back in.
     let empty = |chain: &_| {
         with_chain(Some(chain), |inner| {
-            inner.phase = Phase::Gone;
+            inner.phase = ChainPhase::Gone;
             inner.states.clear();
             Ok(())
         })

@@ -7,10 +7,11 @@ use std::sync::OnceLock;
 use corepost::stream::checkpoint::Checkpoint;
 use corepost::{Error, ErrorKind};
 
+use super::snapshot::corepost_snapshot;
 use crate::arguments::{
     self, bytes, c_string, free_if, hand_out, invalid, lend_bytes, refuse_borrowed, required,
 };
-use crate::*;
+use crate::status::{corepost_status, guard, outcome};
 
 /// In place of a key group: what belongs to none.
 pub const COREPOST_NO_KEY_GROUP: i32 = -1;

@@ -5,8 +5,11 @@ use std::ffi::c_void;
 use corepost::Result;
 use corepost::stream::{Output, Raw, TimeDomain};
 
+use super::node::OperatorContext;
+use super::record::{COREPOST_MAX_RECORD_SIZE, corepost_meta, corepost_object, record_of_object};
 use crate::arguments::{bytes, invalid, required, wrong_state};
-use crate::*;
+use crate::context::{Role, corepost_context};
+use crate::status::{corepost_status, guard, guard_value};
 
 /// The clock that a keyed timer follows.
 pub type corepost_time_domain = u32;
@@ -29,7 +32,7 @@ fn domain_of(code: corepost_time_domain) -> Result<TimeDomain> {
 
 /// An operator's context and node, for a callback of its chain.
 #[inline(always)]
-fn running(context: Option<&corepost_context>) -> Result<(&corepost_context, &Node)> {
+fn running(context: Option<&corepost_context>) -> Result<(&corepost_context, &OperatorContext)> {
     let context = required(context, "context")?;
     match &context.role {
         Role::Operator(node) => node.frame.check().map(|()| (context, node)),

@@ -9,8 +9,11 @@ use corepost::stream::{
 };
 use corepost::{Error, ErrorKind, Owner, Result};
 
+use super::node::CallFrame;
+use super::operator::{COperator, corepost_operator};
 use crate::arguments::{invalid, required, wrong_state};
-use crate::*;
+use crate::context::corepost_context;
+use crate::status::spend_message;
 
 /// The most operators in one chain. An inlet counts as one, and an async operator as two.
 pub const COREPOST_MAX_OPERATORS: usize = 256;
@@ -25,11 +28,11 @@ const _: () = assert!(COREPOST_MAX_OPERATORS == MAX_OPERATORS);
 pub struct corepost_chain {
     /// The thread that has started it, or that is in a call on it.
     owner: Owner,
-    inner: RefCell<Inner>,
+    inner: RefCell<ChainContents>,
 }
 
-pub(crate) struct Inner {
-    pub phase: Phase,
+pub(crate) struct ChainContents {
+    pub phase: ChainPhase,
     /// The floor of each named C operator, and the inlet's name with none.
     pub names: Vec<(String, Option<u16>)>,
     /// Keeps the operators' states until the handle goes, even if the task ends first.
@@ -37,7 +40,7 @@ pub(crate) struct Inner {
     built: Option<(Sender<Operators>, TaskHandle)>,
 }
 
-pub(crate) enum Phase {
+pub(crate) enum ChainPhase {
     Draft(Draft),
     Built(StreamTask),
     Started(HostedTask),
@@ -47,7 +50,7 @@ pub(crate) enum Phase {
 pub(crate) struct Draft {
     /// Absent only while it grows.
     chain: Option<Chain<Boxed<Raw>>>,
-    frame: Arc<Frame>,
+    frame: Arc<CallFrame>,
     length: u16,
     /// The last operator, if it is one that can call the next directly.
     last: Option<Arc<corepost_context>>,
@@ -81,15 +84,17 @@ impl Draft {
     }
 }
 
-impl Inner {
+impl ChainContents {
     /// The draft, if it has room for `count` more operators.
     pub fn draft(&mut self, count: u16) -> Result<&mut Draft> {
         match &mut self.phase {
-            Phase::Draft(draft) if usize::from(draft.length + count) > MAX_OPERATORS => {
+            ChainPhase::Draft(draft) if usize::from(draft.length + count) > MAX_OPERATORS => {
                 Err(invalid(format!("a chain has at most {MAX_OPERATORS} operators")))
             }
-            Phase::Draft(draft) if draft.ending.is_none() => Ok(draft),
-            Phase::Draft(_) => Err(wrong_state("the chain already ends in a sink or in outputs")),
+            ChainPhase::Draft(draft) if draft.ending.is_none() => Ok(draft),
+            ChainPhase::Draft(_) => {
+                Err(wrong_state("the chain already ends in a sink or in outputs"))
+            }
             _ => Err(wrong_state("the chain has been built, and takes no more stages")),
         }
     }
@@ -105,7 +110,7 @@ impl Inner {
         let context = corepost_context::for_operator(operator, &draft.frame, floor, false);
         context.node().state.accept(release);
         draft.last.take().inspect(|last| last.link_to(&context));
-        let operator = Hosted::<Raw>::new(Arc::clone(&context));
+        let operator = COperator::<Raw>::new(Arc::clone(&context));
         draft.grow(1, |chain| match name {
             Some(name) => chain.operator(name, operator),
             None => chain.then(operator),
@@ -118,11 +123,11 @@ impl Inner {
 
     /// Builds a draft, and returns the ways to reach the task.
     pub fn build(&mut self) -> Result<&(Sender<Operators>, TaskHandle)> {
-        self.phase = match std::mem::replace(&mut self.phase, Phase::Gone) {
-            Phase::Draft(draft) => {
+        self.phase = match std::mem::replace(&mut self.phase, ChainPhase::Gone) {
+            ChainPhase::Draft(draft) => {
                 let task = draft.build()?;
                 self.built = Some((task.sender(), task.handle()));
-                Phase::Built(task)
+                ChainPhase::Built(task)
             }
             other => other,
         };
@@ -133,16 +138,16 @@ impl Inner {
     pub fn task(&mut self) -> Result<&mut StreamTask> {
         self.build()?;
         match &mut self.phase {
-            Phase::Built(task) => Ok(task),
-            Phase::Started(_) => Err(wrong_state("the chain has been started")),
+            ChainPhase::Built(task) => Ok(task),
+            ChainPhase::Started(_) => Err(wrong_state("the chain has been started")),
             _ => Err(wrong_state("the chain has ended, or is named twice in this call")),
         }
     }
 
     pub fn take_task(&mut self) -> Result<StreamTask> {
         self.task()?;
-        match std::mem::replace(&mut self.phase, Phase::Gone) {
-            Phase::Built(task) => Ok(task),
+        match std::mem::replace(&mut self.phase, ChainPhase::Gone) {
+            ChainPhase::Built(task) => Ok(task),
             _ => unreachable!("`task` has found one"),
         }
     }
@@ -152,7 +157,7 @@ impl Inner {
 #[inline(always)]
 pub(crate) fn with_chain<T>(
     chain: Option<&corepost_chain>,
-    body: impl FnOnce(&mut Inner) -> Result<T>,
+    body: impl FnOnce(&mut ChainContents) -> Result<T>,
 ) -> Result<T> {
     let chain = required(chain, "chain")?;
     if !chain.owner.is_this_thread() && !chain.owner.claim() {
@@ -162,7 +167,7 @@ pub(crate) fn with_chain<T>(
     let mut inner = chain.inner.try_borrow_mut().map_err(busy)?;
     spend_message();
     let result = Error::catch(|| body(&mut inner));
-    if !matches!(inner.phase, Phase::Started(_)) {
+    if !matches!(inner.phase, ChainPhase::Started(_)) {
         drop(inner);
         chain.owner.release();
     }
@@ -172,8 +177,12 @@ pub(crate) fn with_chain<T>(
 impl From<StreamTask> for corepost_chain {
     fn from(task: StreamTask) -> Self {
         let built = Some((task.sender(), task.handle()));
-        let inner =
-            Inner { phase: Phase::Built(task), names: Vec::new(), states: Vec::new(), built };
+        let inner = ChainContents {
+            phase: ChainPhase::Built(task),
+            names: Vec::new(),
+            states: Vec::new(),
+            built,
+        };
         Self { owner: Owner::default(), inner: inner.into() }
     }
 }
@@ -183,7 +192,7 @@ impl corepost_chain {
     pub(super) fn new(
         head: Chain<impl Prefix<Out = Raw>>,
         options: MailboxOptions,
-        frame: Arc<Frame>,
+        frame: Arc<CallFrame>,
         first: Option<(&str, Option<Arc<corepost_context>>)>,
     ) -> Self {
         let names =
@@ -191,7 +200,10 @@ impl corepost_chain {
         let (names, length) = (names.collect(), first.is_some().into());
         let (chain, last) = (Some(head.mailbox(options).boxed()), first.and_then(|first| first.1));
         let states = last.iter().map(|context| Arc::clone(context) as _).collect();
-        let phase = Phase::Draft(Draft { chain, frame, length, last, ending: None });
-        Self { owner: Owner::default(), inner: Inner { phase, names, states, built: None }.into() }
+        let phase = ChainPhase::Draft(Draft { chain, frame, length, last, ending: None });
+        Self {
+            owner: Owner::default(),
+            inner: ChainContents { phase, names, states, built: None }.into(),
+        }
     }
 }

@@ -9,8 +9,14 @@ use corepost::mailbox::Budget;
 use corepost::stream::checkpoint::PendingCheckpoint;
 use corepost::stream::{HostedTask, Raw};
 
+use super::checkpoint::corepost_checkpoint;
+use super::handle::{ChainContents, ChainPhase, corepost_chain, with_chain};
+use super::record::{
+    corepost_meta, corepost_object, meta_or_none, record_of_bytes, record_of_object,
+};
 use crate::arguments::{duration, free_if, hand_out, required, wrong_state};
-use crate::*;
+use crate::mailbox::{corepost_progress, report_step};
+use crate::status::{corepost_status, guard};
 
 /// A checkpoint of one chain that is still being taken.
 pub struct corepost_pending_checkpoint(PendingCheckpoint);
@@ -21,7 +27,7 @@ fn started<T>(
     body: impl FnOnce(&mut HostedTask) -> Result<T>,
 ) -> Result<T> {
     with_chain(chain, |inner| match &mut inner.phase {
-        Phase::Started(task) => body(task),
+        ChainPhase::Started(task) => body(task),
         _ => Err(wrong_state("the chain is not started")),
     })
 }
@@ -29,11 +35,11 @@ fn started<T>(
 /// Replaces a started chain with what `end` makes of it.
 fn leave(
     chain: Option<&corepost_chain>,
-    end: impl FnOnce(HostedTask, &mut Inner) -> Result<Phase>,
+    end: impl FnOnce(HostedTask, &mut ChainContents) -> Result<ChainPhase>,
 ) -> Result<()> {
     started(chain, |_| Ok(()))?;
     with_chain(chain, |inner| {
-        if let Phase::Started(task) = std::mem::replace(&mut inner.phase, Phase::Gone) {
+        if let ChainPhase::Started(task) = std::mem::replace(&mut inner.phase, ChainPhase::Gone) {
             inner.phase = end(task, inner)?;
         }
         Ok(())
@@ -49,7 +55,7 @@ fn leave(
 pub extern "C" fn corepost_chain_start(chain: Option<&corepost_chain>) -> corepost_status {
     guard(|| {
         with_chain(chain, |inner| {
-            inner.take_task()?.start().map(|task| inner.phase = Phase::Started(task))
+            inner.take_task()?.start().map(|task| inner.phase = ChainPhase::Started(task))
         })
     })
 }
@@ -231,7 +237,7 @@ pub extern "C" fn corepost_chain_close(chain: Option<&corepost_chain>) -> corepo
     guard(|| {
         leave(chain, |task, inner| {
             inner.states.clear();
-            task.close().map(|()| Phase::Gone)
+            task.close().map(|()| ChainPhase::Gone)
         })
     })
 }
@@ -239,5 +245,5 @@ pub extern "C" fn corepost_chain_close(chain: Option<&corepost_chain>) -> corepo
 /// Gives up ownership, so that another thread can start, run or spawn the chain from where it is. Owner.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_chain_disown(chain: Option<&corepost_chain>) -> corepost_status {
-    guard(|| leave(chain, |task, _| Ok(Phase::Built(task.disown()))))
+    guard(|| leave(chain, |task, _| Ok(ChainPhase::Built(task.disown()))))
 }

@@ -6,8 +6,11 @@ use std::mem::MaybeUninit;
 use corepost::Result;
 use corepost::stream::{Inlet, InletOptions, Raw, Record};
 
+use super::record::{
+    corepost_meta, corepost_object, meta_or_none, record_of_bytes, record_of_object,
+};
 use crate::arguments::{Versioned, duration, free_if, hand_out, required};
-use crate::*;
+use crate::status::{corepost_status, guard};
 
 /// In place of a position: none.
 pub const COREPOST_NO_POSITION: u64 = u64::MAX;

@@ -7,8 +7,12 @@ use corepost::stream::checkpoint::Checkpoints;
 use corepost::stream::{ChainId, Job};
 use corepost::{Error, ErrorKind};
 
+use super::checkpoint::corepost_checkpoint;
+use super::job_builder::no_subtask;
+use super::steering::corepost_stream;
 use crate::arguments::{duration, free_if, hand_out, refuse_borrowed, required};
-use crate::*;
+use crate::status::{corepost_status, guard};
+use crate::task::corepost_task;
 
 /// Chains that start, fail and are checkpointed together. One task's failure cancels the rest.
 pub struct corepost_job(Job, corepost_coordinator);

@@ -8,11 +8,17 @@ use std::mem::MaybeUninit;
 use corepost::stream::{ChainId, Edge, JobBuilder, JobOptions};
 use corepost::{Error, ErrorKind, Result};
 
+use super::checkpoint::corepost_checkpoint;
+use super::handle::{ChainContents, ChainPhase, corepost_chain, with_chain};
+use super::job::{Lending, corepost_coordinator, corepost_job};
+use super::job_options::corepost_job_options;
+use super::keys::COREPOST_MAX_KEY_GROUPS;
 use crate::arguments::{
     self, Versioned, free_if, hand_out, invalid, items, optional_output, required, wrong_state,
 };
-use crate::callback::UserData;
-use crate::*;
+use crate::callback::{UserData, corepost_release_fn};
+use crate::status::{COREPOST_OK, corepost_status, guard, outcome, report};
+use crate::task::{Hooks, corepost_executor, corepost_task_options, task_options};
 
 /// How the records of one chain are shared among the subtasks of the next.
 pub type corepost_edge = u32;
@@ -115,7 +121,7 @@ pub unsafe extern "C" fn corepost_job_builder_add_chain(
         let id = edit(builder, |blueprint| {
             let mut tasks = Vec::new();
             let taken = chains().try_for_each(|chain| {
-                with_chain(chain, Inner::take_task).map(|task| tasks.push(task))
+                with_chain(chain, ChainContents::take_task).map(|task| tasks.push(task))
             });
             let (error, tasks) = match taken {
                 Ok(()) => match blueprint.builder.try_chain(name, tasks) {
@@ -129,7 +135,7 @@ pub unsafe extern "C" fn corepost_job_builder_add_chain(
             };
             for (chain, task) in chains().zip(tasks) {
                 with_chain(chain, |inner| {
-                    Ok(std::mem::replace(&mut inner.phase, Phase::Built(task)))
+                    Ok(std::mem::replace(&mut inner.phase, ChainPhase::Built(task)))
                 })?;
             }
             Err(error)

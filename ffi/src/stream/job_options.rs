@@ -3,7 +3,7 @@
 use corepost::stream::JobOptions;
 
 use crate::arguments::{Versioned, duration, nanoseconds};
-use crate::{corepost_status, guard};
+use crate::status::{corepost_status, guard};
 
 /// The options of a job. There is one channel for each pair of connected tasks.
 #[repr(C)]

@@ -4,8 +4,10 @@ use std::ffi::c_void;
 
 use corepost::stream::key_groups::{self, KeyGroups, KeyHash};
 
+use super::emit::on_operator;
 use crate::arguments::{Versioned, bytes};
-use crate::*;
+use crate::context::corepost_context;
+use crate::status::{corepost_status, guard, guard_value};
 
 /// The most key groups that a job can have.
 pub const COREPOST_MAX_KEY_GROUPS: u32 = 1 << 15;

@@ -1,8 +1,8 @@
 //! A C operator in its chain.
 //!
 //! Neighbouring C operators call each other without the library: `corepost_emit` in the header
-//! follows a [`Link`]. So only the operator that the library called has an [`Output`] on the stack,
-//! and those after it reach theirs through that one. The chain's [`Frame`] says which it is.
+//! follows a [`DirectLink`]. So only the operator that the library called has an [`Output`] on the stack,
+//! and those after it reach theirs through that one. The chain's [`CallFrame`] says which it is.
 
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -14,15 +14,19 @@ use corepost::mailbox::Context;
 use corepost::stream::{Meta, Operators, Output, Pull, Raw, Record, Scope};
 use corepost::{Error, ErrorKind, Result};
 
+use super::operator::{COperator, corepost_operator};
+use super::record::{CurrentRecord, corepost_meta, corepost_record};
 use crate::arguments::wrong_state;
 use crate::callback::UserData;
-use crate::*;
+use crate::context::{Restore, Role, corepost_context};
+use crate::mailbox::CallbackTarget;
+use crate::status::{COREPOST_WRONG_STATE, corepost_status, outcome};
 
 /// The start of every context, which `ffi/inline.h` knows as `corepost_link`. Programs have its
 /// layout compiled in, so only `record` can grow.
 /// cbindgen:ignore
 #[repr(C)]
-pub(crate) struct Link {
+pub(crate) struct DirectLink {
     /// Points to the thread that may call `next` directly, or to [`NOBODY`].
     gate: AtomicPtr<AtomicUsize>,
     next: Cell<*const corepost_context>,
@@ -39,7 +43,7 @@ type Process = extern "C" fn(&corepost_context, *mut c_void, &corepost_record) -
 
 static NOBODY: AtomicUsize = AtomicUsize::new(0);
 
-impl Link {
+impl DirectLink {
     /// One that sends every emit through the library.
     pub fn closed() -> Self {
         Self {
@@ -52,7 +56,7 @@ impl Link {
         }
     }
 
-    // Ordering, here and for `Frame::thread`: any other thread only needs to find that the number
+    // Ordering, here and for `CallFrame::thread`: any other thread only needs to find that the number
     // is not its own.
     fn set_gate(&self, gate: &AtomicUsize) {
         self.gate.store(ptr::from_ref(gate).cast_mut(), Ordering::Relaxed);
@@ -69,24 +73,24 @@ extern "C" fn refuse(_: &corepost_context, _: *mut c_void, _: &corepost_record) 
 }
 
 /// What the C operators of one chain share.
-pub(crate) struct Frame {
+pub(crate) struct CallFrame {
     /// The chain's thread while a C callback has control, and 0 while the library has. It guards
     /// every cell here and in the links.
     thread: AtomicUsize,
     /// The output and floor of the operator that the library called last.
     entered: Cell<(*mut Output<'static, Raw>, u16)>,
-    pub current: Current,
+    pub current: CurrentRecord,
 }
 
 // SAFETY: see `thread`. Before the chain starts, its handle has one caller at a time.
-unsafe impl Send for Frame {}
+unsafe impl Send for CallFrame {}
 // SAFETY: as above.
-unsafe impl Sync for Frame {}
+unsafe impl Sync for CallFrame {}
 
-impl Frame {
+impl CallFrame {
     pub fn new() -> Arc<Self> {
         let (thread, entered) = (AtomicUsize::new(0), Cell::new((ptr::null_mut(), 0)));
-        Arc::new(Self { thread, entered, current: Current::new(Meta::NONE) })
+        Arc::new(Self { thread, entered, current: CurrentRecord::new(Meta::NONE) })
     }
 
     #[inline(always)]
@@ -121,8 +125,8 @@ fn refusal(thread: usize) -> Error {
 }
 
 /// The part of a context that makes it an operator's.
-pub(crate) struct Node {
-    pub frame: Arc<Frame>,
+pub(crate) struct OperatorContext {
+    pub frame: Arc<CallFrame>,
     pub floor: u16,
     pub is_source: bool,
     pub callbacks: corepost_operator,
@@ -139,14 +143,14 @@ impl corepost_context {
     /// The context of an operator whose state is still the caller's.
     pub(crate) fn for_operator(
         callbacks: corepost_operator,
-        frame: &Arc<Frame>,
+        frame: &Arc<CallFrame>,
         floor: u16,
         is_source: bool,
     ) -> Arc<Self> {
         let record = Cell::new(frame.current.lend(Record::Bytes(&[])));
         Arc::new_cyclic(|this| Self {
-            link: Link { record, ..Link::closed() },
-            role: Role::Operator(Node {
+            link: DirectLink { record, ..DirectLink::closed() },
+            role: Role::Operator(OperatorContext {
                 frame: Arc::clone(frame),
                 floor,
                 is_source,
@@ -159,7 +163,7 @@ impl corepost_context {
 
     /// The node of a context that the library knows to be an operator's.
     #[inline(always)]
-    pub(crate) fn node(&self) -> &Node {
+    pub(crate) fn node(&self) -> &OperatorContext {
         match &self.role {
             Role::Operator(node) => node,
             Role::Mailbox(_) => unreachable!("a chain holds only operators' contexts"),
@@ -194,9 +198,9 @@ impl corepost_context {
     pub(crate) fn enter<T>(
         &self,
         out: &mut Output<Raw>,
-        callback: impl FnOnce(&Current) -> T,
+        callback: impl FnOnce(&CurrentRecord) -> T,
     ) -> T {
-        let Node { frame, floor, is_source, .. } = self.node();
+        let OperatorContext { frame, floor, is_source, .. } = self.node();
         frame.current.meta.set(out.meta().into());
         frame.current.object.set(None);
         frame.entered.set((ptr::from_mut(out).cast(), *floor));
@@ -241,9 +245,14 @@ impl corepost_context {
         (callbacks.process.unwrap_or(refuse), callbacks.state)
     }
 
-    /// Hands a record on, for a caller that has passed [`Frame::check`].
+    /// Hands a record on, for a caller that has passed [`CallFrame::check`].
     #[inline(always)]
-    pub(crate) fn emit(&self, node: &Node, record: Record<'_>, meta: corepost_meta) -> Result<()> {
+    pub(crate) fn emit(
+        &self,
+        node: &OperatorContext,
+        record: Record<'_>,
+        meta: corepost_meta,
+    ) -> Result<()> {
         if !self.link.is_open() {
             return node.with_output(|out| out.emit_with(record, meta.into()));
         }
@@ -256,7 +265,7 @@ impl corepost_context {
     }
 }
 
-impl Node {
+impl OperatorContext {
     /// Takes control back from a callback, and lends this operator's output.
     #[inline(always)]
     pub fn with_output<T>(&self, body: impl FnOnce(&mut Output<Raw>) -> Result<T>) -> Result<T> {
@@ -273,7 +282,7 @@ impl Node {
         match self.floor.cmp(&floor) {
             std::cmp::Ordering::Equal => body(out),
             std::cmp::Ordering::Greater => {
-                out.downstream(self.floor, |_: &mut Hosted<Raw>, out| body(out))
+                out.downstream(self.floor, |_: &mut COperator<Raw>, out| body(out))
             }
             std::cmp::Ordering::Less => Err(wrong_state("the context is an earlier operator's")),
         }
@@ -292,8 +301,8 @@ impl Node {
     }
 
     /// This operator, as the chain knows it.
-    pub fn operator<I: ?Sized>(&self) -> Hosted<I> {
-        Hosted::new(self.this.upgrade().expect("a running operator is alive"))
+    pub fn operator<I: ?Sized>(&self) -> COperator<I> {
+        COperator::new(self.this.upgrade().expect("a running operator is alive"))
     }
 }
 
@@ -319,9 +328,9 @@ impl CallbackTarget for Operators {
         body: impl FnOnce(&corepost_context, *mut c_void) -> Result<()>,
     ) -> Result<()> {
         if floor == 1 && scope.has_source() {
-            scope.enter(cx, floor, |source: &mut Hosted<Pull>, out| source.enter(out, body))
+            scope.enter(cx, floor, |source: &mut COperator<Pull>, out| source.enter(out, body))
         } else {
-            scope.enter(cx, floor, |operator: &mut Hosted<Raw>, out| operator.enter(out, body))
+            scope.enter(cx, floor, |operator: &mut COperator<Raw>, out| operator.enter(out, body))
         }
     }
 }

@@ -9,8 +9,13 @@ use corepost::stream::checkpoint::{Snapshot, SnapshotWriter};
 use corepost::stream::timer_queue::KeyedTimer;
 use corepost::stream::{Data, Item, Operator, Output, Pull, Raw, Record, TimeDomain};
 
+use super::emit::{corepost_time_domain, domain_code};
+use super::record::corepost_record;
+use super::snapshot::{corepost_snapshot, corepost_snapshot_writer};
 use crate::arguments::Versioned;
-use crate::*;
+use crate::callback::corepost_release_fn;
+use crate::context::corepost_context;
+use crate::status::{corepost_status, outcome};
 
 /// Handles one record, and emits any number.
 pub type corepost_process_fn = Option<
@@ -127,9 +132,9 @@ impl Default for corepost_operator {
 }
 
 /// A C operator that takes `I`: records, or pulls if it is a source.
-pub(crate) struct Hosted<I: ?Sized>(Arc<corepost_context>, PhantomData<fn(&I)>);
+pub(crate) struct COperator<I: ?Sized>(Arc<corepost_context>, PhantomData<fn(&I)>);
 
-pub(crate) trait Input: Data {
+pub(crate) trait InputKind: Data {
     fn process(
         context: &corepost_context,
         item: Item<'_, Self>,
@@ -137,7 +142,7 @@ pub(crate) trait Input: Data {
     ) -> Result<()>;
 }
 
-impl Input for Raw {
+impl InputKind for Raw {
     #[inline(always)]
     fn process(
         context: &corepost_context,
@@ -148,13 +153,13 @@ impl Input for Raw {
     }
 }
 
-impl Input for Pull {
+impl InputKind for Pull {
     fn process(context: &corepost_context, _: Pull, out: &mut Output<Raw>) -> Result<()> {
         context.pull(1, out).map(drop)
     }
 }
 
-impl<I: ?Sized> Hosted<I> {
+impl<I: ?Sized> COperator<I> {
     pub fn new(context: Arc<corepost_context>) -> Self {
         Self(context, PhantomData)
     }
@@ -188,7 +193,7 @@ impl<I: ?Sized> Hosted<I> {
     }
 }
 
-impl<I: Input + ?Sized> Operator for Hosted<I> {
+impl<I: InputKind + ?Sized> Operator for COperator<I> {
     type In = I;
     type Out = Raw;
 

@@ -12,8 +12,8 @@ use corepost::stream::{Meta, Object, Record};
 use corepost::{Error, ErrorKind, Result};
 
 use crate::arguments::{bytes, free_if, hand_out, invalid, required};
-use crate::callback::UserData;
-use crate::*;
+use crate::callback::{UserData, corepost_release_fn};
+use crate::status::{corepost_status, guard, guard_value};
 
 /// The timestamp of a record that has none.
 pub const COREPOST_NO_TIMESTAMP: i64 = i64::MIN;
@@ -78,13 +78,13 @@ pub struct corepost_record {
 /// What all the records that stem from one input share. A record's `meta` points to its start.
 /// cbindgen:ignore
 #[repr(C)]
-pub(crate) struct Current {
+pub(crate) struct CurrentRecord {
     pub meta: Cell<corepost_meta>,
     /// The last object that was handed on, while its lender is further up the stack.
     pub object: Cell<Option<NonNull<Arc<dyn Object>>>>,
 }
 
-impl Current {
+impl CurrentRecord {
     pub fn new(meta: Meta) -> Self {
         Self { meta: Cell::new(meta.into()), object: Cell::new(None) }
     }
@@ -198,8 +198,8 @@ pub unsafe extern "C" fn corepost_object_free(object: *mut corepost_object) -> c
 /// # Safety
 /// The record is one that the library has lent to the running callback.
 unsafe fn object_of(record: &corepost_record) -> Option<&Arc<dyn Object>> {
-    // SAFETY: the caller's promise, and `Current::lend`.
-    unsafe { record.meta.cast::<Current>().as_ref() }?.object_at(record.data, record.size)
+    // SAFETY: the caller's promise, and `CurrentRecord::lend`.
+    unsafe { record.meta.cast::<CurrentRecord>().as_ref() }?.object_at(record.data, record.size)
 }
 
 /// Whether the record is an object, not bytes. Only in the callback that was lent it.

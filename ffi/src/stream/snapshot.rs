@@ -6,8 +6,9 @@ use std::mem::MaybeUninit;
 use corepost::stream::checkpoint::{Snapshot, SnapshotWriter};
 use corepost::{ErrorKind, Result};
 
+use super::inlet::COREPOST_NO_POSITION;
 use crate::arguments::{bytes, free_if, hand_out, lend_bytes, lossy_text, required, wrong_state};
-use crate::*;
+use crate::status::{corepost_status, guard, outcome};
 
 /// Where an operator saves its state for one checkpoint. It has one caller at a time.
 pub struct corepost_snapshot_writer {

@@ -5,9 +5,14 @@ use std::ptr;
 
 use corepost::Result;
 
+use super::emit::corepost_context_emit;
+use super::handle::{Ending, corepost_chain, with_chain};
+use super::operator::{corepost_operator, corepost_process_fn};
+use super::record::{corepost_meta, corepost_record};
 use crate::arguments::{self, Versioned, required};
-use crate::callback::UserData;
-use crate::*;
+use crate::callback::{UserData, corepost_release_fn};
+use crate::context::corepost_context;
+use crate::status::{COREPOST_OK, corepost_status, guard};
 
 /// Makes one record of another, by setting `*data` and `*size`. They start as the record's own, and
 /// what they point to must last until the function is called again or released.

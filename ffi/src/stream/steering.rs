@@ -4,8 +4,11 @@ use std::mem::MaybeUninit;
 
 use corepost::stream::TaskHandle;
 
+use super::emit::on_operator;
 use crate::arguments::{Versioned, free_if, hand_out, nanoseconds, required};
-use crate::*;
+use crate::context::corepost_context;
+use crate::mailbox::corepost_control;
+use crate::status::{corepost_status, guard};
 
 /// Steers and watches a chain from any thread. Nothing here needs room, and it may outlive the chain.
 pub struct corepost_stream(pub(crate) TaskHandle);
