@@ -25,9 +25,9 @@ template <class T>
 inline char type_mark;
 
 /// A chain under construction, whatever its types.
-struct Links {
-  explicit Links(corepost_chain *chain) noexcept : handle(chain) {}
-  Links(Result<Owner<corepost_chain, corepost_chain_free>> head) : status(head.status()) {
+struct ChainParts {
+  explicit ChainParts(corepost_chain *chain) noexcept : handle(chain) {}
+  ChainParts(Result<Owner<corepost_chain, corepost_chain_free>> head) : status(head.status()) {
     if (head) handle = std::move(head).value();
   }
 
@@ -38,7 +38,7 @@ struct Links {
 };
 
 template <class... Parameters, class... Arguments>
-Links head(corepost_status (*function)(Parameters...), Arguments... arguments) {
+ChainParts head(corepost_status (*function)(Parameters...), Arguments... arguments) {
   return fetch<Owner<corepost_chain, corepost_chain_free>>(function, arguments...);
 }
 
@@ -61,12 +61,12 @@ struct Source : Operator<void, T> {
 template <class In, class Out>
 class [[nodiscard]] Chain {
  public:
-  explicit Chain(detail::Links links) : links_(std::move(links)) {}
-  corepost_chain *native() const noexcept { return links_.handle.native(); }
+  explicit Chain(detail::ChainParts parts) : parts_(std::move(parts)) {}
+  corepost_chain *native() const noexcept { return parts_.handle.native(); }
   /// Gives the handle up.
-  corepost_chain *release() noexcept { return links_.handle.release(); }
+  corepost_chain *release() noexcept { return parts_.handle.release(); }
   /// Whether every stage was added.
-  const Status &status() const noexcept { return links_.status; }
+  const Status &status() const noexcept { return parts_.status; }
 
   /// Calls `process(const Out &, Output<Next> &)`, which emits any number of records.
   template <class Next, class F>
@@ -122,7 +122,7 @@ class [[nodiscard]] Chain {
   template <class Op>
   Chain<In, typename Op::OutRecord> add(const std::string &name, Op op) && {
     static_assert(std::is_same_v<typename Op::InRecord, Out>, "it takes another type of record");
-    links_.operator_types[name] = &detail::type_mark<Op>;
+    parts_.operator_types[name] = &detail::type_mark<Op>;
     return append<typename Op::OutRecord>(std::move(op), [&](void *state, auto release) {
       const auto described = detail::Hooks<Op>::describe(name.c_str(), state, release);
       return corepost_chain_add_operator(native(), &described);
@@ -146,15 +146,15 @@ class [[nodiscard]] Chain {
 
   /// Ends the chain in the outputs that a job connects to other chains.
   Chain<In, Outputs<Out>> outputs() && {
-    links_.status = call(corepost_chain_add_outputs);
-    return Chain<In, Outputs<Out>>(std::move(links_));
+    parts_.status = call(corepost_chain_add_outputs);
+    return Chain<In, Outputs<Out>>(std::move(parts_));
   }
 
   /// A sender to the operator of this name and type.
   template <class Op>
   Result<Sender<Op>> sender(const std::string &name, std::uint32_t class_index = COREPOST_NORMAL) {
-    const auto known = links_.operator_types.find(name);
-    if (known != links_.operator_types.end() && known->second != &detail::type_mark<Op>) {
+    const auto known = parts_.operator_types.find(name);
+    if (known != parts_.operator_types.end() && known->second != &detail::type_mark<Op>) {
       return Status::failure("the operator \"" + name + "\" is of another type");
     }
     return fetch<Sender<Op>>(corepost_chain_sender, name.c_str(), class_index);
@@ -248,11 +248,11 @@ class [[nodiscard]] Chain {
   template <class Next, class State, class Add>
   Chain<In, Next> append(State state, Add add) {
     if (status()) {
-      links_.status = detail::hand_over(detail::boxed(std::move(state)), [&](auto... arguments) {
+      parts_.status = detail::hand_over(detail::boxed(std::move(state)), [&](auto... arguments) {
         return Status::of(add(arguments...));
       });
     }
-    return Chain<In, Next>(std::move(links_));
+    return Chain<In, Next>(std::move(parts_));
   }
 
   /// Appends `body(value, context, record)`, which returns a C status and does not throw.
@@ -268,7 +268,7 @@ class [[nodiscard]] Chain {
     });
   }
 
-  detail::Links links_;
+  detail::ChainParts parts_;
 };
 
 /// Starts a chain with a source: an Operator from void. `options` are those of the chain's mailbox.
@@ -279,10 +279,10 @@ Chain<void, typename Op::OutRecord> from_source(const std::string &name, Op sour
   auto state = detail::boxed(std::move(source));
   const auto described =
       detail::Hooks<Op>::describe(name.c_str(), state.get(), detail::destroy<Op>);
-  auto links = detail::head(corepost_chain_from_source, options.native(), &described);
-  if (links.status) static_cast<void>(state.release());
-  links.operator_types[name] = &detail::type_mark<Op>;
-  return Chain<void, typename Op::OutRecord>(std::move(links));
+  auto parts = detail::head(corepost_chain_from_source, options.native(), &described);
+  if (parts.status) static_cast<void>(state.release());
+  parts.operator_types[name] = &detail::type_mark<Op>;
+  return Chain<void, typename Op::OutRecord>(std::move(parts));
 }
 
 /// The same with a lambda. `pull(Output<T> &)` is called whenever there is no mail, and emits
@@ -297,10 +297,10 @@ template <class T>
 Chain<void, T> from_inlet(const std::string &name, Inlet<T> &inlet, const InletOptions &limits = {},
                           const MailboxOptions &options = {}) {
   corepost_inlet *made = nullptr;
-  auto links =
+  auto parts =
       detail::head(corepost_chain_from_inlet, options.native(), name.c_str(), &limits, &made);
   inlet = Inlet<T>(made);
-  return Chain<void, T>(std::move(links));
+  return Chain<void, T>(std::move(parts));
 }
 
 /// Starts a chain with the records that other chains of a job send, or that the host pushes.

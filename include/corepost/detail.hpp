@@ -3,6 +3,8 @@
 #ifndef COREPOST_DETAIL_HPP
 #define COREPOST_DETAIL_HPP
 
+#include <exception>
+
 #include "status.hpp"
 
 namespace corepost::detail {
@@ -24,6 +26,36 @@ class Owner {
     void operator()(Native *handle) const noexcept { free(handle); }
   };
   std::unique_ptr<Native, Free> handle_;
+};
+
+/// Tells whether an exception that was thrown after this was made is unwinding the stack.
+class Unwinding {
+ public:
+  explicit operator bool() const noexcept { return std::uncaught_exceptions() > earlier_; }
+
+ private:
+  int earlier_ = std::uncaught_exceptions();
+};
+
+/// Owns a C handle whose `end` lets work finish and commit. If an exception destroys the owner,
+/// that work is incomplete, so `abandon` is called instead.
+template <class Native, corepost_status (*end)(Native *), corepost_status (*abandon)(Native *)>
+class WorkOwner {
+ public:
+  WorkOwner() noexcept = default;
+  /// Takes the handle over.
+  explicit WorkOwner(Native *handle) noexcept : handle_(handle, End()) {}
+
+  Native *native() const noexcept { return handle_.get(); }
+  /// Gives the handle up.
+  Native *release() noexcept { return handle_.release(); }
+
+ private:
+  struct End {
+    void operator()(Native *handle) const noexcept { unwinding ? abandon(handle) : end(handle); }
+    Unwinding unwinding;
+  };
+  std::unique_ptr<Native, End> handle_{nullptr, End()};
 };
 
 /// Shows a borrowed C handle as a const `T`, which is an Owner.

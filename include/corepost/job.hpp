@@ -26,7 +26,8 @@ struct Vertex {
   std::size_t index;
 };
 
-/// A running job. Like a Task, its destructor stops it and waits. Any thread.
+/// A running job. Like a Task, its destructor stops it and waits, or cancels it and waits if an
+/// exception is the cause. Any thread.
 class Job {
  public:
   Job() noexcept = default;
@@ -77,7 +78,13 @@ class Job {
     return corepost_job_free(job);
   }
 
-  detail::Owner<corepost_job, end> job_;
+  static corepost_status abandon(corepost_job *job) noexcept {
+    corepost_job_cancel(job);
+    corepost_job_join(job, COREPOST_FOREVER);
+    return corepost_job_free(job);
+  }
+
+  detail::WorkOwner<corepost_job, end, abandon> job_;
 };
 
 /// A job whose subtasks the host runs or steps on threads of its own.
@@ -174,7 +181,7 @@ class JobBuilder : public detail::Owner<corepost_job_builder, corepost_job_build
     if (!coordinator) return coordinator.status();
     release();
     job.coordinator = std::move(coordinator).value();
-    for (corepost_chain *handle : handles) job.chains.emplace_back(detail::Links(handle));
+    for (corepost_chain *handle : handles) job.chains.emplace_back(detail::ChainParts(handle));
     return {std::in_place, std::move(job)};
   }
 

@@ -88,13 +88,20 @@ class Hooks {
     return value;
   }
 
+  /// The part of the operator that declares a member, which may be a base class. GCC mistakes a
+  /// call of a base's member on the derived type for type punning, and warns.
+  template <class Member, class Class>
+  static Class &declarer(Member Class::*, void *state) noexcept {
+    return *static_cast<Op *>(state);
+  }
+
   /// For a member that takes what the C callback does, and then the output.
   template <auto member, class... Arguments>
   static void set(corepost_status (*&callback)(corepost_context *, void *, Arguments...)) {
     if (!is_own(member)) return;
     callback = [](corepost_context *context, void *state, Arguments... arguments) noexcept {
       return with_output<Out>(context, state, nullptr, [&](Output<Out> &out) {
-        return (static_cast<Op *>(state)->*member)(wrap(arguments)..., out);
+        return (declarer(member, state).*member)(wrap(arguments)..., out);
       });
     };
   }

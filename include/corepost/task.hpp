@@ -18,12 +18,13 @@ class TaskOptions;
 /// One thread and its state machine. Any thread may use it.
 ///
 /// The one that starting a task returns is like std::jthread: its destructor stops the task and
-/// waits for it. Call join() first to hear of a failure.
+/// waits for it. If an exception is the cause, it cancels the task first, so that no half-done work
+/// is finished. Call join() first to hear of a failure.
 class Task {
  public:
   Task() noexcept = default;
   /// Takes the handle over, with the duty to stop and join.
-  explicit Task(corepost_task *task) noexcept : task_(task, End{Duty::join}) {}
+  explicit Task(corepost_task *task) noexcept : task_(task, End{Duty::join, {}}) {}
   /// For a handle that stays somebody else's.
   static Task borrow(const corepost_task *task) noexcept {
     return Task(const_cast<corepost_task *>(task), Duty::none);
@@ -82,17 +83,19 @@ class Task {
   struct End {
     void operator()(corepost_task *task) const noexcept {
       if (duty == Duty::join && !corepost_task_has_ended(task)) {
+        if (unwinding) corepost_task_cancel(task);
         corepost_task_stop(task);
         corepost_task_join(task, COREPOST_FOREVER);
       }
       if (duty != Duty::none) corepost_task_free(task);
     }
     Duty duty;
+    detail::Unwinding unwinding;
   };
 
-  Task(corepost_task *task, Duty duty) noexcept : task_(task, End{duty}) {}
+  Task(corepost_task *task, Duty duty) noexcept : task_(task, End{duty, {}}) {}
 
-  std::unique_ptr<corepost_task, End> task_;
+  std::unique_ptr<corepost_task, End> task_{nullptr, End{Duty::none, {}}};
 };
 
 namespace detail {
