@@ -93,6 +93,15 @@ impl Error {
         Self::new(ErrorKind::InvalidArgument, cause)
     }
 
+    /// Another's failure, as whoever waited for it hears it. `Cancelled` and `TimedOut` are wrapped
+    /// in `Failed`, as from a wait those two are answers about the wait itself.
+    pub(crate) fn for_waiter(self) -> Self {
+        match self.kind {
+            ErrorKind::Cancelled | ErrorKind::TimedOut => Self::failed(self),
+            _ => self,
+        }
+    }
+
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.kind

@@ -31,6 +31,12 @@ struct Reply {
   std::optional<Answer<T>> answer;
 };
 
+inline const Status &status_of(const Status &status) noexcept { return status; }
+template <class T>
+const Status &status_of(const Result<T> &result) noexcept {
+  return result.status();
+}
+
 template <class State, class F>
 using Returned = std::decay_t<decltype(call_with_some(
     std::declval<F &>(), std::declval<State &>(), std::declval<typename View<State>::Type &>()))>;
@@ -50,14 +56,87 @@ struct Question final : Reply<T> {
     }
   }
 
-  static corepost_status run(corepost_context *context, void *state, void *payload,
-                             std::size_t) noexcept {
-    auto *question = static_cast<Question *>(pointer_in<Reply<T>>(payload));
-    return Context<State>::template run<Question>(context, state, question);
+  /// Answers. The library takes TIMED_OUT and CANCELLED for its own, so that they cannot be
+  /// mistaken for the end of the wait.
+  corepost_status run(corepost_context *context, void *state) noexcept {
+    const corepost_status status = Context<State>::template run<Question>(context, state, this);
+    if (status != COREPOST_OK) return status;
+    const Status &own = status_of(*this->answer);
+    const bool ends_a_wait = own.code() == COREPOST_TIMED_OUT || own.code() == COREPOST_CANCELLED;
+    return ends_a_wait ? own.pass_on() : COREPOST_OK;
+  }
+
+  /// The mail of an ask, whose payload points to the question.
+  static corepost_status run_boxed(corepost_context *context, void *state, void *payload,
+                                   std::size_t) noexcept {
+    return static_cast<Question *>(pointer_in<Reply<T>>(payload))->run(context, state);
   }
 
   F callback;
 };
+
+/// The caller's side of a call, whose question is made in the library's memory.
+template <class State, class F>
+struct Call {
+  using Asked = Question<State, F>;
+  /// That memory is aligned to 16, so it can only point to a question that needs more.
+  static constexpr bool is_boxed = alignof(Asked) > 16;
+  using Payload = std::conditional_t<is_boxed, std::unique_ptr<Asked>, Asked>;
+
+  static Asked &asked(void *payload) noexcept {
+    if constexpr (is_boxed) {
+      return **static_cast<Payload *>(payload);
+    } else {
+      return *static_cast<Payload *>(payload);
+    }
+  }
+
+  static corepost_status fill(void *call, void *payload) noexcept {
+    return guarded([&] {
+      F &callback = static_cast<Call *>(call)->callback;
+      if constexpr (is_boxed) {
+        new (payload) Payload(new Asked(std::move(callback)));
+      } else {
+        new (payload) Payload(std::move(callback));
+      }
+    });
+  }
+
+  static corepost_status run(corepost_context *context, void *state, void *payload,
+                             std::size_t) noexcept {
+    return asked(payload).run(context, state);
+  }
+
+  static corepost_status collect(void *call, void *payload) noexcept {
+    return guarded(
+        [&] { static_cast<Call *>(call)->answer.emplace(std::move(*asked(payload).answer)); });
+  }
+
+  static void release(void *payload, std::size_t) noexcept {
+    static_cast<Payload *>(payload)->~Payload();
+  }
+
+  F &callback;
+  std::optional<Answer<Returned<State, F>>> answer;
+};
+
+/// The mail that calls an `F`, which has no state, with the payload's bytes.
+template <class State, class F>
+corepost_status run_bytes(corepost_context *context, void *state, void *payload,
+                          std::size_t size) noexcept {
+  static_assert(std::is_empty_v<F> && is_plain<F>, "a handler of bytes captures nothing");
+  using Beside = typename View<State>::Type;
+  auto mail = [&](State &target, Beside &beside) -> decltype(auto) {
+    F &handler = *static_cast<F *>(payload);
+    const std::string_view bytes(static_cast<const char *>(payload), size);
+    if constexpr (std::is_invocable_v<F &, State &, Beside &, std::string_view>) {
+      return handler(target, beside, bytes);
+    } else {
+      return handler(target, bytes);
+    }
+  };
+  return Context<State>::template run<decltype(mail)>(context, state, &mail);
+}
 
 }  // namespace detail
 
@@ -74,7 +153,8 @@ class [[nodiscard]] Future {
   /// returns a Status or Result answers with that itself.
   ///
   /// Errors: the post's; TIMED_OUT, after which it may be called again; CLOSED if the question was
-  /// released unrun; the question's own exception, which then does not fail the task.
+  /// released unrun; the question's own exception, which then does not fail the task. Its own
+  /// TIMED_OUT or CANCELLED comes as FAILED. After CANCELLED, as for a post, it may still run.
   detail::Answer<T> get(Duration timeout = forever) {
     if (!refusal_) return refusal_;
     detail::Reply<T> *reply = nullptr;
@@ -95,6 +175,41 @@ class [[nodiscard]] Future {
   detail::Owner<corepost_reply, corepost_reply_free> reply_;
 };
 
+/// A claimed slot whose bytes are filled in place. It holds one mail's room and delays nobody.
+/// Destroying it gives the room back, and its sender must outlive it. One caller.
+template <class State>
+class [[nodiscard]] Reservation {
+ public:
+  Reservation(Reservation &&other) noexcept : room_(std::exchange(other.room_, {})) {}
+  Reservation &operator=(Reservation other) noexcept {
+    std::swap(room_, other.room_);
+    return *this;
+  }
+  ~Reservation() {
+    if (room_.payload) corepost_reservation_abandon(&room_);
+  }
+
+  /// Zeroed at first, and aligned to 16. Null once it is committed.
+  char *data() const noexcept { return static_cast<char *>(room_.payload); }
+  std::size_t size() const noexcept { return room_.size; }
+
+  /// Posts the bytes, for a handler as in Sender::post_bytes().
+  ///
+  /// Errors: CLOSED, which also ends the reservation.
+  template <class F>
+  Status commit(F) noexcept {
+    corepost_reservation room = std::exchange(room_, {});
+    return Status::of(corepost_reservation_commit(&room, detail::run_bytes<State, F>, nullptr));
+  }
+
+ private:
+  friend class Sender<State>;
+
+  explicit Reservation(const corepost_reservation &room) noexcept : room_(room) {}
+
+  corepost_reservation room_;
+};
+
 /// Posts mail to one class of a mailbox. Threads may share one, and it may outlive its mailbox.
 template <class State>
 class Sender : public detail::Owner<corepost_sender, corepost_sender_free> {
@@ -106,7 +221,8 @@ class Sender : public detail::Owner<corepost_sender, corepost_sender_free> {
   /// A trivially copyable mail that fits the slot (32 bytes by default) costs no allocation; any
   /// other costs one. A refused mail is not moved from, unless the mailbox closes during the call.
   ///
-  /// Errors: FULL; TIMED_OUT; CLOSED; TOO_LARGE; OUT_OF_MEMORY.
+  /// Errors: FULL; TIMED_OUT; CLOSED; TOO_LARGE; OUT_OF_MEMORY; CANCELLED if it has to wait in a
+  /// callback whose own task is cancelled, or whose own mailbox is closed.
   template <class F>
   Status post(F &&mail, Duration timeout = forever) const {
     using Mail = std::decay_t<F>;
@@ -136,6 +252,25 @@ class Sender : public detail::Owner<corepost_sender, corepost_sender_free> {
                                                  count, timeout.ns(), accepted));
   }
 
+  /// Has the owner call a handler with a copy of `bytes`, which lasts for that call. The handler is
+  /// a lambda that captures nothing, and takes (State &, std::string_view) or (State &, Context &,
+  /// std::string_view). Bytes that fit the slot cost no allocation.
+  template <class F>
+  Status post_bytes(F, std::string_view bytes, Duration timeout = forever) const noexcept {
+    return Status::of(corepost_sender_post(native(), detail::run_bytes<State, F>, nullptr,
+                                           bytes.data(), bytes.size(), timeout.ns()));
+  }
+
+  /// Claims a slot with `size` bytes to fill in place, waiting up to the timeout for room.
+  ///
+  /// Errors: as for post(); TOO_LARGE whenever they do not fit the slot.
+  Result<Reservation<State>> reserve(std::size_t size, Duration timeout = forever) const {
+    corepost_reservation room;
+    Status status = Status::of(corepost_sender_reserve(native(), size, timeout.ns(), &room));
+    if (!status) return status;
+    return {std::in_place, Reservation<State>(room)};
+  }
+
   /// Posts `question`, waiting up to the timeout for room, and returns the future of its value.
   template <class F>
   Future<detail::Returned<State, F>> ask(F question, Duration timeout = forever) const {
@@ -144,25 +279,25 @@ class Sender : public detail::Owner<corepost_sender, corepost_sender_free> {
     corepost_reply *reply = nullptr;
     Status status = detail::hand_over(
         std::unique_ptr<Reply>(new Question(std::move(question))), [&](void *pointer, auto) {
-          return Status::of(corepost_sender_ask(native(), Question::run,
+          return Status::of(corepost_sender_ask(native(), Question::run_boxed,
                                                 detail::release_pointer<Reply>, &pointer,
                                                 sizeof pointer, timeout.ns(), &reply));
         });
     return {std::move(status), reply};
   }
 
-  /// Asks and waits for the answer, within the timeout in all. After TIMED_OUT the question may
-  /// still run, so one with a timeout should capture by value. Any thread but the owner.
+  /// Asks and waits for the answer, within the timeout in all. A question with a timeout may
+  /// still run after the call has returned, so it should capture by value. The call allocates
+  /// nothing if the question and its value have up to 128 bytes together. Any thread but the owner.
   template <class F>
   detail::Answer<detail::Returned<State, F>> call(F question, Duration timeout = forever) const {
-    // Refused as a flush is, and before anything is posted.
-    if (control().is_owner()) {
-      if (Status refusal = control().flush(no_wait); !refusal) return refusal;
-    }
-    const auto start = std::chrono::steady_clock::now();
-    auto future = ask(std::move(question), timeout);
-    if (timeout.is_forever()) return future.get();
-    return future.get(timeout.chrono() - (std::chrono::steady_clock::now() - start));
+    using Call = detail::Call<State, F>;
+    Call call{question, std::nullopt};
+    Status status = Status::of(corepost_sender_call_in_place(
+        native(), Call::run, Call::release, sizeof(typename Call::Payload), Call::fill,
+        Call::collect, &call, timeout.ns()));
+    if (!status) return status;
+    return std::move(*call.answer);
   }
 
   Result<Sender> clone() const { return detail::fetch<Sender>(corepost_sender_clone, native()); }

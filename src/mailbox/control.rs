@@ -6,6 +6,7 @@ use crossbeam_utils::CachePadded;
 
 use super::feed::Hub;
 use super::flush::Flushes;
+use super::mail::Pool;
 use super::signal::Flags;
 use super::stats::Stopwatch;
 use super::{Event, Stats};
@@ -51,6 +52,7 @@ pub(super) struct Shared {
     pub(super) signals: CachePadded<Flags>,
     pub(super) feeds: Hub,
     pub(super) lanes: Box<[Lane]>,
+    pub(super) pool: CachePadded<Pool>,
     pub(super) refuse_large: bool,
     /// Raised by a close, to end what the owner is waiting for elsewhere.
     pub(super) interrupt: CachePadded<Interrupt>,
@@ -62,7 +64,7 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub(super) fn new(lanes: Box<[Lane]>, refuse_large: bool) -> Self {
+    pub(super) fn new(lanes: Box<[Lane]>, pool: Pool, refuse_large: bool) -> Self {
         Self {
             bell: CachePadded::new(Event::new()),
             requests: CachePadded::new(AtomicU32::new(0)),
@@ -71,6 +73,7 @@ impl Shared {
             signals: CachePadded::default(),
             feeds: Hub::new(),
             lanes,
+            pool: CachePadded::new(pool),
             refuse_large,
             interrupt: CachePadded::new(Interrupt::new()),
             emptied: AtomicBool::new(false),

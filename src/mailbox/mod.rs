@@ -49,6 +49,8 @@ mod timer;
 mod yielding;
 
 pub use call::Reply;
+#[doc(hidden)]
+pub use call::{BytesHandler, Parcel, Release};
 pub use context::Context;
 pub use control::{Control, Lifecycle};
 pub(crate) use event::Event;

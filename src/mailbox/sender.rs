@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::mail::{Closure, Outbox};
 use super::{Context, Control, Handler, Reservation, State};
-use crate::{Error, Outcome, Refused, Result};
+use crate::{Error, ErrorKind, Outcome, Refused, Result};
 
 /// Posts mail to one class of a mailbox, from any thread: Flink's `MailboxExecutor`.
 ///
@@ -18,7 +18,9 @@ use crate::{Error, Outcome, Refused, Result};
 /// - `Cancelled`: it had to wait, inside another mailbox that has been [closed](Control::close), as
 ///   that of a cancelled task is;
 /// - `Closed`: the mailbox is quiesced or closed;
-/// - `TooLarge` or `OutOfMemory`: the mail does not fit its slot and could not be allocated.
+/// - `TooLarge`: the mail does not fit its slot, and either the mailbox refuses such mail or it has
+///   more than [`MAX_MAIL_SIZE`](super::MAX_MAIL_SIZE) bytes;
+/// - `OutOfMemory`: it does not fit its slot, and could not be allocated.
 pub struct Sender<S: State + ?Sized>(pub(super) Outbox<S>);
 
 impl<S: State + ?Sized> Sender<S> {
@@ -130,7 +132,7 @@ impl<S: State + ?Sized> Sender<S> {
     ) -> Result<(), Refused<usize>> {
         let len = bytes.len().checked_div(count).unwrap_or(0);
         if len * count != bytes.len() {
-            return Err(Refused { kind: crate::ErrorKind::InvalidArgument, value: 0 });
+            return Err(Refused { kind: ErrorKind::InvalidArgument, value: 0 });
         }
         let mut mails = (0..count).map(|index| (handler.clone(), &bytes[index * len..][..len]));
         let outcome = self.0.post_batch(&mut mails, len, timeout);
@@ -146,7 +148,13 @@ impl<S: State + ?Sized> Sender<S> {
         len: usize,
         timeout: Duration,
     ) -> Result<Reservation<'_, S, H>> {
-        Ok(self.0.reserve(len, timeout)?)
+        self.0.reserve(len, timeout).map_err(|kind| self.0.explain(kind, len, true))
+    }
+
+    /// The error for a post of `len` bytes that was refused, which names any limit that it is past.
+    #[doc(hidden)]
+    pub fn refusal(&self, kind: ErrorKind, len: usize) -> Error {
+        self.0.explain(kind, len, false)
     }
 
     /// Waits until every mail posted before has run; see [`Control::flush`].

@@ -110,10 +110,7 @@ impl Task {
         }
         self.0.thread.join(deadline);
         match self.failure() {
-            Some(cause) if matches!(cause.kind(), ErrorKind::Cancelled | ErrorKind::TimedOut) => {
-                Err(Error::failed(cause))
-            }
-            Some(cause) => Err(cause),
+            Some(cause) => Err(cause.for_waiter()),
             None if self.state() == TaskState::Canceled => Err(ErrorKind::Cancelled.into()),
             None => Ok(()),
         }

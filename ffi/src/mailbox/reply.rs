@@ -2,106 +2,89 @@
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
 
-use corepost::mailbox::{Context, MAX_MAIL_SIZE, Reply, Sender};
-use corepost::{Error, ErrorKind, Result};
+use corepost::Result;
+use corepost::mailbox::{BytesHandler, Context, Parcel, Payload, Release, Reply};
 
 use crate::arguments::{bytes, duration, free_if, hand_out, invalid, required};
 use crate::mailbox::{
     CallbackTarget, Mail, corepost_mail_fn, corepost_mail_release_fn, corepost_sender, with_sender,
 };
-use crate::status::{corepost_status, guard};
+use crate::status::{corepost_status, guard, outcome};
 
 /// The reply to corepost_sender_ask().
 pub struct corepost_reply {
-    reply: Reply<Result<Question>>,
+    reply: Reply<Parcel<Mail>>,
     size: usize,
 }
 
-/// A mail with its own copy of the payload, so that it never touches the asker's memory.
-struct Question {
-    mail: Mail,
-    /// `u128` is aligned to 16.
-    blocks: Vec<u128>,
+/// Works on the payload of corepost_sender_call_in_place(), on the calling thread.
+pub type corepost_payload_fn =
+    Option<extern "C" fn(user: *mut c_void, payload: *mut c_void) -> corepost_status>;
+
+impl<S: CallbackTarget + ?Sized> BytesHandler<S> for Mail {
+    fn answer(
+        &self,
+        target: &mut S::Target<'_>,
+        cx: &mut Context<S>,
+        payload: Payload<'_>,
+    ) -> Result<()> {
+        // The mail's own failure is only the asker's to hear. That of an operator that it emits
+        // to must fail the task, so emits go through the library, which records it.
+        let mut answer = Ok(());
+        S::enter(target, cx, payload.floor, |context, state| {
+            answer = context.sealed(|| self.call(context, state, payload.bytes));
+            Ok(())
+        })?;
+        answer
+    }
+}
+
+impl Release for Mail {
+    fn release(&self, bytes: &mut [u8]) {
+        self.dispose(bytes);
+    }
+}
+
+/// What fills a question with a copy of the caller's payload.
+///
+/// # Safety
+/// `payload` is null, or valid for `size` bytes for as long as the result lives.
+unsafe fn copy_of(
+    sender: &corepost_sender,
+    payload: *const c_void,
     size: usize,
-    /// Set if the payload is the asker's after all: refused, or collected.
-    returned: Arc<AtomicBool>,
-}
-
-impl Question {
-    fn new(mail: Mail, payload: &[u8]) -> Result<Self> {
-        const { assert!(align_of::<u128>() == 16) };
-        if payload.len() > MAX_MAIL_SIZE {
-            return Err(ErrorKind::TooLarge.into());
-        }
-        let (mut blocks, count) = (Vec::new(), payload.len().div_ceil(size_of::<u128>()));
-        blocks.try_reserve_exact(count).map_err(|_| ErrorKind::OutOfMemory)?;
-        blocks.resize(count, 0);
-        let mut question = Self { mail, blocks, size: payload.len(), returned: Arc::default() };
-        question.bytes().copy_from_slice(payload);
-        Ok(question)
-    }
-
-    fn bytes(&mut self) -> &mut [u8] {
-        // SAFETY: the blocks are plain bytes, of which there are at least `size`.
-        unsafe { std::slice::from_raw_parts_mut(self.blocks.as_mut_ptr().cast(), self.size) }
-    }
-
-    fn ask<S: CallbackTarget + ?Sized>(
-        mut self,
-        sender: &Sender<S>,
-        timeout: Duration,
-    ) -> Result<corepost_reply> {
-        let (size, floor, returned) = (self.size, sender.floor(), Arc::clone(&self.returned));
-        let question = move |target: &mut S::Target<'_>, cx: &mut Context<S>| {
-            // The mail's own failure is only the asker's to hear. That of an operator that it emits
-            // to must fail the task, so emits go through the library, which records it.
-            let mut answer = Ok(());
-            S::enter(target, cx, floor, |context, state| {
-                answer = context.sealed(|| self.mail.call(context, state, self.bytes()));
-                Ok(())
-            })?;
-            answer.map(|()| self)
-        };
-        // Ordering: a refused question is dropped by this thread.
-        let asked =
-            sender.ask(question, timeout).inspect_err(|_| returned.store(true, Ordering::Relaxed));
-        Ok(corepost_reply { reply: asked?, size })
-    }
-}
-
-impl Drop for Question {
-    fn drop(&mut self) {
-        // Ordering: only the thread that goes on to drop the question sets this.
-        if !self.returned.load(Ordering::Relaxed) {
-            self.mail.dispose(self.bytes());
-        }
-    }
-}
-
-impl corepost_reply {
-    /// # Safety
-    /// `payload` is valid for writing `self.size` bytes.
-    unsafe fn collect(&mut self, timeout: Duration, payload: *mut c_void) -> Result<()> {
-        let mut answered = self.reply.wait(timeout)??;
-        // Ordering: see `Question::drop`.
-        answered.returned.store(true, Ordering::Relaxed);
-        // SAFETY: the caller's promise.
-        unsafe { payload.cast::<u8>().copy_from(answered.bytes().as_ptr(), self.size) };
+) -> Result<impl FnOnce(&mut [u8]) -> Result<()>> {
+    // SAFETY: the caller's promise.
+    let payload = unsafe { bytes(payload, size, "payload") };
+    let payload = payload.map_err(|error| sender.name_limit(error, size))?;
+    Ok(move |question: &mut [u8]| {
+        question.copy_from_slice(payload);
         Ok(())
-    }
+    })
+}
+
+/// # Safety
+/// `payload` is valid for writing as many bytes as the reply has.
+unsafe fn copy_out(mut reply: Parcel<Mail>, payload: *mut c_void) {
+    let bytes = reply.keep();
+    // SAFETY: the caller's promise.
+    unsafe { payload.cast::<u8>().copy_from(bytes.as_ptr(), bytes.len()) };
 }
 
 /// Posts `run` with a copy of the payload, waits for it to run, and copies the payload back, all
-/// within the timeout. Once the call returns, nothing touches `payload`, though after TIMED_OUT the
-/// mail may still run. If the payload owns something, use corepost_sender_ask(). Any thread but the
-/// owner.
+/// within the timeout. Once the call returns, nothing touches `payload`, though after TIMED_OUT or
+/// CANCELLED the mail may still run. If the payload owns something, use corepost_sender_ask() or
+/// corepost_sender_call_in_place(). Any thread but the owner.
+///
+/// With COREPOST_FOREVER, the payload may point to the caller's memory. So if it is as large as a
+/// pointer, a call that is cancelled withdraws its mail or, if that is running already, waits for it.
+///
+/// A payload of up to 176 bytes costs no allocation, while fewer than 16 other replies of the mailbox
+/// are outstanding.
 ///
 /// Errors: those of corepost_sender_post(); CLOSED if it is released unrun; the mail's own, which
-/// then does not fail the task.
+/// then does not fail the task. Its own TIMED_OUT or CANCELLED comes as FAILED.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn corepost_sender_call(
     sender: Option<&corepost_sender>,
@@ -111,18 +94,40 @@ pub unsafe extern "C" fn corepost_sender_call(
     timeout_ns: u64,
 ) -> corepost_status {
     guard(|| {
-        let (sender, timeout, start) =
-            (required(sender, "sender")?, duration(timeout_ns), Instant::now());
-        if with_sender!(sender, |it| it.control().is_owner()) {
-            let text = "the owner thread would wait for mail that only it can run";
-            return Err(Error::new(ErrorKind::WrongThread, text));
-        }
+        let (sender, mail) = (required(sender, "sender")?, Mail::new(run, None)?);
         // SAFETY: the caller lends the payload, for reading and then for writing.
         unsafe {
-            let question = Question::new(Mail::new(run, None)?, bytes(payload, size, "payload")?)?;
-            let mut reply = with_sender!(sender, |it| question.ask(it, timeout))?;
-            reply.collect(timeout.saturating_sub(start.elapsed()), payload)
+            let (fill, timeout) = (copy_of(sender, payload, size)?, duration(timeout_ns));
+            copy_out(with_sender!(sender, |it| it.call_bytes(mail, size, fill, timeout))?, payload);
         }
+        Ok(())
+    })
+}
+
+/// As corepost_sender_call(), for a payload that cannot be copied as bytes. Once there is room, `fill`
+/// makes it in place, from `size` zeroed bytes that are aligned to 16. If the mail succeeds in time,
+/// `collect` reads the reply. Both get `user`, and a failure of either is the call's.
+///
+/// If `fill` has succeeded, `release`, which may be NULL, gets the payload last of all: on this thread
+/// or on the owner's, where it can be after the call has returned. Any thread but the owner.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_sender_call_in_place(
+    sender: Option<&corepost_sender>,
+    run: corepost_mail_fn,
+    release: corepost_mail_release_fn,
+    size: usize,
+    fill: corepost_payload_fn,
+    collect: corepost_payload_fn,
+    user: *mut c_void,
+    timeout_ns: u64,
+) -> corepost_status {
+    guard(|| {
+        let (sender, mail) = (required(sender, "sender")?, Mail::new(run, release)?);
+        let (fill, collect) = (required(fill, "fill")?, required(collect, "collect")?);
+        let fill = |bytes: &mut [u8]| outcome(fill(user, bytes.as_mut_ptr().cast()));
+        let mut reply =
+            with_sender!(sender, |it| it.call_bytes(mail, size, fill, duration(timeout_ns)))?;
+        outcome(collect(user, reply.bytes().as_mut_ptr().cast()))
     })
 }
 
@@ -145,8 +150,10 @@ pub unsafe extern "C" fn corepost_sender_ask(
         let (sender, mail) = (required(sender, "sender")?, Mail::new(run, release)?);
         hand_out(reply, || {
             // SAFETY: the caller lends the payload.
-            let question = Question::new(mail, unsafe { bytes(payload, size, "payload")? })?;
-            with_sender!(sender, |it| question.ask(it, duration(timeout_ns)))
+            let fill = unsafe { copy_of(sender, payload, size)? };
+            let reply =
+                with_sender!(sender, |it| it.ask_bytes(mail, size, fill, duration(timeout_ns)))?;
+            Ok(corepost_reply { reply, size })
         })
     })
 }
@@ -161,7 +168,8 @@ pub extern "C" fn corepost_reply_is_ready(reply: Option<&corepost_reply>) -> boo
 /// caller, and not the owner if it would have to wait.
 ///
 /// Errors: TIMED_OUT, after which it may be called again; CLOSED if the mail was released unrun or
-/// the reply has been taken; the mail's own, which then does not fail the task.
+/// the reply has been taken; CANCELLED as for corepost_sender_post(); the mail's own, which then does
+/// not fail the task. Its own TIMED_OUT or CANCELLED comes as FAILED.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn corepost_reply_wait(
     reply: Option<&mut corepost_reply>,
@@ -175,7 +183,7 @@ pub unsafe extern "C" fn corepost_reply_wait(
             return Err(invalid(format!("the reply needs a payload of {} bytes", reply.size)));
         }
         // SAFETY: the caller lends that many bytes.
-        unsafe { reply.collect(duration(timeout_ns), payload) }
+        reply.reply.wait(duration(timeout_ns)).map(|reply| unsafe { copy_out(reply, payload) })
     })
 }
 

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 
 use corepost::mailbox::Sender;
 use corepost::stream::Operators;
-use corepost::{ErrorKind, Refused};
+use corepost::{Error, ErrorKind, Refused};
 
 use crate::arguments::{self, bytes, duration, free_if, hand_out, optional_output, required};
 use crate::mailbox::{
@@ -34,6 +34,17 @@ macro_rules! with_sender {
 }
 pub(crate) use with_sender;
 
+impl corepost_sender {
+    /// If `error` says that a payload of `size` bytes is too large, adds what the limit is.
+    #[cold]
+    pub(crate) fn name_limit(&self, error: Error, size: usize) -> Error {
+        match error.kind() {
+            kind @ ErrorKind::TooLarge => with_sender!(self, |it| it.refusal(kind, size)),
+            _ => error,
+        }
+    }
+}
+
 impl From<Sender<MailboxState>> for corepost_sender {
     fn from(sender: Sender<MailboxState>) -> Self {
         Self(Addressee::Mailbox(sender))
@@ -50,7 +61,8 @@ impl From<Sender<Operators>> for corepost_sender {
 /// the slot costs no allocation. Any thread.
 ///
 /// Errors: FULL (with COREPOST_NO_WAIT, or on the owner thread, which never waits for itself);
-/// TIMED_OUT; CLOSED; TOO_LARGE; OUT_OF_MEMORY.
+/// TIMED_OUT; CLOSED; TOO_LARGE; OUT_OF_MEMORY; CANCELLED if it has to wait in a callback whose own
+/// task is cancelled, or whose own mailbox is closed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn corepost_sender_post(
     sender: Option<&corepost_sender>,
@@ -63,8 +75,10 @@ pub unsafe extern "C" fn corepost_sender_post(
     guard(|| {
         let (sender, mail) = (required(sender, "sender")?, Mail::new(run, release)?);
         // SAFETY: the caller lends the payload.
-        let payload = unsafe { bytes(payload, size, "payload")? };
-        Ok(with_sender!(sender, |it| it.post_bytes(mail, payload, duration(timeout_ns)))?)
+        let posted = unsafe { bytes(payload, size, "payload") }.and_then(|payload| {
+            Ok(with_sender!(sender, |it| it.post_bytes(mail, payload, duration(timeout_ns)))?)
+        });
+        posted.map_err(|error| sender.name_limit(error, size))
     })
 }
 
@@ -87,14 +101,18 @@ pub unsafe extern "C" fn corepost_sender_post_batch(
     let mut posted = 0;
     let status = guard(|| {
         let (sender, mail) = (required(sender, "sender")?, Mail::new(run, release)?);
-        let total = size.checked_mul(count).ok_or(ErrorKind::TooLarge)?;
+        let total = size.checked_mul(count).filter(|&total| isize::try_from(total).is_ok());
+        let total = total.ok_or_else(|| {
+            let text = format!("{count} payloads of {size} bytes are more than memory can hold");
+            Error::new(ErrorKind::TooLarge, text)
+        })?;
         // SAFETY: the caller lends the payloads.
         let (payloads, timeout) =
             (unsafe { bytes(payloads, total, "payloads")? }, duration(timeout_ns));
         let result =
             with_sender!(sender, |it| it.post_bytes_batch(&mail, payloads, count, timeout));
         posted = result.as_ref().map_or_else(|Refused { value, .. }| *value, |()| count);
-        Ok(result?)
+        result.map_err(|refused| sender.name_limit(refused.into(), size))
     });
     optional_output(accepted, posted);
     status

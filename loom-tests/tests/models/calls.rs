@@ -42,6 +42,21 @@ fn a_call_to_a_sleeping_owner_is_answered() {
     });
 }
 
+/// Either side may be the last to let go of a reply, and another thread then takes its memory.
+#[test]
+fn a_replys_memory_is_reused_only_after_both_sides_are_done() {
+    Model::bounded(2).without_fences().reaching(["reused"]).check(|| {
+        let (mailbox, _) = open([2]);
+        let sender = mailbox.sender();
+        let reply = sender.ask(|_, _| (), Duration::ZERO).unwrap();
+        let owner = owner(mailbox, |mailbox| assert!(take(mailbox)));
+        drop(reply);
+        drop(sender.ask(|_, _| (), Duration::ZERO).unwrap());
+        owner();
+        reached("reused");
+    });
+}
+
 #[test]
 fn close_releases_a_caller() {
     Model::exhaustive().reaching([ErrorKind::Closed]).check(|| {

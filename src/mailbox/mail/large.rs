@@ -2,7 +2,18 @@
 
 use super::{Handler, Payload, State};
 use crate::mailbox::{Context, MAX_MAIL_SIZE};
-use crate::{ErrorKind, Refused, Result};
+use crate::os::try_box;
+use crate::{Error, ErrorKind, Refused, Result};
+
+/// Says which limit a mail of `len` bytes is past: that of a slot of this size, or else that of all.
+#[cold]
+pub(in crate::mailbox) fn too_large(len: usize, slot_size: Option<usize>) -> Error {
+    let limit = match slot_size {
+        Some(size) => format!("it must fit its slot, whose slot_size is {size}"),
+        None => format!("the most is {MAX_MAIL_SIZE} (1 GiB)"),
+    };
+    Error::new(ErrorKind::TooLarge, format!("a mail has {len} bytes, but {limit}"))
+}
 
 /// A handler and its payload on the heap. It always fits a slot.
 pub(super) struct Large<H> {
@@ -14,17 +25,15 @@ pub(super) struct Large<H> {
 
 impl<H> Large<H> {
     pub(super) fn new(handler: H, bytes: &[u8]) -> Result<Self, Refused<H>> {
-        if bytes.len() > MAX_MAIL_SIZE {
-            return Err(Refused { kind: ErrorKind::TooLarge, value: handler });
-        }
         let mut buffer = Vec::<u8>::new();
         if !bytes.is_empty() && buffer.try_reserve_exact(bytes.len() + 15).is_err() {
             return Err(Refused { kind: ErrorKind::OutOfMemory, value: handler });
         }
+        let handler = try_box(handler)?;
         let start = if bytes.is_empty() { 0 } else { buffer.as_ptr().addr().wrapping_neg() % 16 };
         buffer.resize(start, 0);
         buffer.extend_from_slice(bytes);
-        Ok(Self { handler: Box::new(handler), buffer, start })
+        Ok(Self { handler, buffer, start })
     }
 
     pub(super) fn into_handler(self) -> H {

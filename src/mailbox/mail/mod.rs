@@ -9,6 +9,7 @@ mod erased;
 mod inbox;
 mod large;
 mod outbox;
+mod pool;
 mod reservation;
 
 use std::sync::atomic::AtomicU64;
@@ -16,7 +17,9 @@ use std::sync::atomic::AtomicU64;
 use crossbeam_utils::CachePadded;
 
 pub(super) use inbox::{Found, Inbox, TailSnapshot, Work};
+pub(super) use large::too_large;
 pub(super) use outbox::Outbox;
+pub(super) use pool::{Half, Pool, PooledBytes};
 pub use reservation::Reservation;
 
 use super::control::{Lane, Shared};
@@ -97,6 +100,6 @@ pub(super) fn open<S: State + ?Sized>(options: &MailboxOptions) -> Result<(Outbo
         readers.push(reader);
     }
     let class = NORMAL.min(lanes.len() - 1);
-    let control = Control(Arc::new(Shared::new(lanes.into(), options.refuse_large)));
+    let control = Control(Arc::new(Shared::new(lanes.into(), Pool::new()?, options.refuse_large)));
     Ok((Outbox::new(control.clone(), class, 0), Inbox::new(control, readers, may_skip_fences)))
 }

@@ -7,12 +7,12 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::erased::{self, Tag};
-use super::large::Large;
-use super::{Handler, State};
-use crate::mailbox::Control;
+use super::large::{Large, too_large};
+use super::{HANDLER_SIZE, Handler, State};
+use crate::mailbox::{Control, MAX_MAIL_SIZE, MIN_SLOT_SIZE};
 use crate::os::{Deadline, LazyDeadline};
 use crate::ring::{Claim, Claims, Ring};
-use crate::{ErrorKind, Refused};
+use crate::{Error, ErrorKind, Refused};
 
 /// Writes mail for `S` into one class, at one floor.
 pub(in crate::mailbox) struct Outbox<S: ?Sized> {
@@ -95,15 +95,20 @@ impl<S: State + ?Sized> Outbox<S> {
         bytes: &[u8],
         timeout: Duration,
     ) -> Result<(), Refused<H>> {
-        if self.control.0.refuse_large {
-            return Err(Refused { kind: self.refuse(ErrorKind::TooLarge), value: handler });
-        }
+        const { assert!(size_of::<Large<H>>() <= HANDLER_SIZE + MIN_SLOT_SIZE) };
+        // The room comes first, so that nothing is copied for a post that is refused.
+        let room = if self.control.0.refuse_large || bytes.len() > MAX_MAIL_SIZE {
+            Err(self.refuse(ErrorKind::TooLarge))
+        } else {
+            self.reserve::<Large<H>>(0, timeout)
+        };
+        let room = match room {
+            Ok(room) => room,
+            Err(kind) => return Err(Refused { kind, value: handler }),
+        };
         let large =
             Large::new(handler, bytes).inspect_err(|refused| _ = self.refuse(refused.kind))?;
-        const { assert!(size_of::<Large<H>>() <= super::HANDLER_SIZE + crate::mailbox::MIN_SLOT_SIZE) };
-        // SAFETY: the assertion shows that it fits the smallest slot.
-        unsafe { self.post_in_slot(large, &[], timeout) }
-            .map_err(|refused| refused.map(Large::into_handler))
+        room.commit(large).map_err(|refused| refused.map(|(large, _)| large.into_handler()))
     }
 
     #[inline(always)]
@@ -111,16 +116,27 @@ impl<S: State + ?Sized> Outbox<S> {
         Tag::new(self.floor, len)
     }
 
+    /// The error for a refusal of `len` bytes. If they were too many, it names the limit.
+    #[cold]
+    pub(in crate::mailbox) fn explain(&self, kind: ErrorKind, len: usize, reserved: bool) -> Error {
+        let in_slot = reserved || self.control.0.refuse_large;
+        match kind {
+            ErrorKind::TooLarge => too_large(len, in_slot.then(|| self.body_size - HANDLER_SIZE)),
+            _ => kind.into(),
+        }
+    }
+
     /// Wakes the owner for a published mail. If it is too late, the mail comes back.
     ///
     /// # Safety
-    /// This thread has just published an `H` in this ring, with that ticket and tag.
+    /// This thread has just published an `H` in this ring, with that ticket and tag, and the ring
+    /// outlives `'ring`.
     #[cold]
-    pub(super) unsafe fn end_carefully<H>(
+    pub(super) unsafe fn end_carefully<'ring, H>(
         &self,
         ticket: u64,
         tag: Tag,
-    ) -> Result<(), Refused<(H, &mut [u8])>> {
+    ) -> Result<(), Refused<(H, &'ring mut [u8])>> {
         // The bell's fence is also the one that `is_sealed` asks for.
         self.control.0.bell.notify_all();
         if self.ring.is_sealed()

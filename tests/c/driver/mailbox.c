@@ -223,5 +223,6 @@ MOVE(new_signal, 3) {
 MOVE(raise_signal, 5) {
   corepost_signal *signal = borrow(SIGNAL), *clone;
   CALL(signal_raise, signal);
+  if (ONE_IN(8)) CALL(signal_unregister, signal);
   if (ONE_IN(4) && CALL(signal_clone, signal, OR_NULL(&clone))) keep(SIGNAL, clone);
 }

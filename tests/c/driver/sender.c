@@ -85,6 +85,20 @@ MOVE(call, 3) {
   CALL(sender_call, borrow(SENDER), OR_NULL(mail), OR_NULL(&answer), size, 4 * timeout());
 }
 
+static corepost_status fill(void *user, void *payload) {
+  corepost_status status = misbehave(NULL);
+  lent += status == COREPOST_OK;
+  return status;
+}
+
+static corepost_status collect(void *user, void *payload) { return misbehave(NULL); }
+
+MOVE(call_in_place, 2) {
+  CALL(sender_call_in_place, borrow(SENDER), OR_NULL(mail), release_mail,
+       ONE_IN(12) ? SIZE_MAX : sizeof(answer), OR_NULL(fill), OR_NULL(collect), NULL,
+       4 * timeout());
+}
+
 MOVE(ask, 4) {
   corepost_reply *reply;
   size_t size = ONE_IN(8) ? byte_count() : sizeof(answer);

@@ -1,0 +1,75 @@
+// Calls, plain bytes and reservations.
+
+#include <array>
+
+#include "support.hpp"
+
+namespace {
+
+/// A mailbox over a text, with room for one mail.
+struct Text {
+  Text()
+      : mailbox(Mailbox<std::string>::over(text, MailboxOptions().capacity(1)).value()),
+        sender(mailbox.sender().value()) {}
+
+  std::string text;
+  Mailbox<std::string> mailbox;
+  Sender<std::string> sender;
+};
+
+const auto append = [](std::string &text, std::string_view bytes) { text += bytes; };
+
+}  // namespace
+
+TEST_CASE("bytes are posted, or filled in place") {
+  Text own;
+  OK(own.sender.post_bytes(append, std::string(100, 'a')));
+  FAILS(own.sender.reserve(1, no_wait), FULL, "");
+  OK(own.mailbox.drain());
+  FAILS(own.sender.reserve(33), TOO_LARGE, "slot_size is 32");
+
+  OK(own.sender.reserve(1, no_wait));
+  OK(own.mailbox.drain());
+  auto room = own.sender.reserve(2, no_wait).value();
+  std::memcpy(room.data(), "bc", room.size());
+  OK(room.commit([](std::string &text, Context<std::string> &, std::string_view bytes) {
+    text += bytes;
+  }));
+  FAILS(room.commit(append), WRONG_STATE, "not open");
+  OK(own.mailbox.drain());
+  CHECK_EQ(own.text, std::string(100, 'a') + "bc");
+}
+
+TEST_CASE("a call carries any question and value, and destroys each once") {
+  struct alignas(64) Aligned {
+    int value;
+  };
+  Text other;
+  Task task = std::move(other.mailbox).spawn().value();
+  const auto shared = std::make_shared<int>(7);
+  CHECK_EQ(other.sender.call([shared] { return shared; }).value(), shared);
+  CHECK_EQ(shared.use_count(), 1);
+  CHECK_EQ(other.sender.call([] { return std::string("short"); }).value(), "short");
+  CHECK_EQ(other.sender.call([] { return std::array<int, 999>{8}; })->front(), 8);
+  CHECK_EQ(other.sender.call([] { return Aligned{9}; })->value, 9);
+}
+
+TEST_CASE("a question's own timeout is not the caller's") {
+  Text other, full;
+  Task task = std::move(other.mailbox).spawn().value();
+  OK(full.sender.post([] {}));
+  const auto times_out = [&] { return full.sender.post([] {}, 1ms); };
+  FAILS(other.sender.call(times_out), FAILED, "timed out");
+  FAILS(other.sender.ask(times_out).get(), FAILED, "timed out");
+  FAILS(other.sender.call([&] { return full.sender.try_post([] {}); }), FULL, "");
+}
+
+TEST_CASE("an unregistered signal is destroyed") {
+  Text own;
+  const auto shared = std::make_shared<int>();
+  Signal signal = own.mailbox.context().signal([shared] { ++*shared; }).value();
+  signal.raise();
+  signal.unregister();
+  OK(own.mailbox.step());
+  CHECK_EQ(shared.use_count() + *shared, 1);
+}
