@@ -48,3 +48,49 @@ static inline corepost_status corepost_emit(corepost_context *context, const voi
 }
 
 #endif
+
+/* How a feed begins. This is for corepost_feed_push() alone. */
+typedef struct corepost_feed_cursor {
+  const uint8_t *refusing;
+  uintptr_t base;
+  uint64_t position;
+  uint64_t limit;
+  size_t value_size; /* SIZE_MAX in a byte feed. */
+  uint64_t *tail;
+  const uint32_t *duty;
+} corepost_feed_cursor;
+
+/**
+ * Pushes a copy of one value, whose `size` must be the feed's, or of one record of a byte feed. It
+ * waits up to the timeout for room. One caller.
+ *
+ * Errors: FULL (with COREPOST_NO_WAIT, or on the owner thread); TIMED_OUT; CLOSED; TOO_LARGE if it
+ * would not fit the empty ring; CANCELLED as for corepost_sender_post().
+ */
+static inline corepost_status corepost_feed_push(corepost_feed *feed, const void *data, size_t size,
+                                                 uint64_t timeout_ns) {
+#ifdef __GNUC__
+  corepost_feed_cursor *cursor = (corepost_feed_cursor *)(void *)feed;
+  if (__builtin_expect(cursor && data && size <= COREPOST_MAX_FEED_BYTES, 1)) {
+    const uint64_t start = cursor->position, length = size;
+    char *to = (char *)(cursor->base + (uintptr_t)start);
+    uint64_t end = start + size;
+    if (__builtin_expect(cursor->value_size != size, 0)) {
+      /* A record is its length in 8 bytes, and then its bytes, padded to 8. */
+      end = cursor->value_size == SIZE_MAX ? (end + 15) & ~(uint64_t)7 : UINT64_MAX;
+    }
+    if (__builtin_expect(
+            end <= cursor->limit && !__atomic_load_n(cursor->refusing, __ATOMIC_RELAXED), 1)) {
+      if (end != start + size) __builtin_memcpy(to, &length, 8), to += 8;
+      __builtin_memcpy(to, data, size);
+      cursor->position = end;
+      /* Hands the bytes to the owner, which puts a barrier here when it changes the duty. */
+      __atomic_store_n(cursor->tail, end, __ATOMIC_RELEASE);
+      __atomic_signal_fence(__ATOMIC_SEQ_CST);
+      if (__builtin_expect(!__atomic_load_n(cursor->duty, __ATOMIC_RELAXED), 1)) return COREPOST_OK;
+      return corepost_feed_end_push(feed);
+    }
+  }
+#endif
+  return corepost_feed_write(feed, data, size, timeout_ns);
+}

@@ -35,6 +35,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/** The most bytes in one feed. */
+#define COREPOST_MAX_FEED_BYTES (1 << 29)
+
+/** The most values or records that a feed's handler gets at once. */
+#define COREPOST_MAX_FEED_SLICE 256
+
 /** A timeout that allows one attempt. */
 #define COREPOST_NO_WAIT 0
 
@@ -152,6 +158,16 @@ typedef struct corepost_coordinator corepost_coordinator;
 typedef struct corepost_executor corepost_executor;
 
 /**
+ * Writes into a ring of its own, which the mailbox's owner hands to one handler in slices.
+ *
+ * Order holds within a feed, but not between two feeds, nor between a feed and mail. In return, a
+ * push is a copy and a plain store. All else is as for mail: the capacity is exact, each accepted
+ * value is handled once, and a flush or a graceful stop covers it. A close drops the values that are
+ * waiting. A feed may outlive its sender and its mailbox.
+ */
+typedef struct corepost_feed corepost_feed;
+
+/**
  * Pushes records into a chain, with back-pressure. Threads that push take turns under a lock, which
  * the chain does not need in order to read. It may outlive its chain.
  */
@@ -232,6 +248,34 @@ typedef struct {
   uint64_t idle_ns;
 } corepost_mailbox_stats;
 
+/**
+ * Handles `count` values that lie end to end, on the owner thread. They last until it returns. If it
+ * fails, as a mail can, they still count as handled.
+ */
+typedef corepost_status (*corepost_values_fn)(corepost_context *context,
+                                              void *state,
+                                              void *user,
+                                              const void *values,
+                                              size_t count);
+
+/** Lets go of the pointer that came with a callback. */
+typedef void (*corepost_release_fn)(void *user);
+
+/** One record of a byte feed. */
+typedef struct {
+  /** The first byte. In a handler it is aligned to 8. */
+  const void *data;
+  /** How many there are. */
+  size_t size;
+} corepost_bytes;
+
+/** The same for the records of a byte feed. */
+typedef corepost_status (*corepost_records_fn)(corepost_context *context,
+                                               void *state,
+                                               void *user,
+                                               const corepost_bytes *records,
+                                               size_t count);
+
 /** The size of one priority class. */
 typedef struct {
   /** Exactly how many mails it accepts, from 1 to COREPOST_MAX_CAPACITY. By default 1,024. */
@@ -291,9 +335,6 @@ typedef struct {
    */
   uint64_t forbid_membarrier;
 } corepost_mailbox_options;
-
-/** Lets go of the pointer that came with a callback. */
-typedef void (*corepost_release_fn)(void *user);
 
 /** A signal, timer, default action or direct call. `state` is the mailbox's, or the operator's. */
 typedef corepost_status (*corepost_callback_fn)(corepost_context *context,
@@ -361,6 +402,9 @@ typedef corepost_status (*corepost_mail_fn)(corepost_context *context,
  * mailbox closes. It runs on the thread that runs or closes the mailbox.
  */
 typedef void (*corepost_mail_release_fn)(void *payload, size_t size);
+
+/** Works on the payload of corepost_sender_call_in_place(), on the calling thread. */
+typedef corepost_status (*corepost_payload_fn)(void *user, void *payload);
 
 /**
  * A claimed slot, kept in the caller's memory. It holds one mail's room and delays nobody: later
@@ -936,6 +980,89 @@ corepost_status corepost_signal_clone(const corepost_signal *signal, corepost_si
 /** Frees the handle. The callback stays registered. Any thread. */
 corepost_status corepost_signal_free(corepost_signal *signal);
 
+/**
+ * Opens a feed of exactly `capacity` values of `value_size` bytes, in the sender's class and at its
+ * floor. The ring is aligned to 64. `user` is released once the feed has been freed and its values
+ * handled, or when the mailbox closes. Any thread.
+ *
+ * Errors: INVALID_ARGUMENT for a ring that is empty or above COREPOST_MAX_FEED_BYTES;
+ * OUT_OF_MEMORY; CLOSED.
+ */
+corepost_status corepost_sender_feed(const corepost_sender *sender,
+                                     size_t value_size,
+                                     size_t capacity,
+                                     corepost_values_fn handler,
+                                     void *user,
+                                     corepost_release_fn release,
+                                     corepost_feed **feed);
+
+/**
+ * As corepost_sender_feed(), for records of any length in a ring of `capacity` bytes. A record takes
+ * 8 bytes, plus its length rounded up to a multiple of 8. Any thread.
+ */
+corepost_status corepost_sender_byte_feed(const corepost_sender *sender,
+                                          size_t capacity,
+                                          corepost_records_fn handler,
+                                          void *user,
+                                          corepost_release_fn release,
+                                          corepost_feed **feed);
+
+/**
+ * corepost_feed_push() as a function of the library, for languages that cannot use the inline one.
+ * One caller.
+ */
+corepost_status corepost_feed_write(corepost_feed *feed,
+                                    const void *data,
+                                    size_t size,
+                                    uint64_t timeout_ns);
+
+/** Ends a push that the owner might not notice. This is for corepost_feed_push() alone. */
+corepost_status corepost_feed_end_push(const corepost_feed *feed);
+
+/**
+ * Pushes `count` values to a feed of values, waiting up to the timeout in all. `accepted`, which may
+ * be NULL, is how many were pushed, and is written on failure too: those are the first. One caller.
+ *
+ * Errors: as for corepost_feed_push().
+ */
+corepost_status corepost_feed_push_values(corepost_feed *feed,
+                                          const void *values,
+                                          size_t count,
+                                          uint64_t timeout_ns,
+                                          size_t *accepted);
+
+/** As corepost_feed_push_values(), for the records of a byte feed. One caller. */
+corepost_status corepost_feed_push_records(corepost_feed *feed,
+                                           const corepost_bytes *records,
+                                           size_t count,
+                                           uint64_t timeout_ns,
+                                           size_t *accepted);
+
+/**
+ * Waits up to the timeout for room to fill in place: `length` values or, in a byte feed, one record of
+ * `length` bytes. The room holds old bytes. It is the caller's until the next commit, push or
+ * reservation, and needs no giving back. One caller.
+ *
+ * Errors: as for corepost_feed_push().
+ */
+corepost_status corepost_feed_reserve(corepost_feed *feed,
+                                      size_t length,
+                                      uint64_t timeout_ns,
+                                      void **room);
+
+/**
+ * Pushes the first `length` values or bytes of the room that was reserved. One caller.
+ *
+ * Errors: CLOSED; INVALID_ARGUMENT for more than were reserved; WRONG_STATE if none are.
+ */
+corepost_status corepost_feed_commit(corepost_feed *feed, size_t length);
+
+/** The mailbox's control, valid as long as the feed is. One caller. */
+const corepost_control *corepost_feed_control(const corepost_feed *feed);
+
+/** Ends the feed. The owner still handles what was pushed. One caller. */
+corepost_status corepost_feed_free(corepost_feed *feed);
+
 /** Fills in the defaults. `size` is `sizeof *options`. Any thread. */
 corepost_status corepost_mailbox_options_init(corepost_mailbox_options *options, size_t size);
 
@@ -1068,18 +1195,41 @@ corepost_status corepost_mailbox_spawn(corepost_mailbox *mailbox,
 
 /**
  * Posts `run` with a copy of the payload, waits for it to run, and copies the payload back, all
- * within the timeout. Once the call returns, nothing touches `payload`, though after TIMED_OUT the
- * mail may still run. If the payload owns something, use corepost_sender_ask(). Any thread but the
- * owner.
+ * within the timeout. Once the call returns, nothing touches `payload`, though after TIMED_OUT or
+ * CANCELLED the mail may still run. If the payload owns something, use corepost_sender_ask() or
+ * corepost_sender_call_in_place(). Any thread but the owner.
+ *
+ * With COREPOST_FOREVER, the payload may point to the caller's memory. So if it is as large as a
+ * pointer, a call that is cancelled withdraws its mail or, if that is running already, waits for it.
+ *
+ * A payload of up to 176 bytes costs no allocation, while fewer than 16 other replies of the mailbox
+ * are outstanding.
  *
  * Errors: those of corepost_sender_post(); CLOSED if it is released unrun; the mail's own, which
- * then does not fail the task.
+ * then does not fail the task. Its own TIMED_OUT or CANCELLED comes as FAILED.
  */
 corepost_status corepost_sender_call(const corepost_sender *sender,
                                      corepost_mail_fn run,
                                      void *payload,
                                      size_t size,
                                      uint64_t timeout_ns);
+
+/**
+ * As corepost_sender_call(), for a payload that cannot be copied as bytes. Once there is room, `fill`
+ * makes it in place, from `size` zeroed bytes that are aligned to 16. If the mail succeeds in time,
+ * `collect` reads the reply. Both get `user`, and a failure of either is the call's.
+ *
+ * If `fill` has succeeded, `release`, which may be NULL, gets the payload last of all: on this thread
+ * or on the owner's, where it can be after the call has returned. Any thread but the owner.
+ */
+corepost_status corepost_sender_call_in_place(const corepost_sender *sender,
+                                              corepost_mail_fn run,
+                                              corepost_mail_release_fn release,
+                                              size_t size,
+                                              corepost_payload_fn fill,
+                                              corepost_payload_fn collect,
+                                              void *user,
+                                              uint64_t timeout_ns);
 
 /**
  * Posts `run` with a copy of the payload, which it may rewrite as its reply. Waits up to the timeout
@@ -1104,7 +1254,8 @@ bool corepost_reply_is_ready(const corepost_reply *reply);
  * caller, and not the owner if it would have to wait.
  *
  * Errors: TIMED_OUT, after which it may be called again; CLOSED if the mail was released unrun or
- * the reply has been taken; the mail's own, which then does not fail the task.
+ * the reply has been taken; CANCELLED as for corepost_sender_post(); the mail's own, which then does
+ * not fail the task. Its own TIMED_OUT or CANCELLED comes as FAILED.
  */
 corepost_status corepost_reply_wait(corepost_reply *reply,
                                     uint64_t timeout_ns,
@@ -1143,7 +1294,8 @@ corepost_status corepost_reservation_abandon(corepost_reservation *reservation);
  * the slot costs no allocation. Any thread.
  *
  * Errors: FULL (with COREPOST_NO_WAIT, or on the owner thread, which never waits for itself);
- * TIMED_OUT; CLOSED; TOO_LARGE; OUT_OF_MEMORY.
+ * TIMED_OUT; CLOSED; TOO_LARGE; OUT_OF_MEMORY; CANCELLED if it has to wait in a callback whose own
+ * task is cancelled, or whose own mailbox is closed.
  */
 corepost_status corepost_sender_post(const corepost_sender *sender,
                                      corepost_mail_fn run,
@@ -2294,6 +2446,52 @@ static inline corepost_status corepost_emit(corepost_context *context, const voi
 }
 
 #endif
+
+/* How a feed begins. This is for corepost_feed_push() alone. */
+typedef struct corepost_feed_cursor {
+  const uint8_t *refusing;
+  uintptr_t base;
+  uint64_t position;
+  uint64_t limit;
+  size_t value_size; /* SIZE_MAX in a byte feed. */
+  uint64_t *tail;
+  const uint32_t *duty;
+} corepost_feed_cursor;
+
+/**
+ * Pushes a copy of one value, whose `size` must be the feed's, or of one record of a byte feed. It
+ * waits up to the timeout for room. One caller.
+ *
+ * Errors: FULL (with COREPOST_NO_WAIT, or on the owner thread); TIMED_OUT; CLOSED; TOO_LARGE if it
+ * would not fit the empty ring; CANCELLED as for corepost_sender_post().
+ */
+static inline corepost_status corepost_feed_push(corepost_feed *feed, const void *data, size_t size,
+                                                 uint64_t timeout_ns) {
+#ifdef __GNUC__
+  corepost_feed_cursor *cursor = (corepost_feed_cursor *)(void *)feed;
+  if (__builtin_expect(cursor && data && size <= COREPOST_MAX_FEED_BYTES, 1)) {
+    const uint64_t start = cursor->position, length = size;
+    char *to = (char *)(cursor->base + (uintptr_t)start);
+    uint64_t end = start + size;
+    if (__builtin_expect(cursor->value_size != size, 0)) {
+      /* A record is its length in 8 bytes, and then its bytes, padded to 8. */
+      end = cursor->value_size == SIZE_MAX ? (end + 15) & ~(uint64_t)7 : UINT64_MAX;
+    }
+    if (__builtin_expect(
+            end <= cursor->limit && !__atomic_load_n(cursor->refusing, __ATOMIC_RELAXED), 1)) {
+      if (end != start + size) __builtin_memcpy(to, &length, 8), to += 8;
+      __builtin_memcpy(to, data, size);
+      cursor->position = end;
+      /* Hands the bytes to the owner, which puts a barrier here when it changes the duty. */
+      __atomic_store_n(cursor->tail, end, __ATOMIC_RELEASE);
+      __atomic_signal_fence(__ATOMIC_SEQ_CST);
+      if (__builtin_expect(!__atomic_load_n(cursor->duty, __ATOMIC_RELAXED), 1)) return COREPOST_OK;
+      return corepost_feed_end_push(feed);
+    }
+  }
+#endif
+  return corepost_feed_write(feed, data, size, timeout_ns);
+}
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -15,6 +15,7 @@
 #define COREPOST_HPP
 
 #include "corepost/chain.hpp"
+#include "corepost/feed.hpp"
 #include "corepost/job.hpp"
 #include "corepost/mailbox.hpp"
 #include "corepost/task.hpp"

@@ -24,6 +24,8 @@ test-examples: host-examples
 	test "$$(timeout 60 $(BUILD)/libuv)" = 'sum = 50005000'
 	test "$$(timeout 60 $(BUILD)/asio-cpp)" = 'sum = 50005000'
 	timeout 60 $(BUILD)/order_book-cpp | grep '^150000 orders.* [1-9][0-9]* bars, the book balances'
+	timeout 60 $(BUILD)/logger-cpp >$(BUILD)/logger.out 2>$(BUILD)/logger.err
+	awk -f tests/examples/logger.awk $(BUILD)/logger.out $(BUILD)/logger.err
 
 # $(call cpp_tests,NAME,COMPILER AND FLAGS) adds the program $(BUILD)/tests/cpp/NAME/run.
 define cpp_tests

@@ -1,6 +1,7 @@
 //! Mailboxes, and the handles that post to them and steer them.
 
 mod control;
+mod feed;
 mod handle;
 mod mail;
 mod options;
@@ -10,6 +11,7 @@ mod reservation;
 mod sender;
 
 pub use control::*;
+pub use feed::*;
 pub use handle::*;
 pub use mail::*;
 pub use options::*;

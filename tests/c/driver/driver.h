@@ -76,6 +76,7 @@ corepost_status callback(corepost_context *context, void *state, void *user);
 typedef enum {
   RESERVATION,
   REPLY,
+  FEED,
   MAILBOX,
   BUILDER,
   CHAIN,
