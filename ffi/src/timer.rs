@@ -75,7 +75,7 @@ impl Registered {
 ///
 /// Errors: CLOSED; OUT_OF_MEMORY.
 #[unsafe(no_mangle)]
-pub extern "C" fn corepost_context_signal(
+pub unsafe extern "C" fn corepost_context_signal(
     context: Option<&corepost_context>,
     floor: u32,
     callback: corepost_callback_fn,

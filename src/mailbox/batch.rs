@@ -42,7 +42,7 @@ pub(super) struct Round {
     pub(super) length: Option<u32>,
     left: u32,
     /// Strict priority: the mail that belongs to this round.
-    pub(super) cut: TailSnapshot,
+    pub(super) snapshot: TailSnapshot,
     /// Strict priority: the round began only because the action was suspended, so a resume ends it.
     pub(super) awaits_resume: bool,
     catch_up: CatchUp,
@@ -63,7 +63,7 @@ impl Round {
             phase: Phase::Start,
             length,
             left: length.unwrap_or(0),
-            cut: TailSnapshot::default(),
+            snapshot: TailSnapshot::default(),
             awaits_resume: false,
             catch_up: CatchUp::default(),
             timer_pace: Pace::new(TIMER_INTERVAL),
@@ -240,8 +240,8 @@ impl<S: State + ?Sized> Context<S> {
             return None;
         }
         let resumed = self.round.awaits_resume && !self.suspended;
-        let (has_top_class, cut) = (self.inbox.classes() > 1, self.round.cut);
-        let belongs = |work: &Work| has_top_class && work.class() == 0 || cut.covers(work);
+        let (has_top_class, snapshot) = (self.inbox.classes() > 1, self.round.snapshot);
+        let belongs = |work: &Work| has_top_class && work.class() == 0 || snapshot.covers(work);
         let mail = self.inbox.find_next(true).filter(|mail| !resumed && belongs(mail));
         if mail.is_none() {
             self.end_batch();

@@ -7,6 +7,7 @@ use crossbeam_utils::CachePadded;
 use super::feed::Hub;
 use super::flush::Flushes;
 use super::mail::Pool;
+use super::room::WaitingRoom;
 use super::signal::Flags;
 use super::stats::Stopwatch;
 use super::{Event, Stats};
@@ -33,25 +34,24 @@ pub(super) mod request {
     pub const INTERRUPTS: u32 = WAITING | FEEDS;
 }
 
-/// One class.
-pub(super) struct Lane {
+/// What all threads share of one class.
+pub(super) struct Class {
     pub(super) ring: std::sync::Arc<Ring>,
     /// The bytes of a slot that a mail may use.
     pub(super) body_size: usize,
-    /// Blocked producers sleep here.
-    pub(super) room: CachePadded<Event>,
+    pub(super) room: CachePadded<WaitingRoom>,
     pub(super) refused: CachePadded<PlainU64>,
 }
 
 pub(super) struct Shared {
     /// The owner sleeps here.
-    pub(super) bell: CachePadded<Event>,
+    pub(super) owner_wakeup: CachePadded<Event>,
     requests: CachePadded<AtomicU32>,
     pub(super) stopwatch: CachePadded<Stopwatch>,
     pub(super) flushes: Flushes,
     pub(super) signals: CachePadded<Flags>,
     pub(super) feeds: Hub,
-    pub(super) lanes: Box<[Lane]>,
+    pub(super) classes: Box<[Class]>,
     pub(super) pool: CachePadded<Pool>,
     pub(super) refuse_large: bool,
     /// Raised by a close, to end what the owner is waiting for elsewhere.
@@ -64,15 +64,15 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub(super) fn new(lanes: Box<[Lane]>, pool: Pool, refuse_large: bool) -> Self {
+    pub(super) fn new(classes: Box<[Class]>, pool: Pool, refuse_large: bool) -> Self {
         Self {
-            bell: CachePadded::new(Event::new()),
+            owner_wakeup: CachePadded::new(Event::new()),
             requests: CachePadded::new(AtomicU32::new(0)),
             stopwatch: CachePadded::new(Stopwatch::new()),
             flushes: Flushes::new(),
             signals: CachePadded::default(),
             feeds: Hub::new(),
-            lanes,
+            classes,
             pool: CachePadded::new(pool),
             refuse_large,
             interrupt: CachePadded::new(Interrupt::new()),
@@ -86,7 +86,7 @@ impl Shared {
     pub(super) fn request(&self, request: u32) {
         // Ordering: pairs with `take_requests`, so the owner sees what the request is about.
         self.requests.fetch_or(request, Ordering::Release);
-        self.bell.notify_all();
+        self.owner_wakeup.notify_all();
     }
 
     /// Has a busy owner notice, after its current mail, that a producer is going to sleep. An idle
@@ -100,7 +100,7 @@ impl Shared {
 
     #[inline(always)]
     pub(super) fn has_requests(&self) -> bool {
-        // Ordering: `take_requests` acquires; before a sleep, the bell's fence makes this fresh.
+        // Ordering: `take_requests` acquires; before a sleep, the event's fence makes this fresh.
         self.requests.load(Ordering::Relaxed) != 0
     }
 
@@ -112,9 +112,9 @@ impl Shared {
     /// Refuses posts and pushes from now on, those blocked included.
     pub(super) fn refuse_posts(&self) {
         self.feeds.refuse_pushes();
-        for lane in &self.lanes {
-            lane.ring.close();
-            lane.room.notify_all();
+        for class in &self.classes {
+            class.ring.close();
+            class.room.wake_all();
         }
     }
 
@@ -209,7 +209,7 @@ impl Control {
     pub fn lifecycle(&self) -> Lifecycle {
         if self.0.is_closed() {
             Lifecycle::Closed
-        } else if self.0.lanes[0].ring.is_closed() {
+        } else if self.0.classes[0].ring.is_closed() {
             Lifecycle::Quiesced
         } else {
             Lifecycle::Open

@@ -53,13 +53,6 @@ impl Event {
         }
     }
 
-    /// Whether anyone may be asleep. It is only a hint.
-    #[inline(always)]
-    pub(crate) fn has_sleepers(&self) -> bool {
-        // Ordering: a wrong answer only moves a wake-up, which is sure to come, in time.
-        self.sleep.load(Ordering::Relaxed) & FLAGS != 0
-    }
-
     #[cold]
     fn wake(&self, sleep: u64) {
         if sleep & ON_FUTEX != 0 {
@@ -111,9 +104,15 @@ impl Event {
         deadline: Deadline,
         mut look: impl FnMut() -> Option<T>,
     ) -> Result<T, ErrorKind> {
-        if let Some(found) = spin_until(deadline, &mut look) {
-            return Ok(found);
-        }
+        spin_until(deadline, &mut look).map_or_else(|| self.sleep_until(deadline, look), Ok)
+    }
+
+    /// As [`wait_until`](Self::wait_until), with no spin first.
+    pub(super) fn sleep_until<T>(
+        &self,
+        deadline: Deadline,
+        mut look: impl FnMut() -> Option<T>,
+    ) -> Result<T, ErrorKind> {
         loop {
             let timeout = deadline.remaining();
             if timeout.is_zero() {

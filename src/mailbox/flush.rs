@@ -66,8 +66,8 @@ impl Flusher {
     /// Answers the flushes that are complete.
     #[inline]
     pub(super) fn answer<S: State + ?Sized>(&mut self, flushes: &Flushes, inbox: &mut Inbox<S>) {
-        if let Some(cut) = &self.awaited {
-            if !inbox.has_finished(cut) {
+        if let Some(snapshot) = &self.awaited {
+            if !inbox.has_finished(snapshot) {
                 return;
             }
             self.complete(flushes);
@@ -76,8 +76,8 @@ impl Flusher {
         let asked = flushes.asked.load(Ordering::Acquire);
         if asked != self.noted {
             self.noted = asked;
-            let cut = self.awaited.insert(inbox.snapshot());
-            if inbox.has_finished(cut) {
+            let snapshot = self.awaited.insert(inbox.snapshot());
+            if inbox.has_finished(snapshot) {
                 self.complete(flushes);
             }
         }

@@ -67,7 +67,7 @@ impl Idle {
             _ => false,
         };
         if !done {
-            shared.bell.sleep_alone(deadline.remaining(), || look(Look::Last));
+            shared.owner_wakeup.sleep_alone(deadline.remaining(), || look(Look::Last));
         }
         shared.stopwatch.set_busy(was_busy);
     }

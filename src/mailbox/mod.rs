@@ -40,6 +40,7 @@ mod options;
 mod owner;
 mod pace;
 mod processor;
+mod room;
 mod sender;
 mod signal;
 mod stats;

@@ -37,7 +37,7 @@ impl<S: State + ?Sized> Unowned<S> {
     /// Makes the calling thread the owner. The first owner faults in the rings' memory.
     pub fn adopt(mut self) -> Mailbox<S> {
         if !std::mem::replace(&mut self.touched, true) {
-            self.control().0.lanes.iter().for_each(|lane| lane.ring.touch());
+            self.control().0.classes.iter().for_each(|class| class.ring.touch());
         }
         self.control().0.owner.take_over();
         Mailbox { inner: self, thread: PhantomData }
@@ -139,7 +139,7 @@ impl<S: State + ?Sized> Mailbox<S> {
     /// # Errors
     /// `System` if it cannot be opened.
     pub fn descriptor(&self) -> Result<BorrowedFd<'_>> {
-        Ok(self.control().0.bell.descriptor()?)
+        Ok(self.control().0.owner_wakeup.descriptor()?)
     }
 
     /// Runs the mail that is queued now, highest class first. A yield inside sees none of it.
@@ -200,11 +200,11 @@ impl<S: State + ?Sized> Mailbox<S> {
         A: FnMut(&mut S::Target<'_>, &mut Context<S>) -> Result<()>,
     {
         self.exit.take_if(|exit| *exit == Exit::Paused);
-        self.control().0.bell.disarm_descriptor();
+        self.control().0.owner_wakeup.disarm_descriptor();
         let step = self.busy(true, |cx| cx.drive(state, action, budget));
         if matches!(step, Err(_) | Ok(Step::Exited(Exit::Paused))) {
             // The loop can go on but is not armed, so a host that went back to polling would hang.
-            self.control().0.bell.notify_descriptor();
+            self.control().0.owner_wakeup.notify_descriptor();
         }
         step
     }
@@ -228,11 +228,11 @@ impl<S: State + ?Sized> Mailbox<S> {
 }
 
 impl<S: State + ?Sized> Context<S> {
-    /// Runs the mail from before `cut`, unless the mailbox is closed first.
-    fn run_before(&mut self, state: &mut S::Target<'_>, cut: &TailSnapshot) -> Result<()> {
+    /// Runs the mail from before `snapshot`, unless the mailbox is closed first.
+    fn run_before(&mut self, state: &mut S::Target<'_>, snapshot: &TailSnapshot) -> Result<()> {
         loop {
             self.receive_requests()?;
-            match self.inbox.find_before(cut) {
+            match self.inbox.find_before(snapshot) {
                 Some(work) => self.run_work(state, work)?,
                 None => return Ok(()),
             }

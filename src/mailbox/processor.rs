@@ -52,7 +52,7 @@ impl<S: State + ?Sized> Context<S> {
             match self.round.phase {
                 Phase::Start => {
                     if self.round.length.is_none() {
-                        self.round.cut = self.inbox.snapshot();
+                        self.round.snapshot = self.inbox.snapshot();
                     }
                     self.round.phase = Phase::Batch;
                     self.round.timer_pace.restart();
@@ -113,8 +113,14 @@ impl<S: State + ?Sized> Context<S> {
         self.has_requests() || self.inbox.has_mail(true) || self.inbox.has_room_to_announce()
     }
 
+    /// How long until the loop has something to do that nobody will wake it for.
+    fn next_deadline(&mut self) -> Option<Duration> {
+        let for_producers = Some(self.inbox.longest_sleep()).filter(|&it| it != Duration::MAX);
+        self.next_timer().into_iter().chain(for_producers).min()
+    }
+
     fn wait_for_work(&mut self) {
-        let timeout = self.next_timer().unwrap_or(Duration::MAX);
+        let timeout = self.next_deadline().unwrap_or(Duration::MAX);
         if self.requests != 0 || timeout.is_zero() {
             return;
         }
@@ -136,14 +142,14 @@ impl<S: State + ?Sized> Context<S> {
     /// Under `step`: reports whether more is waiting, with the descriptor armed if not.
     fn rest(&mut self) -> Step {
         self.settle();
-        let next_timer = self.next_timer();
+        let next_timer = self.next_deadline();
         if next_timer == Some(Duration::ZERO) || self.has_work() {
             return Step::More;
         }
-        self.control().0.bell.arm_descriptor();
+        self.control().0.owner_wakeup.arm_descriptor();
         self.inbox.prepare_for(Look::Last);
         if self.has_work() {
-            self.control().0.bell.disarm_descriptor();
+            self.control().0.owner_wakeup.disarm_descriptor();
             return Step::More;
         }
         self.round.restart();

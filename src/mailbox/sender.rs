@@ -29,7 +29,7 @@ impl<S: State + ?Sized> Sender<S> {
     /// # Errors
     /// `InvalidArgument` if there is no such class.
     pub fn with_class(&self, class: usize) -> Result<Self> {
-        let classes = self.control().0.lanes.len();
+        let classes = self.control().0.classes.len();
         if class >= classes {
             return Err(Error::invalid(format!(
                 "there is no class {class}: the mailbox has {classes}"

@@ -34,13 +34,13 @@ pub struct Stats {
 impl Stats {
     pub(super) fn read(shared: &Shared) -> Self {
         let mut classes = [ClassStats::default(); MAX_CLASSES];
-        for (stats, lane) in classes.iter_mut().zip(&shared.lanes) {
-            stats.depth = if shared.is_emptied() { 0 } else { lane.ring.depth() };
-            stats.run = lane.ring.taken();
-            stats.refused = lane.refused.load(Relaxed);
+        for (stats, class) in classes.iter_mut().zip(&shared.classes) {
+            stats.depth = if shared.is_emptied() { 0 } else { class.ring.depth() };
+            stats.run = class.ring.taken();
+            stats.refused = class.refused.load(Relaxed);
         }
         let (busy, idle) = shared.stopwatch.read();
-        Self { busy, idle, classes, class_count: shared.lanes.len() }
+        Self { busy, idle, classes, class_count: shared.classes.len() }
     }
 
     /// Each class, highest first.

@@ -64,7 +64,7 @@ impl<S: State + ?Sized> Context<S> {
             self.check_may_wait()?;
             let shared = &*self.sender.control().0;
             let timeout = self.timers.next_in(floor).unwrap_or(Duration::MAX);
-            self.idle.wait(shared, timeout, |look| {
+            self.idle.wait(shared, timeout.min(self.inbox.longest_sleep()), |look| {
                 let thorough = self.inbox.prepare_for(look);
                 shared.has_requests()
                     || self.requests & request::SIGNAL != 0 && self.signals.any_raised(floor)
@@ -90,7 +90,7 @@ impl<S: State + ?Sized> Context<S> {
             self.check_may_wait()?;
             self.settle();
             let shared = &*self.sender.control().0;
-            self.idle.wait(shared, Duration::MAX, |_| {
+            self.idle.wait(shared, self.inbox.longest_sleep(), |_| {
                 holds = condition();
                 holds || shared.has_requests()
             });

@@ -13,8 +13,10 @@ use crate::support::*;
 
 const A_MOMENT: Duration = Duration::from_millis(1);
 
+type Wait = fn(&Sender<Log>) -> Result<()>;
+
 /// Each way to wait on a mailbox that nobody runs, and that has room for one mail.
-const WAITS: [fn(&Sender<Log>) -> Result<()>; 7] = [
+const WAITS: [Wait; 7] = [
     |other| (0..2).try_for_each(|id| Ok(other.post(note(id))?)),
     |other| Ok(other.post_batch((0..2).map(note), FOREVER)?),
     |other| (0..2).try_for_each(|id| Ok(other.post_bytes(Note(id), &[0; 999], FOREVER)?)),
@@ -102,7 +104,11 @@ fn clean_up_after_a_close_may_still_wait() {
     own.sender().post(move |_, _| drop(unrun)).unwrap();
     own.control().close();
     assert_eq!(own.run(&mut Log::new()).unwrap(), Exit::Closed);
-    own.enter(|_| Ok(farewell()).map(drop)).unwrap();
+    own.enter(|_| {
+        drop(farewell());
+        Ok(())
+    })
+    .unwrap();
     drop(farewell());
     assert_eq!(reports.try_iter().collect::<Vec<_>>(), [ErrorKind::TimedOut; 3]);
 }

@@ -96,8 +96,8 @@ fn signals_leave_the_top_class_a_place_in_every_batch() {
                 if log.len() == 5 {
                     sender(cx, 0).try_post(note(1)).unwrap();
                 }
-                let next: Box<dyn FnOnce(&mut Log, &mut Context<Log>) + Send> =
-                    Box::new(again(signal));
+                type Boxed = Box<dyn FnOnce(&mut Log, &mut Context<Log>) + Send>;
+                let next: Boxed = Box::new(again(signal));
                 sender(cx, 2).try_post(next).unwrap();
             }
         }

@@ -133,3 +133,37 @@ fn a_step_that_fails_or_pauses_leaves_the_descriptor_readable() {
         assert!(!readable(&mailbox, 0));
     }
 }
+
+/// Starts a thread that posts `id`, and returns once it is asleep for want of room.
+#[cfg(target_os = "linux")]
+fn block(sender: &Sender<Log>, id: u32) -> thread::JoinHandle<()> {
+    let (sender, (tell, told)) = (sender.clone(), std::sync::mpsc::channel());
+    let poster = thread::spawn(move || {
+        tell.send(std::fs::read_link("/proc/thread-self").unwrap()).unwrap();
+        sender.post(note(id)).unwrap();
+    });
+    let status = std::path::Path::new("/proc").join(told.recv().unwrap()).join("status");
+    let is_asleep = |_| {
+        thread::yield_now();
+        std::fs::read_to_string(&status).unwrap().contains("(sleeping)")
+    };
+    // Several times in a row, as a lock in the allocator or in valgrind also puts it to sleep.
+    while !(0..8).all(is_asleep) {}
+    poster
+}
+
+/// More producers than the first row of seats holds. Each place wakes one, so the join would hang
+/// if the room went to any other.
+#[cfg(target_os = "linux")]
+#[test]
+fn blocked_producers_get_room_in_order_of_arrival() {
+    let (mut mailbox, mut log) = (mailbox(&[1]), Log::new());
+    mailbox.sender().post(note(0)).unwrap();
+    let posters: Vec<_> = (1..=40).map(|id| block(&mailbox.sender(), id)).collect();
+    for poster in posters {
+        assert!(mailbox.try_yield(&mut log, 0).unwrap());
+        poster.join().unwrap();
+    }
+    log.extend(run_waiting(&mut mailbox));
+    assert!(log.into_iter().eq(0..=40));
+}

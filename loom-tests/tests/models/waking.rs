@@ -118,3 +118,32 @@ fn an_abandoned_reservation_unblocks_a_producer() {
         reached(ledger.ran());
     });
 }
+
+/// The second wait takes the seat of the first, which may still be in line.
+#[test]
+fn a_seat_is_used_again() {
+    Model::bounded(3).reaching(["abc"]).check(|| {
+        let (mut mailbox, ledger) = open([1]);
+        ledger.try_post(&mailbox.sender(), 'a').unwrap();
+        let blocked = producer(&mailbox, &ledger, |sender, ledger| {
+            ledger.post(sender, 'b').and(ledger.post(sender, 'c'))
+        });
+        receive(&mut mailbox, 3);
+        blocked.join().unwrap();
+        reached(ledger.ran());
+    });
+}
+
+#[test]
+fn a_called_producer_whose_room_is_taken_is_called_again() {
+    Model::bounded(2).reaching(["ab", "acb"]).check(|| {
+        let (mut mailbox, ledger) = open([1]);
+        ledger.try_post(&mailbox.sender(), 'a').unwrap();
+        let blocked = producer(&mailbox, &ledger, |sender, ledger| ledger.post(sender, 'b'));
+        receive(&mut mailbox, 1);
+        let barged = ledger.try_post(&mailbox.sender(), 'c').is_ok();
+        receive(&mut mailbox, 1 + usize::from(barged));
+        blocked.join().unwrap();
+        reached(ledger.ran());
+    });
+}

@@ -277,6 +277,15 @@ impl<S: State + ?Sized> Readers<S> {
         }
     }
 
+    /// Whether any value is waiting in the sealed feeds.
+    pub(in crate::mailbox) fn has_values(&mut self) -> bool {
+        let mut feeds = self.entries.iter_mut().flatten().filter_map(|it| it.feed.as_mut());
+        feeds.any(|feed| {
+            feed.reader.poll();
+            feed.reader.has_values()
+        })
+    }
+
     /// Drops every handler, with whatever values were waiting, and reports the first panic.
     pub(in crate::mailbox) fn clear(&mut self) -> Result<()> {
         self.watched_classes = 0;

@@ -2,11 +2,13 @@
 
 use std::cmp::Ordering::{Equal, Greater, Less};
 use std::marker::PhantomData;
+use std::time::Duration;
 
 use super::State;
 use super::erased::{self, Tag};
 use crate::mailbox::feed::{FeedFilter, FoundFeed, Readers};
 use crate::mailbox::idle::Look;
+use crate::mailbox::room::Line;
 use crate::mailbox::{Context, Control, MAX_CLASSES};
 use crate::os::Interrupt;
 use crate::ring::{Reader, Ready, Wanted};
@@ -92,6 +94,8 @@ pub(in crate::mailbox) struct Inbox<S: State + ?Sized> {
     busy_class: usize,
     /// Each reader's `room_returned` when blocked producers were last told of it.
     announced_room: [u64; MAX_CLASSES],
+    /// Each class's blocked producers.
+    lines: [Line; MAX_CLASSES],
     control: Control,
     sealed: bool,
     state: PhantomData<fn(&S) -> &S>,
@@ -105,6 +109,7 @@ impl<S: State + ?Sized> Inbox<S> {
             busy_class: 0,
             feeds_go_first: 0,
             announced_room: [0; MAX_CLASSES],
+            lines: [Line::EMPTY; MAX_CLASSES],
             control,
             sealed: false,
             state: PhantomData,
@@ -118,8 +123,8 @@ impl<S: State + ?Sized> Inbox<S> {
     pub(in crate::mailbox) fn snapshot(&mut self) -> TailSnapshot {
         let mut snapshot =
             TailSnapshot { feed_epoch: self.feeds.snapshot(), ..TailSnapshot::FIRST };
-        for (end, lane) in snapshot.tickets.iter_mut().zip(&self.control.0.lanes) {
-            *end = lane.ring.tail();
+        for (end, class) in snapshot.tickets.iter_mut().zip(&self.control.0.classes) {
+            *end = class.ring.tail();
         }
         snapshot
     }
@@ -270,31 +275,36 @@ impl<S: State + ?Sized> Inbox<S> {
 
     /// Whether so much room has come back in `class` that waking its producers is worth the call.
     pub(in crate::mailbox) fn has_much_room_to_announce(&self, class: usize) -> bool {
-        self.unannounced_room(class) * 4 >= self.control.0.lanes[class].ring.capacity()
+        self.unannounced_room(class) * 4 >= self.control.0.classes[class].ring.capacity()
     }
 
     /// Whether a producer is asleep for want of room. One that is about to be sends a request.
     #[inline]
     pub(in crate::mailbox) fn has_blocked_producers(&self) -> bool {
-        self.control.0.lanes.iter().any(|lane| lane.room.has_sleepers())
+        self.control.0.classes.iter().any(|class| !class.room.is_empty())
     }
 
     /// Wakes the producers that wait for the room that has come back. A mail's room is free as
     /// soon as it has run; only the sleepers need telling.
     #[inline]
     pub(in crate::mailbox) fn announce_room(&mut self) {
-        for class in 0..self.readers.len() {
-            if self.unannounced_room(class) > 0 {
-                self.announce_room_in(class);
+        for (index, reader) in (0..MAX_CLASSES).zip(&mut self.readers) {
+            let announced = &mut self.announced_room[index];
+            let returned = reader.room_returned() - *announced;
+            if returned > 0 {
+                *announced += returned;
+                reader.allow_skipping_fences();
             }
+            let room = &self.control.0.classes[index].room;
+            self.lines[index].call(room, returned, || reader.free_room());
         }
     }
 
-    fn announce_room_in(&mut self, class: usize) {
-        self.announced_room[class] = self.readers[class].room_returned();
-        self.readers[class].allow_skipping_fences();
-        // All of them: waking one would strand the rest if that one stalled.
-        self.control.0.lanes[class].room.notify_all();
+    /// How long the owner may sleep: it must see to room that a woken producer leaves unclaimed.
+    #[inline]
+    pub(in crate::mailbox) fn longest_sleep(&self) -> Duration {
+        let lines = &self.lines[..self.readers.len()];
+        lines.iter().filter_map(Line::next_call).min().unwrap_or(Duration::MAX)
     }
 
     /// Refuses posts, and fixes the set of mails whose posts succeeded.
@@ -331,7 +341,8 @@ impl<S: State + ?Sized> Drop for Inbox<S> {
             // Even if it had no owner: a mail's destructor must not wait for this thread.
             self.control.0.owner.take_over();
             self.seal();
-            let has_mail = self.has_mail(true);
+            let has_mail = self.feeds.has_values()
+                || self.readers.iter_mut().any(|it| it.peek(true, Wanted::ANY).is_some());
             // Ordering: see `Control::was_dropped_with_mail`.
             self.control.0.dropped_with_mail.store(has_mail, Ordering::Relaxed);
             // Nobody is left to tell of a panic in a mail's destructor.

@@ -22,8 +22,9 @@ pub(super) use outbox::Outbox;
 pub(super) use pool::{Half, Pool, PooledBytes};
 pub use reservation::Reservation;
 
-use super::control::{Lane, Shared};
-use super::{Context, Control, Event, MIN_SLOT_SIZE, MailboxOptions, NORMAL};
+use super::control::{Class, Shared};
+use super::room::WaitingRoom;
+use super::{Context, Control, MIN_SLOT_SIZE, MailboxOptions, NORMAL};
 use crate::os::barrier;
 use crate::ring::Ring;
 use crate::sync::Arc;
@@ -91,15 +92,17 @@ where
 pub(super) fn open<S: State + ?Sized>(options: &MailboxOptions) -> Result<(Outbox<S>, Inbox<S>)> {
     options.validate()?;
     let may_skip_fences = !options.forbid_membarrier && barrier::is_available();
-    let (mut lanes, mut readers) = (Vec::new(), Vec::new());
+    let (mut classes, mut readers) = (Vec::new(), Vec::new());
     for class in &options.classes {
         let body_size = HANDLER_SIZE + class.slot_size.max(MIN_SLOT_SIZE);
         let (ring, reader) = Ring::new(class.capacity, body_size, may_skip_fences)?;
-        let (room, refused) = (CachePadded::new(Event::new()), CachePadded::new(AtomicU64::new(0)));
-        lanes.push(Lane { ring, body_size, room, refused });
+        let (room, refused) =
+            (CachePadded::new(WaitingRoom::new()), CachePadded::new(AtomicU64::new(0)));
+        classes.push(Class { ring, body_size, room, refused });
         readers.push(reader);
     }
-    let class = NORMAL.min(lanes.len() - 1);
-    let control = Control(Arc::new(Shared::new(lanes.into(), Pool::new()?, options.refuse_large)));
+    let class = NORMAL.min(classes.len() - 1);
+    let control =
+        Control(Arc::new(Shared::new(classes.into(), Pool::new()?, options.refuse_large)));
     Ok((Outbox::new(control.clone(), class, 0), Inbox::new(control, readers, may_skip_fences)))
 }

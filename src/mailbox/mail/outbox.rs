@@ -27,8 +27,8 @@ pub(in crate::mailbox) struct Outbox<S: ?Sized> {
 
 impl<S: State + ?Sized> Outbox<S> {
     pub(super) fn new(control: Control, class: usize, floor: u16) -> Self {
-        let lane = &control.0.lanes[class];
-        let (ring, body_size) = (Arc::clone(&lane.ring), lane.body_size);
+        let shared = &control.0.classes[class];
+        let (ring, body_size) = (Arc::clone(&shared.ring), shared.body_size);
         Self { ring, body_size, control, class, floor, state: PhantomData }
     }
 
@@ -137,8 +137,8 @@ impl<S: State + ?Sized> Outbox<S> {
         ticket: u64,
         tag: Tag,
     ) -> Result<(), Refused<(H, &'ring mut [u8])>> {
-        // The bell's fence is also the one that `is_sealed` asks for.
-        self.control.0.bell.notify_all();
+        // That fence is also the one that `is_sealed` asks for.
+        self.control.0.owner_wakeup.notify_all();
         if self.ring.is_sealed()
             && let Some(slot) = self.ring.reclaim(ticket)
         {
@@ -192,8 +192,8 @@ impl<S: State + ?Sized> Outbox<S> {
             }
             let careful = self.ring.is_careful();
             if careful {
-                // The bell's fence is also the one that `is_sealed` asks for.
-                self.control.0.bell.notify_all();
+                // That fence is also the one that `is_sealed` asks for.
+                self.control.0.owner_wakeup.notify_all();
             }
             let mut late = Vec::new();
             if careful && self.ring.is_sealed() {
@@ -232,14 +232,9 @@ impl<S: State + ?Sized> Outbox<S> {
         if kind != ErrorKind::Full || timeout.is_zero() || shared.is_owner() {
             return Err(self.refuse(kind));
         }
-        let room = &shared.lanes[self.class].room;
-        let outcome = room.wait_until(Deadline::after(timeout), || {
-            let settled = Some(claim()).filter(|claim| !matches!(claim, Err(ErrorKind::Full)));
-            if settled.is_none() && room.has_sleepers() {
-                shared.report_waiting();
-            }
-            settled
-        });
+        let settled = || Some(claim()).filter(|claim| !matches!(claim, Err(ErrorKind::Full)));
+        let room = &shared.classes[self.class].room;
+        let outcome = room.wait(Deadline::after(timeout), settled, || shared.report_waiting());
         outcome.and_then(|claimed| claimed).map_err(|kind| self.refuse(kind))
     }
 
@@ -247,7 +242,7 @@ impl<S: State + ?Sized> Outbox<S> {
     #[cold]
     pub(super) fn refuse(&self, kind: ErrorKind) -> ErrorKind {
         // Ordering: a statistic.
-        self.control.0.lanes[self.class].refused.fetch_add(1, Ordering::Relaxed);
+        self.control.0.classes[self.class].refused.fetch_add(1, Ordering::Relaxed);
         kind
     }
 }

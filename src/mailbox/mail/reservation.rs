@@ -44,7 +44,7 @@ impl<S: State + ?Sized> Outbox<S> {
             return Err(self.refuse(ErrorKind::TooLarge));
         }
         let claim = self.claim(timeout)?.prolong();
-        let wake = Wake(&self.control().0.bell);
+        let wake = Wake(&self.control().0.owner_wakeup);
         let reservation = Reservation { claim, wake, outbox: self, len, handler: PhantomData };
         // SAFETY: the bytes lie in the claimed slot.
         unsafe { reservation.bytes().cast::<u8>().write_bytes(0, len) };

@@ -77,7 +77,7 @@ impl FeedReader {
         Slice { first, count, bytes }
     }
 
-    /// Gives back the room of the slice that was cut last.
+    /// Gives back the room of the slice that was taken last.
     #[inline]
     pub(crate) fn consume(&mut self, slice: Slice) {
         self.head += slice.bytes as u64;

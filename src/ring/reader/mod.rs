@@ -248,6 +248,11 @@ impl Reader {
         self.limit - FIRST_TICKET - self.ring.capacity
     }
 
+    /// How many tickets are left to claim, void ones included.
+    pub(crate) fn free_room(&self) -> u64 {
+        self.limit - self.ring.tail()
+    }
+
     /// Takes the oldest mail of a sealed ring, to be released unrun.
     pub(crate) fn discard(&mut self) -> Option<Ready> {
         let mail = self.listed(&Wanted::ANY)?;

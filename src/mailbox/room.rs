@@ -1,0 +1,294 @@
+//! Producers that wait for room in one class, in order of arrival.
+//!
+//! A waiter takes a *seat*, joins the line and sleeps on its seat's event. The owner *calls* one
+//! waiter for each place that comes free. A call promises no room, as a waiter may stall: room that
+//! stays unclaimed calls the next ones, and a waiter that finds its room taken goes back to the
+//! front. Nothing here takes a lock.
+
+use std::sync::atomic::AtomicU32 as PlainU32;
+use std::time::Duration;
+
+use super::Event;
+use super::event::spin_until;
+use crate::ErrorKind;
+use crate::os::{Deadline, try_box};
+use crate::sync::unreported::{AtomicU8, AtomicU32};
+use crate::sync::{OnceLock, Ordering, SPINS, fence};
+
+/// The first row comes with the mailbox. More waiters than this allocate further rows.
+const SEATS_PER_ROW: u32 = if SPINS { u32::BITS } else { 2 };
+/// How long called waiters get to claim their room. A model must not depend on the time.
+const TIME_TO_ANSWER: Duration = Duration::from_millis(if SPINS { 1 } else { 0 });
+
+/// The number of no seat.
+const NOBODY: u32 = u32::MAX;
+
+/// The values of [`Seat::state`]. A seat that was left stays in line, and its next waiter inherits
+/// that place, so timeouts cannot make the line grow.
+const OUT_OF_LINE: u8 = 0;
+const WAITING: u8 = 1;
+const LEFT: u8 = 2;
+
+struct Seat {
+    state: AtomicU8,
+    /// The seat after this one, in whichever list holds it.
+    next: AtomicU32,
+    called: Event,
+}
+
+struct Row {
+    /// A bit for each seat that has a waiter.
+    taken: AtomicU32,
+    seats: [Seat; SEATS_PER_ROW as usize],
+    next: OnceLock<Box<Row>>,
+}
+
+impl Row {
+    fn new() -> Self {
+        let seat = |_| Seat {
+            state: AtomicU8::new(OUT_OF_LINE),
+            next: AtomicU32::new(NOBODY),
+            called: Event::new(),
+        };
+        Self { taken: AtomicU32::new(0), seats: std::array::from_fn(seat), next: OnceLock::new() }
+    }
+
+    fn take_seat(&self) -> Option<u32> {
+        let with_one_more =
+            |taken: u32| (taken.trailing_ones() < SEATS_PER_ROW).then(|| taken | (taken + 1));
+        // Ordering: pairs with `Waiter::drop`, so the seat's last waiter has finished with it.
+        let taken = self.taken.fetch_update(Ordering::Acquire, Ordering::Relaxed, with_one_more);
+        taken.ok().map(u32::trailing_ones)
+    }
+}
+
+/// What the waiters of one class share with the owner.
+pub(super) struct WaitingRoom {
+    /// A hint, which orders nothing.
+    waiters: PlainU32,
+    /// The seats that have joined the line since the owner last looked, newest first.
+    newcomers: AtomicU32,
+    /// The same for those that were called and found no room.
+    returning: AtomicU32,
+    first_row: Row,
+}
+
+impl WaitingRoom {
+    pub(super) fn new() -> Self {
+        Self {
+            waiters: PlainU32::new(0),
+            newcomers: AtomicU32::new(NOBODY),
+            returning: AtomicU32::new(NOBODY),
+            first_row: Row::new(),
+        }
+    }
+
+    /// Whether nobody seems to be waiting. A wrong answer only moves a call in time.
+    #[inline(always)]
+    pub(super) fn is_empty(&self) -> bool {
+        self.waiters.load(Ordering::Relaxed) == 0
+    }
+
+    /// Waits in line until `claim` gives something. It calls `tell_owner` whenever it has joined.
+    ///
+    /// # Errors
+    /// Those of [`Event::wait_until`]; `OutOfMemory` if there is no seat.
+    pub(super) fn wait<T>(
+        &self,
+        deadline: Deadline,
+        mut claim: impl FnMut() -> Option<T>,
+        tell_owner: impl Fn(),
+    ) -> Result<T, ErrorKind> {
+        // Spinning behind other waiters would take their room.
+        if self.is_empty()
+            && let Some(claimed) = spin_until(deadline, &mut claim)
+        {
+            return Ok(claimed);
+        }
+        let waiter = self.take_seat()?;
+        let mut list = &self.newcomers;
+        let ending = loop {
+            waiter.join(list);
+            tell_owner();
+            let woken = waiter.seat().called.sleep_until(deadline, || {
+                let was_called = waiter.was_called();
+                claim().map(Some).or(was_called.then_some(None))
+            });
+            match woken {
+                Ok(Some(claimed)) => return Ok(claimed),
+                Ok(None) => list = &self.returning,
+                Err(kind) => break kind,
+            }
+        };
+        // A call that came just before it left must not go to waste.
+        drop(waiter);
+        claim().ok_or(ending)
+    }
+
+    /// Has every waiter look again, after the class has been closed.
+    pub(super) fn wake_all(&self) {
+        // Ordering: pairs with the fence before a waiter's sleep, so either that waiter sees the
+        // close or this sees its seat.
+        fence(Ordering::SeqCst);
+        for row in self.rows() {
+            // Ordering: the fence orders it.
+            let taken = row.taken.load(Ordering::Relaxed);
+            let seats = row.seats.iter().enumerate().filter(|(index, _)| taken & 1 << index != 0);
+            seats.for_each(|(_, seat)| seat.called.notify_all());
+        }
+    }
+
+    fn rows(&self) -> impl Iterator<Item = &Row> {
+        std::iter::successors(Some(&self.first_row), |row| row.next.get().map(|next| &**next))
+    }
+
+    fn seat(&self, number: u32) -> &Seat {
+        let row = self.rows().nth((number / SEATS_PER_ROW) as usize);
+        &row.expect("a seat in line has a row").seats[(number % SEATS_PER_ROW) as usize]
+    }
+
+    fn take_seat(&self) -> Result<Waiter<'_>, ErrorKind> {
+        let (mut row, mut first_number) = (&self.first_row, 0);
+        loop {
+            if let Some(index) = row.take_seat() {
+                self.waiters.fetch_add(1, Ordering::Relaxed);
+                return Ok(Waiter { room: self, row, number: first_number + index });
+            }
+            first_number += SEATS_PER_ROW;
+            row = match row.next.get() {
+                Some(next) => next,
+                None => {
+                    let next = try_box(Row::new()).map_err(|refused| refused.kind)?;
+                    row.next.get_or_init(|| next)
+                }
+            };
+        }
+    }
+}
+
+/// Holds a seat, and leaves it when dropped.
+struct Waiter<'a> {
+    room: &'a WaitingRoom,
+    row: &'a Row,
+    number: u32,
+}
+
+impl Waiter<'_> {
+    fn seat(&self) -> &Seat {
+        &self.row.seats[(self.number % SEATS_PER_ROW) as usize]
+    }
+
+    fn join(&self, list: &AtomicU32) {
+        let seat = self.seat();
+        // Ordering: pairs with `Line::call_one`, so the owner has read `next`.
+        if seat.state.swap(WAITING, Ordering::Acquire) == OUT_OF_LINE {
+            let link = |next| {
+                // Ordering: published by the update.
+                seat.next.store(next, Ordering::Relaxed);
+                Some(self.number)
+            };
+            // Ordering: pairs with `Line::put_in_front`.
+            let _ = list.fetch_update(Ordering::Release, Ordering::Relaxed, link);
+        }
+    }
+
+    fn was_called(&self) -> bool {
+        // Ordering: if the room that it was called for is not yet visible, it joins again, and the
+        // fence before its sleep makes it so.
+        self.seat().state.load(Ordering::Relaxed) == OUT_OF_LINE
+    }
+}
+
+impl Drop for Waiter<'_> {
+    fn drop(&mut self) {
+        let state = &self.seat().state;
+        // Ordering: a failure pairs with `Line::call_one`, so a last claim sees the room.
+        let _ = state.compare_exchange(WAITING, LEFT, Ordering::Relaxed, Ordering::Acquire);
+        self.room.waiters.fetch_sub(1, Ordering::Relaxed);
+        // Ordering: pairs with `Row::take_seat`.
+        self.row.taken.fetch_and(!(1 << (self.number % SEATS_PER_ROW)), Ordering::Release);
+    }
+}
+
+/// The owner's end of the line.
+pub(super) struct Line {
+    front: u32,
+    /// When to call further waiters, if some were left in line.
+    call_again: Option<Deadline>,
+}
+
+impl Line {
+    pub(super) const EMPTY: Self = Self { front: NOBODY, call_again: None };
+
+    /// How long until [`call`](Self::call) must come again even if no more room is returned.
+    #[inline]
+    pub(super) fn next_call(&self) -> Option<Duration> {
+        self.call_again.map(Deadline::remaining)
+    }
+
+    /// Calls a waiter for each of the `returned` places that is still free. If earlier calls are
+    /// overdue, it calls one for every free place.
+    #[inline]
+    pub(super) fn call(&mut self, room: &WaitingRoom, returned: u64, free: impl FnOnce() -> u64) {
+        let is_overdue = self.call_again.is_some_and(Deadline::passed);
+        if returned == 0 && !is_overdue {
+            return;
+        }
+        // Ordering: pairs with the fence before a waiter's sleep, so either that waiter sees the
+        // room or this sees it in line.
+        fence(Ordering::SeqCst);
+        self.call_again = None;
+        if self.has_seats(room) {
+            self.call_many(room, if is_overdue { u64::MAX } else { returned }, free());
+        }
+    }
+
+    #[cold]
+    fn call_many(&mut self, room: &WaitingRoom, wanted: u64, free: u64) {
+        let all_came = (0..wanted.min(free)).all(|_| self.call_one(room));
+        if all_came && free > 0 && self.has_seats(room) {
+            self.call_again = Some(Deadline::after(TIME_TO_ANSWER));
+        }
+    }
+
+    #[inline]
+    fn has_seats(&self, room: &WaitingRoom) -> bool {
+        // Ordering: `put_in_front` acquires.
+        let has_any = |list: &AtomicU32| list.load(Ordering::Relaxed) != NOBODY;
+        self.front != NOBODY || has_any(&room.newcomers) || has_any(&room.returning)
+    }
+
+    /// Wakes the first waiter in line, if there is one.
+    fn call_one(&mut self, room: &WaitingRoom) -> bool {
+        self.put_in_front(room, &room.returning);
+        loop {
+            if self.front == NOBODY {
+                self.put_in_front(room, &room.newcomers);
+            }
+            if self.front == NOBODY {
+                return false;
+            }
+            let seat = room.seat(self.front);
+            // Ordering: this thread's own write.
+            self.front = seat.next.load(Ordering::Relaxed);
+            // Ordering: pairs with `Waiter::join` and `Waiter::drop`.
+            if seat.state.swap(OUT_OF_LINE, Ordering::Release) == WAITING {
+                seat.called.notify_all();
+                return true;
+            }
+        }
+    }
+
+    /// Moves the seats of `list` to the front of the line, oldest first.
+    fn put_in_front(&mut self, room: &WaitingRoom, list: &AtomicU32) {
+        // Ordering: pairs with `Waiter::join`.
+        let mut number = list.swap(NOBODY, Ordering::Acquire);
+        while number != NOBODY {
+            let older = &room.seat(number).next;
+            // Ordering: acquired above, and the seat is this thread's until it is called.
+            let next = older.load(Ordering::Relaxed);
+            older.store(std::mem::replace(&mut self.front, number), Ordering::Relaxed);
+            number = next;
+        }
+    }
+}
