@@ -4,11 +4,16 @@
 WITH_OLDEST_RUST = bin=$$(packaging/oldest-rust.sh) && PATH="$$bin:$$PATH"
 AARCH64_RUN := qemu-aarch64 -L /usr/aarch64-linux-gnu
 
-.PHONY: check-oldest-rust test-portable test-aarch64
+.PHONY: check-oldest-rust check-musl test-portable test-aarch64
 test-all: check-oldest-rust test-portable
 
 check-oldest-rust:
 	$(WITH_OLDEST_RUST) cargo check --locked -p corepost -p corepost-ffi --target-dir target/oldest
+
+# conda-forge has no standard library for musl, so cargo checks one from its sources.
+check-musl:
+	$(WITH_OLDEST_RUST) RUSTC_BOOTSTRAP=1 RUSTFLAGS='-D warnings' cargo check --locked -Zbuild-std=std \
+		--target x86_64-unknown-linux-musl -p corepost -p corepost-ffi --target-dir target/musl
 
 # The fallback of src/os for systems without futex and eventfd.
 test-portable:

@@ -1,6 +1,7 @@
 //! The checkpoint's bytes, and how it is shared out at a restore.
 
 mod format;
+mod released;
 mod rescale;
 mod watermarks;
 
