@@ -16,7 +16,7 @@ pub use channel_options::ChannelOptions;
 pub(super) use channel_options::{MAX_BUFFERS, MAX_BYTES};
 pub use operator::{Operator, Pull, TimeDomain};
 pub use output::{MAX_TIMER_KEY, Output};
-pub(super) use ports::{Input, Origin, Outputs, Polled, Prepared};
+pub(super) use ports::{Input, Origin, Outputs, Polled, Prepared, Routing, port_of};
 pub use scope::{Operators, Scope};
 pub use sender::OperatorSender;
 

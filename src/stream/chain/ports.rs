@@ -1,21 +1,30 @@
 //! The two ends of a chain: where its records come from, and where they go. `channel` and `task`
 //! implement these traits, so the chain needs to know neither.
+//!
+//! Each end has one or more *ports*, and each port has a type of record of its own. The edges of a
+//! job are numbered at each end in the order in which they were connected; see [`port_of`].
 
 use std::any::Any;
 
 use super::stage::Stage;
 use super::{ChainState, ChannelOptions, Cx};
 use crate::Result;
-use crate::mailbox::Control;
+use crate::mailbox::Signal;
 use crate::stream::control::TaskHandle;
 use crate::stream::record::key_groups::KeyGroups;
 use crate::stream::record::{Edge, Mark, RecordType};
+
+/// The port that edge number `edge` uses, of so many `ports`. The first edges get one each, and the
+/// last port takes the rest.
+pub fn port_of(edge: usize, ports: usize) -> usize {
+    edge.min(ports - 1)
+}
 
 #[derive(Clone, Copy, Eq, PartialEq)]
 pub enum Origin {
     Source,
     Inlet,
-    Channels(RecordType),
+    Channels,
 }
 
 pub enum Polled {
@@ -29,8 +38,14 @@ pub enum Polled {
     End,
 }
 
+/// The input at a chain's head.
 pub trait Input: Send {
     fn origin(&self) -> Origin;
+
+    /// The type of each port that a job can connect.
+    fn port_types(&self) -> Vec<RecordType> {
+        Vec::new()
+    }
 
     /// Hands the chain up to `budget` records.
     fn poll(
@@ -47,6 +62,7 @@ pub trait Input: Send {
     /// Adds the receiving end of a channel, as part of the chain's input number `input`.
     fn connect(&mut self, _input: u32, _receiver: Box<dyn Any>) {}
 
+    /// Names the task to wake, before the first `poll`.
     fn open(&mut self, _task: &TaskHandle) {}
 
     /// Releases unread records, and refuses more.
@@ -58,20 +74,28 @@ pub trait Input: Send {
 
 /// The outputs at a chain's tail.
 pub trait Outputs {
-    fn record_type(&self) -> RecordType;
+    fn port_types(&self) -> Vec<RecordType>;
 
-    /// Makes the channels of one more output, without yet adding them.
-    fn prepare(&self, count: usize, options: &ChannelOptions, task: &Control) -> Result<Prepared>;
+    /// Makes `count` channels for the chain's output number `output`, without yet adding them.
+    fn prepare(
+        &mut self,
+        output: usize,
+        count: usize,
+        options: &ChannelOptions,
+    ) -> Result<Prepared>;
 
-    /// Adds an output. `first` is the channel that a rebalance starts with.
-    fn connect(&mut self, edge: Edge, channels: Box<dyn Any>, groups: KeyGroups, first: usize);
+    /// Adds that output, which is the next.
+    fn connect(&mut self, output: usize, senders: Box<dyn Any>, routing: Routing);
 
-    fn watermark(&mut self, time: i64, chain: &mut ChainState);
+    /// Names the signal to raise when a full channel has room again, before anything is sent.
+    fn open(&mut self, has_room: &Signal);
 
-    fn idle(&mut self, idle: bool, chain: &mut ChainState);
+    fn watermark(&mut self, time: i64, chain: &mut ChainState) -> Result<()>;
+
+    fn idle(&mut self, idle: bool, chain: &mut ChainState) -> Result<()>;
 
     /// Sends a barrier or the end of data down every channel, without waiting for more records.
-    fn announce(&mut self, mark: Mark, chain: &mut ChainState);
+    fn announce(&mut self, mark: Mark, chain: &mut ChainState) -> Result<()>;
 
     /// Sends the buffers that are due, as far as there is room.
     fn retry(&mut self, chain: &mut ChainState);
@@ -82,6 +106,16 @@ pub trait Outputs {
 
 /// Both ends of the channels of one output.
 pub struct Prepared {
-    pub channels: Box<dyn Any>,
+    pub senders: Box<dyn Any>,
     pub receivers: Vec<Box<dyn Any>>,
+}
+
+/// How an output picks the channel for a record.
+#[derive(Clone, Copy)]
+pub struct Routing {
+    pub edge: Edge,
+    /// The key groups of the chain that reads it.
+    pub groups: KeyGroups,
+    /// The channel that a rebalance uses next.
+    pub turn: usize,
 }

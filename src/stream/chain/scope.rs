@@ -70,6 +70,14 @@ impl Scope<'_> {
         }
     }
 
+    /// A full channel has room again.
+    pub(crate) fn use_new_room(&mut self, cx: &mut Cx) {
+        if let Some(outputs) = self.rest.outputs() {
+            outputs.retry(self.chain);
+        }
+        cx.resume();
+    }
+
     /// Sends the part-filled buffers that there is room for.
     pub(crate) fn flush(&mut self) {
         if let Some(outputs) = self.rest.outputs() {

@@ -88,7 +88,7 @@ impl dyn Stage {
                 operator.state.timers.advance(time);
                 return operator.catch_up(!chain.is_held(), chain, cx);
             }
-            Front::Outputs(outputs) => outputs.watermark(time, chain),
+            Front::Outputs(outputs) => return outputs.watermark(time, chain),
             _ => {}
         }
         Ok(())
@@ -97,7 +97,7 @@ impl dyn Stage {
     pub fn idle(&mut self, idle: bool, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
         match self.front() {
             Front::Operator(mut operator) => return operator.call(Call::Idle(idle), chain, cx),
-            Front::Outputs(outputs) => outputs.idle(idle, chain),
+            Front::Outputs(outputs) => return outputs.idle(idle, chain),
             Front::Nothing => {}
         }
         Ok(())

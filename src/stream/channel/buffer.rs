@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use crate::Result;
 use crate::stream::chain::stage::Push;
 use crate::stream::chain::{ChainState, Cx};
-use crate::stream::record::{Data, Item, Mark, Meta, wipe};
+use crate::stream::memory::out_of_memory;
+use crate::stream::record::{CROWD, Data, Item, Joined, Mark, Meta, wipe};
 
 /// What a record counts for beside its own bytes, and what a mark counts for.
 const RECORD_OVERHEAD: usize = 4;
@@ -46,9 +47,12 @@ impl<T: ?Sized + Data> Buffer<T> {
         self.weight
     }
 
+    /// Makes room ahead of [`store`](Self::store). Returns false if the allocator refuses.
     #[inline(always)]
-    pub fn reserve(&mut self, record: &Item<'_, T>) -> bool {
-        T::reserve(&mut self.records, record)
+    pub fn reserve(&mut self, record: &Item<'_, T>, meta: &Meta) -> bool {
+        self.timestamps.reserve(self.stored, meta.timestamp)
+            && self.key_hashes.reserve(self.stored, meta.key_hash)
+            && T::reserve(&mut self.records, record)
     }
 
     #[inline(always)]
@@ -61,21 +65,34 @@ impl<T: ?Sized + Data> Buffer<T> {
     }
 
     /// Appends a mark. Marks with no record between them stay few, however long the buffer waits.
-    pub fn mark(&mut self, mark: Mark) {
-        let stored = self.stored;
+    pub fn mark(&mut self, mark: Mark) -> Result<()> {
+        let is_barrier = |mark: &Mark| matches!(mark, Mark::Barrier(_));
         // A later barrier means that the earlier checkpoint was given up.
-        if matches!(mark, Mark::Barrier(_)) {
-            self.marks.retain(|(_, earlier)| !matches!(earlier, Mark::Barrier(_)));
+        if is_barrier(&mark) && self.marks.iter().any(|(_, earlier)| is_barrier(earlier)) {
+            self.weight -= self.marks.len() * MARK_WEIGHT;
+            let mut others =
+                std::mem::take(&mut self.marks).into_iter().filter(|it| !is_barrier(&it.1));
+            others.try_for_each(|(at, other)| self.append_mark(at, other))?;
         }
-        match (self.marks.back_mut(), mark) {
-            (Some((at, Mark::Watermark(time))), Mark::Watermark(later)) if *at == stored => {
-                *time = later;
-            }
-            _ => {
-                self.marks.push_back((stored, mark));
+        self.append_mark(self.stored, mark)
+    }
+
+    fn append_mark(&mut self, at: usize, mark: Mark) -> Result<()> {
+        let in_a_row = |back: usize| self.marks.iter().nth_back(back).filter(|other| other.0 == at);
+        let is_crowded = in_a_row(CROWD).is_some();
+        match in_a_row(0).map_or(Joined::Behind, |&(_, last)| mark.join(last, is_crowded)) {
+            Joined::Behind => {
+                self.marks.try_reserve(1).map_err(out_of_memory)?;
+                self.marks.push_back((at, mark));
                 self.weight = self.weight.saturating_add(MARK_WEIGHT);
             }
+            Joined::Instead => *self.marks.back_mut().expect("there is a last one") = (at, mark),
+            Joined::Neither => {
+                self.marks.pop_back();
+                self.weight -= MARK_WEIGHT;
+            }
         }
+        Ok(())
     }
 
     /// How many records come before the next mark or the buffer's end.
@@ -94,7 +111,7 @@ impl<T: ?Sized + Data> Buffer<T> {
 
     /// Pushes up to `count` records down a chain, and returns how many it did.
     #[inline(never)]
-    pub fn feed<N: Push<T>>(
+    pub fn push_into<N: Push<T>>(
         &mut self,
         count: usize,
         stages: &mut N,
@@ -132,6 +149,16 @@ struct Column<V> {
 }
 
 impl<V: Copy + PartialEq> Column<V> {
+    #[inline]
+    fn reserve(&mut self, record: usize, value: V) -> bool {
+        value == self.absent || record < self.values.capacity() || self.grow(record)
+    }
+
+    #[cold]
+    fn grow(&mut self, record: usize) -> bool {
+        self.values.try_reserve(record + 1 - self.values.len()).is_ok()
+    }
+
     #[inline]
     fn set(&mut self, record: usize, value: V) {
         if value != self.absent {

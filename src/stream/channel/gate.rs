@@ -3,66 +3,58 @@
 use std::any::Any;
 
 use super::alignment::Alignment;
-use super::buffer::Buffer;
-use super::pipe::Receiving;
+use super::input_port::{InputPort, Next, Reader};
 use crate::Result;
-use crate::stream::chain::stage::{Push, Stage};
-use crate::stream::chain::{ChainState, Cx, Input, Origin, Polled};
+use crate::stream::chain::stage::Stage;
+use crate::stream::chain::{ChainState, Cx, Input, Origin, Polled, port_of};
 use crate::stream::control::TaskHandle;
-use crate::stream::record::{Data, Mark, Meta, RecordType};
+use crate::stream::record::{Mark, Meta, RecordType};
 use crate::stream::time::watermark::{Merged, Valve};
 
-/// [`Buffer::feed`], compiled for the chain behind the gate.
-type Feed<T> = fn(&mut Buffer<T>, usize, &mut dyn Stage, &mut ChainState, &mut Cx) -> Result<usize>;
-
-pub struct InputGate<T: ?Sized + Data> {
-    channels: Vec<Channel<T>>,
+pub struct InputGate {
+    /// There are none if the one channel comes from an inlet.
+    ports: Vec<InputPort>,
+    channels: Vec<InputChannel>,
+    /// The channel that is read next.
     turn: usize,
     valve: Valve,
     alignment: Alignment,
-    feed: Option<Feed<T>>,
-    /// Ends the inlet, if that is what the one channel comes from.
-    end_inlet: Option<Box<dyn Fn() + Send>>,
+    /// How many channels may still bring records.
+    open_channels: usize,
     /// The end of input is yet to be reported.
     ending: bool,
 }
 
-struct Channel<T: ?Sized + Data> {
-    pipe: Receiving<T>,
-    buffer: Buffer<T>,
+struct InputChannel {
+    reader: Box<dyn Reader>,
+    /// The number of the edge that it belongs to.
     input: u32,
     ended: bool,
 }
 
-impl<T: ?Sized + Data> InputGate<T> {
-    pub fn new() -> Self {
+impl InputGate {
+    pub fn new(ports: Vec<InputPort>) -> Self {
         Self {
+            ports,
             channels: Vec::new(),
             turn: 0,
             valve: Valve::new(0),
             alignment: Alignment::default(),
-            feed: None,
-            end_inlet: None,
+            open_channels: 0,
             ending: false,
         }
     }
 
-    pub fn for_inlet(pipe: Receiving<T>, end_inlet: impl Fn() + Send + 'static) -> Self {
-        let mut gate = Self { end_inlet: Some(Box::new(end_inlet)), ..Self::new() };
-        gate.add(0, pipe);
+    pub fn for_inlet(inlet: Box<dyn Reader>) -> Self {
+        let mut gate = Self::new(Vec::new());
+        gate.add(0, inlet);
         gate
     }
 
-    pub fn feeding<N: Push<T>>(mut self) -> Self {
-        self.feed = Some(|buffer, count, stages, chain, cx| {
-            buffer.feed(count, stages.downcast::<N>(), chain, cx)
-        });
-        self
-    }
-
-    fn add(&mut self, input: u32, pipe: Receiving<T>) {
-        self.channels.push(Channel { pipe, buffer: Buffer::default(), input, ended: false });
+    fn add(&mut self, input: u32, reader: Box<dyn Reader>) {
+        self.channels.push(InputChannel { reader, input, ended: false });
         self.alignment.add_channel();
+        self.open_channels += 1;
     }
 
     /// Reads a run of records, or one mark, from the channel whose turn it is.
@@ -74,40 +66,39 @@ impl<T: ?Sized + Data> InputGate<T> {
         cx: &mut Cx,
     ) -> Result<Polled> {
         let index = self.turn;
-        let channel = &mut self.channels[index];
-        let buffer = &mut channel.buffer;
         if self.alignment.holds(index) {
             return Ok(Polled::Nothing);
         }
-        // With the chain unable to take records, this still finds a barrier that is next in line.
-        if buffer.weight() == 0 && !channel.pipe.receive(buffer) {
-            if !channel.ended && channel.pipe.has_ended() {
+        let channel = &mut self.channels[index];
+        // While the chain can take no records, this still finds a barrier that is next in line.
+        let (polled, used_up) = match channel.reader.peek() {
+            Next::Records | Next::Mark(Mark::Idle(_)) if chain.is_interrupted() => {
+                return Ok(Polled::Nothing);
+            }
+            Next::Mark(Mark::Watermark(_)) if chain.is_held() => return Ok(Polled::Nothing),
+            Next::Nothing => return Ok(Polled::Nothing),
+            Next::End => {
                 self.end(index);
+                return Ok(Polled::Nothing);
             }
-            return Ok(Polled::Nothing);
-        }
-
-        let polled = match (buffer.records_ahead(), buffer.next_mark()) {
-            // A change of status must not overtake a watermark that waits for its timers.
-            (0, Some(Mark::Idle(_))) if chain.is_interrupted() => return Ok(Polled::Nothing),
-            (0, Some(Mark::Watermark(_))) if chain.is_held() => return Ok(Polled::Nothing),
-            (0, Some(mark)) => {
-                buffer.skip_mark();
-                self.apply_mark(index, mark, stages, chain, cx)?
+            Next::Mark(mark) => {
+                let used_up = channel.reader.skip_mark();
+                (self.apply_mark(index, mark, stages, chain, cx)?, used_up)
             }
-            _ if chain.is_interrupted() => return Ok(Polled::Nothing),
-            (ahead, _) => {
-                let feed = self.feed.expect("a gate is built with its chain");
+            // A record makes an idle inlet active. Another task says so itself, because its timers
+            // can emit while it stays idle.
+            Next::Records if self.ports.is_empty() && self.valve.is_idle() => {
+                (self.apply_mark(index, Mark::Idle(false), stages, chain, cx)?, false)
+            }
+            Next::Records => {
                 chain.meta.input = channel.input;
-                let count = feed(buffer, ahead.min(budget), stages, chain, cx)?;
+                let (count, used_up) = channel.reader.push_records(budget, stages, chain, cx)?;
                 chain.meta = Meta::NONE;
                 chain.records_in += count as u64;
-                Polled::Read(count)
+                (Polled::Read(count), used_up)
             }
         };
-        let buffer = &mut self.channels[index].buffer;
-        if buffer.records_ahead() == 0 && buffer.next_mark().is_none() {
-            buffer.clear();
+        if used_up {
             self.pass_turn();
         }
         Ok(polled)
@@ -149,8 +140,10 @@ impl<T: ?Sized + Data> InputGate<T> {
 
     /// No more records will come from a channel. Barriers still may.
     fn end(&mut self, channel: usize) {
-        self.channels[channel].ended = true;
-        self.ending = self.channels.iter().all(|channel| channel.ended);
+        if !std::mem::replace(&mut self.channels[channel].ended, true) {
+            self.open_channels -= 1;
+            self.ending = self.open_channels == 0;
+        }
     }
 
     fn pass_turn(&mut self) {
@@ -158,23 +151,23 @@ impl<T: ?Sized + Data> InputGate<T> {
     }
 }
 
-impl<T: ?Sized + Data> Input for InputGate<T> {
+impl Input for InputGate {
     fn origin(&self) -> Origin {
-        match self.end_inlet {
-            Some(_) => Origin::Inlet,
-            None => Origin::Channels(RecordType::of::<T>()),
-        }
+        if self.ports.is_empty() { Origin::Inlet } else { Origin::Channels }
+    }
+
+    fn port_types(&self) -> Vec<RecordType> {
+        self.ports.iter().map(|port| port.record_type).collect()
     }
 
     fn connect(&mut self, input: u32, receiver: Box<dyn Any>) {
-        self.add(input, *receiver.downcast().expect("the job has compared the types"));
+        let port = &self.ports[port_of(input as usize, self.ports.len())];
+        self.add(input, (port.attach)(receiver));
     }
 
     fn open(&mut self, task: &TaskHandle) {
         self.valve = Valve::new(self.channels.len());
-        for channel in &self.channels {
-            channel.pipe.shared.reader.get_or_init(|| task.clone());
-        }
+        self.channels.iter_mut().for_each(|channel| channel.reader.open(task));
     }
 
     fn poll(
@@ -202,9 +195,8 @@ impl<T: ?Sized + Data> Input for InputGate<T> {
     }
 
     fn stop(&mut self, _: &mut ChainState) {
-        match &self.end_inlet {
-            Some(end_inlet) => end_inlet(),
-            None => self.ending |= self.channels.is_empty(),
-        }
+        self.channels.iter_mut().for_each(|channel| channel.reader.stop());
+        // A host that gave the chain its input by direct calls.
+        self.ending |= self.channels.is_empty();
     }
 }

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use super::buffer::Buffer;
-use super::gate::InputGate;
-use super::pipe::{Sending, Shared, pipe};
+use super::input_port::Receiver;
+use super::pipe::{Receiving, Sending, Shared, pipe};
 use crate::error::check_range;
 use crate::os::Deadline;
 use crate::stream::chain::{MAX_BUFFERS, MAX_BYTES};
+use crate::stream::control::TaskHandle;
 use crate::stream::record::{Data, Item, Mark, Meta};
 use crate::sync::{self, Arc, Mutex};
 use crate::{ErrorKind, Refused, Result};
@@ -65,15 +66,15 @@ impl<T: ?Sized + Data> Drop for SendingEnd<T> {
 }
 
 impl<T: ?Sized + Data> Inlet<T> {
-    pub(crate) fn new(options: &InletOptions) -> Result<(Self, InputGate<T>)> {
+    pub(crate) fn new(options: &InletOptions) -> Result<(Self, impl Receiver<T> + use<T>)> {
         check_range("an inlet's capacity", options.capacity, 1, MAX_BUFFERS)?;
         check_range("an inlet's size in bytes", options.bytes, 1, MAX_BYTES)?;
-        let (sending, receiving) = pipe(options.capacity, options.bytes, None)?;
+        let (sending, receiving) = pipe(options.capacity, options.bytes)?;
         let shared = sending.shared.clone();
         let sending_end = std::sync::Arc::new(SendingEnd(Mutex::new((sending, Buffer::default()))));
         let weak = std::sync::Arc::downgrade(&sending_end);
         let end = move || weak.upgrade().iter().for_each(|sending_end| sending_end.close());
-        Ok((Self { sending_end, shared }, InputGate::for_inlet(receiving, end)))
+        Ok((Self { sending_end, shared }, InletReceiver(receiving, end)))
     }
 
     /// Pushes a record, waiting for room.
@@ -98,7 +99,7 @@ impl<T: ?Sized + Data> Inlet<T> {
         timeout: Duration,
     ) -> Result<(), Refused<Item<'a, T>>> {
         self.send(record, timeout, |buffer, record| {
-            if !buffer.reserve(&record) {
+            if !buffer.reserve(&record, &meta) {
                 return Err(record);
             }
             buffer.store(record, &meta);
@@ -126,8 +127,7 @@ impl<T: ?Sized + Data> Inlet<T> {
 
     fn send_marks(&self, marks: &[Mark], timeout: Duration) -> Result<()> {
         Ok(self.send((), timeout, |buffer, ()| {
-            marks.iter().for_each(|&mark| buffer.mark(mark));
-            Ok(())
+            marks.iter().try_for_each(|&mark| buffer.mark(mark)).map_err(|_| buffer.clear())
         })?)
     }
 
@@ -168,5 +168,26 @@ impl<T: ?Sized + Data> Inlet<T> {
 impl<T: ?Sized + Data> Clone for Inlet<T> {
     fn clone(&self) -> Self {
         Self { sending_end: self.sending_end.clone(), shared: self.shared.clone() }
+    }
+}
+
+/// The channel's receiving end, and what ends the inlet.
+struct InletReceiver<T: ?Sized + Data, F>(Receiving<T>, F);
+
+impl<T: ?Sized + Data, F: Fn() + Send + 'static> Receiver<T> for InletReceiver<T, F> {
+    fn open(&mut self, task: &TaskHandle) {
+        self.0.open(task);
+    }
+
+    fn receive(&mut self, buffer: &mut Buffer<T>) -> bool {
+        self.0.receive(buffer)
+    }
+
+    fn has_ended(&mut self) -> bool {
+        self.0.has_ended()
+    }
+
+    fn stop(&mut self) {
+        self.1();
     }
 }

@@ -4,9 +4,12 @@ mod alignment;
 mod buffer;
 mod gate;
 mod inlet;
+mod input_port;
+mod output_port;
 mod pipe;
 mod writer;
 
 pub(super) use gate::InputGate;
 pub use inlet::{Inlet, InletOptions};
+pub(super) use input_port::{InputPort, Receiver, reader};
 pub(super) use writer::Writer;

@@ -1,34 +1,31 @@
 //! One channel: a ring of recycled buffers, and the wake-ups of its two ends.
 
 use std::collections::VecDeque;
-use std::sync::OnceLock;
 
 use super::buffer::Buffer;
+use super::input_port::Receiver;
 use crate::Result;
-use crate::mailbox::{Control, Event};
+use crate::mailbox::{Event, Signal};
 use crate::ring::spsc;
 use crate::stream::control::TaskHandle;
+use crate::stream::memory::{HEADROOM, check_available, try_with_capacity};
 use crate::stream::record::Data;
-use crate::sync::{Arc, AtomicBool, Ordering, fence};
+use crate::sync::{Arc, AtomicBool, OnceLock, Ordering, fence};
 
 /// A channel with room for `buffers` buffers, or for as many as first reach `weight` together.
-/// `writer` is the task to resume when room comes back. Host threads wait on [`Shared::room`].
-pub fn pipe<T: ?Sized + Data>(
-    buffers: usize,
-    weight: usize,
-    writer: Option<Control>,
-) -> Result<(Sending<T>, Receiving<T>)> {
+pub fn pipe<T: ?Sized + Data>(buffers: usize, weight: usize) -> Result<(Sending<T>, Receiving<T>)> {
+    let weights = try_with_capacity(buffers + 1)?.into();
     let (producer, consumer) = spsc::ring(buffers)?;
+    check_available(HEADROOM)?;
     let shared = Arc::new(Shared {
         reader: OnceLock::new(),
-        writer,
+        writer: OnceLock::new(),
         room: Event::new(),
         wants_data: WakeRequest::new(),
         wants_room: WakeRequest::new(),
         ended: AtomicBool::new(false),
         abandoned: AtomicBool::new(false),
     });
-    let weights = VecDeque::with_capacity(buffers + 1);
     let sending =
         Sending { ring: producer, weights, load: 0, limit: weight, shared: shared.clone() };
     Ok((sending, Receiving { ring: consumer, shared }))
@@ -37,7 +34,8 @@ pub fn pipe<T: ?Sized + Data>(
 pub struct Shared {
     /// Set before the first attempt to receive.
     pub reader: OnceLock<TaskHandle>,
-    writer: Option<Control>,
+    /// Set before the first attempt to send, unless host threads send and wait on `room`.
+    writer: OnceLock<Signal>,
     pub room: Event,
     wants_data: WakeRequest,
     wants_room: WakeRequest,
@@ -53,13 +51,11 @@ impl Shared {
     }
 
     fn wake_writer(&self) {
-        match &self.writer {
-            None => self.room.notify_all(),
-            Some(task) if self.wants_room.answer() => {
-                task.resume();
-                task.wake();
-            }
-            Some(_) => {}
+        self.room.notify_all();
+        if self.wants_room.answer()
+            && let Some(has_room) = self.writer.get()
+        {
+            has_room.raise();
         }
     }
 }
@@ -99,6 +95,11 @@ pub struct Sending<T: ?Sized + Data> {
 }
 
 impl<T: ?Sized + Data> Sending<T> {
+    /// Names the signal to raise when there is room again.
+    pub fn open(&mut self, has_room: &Signal) {
+        self.shared.writer.get_or_init(|| has_room.clone());
+    }
+
     /// Whether [`send`](Self::send) would work. If not, the writer is woken when that may change.
     pub fn has_room(&mut self) -> bool {
         self.fits() || self.fits_now() || {
@@ -148,10 +149,12 @@ pub struct Receiving<T: ?Sized + Data> {
     pub shared: Arc<Shared>,
 }
 
-impl<T: ?Sized + Data> Receiving<T> {
-    /// Exchanges the empty `buffer` for the next full one. If there is none, the reader is resumed
-    /// when one comes or the channel ends.
-    pub fn receive(&mut self, buffer: &mut Buffer<T>) -> bool {
+impl<T: ?Sized + Data> Receiver<T> for Receiving<T> {
+    fn open(&mut self, task: &TaskHandle) {
+        self.shared.reader.get_or_init(|| task.clone());
+    }
+
+    fn receive(&mut self, buffer: &mut Buffer<T>) -> bool {
         let received = self.ring.exchange(buffer) || {
             self.shared.wants_data.ask();
             self.ring.exchange(buffer)
@@ -162,8 +165,7 @@ impl<T: ?Sized + Data> Receiving<T> {
         received
     }
 
-    /// Whether it has ended and has nothing left.
-    pub fn has_ended(&mut self) -> bool {
+    fn has_ended(&mut self) -> bool {
         // Ordering: pairs with the store in `Sending::end`.
         self.shared.ended.load(Ordering::Acquire) && self.ring.is_empty()
     }

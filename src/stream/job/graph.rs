@@ -1,8 +1,8 @@
 //! A job's chains and edges, and what makes them valid.
 
-use crate::stream::chain::Origin;
+use crate::stream::chain::{Origin, port_of};
 use crate::stream::control::TaskHandle;
-use crate::stream::record::Edge;
+use crate::stream::record::{Edge, RecordType};
 use crate::stream::task::StreamTask;
 use crate::stream::task::check_unique;
 use crate::{Error, Result};
@@ -27,7 +27,8 @@ impl Vertex {
     pub fn check(&mut self) -> Result<()> {
         self.tasks.iter().try_for_each(StreamTask::check_fresh)?;
         let mut shapes = self.tasks.iter_mut().map(|task| {
-            (task.input().origin(), task.names(), task.outputs().map(|it| it.record_type()))
+            let outputs = task.outputs().map(|outputs| outputs.port_types());
+            (task.input().origin(), task.input().port_types(), task.names(), outputs)
         });
         let fault = match shapes.next() {
             None => "has no subtasks",
@@ -49,14 +50,20 @@ impl Graph {
     }
 
     pub fn check_edge(&mut self, from: usize, to: usize, edge: Edge) -> Result<()> {
-        let sent = self.chains[from].tasks[0].outputs().map(|outputs| outputs.record_type());
-        let origin = self.chains[to].tasks[0].input().origin();
+        // The type of the port that the next edge would use at each end, if it has ports.
+        let next_type = |ports: Vec<RecordType>, edges: usize| {
+            (!ports.is_empty()).then(|| ports[port_of(edges, ports.len())])
+        };
+        let outputs = self.chains[from].tasks[0].outputs().map(|outputs| outputs.port_types());
+        let inputs = self.chains[to].tasks[0].input().port_types();
+        let sent = next_type(outputs.unwrap_or_default(), self.edges_from(from));
+        let taken = next_type(inputs, self.edges_to(to));
         let (source, target) = (&self.chains[from], &self.chains[to]);
         let (senders, readers) = (source.tasks.len(), target.tasks.len());
-        let fault = match (sent, origin) {
+        let fault = match (sent, taken) {
             (None, _) => "the first was built without outputs".to_owned(),
-            (_, Origin::Source | Origin::Inlet) => "the second has a source or inlet".to_owned(),
-            (Some(sent), Origin::Channels(taken)) if sent != taken => {
+            (_, None) => "the second has a source or inlet".to_owned(),
+            (Some(sent), Some(taken)) if sent != taken => {
                 format!("one emits {} and the other takes {}", sent.name, taken.name)
             }
             _ if edge == Edge::Forward && senders != readers => {
@@ -67,6 +74,14 @@ impl Graph {
         };
         let (source, target) = (&source.name, &target.name);
         Err(Error::invalid(format!("cannot connect chain {source:?} to {target:?}: {fault}")))
+    }
+
+    fn edges_from(&self, chain: usize) -> usize {
+        self.edges.iter().filter(|edge| edge.0 == chain).count()
+    }
+
+    fn edges_to(&self, chain: usize) -> usize {
+        self.edges.iter().filter(|edge| edge.1 == chain).count()
     }
 
     fn reaches(&self, start: usize, goal: usize) -> bool {
@@ -84,7 +99,7 @@ impl Graph {
             return Err(Error::invalid("the job has no chains"));
         }
         for (index, Vertex { name, tasks }) in self.chains.iter_mut().enumerate() {
-            let reads = matches!(tasks[0].input().origin(), Origin::Channels(_));
+            let reads = tasks[0].input().origin() == Origin::Channels;
             let unconnected = if reads && !self.edges.iter().any(|edge| edge.1 == index) {
                 "input"
             } else if tasks[0].outputs().is_some() && !self.edges.iter().any(|edge| edge.0 == index)

@@ -6,11 +6,15 @@ use super::JobOptions;
 use super::coordinator::{Checkpoints, Plan};
 use super::graph::Graph;
 use crate::Result;
-use crate::stream::chain::{ChannelOptions, Prepared};
+use crate::stream::chain::{ChannelOptions, Prepared, Routing};
+use crate::stream::memory::{HEADROOM, check_available, try_push};
 use crate::stream::record::key_groups::{KeyGroups, default_max_parallelism};
 use crate::stream::record::{Edge, Subtask};
 use crate::stream::state::Checkpoint;
 use crate::stream::task::{Membership, StreamTask};
+
+/// More than a task takes to read one more channel.
+const READER_SIZE: usize = 1 << 10;
 
 pub struct Layout {
     /// The key groups of each chain.
@@ -34,6 +38,9 @@ impl Layout {
         let named = operators.iter().map(|(name, count)| (name.as_str(), *count));
         let saved = saved.map(|saved| saved.fit(max, named)).transpose()?;
         let channels = graph.prepare_channels(&options.channels)?;
+        // `apply` cannot fail, so the memory that it takes for each channel must be there now.
+        let count: usize = channels.iter().map(|prepared| prepared.receivers.len()).sum();
+        check_available(HEADROOM + count * READER_SIZE)?;
         Ok(Self { groups, saved, channels, flush_delay: options.channels.flush_delay })
     }
 
@@ -69,37 +76,34 @@ impl Layout {
 impl Graph {
     /// Allocates the channels of each edge for each of its senders, and changes no task.
     fn prepare_channels(&mut self, options: &ChannelOptions) -> Result<Vec<Prepared>> {
-        let mut prepared = Vec::new();
+        let (mut prepared, mut outputs) = (Vec::new(), vec![0; self.chains.len()]);
         for &(from, to, edge) in &self.edges {
             let count = if edge == Edge::Forward { 1 } else { self.chains[to].tasks.len() };
             for task in &mut self.chains[from].tasks {
-                let handle = task.handle();
-                let outputs = task.outputs().expect("`check_edge` found them");
-                prepared.push(outputs.prepare(count, options, handle.control())?);
+                let writer = task.outputs().expect("`check_edge` found them");
+                try_push(&mut prepared, writer.prepare(outputs[from], count, options)?)?;
             }
+            outputs[from] += 1;
         }
         Ok(prepared)
     }
 
     /// Puts those channels in. `groups` has each chain's key groups.
     fn install_channels(&mut self, prepared: Vec<Prepared>, groups: &[KeyGroups]) {
-        let (mut prepared, mut inputs) = (prepared.into_iter(), vec![0; self.chains.len()]);
+        let mut prepared = prepared.into_iter();
+        let (mut outputs, mut inputs) = (vec![0; self.chains.len()], vec![0; self.chains.len()]);
         for &(from, to, edge) in &self.edges {
             for (sender, channels) in (0..self.chains[from].tasks.len()).zip(&mut prepared) {
-                let outputs = self.chains[from].tasks[sender].outputs();
-                outputs.expect("`check_edge` found them").connect(
-                    edge,
-                    channels.channels,
-                    groups[to],
-                    sender,
-                );
+                let writer = self.chains[from].tasks[sender].outputs().expect("it prepared them");
+                let routing = Routing { edge, groups: groups[to], turn: sender };
+                writer.connect(outputs[from], channels.senders, routing);
                 let first = if edge == Edge::Forward { sender } else { 0 };
-                for (task, receiver) in
-                    self.chains[to].tasks[first..].iter_mut().zip(channels.receivers)
-                {
+                let readers = self.chains[to].tasks[first..].iter_mut();
+                for (task, receiver) in readers.zip(channels.receivers) {
                     task.input().connect(inputs[to], receiver);
                 }
             }
+            outputs[from] += 1;
             inputs[to] += 1;
         }
     }

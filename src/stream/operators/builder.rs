@@ -8,7 +8,7 @@ use crate::mailbox::MailboxOptions;
 use crate::stream::chain::operator_ref::OperatorState;
 use crate::stream::chain::stage::{Discard, Dynamic, OperatorStage, Push, Stage};
 use crate::stream::chain::{Input, Operator, Pull};
-use crate::stream::channel::{Inlet, InletOptions, InputGate, Writer};
+use crate::stream::channel::{Inlet, InletOptions, InputGate, InputPort, Receiver, Writer, reader};
 use crate::stream::record::{Data, Item};
 use crate::stream::task::{SourceInput, StreamTask};
 
@@ -47,7 +47,7 @@ impl Chain<()> {
     }
 
     pub(crate) fn pulled() -> Chain<impl Prefix<Out = Pull>> {
-        Self::start(Pulled)
+        Self::start(FromSource)
     }
 
     /// Starts with an inlet that any thread pushes into. Checkpoints keep its position under `name`.
@@ -55,15 +55,15 @@ impl Chain<()> {
         name: &str,
         options: &InletOptions,
     ) -> Result<(Inlet<T>, Chain<impl Prefix<Out = T> + use<T>>)> {
-        let (inlet, gate) = Inlet::new(options)?;
+        let (inlet, receiver) = Inlet::new(options)?;
         let keeper = closure::<T, T, _>(|record, out| out.emit(record));
-        Ok((inlet, Self::start(gate).operator(name, keeper)))
+        Ok((inlet, Self::start(FromInlet(receiver, PhantomData)).operator(name, keeper)))
     }
 
     /// Starts with the records that other chains of a job send, or that a host hands to a
     /// [`HostedTask`](crate::stream::HostedTask).
     pub fn input<T: ?Sized + Data>() -> Chain<impl Prefix<Out = T>> {
-        Self::start(InputGate::<T>::new())
+        Self::start(FromChannels::<T>(PhantomData))
     }
 
     fn start<P>(prefix: P) -> Chain<P> {
@@ -117,9 +117,9 @@ impl<P: Prefix> Chain<P> {
     }
 }
 
-struct Pulled;
+struct FromSource;
 
-impl Prefix for Pulled {
+impl Prefix for FromSource {
     type Out = Pull;
 
     fn attach<N: Push<Pull>>(self, next: N) -> Assembled {
@@ -127,11 +127,25 @@ impl Prefix for Pulled {
     }
 }
 
-impl<T: ?Sized + Data> Prefix for InputGate<T> {
+struct FromChannels<T: ?Sized>(PhantomData<fn(&T)>);
+
+impl<T: ?Sized + Data> Prefix for FromChannels<T> {
     type Out = T;
 
     fn attach<N: Push<T>>(self, next: N) -> Assembled {
-        Assembled { input: Box::new(self.feeding::<N>()), stages: Box::new(next) }
+        let gate = InputGate::new(vec![InputPort::new::<T, N>()]);
+        Assembled { input: Box::new(gate), stages: Box::new(next) }
+    }
+}
+
+struct FromInlet<T: ?Sized, R>(R, PhantomData<fn(&T)>);
+
+impl<T: ?Sized + Data, R: Receiver<T>> Prefix for FromInlet<T, R> {
+    type Out = T;
+
+    fn attach<N: Push<T>>(self, next: N) -> Assembled {
+        let gate = InputGate::for_inlet(reader::<T, N>(self.0));
+        Assembled { input: Box::new(gate), stages: Box::new(next) }
     }
 }
 

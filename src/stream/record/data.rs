@@ -15,8 +15,8 @@ pub trait Data: 'static {
     /// Records in a buffer, first in and first out.
     type Batch: Default + Send + 'static;
 
-    /// Makes room for a record of unbounded size ahead of [`store`](Self::store). Returns false if
-    /// the allocator refuses.
+    /// Makes room for a record ahead of [`store`](Self::store). Returns false if the allocator
+    /// refuses.
     #[inline]
     fn reserve(_batch: &mut Self::Batch, _item: &Self::Item<'_>) -> bool {
         true
@@ -50,6 +50,11 @@ impl<T: Send + 'static> Data for T {
     type Batch = VecDeque<T>;
 
     #[inline]
+    fn reserve(batch: &mut VecDeque<T>, _: &T) -> bool {
+        reserve_one(batch)
+    }
+
+    #[inline]
     fn store(batch: &mut VecDeque<T>, item: T) -> usize {
         batch.push_back(item);
         size_of::<T>()
@@ -70,6 +75,16 @@ impl<T: Send + 'static> Data for T {
         wipe(&mut items, records);
         *batch = items.into();
     }
+}
+
+/// Makes room for one more item, or returns false.
+#[inline(always)]
+pub(super) fn reserve_one<T>(items: &mut VecDeque<T>) -> bool {
+    #[cold]
+    fn grow<T>(items: &mut VecDeque<T>) -> bool {
+        items.try_reserve(1).is_ok()
+    }
+    items.len() != items.capacity() || grow(items)
 }
 
 /// Empties `items`, and writes over the memory of the first `count`; see [`Data::recycle`].
@@ -111,7 +126,7 @@ impl<T: Clone + Send + 'static> Data for [T] {
 
     #[inline]
     fn reserve(batch: &mut Self::Batch, item: &&[T]) -> bool {
-        batch.contents.try_reserve(item.len()).is_ok()
+        batch.contents.try_reserve(item.len()).is_ok() && reserve_one(&mut batch.lengths)
     }
 
     #[inline]
@@ -143,7 +158,7 @@ impl Data for str {
 
     #[inline]
     fn reserve(batch: &mut Self::Batch, item: &&str) -> bool {
-        batch.contents.try_reserve(item.len()).is_ok()
+        batch.contents.try_reserve(item.len()).is_ok() && reserve_one(&mut batch.lengths)
     }
 
     #[inline]

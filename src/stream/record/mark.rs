@@ -8,3 +8,28 @@ pub enum Mark {
     Barrier(u64),
     End,
 }
+
+/// How many marks can wait in a row, with no record between them, before they are condensed.
+pub const CROWD: usize = 32;
+
+/// What becomes of a mark that joins a queue right behind another.
+pub enum Joined {
+    /// Both stay.
+    Behind,
+    /// It takes the place of the other.
+    Instead,
+    /// It undoes the other, and neither stays.
+    Neither,
+}
+
+impl Mark {
+    /// Only the last of two watermarks matters. In a [`CROWD`], a change of idleness and its
+    /// reversal go too, so that no run of marks outgrows that number by much.
+    pub fn join(self, last: Self, is_crowded: bool) -> Joined {
+        match (last, self) {
+            (Self::Watermark(_), Self::Watermark(_)) => Joined::Instead,
+            (Self::Idle(was), Self::Idle(is)) if is_crowded && was != is => Joined::Neither,
+            _ => Joined::Behind,
+        }
+    }
+}

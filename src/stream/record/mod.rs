@@ -10,6 +10,6 @@ mod subtask;
 pub use data::{Data, Item, Meta};
 pub(super) use data::{RecordType, wipe};
 pub use edge::Edge;
-pub(super) use mark::Mark;
+pub(super) use mark::{CROWD, Joined, Mark};
 pub use raw::{Object, Raw, Record};
 pub use subtask::Subtask;

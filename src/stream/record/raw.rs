@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::data::{Data, Packed};
+use super::data::{Data, Packed, reserve_one};
 use crate::sync::observer::Share;
 
 /// A record that moves by pointer, such as a columnar batch. It is dropped after its last reader.
@@ -49,7 +49,9 @@ impl Data for Raw {
     fn reserve(batch: &mut RawBatch, item: &Record<'_>) -> bool {
         match item {
             Record::Bytes(bytes) => <[u8]>::reserve(&mut batch.bytes, bytes),
-            Record::Object(_) => true,
+            Record::Object(_) => {
+                <[u8]>::reserve(&mut batch.bytes, &&[][..]) && reserve_one(&mut batch.objects)
+            }
         }
     }
 

@@ -178,7 +178,7 @@ fn save(scope: &mut Scope<'_>, into: &Arc<Collector>, index: usize, cx: &mut Cx)
         let (mut operator, chain) = scope.at(floor);
         operator.call(Call::PrepareSnapshot(into.id), chain, cx)?;
     }
-    scope.announce(Mark::Barrier(into.id));
+    scope.announce(Mark::Barrier(into.id))?;
     for floor in scope.floors().rev() {
         let (mut operator, chain) = scope.at(floor);
         let saved = capture(operator.state, chain).unwrap_or_else(|no_memory| {

@@ -63,6 +63,12 @@ impl Driver {
             return Err(Error::invalid("a chain that has outputs runs only in a job"));
         }
         self.input.open(&scope.chain.handle);
+        if let Some(outputs) = scope.rest.outputs() {
+            // At the highest floor, it runs in every yield too.
+            outputs.open(
+                &cx.signal(u16::MAX, |scope: &mut Scope<'_>, cx: &mut Cx| scope.use_new_room(cx)),
+            );
+        }
         scope.chain.set_memory_aside()?;
         scope.chain.start_clock(cx);
         scope.open(saved, cx)
@@ -72,10 +78,6 @@ impl Driver {
     /// wait resumes it: mail, a request, or the other end of a channel.
     pub fn act(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<()> {
         self.serve_requests(scope, cx)?;
-        if let Some(outputs) = scope.chain.is_output_full().then(|| scope.rest.outputs()).flatten()
-        {
-            outputs.retry(scope.chain);
-        }
         let was_full = scope.chain.is_output_full();
         let progressed = self.advance(scope, cx)?;
         scope.chain.check()?;
@@ -168,7 +170,7 @@ impl Driver {
             scope.finish(floor, cx)?;
             self.phase = Phase::Finishing(floor + 1);
         } else {
-            scope.announce(Mark::End);
+            scope.announce(Mark::End)?;
             self.phase = Phase::Finished;
             self.job.iter().for_each(|job| job.coordinator.task_finished());
         }
@@ -186,7 +188,7 @@ impl Driver {
     }
 
     pub fn reads_channels(&self) -> bool {
-        matches!(self.input.origin(), Origin::Channels(_))
+        self.input.origin() == Origin::Channels
     }
 
     pub fn serve_requests(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<()> {

@@ -44,10 +44,8 @@ impl Scope<'_> {
         outcomes.fold(Ok(()), Result::and)
     }
 
-    pub(super) fn announce(&mut self, mark: Mark) {
-        if let Some(outputs) = self.rest.outputs() {
-            outputs.announce(mark, self.chain);
-        }
+    pub(super) fn announce(&mut self, mark: Mark) -> Result<()> {
+        self.rest.outputs().map_or(Ok(()), |outputs| outputs.announce(mark, self.chain))
     }
 
     pub(super) fn is_settled(&mut self) -> bool {

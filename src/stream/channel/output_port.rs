@@ -1,0 +1,220 @@
+//! An output port: the outputs that carry one type of record, and the routing of each record.
+
+use std::any::Any;
+
+use super::buffer::Buffer;
+use super::pipe::{Sending, pipe};
+use crate::mailbox::Signal;
+use crate::stream::chain::{ChannelOptions, Prepared, Routing};
+use crate::stream::memory::{HEADROOM, check_available, try_with_capacity};
+use crate::stream::record::{Data, Edge, Item, Mark, Meta, RecordType};
+use crate::{Error, ErrorKind, Result};
+
+/// How many of a task's channels are behind.
+#[derive(Default)]
+pub struct Backlog {
+    /// Those with a buffer that is due, and no room for it.
+    pub full: usize,
+    /// Those among them that have used up their overdraft.
+    pub overdrawn: usize,
+}
+
+/// An [`OutputPort`] of any type of record.
+pub trait AnyOutputPort {
+    fn prepare(&self, count: usize, options: &ChannelOptions) -> Result<Prepared>;
+
+    fn connect(&mut self, senders: Box<dyn Any>, routing: Routing);
+
+    fn open(&mut self, has_room: &Signal);
+
+    /// Puts a mark in every channel. If `is_due`, it does not wait for its buffer to fill.
+    fn mark(&mut self, mark: Mark, is_due: bool, backlog: &mut Backlog) -> Result<()>;
+
+    /// Sends the buffers that are due, or `everything` that is not empty, as far as there is room.
+    fn send(&mut self, everything: bool, backlog: &mut Backlog);
+}
+
+pub struct OutputPort<T: ?Sized + Data> {
+    routes: Vec<Route<T>>,
+}
+
+/// One output: a channel to each subtask that it can reach.
+struct Route<T: ?Sized + Data> {
+    routing: Routing,
+    channels: Vec<OutputChannel<T>>,
+}
+
+/// A channel and the buffer being filled for it, which goes on growing while the channel is full.
+struct OutputChannel<T: ?Sized + Data> {
+    buffer: Buffer<T>,
+    /// The weight at which the buffer is sent, and that at which no more records may be added.
+    full: usize,
+    ceiling: usize,
+    /// Whether it counts in each part of the [`Backlog`].
+    is_full: bool,
+    is_overdrawn: bool,
+    pipe: Sending<T>,
+}
+
+impl<T: ?Sized + Data> OutputChannel<T> {
+    /// Returns whether that filled the buffer, and so may have changed the backlog.
+    #[inline(always)]
+    fn store(&mut self, record: Item<'_, T>, meta: &Meta, backlog: &mut Backlog) -> Result<bool> {
+        if !self.buffer.reserve(&record, meta) {
+            return Err(ErrorKind::OutOfMemory.into());
+        }
+        self.buffer.store(record, meta);
+        let filled = self.buffer.weight() >= self.full;
+        if filled {
+            self.send(true, false, backlog);
+        }
+        Ok(filled)
+    }
+
+    /// Sends the buffer if it is due, or if it holds anything and may go `early`.
+    #[inline(never)]
+    fn send(&mut self, is_due: bool, early: bool, backlog: &mut Backlog) {
+        let weight = self.buffer.weight();
+        let is_due = is_due || self.is_full || weight >= self.full;
+        let sent = (is_due || early && weight > 0) && self.pipe.send(&mut self.buffer);
+        let recount = |count: &mut usize, counted: &mut bool, counts: bool| {
+            *count = *count + usize::from(counts) - usize::from(std::mem::replace(counted, counts));
+        };
+        recount(&mut backlog.full, &mut self.is_full, is_due && !sent);
+        recount(&mut backlog.overdrawn, &mut self.is_overdrawn, weight >= self.ceiling && !sent);
+    }
+}
+
+impl<T: ?Sized + Data> Route<T>
+where
+    for<'a> Item<'a, T>: Clone,
+{
+    #[inline(always)]
+    fn store(&mut self, record: Item<'_, T>, meta: &Meta, backlog: &mut Backlog) -> Result<bool> {
+        let (count, Routing { edge, groups, turn }) = (self.channels.len(), &mut self.routing);
+        let index = match *edge {
+            edge if count == 1 && edge != Edge::Chosen => 0,
+            Edge::ByKey => groups.subtask_of(meta.key_hash),
+            Edge::Chosen => meta.subtask as usize,
+            Edge::Forward | Edge::Rebalance => {
+                let next = if *turn + 1 == count { 0 } else { *turn + 1 };
+                std::mem::replace(turn, next)
+            }
+            Edge::Broadcast => return self.broadcast(record, meta, backlog),
+        };
+        match self.channels.get_mut(index) {
+            Some(channel) => channel.store(record, meta, backlog),
+            None => Err(no_such("subtask", index, count)),
+        }
+    }
+
+    #[inline(never)]
+    fn broadcast(
+        &mut self,
+        record: Item<'_, T>,
+        meta: &Meta,
+        backlog: &mut Backlog,
+    ) -> Result<bool> {
+        let mut channels = self.channels.iter_mut();
+        channels.try_fold(false, |filled, it| Ok(it.store(record.clone(), meta, backlog)? | filled))
+    }
+}
+
+impl<T: ?Sized + Data> OutputPort<T>
+where
+    for<'a> Item<'a, T>: Clone,
+{
+    /// Stores a record in the outputs that it names. Returns whether that filled a buffer.
+    #[inline(always)]
+    pub fn store(
+        &mut self,
+        record: Item<'_, T>,
+        meta: &Meta,
+        backlog: &mut Backlog,
+    ) -> Result<bool> {
+        match &mut self.routes[..] {
+            [only] if meta.output == Meta::ALL_OUTPUTS => only.store(record, meta, backlog),
+            _ => self.store_in_named(record, meta, backlog),
+        }
+    }
+
+    #[inline(never)]
+    fn store_in_named(
+        &mut self,
+        record: Item<'_, T>,
+        meta: &Meta,
+        backlog: &mut Backlog,
+    ) -> Result<bool> {
+        if meta.output == Meta::ALL_OUTPUTS {
+            let mut routes = self.routes.iter_mut();
+            return routes.try_fold(false, |filled, it| {
+                Ok(it.store(record.clone(), meta, backlog)? | filled)
+            });
+        }
+        let (output, count) = (meta.output as usize, self.routes.len());
+        let route = self.routes.get_mut(output).ok_or_else(|| no_such("output", output, count))?;
+        route.store(record, meta, backlog)
+    }
+}
+
+#[cold]
+fn no_such(what: &str, number: usize, count: usize) -> Error {
+    Error::invalid(format!("a record is bound for {what} {number}, but there are only {count}"))
+}
+
+impl<T: ?Sized + Data> OutputPort<T> {
+    pub fn new() -> Self {
+        Self { routes: Vec::new() }
+    }
+
+    pub fn record_type(&self) -> RecordType {
+        RecordType::of::<T>()
+    }
+
+    fn channels(&mut self) -> impl Iterator<Item = &mut OutputChannel<T>> {
+        self.routes.iter_mut().flat_map(|route| &mut route.channels)
+    }
+}
+
+impl<T: ?Sized + Data> AnyOutputPort for OutputPort<T> {
+    fn prepare(&self, count: usize, options: &ChannelOptions) -> Result<Prepared> {
+        let &ChannelOptions { buffers, buffer_size: full, overdraft, .. } = options;
+        let mut channels = try_with_capacity(count)?;
+        let mut receivers = try_with_capacity::<Box<dyn Any>>(count)?;
+        for _ in 0..count {
+            let (pipe, receiver) = pipe::<T>(buffers, buffers * full)?;
+            check_available(HEADROOM)?;
+            let (buffer, ceiling) = (Buffer::default(), full + overdraft);
+            channels.push(OutputChannel {
+                buffer,
+                full,
+                ceiling,
+                is_full: false,
+                is_overdrawn: false,
+                pipe,
+            });
+            receivers.push(Box::new(receiver));
+        }
+        Ok(Prepared { senders: Box::new(channels), receivers })
+    }
+
+    fn connect(&mut self, senders: Box<dyn Any>, mut routing: Routing) {
+        let channels: Vec<_> = *senders.downcast().expect("`prepare` made them");
+        routing.turn %= channels.len();
+        self.routes.push(Route { routing, channels });
+    }
+
+    fn open(&mut self, has_room: &Signal) {
+        self.channels().for_each(|channel| channel.pipe.open(has_room));
+    }
+
+    fn mark(&mut self, mark: Mark, is_due: bool, backlog: &mut Backlog) -> Result<()> {
+        self.channels().try_for_each(|channel| {
+            channel.buffer.mark(mark).map(|()| channel.send(is_due, false, backlog))
+        })
+    }
+
+    fn send(&mut self, everything: bool, backlog: &mut Backlog) {
+        self.channels().for_each(|channel| channel.send(false, everything, backlog));
+    }
+}
