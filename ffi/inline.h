@@ -16,12 +16,12 @@ typedef struct corepost_link {
 
 /**
  * corepost_context_emit() with the current record's meta, as a direct call to the next operator
- * where there is one. The status is then whatever that operator returned, perhaps with no message.
- * Return it: a failure further down fails the task only if you do.
+ * where there is one. A failure further down fails the task. Return it, so that no more is done.
  */
 __attribute__((warn_unused_result)) static inline corepost_status corepost_emit(
     corepost_context *context, const void *data, size_t size) {
   corepost_link *link = (corepost_link *)(void *)context;
+  corepost_status status;
   uintptr_t thread;
 #ifdef __x86_64__
   __asm__("{movq %%fs:0, %0|mov %0, QWORD PTR fs:0}" : "=r"(thread));
@@ -37,7 +37,8 @@ __attribute__((warn_unused_result)) static inline corepost_status corepost_emit(
   link->emitted++;
   link->record.data = data;
   link->record.size = size;
-  return link->process(link->next, link->state, &link->record);
+  status = link->process(link->next, link->state, &link->record);
+  return __builtin_expect(status, 0) ? corepost_context_emit_failed(context, status) : COREPOST_OK;
 }
 
 #else

@@ -1,4 +1,5 @@
-//! The C interface of corepost: a module for each noun, and no logic of its own.
+//! The C interface of corepost: a module for each noun. It translates, and the rules stay in the
+//! library.
 //!
 //! The comments on exported items become `include/corepost.h`, whose opening rules are also the
 //! safety contract of every function here. Handles and outputs arrive as optional references, so a

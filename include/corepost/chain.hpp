@@ -202,6 +202,27 @@ class [[nodiscard]] Chain {
         [&](auto... bytes) { return corepost_chain_push(native(), bytes..., &meta); },
         [&](auto *object) { return corepost_chain_push_object(native(), object, &meta); });
   }
+  /// Passes copies of `count` records down, many to a call. `metas` has one for each, or is null.
+  /// `accepted` is how many were passed on, also after a failure: those are the first.
+  Status push_many(const In *values, std::size_t count, const Meta *metas = nullptr,
+                   std::size_t *accepted = nullptr) {
+    static_assert(std::is_trivially_copyable_v<In>, "records that travel by pointer go one by one");
+    static_assert(sizeof(Meta) == sizeof(corepost_meta));
+    Status pushed = status();
+    std::size_t done = 0;
+    while (pushed && done < count) {
+      corepost_bytes records[256];
+      std::size_t size = 0, taken = 0;
+      for (; size < std::size(records) && done + size < count; size++) {
+        records[size] = detail::bytes_of(values[done + size]);
+      }
+      pushed = call(corepost_chain_push_many, records, metas ? metas + done : nullptr, size, &taken);
+      done += taken;
+    }
+    if (accepted) *accepted = done;
+    return pushed;
+  }
+
   Status push_watermark(std::int64_t time) { return call(corepost_chain_push_watermark, time); }
   Status push_idle(bool idle) { return call(corepost_chain_push_idle, idle); }
 

@@ -111,16 +111,21 @@ Status lend(std::unique_ptr<T> &box, AsObject as_object) {
   return status;
 }
 
+/// What a record that travels as bytes consists of.
+template <class T>
+corepost_bytes bytes_of(const T &plain) noexcept {
+  return {std::addressof(plain), sizeof plain};
+}
+inline corepost_bytes bytes_of(std::string_view text) noexcept { return {text.data(), text.size()}; }
+
 /// Lends a `T` made of `value` to `as_bytes(data, size)` or to `as_object(object)`. A `T` that was
 /// moved in and is refused is moved back.
 template <class T, class Value, class AsBytes, class AsObject>
 Status encode(Value &&value, AsBytes as_bytes, AsObject as_object) {
-  if constexpr (std::is_same_v<T, std::string_view>) {
-    const std::string_view bytes = value;
-    return Status::of(as_bytes(bytes.data(), bytes.size()));
-  } else if constexpr (std::is_trivially_copyable_v<T>) {
+  if constexpr (std::is_trivially_copyable_v<T>) {
     const T &plain = value;
-    return Status::of(as_bytes(std::addressof(plain), sizeof plain));
+    const corepost_bytes bytes = detail::bytes_of(plain);
+    return Status::of(as_bytes(bytes.data, bytes.size));
   } else {
     static_assert(std::is_convertible_v<Value, T>,
                   "the value does not convert to the record's type");

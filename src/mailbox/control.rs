@@ -9,9 +9,8 @@ use super::flush::Flushes;
 use super::mail::Pool;
 use super::room::WaitingRoom;
 use super::signal::Flags;
-use super::stats::Stopwatch;
 use super::{Event, Stats};
-use crate::os::Interrupt;
+use crate::os::{Interrupt, Stopwatch};
 use crate::ring::Ring;
 use crate::sync::{Arc, AtomicBool, AtomicU32, Ordering, Owner, SPINS};
 use crate::{Error, ErrorKind, Result};
@@ -47,6 +46,7 @@ pub(super) struct Shared {
     /// The owner sleeps here.
     pub(super) owner_wakeup: CachePadded<Event>,
     requests: CachePadded<AtomicU32>,
+    /// Runs while the mailbox is busy.
     pub(super) stopwatch: CachePadded<Stopwatch>,
     pub(super) flushes: Flushes,
     pub(super) signals: CachePadded<Flags>,
@@ -132,7 +132,7 @@ impl Shared {
 
     /// Nothing of the host's runs in the mailbox any more.
     pub(super) fn set_closed(&self) {
-        self.stopwatch.stop();
+        self.stopwatch.end();
         // Ordering: pairs with `is_closed`.
         self.closed.store(true, Ordering::Release);
     }

@@ -47,7 +47,7 @@ impl Idle {
 
     #[inline(never)]
     fn wait_long(self, shared: &Shared, timeout: Duration, look: &mut impl FnMut(Look) -> bool) {
-        let was_busy = shared.stopwatch.set_busy(false);
+        let was_busy = shared.stopwatch.set_running(false);
         let deadline = Deadline::after(timeout);
         let mut spin = |until: Deadline, pause: fn()| loop {
             if look(Look::Thorough) || deadline.passed() {
@@ -69,7 +69,7 @@ impl Idle {
         if !done {
             shared.owner_wakeup.sleep_alone(deadline.remaining(), || look(Look::Last));
         }
-        shared.stopwatch.set_busy(was_busy);
+        shared.stopwatch.set_running(was_busy);
     }
 }
 

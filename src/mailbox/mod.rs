@@ -66,6 +66,7 @@ pub use options::{
     MAX_SLOT_SIZE, MIN_SLOT_SIZE, MailboxOptions, NORMAL, Priority, URGENT,
 };
 pub use owner::{Mailbox, Unowned};
+pub(crate) use room::{Line, WaitingRoom};
 pub use sender::Sender;
 pub use signal::Signal;
 pub use stats::{ClassStats, Stats};

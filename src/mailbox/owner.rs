@@ -121,9 +121,19 @@ impl<S: State + ?Sized> Mailbox<S> {
         stepping: bool,
         body: impl FnOnce(&mut Context<S>) -> Result<T>,
     ) -> Result<T> {
+        self.timed(|this| this.enter_untimed(stepping, body))
+    }
+
+    /// The same, not counted as busy time: for a call that takes less time than reading the clock.
+    #[inline(always)]
+    pub(crate) fn enter_untimed<T>(
+        &mut self,
+        stepping: bool,
+        body: impl FnOnce(&mut Context<S>) -> Result<T>,
+    ) -> Result<T> {
         let mut value = None;
-        self.busy(stepping, |cx| cx.perform(|cx| body(cx).map(|result| value = Some(result))))?;
-        value.ok_or(ErrorKind::WrongState.into())
+        self.entering(stepping, |cx| cx.perform(|cx| body(cx).map(|result| value = Some(result))))?;
+        value.ok_or_else(|| ErrorKind::WrongState.into())
     }
 
     /// For a host whose thread may block: lets a yield or wait inside a step or [`enter`](Self::enter)
@@ -209,19 +219,34 @@ impl<S: State + ?Sized> Mailbox<S> {
         step
     }
 
-    /// Counts `body` as busy time, and leaves no room or flush owed after it.
     fn busy<T>(
         &mut self,
         stepping: bool,
         body: impl FnOnce(&mut Context<S>) -> Result<T>,
     ) -> Result<T> {
-        self.control().0.stopwatch.set_busy(true);
+        self.timed(|this| this.entering(stepping, body))
+    }
+
+    /// Counts `body` as busy time.
+    fn timed<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
+        self.control().0.stopwatch.set_running(true);
+        let value = body(self);
+        self.control().0.stopwatch.set_running(false);
+        value
+    }
+
+    /// Runs `body`, which calls the host's code, and leaves no room or flush owed after it.
+    #[inline(always)]
+    fn entering<T>(
+        &mut self,
+        stepping: bool,
+        body: impl FnOnce(&mut Context<S>) -> Result<T>,
+    ) -> Result<T> {
         (self.entered, self.stepping) = (true, stepping);
         // The clock is user code too, and is read outside `perform`.
         let outcome = Error::catch(|| self.interruptibly(body));
         (self.entered, self.stepping) = (false, false);
         self.settle();
-        self.control().0.stopwatch.set_busy(false);
         self.report_closed();
         outcome
     }

@@ -1,4 +1,4 @@
-//! Producers that wait for room in one class, in order of arrival.
+//! Producers that wait for room in a class or an inlet, in order of arrival.
 //!
 //! A waiter takes a *seat*, joins the line and sleeps on its seat's event. The owner *calls* one
 //! waiter for each place that comes free. A call promises no room, as a waiter may stall: room that
@@ -62,8 +62,8 @@ impl Row {
     }
 }
 
-/// What the waiters of one class share with the owner.
-pub(super) struct WaitingRoom {
+/// What the waiters share with the owner.
+pub(crate) struct WaitingRoom {
     /// A hint, which orders nothing.
     waiters: PlainU32,
     /// The seats that have joined the line since the owner last looked, newest first.
@@ -74,7 +74,7 @@ pub(super) struct WaitingRoom {
 }
 
 impl WaitingRoom {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self {
             waiters: PlainU32::new(0),
             newcomers: AtomicU32::new(NOBODY),
@@ -85,7 +85,7 @@ impl WaitingRoom {
 
     /// Whether nobody seems to be waiting. A wrong answer only moves a call in time.
     #[inline(always)]
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.waiters.load(Ordering::Relaxed) == 0
     }
 
@@ -93,7 +93,7 @@ impl WaitingRoom {
     ///
     /// # Errors
     /// Those of [`Event::wait_until`]; `OutOfMemory` if there is no seat.
-    pub(super) fn wait<T>(
+    pub(crate) fn wait<T>(
         &self,
         deadline: Deadline,
         mut claim: impl FnMut() -> Option<T>,
@@ -125,8 +125,8 @@ impl WaitingRoom {
         claim().ok_or(ending)
     }
 
-    /// Has every waiter look again, after the class has been closed.
-    pub(super) fn wake_all(&self) {
+    /// Has every waiter look again, after the queue has been closed.
+    pub(crate) fn wake_all(&self) {
         // Ordering: pairs with the fence before a waiter's sleep, so either that waiter sees the
         // close or this sees its seat.
         fence(Ordering::SeqCst);
@@ -211,25 +211,25 @@ impl Drop for Waiter<'_> {
 }
 
 /// The owner's end of the line.
-pub(super) struct Line {
+pub(crate) struct Line {
     front: u32,
     /// When to call further waiters, if some were left in line.
     call_again: Option<Deadline>,
 }
 
 impl Line {
-    pub(super) const EMPTY: Self = Self { front: NOBODY, call_again: None };
+    pub(crate) const EMPTY: Self = Self { front: NOBODY, call_again: None };
 
     /// How long until [`call`](Self::call) must come again even if no more room is returned.
     #[inline]
-    pub(super) fn next_call(&self) -> Option<Duration> {
+    pub(crate) fn next_call(&self) -> Option<Duration> {
         self.call_again.map(Deadline::remaining)
     }
 
     /// Calls a waiter for each of the `returned` places that is still free. If earlier calls are
     /// overdue, it calls one for every free place.
     #[inline]
-    pub(super) fn call(&mut self, room: &WaitingRoom, returned: u64, free: impl FnOnce() -> u64) {
+    pub(crate) fn call(&mut self, room: &WaitingRoom, returned: u64, free: impl FnOnce() -> u64) {
         let is_overdue = self.call_again.is_some_and(Deadline::passed);
         if returned == 0 && !is_overdue {
             return;

@@ -179,7 +179,18 @@ impl<S: State + ?Sized> Context<S> {
 
     /// How long until the next timer is due, if there is one.
     pub fn next_timer(&self) -> Option<Duration> {
-        self.timers.next_in(0)
+        self.timers.next_in(self.timer_floor)
+    }
+
+    /// Has the loop leave the timers below `floor` to wait, until the next call. Yields ignore it.
+    pub(crate) fn hold_timers_below(&mut self, floor: u16) {
+        self.timer_floor = floor;
+    }
+
+    /// Whether a timer or a step's budget may be waiting for the running callback to return.
+    #[inline]
+    pub(crate) fn is_pressed_for_time(&self) -> bool {
+        !self.timers.is_empty() || self.stepping
     }
 
     /// Calls `body` on the owner thread when `timer` says, needing no room. Timers that are due

@@ -19,6 +19,7 @@ pub mod platform;
 mod sanitizer;
 mod signals;
 pub(crate) mod stack;
+mod stopwatch;
 #[cfg_attr(corepost_loom, path = "model_thread.rs")]
 mod thread;
 
@@ -29,6 +30,7 @@ pub(crate) use interrupt::{Interrupt, uninterrupted};
 pub use memory::{check_spare_memory, try_box};
 pub(crate) use platform::{Descriptor, Futex};
 pub(crate) use signals::SignalMask;
+pub(crate) use stopwatch::Stopwatch;
 pub(crate) use thread::Thread;
 
 /// Where a futex word starts: just short of wrapping, so that every run crosses the wrap.

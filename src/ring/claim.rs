@@ -169,6 +169,10 @@ impl<'r> Claim<'r> {
         self.slot
     }
 
+    pub(super) fn ticket(&self) -> u64 {
+        self.ticket
+    }
+
     /// Hands the slot to the reader and returns its ticket. The tag is not `u32::MAX`.
     #[inline(always)]
     pub(crate) fn publish(self, tag: u32) -> u64 {

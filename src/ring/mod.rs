@@ -22,6 +22,7 @@
 mod backlog;
 mod claim;
 pub(crate) mod feed;
+pub(crate) mod mpsc;
 mod reader;
 mod slot;
 pub(crate) mod spsc;
@@ -118,8 +119,7 @@ impl Ring {
         body_size: usize,
         may_skip_fences: bool,
     ) -> Result<(Arc<Self>, Reader)> {
-        // Never one alone: the reader looks at the next slot while a mail runs in this one.
-        let slots = (2 * capacity).next_power_of_two();
+        let slots = Self::slot_count(capacity);
         let memory = SlotMemory::new(slots, body_size)?;
         let limit = FIRST_TICKET + capacity as u64;
         let ring = Arc::new(Self {
@@ -139,6 +139,11 @@ impl Ring {
             sealed: AtomicBool::new(false),
         });
         Ok((Arc::clone(&ring), Reader::new(ring, may_skip_fences)?))
+    }
+
+    /// Never one alone: the reader looks at the next slot while a mail runs in this one.
+    fn slot_count(capacity: usize) -> usize {
+        (2 * capacity).next_power_of_two()
     }
 
     pub(crate) fn capacity(&self) -> u64 {

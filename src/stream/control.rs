@@ -1,9 +1,10 @@
 //! What other threads can ask of a stream task, and read from it.
 
 use std::sync::atomic::AtomicU64 as Counter;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::mailbox::Control;
+use crate::os::Stopwatch;
 use crate::sync::{Arc, AtomicU8, Ordering};
 
 /// A request that needs no room in the mailbox. Requests of one kind coalesce.
@@ -43,24 +44,14 @@ struct Shared {
     // Ordering: each of these has one writer and orders nothing.
     records_in: Counter,
     records_out: Counter,
-    /// Nanoseconds, doubled. While the lowest bit is set, it holds the time since `created` that
-    /// was *not* spent under back-pressure.
-    back_pressure: Counter,
-    created: Instant,
+    back_pressure: Stopwatch,
 }
 
 impl TaskHandle {
     pub(crate) fn new(control: Control) -> Self {
-        let [records_in, records_out, back_pressure] = [0; 3].map(Counter::new);
-        let (requests, created) = (AtomicU8::new(0), Instant::now());
-        Self(Arc::new(Shared {
-            control,
-            requests,
-            records_in,
-            records_out,
-            back_pressure,
-            created,
-        }))
+        let [records_in, records_out] = [0; 2].map(Counter::new);
+        let (requests, back_pressure) = (AtomicU8::new(0), Stopwatch::new());
+        Self(Arc::new(Shared { control, requests, records_in, records_out, back_pressure }))
     }
 
     /// The control of its mailbox, for its counters and to close it.
@@ -81,12 +72,10 @@ impl TaskHandle {
 
     /// Its counters.
     pub fn counters(&self) -> Counters {
-        let word = self.0.back_pressure.load(Ordering::Relaxed);
-        let nanos = if word & 1 == 0 { word / 2 } else { self.age().saturating_sub(word / 2) };
         Counters {
             records_in: self.0.records_in.load(Ordering::Relaxed),
             records_out: self.0.records_out.load(Ordering::Relaxed),
-            back_pressured: Duration::from_nanos(nanos),
+            back_pressured: self.0.back_pressure.read().0,
         }
     }
 
@@ -114,13 +103,7 @@ impl TaskHandle {
         self.0.records_out.store(records_out, Ordering::Relaxed);
     }
 
-    /// Called at each change.
     pub(crate) fn set_back_pressured(&self, now: bool) {
-        let other = self.age().saturating_sub(self.0.back_pressure.load(Ordering::Relaxed) / 2);
-        self.0.back_pressure.store(other * 2 + u64::from(now), Ordering::Relaxed);
-    }
-
-    fn age(&self) -> u64 {
-        self.0.created.elapsed().as_nanos() as u64
+        self.0.back_pressure.set_running(now);
     }
 }

@@ -78,7 +78,7 @@ TEST(a_feed_refuses_what_does_not_suit_it) {
   FAILS(corepost_feed_commit(feed, 2), WRONG_STATE, "no open reservation");
   close_fixture(&f);
   FAILS(push_int(feed, 2), CLOSED, "");
-  CHECK(corepost_control_lifecycle(corepost_feed_control(feed)) == COREPOST_LIFECYCLE_CLOSED);
+  CHECK(corepost_control_lifecycle(corepost_feed_control(feed)) == COREPOST_MAILBOX_CLOSED);
   CHECK_TEXT(take_notes(), "~feed ");
   OK(corepost_feed_free(feed));
 }

@@ -482,3 +482,14 @@ TEST_CASE("an exception in any stage reaches join") {
   CHECK_EQ(std::string(job.failed_task()->name()), "doomed/0");
 }
 #endif
+
+TEST_CASE("many records are pushed at once") {
+  long sum = 0;
+  auto chain = from_input<int>().sink([&](int n) { sum += n; });
+  const std::vector<int> ones(1000, 1);
+  std::size_t accepted;
+  OK(chain.start());
+  OK(chain.push_many(ones.data(), ones.size(), nullptr, &accepted));
+  CHECK_EQ(accepted, 1000);
+  CHECK_EQ(sum, 1000);
+}

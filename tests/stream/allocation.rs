@@ -46,6 +46,21 @@ fn an_inlet_and_mail_to_an_operator_allocate_nothing_once_warm() {
 }
 
 #[test]
+fn large_records_leave_no_large_buffers() {
+    let (inlet, chain) = Chain::inlet::<[u8]>("in", &InletOptions::default()).unwrap();
+    let echo = AsyncOperator::<[u8], [u8]>::new(&AsyncOptions::default(), |b, it| it.complete(b));
+    let mut task = chain.then(echo.unwrap()).build().unwrap().start().unwrap();
+    let large = vec![0; 1 << 20];
+    let kept = measure(|| {
+        for _ in 0..8 {
+            inlet.push(&large).unwrap();
+            let _ = settle(&mut task);
+        }
+    });
+    assert!(kept.bytes_current < 1 << 16, "{kept:?}");
+}
+
+#[test]
 fn writing_to_a_channel_allocates_nothing_once_warm() {
     const WARM: u64 = 2000;
     let (allocated, mut options) = (Log::new(), narrow());

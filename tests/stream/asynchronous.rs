@@ -4,7 +4,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use corepost::mailbox::{Budget, MailboxOptions};
+use corepost::mailbox::{Budget, MailboxOptions, Timer};
 use corepost::stream::*;
 use corepost::{Error, ErrorKind};
 
@@ -168,4 +168,85 @@ fn event_timers_wait_while_it_is_at_its_limit() {
     requests.next(1).remove(0).finish();
     let _ = settle(&mut task);
     assert_eq!(log.line(), "a.timer:key a.w5");
+}
+
+#[test]
+fn unordered_results_leave_as_they_complete() {
+    let mut rig = Rig::new(&options(50, false), MailboxOptions::default());
+    let mut requests: Vec<_> = (0..50).map(|n| (n, rig.request())).collect();
+    fastrand::Rng::with_seed(3).shuffle(&mut requests);
+    let expected: Vec<_> = requests.iter().map(|(n, _)| format!("a.{n}")).collect();
+    requests.into_iter().for_each(|(n, request)| request.complete(n));
+    assert_eq!(rig.output(), expected.join(" "));
+}
+
+#[test]
+fn marks_that_wait_behind_a_request_stay_few() {
+    let mut rig = Rig::new(&AsyncOptions::default(), MailboxOptions::default());
+    let request = rig.request();
+    for time in 1..=10_000 {
+        rig.task.set_idle(true).and(rig.task.set_idle(false)).unwrap();
+        rig.task.watermark(time).unwrap();
+    }
+    request.finish();
+    let output = rig.output();
+    assert!(output.ends_with("a.w10000") && output.split(' ').count() < 40, "{output}");
+}
+
+/// A chain in which a timer starts a request every 10 ms.
+fn with_a_heartbeat(mailbox: MailboxOptions, requests: &Log<Completer<u64>>) -> HostedTask {
+    let mut keep = requests.adder();
+    let operator = AsyncOperator::<u64, u64>::new(&options(100, true), move |_, it| keep(it));
+    let heart = Probe::new("heart", &Log::new()).on("open", |_, out| {
+        let beat = |_: &mut Probe, out: &mut Output<u64>| out.emit(0);
+        let period = Duration::from_millis(10);
+        out.schedule(Timer::after(period).every(period), beat).map(drop)
+    });
+    let chain = Chain::input::<u64>().then(heart).then(operator.unwrap());
+    chain.mailbox(mailbox).build().unwrap().start().unwrap()
+}
+
+#[test]
+fn earlier_timers_wait_while_a_snapshot_or_the_end_waits_for_requests() {
+    let waits: [fn(&mut HostedTask) -> corepost::Result<()>; 2] =
+        [|task| task.snapshot(1).map(drop), HostedTask::end_input];
+    for wait in waits {
+        let ((clock, mailbox), requests) = (ManualClock::with_mailbox(), Log::new());
+        let mut task = with_a_heartbeat(mailbox, &requests);
+        clock.advance(10);
+        let _ = settle(&mut task);
+        assert_error(wait(&mut task), ErrorKind::WouldBlock, "");
+        let _ = settle(&mut task);
+        clock.advance(10);
+        let _ = settle(&mut task);
+        requests.next(1).remove(0).finish();
+        let _ = settle(&mut task);
+        wait(&mut task).unwrap();
+        assert_eq!(requests.take().len(), 0);
+    }
+}
+
+#[test]
+fn timers_go_on_if_the_host_gives_its_snapshot_up() {
+    let ((clock, mailbox), requests) = (ManualClock::with_mailbox(), Log::new());
+    let mut task = with_a_heartbeat(mailbox, &requests);
+    task.push::<u64>(0, Meta::NONE).unwrap();
+    assert_error(task.snapshot(1), ErrorKind::WouldBlock, "");
+    requests.next(1).remove(0).finish();
+    let _ = settle(&mut task);
+    clock.advance(100);
+    let _ = settle(&mut task);
+    assert_eq!(requests.take().into_iter().map(Completer::finish).count(), 1);
+}
+
+#[test]
+fn a_push_of_many_stops_at_a_pause_and_leaves_the_rest() {
+    let mut rig = Rig::new(&options(2, true), MailboxOptions::default());
+    let mut records = [0, 1, 2].map(|time| (0, Meta::NONE.at(time))).into_iter();
+    assert_error(rig.task.push_many::<u64>(&mut records), ErrorKind::WouldBlock, "");
+    assert_eq!(records.len(), 1);
+    rig.requests.take().into_iter().for_each(|request| request.complete(1));
+    assert_eq!(rig.output(), "a.1 a.1");
+    rig.task.push_many::<u64>(&mut records).unwrap();
+    assert_eq!(rig.requests.take()[0].meta().timestamp, 2);
 }

@@ -109,3 +109,73 @@ fn under_step_an_emit_past_the_overdraft_would_block_and_loses_nothing() {
     }
     assert_eq!(log.take(), Vec::from_iter(0..100));
 }
+
+/// Connects `from` by narrow channels to a probe. The test steps both.
+fn stepped(from: StreamTask, log: &Log) -> [HostedTask; 2] {
+    let mut job = pair(&narrow(), vec![from], Edge::Forward, vec![reader(Probe::new("to", log))]);
+    let tasks = job.take_tasks().unwrap().0.into_iter().map(|task| task.start().unwrap());
+    let tasks = <[_; 2]>::try_from(tasks.collect::<Vec<_>>()).ok().unwrap();
+    log.take();
+    tasks
+}
+
+/// A step fails if an emit has to wait, so the first shows that none did.
+fn expect_in_turns([mut from, mut to]: [HostedTask; 2], log: &Log, count: usize) {
+    let _ = settle(&mut from);
+    assert!(from.handle().counters().records_out < 20);
+    for _ in 0..count {
+        let _ = (settle(&mut to), settle(&mut from));
+    }
+    assert_eq!(log.take().len(), count);
+}
+
+#[test]
+fn async_results_wait_for_room() {
+    let (log, (inlet, chain)) = (Log::new(), inlet("in"));
+    let many = AsyncOperator::<u64, u64>::new(&AsyncOptions::default(), |count, mut request| {
+        (0..count).try_for_each(|n| request.push(n)).map(|()| request.finish())
+    });
+    let tasks = stepped(chain.then(many.unwrap()).build_with_outputs().unwrap(), &log);
+    inlet.push(500).unwrap();
+    expect_in_turns(tasks, &log, 500);
+}
+
+#[test]
+fn processing_time_timers_that_emit_wait_for_room() {
+    struct Backlog;
+
+    impl Operator for Backlog {
+        type In = u64;
+        type Out = u64;
+
+        fn process(&mut self, count: u64, out: &mut Output<u64>) -> corepost::Result<()> {
+            let mut keys = (0..count).map(u64::to_le_bytes);
+            keys.try_for_each(|key| out.register_timer(TimeDomain::Processing, &key, 0).map(drop))
+        }
+
+        fn on_timer(
+            &mut self,
+            _: TimeDomain,
+            _: &timer_queue::KeyedTimer,
+            out: &mut Output<u64>,
+        ) -> corepost::Result<()> {
+            out.emit(0)
+        }
+    }
+
+    let (log, (inlet, chain)) = (Log::new(), inlet("in"));
+    let tasks = stepped(chain.then(Backlog).build_with_outputs().unwrap(), &log);
+    inlet.push(500).unwrap();
+    expect_in_turns(tasks, &log, 500);
+}
+
+#[test]
+fn marks_that_wait_for_a_full_channel_stay_few() {
+    let log = Log::new();
+    let marks = Chain::iter([()]).process::<u64, _>(|(), out| {
+        (1..=10_000).try_for_each(|time| out.emit_idle(true).and(out.emit_watermark(time)))
+    });
+    let [mut from, mut to] = stepped(marks.build_with_outputs().unwrap(), &log);
+    let _ = (settle(&mut from), settle(&mut to), settle(&mut from), settle(&mut to));
+    assert!(log.until("to.finish").len() < 50);
+}

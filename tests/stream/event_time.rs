@@ -187,3 +187,20 @@ fn a_timers_key_has_a_limit() {
     });
     reader(probe).start().unwrap();
 }
+
+#[test]
+fn whatever_an_idle_source_sends_makes_it_active() {
+    let (log, mut pulls) = (Log::new(), 0);
+    let source = Chain::pull::<u64, _>(move |out| {
+        pulls += 1;
+        match pulls {
+            1 => out.emit_idle(true).and(out.emit(1)).and(out.emit(2)),
+            2 | 4 => out.emit_idle(true),
+            3 => out.emit_watermark(5),
+            _ => out.emit(3).and(out.end_input()),
+        }
+    });
+    source.boxed().then(Probe::new("a", &log)).build().unwrap().run().unwrap();
+    let expected = "open idle active 1 2 idle active w5 idle active 3 max finish close";
+    assert_eq!(log.line().replace("a.", ""), expected);
+}

@@ -109,3 +109,57 @@ fn a_pause_holds_back_watermarks_as_well_as_records() {
     let _ = settle(&mut task);
     assert_eq!(log.line(), "a.w5 a.2");
 }
+
+/// Copying it reports to the first log and then waits for the second, if it has them.
+struct Stalling(Option<(Log<()>, Log<()>)>);
+
+impl Clone for Stalling {
+    fn clone(&self) -> Self {
+        if let Some((copying, go)) = &self.0 {
+            copying.add(());
+            go.next(1);
+        }
+        Self(None)
+    }
+}
+
+#[test]
+fn a_stalled_push_holds_up_only_the_end() {
+    let (lengths, copying, go) = (Log::new(), Log::new(), Log::new());
+    let mut options = InletOptions::default();
+    options.capacity = 2;
+    let (inlet, chain) = Chain::inlet::<[Stalling]>("in", &options).unwrap();
+    let mut note = lengths.adder();
+    let task = spawn(chain.sink(move |record| note(record.len())).build().unwrap());
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            assert!(inlet.push(&[Stalling(Some((copying.clone(), go.clone())))]).is_ok())
+        });
+        copying.next(1);
+        for _ in 0..20 {
+            assert!(inlet.try_push(&[]).is_ok());
+            assert_eq!(lengths.next(1), [0]);
+        }
+        inlet.end();
+        go.add(());
+    });
+    task.join(PATIENCE).unwrap();
+    assert_eq!(lengths.take(), [1]);
+}
+
+#[test]
+fn many_blocked_pushers_all_get_through_in_their_own_order() {
+    let (log, mut options) = (Log::new(), InletOptions::default());
+    options.capacity = 2;
+    let (inlet, chain) = Chain::inlet::<(u8, u8)>("in", &options).unwrap();
+    let task = spawn(chain.sink(log.adder()).build().unwrap());
+    for pusher in 0..40 {
+        let inlet = inlet.clone();
+        std::thread::spawn(move || (0..20).for_each(|n| inlet.push((pusher, n)).unwrap()));
+    }
+    drop(inlet);
+    task.join(PATIENCE).unwrap();
+    let mut records = log.take();
+    records.sort_by_key(|record| record.0);
+    assert!(records.into_iter().eq((0..40).flat_map(|pusher| (0..20).map(move |n| (pusher, n)))));
+}

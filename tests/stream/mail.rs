@@ -185,3 +185,25 @@ fn mail_in_the_final_drain_is_told_closed_and_the_task_finishes() {
     Chain::iter(0..0_u64).then(probe).build().unwrap().run().unwrap();
     assert_eq!(log.line(), "a.open a.max a.finish a.closed a.close");
 }
+
+#[test]
+fn a_timer_waits_for_at_most_one_run_of_records_that_turn_slow() {
+    let ((clock, mailbox), fired) = (ManualClock::with_mailbox(), Log::new());
+    let (mut pulls, slow, report) = (0, Log::new(), fired.clone());
+    let mut note = slow.adder();
+    let source = Chain::pull::<u64, _>(move |out| {
+        pulls += 1;
+        if pulls > 100_000 {
+            clock.advance(1);
+            note(());
+        }
+        if pulls > 120_000 { out.end_input() } else { Ok(()) }
+    });
+    let ticker = Probe::new("a", &Log::new()).on("open", move |_, out| {
+        let (slow, mut report) = (slow.clone(), report.adder());
+        let timer = corepost::mailbox::Timer::after(std::time::Duration::from_millis(10));
+        out.schedule(timer, move |_: &mut Probe, _| report(slow.take().len())).map(drop)
+    });
+    source.then(ticker).mailbox(mailbox).build().unwrap().run().unwrap();
+    assert!(fired.next(1)[0] <= 10 + 512);
+}

@@ -38,10 +38,10 @@ pub struct corepost_feed {
     reserved: Option<(u64, usize)>,
 }
 
-/// One record of a byte feed.
+/// One record among many.
 #[repr(C)]
 pub struct corepost_bytes {
-    /// The first byte. In a handler it is aligned to 8.
+    /// The first byte. In a feed's handler it is aligned to 8.
     pub data: *const c_void,
     /// How many there are.
     pub size: usize,

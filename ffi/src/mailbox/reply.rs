@@ -30,10 +30,10 @@ impl<S: CallbackTarget + ?Sized> BytesHandler<S> for Mail {
         payload: Payload<'_>,
     ) -> Result<()> {
         // The mail's own failure is only the asker's to hear. That of an operator that it emits
-        // to must fail the task, so emits go through the library, which records it.
+        // to must fail the task.
         let mut answer = Ok(());
         S::enter(target, cx, payload.floor, |context, state| {
-            answer = context.sealed(|| self.call(context, state, payload.bytes));
+            answer = context.without_direct_link(|| self.call(context, state, payload.bytes));
             Ok(())
         })?;
         answer

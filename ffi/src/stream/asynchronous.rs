@@ -1,10 +1,10 @@
 //! A request for each record, completed from any thread.
 
 use std::ffi::{c_char, c_void};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use corepost::Result;
-use corepost::stream::{AsyncOperator, AsyncOptions, Completer, Meta, Raw, Record};
+use corepost::stream::{AsyncOperator, AsyncOptions, Completer, Raw, Record};
 
 use super::handle::{corepost_chain, with_chain};
 use super::record::{
@@ -97,24 +97,17 @@ pub unsafe extern "C" fn corepost_chain_add_async(
         // SAFETY: the caller lends the struct.
         let options = unsafe { corepost_async_options::read(options)? }.to_rust()?;
         let request = required(request, "request")?;
-        // The request gets only the record, so a stage before it notes the meta.
-        let shared = Arc::new((UserData::borrowed(state), Mutex::new(Meta::NONE)));
-        let (noter, requester) = (Arc::clone(&shared), Arc::clone(&shared));
+        let state = Arc::new(UserData::borrowed(state));
+        let user = Arc::clone(&state);
         let operator = AsyncOperator::<Raw, Raw>::new(&options, move |record, completer| {
-            let current = CurrentRecord::new(*requester.1.lock().expect("nothing panics under it"));
+            let current = CurrentRecord::new(completer.meta());
             let completer = Box::into_raw(Box::new(corepost_completer(completer)));
-            outcome(request(requester.0.get(), &current.lend(record), completer))
+            outcome(request(user.get(), &current.lend(record), completer))
         })?;
         with_chain(chain, |inner| {
-            inner.draft(2)?.grow(2, |chain| {
-                let noted = chain.process::<Raw, _>(move |record, out| {
-                    *noter.1.lock().expect("nothing panics under it") = out.meta();
-                    out.emit(record)
-                });
-                noted.then(operator)
-            });
-            shared.0.accept(release);
-            inner.states.push(shared);
+            inner.draft(2)?.grow(2, |chain| chain.then_after_gap(operator));
+            state.accept(release);
+            inner.states.push(state);
             Ok(())
         })
     })

@@ -52,8 +52,8 @@ pub(crate) fn on_operator<T>(
 /// faster form. If the chain's outputs are overdrawn, this waits for room. A callback that
 /// emits without end should watch corepost_control_lifecycle() for a cancel. Owner.
 ///
-/// Errors: a later operator's, which the caller should return; WOULD_BLOCK in place of a wait under a
-/// step; CLOSED if a cancel ends a wait, after `finish`, and in `snapshot` and `close`; TOO_LARGE.
+/// Errors: a later operator's, which fails the task even if it is ignored; WOULD_BLOCK in place of a
+/// wait under a step; CLOSED if a cancel ends a wait, after `finish`, and in `snapshot` and `close`; TOO_LARGE.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn corepost_context_emit(
     context: Option<&corepost_context>,
@@ -70,7 +70,16 @@ pub unsafe extern "C" fn corepost_context_emit(
     })
 }
 
-/// The same for an object, which is borrowed. Owner.
+/// Fails the task with a status that the next operator has returned. This is for corepost_emit() alone.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_context_emit_failed(
+    context: Option<&corepost_context>,
+    status: corepost_status,
+) -> corepost_status {
+    guard(|| running(context)?.1.record_failure(status))
+}
+
+/// As corepost_context_emit(), for an object, which is borrowed. Owner.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn corepost_context_emit_object(
     context: Option<&corepost_context>,
@@ -96,7 +105,8 @@ pub extern "C" fn corepost_context_emit_watermark(
     guard(|| on_operator(context, |out| out.emit_watermark(time)))
 }
 
-/// Says that this stream has nothing for now and should hold back no watermark, or undoes that. Owner.
+/// Says that this stream has nothing for now and should hold back no watermark, or undoes that. A
+/// source's next record or watermark undoes it too. Owner.
 ///
 /// Errors: as for corepost_context_emit().
 #[unsafe(no_mangle)]

@@ -14,8 +14,10 @@ use super::handle::{ChainContents, ChainPhase, corepost_chain, with_chain};
 use super::record::{
     corepost_meta, corepost_object, meta_or_none, record_of_bytes, record_of_object,
 };
-use crate::arguments::{duration, free_if, hand_out, required, wrong_state};
-use crate::mailbox::{corepost_progress, report_step};
+use crate::arguments::{
+    duration, free_if, hand_out, items, optional_output, required, wrong_state,
+};
+use crate::mailbox::{corepost_bytes, corepost_progress, report_step};
 use crate::status::{corepost_status, guard};
 
 /// A checkpoint of one chain that is still being taken.
@@ -109,7 +111,7 @@ pub extern "C" fn corepost_chain_descriptor(
 }
 
 /// Passes a record down a chain from corepost_chain_from_input(), with no copy. `meta` may be NULL.
-/// Owner.
+/// It reads no clock, so its time does not count as the mailbox's busy time. Owner.
 ///
 /// Errors: an operator's; WOULD_BLOCK while one pauses the input; CLOSED once the input has ended.
 #[unsafe(no_mangle)]
@@ -126,7 +128,36 @@ pub unsafe extern "C" fn corepost_chain_push(
     })
 }
 
-/// The same for an object, which is borrowed. Owner.
+/// The same for `count` records, for the price of one call. `metas` has one for each record, or is NULL.
+/// No mail runs in between. `accepted`, which may be NULL, is how many were passed on, and is written
+/// on failure too: after WOULD_BLOCK, step and push the rest. Owner.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_chain_push_many(
+    chain: Option<&corepost_chain>,
+    records: *const corepost_bytes,
+    metas: *const corepost_meta,
+    count: usize,
+    accepted: Option<&mut MaybeUninit<usize>>,
+) -> corepost_status {
+    let mut done = 0;
+    // SAFETY: the caller lends the records, their bytes and their metas.
+    let status = guard(|| unsafe {
+        let records = items(records, count, "records")?;
+        let metas = items(metas, if metas.is_null() { 0 } else { count }, "metas")?;
+        records.iter().try_for_each(|it| record_of_bytes(it.data, it.size).map(drop))?;
+        let mut rest = records.iter().enumerate().map(|(index, it)| {
+            let record = record_of_bytes(it.data, it.size).expect("it has been checked");
+            (record, meta_or_none(metas.get(index)))
+        });
+        let pushed = started(chain, |task| task.push_many::<Raw>(&mut rest));
+        done = count - rest.len();
+        pushed
+    });
+    optional_output(accepted, done);
+    status
+}
+
+/// As corepost_chain_push(), for an object, which is borrowed. Owner.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_chain_push_object(
     chain: Option<&corepost_chain>,

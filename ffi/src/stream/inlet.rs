@@ -15,8 +15,8 @@ use crate::status::{corepost_status, guard};
 /// In place of a position: none.
 pub const COREPOST_NO_POSITION: u64 = u64::MAX;
 
-/// Pushes records into a chain, with back-pressure. Threads that push take turns under a lock, which
-/// the chain does not need in order to read. It may outlive its chain.
+/// Pushes records into a chain, with back-pressure. A push takes no lock, so a thread that stalls in
+/// one holds up only the end of input. It may outlive its chain.
 pub struct corepost_inlet(pub(crate) Inlet<Raw>);
 
 /// The limits of an inlet. It is full when it reaches either.
@@ -116,7 +116,7 @@ pub extern "C" fn corepost_inlet_push_watermark(
 }
 
 /// The same for the news that the inlet is idle and should hold back no watermark, or is active again.
-/// A watermark makes it active too. Any thread.
+/// A record or a watermark makes it active too. Any thread.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_inlet_push_idle(
     inlet: Option<&corepost_inlet>,

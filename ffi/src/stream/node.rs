@@ -3,6 +3,9 @@
 //! Neighbouring C operators call each other without the library: `corepost_emit` in the header
 //! follows a [`DirectLink`]. So only the operator that the library called has an [`Output`] on the stack,
 //! and those after it reach theirs through that one. The chain's [`CallFrame`] says which it is.
+//!
+//! The rules stay in the library. It says when a link may be used, and hears of every failure. What
+//! is kept here is what C reads and writes in place: its copy of the meta, and a source's count.
 
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -20,7 +23,7 @@ use crate::arguments::wrong_state;
 use crate::callback::UserData;
 use crate::context::{Restore, Role, corepost_context};
 use crate::mailbox::CallbackTarget;
-use crate::status::{COREPOST_WRONG_STATE, corepost_status, outcome};
+use crate::status::{COREPOST_OK, COREPOST_WRONG_STATE, corepost_status, outcome};
 
 /// The start of every context, which `ffi/inline.h` knows as `corepost_link`. Programs have its
 /// layout compiled in, so only `record` can grow.
@@ -131,6 +134,8 @@ pub(crate) struct OperatorContext {
     pub is_source: bool,
     pub callbacks: corepost_operator,
     pub state: UserData,
+    /// The next operator is written in C too.
+    has_direct_link: Cell<bool>,
     this: Weak<corepost_context>,
 }
 
@@ -156,6 +161,7 @@ impl corepost_context {
                 is_source,
                 state: UserData::borrowed(callbacks.state),
                 callbacks,
+                has_direct_link: Cell::new(false),
                 this: this.clone(),
             }),
         })
@@ -177,20 +183,23 @@ impl corepost_context {
         self.link.process.set(process);
         self.link.state.set(state);
         self.link.set_gate(&self.node().frame.thread);
+        self.node().has_direct_link.set(true);
     }
 
-    /// Sends this operator's emits through the library, which knows when to refuse them.
-    pub(crate) fn seal(&self) {
+    /// Lets the inline emit call the next operator, if `out` says that nothing else needs doing.
+    #[inline(always)]
+    fn update_link(&self, node: &OperatorContext, out: &Output<Raw>) {
+        let is_direct = out.may_be_bypassed() && node.has_direct_link.get();
+        self.link.set_gate(if is_direct { &node.frame.thread } else { &NOBODY });
+    }
+
+    /// Sends this operator's emits through the library while `body` runs. The inline emit of the
+    /// first release's header does not report a later operator's failure by itself.
+    pub(crate) fn without_direct_link<T>(&self, body: impl FnOnce() -> T) -> T {
+        let Role::Operator(node) = &self.role else { return body() };
+        let _restore = Restore(&node.has_direct_link, node.has_direct_link.replace(false));
         self.link.set_gate(&NOBODY);
-    }
-
-    /// The same, only for as long as `body` runs.
-    pub(crate) fn sealed<T>(&self, body: impl FnOnce() -> T) -> T {
-        let gate = self.link.gate.load(Ordering::Relaxed);
-        self.seal();
-        let result = body();
-        self.link.gate.store(gate, Ordering::Relaxed);
-        result
+        body()
     }
 
     /// Gives control to C, for a callback of this operator.
@@ -200,7 +209,8 @@ impl corepost_context {
         out: &mut Output<Raw>,
         callback: impl FnOnce(&CurrentRecord) -> T,
     ) -> T {
-        let OperatorContext { frame, floor, is_source, .. } = self.node();
+        let node @ OperatorContext { frame, floor, is_source, .. } = self.node();
+        self.update_link(node, out);
         frame.current.meta.set(out.meta().into());
         frame.current.object.set(None);
         frame.entered.set((ptr::from_mut(out).cast(), *floor));
@@ -261,7 +271,10 @@ impl corepost_context {
         let _object = Restore(&current.object, current.object.get());
         self.link.emitted.set(self.link.emitted.get() + 1);
         // SAFETY: an open link has a next, which lives as long as the chain runs.
-        outcome(unsafe { &*self.link.next.get() }.process(current.lend(record)))
+        match unsafe { &*self.link.next.get() }.process(current.lend(record)) {
+            COREPOST_OK => Ok(()),
+            failure => node.record_failure(failure),
+        }
     }
 }
 
@@ -279,6 +292,12 @@ impl OperatorContext {
         let (out, floor) = entered.1;
         // SAFETY: C had control, so `enter` is further up the stack and is not using its output.
         let out = unsafe { NonNull::new_unchecked(out).as_mut() };
+        let body = |out: &mut Output<Raw>| {
+            let result = body(out);
+            // SAFETY: this is a part of that context.
+            unsafe { &*self.this.as_ptr() }.update_link(self, out);
+            result
+        };
         match self.floor.cmp(&floor) {
             std::cmp::Ordering::Equal => body(out),
             std::cmp::Ordering::Greater => {
@@ -288,7 +307,13 @@ impl OperatorContext {
         }
     }
 
-    /// The same for a call that names a floor, in which 0 stands for the operator's own.
+    /// Fails the task with what the next operator has returned from a direct call.
+    #[cold]
+    pub fn record_failure(&self, status: corepost_status) -> Result<()> {
+        outcome(status).or_else(|error| self.with_output(|out| Err(out.record_failure(error))))
+    }
+
+    /// As [`with_output`](Self::with_output), for a call that names a floor, in which 0 stands for the operator's own.
     pub fn at_floor<T>(
         &self,
         floor: u16,

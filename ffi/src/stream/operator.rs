@@ -256,10 +256,7 @@ impl<I: InputKind + ?Sized> Operator for COperator<I> {
     fn snapshot(&mut self, writer: SnapshotWriter, out: &mut Output<Raw>) -> Result<()> {
         let mut writer = corepost_snapshot_writer::borrowed(writer);
         if let Some(call) = self.callbacks().snapshot {
-            outcome(
-                self.0
-                    .sealed(|| self.enter(out, |context, state| call(context, state, &mut writer))),
-            )?;
+            outcome(self.enter(out, |context, state| call(context, state, &mut writer)))?;
         }
         writer.finish_if_open();
         Ok(())
@@ -278,13 +275,10 @@ impl<I: InputKind + ?Sized> Operator for COperator<I> {
     }
 
     fn finish(&mut self, out: &mut Output<Raw>) -> Result<()> {
-        self.tell(self.callbacks().finish, out)?;
-        self.0.seal();
-        Ok(())
+        self.tell(self.callbacks().finish, out)
     }
 
     fn close(&mut self, out: &mut Output<Raw>) -> Result<()> {
-        self.0.seal();
         self.tell(self.callbacks().close, out)
     }
 }

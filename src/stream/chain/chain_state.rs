@@ -31,6 +31,10 @@ pub struct ChainState {
     /// The input has gone idle, which the chain will hear after that watermark.
     idle_deferred: bool,
     source: Source,
+    /// The source has said that it is idle, and has sent nothing since.
+    source_idle: bool,
+    /// Some operator may be waiting to emit until the rest of the chain can take more.
+    has_waiting_emitters: bool,
     /// The time since 1970 at which the mailbox's clock read zero.
     epoch: Duration,
     failure: Option<Error>,
@@ -81,6 +85,11 @@ impl ChainState {
     #[inline]
     pub fn has_source(&self) -> bool {
         self.source != Source::Absent
+    }
+
+    #[inline]
+    pub fn is_source_idle(&self) -> bool {
+        self.source_idle
     }
 
     pub fn has_source_ended(&self) -> bool {
@@ -137,6 +146,22 @@ impl ChainState {
         Ok(())
     }
 
+    /// The loop that pulls an active source never looks at this, so going idle interrupts it.
+    pub fn set_source_idle(&mut self, idle: bool) {
+        self.source_idle = idle;
+        self.interrupted |= idle;
+    }
+
+    pub fn add_waiting_emitter(&mut self) {
+        self.has_waiting_emitters = true;
+    }
+
+    /// Returns whether there may be any. The caller adds those that go on waiting again.
+    #[must_use]
+    pub fn take_waiting_emitters(&mut self) -> bool {
+        std::mem::take(&mut self.has_waiting_emitters)
+    }
+
     /// An operator has left timers that are due for the task to fire later.
     pub fn defer_timers(&mut self) {
         (self.timers_deferred, self.interrupted) = (true, true);
@@ -184,6 +209,8 @@ impl ChainState {
             timers_deferred: false,
             idle_deferred: false,
             source: if has_source { Source::Running } else { Source::Absent },
+            source_idle: false,
+            has_waiting_emitters: false,
             epoch: Duration::ZERO,
             failure: None,
             spare_memory: Vec::new(),

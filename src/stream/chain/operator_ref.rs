@@ -2,9 +2,11 @@
 
 use std::any::Any;
 
+use super::output::Mode;
 use super::stage::{Stage, is_source};
 use super::timers::KeyedTimers;
 use super::{ChainState, Cx, Operator, Output, TimeDomain};
+use crate::mailbox::Signal;
 use crate::stream::state::{Snapshot, SnapshotWriter};
 use crate::stream::time::timer_queue::KeyedTimer;
 use crate::{Error, ErrorKind, Result};
@@ -19,9 +21,11 @@ pub struct OperatorState {
     pub timers: KeyedTimers,
     pub pauses_input: bool,
     pub finished: bool,
+    /// Raised once the rest of the chain can take more.
+    pub awaits_room: Option<Signal>,
 }
 
-/// An operator, its place and the rest of the chain, borrowed together.
+/// An operator, its state and the rest of the chain, borrowed together.
 pub struct OperatorRef<'a> {
     pub instance: &'a mut dyn AnyOperator,
     pub state: &'a mut OperatorState,
@@ -65,7 +69,11 @@ impl<O: Operator> AnyOperator for O {
         cx: &mut Cx,
     ) -> Result<()> {
         let out = &mut output::<O>(at, chain, cx);
-        out.sealed = matches!(call, Call::Snapshot(_) | Call::Close);
+        match call {
+            Call::Snapshot(_) | Call::Close => out.mode = Mode::Sealed,
+            _ if out.mode == Mode::Sealed => out.mode = Mode::Open,
+            _ => {}
+        }
         match call {
             Call::Initialize(saved) => self.initialize(saved, out),
             Call::Open => self.open(out),
@@ -93,7 +101,9 @@ fn output<'a, O: Operator>(
     cx: &'a mut Cx,
 ) -> Output<'a, O::Out> {
     let next = next.typed().expect("the next stage takes what this one emits");
-    Output { next, sealed: state.finished, state, chain, cx, is_source: is_source::<O>() }
+    let is_source = is_source::<O>();
+    let mode = if state.finished { Mode::Sealed } else { Mode::unsealed(is_source, chain) };
+    Output { next, state, chain, cx, mode, is_source }
 }
 
 impl OperatorRef<'_> {

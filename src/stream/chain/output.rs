@@ -17,9 +17,25 @@ pub struct Output<'a, T: ?Sized + Data> {
     pub(super) state: &'a mut OperatorState,
     pub(super) chain: &'a mut ChainState,
     pub(super) cx: &'a mut Cx,
-    /// Emitting and yielding are refused.
-    pub(super) sealed: bool,
+    pub(super) mode: Mode,
     pub(super) is_source: bool,
+}
+
+/// What an emit must do first. It is a constant on the path of a record, and so costs nothing there.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub(super) enum Mode {
+    Open,
+    /// This is an idle source's output, which must say that it is active again.
+    Idle,
+    /// Emitting and yielding are refused.
+    Sealed,
+}
+
+impl Mode {
+    #[inline(always)]
+    pub(super) fn unsealed(is_source: bool, chain: &ChainState) -> Self {
+        if is_source && chain.is_source_idle() { Self::Idle } else { Self::Open }
+    }
 }
 
 /// Emitting.
@@ -31,7 +47,7 @@ impl<T: ?Sized + Data> Output<'_, T> {
     /// down fails the task even if it is ignored.
     #[inline(always)]
     pub fn emit(&mut self, record: Item<'_, T>) -> Result<()> {
-        self.check_open()?;
+        self.prepare_to_emit()?;
         if self.is_source {
             self.chain.records_in += 1;
         }
@@ -64,13 +80,18 @@ impl<T: ?Sized + Data> Output<'_, T> {
     /// Promises that no later record has a timestamp up to `time`. One that falls is ignored, and
     /// one that repeats only fires overdue timers.
     pub fn emit_watermark(&mut self, time: i64) -> Result<()> {
-        self.check_open()?;
+        self.prepare_to_emit()?;
         (self.next as &mut dyn Stage).watermark(time, self.chain, self.cx)
     }
 
     /// Says that this stream has nothing for now and should hold back no watermark, or undoes that.
+    /// A source's next record or watermark undoes it too.
     pub fn emit_idle(&mut self, idle: bool) -> Result<()> {
         self.check_open()?;
+        if self.is_source {
+            self.chain.set_source_idle(idle);
+            self.mode = Mode::unsealed(true, self.chain);
+        }
         (self.next as &mut dyn Stage).idle(idle, self.chain, self.cx)
     }
 
@@ -82,13 +103,18 @@ impl<T: ?Sized + Data> Output<'_, T> {
     }
 
     #[inline(always)]
+    fn prepare_to_emit(&mut self) -> Result<()> {
+        if self.mode == Mode::Idle { self.emit_idle(false) } else { self.check_open() }
+    }
+
+    #[inline(always)]
     fn check_open(&self) -> Result<()> {
         #[cold]
         fn sealed() -> Error {
             let text = "an operator cannot emit or yield in snapshot or close, or after finish";
             Error::new(ErrorKind::Closed, text)
         }
-        if self.sealed { Err(sealed()) } else { Ok(()) }
+        if self.mode == Mode::Sealed { Err(sealed()) } else { Ok(()) }
     }
 }
 
@@ -223,6 +249,7 @@ impl<T: ?Sized + Data> Output<'_, T> {
                 return Ok(());
             }
             scope.flush();
+            scope.wake_emitters(cx);
             cx.yield_now(scope, floor)
         })
     }
@@ -235,11 +262,40 @@ impl<T: ?Sized + Data> Output<'_, T> {
         self.check_open()?;
         let floor = self.state.floor;
         let yielder = Some((operator as _, &mut *self.state));
-        body(&mut Scope { chain: self.chain, yielder, rest: self.next }, self.cx, floor)
+        let scope = &mut Scope { chain: self.chain, yielder, rest: self.next };
+        let outcome = body(scope, self.cx, floor);
+        self.mode = Mode::unsealed(self.is_source, self.chain);
+        outcome
     }
 
-    /// Runs `body` as the later operator at `floor`, which is a `D`. This serves a host whose
-    /// operators hand records to each other by themselves.
+    /// Whether an emit would have to wait, or be the cause of a wait further down.
+    pub(crate) fn is_backed_up(&mut self) -> bool {
+        (self.next as &mut dyn Stage).is_backed_up(self.chain)
+    }
+
+    /// Raises `signal` once that is over.
+    pub(crate) fn await_room(&mut self, signal: Signal) {
+        self.state.awaits_room = Some(signal);
+        self.chain.add_waiting_emitter();
+    }
+}
+
+/// For a host whose operators hand records to each other by themselves, as those written in C do.
+impl<T: ?Sized + Data> Output<'_, T> {
+    /// Whether an emit would do nothing but call the next operator.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn may_be_bypassed(&self) -> bool {
+        self.mode == Mode::Open
+    }
+
+    /// Fails the task with an error that such a call has returned, as an emit would.
+    #[doc(hidden)]
+    pub fn record_failure(&mut self, error: Error) -> Error {
+        self.chain.record_failure(error)
+    }
+
+    /// Runs `body` as the later operator at `floor`, which is a `D`.
     pub fn downstream<D: Operator, R>(
         &mut self,
         floor: u16,

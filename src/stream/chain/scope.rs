@@ -64,6 +64,7 @@ impl Scope<'_> {
         self.chain.meta = outer;
         // Mail can leave output to flush or end a wait, which is for the default action to see.
         cx.resume();
+        self.wake_emitters(cx);
         match result {
             Err(error) if finished && error.kind() == ErrorKind::Closed => Ok(()),
             result => result.map_err(|error| self.chain.record_failure(error)),
@@ -76,6 +77,22 @@ impl Scope<'_> {
             outputs.retry(self.chain);
         }
         cx.resume();
+        self.wake_emitters(cx);
+    }
+
+    /// Lets the operators that were waiting to emit go on, if the rest of the chain can take more.
+    #[inline]
+    pub(crate) fn wake_emitters(&mut self, cx: &mut Cx) {
+        if !self.chain.take_waiting_emitters() {
+            return;
+        }
+        let chain = &mut *self.chain;
+        if let Some((_, yielder)) = &mut self.yielder {
+            // The operators ahead of it are out of reach, so they get a look after the yield.
+            chain.add_waiting_emitter();
+            yielder.end_wait_for_room(self.rest, chain, cx);
+        }
+        self.rest.each_operator(|it| it.state.end_wait_for_room(it.next, chain, cx));
     }
 
     /// Sends the part-filled buffers that there is room for.

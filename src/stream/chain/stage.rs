@@ -7,6 +7,7 @@ use std::any::{Any, TypeId};
 use std::marker::PhantomData;
 
 use super::operator_ref::{OperatorRef, OperatorState};
+use super::output::Mode;
 use super::{ChainState, Cx, Operator, Output, Outputs, Pull};
 use crate::Result;
 use crate::stream::record::{Data, Item};
@@ -29,6 +30,16 @@ pub enum Front<'a> {
 /// A stage that takes records of type `T`.
 pub trait Push<T: ?Sized + Data>: Stage {
     fn push(&mut self, record: Item<'_, T>, chain: &mut ChainState, cx: &mut Cx) -> Result<()>;
+
+    /// As `push`, for a source that is idle. It is apart so that `push` need not test for that.
+    fn push_while_idle(
+        &mut self,
+        record: Item<'_, T>,
+        chain: &mut ChainState,
+        cx: &mut Cx,
+    ) -> Result<()> {
+        self.push(record, chain, cx)
+    }
 
     /// See [`Operator::pull_many`].
     fn pull_many(&mut self, _: usize, _: &mut ChainState, _: &mut Cx) -> Option<Result<usize>> {
@@ -73,6 +84,16 @@ impl dyn Stage {
         }
     }
 
+    /// Whether a record would have to wait here: for room in an output, or for the work in flight
+    /// of an operator that is at its limit.
+    pub fn is_backed_up(&mut self, chain: &ChainState) -> bool {
+        let mut at_limit = false;
+        if chain.is_paused() {
+            self.each_operator(|it| at_limit |= it.state.pauses_input && !it.instance.settled());
+        }
+        at_limit || chain.is_output_full()
+    }
+
     pub fn outputs(&mut self) -> Option<&mut dyn Outputs> {
         match self.front() {
             Front::Operator(operator) => operator.next.outputs(),
@@ -106,7 +127,20 @@ impl<O: Operator, N: Push<O::Out>> Push<O::In> for OperatorStage<O, N> {
     #[inline(always)]
     fn push(&mut self, record: Item<'_, O::In>, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
         let (next, state) = (self.next.direct(), &mut self.state);
-        let mut out = Output { next, state, chain, cx, sealed: false, is_source: is_source::<O>() };
+        let (mode, is_source) = (Mode::Open, is_source::<O>());
+        self.operator.process(record, &mut Output { next, state, chain, cx, mode, is_source })
+    }
+
+    fn push_while_idle(
+        &mut self,
+        record: Item<'_, O::In>,
+        chain: &mut ChainState,
+        cx: &mut Cx,
+    ) -> Result<()> {
+        // This keeps the compiler from making a second copy of every other operator.
+        assert!(is_source::<O>(), "only a source is pulled");
+        let (next, state) = (self.next.direct(), &mut self.state);
+        let mut out = Output { next, state, chain, cx, mode: Mode::Idle, is_source: true };
         self.operator.process(record, &mut out)
     }
 
@@ -118,7 +152,7 @@ impl<O: Operator, N: Push<O::Out>> Push<O::In> for OperatorStage<O, N> {
         cx: &mut Cx,
     ) -> Option<Result<usize>> {
         let (next, state) = (self.next.direct(), &mut self.state);
-        let mut out = Output { next, state, chain, cx, sealed: false, is_source: true };
+        let mut out = Output { next, state, chain, cx, mode: Mode::Open, is_source: true };
         self.operator.pull_many(pulls, &mut out)
     }
 
@@ -150,6 +184,15 @@ impl<T: ?Sized + Data> Push<T> for Dynamic<T> {
     #[inline(always)]
     fn push(&mut self, record: Item<'_, T>, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
         self.0.push(record, chain, cx)
+    }
+
+    fn push_while_idle(
+        &mut self,
+        record: Item<'_, T>,
+        chain: &mut ChainState,
+        cx: &mut Cx,
+    ) -> Result<()> {
+        self.0.push_while_idle(record, chain, cx)
     }
 
     #[inline(always)]

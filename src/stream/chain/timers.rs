@@ -12,6 +12,8 @@ use crate::stream::time::timer_queue::{KeyedTimer, TimerQueue};
 
 /// The most timers that fire in one go.
 const SLICE: usize = 256;
+/// How long they may keep the mailbox's own timers waiting.
+const SLICE_TIME: Duration = Duration::from_millis(1);
 
 /// One operator's keyed timers.
 pub struct KeyedTimers {
@@ -27,6 +29,8 @@ pub struct KeyedTimers {
     deferred: bool,
     /// The mailbox timer that stands for the earliest processing-time timer, and that one's time.
     alarm: Option<(TimerId, i64)>,
+    /// A processing-time timer has emitted into a full output, so the next waits for room.
+    awaits_room: bool,
 }
 
 impl Default for KeyedTimers {
@@ -40,6 +44,7 @@ impl Default for KeyedTimers {
             restored: false,
             deferred: false,
             alarm: None,
+            awaits_room: false,
         }
     }
 }
@@ -141,7 +146,8 @@ impl OperatorRef<'_> {
         self.call(Call::Watermark(watermark), chain, cx)
     }
 
-    /// Fires the first timer that is due at `now`, and more until mail waits or the chain is held.
+    /// Fires the first timer that is due at `now`, and more until mail waits, the chain is held or
+    /// the slice is over.
     fn fire(
         &mut self,
         domain: TimeDomain,
@@ -149,11 +155,18 @@ impl OperatorRef<'_> {
         chain: &mut ChainState,
         cx: &mut Cx,
     ) -> Result<()> {
-        for _ in 0..SLICE {
+        let mut start = None;
+        for fired in 1..=SLICE {
             let Some(timer) = self.state.timers.queue(domain).pop_due(now) else { break };
             self.fire_one(domain, &timer, chain, cx)?;
             if chain.is_held() || cx.has_mail() {
                 break;
+            }
+            if cx.is_pressed_for_time() && (fired.is_power_of_two() || fired % 32 == 0) {
+                let now = cx.now();
+                if now.saturating_sub(*start.get_or_insert(now)) >= SLICE_TIME {
+                    break;
+                }
             }
         }
         Ok(())
@@ -176,10 +189,24 @@ impl OperatorRef<'_> {
 }
 
 impl OperatorState {
+    /// Lets the operator and its timers emit again, if they were waiting for `next` to have room.
+    pub fn end_wait_for_room(&mut self, next: &mut dyn Stage, chain: &mut ChainState, cx: &mut Cx) {
+        if !chain.is_output_full() && std::mem::take(&mut self.timers.awaits_room) {
+            self.set_alarm(chain, cx);
+        }
+        if let Some(signal) = self.awaits_room.take_if(|_| !next.is_backed_up(chain)) {
+            signal.raise();
+        }
+        if self.timers.awaits_room || self.awaits_room.is_some() {
+            chain.add_waiting_emitter();
+        }
+    }
+
     /// Makes sure that the mailbox calls back in time for the earliest processing-time timer.
     pub fn set_alarm(&mut self, chain: &ChainState, cx: &mut Cx) {
         let Some(time) = self.timers.processing.next_time() else { return };
         match self.timers.alarm {
+            _ if self.timers.awaits_room => return,
             Some((_, set_for)) if set_for <= time => return,
             Some((later, _)) => _ = cx.cancel_timer(later),
             None => {}
@@ -190,8 +217,13 @@ impl OperatorState {
         let id = cx.schedule(alarm, move |scope: &mut Scope<'_>, cx: &mut Cx| {
             scope.visit(cx, floor, |mut operator, chain, cx| {
                 operator.state.timers.alarm = None;
-                if !operator.state.finished {
+                if !operator.state.finished && !operator.state.timers.awaits_room {
+                    let emitted = chain.records_out;
                     operator.fire(TimeDomain::Processing, chain.processing_time(cx), chain, cx)?;
+                    if chain.is_output_full() && chain.records_out != emitted {
+                        operator.state.timers.awaits_room = true;
+                        chain.add_waiting_emitter();
+                    }
                     operator.state.set_alarm(chain, cx);
                 }
                 Ok(())

@@ -10,7 +10,7 @@ use crate::stream::record::{CROWD, Data, Item, Joined, Mark, Meta, wipe};
 
 /// What a record counts for beside its own bytes, and what a mark counts for.
 const RECORD_OVERHEAD: usize = 4;
-const MARK_WEIGHT: usize = size_of::<(usize, Mark)>();
+pub const MARK_WEIGHT: usize = size_of::<(usize, Mark)>();
 
 pub struct Buffer<T: ?Sized + Data> {
     records: T::Batch,
@@ -45,6 +45,11 @@ impl<T: ?Sized + Data> Buffer<T> {
     #[inline]
     pub fn weight(&self) -> usize {
         self.weight
+    }
+
+    /// What `record` will add to the weight, as far as its type can tell.
+    pub fn weight_of(record: &Item<'_, T>) -> usize {
+        T::weigh(record).saturating_add(RECORD_OVERHEAD)
     }
 
     /// Makes room ahead of [`store`](Self::store). Returns false if the allocator refuses.
@@ -132,8 +137,10 @@ impl<T: ?Sized + Data> Buffer<T> {
         Ok(self.taken - first)
     }
 
-    /// Empties it for its writer to fill again.
-    pub fn clear(&mut self) {
+    /// Empties it for its writer to fill again. Records that took more than `bytes_to_keep` give
+    /// their memory back.
+    pub fn clear(&mut self, bytes_to_keep: usize) {
+        T::trim(&mut self.records, bytes_to_keep);
         T::recycle(&mut self.records, self.stored);
         self.timestamps.recycle();
         self.key_hashes.recycle();

@@ -5,8 +5,9 @@ use std::any::Any;
 use super::alignment::Alignment;
 use super::input_port::{InputPort, Next, Reader};
 use crate::Result;
+use crate::mailbox::{Timer, TimerId};
 use crate::stream::chain::stage::Stage;
-use crate::stream::chain::{ChainState, Cx, Input, Origin, Polled, port_of};
+use crate::stream::chain::{ChainState, Cx, Input, Origin, Polled, Scope, port_of};
 use crate::stream::control::TaskHandle;
 use crate::stream::record::{Mark, Meta, RecordType};
 use crate::stream::time::watermark::{Merged, Valve};
@@ -23,6 +24,8 @@ pub struct InputGate {
     open_channels: usize,
     /// The end of input is yet to be reported.
     ending: bool,
+    /// Brings the task back to an inlet whose blocked pushers may need waking.
+    reminder: Option<TimerId>,
 }
 
 struct InputChannel {
@@ -42,6 +45,7 @@ impl InputGate {
             alignment: Alignment::default(),
             open_channels: 0,
             ending: false,
+            reminder: None,
         }
     }
 
@@ -146,6 +150,17 @@ impl InputGate {
         }
     }
 
+    fn serve_blocked_pushers(&mut self, cx: &mut Cx) -> Result<()> {
+        if let Some(reminder) = self.reminder.take() {
+            cx.cancel_timer(reminder);
+        }
+        if let Some(delay) = self.channels[0].reader.serve_blocked_pushers() {
+            let resume = |_: &mut Scope<'_>, cx: &mut Cx| cx.resume();
+            self.reminder = Some(cx.schedule(Timer::after(delay).floor(u16::MAX), resume)?);
+        }
+        Ok(())
+    }
+
     fn pass_turn(&mut self) {
         self.turn = if self.turn + 1 == self.channels.len() { 0 } else { self.turn + 1 };
     }
@@ -182,6 +197,9 @@ impl Input for InputGate {
                 Polled::Nothing => self.pass_turn(),
                 polled => return Ok(polled),
             }
+        }
+        if self.origin() == Origin::Inlet {
+            self.serve_blocked_pushers(cx)?;
         }
         Ok(if std::mem::take(&mut self.ending) { Polled::End } else { Polled::Nothing })
     }

@@ -2,15 +2,13 @@
 
 use std::time::Duration;
 
-use super::buffer::Buffer;
+use super::buffer::{Buffer, MARK_WEIGHT};
+use super::inlet_queue::{Queue, queue};
 use super::input_port::Receiver;
-use super::pipe::{Receiving, Sending, Shared, pipe};
 use crate::error::check_range;
-use crate::os::Deadline;
 use crate::stream::chain::{MAX_BUFFERS, MAX_BYTES};
-use crate::stream::control::TaskHandle;
 use crate::stream::record::{Data, Item, Mark, Meta};
-use crate::sync::{self, Arc, Mutex};
+use crate::sync::Arc;
 use crate::{ErrorKind, Refused, Result};
 
 /// The limits of an inlet. It is full when it reaches either.
@@ -31,7 +29,7 @@ impl Default for InletOptions {
 
 /// Pushes records into a chain, from any thread. Dropping the last clone ends the input.
 ///
-/// Threads that push take turns under a lock, which the task does not need in order to read.
+/// A push takes no lock, so a thread that stalls in one holds up only the end of input.
 /// A push that has to wait on the task's own thread is refused with `WrongThread`.
 ///
 /// ```
@@ -43,38 +41,30 @@ impl Default for InletOptions {
 /// task.run()?;
 /// # Ok::<(), corepost::Error>(())
 /// ```
-pub struct Inlet<T: ?Sized + Data> {
-    sending_end: std::sync::Arc<SendingEnd<T>>,
-    shared: Arc<Shared>,
-}
+pub struct Inlet<T: ?Sized + Data>(std::sync::Arc<EndOnDrop<T>>);
 
-/// The channel's sending end, with the buffer that the next push travels in.
-struct SendingEnd<T: ?Sized + Data>(Mutex<(Sending<T>, Buffer<T>)>);
+struct EndOnDrop<T: ?Sized + Data>(Arc<Queue<T>>);
 
-impl<T: ?Sized + Data> SendingEnd<T> {
-    fn close(&self) {
-        let channel = &mut sync::lock(&self.0).0;
-        channel.end();
-        channel.shared.room.notify_all();
-    }
-}
-
-impl<T: ?Sized + Data> Drop for SendingEnd<T> {
+impl<T: ?Sized + Data> Drop for EndOnDrop<T> {
     fn drop(&mut self) {
-        self.close();
+        self.0.close();
     }
 }
+
+// A push that panics is dropped whole.
+impl<T: ?Sized + Data> std::panic::UnwindSafe for Inlet<T> {}
+impl<T: ?Sized + Data> std::panic::RefUnwindSafe for Inlet<T> {}
 
 impl<T: ?Sized + Data> Inlet<T> {
     pub(crate) fn new(options: &InletOptions) -> Result<(Self, impl Receiver<T> + use<T>)> {
         check_range("an inlet's capacity", options.capacity, 1, MAX_BUFFERS)?;
         check_range("an inlet's size in bytes", options.bytes, 1, MAX_BYTES)?;
-        let (sending, receiving) = pipe(options.capacity, options.bytes)?;
-        let shared = sending.shared.clone();
-        let sending_end = std::sync::Arc::new(SendingEnd(Mutex::new((sending, Buffer::default()))));
-        let weak = std::sync::Arc::downgrade(&sending_end);
-        let end = move || weak.upgrade().iter().for_each(|sending_end| sending_end.close());
-        Ok((Self { sending_end, shared }, InletReceiver(receiving, end)))
+        let reader = queue(options.capacity, options.bytes)?;
+        Ok((Self(EndOnDrop(reader.queue.clone()).into()), reader))
+    }
+
+    fn queue(&self) -> &Queue<T> {
+        &self.0.0
     }
 
     /// Pushes a record, waiting for room.
@@ -98,14 +88,18 @@ impl<T: ?Sized + Data> Inlet<T> {
         position: Option<u64>,
         timeout: Duration,
     ) -> Result<(), Refused<Item<'a, T>>> {
-        self.send(record, timeout, |buffer, record| {
-            if !buffer.reserve(&record, &meta) {
-                return Err(record);
-            }
-            buffer.store(record, &meta);
-            buffer.position = position;
-            Ok(())
-        })
+        let mut push = match self.queue().admit(Buffer::<T>::weight_of(&record), timeout) {
+            Ok(push) => push,
+            Err(kind) => return Err(Refused { kind, value: record }),
+        };
+        let buffer = push.buffer();
+        if !buffer.reserve(&record, &meta) {
+            return Err(Refused { kind: ErrorKind::OutOfMemory, value: record });
+        }
+        buffer.store(record, &meta);
+        buffer.position = position;
+        push.send();
+        Ok(())
     }
 
     /// Pushes a watermark, in line with the records.
@@ -114,7 +108,7 @@ impl<T: ?Sized + Data> Inlet<T> {
     }
 
     /// Says that the inlet has nothing for now and should hold back no watermark, or undoes that.
-    /// A watermark undoes it too.
+    /// A record or a watermark undoes it too.
     pub fn push_idle(&self, idle: bool, timeout: Duration) -> Result<()> {
         self.send_marks(&[Mark::Idle(idle)], timeout)
     }
@@ -122,72 +116,19 @@ impl<T: ?Sized + Data> Inlet<T> {
     /// Ends the input, for every clone. What was accepted is still processed, and later pushes are
     /// refused with `Closed`. It does not wait for room.
     pub fn end(&self) {
-        self.sending_end.close();
+        self.queue().close();
     }
 
     fn send_marks(&self, marks: &[Mark], timeout: Duration) -> Result<()> {
-        Ok(self.send((), timeout, |buffer, ()| {
-            marks.iter().try_for_each(|&mark| buffer.mark(mark)).map_err(|_| buffer.clear())
-        })?)
-    }
-
-    /// Sends a buffer that `fill` has put `value` in. That hands it back if there is no memory.
-    fn send<V>(
-        &self,
-        value: V,
-        timeout: Duration,
-        fill: impl Fn(&mut Buffer<T>, V) -> Result<(), V>,
-    ) -> Result<(), Refused<V>> {
-        let mut value = Some(value);
-        let mut attempt = || {
-            let (channel, buffer) = &mut *sync::lock(&self.sending_end.0);
-            if channel.is_closed() {
-                return Some(Err(ErrorKind::Closed));
-            }
-            value = fill(buffer, value.take_if(|_| channel.has_room())?).err();
-            if value.is_some() {
-                return Some(Err(ErrorKind::OutOfMemory));
-            }
-            assert!(channel.send(buffer), "only the holder of the lock takes room");
-            Some(Ok(()))
-        };
-        let answer = attempt().unwrap_or_else(|| {
-            if timeout.is_zero() {
-                Err(ErrorKind::Full)
-            } else if self.shared.reader.get().is_some_and(|task| task.is_own_thread()) {
-                Err(ErrorKind::WrongThread)
-            } else {
-                let answer = self.shared.room.wait_until(Deadline::after(timeout), attempt);
-                answer.and_then(|pushed| pushed)
-            }
-        });
-        answer.map_err(|kind| Refused { kind, value: value.expect("only a success takes it") })
+        let mut push = self.queue().admit(marks.len() * MARK_WEIGHT, timeout)?;
+        marks.iter().try_for_each(|&mark| push.buffer().mark(mark))?;
+        push.send();
+        Ok(())
     }
 }
 
 impl<T: ?Sized + Data> Clone for Inlet<T> {
     fn clone(&self) -> Self {
-        Self { sending_end: self.sending_end.clone(), shared: self.shared.clone() }
-    }
-}
-
-/// The channel's receiving end, and what ends the inlet.
-struct InletReceiver<T: ?Sized + Data, F>(Receiving<T>, F);
-
-impl<T: ?Sized + Data, F: Fn() + Send + 'static> Receiver<T> for InletReceiver<T, F> {
-    fn open(&mut self, task: &TaskHandle) {
-        self.0.open(task);
-    }
-
-    fn receive(&mut self, buffer: &mut Buffer<T>) -> bool {
-        self.0.receive(buffer)
-    }
-
-    fn has_ended(&mut self) -> bool {
-        self.0.has_ended()
-    }
-
-    fn stop(&mut self) {
-        self.1();
+        Self(self.0.clone())
     }
 }

@@ -4,6 +4,7 @@
 
 use std::any::Any;
 use std::marker::PhantomData;
+use std::time::Duration;
 
 use super::buffer::Buffer;
 use super::pipe::Receiving;
@@ -23,6 +24,14 @@ pub trait Receiver<T: ?Sized + Data>: Send + 'static {
 
     /// Whether it has ended and has nothing left.
     fn has_ended(&mut self) -> bool;
+
+    /// The most memory that each part of an emptied buffer keeps for its next use.
+    fn bytes_to_keep(&self) -> usize;
+
+    /// Wakes an inlet's pushers for room that others have left unclaimed, and says when to call again.
+    fn serve_blocked_pushers(&mut self) -> Option<Duration> {
+        None
+    }
 
     /// Ends an inlet early. Another task's channel ends only when that task does.
     fn stop(&mut self) {}
@@ -59,6 +68,8 @@ pub trait Reader: Send {
 
     fn stop(&mut self);
 
+    fn serve_blocked_pushers(&mut self) -> Option<Duration>;
+
     fn peek(&mut self) -> Next;
 
     /// Skips the mark that is next. Returns whether that used the buffer up.
@@ -85,11 +96,11 @@ struct TypedReader<T: ?Sized + Data, N, R> {
     chain: PhantomData<fn(&mut N)>,
 }
 
-impl<T: ?Sized + Data, N, R> TypedReader<T, N, R> {
+impl<T: ?Sized + Data, N, R: Receiver<T>> TypedReader<T, N, R> {
     fn clear_if_used_up(&mut self) -> bool {
         let used_up = self.buffer.records_ahead() == 0 && self.buffer.next_mark().is_none();
         if used_up {
-            self.buffer.clear();
+            self.buffer.clear(self.receiver.bytes_to_keep());
         }
         used_up
     }
@@ -102,6 +113,10 @@ impl<T: ?Sized + Data, N: Push<T>, R: Receiver<T>> Reader for TypedReader<T, N, 
 
     fn stop(&mut self) {
         self.receiver.stop();
+    }
+
+    fn serve_blocked_pushers(&mut self) -> Option<Duration> {
+        self.receiver.serve_blocked_pushers()
     }
 
     fn peek(&mut self) -> Next {

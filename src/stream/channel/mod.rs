@@ -4,9 +4,11 @@ mod alignment;
 mod buffer;
 mod gate;
 mod inlet;
+mod inlet_queue;
 mod input_port;
 mod output_port;
 mod pipe;
+mod wake_request;
 mod writer;
 
 pub(super) use gate::InputGate;

@@ -178,11 +178,11 @@ impl<T: ?Sized + Data> OutputPort<T> {
 
 impl<T: ?Sized + Data> AnyOutputPort for OutputPort<T> {
     fn prepare(&self, count: usize, options: &ChannelOptions) -> Result<Prepared> {
-        let &ChannelOptions { buffers, buffer_size: full, overdraft, .. } = options;
+        let &ChannelOptions { buffer_size: full, overdraft, .. } = options;
         let mut channels = try_with_capacity(count)?;
         let mut receivers = try_with_capacity::<Box<dyn Any>>(count)?;
         for _ in 0..count {
-            let (pipe, receiver) = pipe::<T>(buffers, buffers * full)?;
+            let (pipe, receiver) = pipe::<T>(options)?;
             check_available(HEADROOM)?;
             let (buffer, ceiling) = (Buffer::default(), full + overdraft);
             channels.push(OutputChannel {

@@ -4,84 +4,62 @@ use std::collections::VecDeque;
 
 use super::buffer::Buffer;
 use super::input_port::Receiver;
+use super::wake_request::WakeRequest;
 use crate::Result;
-use crate::mailbox::{Event, Signal};
+use crate::mailbox::Signal;
 use crate::ring::spsc;
+use crate::stream::chain::ChannelOptions;
 use crate::stream::control::TaskHandle;
 use crate::stream::memory::{HEADROOM, check_available, try_with_capacity};
 use crate::stream::record::Data;
-use crate::sync::{Arc, AtomicBool, OnceLock, Ordering, fence};
+use crate::sync::{Arc, OnceLock};
 
-/// A channel with room for `buffers` buffers, or for as many as first reach `weight` together.
-pub fn pipe<T: ?Sized + Data>(buffers: usize, weight: usize) -> Result<(Sending<T>, Receiving<T>)> {
+/// A channel that is full at so many buffers, or when they first weigh as much as that many full ones.
+pub fn pipe<T: ?Sized + Data>(options: &ChannelOptions) -> Result<(Sending<T>, Receiving<T>)> {
+    let &ChannelOptions { buffers, buffer_size, overdraft, .. } = options;
     let weights = try_with_capacity(buffers + 1)?.into();
     let (producer, consumer) = spsc::ring(buffers)?;
     check_available(HEADROOM)?;
     let shared = Arc::new(Shared {
         reader: OnceLock::new(),
         writer: OnceLock::new(),
-        room: Event::new(),
         wants_data: WakeRequest::new(),
         wants_room: WakeRequest::new(),
-        ended: AtomicBool::new(false),
-        abandoned: AtomicBool::new(false),
     });
-    let sending =
-        Sending { ring: producer, weights, load: 0, limit: weight, shared: shared.clone() };
-    Ok((sending, Receiving { ring: consumer, shared }))
+    let sending = Sending {
+        ring: producer,
+        weights,
+        load: 0,
+        limit: buffers * buffer_size,
+        shared: shared.clone(),
+    };
+    // A column of a buffer doubles as it grows, and can take 8 bytes for a record that weighs 4.
+    let bytes_to_keep = 4 * (buffer_size + overdraft);
+    Ok((sending, Receiving { ring: consumer, shared, bytes_to_keep }))
 }
 
-pub struct Shared {
+struct Shared {
     /// Set before the first attempt to receive.
-    pub reader: OnceLock<TaskHandle>,
-    /// Set before the first attempt to send, unless host threads send and wait on `room`.
+    reader: OnceLock<TaskHandle>,
+    /// Set before the first attempt to send.
     writer: OnceLock<Signal>,
-    pub room: Event,
     wants_data: WakeRequest,
     wants_room: WakeRequest,
-    ended: AtomicBool,
-    abandoned: AtomicBool,
 }
 
 impl Shared {
     fn wake_reader(&self) {
-        if self.wants_data.answer() {
+        if self.wants_data.take() {
             self.reader.get().expect("a reader is named before it asks").control().resume();
         }
     }
 
     fn wake_writer(&self) {
-        self.room.notify_all();
-        if self.wants_room.answer()
+        if self.wants_room.take()
             && let Some(has_room) = self.writer.get()
         {
             has_room.raise();
         }
-    }
-}
-
-/// One end's request to be woken by the other's next move.
-struct WakeRequest(AtomicBool);
-
-impl WakeRequest {
-    fn new() -> Self {
-        Self(AtomicBool::new(false))
-    }
-
-    /// Makes the request. The caller then looks once more.
-    fn ask(&self) {
-        // Ordering: release pairs with the swap in `answer`, which then finds `Shared::reader` set.
-        self.0.store(true, Ordering::Release);
-        // Ordering: pairs with the fence in `answer`: that sees the request, or the look the move.
-        fence(Ordering::SeqCst);
-    }
-
-    /// Called after a move: takes the request, if there is one.
-    fn answer(&self) -> bool {
-        // Ordering: pairs with the fence in `ask`.
-        fence(Ordering::SeqCst);
-        // Ordering: the load only spares a write; the swap pairs with the store in `ask`.
-        self.0.load(Ordering::Relaxed) && self.0.swap(false, Ordering::Acquire)
     }
 }
 
@@ -91,7 +69,7 @@ pub struct Sending<T: ?Sized + Data> {
     weights: VecDeque<usize>,
     load: u128,
     limit: usize,
-    pub shared: Arc<Shared>,
+    shared: Arc<Shared>,
 }
 
 impl<T: ?Sized + Data> Sending<T> {
@@ -101,7 +79,7 @@ impl<T: ?Sized + Data> Sending<T> {
     }
 
     /// Whether [`send`](Self::send) would work. If not, the writer is woken when that may change.
-    pub fn has_room(&mut self) -> bool {
+    fn has_room(&mut self) -> bool {
         self.fits() || self.fits_now() || {
             self.shared.wants_room.ask();
             self.fits_now()
@@ -129,24 +107,12 @@ impl<T: ?Sized + Data> Sending<T> {
         self.shared.wake_reader();
         true
     }
-
-    /// Says that nothing more will be sent, which takes no room.
-    pub fn end(&mut self) {
-        // Ordering: pairs with `Receiving::has_ended`, which then sees every buffer sent.
-        self.shared.ended.store(true, Ordering::Release);
-        self.shared.wake_reader();
-    }
-
-    /// Whether it has ended, or its reader has gone.
-    pub fn is_closed(&self) -> bool {
-        // Ordering: `ended` is this end's own, and a waiter learns of `abandoned` through `room`.
-        self.shared.ended.load(Ordering::Relaxed) || self.shared.abandoned.load(Ordering::Relaxed)
-    }
 }
 
 pub struct Receiving<T: ?Sized + Data> {
     ring: spsc::Consumer<Buffer<T>>,
-    pub shared: Arc<Shared>,
+    shared: Arc<Shared>,
+    bytes_to_keep: usize,
 }
 
 impl<T: ?Sized + Data> Receiver<T> for Receiving<T> {
@@ -165,18 +131,19 @@ impl<T: ?Sized + Data> Receiver<T> for Receiving<T> {
         received
     }
 
+    /// The writer ends its input with a mark instead.
     fn has_ended(&mut self) -> bool {
-        // Ordering: pairs with the store in `Sending::end`.
-        self.shared.ended.load(Ordering::Acquire) && self.ring.is_empty()
+        false
+    }
+
+    fn bytes_to_keep(&self) -> usize {
+        self.bytes_to_keep
     }
 }
 
 impl<T: ?Sized + Data> Drop for Receiving<T> {
     /// Releases the unread records now, as the writer may live much longer.
     fn drop(&mut self) {
-        // Ordering: `notify_all` publishes it to those who wait.
-        self.shared.abandoned.store(true, Ordering::Relaxed);
-        self.shared.room.notify_all();
         for _ in 0..self.ring.capacity() {
             if !self.ring.exchange(&mut Buffer::default()) {
                 break;

@@ -83,7 +83,17 @@ impl<P: Prefix> Chain<P> {
     }
 
     fn link<O>(self, name: Option<String>, operator: O) -> Chain<Then<P, O>> {
-        Chain { prefix: Then { prefix: self.prefix, name, operator }, mailbox: self.mailbox }
+        let prefix = Then { prefix: self.prefix, name, operator, empty_floors: 0 };
+        Chain { prefix, mailbox: self.mailbox }
+    }
+
+    /// As [`then`](Self::then), one floor further on: in the C interface an async operator counts
+    /// as two, and programs may rely on the floors of those after it.
+    #[doc(hidden)]
+    pub fn then_after_gap<O: Operator<In = P::Out>>(self, operator: O) -> Chain<Then<P, O>> {
+        let mut chain = self.then(operator);
+        chain.prefix.empty_floors = 1;
+        chain
     }
 
     /// Hides the type of the chain so far, so that it can grow in a loop. The next operator is
@@ -154,13 +164,15 @@ pub struct Then<P, O> {
     prefix: P,
     name: Option<String>,
     operator: O,
+    empty_floors: u16,
 }
 
 impl<P: Prefix, O: Operator<In = P::Out>> Prefix for Then<P, O> {
     type Out = O::Out;
 
     fn attach<N: Push<O::Out>>(self, next: N) -> Assembled {
-        let state = OperatorState { name: self.name, ..OperatorState::default() };
+        let state =
+            OperatorState { name: self.name, floor: self.empty_floors, ..OperatorState::default() };
         self.prefix.attach(OperatorStage { operator: self.operator, state, next })
     }
 }

@@ -40,6 +40,16 @@ pub trait Data: 'static {
         let _ = records;
         Self::clear(batch);
     }
+
+    /// At most what [`store`](Self::store) will return for a record.
+    #[doc(hidden)]
+    fn weigh(_item: &Self::Item<'_>) -> usize {
+        0
+    }
+
+    /// Frees the memory of a batch that is about to be cleared, if it has more than `bytes`.
+    #[doc(hidden)]
+    fn trim(_batch: &mut Self::Batch, _bytes: usize) {}
 }
 
 /// One record of type `T`: `T` itself if it is sized, and otherwise a borrow.
@@ -74,6 +84,17 @@ impl<T: Send + 'static> Data for T {
         let mut items = Vec::from(std::mem::take(batch));
         wipe(&mut items, records);
         *batch = items.into();
+    }
+
+    fn weigh(_: &T) -> usize {
+        size_of::<T>()
+    }
+
+    fn trim(batch: &mut VecDeque<T>, bytes: usize) {
+        // A growing batch starts with room for four.
+        if batch.capacity() > 4 && batch.capacity().saturating_mul(size_of::<T>()) > bytes {
+            *batch = VecDeque::new();
+        }
     }
 }
 
@@ -133,7 +154,7 @@ impl<T: Clone + Send + 'static> Data for [T] {
     fn store(batch: &mut Self::Batch, item: &[T]) -> usize {
         batch.contents.extend_from_slice(item);
         batch.lengths.push_back(item.len());
-        size_of_val(item) + size_of::<usize>()
+        Self::weigh(&item)
     }
 
     #[inline]
@@ -150,6 +171,18 @@ impl<T: Clone + Send + 'static> Data for [T] {
         let used = batch.contents.len();
         wipe(batch.rewind(), used);
     }
+
+    #[inline]
+    fn weigh(item: &&[T]) -> usize {
+        size_of_val(*item) + size_of::<usize>()
+    }
+
+    fn trim(batch: &mut Self::Batch, bytes: usize) {
+        usize::trim(&mut batch.lengths, bytes);
+        if batch.contents.capacity().saturating_mul(size_of::<T>()) > bytes {
+            batch.contents = Vec::new();
+        }
+    }
 }
 
 impl Data for str {
@@ -165,7 +198,7 @@ impl Data for str {
     fn store(batch: &mut Self::Batch, item: &str) -> usize {
         batch.contents.push_str(item);
         batch.lengths.push_back(item.len());
-        item.len() + size_of::<usize>()
+        Self::weigh(&item)
     }
 
     #[inline]
@@ -183,6 +216,18 @@ impl Data for str {
         let mut bytes = std::mem::take(batch.rewind()).into_bytes();
         wipe(&mut bytes, used);
         batch.contents = String::from_utf8(bytes).expect("it is empty");
+    }
+
+    #[inline]
+    fn weigh(item: &&str) -> usize {
+        <[u8]>::weigh(&item.as_bytes())
+    }
+
+    fn trim(batch: &mut Self::Batch, bytes: usize) {
+        usize::trim(&mut batch.lengths, bytes);
+        if batch.contents.capacity() > bytes {
+            batch.contents = String::new();
+        }
     }
 }
 

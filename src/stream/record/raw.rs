@@ -88,4 +88,15 @@ impl Data for Raw {
         <[u8]>::recycle(&mut batch.bytes, records);
         Self::clear(batch);
     }
+
+    fn weigh(item: &Record<'_>) -> usize {
+        match item {
+            Record::Bytes(bytes) => <[u8]>::weigh(bytes),
+            Record::Object(object) => object.size().saturating_add(<[u8]>::weigh(&&[][..])),
+        }
+    }
+
+    fn trim(batch: &mut RawBatch, bytes: usize) {
+        <[u8]>::trim(&mut batch.bytes, bytes);
+    }
 }

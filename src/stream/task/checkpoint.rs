@@ -132,9 +132,14 @@ impl HostedTask {
             } else if checkpoint <= progress.joined.max(progress.aborted) {
                 return Ok(Err(stale(checkpoint)));
             } else if matches!(driver.phase, Phase::Finishing(_)) || !scope.is_settled() {
-                return Ok(Err(ErrorKind::WouldBlock.into()));
+                driver.settling.host_waits(scope.chain);
+                return driver
+                    .settling
+                    .hold_timers(true, scope, cx)
+                    .map(|()| Err(ErrorKind::WouldBlock.into()));
             }
             progress.joined = checkpoint;
+            driver.settling.host_has_its_snapshot();
             let groups = scope.chain.subtask.key_groups().max_parallelism();
             let collector = Collector::new(checkpoint, groups, 1, &named);
             save(scope, &collector, 0, cx)?;

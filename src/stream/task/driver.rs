@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::checkpoint::{CheckpointProgress, Coordinator};
 use super::pace::Pace;
+use super::settling::Settling;
 use crate::stream::chain::{Cx, Input, Origin, Polled, Scope};
 use crate::stream::control::Request;
 use crate::stream::record::Mark;
@@ -36,6 +37,7 @@ pub struct Driver {
     pub checkpoints: CheckpointProgress,
     /// Whether the task may go once it has finished.
     pub released: bool,
+    pub settling: Settling,
     pace: Pace,
     last_flush: Duration,
 }
@@ -48,6 +50,7 @@ impl Driver {
             phase: Phase::Reading,
             released: true,
             checkpoints: CheckpointProgress::default(),
+            settling: Settling::default(),
             pace: Pace::new(),
             last_flush: Duration::ZERO,
         }
@@ -89,7 +92,11 @@ impl Driver {
                 cx.suspend();
             }
         }
-        Ok(())
+        scope.wake_emitters(cx);
+        let is_waiting = self.is_checkpoint_due()
+            || matches!(self.phase, Phase::Finishing(_))
+            || scope.chain.has_deferred_timers() && scope.chain.is_paused();
+        self.settling.hold_timers(is_waiting, scope, cx)
     }
 
     /// Returns whether it did anything.
@@ -120,12 +127,18 @@ impl Driver {
     }
 
     /// Fires a slice of the deferred timers, unless their output would have nowhere to go.
-    pub fn fire_timers(scope: &mut Scope<'_>, cx: &mut Cx) -> Result<bool> {
+    fn fire_timers(scope: &mut Scope<'_>, cx: &mut Cx) -> Result<bool> {
         let held = scope.chain.is_output_full() || scope.chain.is_paused() && !scope.is_settled();
         if !held {
             scope.rest.fire_deferred(scope.chain, cx)?;
         }
         Ok(!held)
+    }
+
+    #[inline]
+    pub fn fire_all_timers(scope: &mut Scope<'_>, cx: &mut Cx) -> Result<()> {
+        while scope.chain.has_deferred_timers() && Self::fire_timers(scope, cx)? {}
+        Ok(())
     }
 
     fn read(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<bool> {
@@ -147,6 +160,11 @@ impl Driver {
             if scope.chain.is_interrupted() || cx.has_mail() {
                 break;
             }
+            // Records may turn slow at any time. The clock is left alone if nothing depends on it.
+            let is_timed = self.job.is_some() || cx.is_pressed_for_time();
+            if is_timed && Pace::is_overrun(cx.now().saturating_sub(start)) {
+                break;
+            }
         }
         if done > 0 {
             self.pace.observe(done, cx.now().saturating_sub(start));
@@ -166,7 +184,7 @@ impl Driver {
         {
             return Ok(false);
         }
-        if scope.floors().contains(&floor) {
+        if let Some(floor) = scope.floors().find(|&next| next >= floor) {
             scope.finish(floor, cx)?;
             self.phase = Phase::Finishing(floor + 1);
         } else {

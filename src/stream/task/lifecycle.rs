@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::MAX_OPERATORS;
 use super::checkpoint::restore;
 use crate::stream::chain::operator_ref::{Call, OperatorRef};
 use crate::stream::chain::{ChainState, Cx, Scope};
@@ -49,15 +50,26 @@ impl Scope<'_> {
     }
 
     pub(super) fn is_settled(&mut self) -> bool {
-        let mut settled = true;
-        self.rest.each_operator(|operator| settled &= operator.instance.settled());
-        settled
+        self.first_unsettled().is_none()
     }
 
-    pub(super) fn floors(&mut self) -> std::ops::RangeInclusive<u16> {
-        let mut last = 0;
-        self.rest.each_operator(|operator| last = operator.state.floor);
-        1..=last
+    /// The floor of the first operator that has work in flight.
+    pub(super) fn first_unsettled(&mut self) -> Option<u16> {
+        let mut first = None;
+        self.rest.each_operator(|it| {
+            first = first.or_else(|| (!it.instance.settled()).then_some(it.state.floor));
+        });
+        first
+    }
+
+    /// The operators' floors, head to tail. This does not allocate, as it serves clean-up too.
+    pub(super) fn floors(&mut self) -> impl DoubleEndedIterator<Item = u16> + use<> {
+        let (mut is_used, mut last) = ([false; MAX_OPERATORS + 1], 0);
+        self.rest.each_operator(|operator| {
+            last = operator.state.floor;
+            is_used[usize::from(last)] = true;
+        });
+        (1..=last).filter(move |&floor| is_used[usize::from(floor)])
     }
 
     pub(super) fn at(&mut self, floor: u16) -> (OperatorRef<'_>, &mut ChainState) {

@@ -6,6 +6,7 @@ mod driver;
 mod hosted;
 mod lifecycle;
 mod pace;
+mod settling;
 mod source;
 
 use std::any::Any;
@@ -74,7 +75,8 @@ impl StreamTask {
     ) -> Result<Self> {
         let mut count = 0;
         stages.each_operator(|operator| {
-            count += 1;
+            // The builder has left the number of empty floors ahead of it here.
+            count += usize::from(operator.state.floor) + 1;
             operator.state.floor = count as u16;
         });
         check_range("the number of operators in a chain", count, 0, MAX_OPERATORS)?;

@@ -23,9 +23,14 @@ impl Pace {
         self.records.saturating_sub(done).min(MAX_RUN)
     }
 
+    /// Whether an action that has taken this long must end.
+    pub fn is_overrun(took: Duration) -> bool {
+        took > 2 * TARGET
+    }
+
     /// Slows down at once, and speeds up by doubling.
     pub fn observe(&mut self, done: usize, took: Duration) {
-        if took > 2 * TARGET {
+        if Self::is_overrun(took) {
             self.records = (done as f32 * TARGET.div_duration_f32(took)).max(1.0) as usize;
         } else if done >= self.records && took < TARGET / 2 {
             self.records = MAX_RECORDS.min(2 * self.records);

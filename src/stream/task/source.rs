@@ -49,6 +49,12 @@ impl<N: Push<Pull>> Input for SourceInput<N> {
         chain: &mut ChainState,
         cx: &mut Cx,
     ) -> Result<Polled> {
+        if chain.is_source_idle() && !chain.is_interrupted() {
+            return stages
+                .downcast::<N>()
+                .push_while_idle(Pull, chain, cx)
+                .map(|()| Polled::Read(1));
+        }
         Ok(match Self::pull(budget, stages.downcast(), chain, cx)? {
             0 if chain.has_source_ended() => Polled::End,
             0 => Polled::Nothing,

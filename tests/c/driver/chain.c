@@ -105,7 +105,11 @@ static void use(corepost_chain *chain) {
     case 14:
       take_snapshot(chain);
       break;
-    case 15:
+    case 15: {
+      corepost_bytes records[] = {{zeroes, below(9)}, {OR_NULL(zeroes), byte_count()}};
+      CALL(chain_push_many, chain, OR_NULL(records), NULL, below(3), NULL);
+      break;
+    }
     case 16:
     case 17:
     case 18:

@@ -156,12 +156,9 @@ MOVE(emit, 8) {
     case 2:
       CALL(context_emit_idle, context, ONE_IN(2));
       break;
-    case 3: {
-      /* The next operator's own failures come back as they are. */
-      corepost_status status = corepost_emit(context, OR_NULL(zeroes), byte_count());
-      if (status != UNKNOWN_STATUS && status != COREPOST_CLOSED) succeeded("emit", status);
+    case 3:
+      CALL(emit, context, OR_NULL(zeroes), byte_count());
       break;
-    }
     default:
       CALL(context_emit, context, OR_NULL(zeroes), byte_count(), meta(&storage));
   }

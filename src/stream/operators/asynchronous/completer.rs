@@ -1,49 +1,60 @@
 //! Where the results of requests wait for the task's thread.
 
+use std::collections::VecDeque;
+
 use crate::mailbox::Signal;
-use crate::stream::record::{Data, Item};
+use crate::stream::memory::{try_collect, try_with_capacity};
+use crate::stream::record::{Data, Item, Meta};
 use crate::sync::{self, Arc, Mutex};
 use crate::{Error, ErrorKind, Result};
 
 /// One cell for each request that may be in flight.
 pub struct Cells<U: ?Sized + Data> {
-    cells: Box<[Mutex<Cell<U>>]>,
+    cells: Vec<Mutex<Cell<U>>>,
+    /// The cells whose requests have completed, oldest first. It has room for them all.
+    completed: Mutex<VecDeque<usize>>,
     /// A completion is a signal, so that it gets through a full mailbox.
-    completed: Signal,
+    pub signal: Signal,
 }
 
 struct Cell<U: ?Sized + Data> {
-    /// Rises when a request is retired, which shuts its completer out.
+    /// Rises when a request has its outcome, which shuts its completer out.
     generation: u64,
     results: U::Batch,
+    /// None if it has timed out.
     outcome: Option<Result<()>>,
 }
 
 impl<U: ?Sized + Data> Cells<U> {
-    pub fn new(count: usize, completed: Signal) -> Arc<Self> {
+    pub fn new(count: usize, signal: Signal) -> Result<Arc<Self>> {
         let cell =
-            |_| Mutex::new(Cell { generation: 0, results: Default::default(), outcome: None });
-        Arc::new(Self { cells: (0..count).map(cell).collect(), completed })
+            |_| Ok(Mutex::new(Cell { generation: 0, results: Default::default(), outcome: None }));
+        let cells = try_collect((0..count).map(cell))?;
+        Ok(Arc::new(Self {
+            cells,
+            completed: Mutex::new(try_with_capacity(count)?.into()),
+            signal,
+        }))
     }
 
-    /// Frees a cell whose request has completed, or in any case if `force`. Its results are
-    /// exchanged for the empty `results`. The inner option is its outcome.
-    pub fn retire(
-        &self,
-        index: usize,
-        force: bool,
-        results: &mut U::Batch,
-    ) -> Option<Option<Result<()>>> {
+    /// Hands over the cells of the requests that have completed since the last call.
+    pub fn take_completed(&self, each: impl FnMut(usize)) {
+        sync::lock(&self.completed).drain(..).for_each(each);
+    }
+
+    /// Ends a request that is late. Returns false if it has completed after all, in which case
+    /// [`take_completed`](Self::take_completed) has it.
+    pub fn time_out(&self, index: usize) -> bool {
         let mut cell = sync::lock(&self.cells[index]);
-        (force || cell.outcome.is_some()).then(|| {
-            cell.generation += 1;
-            std::mem::swap(&mut cell.results, results);
-            cell.outcome.take()
-        })
+        cell.generation += 1;
+        cell.outcome.is_none()
     }
 
-    pub fn is_complete(&self, index: usize) -> bool {
-        sync::lock(&self.cells[index]).outcome.is_some()
+    /// Takes the outcome of a request that has ended, and its results for the empty `results`.
+    pub fn collect(&self, index: usize, results: &mut U::Batch) -> Option<Result<()>> {
+        let mut cell = sync::lock(&self.cells[index]);
+        std::mem::swap(&mut cell.results, results);
+        cell.outcome.take()
     }
 }
 
@@ -57,12 +68,18 @@ pub struct Completer<U: ?Sized + Data> {
     index: usize,
     /// None once it is used.
     generation: Option<u64>,
+    meta: Meta,
 }
 
 impl<U: ?Sized + Data> Completer<U> {
-    pub(super) fn new(cells: Arc<Cells<U>>, index: usize) -> Self {
+    pub(super) fn new(cells: Arc<Cells<U>>, index: usize, meta: Meta) -> Self {
         let generation = Some(sync::lock(&cells.cells[index]).generation);
-        Self { cells, index, generation }
+        Self { cells, index, generation, meta }
+    }
+
+    /// What travelled beside the request's record, and will travel beside its results.
+    pub fn meta(&self) -> Meta {
+        self.meta
     }
 
     /// Completes the request with one result.
@@ -97,9 +114,10 @@ impl<U: ?Sized + Data> Completer<U> {
     fn settle(&mut self, outcome: Result<()>) {
         let mut cell = sync::lock(&self.cells.cells[self.index]);
         if Some(cell.generation) == self.generation.take() {
-            cell.outcome = Some(outcome);
+            (cell.outcome, cell.generation) = (Some(outcome), cell.generation + 1);
+            sync::lock(&self.cells.completed).push_back(self.index);
             drop(cell);
-            self.cells.completed.raise();
+            self.cells.signal.raise();
         }
     }
 }

@@ -1,17 +1,18 @@
 //! A request for each record, completed from any thread.
 
 mod completer;
+mod pending;
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use completer::Cells;
 pub use completer::Completer;
+use pending::{Due, Pending};
 
 use crate::error::check_range;
 use crate::mailbox::Timer;
 use crate::stream::chain::{Operator, Output};
-use crate::stream::record::{Data, Item, Meta};
+use crate::stream::record::{Data, Item, Mark};
 use crate::sync::Arc;
 use crate::{Error, ErrorKind, Outcome, Result};
 
@@ -38,10 +39,10 @@ impl Default for AsyncOptions {
 
 type Start<T, U> = Box<dyn FnMut(Item<'_, T>, Completer<U>) -> Result<()> + Send>;
 
-/// Starts a request for each record, and emits the results with that record's [`Meta`].
+/// Starts a request for each record, and emits the results with that record's [`Meta`](crate::stream::Meta).
 ///
 /// At its limit it pauses the input, and yields if another record comes even so. A checkpoint waits
-/// for the requests in flight, so it has no state to save.
+/// for the requests in flight, so it has no state to save. Results wait while an output is full.
 ///
 /// ```
 /// use corepost::stream::{AsyncOperator, AsyncOptions, Chain};
@@ -55,22 +56,19 @@ type Start<T, U> = Box<dyn FnMut(Item<'_, T>, Completer<U>) -> Result<()> + Send
 pub struct AsyncOperator<T: ?Sized + Data, U: ?Sized + Data> {
     start: Start<T, U>,
     options: AsyncOptions,
-    /// What has yet to go out, in the order in which it came.
-    queue: VecDeque<Entry>,
+    pending: Pending,
     cells: Option<Arc<Cells<U>>>,
-    free: Vec<usize>,
-    /// The results being emitted.
+    /// The results being emitted, and whether they are those of the request that is due.
     results: U::Batch,
+    has_results: bool,
     /// Whether a timer is set for the earliest deadline.
     watching: bool,
 }
 
-#[derive(Clone, Copy)]
-enum Entry {
-    Request { cell: usize, meta: Meta, deadline: Duration },
-    Watermark(i64),
-    Idle(bool),
-}
+/// The most memory that a request's results keep for those of a later one.
+const BYTES_TO_KEEP: usize = 64 << 10;
+/// The most results that go out before other mail and timers get a turn.
+const RESULTS_PER_TURN: usize = 512;
 
 impl<T: ?Sized + Data, U: ?Sized + Data> AsyncOperator<T, U> {
     /// An operator that calls `start` for each record, on the task's thread.
@@ -82,68 +80,97 @@ impl<T: ?Sized + Data, U: ?Sized + Data> AsyncOperator<T, U> {
         Ok(Self {
             start: Box::new(move |record, completer| start(record, completer).into_result()),
             options: options.clone(),
-            queue: VecDeque::with_capacity(options.capacity),
+            pending: Pending::new(options.capacity, options.ordered)?,
             cells: None,
-            free: (0..options.capacity).collect(),
             results: U::Batch::default(),
+            has_results: false,
             watching: false,
         })
     }
 
     fn cells(&self) -> &Arc<Cells<U>> {
-        self.cells.as_ref().expect("`open` comes first")
+        self.cells.as_ref().expect(OPEN)
     }
 
-    /// Emits whatever is ready and may go.
+    /// Emits whatever is ready, for as long as the rest of the chain can take it.
     fn release(&mut self, out: &mut Output<U>) -> Result<()> {
-        let (mut index, now) = (0, out.now());
-        while let Some(&entry) = self.queue.get(index) {
-            match entry {
-                Entry::Request { cell, meta, deadline } => {
-                    if !self.emit_results(cell, meta, deadline <= now, out)? {
-                        if self.options.ordered {
-                            break;
-                        }
-                        index += 1;
-                        continue;
-                    }
-                }
-                _ if index > 0 => break,
-                Entry::Watermark(time) => out.emit_watermark(time)?,
-                Entry::Idle(idle) => out.emit_idle(idle)?,
+        self.note_outcomes(out);
+        for _ in 0..RESULTS_PER_TURN {
+            let Some(due) = self.pending.due() else { return Ok(()) };
+            if matches!(due, Due::Results { .. }) && out.is_backed_up() {
+                out.await_room(self.cells().signal.clone());
+                return Ok(());
             }
-            self.queue.remove(index);
+            self.emit_one(due, out)?;
         }
+        self.cells().signal.raise();
         Ok(())
     }
 
-    /// Retires a request if it has completed or `is_late`, and returns whether it did.
-    fn emit_results(
-        &mut self,
-        cell: usize,
-        meta: Meta,
-        is_late: bool,
-        out: &mut Output<U>,
-    ) -> Result<bool> {
-        let cells = self.cells.as_ref().expect("`open` comes first");
-        match cells.retire(cell, is_late, &mut self.results) {
-            None => return Ok(false),
-            Some(Some(outcome)) => {
-                outcome?;
-                while let Some(result) = U::take(&mut self.results) {
-                    out.emit_with(result, meta)?;
-                }
-            }
-            Some(None) if self.options.skip_timed_out => {}
-            Some(None) => {
-                let text = format!("a request took more than {:?}", self.options.timeout);
-                return Err(Error::new(ErrorKind::TimedOut, text));
+    /// Takes in the requests that have completed or are late.
+    fn note_outcomes(&mut self, out: &Output<U>) {
+        let (cells, pending) = (self.cells.as_ref().expect(OPEN), &mut self.pending);
+        cells.take_completed(|cell| pending.complete(cell));
+        let now = if self.options.timeout == Duration::MAX { return } else { out.now() };
+        while let Some((cell, _)) = pending.oldest_in_flight().filter(|oldest| oldest.1 <= now) {
+            if cells.time_out(cell) {
+                pending.complete(cell);
+            } else {
+                cells.take_completed(|cell| pending.complete(cell));
             }
         }
-        U::clear(&mut self.results);
-        self.free.push(cell);
-        out.resume_input();
-        Ok(true)
+    }
+
+    /// Emits a mark or one result, or retires a request that has no more.
+    fn emit_one(&mut self, due: Due, out: &mut Output<U>) -> Result<()> {
+        match due {
+            Due::Mark(mark) => {
+                self.pending.pop();
+                match mark {
+                    Mark::Watermark(time) => out.emit_watermark(time),
+                    mark => out.emit_idle(mark == Mark::Idle(true)),
+                }
+            }
+            Due::Results { cell, meta } => {
+                if !std::mem::replace(&mut self.has_results, true) {
+                    self.collect_results(cell)?;
+                }
+                if let Some(result) = U::take(&mut self.results) {
+                    return out.emit_with(result, meta);
+                }
+                U::trim(&mut self.results, BYTES_TO_KEEP);
+                U::clear(&mut self.results);
+                self.has_results = false;
+                self.pending.pop();
+                out.resume_input();
+                Ok(())
+            }
+        }
+    }
+
+    fn collect_results(&mut self, cell: usize) -> Result<()> {
+        match self.cells.as_ref().expect(OPEN).collect(cell, &mut self.results) {
+            Some(outcome) => outcome,
+            None if self.options.skip_timed_out => {
+                U::clear(&mut self.results);
+                Ok(())
+            }
+            None => {
+                let text = format!("a request took more than {:?}", self.options.timeout);
+                Err(Error::new(ErrorKind::TimedOut, text))
+            }
+        }
+    }
+
+    /// Lets something happen, inside a call that cannot return without it.
+    fn make_progress(&mut self, out: &mut Output<U>) -> Result<()> {
+        match (out.yield_now(self), self.pending.due()) {
+            // A step cannot wait for room, so the results go into the outputs' overdraft.
+            (Err(error), Some(due)) if error.kind() == ErrorKind::WouldBlock => {
+                self.emit_one(due, out)
+            }
+            (outcome, _) => outcome,
+        }
     }
 
     /// Sets a timer for the deadline of the oldest request that has not completed.
@@ -151,13 +178,7 @@ impl<T: ?Sized + Data, U: ?Sized + Data> AsyncOperator<T, U> {
         if self.watching || self.options.timeout == Duration::MAX {
             return Ok(());
         }
-        let oldest = self.queue.iter().find_map(|entry| match *entry {
-            Entry::Request { cell, deadline, .. } if !self.cells().is_complete(cell) => {
-                Some(deadline)
-            }
-            _ => None,
-        });
-        let Some(deadline) = oldest else { return Ok(()) };
+        let Some((_, deadline)) = self.pending.oldest_in_flight() else { return Ok(()) };
         self.watching = true;
         let on_time = |this: &mut Self, out: &mut Output<U>| {
             this.watching = false;
@@ -167,57 +188,57 @@ impl<T: ?Sized + Data, U: ?Sized + Data> AsyncOperator<T, U> {
         out.schedule(Timer::at(deadline), on_time).map(drop)
     }
 
-    fn enqueue(&mut self, entry: Entry, out: &mut Output<U>) -> Result<()> {
-        match (self.queue.back_mut(), entry) {
-            (Some(last @ Entry::Watermark(_)), Entry::Watermark(_)) => *last = entry,
-            _ => self.queue.push_back(entry),
-        }
-        if self.queue.len() == 1 { self.release(out) } else { Ok(()) }
+    fn pass_on(&mut self, mark: Mark, out: &mut Output<U>) -> Result<()> {
+        let is_first = self.pending.is_empty();
+        self.pending.add_mark(mark)?;
+        if is_first { self.emit_one(Due::Mark(mark), out) } else { Ok(()) }
     }
 }
+
+const OPEN: &str = "`open` comes first";
 
 impl<T: ?Sized + Data, U: ?Sized + Data> Operator for AsyncOperator<T, U> {
     type In = T;
     type Out = U;
 
     fn open(&mut self, out: &mut Output<U>) -> Result<()> {
-        self.cells = Some(Cells::new(self.options.capacity, out.signal(Self::release)));
+        self.cells = Some(Cells::new(self.options.capacity, out.try_signal(Self::release)?)?);
         Ok(())
     }
 
     fn process(&mut self, record: Item<'_, T>, out: &mut Output<U>) -> Result<()> {
-        let cell = loop {
-            match self.free.pop() {
-                Some(cell) => break cell,
-                None => out.yield_now(self)?,
-            }
+        while self.pending.is_full() {
+            self.make_progress(out)?;
+        }
+        let deadline = match self.options.timeout {
+            Duration::MAX => Duration::MAX,
+            timeout => out.now().saturating_add(timeout),
         };
-        if self.free.is_empty() {
+        let cell = self.pending.add_request(out.meta(), deadline)?;
+        if self.pending.is_full() {
             out.pause_input();
         }
-        let deadline = out.now().saturating_add(self.options.timeout);
-        self.queue.push_back(Entry::Request { cell, meta: out.meta(), deadline });
-        let completer = Completer::new(self.cells().clone(), cell);
+        let completer = Completer::new(self.cells().clone(), cell, out.meta());
         (self.start)(record, completer)?;
         self.watch(out)
     }
 
     fn on_watermark(&mut self, time: i64, out: &mut Output<U>) -> Result<()> {
-        self.enqueue(Entry::Watermark(time), out)
+        self.pass_on(Mark::Watermark(time), out)
     }
 
     fn on_idle(&mut self, idle: bool, out: &mut Output<U>) -> Result<()> {
-        self.enqueue(Entry::Idle(idle), out)
+        self.pass_on(Mark::Idle(idle), out)
     }
 
     fn is_settled(&self) -> bool {
-        self.queue.is_empty()
+        self.pending.is_empty()
     }
 
     /// Waits for what earlier operators have just emitted ahead of the barrier.
     fn prepare_snapshot(&mut self, _: u64, out: &mut Output<U>) -> Result<()> {
         while !self.is_settled() {
-            out.yield_now(self)?;
+            self.make_progress(out)?;
         }
         Ok(())
     }

@@ -1,0 +1,201 @@
+//! What an inlet's pushers share with its task: a lock-free ring of buffers, bounded by their
+//! number and by their bytes.
+//!
+//! A push is *admitted* by one update of a word that holds both totals and the end of input. It
+//! then fills a buffer in its own time, and the task reads past it meanwhile.
+
+use std::time::Duration;
+
+use super::buffer::Buffer;
+use super::input_port::Receiver;
+use super::wake_request::WakeRequest;
+use crate::mailbox::{Line, WaitingRoom};
+use crate::os::Deadline;
+use crate::ring::mpsc;
+use crate::stream::control::TaskHandle;
+use crate::stream::record::Data;
+use crate::sync::{Arc, AtomicU64, OnceLock, Ordering};
+use crate::{ErrorKind, Result};
+
+/// The parts of [`Queue::load`]: the bytes, above them the pushes, and whether it is closed.
+const ONE_PUSH: u64 = 1 << 46;
+const CLOSED: u64 = 1 << 63;
+/// A buffer's tag is the bytes that it is charged, with this bit if its push has failed.
+const FAILED: u32 = 1 << 31;
+
+/// A queue for `capacity` pushes, or for as many as first reach `bytes` (at most 1 GiB) together.
+pub fn queue<T: ?Sized + Data>(capacity: usize, bytes: usize) -> Result<QueueReader<T>> {
+    let (buffers, consumer) = mpsc::ring(capacity)?;
+    let queue = Queue {
+        buffers,
+        load: AtomicU64::new(0),
+        capacity: capacity as u64,
+        bytes: bytes as u64,
+        task: OnceLock::new(),
+        wants_data: WakeRequest::new(),
+        room: WaitingRoom::new(),
+    };
+    Ok(QueueReader { queue: Arc::new(queue), consumer, line: Line::EMPTY })
+}
+
+pub struct Queue<T: ?Sized + Data> {
+    buffers: mpsc::Producer<Buffer<T>>,
+    /// What has been admitted and not yet received.
+    load: AtomicU64,
+    capacity: u64,
+    bytes: u64,
+    /// Set before the first attempt to receive.
+    task: OnceLock<TaskHandle>,
+    wants_data: WakeRequest,
+    room: WaitingRoom,
+}
+
+impl<T: ?Sized + Data> Queue<T> {
+    /// Waits up to `timeout` for room for a push that will weigh at least `weight`.
+    pub fn admit(&self, weight: usize, timeout: Duration) -> Result<Push<'_, T>, ErrorKind> {
+        let charge = self.charge_for(weight);
+        let attempt = || {
+            let add = |load| (self.free_places(load) > 0).then(|| load + ONE_PUSH + charge);
+            // Ordering: pairs with `QueueReader::take`, so the ring has room for every push admitted.
+            match self.load.fetch_update(Ordering::Acquire, Ordering::Relaxed, add) {
+                Ok(_) => Some(Ok(())),
+                Err(load) => (load & CLOSED != 0).then_some(Err(ErrorKind::Closed)),
+            }
+        };
+        match attempt() {
+            Some(admitted) => admitted?,
+            None if timeout.is_zero() => return Err(ErrorKind::Full),
+            None if self.task.get().is_some_and(TaskHandle::is_own_thread) => {
+                return Err(ErrorKind::WrongThread);
+            }
+            None => self.room.wait(Deadline::after(timeout), attempt, || ())??,
+        }
+        let filling = self.buffers.claim().expect("an admitted push has room");
+        Ok(Push { queue: self, filling: Some(filling), charge, has_failed: true })
+    }
+
+    /// No push need count for more than the limit, which keeps the sum within its bits.
+    fn charge_for(&self, weight: usize) -> u64 {
+        self.bytes.min(weight as u64)
+    }
+
+    fn free_places(&self, load: u64) -> u64 {
+        if load % ONE_PUSH < self.bytes { self.capacity.saturating_sub(load / ONE_PUSH) } else { 0 }
+    }
+
+    /// Refuses pushes from now on, those blocked included.
+    pub fn close(&self) {
+        // Ordering: admissions are writes to the same word, so each falls before this or fails.
+        self.load.fetch_or(CLOSED, Ordering::Relaxed);
+        self.room.wake_all();
+        self.wake_task();
+    }
+
+    fn wake_task(&self) {
+        if self.wants_data.take() {
+            self.task.get().expect("the task is named before it asks").control().resume();
+        }
+    }
+}
+
+/// An admitted push. Dropping it unsent gives its room back by way of the task.
+pub struct Push<'a, T: ?Sized + Data> {
+    queue: &'a Queue<T>,
+    /// Absent only while it is dropped.
+    filling: Option<mpsc::Filling<'a, Buffer<T>>>,
+    charge: u64,
+    has_failed: bool,
+}
+
+impl<T: ?Sized + Data> Push<'_, T> {
+    pub fn buffer(&mut self) -> &mut Buffer<T> {
+        self.filling.as_mut().expect("it has not been dropped").value()
+    }
+
+    pub fn send(mut self) {
+        let weight = self.buffer().weight();
+        let unforeseen = self.queue.charge_for(weight).saturating_sub(self.charge);
+        if unforeseen > 0 {
+            // Ordering: the buffer is published after this, and only then is the charge taken off.
+            self.queue.load.fetch_add(unforeseen, Ordering::Relaxed);
+        }
+        (self.charge, self.has_failed) = (self.charge + unforeseen, false);
+    }
+}
+
+impl<T: ?Sized + Data> Drop for Push<'_, T> {
+    fn drop(&mut self) {
+        let tag = self.charge as u32 | if self.has_failed { FAILED } else { 0 };
+        self.filling.take().into_iter().for_each(|filling| filling.publish(tag));
+        self.queue.wake_task();
+    }
+}
+
+/// The task's end.
+pub struct QueueReader<T: ?Sized + Data> {
+    pub queue: Arc<Queue<T>>,
+    consumer: mpsc::Consumer<Buffer<T>>,
+    line: Line,
+}
+
+impl<T: ?Sized + Data> QueueReader<T> {
+    /// Fills the empty `buffer` with the oldest push that has been sent.
+    fn take(&mut self, buffer: &mut Buffer<T>) -> bool {
+        while let Some(tag) = self.consumer.exchange(buffer) {
+            // Ordering: pairs with `Queue::admit`.
+            self.queue.load.fetch_sub(ONE_PUSH + u64::from(tag & !FAILED), Ordering::Release);
+            self.call_pushers(1);
+            if tag & FAILED == 0 {
+                return true;
+            }
+            buffer.clear(0);
+        }
+        false
+    }
+
+    fn call_pushers(&mut self, returned: u64) {
+        let queue = &*self.queue;
+        // Ordering: a stale load has this thread's own changes, and so shows no less room.
+        let free = || queue.free_places(queue.load.load(Ordering::Relaxed));
+        self.line.call(&queue.room, returned, free);
+    }
+}
+
+impl<T: ?Sized + Data> Receiver<T> for QueueReader<T> {
+    fn open(&mut self, task: &TaskHandle) {
+        self.queue.task.get_or_init(|| task.clone());
+    }
+
+    fn receive(&mut self, buffer: &mut Buffer<T>) -> bool {
+        self.take(buffer) || {
+            self.queue.wants_data.ask();
+            self.take(buffer)
+        }
+    }
+
+    fn has_ended(&mut self) -> bool {
+        // Ordering: it carries no data, and the fence in `ask` has made it fresh.
+        self.queue.load.load(Ordering::Relaxed) == CLOSED
+    }
+
+    fn bytes_to_keep(&self) -> usize {
+        (2 * self.queue.bytes / self.queue.capacity).max(256) as usize
+    }
+
+    fn serve_blocked_pushers(&mut self) -> Option<Duration> {
+        self.call_pushers(0);
+        self.line.next_call()
+    }
+
+    fn stop(&mut self) {
+        self.queue.close();
+    }
+}
+
+impl<T: ?Sized + Data> Drop for QueueReader<T> {
+    /// Releases the unread records now, as the pushers' handles may live much longer.
+    fn drop(&mut self) {
+        self.queue.close();
+        while self.consumer.exchange(&mut Buffer::default()).is_some() {}
+    }
+}

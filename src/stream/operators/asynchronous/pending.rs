@@ -1,0 +1,165 @@
+//! What an async operator has yet to emit, and in which order it may.
+//!
+//! Requests that may overtake each other form a *group*. Groups and marks leave strictly in order,
+//! and within a group the requests leave as they complete. Every step takes constant time.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use crate::Result;
+use crate::stream::memory::{out_of_memory, try_with_capacity};
+use crate::stream::record::{CROWD, Joined, Mark, Meta};
+
+const NONE: u32 = u32::MAX;
+
+/// Cells, linked through their [`Request`]s. A cell is in one list at a time.
+#[derive(Clone, Copy)]
+struct List {
+    first: u32,
+    last: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Request {
+    meta: Meta,
+    deadline: Duration,
+    /// The number of its group's entry.
+    entry: u64,
+    previous: u32,
+    next: u32,
+}
+
+impl List {
+    const EMPTY: Self = Self { first: NONE, last: NONE };
+
+    fn first(self) -> Option<usize> {
+        (self.first != NONE).then_some(self.first as usize)
+    }
+
+    fn push(&mut self, requests: &mut [Request], cell: usize) {
+        (requests[cell].previous, requests[cell].next) = (self.last, NONE);
+        *requests.get_mut(self.last as usize).map_or(&mut self.first, |it| &mut it.next) =
+            cell as u32;
+        self.last = cell as u32;
+    }
+
+    fn remove(&mut self, requests: &mut [Request], cell: usize) {
+        let Request { previous, next, .. } = requests[cell];
+        *requests.get_mut(previous as usize).map_or(&mut self.first, |it| &mut it.next) = next;
+        *requests.get_mut(next as usize).map_or(&mut self.last, |it| &mut it.previous) = previous;
+    }
+}
+
+enum Entry {
+    Group { size: usize, completed: List },
+    Mark(Mark),
+}
+
+/// What may go out next.
+pub enum Due {
+    Results { cell: usize, meta: Meta },
+    Mark(Mark),
+}
+
+pub struct Pending {
+    /// One for each cell.
+    requests: Vec<Request>,
+    free: List,
+    /// Those that have not completed, oldest first.
+    in_flight: List,
+    entries: VecDeque<Entry>,
+    first_entry: u64,
+    is_ordered: bool,
+}
+
+impl Pending {
+    pub fn new(capacity: usize, is_ordered: bool) -> Result<Self> {
+        let (meta, deadline) = (Meta::NONE, Duration::ZERO);
+        let (mut requests, mut free) = (try_with_capacity(capacity)?, List::EMPTY);
+        requests.resize(capacity, Request { meta, deadline, entry: 0, previous: NONE, next: NONE });
+        (0..capacity).for_each(|cell| free.push(&mut requests, cell));
+        let entries = try_with_capacity(capacity)?.into();
+        Ok(Self { requests, free, in_flight: List::EMPTY, entries, first_entry: 0, is_ordered })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.free.first().is_none()
+    }
+
+    /// Adds a request, and returns its cell. It must not be full.
+    pub fn add_request(&mut self, meta: Meta, deadline: Duration) -> Result<usize> {
+        match self.entries.back_mut() {
+            Some(Entry::Group { size, .. }) if !self.is_ordered => *size += 1,
+            _ => self.append(Entry::Group { size: 1, completed: List::EMPTY })?,
+        }
+        let cell = self.free.first().expect("it is not full");
+        let entry = self.first_entry + self.entries.len() as u64 - 1;
+        self.free.remove(&mut self.requests, cell);
+        self.requests[cell] = Request { meta, deadline, entry, ..self.requests[cell] };
+        self.in_flight.push(&mut self.requests, cell);
+        Ok(cell)
+    }
+
+    /// Adds a mark. Marks with no request between them stay few, however long they wait.
+    pub fn add_mark(&mut self, mark: Mark) -> Result<()> {
+        let in_a_row = self.entries.iter().rev().take(CROWD + 1);
+        let is_crowded = in_a_row.take_while(|it| matches!(it, Entry::Mark(_))).count() > CROWD;
+        let Some(Entry::Mark(last)) = self.entries.back_mut() else {
+            return self.append(Entry::Mark(mark));
+        };
+        match mark.join(*last, is_crowded) {
+            Joined::Behind => return self.append(Entry::Mark(mark)),
+            Joined::Instead => *last = mark,
+            Joined::Neither => _ = self.entries.pop_back(),
+        }
+        Ok(())
+    }
+
+    fn append(&mut self, entry: Entry) -> Result<()> {
+        self.entries.try_reserve(1).map_err(out_of_memory)?;
+        self.entries.push_back(entry);
+        Ok(())
+    }
+
+    /// The cell and the deadline of the oldest request that has not completed.
+    pub fn oldest_in_flight(&self) -> Option<(usize, Duration)> {
+        self.in_flight.first().map(|cell| (cell, self.requests[cell].deadline))
+    }
+
+    /// A request that was in flight has completed.
+    pub fn complete(&mut self, cell: usize) {
+        self.in_flight.remove(&mut self.requests, cell);
+        let index = (self.requests[cell].entry - self.first_entry) as usize;
+        if let Entry::Group { completed, .. } = &mut self.entries[index] {
+            completed.push(&mut self.requests, cell);
+        }
+    }
+
+    pub fn due(&self) -> Option<Due> {
+        match *self.entries.front()? {
+            Entry::Mark(mark) => Some(Due::Mark(mark)),
+            Entry::Group { completed, .. } => {
+                completed.first().map(|cell| Due::Results { cell, meta: self.requests[cell].meta })
+            }
+        }
+    }
+
+    /// What was [`due`](Self::due) has gone out.
+    pub fn pop(&mut self) {
+        if let Some(Entry::Group { size, completed }) = self.entries.front_mut() {
+            let cell = completed.first().expect("its results were due");
+            completed.remove(&mut self.requests, cell);
+            self.free.push(&mut self.requests, cell);
+            *size -= 1;
+            if *size > 0 {
+                return;
+            }
+        }
+        self.entries.pop_front();
+        self.first_entry += 1;
+    }
+}
