@@ -168,8 +168,8 @@ typedef struct corepost_executor corepost_executor;
 typedef struct corepost_feed corepost_feed;
 
 /**
- * Pushes records into a chain, with back-pressure. Threads that push take turns under a lock, which
- * the chain does not need in order to read. It may outlive its chain.
+ * Pushes records into a chain, with back-pressure. A push takes no lock, so a thread that stalls in
+ * one holds up only the end of input. It may outlive its chain.
  */
 typedef struct corepost_inlet corepost_inlet;
 
@@ -261,9 +261,9 @@ typedef corepost_status (*corepost_values_fn)(corepost_context *context,
 /** Lets go of the pointer that came with a callback. */
 typedef void (*corepost_release_fn)(void *user);
 
-/** One record of a byte feed. */
+/** One record among many. */
 typedef struct {
-  /** The first byte. In a handler it is aligned to 8. */
+  /** The first byte. In a feed's handler it is aligned to 8. */
   const void *data;
   /** How many there are. */
   size_t size;
@@ -1574,15 +1574,19 @@ corepost_status corepost_checkpoint_free(corepost_checkpoint *checkpoint);
  * faster form. If the chain's outputs are overdrawn, this waits for room. A callback that
  * emits without end should watch corepost_control_lifecycle() for a cancel. Owner.
  *
- * Errors: a later operator's, which the caller should return; WOULD_BLOCK in place of a wait under a
- * step; CLOSED if a cancel ends a wait, after `finish`, and in `snapshot` and `close`; TOO_LARGE.
+ * Errors: a later operator's, which fails the task even if it is ignored; WOULD_BLOCK in place of a
+ * wait under a step; CLOSED if a cancel ends a wait, after `finish`, and in `snapshot` and `close`; TOO_LARGE.
  */
 corepost_status corepost_context_emit(corepost_context *context,
                                       const void *data,
                                       size_t size,
                                       const corepost_meta *meta);
 
-/** The same for an object, which is borrowed. Owner. */
+/** Fails the task with a status that the next operator has returned. This is for corepost_emit() alone. */
+corepost_status corepost_context_emit_failed(corepost_context *context,
+                                             corepost_status status);
+
+/** As corepost_context_emit(), for an object, which is borrowed. Owner. */
 corepost_status corepost_context_emit_object(corepost_context *context,
                                              const corepost_object *object,
                                              const corepost_meta *meta);
@@ -1595,12 +1599,12 @@ corepost_status corepost_context_emit_object(corepost_context *context,
 corepost_status corepost_context_emit_watermark(corepost_context *context, int64_t time);
 
 /**
- * Says that this stream has nothing for now and should hold back no watermark, or undoes that. Owner.
+ * Says that this stream has nothing for now and should hold back no watermark, or undoes that. A
+ * source's next record or watermark undoes it too. Owner.
  *
  * Errors: as for corepost_context_emit().
  */
-corepost_status corepost_context_emit_idle(corepost_context *context,
-                                           bool idle);
+corepost_status corepost_context_emit_idle(corepost_context *context, bool idle);
 
 /**
  * Gives the chain no more records until this operator resumes the input, while mail and timers go
@@ -1680,7 +1684,7 @@ corepost_status corepost_chain_descriptor(corepost_chain *chain,
 
 /**
  * Passes a record down a chain from corepost_chain_from_input(), with no copy. `meta` may be NULL.
- * Owner.
+ * It reads no clock, so its time does not count as the mailbox's busy time. Owner.
  *
  * Errors: an operator's; WOULD_BLOCK while one pauses the input; CLOSED once the input has ended.
  */
@@ -1689,7 +1693,18 @@ corepost_status corepost_chain_push(corepost_chain *chain,
                                     size_t size,
                                     const corepost_meta *meta);
 
-/** The same for an object, which is borrowed. Owner. */
+/**
+ * The same for `count` records, for the price of one call. `metas` has one for each record, or is NULL.
+ * No mail runs in between. `accepted`, which may be NULL, is how many were passed on, and is written
+ * on failure too: after WOULD_BLOCK, step and push the rest. Owner.
+ */
+corepost_status corepost_chain_push_many(corepost_chain *chain,
+                                         const corepost_bytes *records,
+                                         const corepost_meta *metas,
+                                         size_t count,
+                                         size_t *accepted);
+
+/** As corepost_chain_push(), for an object, which is borrowed. Owner. */
 corepost_status corepost_chain_push_object(corepost_chain *chain,
                                            const corepost_object *object,
                                            const corepost_meta *meta);
@@ -1789,7 +1804,7 @@ corepost_status corepost_inlet_push_watermark(const corepost_inlet *inlet,
 
 /**
  * The same for the news that the inlet is idle and should hold back no watermark, or is active again.
- * A watermark makes it active too. Any thread.
+ * A record or a watermark makes it active too. Any thread.
  */
 corepost_status corepost_inlet_push_idle(const corepost_inlet *inlet,
                                          bool idle,
@@ -2414,12 +2429,12 @@ typedef struct corepost_link {
 
 /**
  * corepost_context_emit() with the current record's meta, as a direct call to the next operator
- * where there is one. The status is then whatever that operator returned, perhaps with no message.
- * Return it: a failure further down fails the task only if you do.
+ * where there is one. A failure further down fails the task. Return it, so that no more is done.
  */
 __attribute__((warn_unused_result)) static inline corepost_status corepost_emit(
     corepost_context *context, const void *data, size_t size) {
   corepost_link *link = (corepost_link *)(void *)context;
+  corepost_status status;
   uintptr_t thread;
 #ifdef __x86_64__
   __asm__("{movq %%fs:0, %0|mov %0, QWORD PTR fs:0}" : "=r"(thread));
@@ -2435,7 +2450,8 @@ __attribute__((warn_unused_result)) static inline corepost_status corepost_emit(
   link->emitted++;
   link->record.data = data;
   link->record.size = size;
-  return link->process(link->next, link->state, &link->record);
+  status = link->process(link->next, link->state, &link->record);
+  return __builtin_expect(status, 0) ? corepost_context_emit_failed(context, status) : COREPOST_OK;
 }
 
 #else

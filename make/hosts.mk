@@ -44,8 +44,10 @@ test-cpp: $(BUILD)/tests/cpp/no-exceptions/run
 
 $(BUILD)/tests/guest: $(wildcard tests/host/guest/*.c)
 $(BUILD)/tests/submit-memory: tests/host/submit_memory.c
-$(BUILD)/tests/guest $(BUILD)/tests/submit-memory: $(BUILD)/tests/c/check.o $(BUILD)/libcorepost.a
-	$(C_COMPILE) $(filter %.c %.o,$^) $(C_STATIC) -o $@
+$(BUILD)/tests/barrier: tests/host/barrier.c
+$(BUILD)/tests/barrier: WRAP := -Wl,--wrap=syscall
+$(addprefix $(BUILD)/tests/,guest submit-memory barrier): $(BUILD)/tests/c/check.o $(BUILD)/libcorepost.a
+	$(C_COMPILE) $(filter %.c %.o,$^) $(C_STATIC) $(WRAP) -o $@
 
 # Apart from test-host, because an emulator ignores the limit on memory.
 test-submit-memory: $(BUILD)/tests/submit-memory
@@ -55,8 +57,9 @@ $(BUILD)/tests/dlopen: tests/host/dlopen.c include/corepost.h
 	@mkdir -p $(@D)
 	$(C_COMPILE) $< -ldl -o $@
 
-test-host: $(BUILD)/tests/guest $(BUILD)/tests/dlopen $(BUILD)/libcorepost.so
+test-host: $(addprefix $(BUILD)/tests/,guest barrier dlopen) $(BUILD)/libcorepost.so
 	$(RUN) $(BUILD)/tests/guest
+	$(RUN) $(BUILD)/tests/barrier
 	$(RUN) $(BUILD)/tests/dlopen $(BUILD)/libcorepost.so
 
 # The ordinary release libraries, in hosts that are built with sanitizers.

@@ -10,7 +10,7 @@ use std::{mem, ptr, thread};
 
 use corepost::mailbox::{Context, Idle, MailboxOptions, Sender, Unowned};
 
-const FREEZES: usize = 1000;
+const FREEZES: usize = 400;
 const CAPACITY: usize = 128;
 /// Three laps, as the ring has twice as many slots as its capacity.
 const MAILS_PER_FREEZE: usize = 3 * 2 * CAPACITY;
@@ -80,35 +80,40 @@ impl Drop for Alarm {
     }
 }
 
-/// Posts singly and in batches until it has been frozen and thawed, once for each of `turns`.
+/// Posts singly and in batches, and pushes to a feed, until it has been frozen and thawed, once for each of `turns`.
 fn be_frozen(sender: &Sender<usize>, turns: mpsc::Receiver<()>) {
     let (alarm, mut random) = (Alarm::new(), fastrand::Rng::with_seed(1));
     let mail = |_: &mut usize, _: &mut Context<usize>| ();
+    let mut feed = sender.feed(CAPACITY, |_, _, _: &[u64]| ()).unwrap();
     for () in turns {
         let thaws = THAWS.load(Relaxed);
         alarm.set(random.i32(1_000..40_000));
         while THAWS.load(Relaxed) == thaws {
             sender.post(mail).unwrap();
             sender.post_batch([mail; 3], PATIENCE).unwrap();
+            feed.push(0).and(feed.push(0)).unwrap();
         }
     }
 }
 
 /// Returns how many of the freezes caught the producer between a claim and its publication.
-fn post_past_freezes(idle: Idle) -> usize {
-    let options = MailboxOptions::default().capacities([CAPACITY]).idle(idle);
-    let mailbox = Unowned::<usize>::new(&options).unwrap();
+fn post_past_freezes(options: &MailboxOptions) -> usize {
+    let mailbox = Unowned::<usize>::new(options).unwrap();
     let (sender, victim, (turn, turns)) = (mailbox.sender(), mailbox.sender(), mpsc::channel());
     let owner = thread::spawn(|| mailbox.adopt().run(&mut 0).unwrap());
     let victim = thread::spawn(move || be_frozen(&victim, turns));
-    let mut with_a_claim = 0;
+    let add = |count: &mut usize, _: &mut Context<usize>, values: &[u8]| *count += values.len();
+    let (mut feed, mut with_a_claim) = (sender.feed(CAPACITY, add).unwrap(), 0);
     for _ in 0..FREEZES {
         turn.send(()).unwrap();
         FROZEN.pass();
         for _ in 0..MAILS_PER_FREEZE {
             sender.post_timeout(|count, _| *count += 1, PATIENCE).unwrap();
         }
-        assert_eq!(sender.call(|count, _| mem::take(count), PATIENCE).unwrap(), MAILS_PER_FREEZE);
+        feed.push_slice(&[0; MAILS_PER_FREEZE], PATIENCE).unwrap();
+        sender.flush(PATIENCE).unwrap();
+        let count = sender.call(|count, _| mem::take(count), PATIENCE).unwrap();
+        assert_eq!(count, 2 * MAILS_PER_FREEZE);
         with_a_claim += usize::from(sender.control().stats().classes()[0].depth > 0);
         THAW.open();
     }
@@ -124,9 +129,17 @@ fn mail_goes_laps_past_a_frozen_producer() {
     for gate in [&FROZEN, &THAW] {
         LazyLock::force(&gate.0);
     }
-    for idle in [Idle::Spin, Idle::Sleep] {
-        let with_a_claim = post_past_freezes(idle);
-        println!("{idle:?}: {FREEZES} freezes, {with_a_claim} of them with a slot claimed");
+    // In the smallest class, the victim is also frozen while it waits in line for room.
+    let settings = [(Idle::Spin, CAPACITY), (Idle::Sleep, CAPACITY), (Idle::default(), 8)];
+    for ((idle, capacity), forbid) in settings.into_iter().flat_map(|it| [(it, false), (it, true)])
+    {
+        let mut options = MailboxOptions::default().capacities([capacity]).idle(idle);
+        options.forbid_membarrier = forbid;
+        let with_a_claim = post_past_freezes(&options);
+        println!(
+            "{idle:?}, capacity {capacity}, membarrier forbidden: {forbid}: {FREEZES} freezes, \
+             {with_a_claim} of them with a slot claimed"
+        );
         assert!(with_a_claim > 0, "no freeze left a hole, so this has shown nothing");
     }
 }

@@ -216,7 +216,8 @@ class [[nodiscard]] Chain {
       for (; size < std::size(records) && done + size < count; size++) {
         records[size] = detail::bytes_of(values[done + size]);
       }
-      pushed = call(corepost_chain_push_many, records, metas ? metas + done : nullptr, size, &taken);
+      pushed =
+          call(corepost_chain_push_many, records, metas ? metas + done : nullptr, size, &taken);
       done += taken;
     }
     if (accepted) *accepted = done;

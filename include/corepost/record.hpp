@@ -116,7 +116,9 @@ template <class T>
 corepost_bytes bytes_of(const T &plain) noexcept {
   return {std::addressof(plain), sizeof plain};
 }
-inline corepost_bytes bytes_of(std::string_view text) noexcept { return {text.data(), text.size()}; }
+inline corepost_bytes bytes_of(std::string_view text) noexcept {
+  return {text.data(), text.size()};
+}
 
 /// Lends a `T` made of `value` to `as_bytes(data, size)` or to `as_object(object)`. A `T` that was
 /// moved in and is refused is moved back.

@@ -8,4 +8,4 @@ mod threads;
 
 pub use ledger::{Ledger, Letter, Secret};
 pub use model::{Model, reached};
-pub use threads::{Thread, hold_at, set_up, spawn};
+pub use threads::{Thread, hold_at, on_a_large_stack, set_up, spawn};

@@ -22,22 +22,31 @@ pub fn reached(outcome: impl ToString) {
 /// `std::panic::resume_unwind`.
 #[must_use]
 pub struct Model {
-    bound: Option<usize>,
+    searches: Vec<Search>,
     fences: bool,
-    /// Whether there is a heavy barrier, in each search.
-    barriers: &'static [bool],
     outcomes: BTreeSet<String>,
 }
 
+struct Search {
+    /// Whether there is a heavy barrier.
+    barrier: bool,
+    bound: Option<usize>,
+}
+
 impl Model {
+    fn new(bound: Option<usize>) -> Self {
+        let searches = vec![Search { barrier: false, bound }];
+        Self { searches, fences: true, outcomes: BTreeSet::new() }
+    }
+
     /// Tries every interleaving.
     pub fn exhaustive() -> Self {
-        Self { bound: None, fences: true, barriers: &[false], outcomes: BTreeSet::new() }
+        Self::new(None)
     }
 
     /// Tries the interleavings with at most `preemptions` switches from a thread that could go on.
     pub fn bounded(preemptions: usize) -> Self {
-        Self { bound: Some(preemptions), ..Self::exhaustive() }
+        Self::new(Some(preemptions))
     }
 
     /// Leaves out the library's fences, which in loom can hide a missing ordering. For models in
@@ -47,13 +56,21 @@ impl Model {
     }
 
     /// Searches a second time with `membarrier`, so that posts and pushes skip their fences.
-    pub fn with_and_without_barrier(self) -> Self {
-        Self { barriers: &[false, true], ..self }
+    pub fn with_and_without_barrier(mut self) -> Self {
+        self.searches.push(Search { barrier: true, ..self.searches[0] });
+        self
+    }
+
+    /// The same, with a bound on the second search, which has more steps.
+    pub fn and_with_barrier_bounded(mut self, preemptions: usize) -> Self {
+        self.searches.push(Search { barrier: true, bound: Some(preemptions) });
+        self
     }
 
     /// Searches only with `membarrier`.
-    pub fn with_barrier(self) -> Self {
-        Self { barriers: &[true], ..self }
+    pub fn with_barrier(mut self) -> Self {
+        self.searches[0].barrier = true;
+        self
     }
 
     /// The outcomes that must each be [`reached`] by some execution. No other may be.
@@ -75,39 +92,41 @@ impl Model {
         assert!(!self.outcomes.is_empty(), "a model names the outcomes that it exists for");
         notice_panics();
         corepost::model::set_fences(self.fences);
-        let (body, start) = (Arc::new(body), Instant::now());
-        let searches =
-            cases.into_iter().flat_map(|case| self.barriers.iter().map(move |&it| (case, it)));
-        for (case, barrier) in searches {
+        let (body, cases) = (Arc::new(body), Vec::from_iter(cases));
+        for &Search { barrier, bound } in &self.searches {
             corepost::model::set_barrier(barrier);
-            let body = Arc::clone(&body);
-            self.builder().check(move || {
-                EXECUTIONS.set(EXECUTIONS.get() + 1);
-                body(case);
-                assert!(!PANICKED.take(), "the library caught a panic of the model's");
-            });
+            let start = Instant::now();
+            for &case in &cases {
+                let body = Arc::clone(&body);
+                builder(bound).check(move || {
+                    EXECUTIONS.set(EXECUTIONS.get() + 1);
+                    body(case);
+                    assert!(!PANICKED.take(), "the library caught a panic of the model's");
+                });
+            }
+            println!(
+                "{:<76} {:>9} {:>8} executions {:>5.1} s{}",
+                std::thread::current().name().unwrap_or_default(),
+                bound.map_or("no bound".into(), |bound| format!("bound {bound}")),
+                EXECUTIONS.take(),
+                start.elapsed().as_secs_f64(),
+                if barrier { ", with membarrier" } else { "" },
+            );
         }
-        println!(
-            "{:<76} {:>9} {:>8} executions {:>5.1} s",
-            std::thread::current().name().unwrap_or_default(),
-            self.bound.map_or("no bound".into(), |bound| format!("bound {bound}")),
-            EXECUTIONS.take(),
-            start.elapsed().as_secs_f64(),
-        );
         assert_eq!(REACHED.take(), self.outcomes, "the outcomes reached are not those expected");
     }
+}
 
-    /// Overrides each `LOOM_*` variable that could end a search early as a pass.
-    fn builder(&self) -> loom::model::Builder {
-        let mut builder = loom::model::Builder::new();
-        builder.preemption_bound = self.bound;
-        builder.max_duration = None;
-        builder.max_permutations = None;
-        builder.checkpoint_file = None;
-        // Going past this is a failure.
-        builder.max_branches = 20_000;
-        builder
-    }
+/// Overrides each `LOOM_*` variable that could end a search early as a pass.
+fn builder(bound: Option<usize>) -> loom::model::Builder {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound = bound;
+    builder.max_duration = None;
+    builder.max_permutations = None;
+    builder.checkpoint_file = None;
+    // Going past this is a failure.
+    builder.max_branches = 20_000;
+    builder
 }
 
 /// Whether this execution has failed, after which loom's types must not be used.

@@ -31,6 +31,12 @@ impl<T, R> Thread<T, R> {
     }
 }
 
+/// Runs `body` on a thread with four times the stack that loom gives a model.
+pub fn on_a_large_stack(body: impl FnOnce() + Send + 'static) {
+    let thread = loom::thread::Builder::new().stack_size(1 << 14).spawn(body);
+    thread.expect("loom starts every thread").join().expect("a panic fails the model before this");
+}
+
 /// Runs `body` in one order only, and lets the threads that it starts run until they wait. The
 /// search begins from there.
 pub fn set_up<T>(body: impl FnOnce() -> T) -> T {

@@ -51,8 +51,8 @@ impl Interrupt {
             self.borrowed_futex.touch();
             // SAFETY: `watch` put the address there, and does not return until it is cleared.
             unsafe { &*ptr::with_exposed_provenance::<Futex>(state) }.wake_all();
-            // Ordering: pairs with the load in `watch`, so the futex is freed only after this.
-            self.state.store(RAISED, Ordering::Release);
+            // Ordering: pairs with `wait_for_raiser`, so the futex is freed only after this.
+            self.state.swap(RAISED, Ordering::Release);
             self.let_go.wake_all();
         }
     }
@@ -86,7 +86,7 @@ impl Interrupt {
 
     #[cold]
     fn wait_for_raiser(&self) {
-        // Ordering: pairs with the store in `raise`. It is a write so as to read the latest value.
+        // Ordering: pairs with the swap in `raise`. It is a write so as to read the latest value.
         while self.state.fetch_or(RAISED, Ordering::Acquire) != RAISED {
             self.let_go.wait(super::FIRST_FUTEX_VALUE, Duration::MAX);
         }

@@ -52,6 +52,11 @@ pub(crate) const SPINS: bool = !cfg!(corepost_loom);
 #[derive(Default)]
 pub(crate) struct Witness(#[cfg(corepost_loom)] loom::cell::UnsafeCell<()>);
 
+#[cfg(corepost_loom)]
+#[allow(unsafe_code)]
+// SAFETY: it holds no data, and loom checks that its uses are ordered.
+unsafe impl Sync for Witness {}
+
 impl Witness {
     #[inline(always)]
     pub(crate) fn touch(&self) {

@@ -515,3 +515,5 @@ FIELD(corepost_feed_cursor, tail, 40u, uint64_t *);
 FIELD(corepost_feed_cursor, duty, 48u, const uint32_t *);
 SIZE(corepost_feed_cursor, 56u);
 FUNCTION(corepost_feed_push, corepost_status (corepost_feed *, const void *, size_t, uint64_t));
+FUNCTION(corepost_context_emit_failed, corepost_status (corepost_context *, corepost_status));
+FUNCTION(corepost_chain_push_many, corepost_status (corepost_chain *, const corepost_bytes *, const corepost_meta *, size_t, size_t *));

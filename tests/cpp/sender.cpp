@@ -32,9 +32,8 @@ TEST_CASE("bytes are posted, or filled in place") {
   OK(own.mailbox.drain());
   auto room = own.sender.reserve(2, no_wait).value();
   std::memcpy(room.data(), "bc", room.size());
-  OK(room.commit([](std::string &text, Context<std::string> &, std::string_view bytes) {
-    text += bytes;
-  }));
+  OK(room.commit(
+      [](std::string &text, Context<std::string> &, std::string_view bytes) { text += bytes; }));
   FAILS(room.commit(append), WRONG_STATE, "not open");
   OK(own.mailbox.drain());
   CHECK_EQ(own.text, std::string(100, 'a') + "bc");

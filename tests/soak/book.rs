@@ -22,6 +22,19 @@ pub fn expect_run(id: Id) {
     }
 }
 
+/// Runs a feed's value, which is a bare id. It must be higher than the feed's `previous` one.
+pub fn run_value(id: Id, previous: &mut Option<Id>) {
+    if previous.replace(id).is_some_and(|previous| previous >= id) {
+        REORDERED.fetch_add(1, Relaxed);
+    }
+    ENTRIES[id as usize].fetch_add(RAN, Relaxed);
+}
+
+/// A value has no destructor, so one that has not run by the end of its round counts as dropped.
+pub fn end_value(id: Id) {
+    let _ = ENTRIES[id as usize].compare_exchange(0, DROPPED, Relaxed, Relaxed);
+}
+
 /// What each mail and record carries. No round has a reason to clone one, so a clone is a duplicate.
 #[derive(Clone)]
 pub struct Token {

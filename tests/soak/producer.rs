@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use corepost::mailbox::{Context, Handler, Payload, Sender, State};
+use corepost::mailbox::{Context, Handler, Payload, Records, Sender, State};
 use corepost::stream::{Inlet, Meta};
 use corepost::{ErrorKind, Result};
 use fastrand::Rng;
@@ -39,13 +39,16 @@ pub struct Producer {
     accepted: Vec<bool>,
     /// In the lane in use: this thread's last accepted mail, and the baton.
     after: [Option<Id>; 2],
+    /// The ids that went to feeds.
+    values: Vec<Id>,
     may_panic: bool,
 }
 
 impl Producer {
     pub fn new(seed: u64, ids: Range<Id>, may_panic: bool) -> Self {
         let accepted = Vec::with_capacity(ids.len());
-        Self { random: Rng::with_seed(seed), ids, accepted, after: [None; 2], may_panic }
+        let random = Rng::with_seed(seed);
+        Self { random, ids, accepted, after: [None; 2], values: Vec::new(), may_panic }
     }
 
     /// Posts to random lanes until it has used about `share` of its ids, or one is closed.
@@ -72,6 +75,7 @@ impl Producer {
 
     /// Each mail, and whether it was accepted.
     pub fn posts(self) -> impl Iterator<Item = (Id, bool)> {
+        self.values.into_iter().for_each(book::end_value);
         self.ids.zip(self.accepted)
     }
 
@@ -165,11 +169,64 @@ impl Producer {
         Ok(())
     }
 
+    /// Opens a feed of values or of records, pushes a burst through it, and drops it.
+    fn feed<S: State + ?Sized>(&mut self, to: &Sender<S>) -> Result<(), ErrorKind> {
+        let (capacity, mut previous) = (self.random.choice([1, 3, 64, 1000]).unwrap(), None);
+        let last = if self.random.bool() {
+            let handler = move |_: &mut S::Target<'_>, _: &mut Context<S>, ids: &[Id]| {
+                ids.iter().for_each(|&id| book::run_value(id, &mut previous));
+            };
+            let mut feed = to.feed(capacity, handler).map_err(|error| error.kind())?;
+            self.burst(|id, timeout| feed.push_timeout(id, timeout).map_err(|r| r.kind))?
+        } else {
+            let handler = move |_: &mut S::Target<'_>, _: &mut Context<S>, all: Records<'_>| {
+                for record in all {
+                    let id = Id::from_ne_bytes(*record.first_chunk().unwrap());
+                    assert_eq!(record, record_of(id), "a record is corrupt");
+                    book::run_value(id, &mut previous);
+                }
+            };
+            let mut feed = to.byte_feed(40 * capacity, handler).map_err(|error| error.kind())?;
+            self.burst(|id, timeout| {
+                feed.push_timeout(&record_of(id), timeout).map_err(|e| e.kind())
+            })?
+        };
+        if self.random.bool() {
+            self.flush(to)?;
+            last.into_iter().for_each(book::expect_run);
+        }
+        Ok(())
+    }
+
+    /// Returns the last id that was accepted. The longest bursts are steady enough to skip fences.
+    fn burst(
+        &mut self,
+        mut push: impl FnMut(Id, Duration) -> Result<(), ErrorKind>,
+    ) -> Result<Option<Id>, ErrorKind> {
+        let (spare, mut last) = (self.ids.len() - self.accepted.len(), None);
+        for _ in 0..spare.min(1 << self.random.u8(..13)) {
+            let id = self.ids.start + self.accepted.len() as Id;
+            let outcome = push(id, self.timeout());
+            self.accepted.push(outcome.is_ok());
+            self.values.push(id);
+            match outcome {
+                Ok(()) => last = Some(id),
+                Err(ErrorKind::Full | ErrorKind::TimedOut) => {}
+                Err(kind) => return Err(kind),
+            }
+        }
+        Ok(last)
+    }
+
     fn flush<S: State + ?Sized>(&mut self, to: &Sender<S>) -> Result<(), ErrorKind> {
         to.flush(self.timeout()).map_err(|error| error.kind())?;
         self.after.into_iter().flatten().for_each(book::expect_run);
         Ok(())
     }
+}
+
+fn record_of(id: Id) -> Vec<u8> {
+    id.to_ne_bytes().repeat(1 + id as usize % 8)
 }
 
 /// Mail whose payload bytes all repeat its id.
@@ -210,6 +267,7 @@ impl<S: State + ?Sized> Target for Sender<S> {
                     self.post_bytes(Parcel(token), &bytes[..len], timeout).map_err(|r| r.kind)
                 })
             }
+            300..302 => producer.feed(self),
             _ => producer.closure(self, |_, _| Ok(())),
         }
     }

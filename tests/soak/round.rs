@@ -65,7 +65,9 @@ pub fn play(seed: u64) -> Tally {
 
 fn mailbox_options(random: &mut Rng, capacity: usize) -> MailboxOptions {
     let priority = [Priority::default(), Priority::Fair(3), Priority::Strict];
-    MailboxOptions::default()
+    let mut options = MailboxOptions::default();
+    options.forbid_membarrier = random.u8(..3) == 0;
+    options
         .capacities(vec![capacity; random.usize(1..=3)])
         .idle(random.choice([Idle::default(), Idle::Sleep]).unwrap())
         .priority(random.choice(priority).unwrap())

@@ -176,6 +176,8 @@ fn marks_that_wait_for_a_full_channel_stay_few() {
         (1..=10_000).try_for_each(|time| out.emit_idle(true).and(out.emit_watermark(time)))
     });
     let [mut from, mut to] = stepped(marks.build_with_outputs().unwrap(), &log);
-    let _ = (settle(&mut from), settle(&mut to), settle(&mut from), settle(&mut to));
+    for _ in 0..5 {
+        let _ = (settle(&mut from), settle(&mut to));
+    }
     assert!(log.until("to.finish").len() < 50);
 }

@@ -36,23 +36,23 @@ impl Operator for Alarms {
 #[test]
 fn watermarks_and_idleness_are_merged_over_inputs() {
     let log = Log::new();
-    let ([left, right], job) = funnel(Probe::new("a", &log));
-    let job = submit(job);
+    let ([left, right], mut job) = funnel(Probe::new("a", &log));
+    let tasks = job.take_tasks().unwrap().0.into_iter().map(|task| task.start().unwrap());
+    let mut tasks: Vec<_> = tasks.collect();
     log.until("a.open");
-    // A record behind each mark shows that the mark has arrived, and what came of it.
-    let outcome = |inlet: &Inlet<u64>, pushed: Result<()>| {
-        pushed.and(inlet.push(0).map_err(Into::into)).unwrap();
-        log.until("a.0").join(" ").replace("a.0", "").trim().to_owned()
+    let mut outcome = |pushed: Result<()>| {
+        pushed.unwrap();
+        tasks.iter_mut().for_each(|task| _ = settle(task));
+        log.line()
     };
-    assert_eq!(outcome(&left, left.push_watermark(10, PATIENCE)), "");
-    assert_eq!(outcome(&right, right.push_watermark(4, PATIENCE)), "a.w4");
-    assert_eq!(outcome(&left, left.push_idle(true, PATIENCE)), "");
-    assert_eq!(outcome(&right, right.push_idle(true, PATIENCE)), "a.w10 a.idle");
-    assert_eq!(outcome(&right, right.push_watermark(7, PATIENCE)), "a.active");
-    assert_eq!(outcome(&right, right.push_watermark(12, PATIENCE)), "a.w12");
-    job.stop();
-    job.join(PATIENCE).unwrap();
-    assert_eq!(log.line(), "a.max a.finish a.close");
+    assert_eq!(outcome(left.push_watermark(10, PATIENCE)), "");
+    assert_eq!(outcome(right.push_watermark(4, PATIENCE)), "a.w4");
+    assert_eq!(outcome(left.push_idle(true, PATIENCE)), "");
+    assert_eq!(outcome(right.push_idle(true, PATIENCE)), "a.w10 a.idle");
+    assert_eq!(outcome(right.push_watermark(7, PATIENCE)), "a.active");
+    assert_eq!(outcome(right.push_watermark(12, PATIENCE)), "a.w12");
+    assert_eq!(outcome(right.push_idle(true, PATIENCE)), "a.idle");
+    assert_eq!(outcome(left.push(0).map_err(Into::into)), "a.active a.0");
 }
 
 #[test]

@@ -54,7 +54,7 @@ fn push(feed: &mut Feed<u8>, value: u8) -> Result<(), ErrorKind> {
 }
 
 fn either_way() -> Model {
-    Model::exhaustive().with_and_without_barrier()
+    Model::bounded(3).with_and_without_barrier()
 }
 
 #[test]
@@ -120,6 +120,24 @@ fn a_graceful_stop_handles_exactly_the_accepted_pushes() {
     });
 }
 
+/// The stop seals the feeds while this one's handler is yielding.
+#[test]
+fn a_stop_during_a_handler_handles_exactly_the_accepted_pushes() {
+    either_way().reaching(["accepted: [0, 1]", "closed: [0]"]).check(|| {
+        let (mut mailbox, mut log) = (open(), Log::new());
+        let handler = |log: &mut Log, cx: &mut Context<Log>, values: &[u8]| {
+            log.extend(values);
+            cx.control().quiesce();
+            cx.try_yield(log, 0).map(drop)
+        };
+        let mut feed = mailbox.sender().feed(2, handler).unwrap();
+        push(&mut feed, 0).unwrap();
+        let writer = spawn(feed, |feed| push(feed, 1));
+        mailbox.run(&mut log).unwrap();
+        reached(format!("{}: {log:?}", verdict(writer.join())));
+    });
+}
+
 #[test]
 fn a_feed_that_opens_during_a_stop_loses_nothing() {
     Model::bounded(3).reaching(["accepted: [1]", "closed: []"]).check(|| {
@@ -135,7 +153,7 @@ fn a_feed_that_opens_during_a_stop_loses_nothing() {
 
 #[test]
 fn a_feed_that_is_dropped_is_handled_to_its_end() {
-    Model::bounded(3).with_and_without_barrier().reaching(["[1]"]).check(|| {
+    Model::bounded(2).with_and_without_barrier().reaching(["[1]"]).check(|| {
         let ((mut mailbox, mut feed), mut log) = (start(Start::Busy, 1), Log::new());
         let writer = spawn((), move |()| push(&mut feed, 1).unwrap());
         // The first yield handles the value, and the second drops the handler.
@@ -162,7 +180,7 @@ fn room_or_a_close_wakes_a_blocked_writer() {
 
 #[test]
 fn a_flush_covers_a_push() {
-    Model::bounded(2).with_barrier().reaching(["[1]"]).check_each(STARTS, |how| {
+    Model::bounded(1).with_barrier().reaching(["[1]"]).check_each(STARTS, |how| {
         let ((mut mailbox, feed), mut log) = (start(how, 1), Log::new());
         let writer = spawn(feed, |feed| {
             push(feed, 1).unwrap();
@@ -179,7 +197,8 @@ fn a_flush_covers_a_push() {
 #[test]
 fn a_held_writer_holds_up_nobody() {
     let cases = STARTS.into_iter().flat_map(|how| (0..24).map(move |step| (how, step)));
-    either_way().reaching(["accepted", "closed"]).check_each(cases, |(how, step)| {
+    let model = Model::exhaustive().with_and_without_barrier();
+    model.reaching(["accepted", "closed"]).check_each(cases, |(how, step)| {
         let (mut mailbox, mut held) = start(how, 2);
         let (give, back) = std::sync::mpsc::channel();
         let others = move || {

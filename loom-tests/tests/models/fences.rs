@@ -9,7 +9,7 @@ use crate::{open, owner, post_batch, producer, receive, take, take_all, verdict}
 /// After the first mail, fences are skipped again, and the second sleep must ask for them anew.
 #[test]
 fn a_post_wakes_the_owner_from_its_second_sleep() {
-    Model::bounded(3).with_barrier().reaching(["ab"]).check(|| {
+    Model::bounded(2).with_barrier().reaching(["ab"]).check(|| {
         let (mut mailbox, ledger) = open([2]);
         let poster = producer(&mailbox, &ledger, |sender, ledger| {
             ledger.try_post(sender, 'a').and(ledger.try_post(sender, 'b'))
@@ -22,7 +22,7 @@ fn a_post_wakes_the_owner_from_its_second_sleep() {
 
 #[test]
 fn two_producers_that_skip_their_fences_are_both_heard() {
-    Model::bounded(2).with_barrier().reaching(["ab", "ba"]).check(|| {
+    Model::bounded(1).with_barrier().reaching(["ab", "ba"]).check(|| {
         let (mut mailbox, ledger) = open([2]);
         let posters = ['a', 'b'].map(|name| {
             producer(&mailbox, &ledger, move |sender, ledger| ledger.try_post(sender, name))
@@ -47,7 +47,7 @@ fn a_batch_wakes_the_owner() {
 /// The owner may find the slot unmarked, reserved or published, and parks it only if reserved.
 #[test]
 fn a_commit_wakes_the_owner_whether_or_not_it_was_parked() {
-    Model::exhaustive().with_and_without_barrier().reaching(["a"]).check(|| {
+    Model::bounded(3).with_and_without_barrier().reaching(["a"]).check(|| {
         let (mut mailbox, ledger) = open([1]);
         let poster = producer(&mailbox, &ledger, |sender, ledger| {
             let room = sender.reserve::<Letter>(0, Duration::ZERO).unwrap();

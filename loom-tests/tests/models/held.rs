@@ -8,7 +8,7 @@ use corepost_loom_tests::{Ledger, Letter, Model, hold_at, reached, set_up, spawn
 use crate::{open, owner, post_batch, producer, receive, take_all};
 
 /// More steps than anything here takes, which `hold` checks.
-const STEPS: usize = 32;
+const STEPS: usize = 96;
 const OUTCOMES: [&str; 2] = ["held", "finished first"];
 
 fn hold<T>(step: usize, body: impl FnOnce() -> T, meanwhile: impl FnOnce() + 'static) -> T {

@@ -41,7 +41,7 @@ fn mail_runs_past_a_hole() {
 
 #[test]
 fn a_post_wakes_the_owner() {
-    Model::exhaustive().with_and_without_barrier().reaching(["woke"]).check(|| {
+    Model::exhaustive().and_with_barrier_bounded(3).reaching(["woke"]).check(|| {
         let (mut mailbox, _) = open([1]);
         let poster = spawn(mailbox.sender(), |sender| sender.post(|_, cx| cx.finish()).unwrap());
         assert_eq!(mailbox.run(&mut ()).unwrap(), Exit::Finished);

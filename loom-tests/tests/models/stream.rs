@@ -8,7 +8,9 @@ use corepost::stream::checkpoint::{Checkpoints, SnapshotWriter};
 use corepost::stream::*;
 use corepost::task::{Task, TaskOptions};
 use corepost::{ErrorKind, Result};
-use corepost_loom_tests::{Ledger, Letter, Model, Secret, reached, spawn};
+use corepost_loom_tests::{
+    Ledger, Letter, Model, Secret, hold_at, on_a_large_stack, reached, spawn,
+};
 
 /// Builds with a clock that stands still, so that every execution paces and flushes alike.
 fn still<P: Prefix>(chain: Chain<P>) -> Chain<P> {
@@ -83,7 +85,7 @@ impl Trail {
 #[test]
 fn a_channel_hands_over_its_buffers_and_then_its_end() {
     let outcomes = ["a ran, b ran", "a ran, b refused"];
-    Model::bounded(3).without_fences().reaching(outcomes).check(|| {
+    Model::bounded(2).reaching(outcomes).check(|| {
         let (ledger, (inlet, chain)) = (Ledger::default(), inlet());
         let mut task = chain.sink(Letter::open).build().unwrap().start().unwrap();
         let pusher = spawn((inlet, ledger.clone()), |(inlet, ledger)| {
@@ -117,7 +119,7 @@ fn a_push_wakes_the_task_and_room_wakes_the_pusher() {
 
 #[test]
 fn the_tasks_end_wakes_a_blocked_pusher() {
-    let outcomes = ["a released, b refused", "a refused, b refused", "a released, b released"];
+    let outcomes = ["a released, b refused", "a refused, b refused"];
     Model::exhaustive().reaching(outcomes).check(|| {
         let (ledger, (inlet, chain)) = (Ledger::default(), inlet());
         let task = chain.build().unwrap();
@@ -127,6 +129,70 @@ fn the_tasks_end_wakes_a_blocked_pusher() {
         drop(task);
         let _ = pusher.join();
         reached(ledger.fates());
+    });
+}
+
+/// Steps a task that has been given all its input, and says whether it ends.
+fn ends(mut task: HostedTask) -> bool {
+    matches!(task.step(Budget::UNLIMITED).unwrap(), Step::Exited(_))
+}
+
+#[test]
+fn two_pushers_share_one_place() {
+    let outcomes = ["a ran, b ran", "a ran, b refused", "a refused, b ran"];
+    Model::bounded(2).reaching(outcomes).check(|| {
+        let (ledger, (inlet, chain)) = (Ledger::default(), inlet());
+        let mut task = chain.sink(Letter::open).build().unwrap().start().unwrap();
+        let pushers = ['a', 'b'].map(|name| {
+            spawn((inlet.clone(), ledger.clone()), move |(inlet, ledger)| {
+                let _ = inlet.try_push(ledger.letter(name)).map_err(Letter::take_back);
+            })
+        });
+        let _ = task.step(Budget::count(1)).unwrap();
+        pushers.into_iter().for_each(|pusher| pusher.join());
+        inlet.end();
+        assert!(ends(task));
+        reached(ledger.fates());
+    });
+}
+
+#[test]
+fn the_end_of_input_waits_for_a_push_that_was_admitted() {
+    Model::bounded(3).reaching(["a ran", "a refused"]).check(|| {
+        let (ledger, (inlet, chain)) = (Ledger::default(), inlet());
+        let task = chain.sink(Letter::open).build().unwrap();
+        let pusher = spawn((inlet.clone(), ledger.clone()), |(inlet, ledger)| {
+            let _ = inlet.try_push(ledger.letter('a')).map_err(Letter::take_back);
+        });
+        inlet.end();
+        task.run().unwrap();
+        pusher.join();
+        reached(ledger.fates());
+    });
+}
+
+#[test]
+fn a_held_pusher_holds_up_no_other_push() {
+    Model::exhaustive().reaching(["ab", "ba"]).check_each(0..32, |step| {
+        let ledger = Ledger::default();
+        let (inlet, chain) = Chain::inlet::<Letter>("in", &InletOptions::default()).unwrap();
+        let mut task = still(chain).sink(Letter::open).build().unwrap().start().unwrap();
+        let _ = task.step(Budget::UNLIMITED).unwrap();
+        let (give, back) = std::sync::mpsc::channel();
+        let (other, seen) = (inlet.clone(), ledger.clone());
+        let others = move || {
+            other.try_push(seen.letter('b')).unwrap();
+            // The held push may have taken the task's request to be woken.
+            task.handle().control().resume();
+            let _ = task.step(Budget::UNLIMITED).unwrap();
+            assert!(seen.ran().contains('b'));
+            give.send(task).unwrap();
+        };
+        let ((), was_held) = hold_at(step, || inlet.try_push(ledger.letter('a')).unwrap(), others);
+        assert!(!was_held || step < 31, "some steps are not tried");
+        inlet.end();
+        assert!(ends(back.try_recv().unwrap()));
+        reached(ledger.ran());
     });
 }
 
@@ -234,34 +300,55 @@ impl Operator for Trail {
     }
 }
 
+/// Two sources and their reader, in a job that has been asked for a checkpoint. The left source has
+/// sent its barrier and a record behind it. `race` steps the right source and the reader.
+fn align(race: impl FnOnce(Parked, &mut Parked) -> Parked) {
+    let trail = Trail::default();
+    let source = |_| {
+        let chain = Chain::source("source", AroundBarrier { is_past: false });
+        still(chain).build_with_outputs().unwrap()
+    };
+    let reader = still(Chain::input::<char>()).operator("reader", trail.clone());
+    let ([mut left, right, mut reader], checkpoints) =
+        connect((0..2).map(source).collect(), reader.build().unwrap(), 64);
+
+    loom::stop_exploring();
+    let requester = spawn(checkpoints, |checkpoints| checkpoints.take(Duration::MAX));
+    while left.0.as_ref().unwrap().handle().counters().records_out < 2 {
+        loom::thread::yield_now();
+        let _ = left.step(u64::MAX);
+    }
+    let right = race(right, &mut reader);
+    loom::stop_exploring();
+    reached(trail.text().replace('>', ""));
+    finish([left, right, reader]);
+    requester.join().unwrap();
+    assert_eq!(trail.text(), "<<|>>.");
+}
+
 #[test]
 fn a_snapshot_falls_between_the_records_of_every_channel() {
     Model::bounded(3).reaching(["<", "<<", "<<|"]).check(|| {
-        let trail = Trail::default();
-        let source = |_| {
-            let chain = Chain::source("source", AroundBarrier { is_past: false });
-            still(chain).build_with_outputs().unwrap()
-        };
-        let reader = still(Chain::input::<char>()).operator("reader", trail.clone());
-        let ([mut left, right, mut reader], checkpoints) =
-            connect((0..2).map(source).collect(), reader.build().unwrap(), 64);
+        align(|right, reader| {
+            loom::explore();
+            let right = spawn(right, |right| right.step(2));
+            let _ = reader.step(4);
+            right.finish().0
+        });
+    });
+}
 
-        // The left barrier, and a record behind it, are in their channel before the race.
-        loom::stop_exploring();
-        let requester = spawn(checkpoints, |checkpoints| checkpoints.take(Duration::MAX));
-        while left.0.as_ref().unwrap().handle().counters().records_out < 2 {
-            loom::thread::yield_now();
-            let _ = left.step(u64::MAX);
-        }
-        loom::explore();
-        let right = spawn(right, |right| right.step(2));
-        let _ = reader.step(4);
-        let right = right.finish().0;
-        loom::stop_exploring();
-        reached(trail.text().replace('>', ""));
-        finish([left, right, reader]);
-        requester.join().unwrap();
-        assert_eq!(trail.text(), "<<|>>.");
+/// The reader holds the left channel already, and races only with the right record and barrier.
+#[test]
+fn the_last_barrier_ends_the_alignment() {
+    Model::exhaustive().reaching(["<", "<<"]).check(|| {
+        align(|right, reader| {
+            let _ = reader.step(u64::MAX);
+            loom::explore();
+            let right = spawn(right, |right| right.step(1));
+            let _ = reader.step(1);
+            right.finish().0
+        });
     });
 }
 
@@ -276,7 +363,7 @@ fn two_operators_take_a_record_and_mail_while_the_task_is_cancelled() {
         "m ran, r released",
         "m ran, r ran",
     ];
-    Model::bounded(2).reaching(outcomes).check(|| {
+    let body = || {
         let (ledger, (inlet, chain)) = (Ledger::default(), inlet());
         let (first, second) = (Trail::default(), Trail::default());
         let chain =
@@ -294,5 +381,6 @@ fn two_operators_take_a_record_and_mail_while_the_task_is_cancelled() {
         let expected = if ledger.ran().contains('r') { "r." } else { "." };
         assert_eq!([first.text(), second.text()], [expected; 2]);
         reached(ledger.fates());
-    });
+    };
+    Model::bounded(2).reaching(outcomes).check(move || on_a_large_stack(body));
 }

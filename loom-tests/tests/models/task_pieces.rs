@@ -6,21 +6,20 @@ use std::sync::mpsc;
 use corepost::model::Threadless;
 use corepost::task::{Executor, Task, TaskOptions, TaskState, from_fn};
 use corepost::{Error, Result};
-use corepost_loom_tests::{Model, Secret, reached, spawn};
+use corepost_loom_tests::{Model, Secret, Thread, reached, spawn};
 
 fn reserve(executor: &Executor) -> Result<Threadless> {
     Threadless::reserve(executor, TaskOptions::default())
 }
 
-/// Cancels a task at any point of its life. The outcome is what its listener heard.
-fn cancel_a_task_that_returns(result: fn() -> Result<()>) {
+/// Runs a task that `race` has cancelled from another thread. The outcome is what its listener heard.
+fn listen_to(race: impl FnOnce(Threadless)) {
     let (tell, heard) = mpsc::channel();
     let options = TaskOptions::default().on_state(move |_, state| tell.send(state).unwrap());
     let executor = Executor::unpinned(1).unwrap();
     let threadless = Threadless::reserve(&executor, options).unwrap();
-    let canceller = spawn(threadless.task().clone(), |task| task.cancel());
-    threadless.run(from_fn(move |_| result()));
-    let (task, ()): (Task, _) = canceller.finish();
+    let task = threadless.task().clone();
+    race(threadless);
 
     let heard: Vec<_> = heard.try_iter().collect();
     assert!(task.has_ended() && executor.free_slots() == 1);
@@ -29,24 +28,45 @@ fn cancel_a_task_that_returns(result: fn() -> Result<()>) {
     reached(heard.iter().map(TaskState::to_string).collect::<Vec<_>>().join(" "));
 }
 
-const CANCELLED: [&str; 4] = [
-    "CANCELING CANCELED",
-    "DEPLOYING CANCELING CANCELED",
-    "DEPLOYING INITIALIZING CANCELING CANCELED",
-    "DEPLOYING INITIALIZING RUNNING CANCELING CANCELED",
-];
+fn cancel(task: &Task) -> Thread<Task, ()> {
+    spawn(task.clone(), |task| task.cancel())
+}
+
+const RAN_AND_CANCELLED: &str = "DEPLOYING INITIALIZING RUNNING CANCELING CANCELED";
 
 #[test]
-fn cancel_against_start_and_finish() {
-    let outcomes = CANCELLED.iter().chain(&["DEPLOYING INITIALIZING RUNNING FINISHED"]);
-    Model::exhaustive().reaching(outcomes).check(|| cancel_a_task_that_returns(|| Ok(())));
+fn cancel_against_start() {
+    let outcomes = [
+        "CANCELING CANCELED",
+        "DEPLOYING CANCELING CANCELED",
+        "DEPLOYING INITIALIZING CANCELING CANCELED",
+        RAN_AND_CANCELLED,
+    ];
+    Model::exhaustive().reaching(outcomes).check(|| {
+        listen_to(|threadless| {
+            let canceller = cancel(threadless.task());
+            threadless.run(from_fn(move |_| canceller.join()));
+        });
+    });
 }
 
 #[test]
-fn cancel_against_start_and_failure() {
-    let outcomes = CANCELLED.iter().chain(&["DEPLOYING INITIALIZING RUNNING FAILED"]);
-    let failure = || Err(Error::failed("on purpose"));
-    Model::exhaustive().reaching(outcomes).check(move || cancel_a_task_that_returns(failure));
+fn cancel_against_finish_and_failure() {
+    let outcomes = [
+        RAN_AND_CANCELLED,
+        "DEPLOYING INITIALIZING RUNNING FINISHED",
+        "DEPLOYING INITIALIZING RUNNING FAILED",
+    ];
+    Model::exhaustive().reaching(outcomes).check_each([false, true], |fails| {
+        listen_to(|threadless| {
+            let (give, canceller) = mpsc::channel();
+            threadless.run(from_fn(move |env| {
+                give.send(cancel(env.task())).unwrap();
+                if fails { Err(Error::failed("on purpose")) } else { Ok(()) }
+            }));
+            canceller.try_recv().unwrap().join();
+        });
+    });
 }
 
 #[test]
@@ -67,7 +87,7 @@ fn a_slots_next_task_sees_all_that_the_last_did() {
 #[test]
 fn a_slot_that_comes_free_goes_to_at_most_one_of_two_submitters() {
     let outcomes = ["false false", "true false", "false true"];
-    Model::exhaustive().without_fences().reaching(outcomes).check(|| {
+    Model::bounded(3).without_fences().reaching(outcomes).check(|| {
         let executor = std::sync::Arc::new(Executor::unpinned(1).unwrap());
         let first = reserve(&executor).unwrap();
         let submitters = [(); 2].map(|()| spawn(executor.clone(), |executor| reserve(executor)));

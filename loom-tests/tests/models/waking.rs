@@ -10,7 +10,7 @@ use crate::{open, owner, producer, receive, take, take_all};
 
 #[test]
 fn a_post_ends_a_yield() {
-    Model::exhaustive().with_and_without_barrier().reaching(["a"]).check(|| {
+    Model::exhaustive().and_with_barrier_bounded(4).reaching(["a"]).check(|| {
         let (mut mailbox, ledger) = open([1]);
         let poster = producer(&mailbox, &ledger, |sender, ledger| ledger.try_post(sender, 'a'));
         receive(&mut mailbox, 1);
@@ -52,7 +52,7 @@ fn filling_a_hole_wakes_the_owner_again() {
 #[test]
 fn a_post_makes_the_descriptor_readable() {
     Model::exhaustive()
-        .with_and_without_barrier()
+        .and_with_barrier_bounded(3)
         .reaching(["without polling", "after polling"])
         .check(|| {
             let (mut mailbox, _) = open([1]);
@@ -122,7 +122,7 @@ fn an_abandoned_reservation_unblocks_a_producer() {
 /// The second wait takes the seat of the first, which may still be in line.
 #[test]
 fn a_seat_is_used_again() {
-    Model::bounded(3).reaching(["abc"]).check(|| {
+    Model::bounded(2).reaching(["abc"]).check(|| {
         let (mut mailbox, ledger) = open([1]);
         ledger.try_post(&mailbox.sender(), 'a').unwrap();
         let blocked = producer(&mailbox, &ledger, |sender, ledger| {

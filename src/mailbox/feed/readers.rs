@@ -83,6 +83,7 @@ pub(in crate::mailbox) struct Readers<S: State + ?Sized> {
     epoch: u64,
     looks_since_barrier: u32,
     may_skip_fences: bool,
+    sealed: bool,
     control: Control,
 }
 
@@ -96,6 +97,7 @@ impl<S: State + ?Sized> Readers<S> {
             epoch: 0,
             looks_since_barrier: 0,
             may_skip_fences,
+            sealed: false,
             control,
         }
     }
@@ -260,9 +262,15 @@ impl<S: State + ?Sized> Readers<S> {
     /// Refuses new feeds, and settles which values of the others will be handled.
     pub(in crate::mailbox) fn seal(&mut self) {
         self.take_notices(true);
-        if self.entries.is_empty() {
-            return;
+        self.sealed = true;
+        if !self.entries.is_empty() {
+            self.seal_feeds();
         }
+    }
+
+    /// Leaves out a feed whose handler is running. That one is sealed when its handler returns.
+    #[cold]
+    fn seal_feeds(&mut self) {
         self.restore_fences(|_| true);
         for entry in self.entries.iter_mut().flatten() {
             entry.replace_duty(Duty::Sealed, |_| true);
@@ -392,7 +400,11 @@ impl<S: State + ?Sized> Context<S> {
         {
             feed.reader.set_duty(Duty::Nothing);
         }
+        let missed_the_seal = feeds.sealed && feed.reader.duty() != Duty::Sealed;
         entry.feed = Some(feed);
+        if missed_the_seal {
+            feeds.seal_feeds();
+        }
         (handled, outcome)
     }
 }

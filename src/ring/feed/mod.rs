@@ -60,13 +60,8 @@ struct FeedRing {
     size: usize,
     value_size: usize,
     /// Under loom, one for each byte.
-    witnesses: Witnesses,
+    witnesses: Box<[Witness]>,
 }
-
-struct Witnesses(Box<[Witness]>);
-
-// SAFETY: they are nothing, or under loom check that their own uses are ordered.
-unsafe impl Sync for Witnesses {}
 
 /// A ring of `size` bytes, a multiple of `value_size` or for [`RECORDS`] of their header's size.
 pub(crate) fn feed_ring(size: usize, value_size: usize) -> Result<(FeedWriter, FeedReader)> {
@@ -79,7 +74,7 @@ pub(crate) fn feed_ring(size: usize, value_size: usize) -> Result<(FeedWriter, F
         bytes: Table::new(1, 2 * size)?,
         size,
         value_size,
-        witnesses: Witnesses((0..witnesses).map(|_| Witness::default()).collect()),
+        witnesses: (0..witnesses).map(|_| Witness::default()).collect(),
     });
     Ok((FeedWriter::new(Arc::clone(&ring)), FeedReader::new(ring)))
 }
@@ -101,7 +96,7 @@ impl FeedRing {
     #[inline(always)]
     fn witness(&self, positions: Range<u64>) {
         if cfg!(corepost_loom) {
-            positions.for_each(|position| self.witnesses.0[position as usize % self.size].touch());
+            positions.for_each(|position| self.witnesses[position as usize % self.size].touch());
         }
     }
 }
