@@ -18,9 +18,9 @@ const MAILS_PER_FREEZE: usize = 3 * 2 * CAPACITY;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// An event that a signal handler may raise and wait for.
-struct Gate(LazyLock<(PipeReader, PipeWriter)>);
+struct Latch(LazyLock<(PipeReader, PipeWriter)>);
 
-impl Gate {
+impl Latch {
     const fn new() -> Self {
         Self(LazyLock::new(|| std::io::pipe().unwrap()))
     }
@@ -34,8 +34,8 @@ impl Gate {
     }
 }
 
-static FROZEN: Gate = Gate::new();
-static THAW: Gate = Gate::new();
+static FROZEN: Latch = Latch::new();
+static THAW: Latch = Latch::new();
 static THAWS: AtomicUsize = AtomicUsize::new(0);
 
 extern "C" fn freeze(_: libc::c_int) {
@@ -126,8 +126,8 @@ fn post_past_freezes(options: &MailboxOptions) -> usize {
 
 #[test]
 fn mail_goes_laps_past_a_frozen_producer() {
-    for gate in [&FROZEN, &THAW] {
-        LazyLock::force(&gate.0);
+    for latch in [&FROZEN, &THAW] {
+        LazyLock::force(&latch.0);
     }
     // In the smallest class, the victim is also frozen while it waits in line for room.
     let settings = [(Idle::Spin, CAPACITY), (Idle::Sleep, CAPACITY), (Idle::default(), 8)];

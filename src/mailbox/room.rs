@@ -1,6 +1,6 @@
 //! Producers that wait for room in a class or an inlet, in order of arrival.
 //!
-//! A waiter takes a *seat*, joins the line and sleeps on its seat's event. The owner *calls* one
+//! A waiter takes a *node*, joins the line and sleeps on its node's event. The owner *calls* one
 //! waiter for each place that comes free. A call promises no room, as a waiter may stall: room that
 //! stays unclaimed calls the next ones, and a waiter that finds its room taken goes back to the
 //! front. Nothing here takes a lock.
@@ -16,47 +16,47 @@ use crate::sync::unreported::{AtomicU8, AtomicU32};
 use crate::sync::{OnceLock, Ordering, SPINS, fence};
 
 /// The first row comes with the mailbox. More waiters than this allocate further rows.
-const SEATS_PER_ROW: u32 = if SPINS { u32::BITS } else { 2 };
+const NODES_PER_ROW: u32 = if SPINS { u32::BITS } else { 2 };
 /// How long called waiters get to claim their room. A model must not depend on the time.
 const TIME_TO_ANSWER: Duration = Duration::from_millis(if SPINS { 1 } else { 0 });
 
-/// The number of no seat.
+/// The number of no node.
 const NOBODY: u32 = u32::MAX;
 
-/// The values of [`Seat::state`]. A seat that was left stays in line, and its next waiter inherits
+/// The values of [`WaitNode::state`]. A node that was left stays in line, and its next waiter inherits
 /// that place, so timeouts cannot make the line grow.
 const OUT_OF_LINE: u8 = 0;
 const WAITING: u8 = 1;
 const LEFT: u8 = 2;
 
-struct Seat {
+struct WaitNode {
     state: AtomicU8,
-    /// The seat after this one, in whichever list holds it.
+    /// The node after this one, in whichever list holds it.
     next: AtomicU32,
     called: Event,
 }
 
 struct Row {
-    /// A bit for each seat that has a waiter.
+    /// A bit for each node that has a waiter.
     taken: AtomicU32,
-    seats: [Seat; SEATS_PER_ROW as usize],
+    nodes: [WaitNode; NODES_PER_ROW as usize],
     next: OnceLock<Box<Row>>,
 }
 
 impl Row {
     fn new() -> Self {
-        let seat = |_| Seat {
+        let node = |_| WaitNode {
             state: AtomicU8::new(OUT_OF_LINE),
             next: AtomicU32::new(NOBODY),
             called: Event::new(),
         };
-        Self { taken: AtomicU32::new(0), seats: std::array::from_fn(seat), next: OnceLock::new() }
+        Self { taken: AtomicU32::new(0), nodes: std::array::from_fn(node), next: OnceLock::new() }
     }
 
-    fn take_seat(&self) -> Option<u32> {
+    fn take_node(&self) -> Option<u32> {
         let with_one_more =
-            |taken: u32| (taken.trailing_ones() < SEATS_PER_ROW).then(|| taken | (taken + 1));
-        // Ordering: pairs with `Waiter::drop`, so the seat's last waiter has finished with it.
+            |taken: u32| (taken.trailing_ones() < NODES_PER_ROW).then(|| taken | (taken + 1));
+        // Ordering: pairs with `Waiter::drop`, so the node's last waiter has finished with it.
         let taken = self.taken.fetch_update(Ordering::Acquire, Ordering::Relaxed, with_one_more);
         taken.ok().map(u32::trailing_ones)
     }
@@ -66,7 +66,7 @@ impl Row {
 pub(crate) struct WaitingRoom {
     /// A hint, which orders nothing.
     waiters: PlainU32,
-    /// The seats that have joined the line since the owner last looked, newest first.
+    /// The nodes that have joined the line since the owner last looked, newest first.
     newcomers: AtomicU32,
     /// The same for those that were called and found no room.
     returning: AtomicU32,
@@ -92,7 +92,7 @@ impl WaitingRoom {
     /// Waits in line until `claim` gives something. It calls `tell_owner` whenever it has joined.
     ///
     /// # Errors
-    /// Those of [`Event::wait_until`]; `OutOfMemory` if there is no seat.
+    /// Those of [`Event::wait_until`]; `OutOfMemory` if there is no node.
     pub(crate) fn wait<T>(
         &self,
         deadline: Deadline,
@@ -105,12 +105,12 @@ impl WaitingRoom {
         {
             return Ok(claimed);
         }
-        let waiter = self.take_seat()?;
+        let waiter = self.take_node()?;
         let mut list = &self.newcomers;
         let ending = loop {
             waiter.join(list);
             tell_owner();
-            let woken = waiter.seat().called.sleep_until(deadline, || {
+            let woken = waiter.node().called.sleep_until(deadline, || {
                 let was_called = waiter.was_called();
                 claim().map(Some).or(was_called.then_some(None))
             });
@@ -128,13 +128,13 @@ impl WaitingRoom {
     /// Has every waiter look again, after the queue has been closed.
     pub(crate) fn wake_all(&self) {
         // Ordering: pairs with the fence before a waiter's sleep, so either that waiter sees the
-        // close or this sees its seat.
+        // close or this sees its node.
         fence(Ordering::SeqCst);
         for row in self.rows() {
             // Ordering: the fence orders it.
             let taken = row.taken.load(Ordering::Relaxed);
-            let seats = row.seats.iter().enumerate().filter(|(index, _)| taken & 1 << index != 0);
-            seats.for_each(|(_, seat)| seat.called.notify_all());
+            let nodes = row.nodes.iter().enumerate().filter(|(index, _)| taken & 1 << index != 0);
+            nodes.for_each(|(_, node)| node.called.notify_all());
         }
     }
 
@@ -142,19 +142,19 @@ impl WaitingRoom {
         std::iter::successors(Some(&self.first_row), |row| row.next.get().map(|next| &**next))
     }
 
-    fn seat(&self, number: u32) -> &Seat {
-        let row = self.rows().nth((number / SEATS_PER_ROW) as usize);
-        &row.expect("a seat in line has a row").seats[(number % SEATS_PER_ROW) as usize]
+    fn node(&self, number: u32) -> &WaitNode {
+        let row = self.rows().nth((number / NODES_PER_ROW) as usize);
+        &row.expect("a node in line has a row").nodes[(number % NODES_PER_ROW) as usize]
     }
 
-    fn take_seat(&self) -> Result<Waiter<'_>, ErrorKind> {
+    fn take_node(&self) -> Result<Waiter<'_>, ErrorKind> {
         let (mut row, mut first_number) = (&self.first_row, 0);
         loop {
-            if let Some(index) = row.take_seat() {
+            if let Some(index) = row.take_node() {
                 self.waiters.fetch_add(1, Ordering::Relaxed);
                 return Ok(Waiter { room: self, row, number: first_number + index });
             }
-            first_number += SEATS_PER_ROW;
+            first_number += NODES_PER_ROW;
             row = match row.next.get() {
                 Some(next) => next,
                 None => {
@@ -166,7 +166,7 @@ impl WaitingRoom {
     }
 }
 
-/// Holds a seat, and leaves it when dropped.
+/// Holds a node, and leaves it when dropped.
 struct Waiter<'a> {
     room: &'a WaitingRoom,
     row: &'a Row,
@@ -174,17 +174,17 @@ struct Waiter<'a> {
 }
 
 impl Waiter<'_> {
-    fn seat(&self) -> &Seat {
-        &self.row.seats[(self.number % SEATS_PER_ROW) as usize]
+    fn node(&self) -> &WaitNode {
+        &self.row.nodes[(self.number % NODES_PER_ROW) as usize]
     }
 
     fn join(&self, list: &AtomicU32) {
-        let seat = self.seat();
+        let node = self.node();
         // Ordering: pairs with `Line::call_one`, so the owner has read `next`.
-        if seat.state.swap(WAITING, Ordering::Acquire) == OUT_OF_LINE {
+        if node.state.swap(WAITING, Ordering::Acquire) == OUT_OF_LINE {
             let link = |next| {
                 // Ordering: published by the update.
-                seat.next.store(next, Ordering::Relaxed);
+                node.next.store(next, Ordering::Relaxed);
                 Some(self.number)
             };
             // Ordering: pairs with `Line::put_in_front`.
@@ -195,18 +195,18 @@ impl Waiter<'_> {
     fn was_called(&self) -> bool {
         // Ordering: if the room that it was called for is not yet visible, it joins again, and the
         // fence before its sleep makes it so.
-        self.seat().state.load(Ordering::Relaxed) == OUT_OF_LINE
+        self.node().state.load(Ordering::Relaxed) == OUT_OF_LINE
     }
 }
 
 impl Drop for Waiter<'_> {
     fn drop(&mut self) {
-        let state = &self.seat().state;
+        let state = &self.node().state;
         // Ordering: a failure pairs with `Line::call_one`, so a last claim sees the room.
         let _ = state.compare_exchange(WAITING, LEFT, Ordering::Relaxed, Ordering::Acquire);
         self.room.waiters.fetch_sub(1, Ordering::Relaxed);
-        // Ordering: pairs with `Row::take_seat`.
-        self.row.taken.fetch_and(!(1 << (self.number % SEATS_PER_ROW)), Ordering::Release);
+        // Ordering: pairs with `Row::take_node`.
+        self.row.taken.fetch_and(!(1 << (self.number % NODES_PER_ROW)), Ordering::Release);
     }
 }
 
@@ -238,7 +238,7 @@ impl Line {
         // room or this sees it in line.
         fence(Ordering::SeqCst);
         self.call_again = None;
-        if self.has_seats(room) {
+        if self.has_nodes(room) {
             self.call_many(room, if is_overdue { u64::MAX } else { returned }, free());
         }
     }
@@ -246,13 +246,13 @@ impl Line {
     #[cold]
     fn call_many(&mut self, room: &WaitingRoom, wanted: u64, free: u64) {
         let all_came = (0..wanted.min(free)).all(|_| self.call_one(room));
-        if all_came && free > 0 && self.has_seats(room) {
+        if all_came && free > 0 && self.has_nodes(room) {
             self.call_again = Some(Deadline::after(TIME_TO_ANSWER));
         }
     }
 
     #[inline]
-    fn has_seats(&self, room: &WaitingRoom) -> bool {
+    fn has_nodes(&self, room: &WaitingRoom) -> bool {
         // Ordering: `put_in_front` acquires.
         let has_any = |list: &AtomicU32| list.load(Ordering::Relaxed) != NOBODY;
         self.front != NOBODY || has_any(&room.newcomers) || has_any(&room.returning)
@@ -268,24 +268,24 @@ impl Line {
             if self.front == NOBODY {
                 return false;
             }
-            let seat = room.seat(self.front);
+            let node = room.node(self.front);
             // Ordering: this thread's own write.
-            self.front = seat.next.load(Ordering::Relaxed);
+            self.front = node.next.load(Ordering::Relaxed);
             // Ordering: pairs with `Waiter::join` and `Waiter::drop`.
-            if seat.state.swap(OUT_OF_LINE, Ordering::Release) == WAITING {
-                seat.called.notify_all();
+            if node.state.swap(OUT_OF_LINE, Ordering::Release) == WAITING {
+                node.called.notify_all();
                 return true;
             }
         }
     }
 
-    /// Moves the seats of `list` to the front of the line, oldest first.
+    /// Moves the nodes of `list` to the front of the line, oldest first.
     fn put_in_front(&mut self, room: &WaitingRoom, list: &AtomicU32) {
         // Ordering: pairs with `Waiter::join`.
         let mut number = list.swap(NOBODY, Ordering::Acquire);
         while number != NOBODY {
-            let older = &room.seat(number).next;
-            // Ordering: acquired above, and the seat is this thread's until it is called.
+            let older = &room.node(number).next;
+            // Ordering: acquired above, and the node is this thread's until it is called.
             let next = older.load(Ordering::Relaxed);
             older.store(std::mem::replace(&mut self.front, number), Ordering::Relaxed);
             number = next;

@@ -71,9 +71,9 @@ impl Lifecycle {
         Self(AtomicU32::new(Created.bit()))
     }
 
-    pub fn load(&self) -> Snapshot {
+    pub fn load(&self) -> Progress {
         // Ordering: pairs with the release in `update`, so whoever sees a step sees what led to it.
-        Snapshot(self.0.load(Ordering::Acquire))
+        Progress(self.0.load(Ordering::Acquire))
     }
 
     /// Moves on to `state`, unless the outcome is already decided. Says whether it did.
@@ -87,7 +87,7 @@ impl Lifecycle {
 
     /// The invokable is gone: settles the last state and frees the task's slot.
     pub fn clean_up(&self) {
-        self.update(|word| match Snapshot(word).state() {
+        self.update(|word| match Progress(word).state() {
             Failed => Some(CLEANED_UP),
             Canceling => Some(CLEANED_UP | Canceled.bit()),
             _ => Some(CLEANED_UP | Finished.bit()),
@@ -110,9 +110,9 @@ impl Lifecycle {
 
 /// The word at one moment.
 #[derive(Clone, Copy)]
-pub struct Snapshot(u32);
+pub struct Progress(u32);
 
-impl Snapshot {
+impl Progress {
     pub fn state(self) -> TaskState {
         TaskState::ALL[(self.0 & STATES).ilog2() as usize]
     }

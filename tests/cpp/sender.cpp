@@ -46,7 +46,7 @@ TEST_CASE("a call carries any question and value, and destroys each once") {
   Text other;
   Task task = std::move(other.mailbox).spawn().value();
   const auto shared = std::make_shared<int>(7);
-  CHECK_EQ(other.sender.call([shared] { return shared; }).value(), shared);
+  CHECK_EQ(other.sender.call([shared] { return shared; }).value().get(), shared.get());
   CHECK_EQ(shared.use_count(), 1);
   CHECK_EQ(other.sender.call([] { return std::string("short"); }).value(), "short");
   CHECK_EQ(other.sender.call([] { return std::array<int, 999>{8}; })->front(), 8);

@@ -15,13 +15,13 @@ const LONGEST_BATCH: usize = 40;
 const NO_MAIL: Id = Id::MAX;
 
 /// Where mail goes in order: one class of a mailbox, or one key of a job.
-pub struct Lane {
+pub struct Destination {
     target: Box<dyn Target>,
     /// Some mail that has been accepted. It passes happens-before from one producer to another.
     baton: AtomicU32,
 }
 
-impl Lane {
+impl Destination {
     pub fn new(target: impl Target + 'static) -> Self {
         Self { target: Box::new(target), baton: AtomicU32::new(NO_MAIL) }
     }
@@ -37,7 +37,7 @@ pub struct Producer {
     ids: Range<Id>,
     /// For each id used, whether its mail was accepted.
     accepted: Vec<bool>,
-    /// In the lane in use: this thread's last accepted mail, and the baton.
+    /// In the destination in use: this thread's last accepted mail, and the baton.
     after: [Option<Id>; 2],
     /// The ids that went to feeds.
     values: Vec<Id>,
@@ -51,13 +51,13 @@ impl Producer {
         Self { random, ids, accepted, after: [None; 2], values: Vec::new(), may_panic }
     }
 
-    /// Posts to random lanes until it has used about `share` of its ids, or one is closed.
-    pub fn post_to(&mut self, lanes: &[Lane], share: f64) {
+    /// Posts to random destinations until it has used about `share` of its ids, or one is closed.
+    pub fn post_to(&mut self, destinations: &[Destination], share: f64) {
         let end = ((self.ids.len() - LONGEST_BATCH - 1) as f64 * share) as usize;
-        let mut previous = vec![None; lanes.len()];
+        let mut previous = vec![None; destinations.len()];
         while self.accepted.len() < end {
-            let index = self.random.usize(..lanes.len());
-            let Lane { target, baton } = &lanes[index];
+            let index = self.random.usize(..destinations.len());
+            let Destination { target, baton } = &destinations[index];
             let passed = Some(baton.load(Ordering::Acquire)).filter(|&id| id != NO_MAIL);
             self.after = [previous[index], passed];
             let stop = end.min(self.accepted.len() + self.random.usize(1..64));

@@ -13,7 +13,7 @@ use corepost::{ErrorKind, Result};
 use fastrand::Rng;
 
 use crate::book::{self, Id, Tally, Token};
-use crate::producer::{Lane, ON_PURPOSE, Producer, panic_quietly};
+use crate::producer::{Destination, ON_PURPOSE, Producer, panic_quietly};
 
 const MOST_PRODUCERS: usize = 6;
 
@@ -26,8 +26,8 @@ enum Ending {
 }
 
 /// What runs a round's mail.
-struct Host {
-    lanes: Vec<Lane>,
+struct Runner {
+    destinations: Vec<Destination>,
     survives_panics: bool,
     end: Box<dyn FnOnce(Ending) + Send>,
     join: Box<dyn FnOnce() -> Result<()>>,
@@ -37,8 +37,8 @@ pub fn play(seed: u64) -> Tally {
     let random = &mut Rng::with_seed(seed);
     let capacity = random.choice([1, 2, 3, 7, 64, 1000, 1024, 4096]).unwrap();
     let options = mailbox_options(random, capacity);
-    let host = random.choice([bare_mailbox, task, job]).unwrap()(random, options);
-    let Host { lanes, survives_panics, end, join } = host.unwrap();
+    let runner = random.choice([bare_mailbox, task, job]).unwrap()(random, options);
+    let Runner { destinations, survives_panics, end, join } = runner.unwrap();
     let ending = random.choice([Ending::Graceful, Ending::Cancel, Ending::FromInside]).unwrap();
 
     let each = (500 + capacity * 100).min(book::MAILS / MOST_PRODUCERS) as Id;
@@ -48,18 +48,18 @@ pub fn play(seed: u64) -> Tally {
     thread::scope(|scope| {
         let (ender, others) = producers.split_first_mut().unwrap();
         for producer in others {
-            scope.spawn(|| producer.post_to(&lanes, 1.0));
+            scope.spawn(|| producer.post_to(&destinations, 1.0));
         }
-        ender.post_to(&lanes, random.f64().sqrt());
+        ender.post_to(&destinations, random.f64().sqrt());
         end(ending);
-        ender.post_to(&lanes, 1.0);
+        ender.post_to(&destinations, 1.0);
     });
     match join() {
         Err(error) if ending == Ending::Cancel && error.kind() == ErrorKind::Cancelled => {}
         Err(error) if ending == Ending::FromInside && error.to_string().contains(ON_PURPOSE) => {}
         outcome => outcome.unwrap(),
     }
-    drop(lanes);
+    drop(destinations);
     Tally::settle(producers.into_iter().flat_map(Producer::posts), ending == Ending::Graceful)
 }
 
@@ -73,11 +73,11 @@ fn mailbox_options(random: &mut Rng, capacity: usize) -> MailboxOptions {
         .priority(random.choice(priority).unwrap())
 }
 
-fn classes<S: State + ?Sized>(sender: &Sender<S>) -> Vec<Lane> {
-    (0..).map_while(|class| sender.with_class(class).ok()).map(Lane::new).collect()
+fn classes<S: State + ?Sized>(sender: &Sender<S>) -> Vec<Destination> {
+    (0..).map_while(|class| sender.with_class(class).ok()).map(Destination::new).collect()
 }
 
-fn bare_mailbox(random: &mut Rng, options: MailboxOptions) -> Result<Host> {
+fn bare_mailbox(random: &mut Rng, options: MailboxOptions) -> Result<Runner> {
     let mailbox = Unowned::<()>::new(&options)?;
     let (sender, budget) = (mailbox.sender(), random.choice([0, 0, 5, 1000]).unwrap());
     let owner = thread::spawn(move || {
@@ -89,8 +89,8 @@ fn bare_mailbox(random: &mut Rng, options: MailboxOptions) -> Result<Host> {
             }
         }
     });
-    Ok(Host {
-        lanes: classes(&sender),
+    Ok(Runner {
+        destinations: classes(&sender),
         survives_panics: true,
         end: Box::new(move |ending| match ending {
             Ending::Graceful => sender.control().quiesce(),
@@ -117,13 +117,13 @@ fn poll(mailbox: &mut Mailbox<()>, budget: u64) -> Result<()> {
     }
 }
 
-fn task(_: &mut Rng, options: MailboxOptions) -> Result<Host> {
+fn task(_: &mut Rng, options: MailboxOptions) -> Result<Runner> {
     let mailbox = Unowned::<()>::new(&options)?;
     let sender = mailbox.sender();
     let task = Task::spawn(TaskOptions::named("soak"), MailboxTask::new(mailbox, ()))?;
     let joined = task.clone();
-    Ok(Host {
-        lanes: classes(&sender),
+    Ok(Runner {
+        destinations: classes(&sender),
         survives_panics: false,
         end: Box::new(move |ending| match ending {
             Ending::Graceful => task.stop(),
@@ -136,7 +136,7 @@ fn task(_: &mut Rng, options: MailboxOptions) -> Result<Host> {
 
 /// Records go through an inlet and small channels to parallel sinks, with checkpoints between
 /// them, while each sink also gets mail.
-fn job(random: &mut Rng, mailbox: MailboxOptions) -> Result<Host> {
+fn job(random: &mut Rng, mailbox: MailboxOptions) -> Result<Runner> {
     let mut options = JobOptions::default();
     options.channels.buffers = random.usize(1..=8);
     options.channels.buffer_size = 1 << random.u8(4..15);
@@ -144,9 +144,9 @@ fn job(random: &mut Rng, mailbox: MailboxOptions) -> Result<Host> {
     let (inlet, source) = Chain::inlet::<Token>("tokens", &InletOptions::default())?;
     let sink = |_| Chain::input::<Token>().sink(Token::run).mailbox(mailbox.clone()).build();
     let sinks = (0..random.usize(1..=3)).map(sink).collect::<Result<Vec<_>>>()?;
-    let key = |_| Lane::new((inlet.clone(), Meta::default().keyed(random.i32(..))));
-    let mut lanes: Vec<_> = (0..3).map(key).collect();
-    lanes.extend(sinks.iter().flat_map(|sink| classes(&sink.sender())));
+    let key = |_| Destination::new((inlet.clone(), Meta::default().keyed(random.i32(..))));
+    let mut destinations: Vec<_> = (0..3).map(key).collect();
+    destinations.extend(sinks.iter().flat_map(|sink| classes(&sink.sender())));
     let sender = sinks[0].sender();
 
     let mut builder = JobBuilder::new(&options)?;
@@ -156,8 +156,8 @@ fn job(random: &mut Rng, mailbox: MailboxOptions) -> Result<Host> {
     builder.on_checkpoint(|job, taken| taken.map_or(Ok(()), |taken| job.confirm(taken.id())));
     let job = std::sync::Arc::new(builder.submit(&Executor::unpinned(4)?)?);
     let joined = job.clone();
-    Ok(Host {
-        lanes,
+    Ok(Runner {
+        destinations,
         survives_panics: false,
         end: Box::new(move |ending| match ending {
             Ending::Graceful => job.stop(),

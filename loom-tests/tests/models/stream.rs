@@ -70,9 +70,9 @@ fn finish<const N: usize>(mut tasks: [Parked; N]) {
 
 /// What happened, which loom does not see.
 #[derive(Clone, Default)]
-struct Trail(Arc<Mutex<String>>);
+struct History(Arc<Mutex<String>>);
 
-impl Trail {
+impl History {
     fn add(&self, step: char) {
         self.0.lock().unwrap().push(step);
     }
@@ -221,32 +221,32 @@ fn a_resume_reaches_a_source_with_what_was_written_before() {
 }
 
 /// A writer of the letters in `runs`, a run for each pull, and a reader that notes them.
-fn narrow_channel(runs: &'static [&str], trail: &Trail) -> [Parked; 2] {
+fn narrow_channel(runs: &'static [&str], history: &History) -> [Parked; 2] {
     let letters = Chain::iter(runs).flat_map(|run| run.chars()).process::<char, _>(|name, out| {
         if name == '!' { Err(ErrorKind::Failed.into()) } else { out.emit(name) }
     });
-    let reader = still(Chain::input::<char>()).then(trail.clone()).build().unwrap();
+    let reader = still(Chain::input::<char>()).then(history.clone()).build().unwrap();
     connect(vec![still(letters).build_with_outputs().unwrap()], reader, 1).0
 }
 
 #[test]
 fn a_buffer_resumes_the_reader_and_room_resumes_the_writer() {
     Model::exhaustive().reaching(["", "a"]).check_each([0, 1], |sent_before| {
-        let trail = Trail::default();
-        let [mut writer, mut reader] = narrow_channel(&["a", "b", "c"], &trail);
+        let history = History::default();
+        let [mut writer, mut reader] = narrow_channel(&["a", "b", "c"], &history);
         let _ = writer.step(sent_before);
         let writer = spawn(writer, |writer| writer.step(2));
         let _ = reader.step(1);
-        reached(trail.text());
+        reached(history.text());
         finish([writer.finish().0, reader]);
-        assert_eq!(trail.text(), "abc.");
+        assert_eq!(history.text(), "abc.");
     });
 }
 
 #[test]
 fn room_ends_a_wait_in_emit() {
     Model::bounded(4).reaching([ErrorKind::Failed]).check(|| {
-        let [mut writer, mut reader] = narrow_channel(&["a", "bc!"], &Trail::default());
+        let [mut writer, mut reader] = narrow_channel(&["a", "bc!"], &History::default());
         let _ = writer.step(1);
         let writer = spawn(writer, |writer| writer.0.take().unwrap().run());
         let _ = reader.step(1);
@@ -279,7 +279,7 @@ impl Operator for AroundBarrier {
 }
 
 /// Notes each record, each snapshot as `|`, and its close as `.`.
-impl Operator for Trail {
+impl Operator for History {
     type In = char;
     type Out = char;
 
@@ -303,12 +303,12 @@ impl Operator for Trail {
 /// Two sources and their reader, in a job that has been asked for a checkpoint. The left source has
 /// sent its barrier and a record behind it. `race` steps the right source and the reader.
 fn align(race: impl FnOnce(Parked, &mut Parked) -> Parked) {
-    let trail = Trail::default();
+    let history = History::default();
     let source = |_| {
         let chain = Chain::source("source", AroundBarrier { is_past: false });
         still(chain).build_with_outputs().unwrap()
     };
-    let reader = still(Chain::input::<char>()).operator("reader", trail.clone());
+    let reader = still(Chain::input::<char>()).operator("reader", history.clone());
     let ([mut left, right, mut reader], checkpoints) =
         connect((0..2).map(source).collect(), reader.build().unwrap(), 64);
 
@@ -320,10 +320,10 @@ fn align(race: impl FnOnce(Parked, &mut Parked) -> Parked) {
     }
     let right = race(right, &mut reader);
     loom::stop_exploring();
-    reached(trail.text().replace('>', ""));
+    reached(history.text().replace('>', ""));
     finish([left, right, reader]);
     requester.join().unwrap();
-    assert_eq!(trail.text(), "<<|>>.");
+    assert_eq!(history.text(), "<<|>>.");
 }
 
 #[test]
@@ -365,11 +365,11 @@ fn two_operators_take_a_record_and_mail_while_the_task_is_cancelled() {
     ];
     let body = || {
         let (ledger, (inlet, chain)) = (Ledger::default(), inlet());
-        let (first, second) = (Trail::default(), Trail::default());
+        let (first, second) = (History::default(), History::default());
         let chain =
             chain.map(|letter| letter.open()).map(|()| 'r').operator("first", first.clone());
         let mut stream = chain.operator("second", second.clone()).build().unwrap();
-        let sender = stream.operator::<Trail>("first").unwrap();
+        let sender = stream.operator::<History>("first").unwrap();
         let task = Task::spawn(TaskOptions::named("model"), stream).unwrap();
         let host = spawn((inlet, sender, ledger.clone()), |(inlet, sender, ledger)| {
             let _ = inlet.push(ledger.letter('r')).map_err(Letter::take_back);

@@ -119,9 +119,9 @@ fn an_abandoned_reservation_unblocks_a_producer() {
     });
 }
 
-/// The second wait takes the seat of the first, which may still be in line.
+/// The second wait takes the node of the first, which may still be in line.
 #[test]
-fn a_seat_is_used_again() {
+fn a_waiters_node_is_used_again() {
     Model::bounded(2).reaching(["abc"]).check(|| {
         let (mut mailbox, ledger) = open([1]);
         ledger.try_post(&mailbox.sender(), 'a').unwrap();

@@ -1,4 +1,4 @@
-//! A built chain: a nest of links that ends in the task's outputs, or in nothing.
+//! A built chain: a nest of stages that ends in the task's outputs, or in nothing.
 //!
 //! Only records travel through the typed [`Push`], whose calls inline into one loop. Everything
 //! else walks the untyped [`Stage`].
