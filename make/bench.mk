@@ -1,8 +1,11 @@
 # Benchmarks. docs/performance.md describes them.
 #   make bench                                  corepost alone
 #   make compare [CASES="post-1 batch"] [RIVALS="crossfire flink"] [ROUNDS=21] [MILLIS=40]
+#                [BASE=COMMIT]                  that commit's corepost is the rival `base`
+#                [PROGRAMS="corepost dpdk"]     build only these of the contenders in other languages
+#   make compare-docs                           copy the last full run into the manual
 
-.PHONY: bench compare compare-programs compare-docs check-peers
+.PHONY: bench compare compare-programs compare-base build/peers/harness compare-docs check-peers
 
 PEERS := benches/peers
 PEERS_CARGO := --release --manifest-path $(PEERS)/Cargo.toml --target-dir $(PEERS)/target
@@ -12,24 +15,42 @@ PEERS_CXXFLAGS := -std=c++20 -O3 -g1 -DNDEBUG -pthread -Wall -Wextra -Werror
 peer_if_header = $(shell echo '#include <$(2)>' | $(CXX) -x c++ -M - >/dev/null 2>&1 && echo $(1))
 
 # Expanded only by `compare`, so that other targets do not pay for the search.
-PEERS_FOUND = corepost mutex timely \
+PROGRAMS = corepost mutex timely \
 	$(call peer_if_header,moodycamel,concurrentqueue/concurrentqueue.h) \
+	$(call peer_if_header,readerwriter,readerwriterqueue/readerwriterqueue.h) \
 	$(call peer_if_header,atomic_queue,atomic_queue/atomic_queue.h) \
 	$(call peer_if_header,asio,asio/version.hpp) \
 	$(call peer_if_header,tbb,oneapi/tbb/version.h) \
+	$(shell pkg-config --exists libdpdk 2>/dev/null && echo dpdk) \
 	$(if $(shell command -v javac),flink)
 
 bench:
 	$(CARGO) bench --locked -p corepost-benches
 
-compare: compare-programs
-	$(CARGO) run $(PEERS_CARGO) -- $(CASES) $(RIVALS:%=--rival %) $(ROUNDS:%=--rounds %) $(MILLIS:%=--millis %)
+compare: compare-programs $(if $(BASE),compare-base)
+	build/peers/harness $(CASES) $(RIVALS:%=--rival %) $(ROUNDS:%=--rounds %) $(MILLIS:%=--millis %) $(if $(BASE),--base)
 
 compare-programs:
-	@$(MAKE) --no-print-directory --silent $(PEERS_FOUND:%=build/peers/%)
+	@$(MAKE) --no-print-directory --silent build/peers/harness $(PROGRAMS:%=build/peers/%)
+
+# Today's harness, built in a copy of an earlier commit, so that both do exactly the same work.
+compare-base: COMMIT = $(or $(shell git rev-parse --verify --quiet '$(BASE)^{commit}'),$(error $(BASE) is not a commit))
+compare-base: TREE = build/base/$(COMMIT)
+compare-base:
+	@mkdir -p $(TREE) build/peers
+	git archive $(COMMIT) -- . ':!$(PEERS)' | tar -x -C $(TREE)
+	tar -c --exclude=target $(PEERS) make/bench.mk | tar -x -C $(TREE)
+	$(MAKE) -C $(TREE) compare-programs PROGRAMS=corepost
+	ln -sfn $(abspath $(TREE))/build/peers build/peers/base
+
+build/peers/harness:
+	$(CARGO) build $(PEERS_CARGO) -p corepost-peers $(if $(wildcard src/mailbox/feed),,--no-default-features)
+	@mkdir -p $(@D)
+	ln -sf $(abspath $(PEERS))/target/release/corepost-peers $@
 
 build/peers/corepost: build/libcorepost.a $(wildcard include/*.h* include/corepost/*)
 build/peers/corepost: PEER_FLAGS = -Iinclude build/libcorepost.a -ldl
+build/peers/dpdk: PEER_FLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags libdpdk)) -lrte_ring
 build/peers/tbb: PEER_FLAGS := -ltbb
 # GCC 12 sees a null pointer, which cannot occur, inside the header of this queue.
 build/peers/moodycamel: PEER_FLAGS := -Wno-stringop-overflow
@@ -50,9 +71,10 @@ build/peers/flink: $(wildcard $(PEERS)/flink/*)
 
 # Copies the results of the last `make compare` into the manual.
 compare-docs:
-	cp build/latency.svg docs/latency.svg
-	sed -i -e '/^<!-- results -->$$/,/^<!-- end of results -->$$/{//!d}' docs/performance.md
-	sed -i -e '/^<!-- results -->$$/r build/compare.md' docs/performance.md
+	cp build/latency.svg build/speed.svg docs
+	sed -i -e '/^<!-- results -->$$/,/^<!-- end of results -->$$/{//!d}' README.md docs/performance.md
+	sed -i -e '/^<!-- results -->$$/r build/results.md' docs/performance.md
+	sed -i -e '/^<!-- results -->$$/r build/headlines.md' README.md
 
 # Keeps the harness, which is outside the workspace, formatted, lint-free and correct.
 check-peers:

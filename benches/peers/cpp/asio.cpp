@@ -9,6 +9,7 @@ struct Asio {
   asio::io_context context{1};
   Room room;
   Tally *tally = nullptr;
+  Wait wait{};
 
   struct Sender {
     Asio &owner;
@@ -17,14 +18,15 @@ struct Asio {
     void send(const Payload &mail) {
       room.take();
       asio::post(owner.context, [&owner = owner, mail] {
-        owner.room.give_back();
+        owner.room.give_back(owner.wait);
         if (owner.tally->accept(mail)) owner.context.stop();
       });
     }
   };
 
-  void serve(Tally &consumer) {
+  void serve(Tally &consumer, Wait how) {
     tally = &consumer;
+    wait = how;
     const auto stay = asio::make_work_guard(context);
     context.run();
   }

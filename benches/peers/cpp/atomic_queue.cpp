@@ -2,41 +2,54 @@
 // first and then spin on it.
 #include <atomic_queue/atomic_queue.h>
 
+#include "contend.hpp"
 #include "frozen.hpp"
 
-template <bool Optimist>
+enum class Calls { trying, optimist };
+
+template <Calls Kind, size_t Capacity = capacity, bool OneProducer = false>
 struct AtomicQueue {
-  atomic_queue::AtomicQueue2<Payload, capacity> queue;
+  // The three options before the last are the defaults.
+  atomic_queue::AtomicQueue2<Payload, Capacity, true, true, false, OneProducer> queue;
 
   struct Sender {
     AtomicQueue &owner;
 
     void send(const Payload &mail) {
-      if (Optimist) return owner.queue.push(mail);
-      retry(false, [&] { return owner.queue.try_push(mail); });
+      if (Kind == Calls::optimist) return owner.queue.push(mail);
+      retry([&] { return owner.queue.try_push(mail); });
     }
   };
 
   template <class Consumer>
-  void serve(Consumer &consumer, bool spin = false) {
-    Payload mail{};
-    do {
-      if (Optimist) {
-        mail = queue.pop();
-      } else {
-        retry(spin, [&] { return queue.try_pop(mail); });
-      }
-    } while (!consumer.accept(mail));
+  void serve(Consumer &consumer, Wait wait) {
+    if (Kind == Calls::trying) {
+      return serve_polling<1>(consumer, wait, [&](Payload *mail) { return queue.try_pop(*mail); });
+    }
+    // `pop` never finds the queue empty, so only the size shows that the consumer has caught up.
+    for (;; caught_up(wait)) {
+      size_t waiting;
+      do {
+        waiting = wait == Wait::pausing ? queue.was_size() : SIZE_MAX;
+        for (size_t i = 0; i < std::max<size_t>(waiting, 1); i++) {
+          if (consumer.accept(queue.pop())) return;
+        }
+      } while (waiting >= few);
+    }
   }
 };
 
+template <Calls Kind>
+std::map<std::string, Work> works() {
+  return {{"post", post<AtomicQueue<Kind>>},
+          {"round-trip", round_trip<AtomicQueue<Kind>>},
+          {"frozen", frozen<AtomicQueue<Kind>>},
+          {"contend", contend<AtomicQueue<Kind, contended_capacity>>},
+          {"feed", post<AtomicQueue<Kind, capacity, true>>}};
+}
+
 int main(int argc, char **argv) {
-  using Trying = AtomicQueue<false>;
-  using Optimist = AtomicQueue<true>;
-  return answer_requests(
-      argc, argv,
-      {{"atomic_queue",
-        {{"post", post<Trying>}, {"round-trip", round_trip<Trying>}, {"frozen", frozen<Trying>}}},
-       {"atomic_queue-optimist",
-        {{"post", post<Optimist>}, {"round-trip", round_trip<Optimist>}}}});
+  return answer_requests(argc, argv,
+                         {{"atomic_queue", works<Calls::trying>()},
+                          {"atomic_queue-optimist", works<Calls::optimist>()}});
 }

@@ -51,7 +51,7 @@ struct Stages {
 };
 
 // A list of function pointers, with no mailbox, no checks and nothing beside the record.
-struct Bare {
+struct FunctionPointers {
   struct Context {
     corepost_status (*process)(Context *, const void *data, size_t size);
     void *state;
@@ -64,7 +64,7 @@ struct Bare {
   static corepost_status end(Context *) { return COREPOST_CLOSED; }
 
   static std::string run(const Round &round) {
-    using S = Stages<Bare>;
+    using S = Stages<FunctionPointers>;
     Numbers numbers{0, round.amount};
     uint64_t sum = 0;
     auto pull = [](Context *c, const void *, size_t) {

@@ -1,6 +1,7 @@
 // corepost through its C and C++ interfaces, linked statically and with no optimisation across the
 // boundary.
 #include <corepost.hpp>
+#include <span>
 
 #include "c_chain.hpp"
 #include "throughput.hpp"
@@ -36,7 +37,7 @@ struct CMailbox {
     }
   };
 
-  void serve(Tally &consumer) {
+  void serve(Tally &consumer, Wait) {
     corepost_progress progress;
     tally = consumer;
     check(corepost_mailbox_run(mailbox, &progress));
@@ -61,17 +62,51 @@ struct LambdaMailbox {
     }
   };
 
-  void serve(Tally &consumer) {
+  void serve(Tally &consumer, Wait) {
     tally = consumer;
     mailbox.run().value();
     consumer = tally;
   }
 };
 
+// An earlier corepost, built as the rival `base`, has no feeds.
+#ifdef COREPOST_MAX_FEED_SLICE
+struct CFeed : CMailbox {
+  static corepost_status run(corepost_context *context, void *state, void *, const void *values,
+                             size_t count) {
+    for (const Payload &mail : std::span(static_cast<const Payload *>(values), count)) {
+      if (static_cast<Tally *>(state)->accept(mail)) return corepost_context_finish(context);
+    }
+    return COREPOST_OK;
+  }
+
+  struct Sender {
+    corepost_feed *feed = nullptr;
+
+    explicit Sender(CFeed &to) {
+      check(corepost_sender_feed(CMailbox::Sender(to).sender, sizeof(Payload), capacity, run,
+                                 nullptr, nullptr, &feed));
+    }
+    ~Sender() { check(corepost_feed_free(feed)); }
+
+    void send(const Payload &mail) {
+      check(corepost_feed_push(feed, &mail, sizeof mail, COREPOST_FOREVER));
+    }
+    void send_batch(const Batch &batch) {
+      check(corepost_feed_push_values(feed, batch.data(), batch.size(), COREPOST_FOREVER, nullptr));
+    }
+  };
+};
+#endif
+
 int main(int argc, char **argv) {
-  return answer_requests(
-      argc, argv,
-      {{"c", {{"post", post<CMailbox>}, {"batch", post_batches<CMailbox>}, {"chain", InTask::run}}},
-       {"lambda", {{"post", post<LambdaMailbox>}}},
-       {"bare-pointers", {{"chain", Bare::run}}}});
+  std::map<std::string, Work> c = {
+      {"post", post<CMailbox>}, {"batch", post_batches<CMailbox>}, {"chain", InTask::run}};
+#ifdef COREPOST_MAX_FEED_SLICE
+  c.insert({{"feed", post<CFeed>}, {"feed-batch", post_batches<CFeed>}});
+#endif
+  return answer_requests(argc, argv,
+                         {{"c", c},
+                          {"lambda", {{"post", post<LambdaMailbox>}}},
+                          {"bare-pointers", {{"chain", FunctionPointers::run}}}});
 }

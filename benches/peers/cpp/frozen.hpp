@@ -65,7 +65,7 @@ std::string frozen(const Round &round) {
     marks++;
     return false;
   }};
-  queue.serve(witnessed);
+  queue.serve(witnessed, Wait::by_default);
   witness.join();
   victim.join();
   tally.check({sent, round.amount * witnesses});

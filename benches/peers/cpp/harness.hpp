@@ -9,6 +9,7 @@
 #include <functional>
 #include <iostream>
 #include <map>
+#include <sstream>
 #include <string>
 #include <thread>
 #include <vector>
@@ -20,6 +21,8 @@ struct Round {
   std::vector<int> producer_cores;
   uint64_t amount;
   std::chrono::milliseconds length;
+  // Whether a rival's consumer pauses when it has caught up, as corepost's does.
+  bool pauses;
 
   int producer_core(size_t index) const { return producer_cores[index % producer_cores.size()]; }
 };
@@ -58,17 +61,29 @@ inline void spin_once() {
 #endif
 }
 
+// How a consumer waits, as in src/queue/mod.rs.
+enum class Wait { by_default, pausing, spin };
+
+// A consumer that takes everything at once has caught up if it finds fewer mails than this.
+constexpr size_t few = 256;
+
+// Called by a consumer that has caught up. The pause is that of src/queue/waiting.rs.
+inline void caught_up(Wait wait) {
+  if (wait != Wait::pausing) return;
+  for (int i = 0; i < 64; i++) spin_once();
+}
+
 // Repeats an attempt on a queue that cannot block. Unless told to spin it backs off as the Rust
 // rivals do: twice as many pauses each time up to 64, then yields.
 template <class Attempt>
-void retry(bool spin, Attempt attempt) {
+void retry(Attempt attempt, Wait wait = Wait::by_default) {
   for (unsigned pauses = 1; !attempt();) {
     if (pauses > 64) {
       std::this_thread::yield();
       continue;
     }
     for (unsigned i = 0; i < pauses; i++) spin_once();
-    if (!spin) pauses *= 2;
+    if (wait != Wait::spin) pauses *= 2;
   }
 }
 
@@ -79,11 +94,14 @@ using Work = std::function<std::string(const Round &)>;
 inline int answer_requests(int argc, char **argv,
                            const std::map<std::string, std::map<std::string, Work>> &variants) {
   require(argc >= 4, "the arguments are VARIANT CONSUMER_CORE PRODUCER_CORE...");
-  Round round{std::stoi(argv[2]), {}, 0, {}};
+  Round round{std::stoi(argv[2]), {}, 0, {}, false};
   for (int i = 3; i < argc; i++) round.producer_cores.push_back(std::stoi(argv[i]));
   pin(round.consumer_core);
-  std::string work;
-  for (int millis; std::cin >> work >> round.amount >> millis;) {
+  for (std::string request; std::getline(std::cin, request);) {
+    std::string work, pause;
+    int millis = 0;
+    std::istringstream(request) >> work >> round.amount >> millis >> pause;
+    round.pauses = pause == "pause";
     round.length = std::chrono::milliseconds(millis);
     std::cout << variants.at(argv[1]).at(work)(round) << std::endl;
   }

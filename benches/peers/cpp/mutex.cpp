@@ -3,8 +3,10 @@
 #include <deque>
 #include <mutex>
 
+#include "contend.hpp"
 #include "frozen.hpp"
 
+template <size_t Capacity>
 struct MutexDeque {
   std::mutex mutex;
   std::condition_variable not_empty, not_full;
@@ -15,7 +17,7 @@ struct MutexDeque {
 
     void send(const Payload &mail) {
       std::unique_lock lock(owner.mutex);
-      owner.not_full.wait(lock, [&] { return owner.waiting.size() < capacity; });
+      owner.not_full.wait(lock, [&] { return owner.waiting.size() < Capacity; });
       const bool was_empty = owner.waiting.empty();
       owner.waiting.push_back(mail);
       lock.unlock();
@@ -24,7 +26,7 @@ struct MutexDeque {
   };
 
   template <class Consumer>
-  void serve(Consumer &consumer) {
+  void serve(Consumer &consumer, Wait wait) {
     for (std::deque<Payload> taken;; taken.clear()) {
       {
         std::unique_lock lock(mutex);
@@ -35,11 +37,15 @@ struct MutexDeque {
       for (const Payload &mail : taken) {
         if (consumer.accept(mail)) return;
       }
+      if (taken.size() < few) caught_up(wait);
     }
   }
 };
 
 int main(int argc, char **argv) {
-  return answer_requests(
-      argc, argv, {{"mutex-deque", {{"post", post<MutexDeque>}, {"frozen", frozen<MutexDeque>}}}});
+  return answer_requests(argc, argv,
+                         {{"mutex-deque",
+                           {{"post", post<MutexDeque<capacity>>},
+                            {"frozen", frozen<MutexDeque<capacity>>},
+                            {"contend", contend<MutexDeque<contended_capacity>>}}}});
 }

@@ -33,7 +33,7 @@ std::string round_trip(const Round &round) {
       return over;
     }};
     sender.send({1, 2, 0});
-    near.serve(arrive, true);
+    near.serve(arrive, Wait::spin);
     trips = made;
     sum = total;
   });
@@ -43,7 +43,7 @@ std::string round_trip(const Round &round) {
     return mail.a == last_mark;
   }};
   ready.arrive_and_wait();
-  far.serve(bounce, true);
+  far.serve(bounce, Wait::spin);
   pinger.join();
 
   require(sum == 3 * trips * (trips + 1) / 2, "the answers add up");

@@ -18,11 +18,12 @@ struct SerialNode {
   std::optional<flow::function_node<Payload>> node;
   Room room;
   Tally *tally = nullptr;
+  Wait wait{};
 
   SerialNode() {
     enter([&] { graph.emplace().reserve_wait(); });
     node.emplace(*graph, flow::serial, [this](const Payload &mail) {
-      room.give_back();
+      room.give_back(wait);
       if (tally->accept(mail)) graph->release_wait();
     });
   }
@@ -42,8 +43,9 @@ struct SerialNode {
     }
   };
 
-  void serve(Tally &consumer) {
+  void serve(Tally &consumer, Wait how) {
     tally = &consumer;
+    wait = how;
     graph->wait_for_all();
   }
 };

@@ -1,7 +1,7 @@
 // Mails a second, as in src/work/throughput.rs. The calling thread is the consumer.
 //
 // A queue type Q has a `Q::Sender`, made from the queue by each producer, with `send(Payload)`,
-// and `serve(consumer)`, which runs mail until `consumer.accept(payload)` returns true.
+// and `serve(consumer, wait)`, which runs mail until `consumer.accept(payload)` returns true.
 #pragma once
 
 #include <array>
@@ -46,6 +46,22 @@ struct alignas(128) Tally {
   }
 };
 
+// Serves a queue that cannot block. `try_take` takes up to `Take` mails and returns their number.
+template <size_t Take, class Consumer, class TryTake>
+void serve_polling(Consumer &consumer, Wait wait, TryTake try_take) {
+  for (Payload mails[Take]{};;) {
+    size_t taken = try_take(mails);
+    if (taken == 0) {
+      if (Take == 1) caught_up(wait);
+      retry([&] { return taken = try_take(mails); }, wait);
+    }
+    for (size_t i = 0; i < taken; i++) {
+      if (consumer.accept(mails[i])) return;
+    }
+    if (taken < Take) caught_up(wait);
+  }
+}
+
 // Bounds a queue that has no bound: producers take room from one count, and the consumer gives it
 // back. Both do so a batch at a time, so that the bound costs next to nothing.
 class Room {
@@ -56,7 +72,7 @@ class Room {
     void take() {
       if (held_-- > 0) return;
       const uint64_t wanted = room_.taken_.fetch_add(batch_size) + batch_size;
-      retry(false, [&] { return wanted <= room_.returned_.load() + capacity; });
+      retry([&] { return wanted <= room_.returned_.load() + capacity; });
       held_ = batch_size - 1;
     }
 
@@ -65,8 +81,11 @@ class Room {
     size_t held_ = 0;
   };
 
-  void give_back() {
-    if (++run_ % batch_size == 0) returned_.store(run_, std::memory_order_release);
+  // These queues own the consumer's loop, so the count also tells when it has caught up.
+  void give_back(Wait wait) {
+    if (++run_ % batch_size != 0) return;
+    returned_.store(run_, std::memory_order_release);
+    if (wait == Wait::pausing && taken_.load() - run_ < few) caught_up(wait);
   }
 
  private:
@@ -103,7 +122,7 @@ std::string measure_throughput(const Round &round, SendStretch send_stretch) {
     }));
   }
   ready.arrive_and_wait();
-  queue.serve(tally);
+  queue.serve(tally, round.pauses ? Wait::pausing : Wait::by_default);
   const double seconds = seconds_since(start);
   for (auto &producer : producers) producer.join();
   tally.check(sent);

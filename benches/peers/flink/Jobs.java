@@ -1,3 +1,4 @@
+import java.util.concurrent.atomic.AtomicLong;
 import org.apache.flink.api.common.functions.FlatMapFunction;
 import org.apache.flink.api.common.functions.OpenContext;
 import org.apache.flink.api.common.functions.RichMapFunction;
@@ -13,7 +14,7 @@ import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 
 /**
  * The work of src/work/chain.rs and exchange.rs, as one job for each request, on a cluster that
- * stays up. The time runs from the first record to the sink's end of input, so it leaves out
+ * stays up. The time runs from the first record to the last sink's end of input, so it leaves out
  * deployment. Each job answers with nanoseconds and a sum, which the harness checks.
  */
 final class Jobs {
@@ -22,7 +23,8 @@ final class Jobs {
 
     private static MiniCluster cluster;
     private static volatile long start;
-    private static volatile String answer;
+    private static final AtomicLong end = new AtomicLong();
+    private static final AtomicLong total = new AtomicLong();
 
     static String chain(long records) throws Exception {
         StreamExecutionEnvironment env = environment();
@@ -43,8 +45,9 @@ final class Jobs {
         StreamExecutionEnvironment env = environment();
         env.fromSequence(0, records - 1)
                 .map(new First(true))
-                .keyBy(x -> x % KEYS | 1, Types.LONG)
-                .sinkTo(new Sum());
+                .keyBy(x -> x % KEYS, Types.LONG)
+                .sinkTo(new Sum())
+                .setParallelism(2);
         return run(env, 2);
     }
 
@@ -68,7 +71,7 @@ final class Jobs {
             cluster = startCluster();
         }
         cluster.executeJobBlocking(graph);
-        return answer;
+        return (end.get() - start) + " " + Long.toUnsignedString(total.getAndSet(0));
     }
 
     /** A cluster inside this process that listens on loopback only. */
@@ -132,7 +135,9 @@ final class Jobs {
 
                 @Override
                 public void flush(boolean endOfInput) {
-                    answer = (System.nanoTime() - start) + " " + Long.toUnsignedString(sum);
+                    end.set(System.nanoTime());
+                    total.addAndGet(sum);
+                    sum = 0;
                 }
 
                 @Override

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use core_affinity::CoreId;
 
 /// One core for the consumer, and the cores that producers share in turn.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub struct Cores {
     pub consumer: usize,
     pub producers: Vec<usize>,

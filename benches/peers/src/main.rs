@@ -1,28 +1,37 @@
 //! corepost measured beside its rivals. `make compare` builds the contenders and runs this;
 //! docs/performance.md describes the method.
 
+// The rivals of feeds are built, and unused, where there are no feeds.
+#![cfg_attr(not(feature = "feeds"), allow(dead_code, unused_imports))]
+
 mod cases;
 mod cores;
 mod external;
+mod figures;
+mod headlines;
 mod queue;
 mod report;
 mod rounds;
+mod serve;
 mod studies;
 mod work;
 
 use std::fs;
 use std::num::NonZero;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use clap::Parser;
+use clap::{Parser, Subcommand};
 
 use crate::cores::Cores;
-use crate::rounds::Round;
+use crate::external::Programs;
+use crate::rounds::{Case, Round};
 
-/// Measures corepost beside its rivals, and writes compare.tsv, compare.md and latency.svg.
+/// Measures corepost beside its rivals, and writes compare.md, compare.tsv and more.
 #[derive(Parser)]
+#[command(args_conflicts_with_subcommands = true)]
 struct Arguments {
     /// The cases to run [default: all]
     cases: Vec<String>,
@@ -35,49 +44,108 @@ struct Arguments {
     /// Run only this rival; may be repeated [default: all]
     #[arg(long = "rival")]
     rivals: Vec<String>,
+    /// Add the rival `base`, the earlier corepost that `make compare BASE=COMMIT` builds
+    #[arg(long)]
+    base: bool,
     /// Where the results go; the C++ and Java contenders are in its folder `peers`
     #[arg(long, default_value = "build")]
     out: PathBuf,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Take turns for another harness
+    Serve(serve::Arguments),
+}
+
+impl Arguments {
+    fn wants(&self, case: &str) -> bool {
+        self.cases.is_empty() || self.cases.iter().any(|chosen| chosen == case)
+    }
+
+    /// The chosen cases, each with the chosen rivals.
+    fn chosen(&self) -> Result<Vec<Case>> {
+        let mut cases = cases::all();
+        if self.base {
+            cases = cases.into_iter().map(cases::with_base).collect();
+        }
+        let names = cases.iter().map(|case| case.name).chain(studies::ALL.map(|study| study.0));
+        check_names("case", &self.cases, names)?;
+        check_names("rival", &self.rivals, cases.iter().flat_map(Case::rivals).chain(["none"]))?;
+        cases.retain(|case| self.wants(case.name));
+        if !self.rivals.is_empty() {
+            cases.iter_mut().for_each(|case| case.keep_rivals(&self.rivals));
+        }
+        Ok(cases)
+    }
+}
+
+fn check_names<'a>(
+    kind: &str,
+    chosen: &[String],
+    known: impl Iterator<Item = &'a str>,
+) -> Result<()> {
+    let mut known: Vec<_> = known.collect();
+    known.sort_unstable();
+    known.dedup();
+    if let Some(unknown) = chosen.iter().find(|name| !known.contains(&name.as_str())) {
+        bail!("there is no {kind} `{unknown}`; the {kind}s are: {}", known.join(" "));
+    }
+    Ok(())
 }
 
 fn main() -> Result<()> {
-    let Arguments { cases: chosen, rounds, millis, rivals, out } = Arguments::parse();
-    let cases = cases::all();
-    let known: Vec<_> =
-        cases.iter().map(|case| case.name).chain(studies::ALL.map(|s| s.0)).collect();
-    if let Some(unknown) = chosen.iter().find(|name| !known.contains(&name.as_str())) {
-        bail!("there is no case `{unknown}`; the cases are: {}", known.join(" "));
+    let arguments = Arguments::parse();
+    match arguments.command {
+        Some(Command::Serve(arguments)) => serve::serve(arguments),
+        None => compare(&arguments),
     }
-    let wanted = |name: &str| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name);
-    fs::create_dir_all(&out).with_context(|| format!("cannot create {}", out.display()))?;
+}
+
+fn compare(arguments: &Arguments) -> Result<()> {
+    let (chosen, rounds, out) = (arguments.chosen()?, arguments.rounds.get(), &arguments.out);
+    fs::create_dir_all(out).with_context(|| format!("cannot create {}", out.display()))?;
     crossfire::detect_backoff_cfg();
-    let length = Duration::from_millis(millis.get());
-    let round = Round { length, cores: Cores::available()?, programs: out.join("peers") };
+    let round = Round {
+        length: Duration::from_millis(arguments.millis.get()),
+        cores: Cores::available()?,
+        pauses: false,
+        programs: Arc::new(Programs::in_folder(out.join("peers"))),
+    };
 
-    let mut sections = Vec::new();
-    for (_, study) in studies::ALL.into_iter().filter(|(name, _)| wanted(name)) {
-        let section = study(&round, rounds.get(), &out)?;
-        println!("{section}");
-        sections.push(section);
+    let mut studied = String::new();
+    for (name, study) in studies::ALL.into_iter().filter(|(name, _)| arguments.wants(name)) {
+        studied += &format!("### `{name}`\n\n{}\n", study(&round, rounds, out)?);
     }
 
-    let (mut comparisons, mut skipped) = (Vec::new(), Vec::new());
-    print!("{}", report::HEADER);
-    for mut case in cases.into_iter().filter(|case| wanted(case.name)) {
-        if !rivals.is_empty() {
-            case.keep_rivals(&rivals);
+    let (mut cases, mut skipped, mut distances) = (Vec::new(), Vec::new(), Vec::new());
+    for mut case in chosen {
+        if case.prepare(&round, &mut skipped)? {
+            cases.push(case);
         }
-        let results = case.run(&round, rounds.get(), &mut skipped)?;
-        results.iter().for_each(|comparison| print!("{}", report::row(comparison)));
-        comparisons.extend(results);
     }
-    let skipped = report::skipped(&skipped);
-    print!("\n{skipped}");
+    let start = Instant::now();
+    for done in 1..=rounds {
+        cases.iter_mut().try_for_each(|case| case.play(&round, &mut distances))?;
+        eprint!("\rRound {done} of {rounds} done, after {} s.", start.elapsed().as_secs());
+    }
+    eprintln!();
 
-    sections.insert(0, report::markdown(&comparisons));
-    sections.extend((!skipped.is_empty()).then_some(skipped));
-    fs::write(out.join("compare.tsv"), report::tsv(&comparisons))?;
-    fs::write(out.join("compare.md"), sections.join("\n"))?;
-    println!("Wrote compare.tsv and compare.md in {}", out.display());
+    let comparisons: Vec<_> = cases.iter().flat_map(Case::comparisons).collect();
+    let machine = report::machine(&round, rounds, &distances);
+    let (tables, skipped) = (report::markdown(&comparisons), report::skipped(&skipped));
+    let page = format!("{studied}{tables}\n{machine}\n{skipped}");
+    print!("{page}");
+    fs::write(out.join("compare.md"), page)?;
+    let results = report::for_the_manual(&comparisons);
+    fs::write(out.join("results.md"), format!("{machine}\n{results}\n{studied}"))?;
+    fs::write(out.join("headlines.md"), headlines::table(&comparisons))?;
+    headlines::chart(&comparisons, &out.join("speed.svg"))?;
+    fs::write(out.join("compare.tsv"), report::tsv(&comparisons, |c| Some(&c.all)))?;
+    fs::write(out.join("compare-near.tsv"), report::tsv(&comparisons, |c| c.near.as_ref()))?;
+    fs::write(out.join("compare-distant.tsv"), report::tsv(&comparisons, |c| c.distant.as_ref()))?;
+    println!("Wrote compare.md and compare.tsv in {}", out.display());
     Ok(())
 }

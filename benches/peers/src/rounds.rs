@@ -1,21 +1,27 @@
-//! The method: contenders take short turns, and each is compared with corepost round by round.
+//! The method: in each round, every contender of every case takes one short turn.
 
-use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
 use crate::cores::Cores;
-use crate::external::{Process, Program};
+use crate::external::{Program, Programs};
+use crate::figures::{Comparison, Distance, Sample, Series, Unit};
 use crate::work::round_trip;
+
+/// How long the distance between the cores is measured for, before and after each turn.
+const GLANCE: Duration = Duration::from_millis(1);
 
 /// What a contender needs to know to take one turn.
 #[derive(Clone)]
 pub struct Round {
     pub length: Duration,
     pub cores: Cores,
-    /// The folder of the contenders that are programs of their own.
-    pub programs: PathBuf,
+    /// Whether a rival's consumer pauses when it has caught up, as corepost's does.
+    pub pauses: bool,
+    pub programs: Arc<Programs>,
 }
 
 impl Round {
@@ -24,59 +30,75 @@ impl Round {
     }
 }
 
-/// What a case's figures mean.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Unit {
-    /// So many of these a second: more is better.
-    Rate(&'static str),
-    /// Less is better.
-    Nanoseconds,
-    /// Successes among so many trials a round, added up over the rounds.
-    Count(&'static str, u64),
-}
+type Turn = Rc<dyn Fn(&Round) -> Result<f64>>;
 
-type Turn = Box<dyn FnMut(&Round) -> Result<f64>>;
-
-pub struct Contender {
-    name: &'static str,
+/// One way of using a contender.
+#[derive(Clone)]
+struct Form {
     turn: Turn,
+    pauses: bool,
     program: Option<Program>,
-    target: Option<f64>,
+    series: Series,
 }
 
-impl Contender {
-    pub fn new(name: &'static str, turn: impl FnMut(&Round) -> Result<f64> + 'static) -> Self {
-        Self { name, turn: Box::new(turn), program: None, target: None }
-    }
-
-    /// The variant `name` of a program, whose turn is to be asked something.
-    pub fn external(
-        program: Program,
-        name: &'static str,
-        mut turn: impl FnMut(&mut Process, &Round) -> Result<f64> + 'static,
-    ) -> Self {
-        let mut process = Process::new(program, name);
-        Self { program: Some(program), ..Self::new(name, move |round| turn(&mut process, round)) }
-    }
-
-    /// How to get this contender, if it is not installed.
-    fn missing(&self, round: &Round) -> Option<&'static str> {
-        let program = self.program?;
-        (!round.programs.join(program.file).exists()).then_some(program.how_to_get)
-    }
-
-    fn take_turn(&mut self, round: &Round) -> Result<f64> {
-        (self.turn)(round).with_context(|| format!("{} failed", self.name))
+impl Form {
+    fn take_turn(&self, round: &Round) -> Result<f64> {
+        (self.turn)(&Round { pauses: self.pauses, ..round.clone() })
+            .with_context(|| format!("{} failed", self.series.form))
     }
 
     /// One turn that is not counted and, for a JVM, more until it has compiled the work.
-    fn warm_up(&mut self, round: &Round) -> Result<()> {
-        self.take_turn(round)?;
+    /// Returns false if the contender answers that it cannot do this work.
+    fn warm_up(&self, round: &Round) -> Result<bool> {
+        let able = !self.take_turn(round)?.is_nan();
         let warm = Instant::now() + self.program.map_or(Duration::ZERO, |program| program.warm_up);
         while Instant::now() < warm {
             self.take_turn(round)?;
         }
-        Ok(())
+        Ok(able)
+    }
+}
+
+/// corepost or a rival. Each of a rival's forms takes its own turns, and the best one counts.
+pub struct Contender {
+    name: &'static str,
+    forms: Vec<Form>,
+    target: Option<f64>,
+}
+
+impl Contender {
+    pub fn new(name: &'static str, turn: impl Fn(&Round) -> Result<f64> + 'static) -> Self {
+        let series = Series { form: name.to_owned(), samples: Vec::new() };
+        let form = Form { turn: Rc::new(turn), pauses: false, program: None, series };
+        Self { name, forms: vec![form], target: None }
+    }
+
+    /// Leaves the contender out if this program has not been built.
+    pub fn needing(mut self, program: Program) -> Self {
+        self.forms.iter_mut().for_each(|form| form.program = Some(program));
+        self
+    }
+
+    /// Gives it another name in the tables that people read.
+    pub fn shown_as(mut self, name: &str) -> Self {
+        self.forms[0].series.form = name.to_owned();
+        self
+    }
+
+    /// Adds the forms of `other`.
+    pub fn or(mut self, other: Self) -> Self {
+        self.forms.extend(other.forms);
+        self
+    }
+
+    /// Adds to each form one whose consumer pauses when it has caught up.
+    pub fn or_pausing(mut self) -> Self {
+        for mut form in self.forms.clone() {
+            form.pauses = true;
+            form.series.form += ", pausing";
+            self.forms.push(form);
+        }
+        self
     }
 }
 
@@ -88,61 +110,11 @@ pub struct Case {
     adjust: fn(&Round) -> Round,
 }
 
-/// corepost against one rival in one case.
-pub struct Comparison {
-    pub case: &'static str,
-    pub rival: &'static str,
-    pub unit: Unit,
-    pub ours: f64,
-    pub theirs: f64,
-    /// The per-round ratios; above 1 favours corepost.
-    pub ratio: Spread,
-    pub target: Option<f64>,
-    pub floor: Spread,
-    pub rounds: usize,
-}
-
 /// A contender that is not installed.
 pub struct Skipped {
     pub case: &'static str,
     pub name: &'static str,
     pub how_to_get: &'static str,
-}
-
-/// A median with its quartiles.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Spread {
-    pub low: f64,
-    pub median: f64,
-    pub high: f64,
-}
-
-impl Spread {
-    fn of(values: impl IntoIterator<Item = f64>) -> Self {
-        let mut sorted: Vec<f64> = values.into_iter().collect();
-        sorted.sort_by(f64::total_cmp);
-        let quartile = |n: usize| {
-            let rank = (sorted.len() - 1) * n;
-            f64::midpoint(sorted[rank / 4], sorted[rank.div_ceil(4)])
-        };
-        Self { low: quartile(1), median: quartile(2), high: quartile(3) }
-    }
-}
-
-impl Unit {
-    /// Our figure, theirs and the ratio, from the figures of each round.
-    fn compare(self, ours: &[f64], theirs: &[f64]) -> (f64, f64, Spread) {
-        let median = |values: &[f64]| Spread::of(values.iter().copied()).median;
-        let ratios = |a: &[f64], b: &[f64]| Spread::of(a.iter().zip(b).map(|(a, b)| a / b));
-        match self {
-            Self::Rate(_) => (median(ours), median(theirs), ratios(ours, theirs)),
-            Self::Nanoseconds => (median(ours), median(theirs), ratios(theirs, ours)),
-            Self::Count(..) => {
-                let (ours, theirs): (f64, f64) = (ours.iter().sum(), theirs.iter().sum());
-                (ours, theirs, Spread::of([ours / theirs.max(1.0)]))
-            }
-        }
-    }
 }
 
 impl Case {
@@ -166,72 +138,72 @@ impl Case {
         Self { adjust, ..self }
     }
 
+    pub fn rivals(&self) -> impl Iterator<Item = &'static str> {
+        self.contenders[1..].iter().map(|rival| rival.name)
+    }
+
     /// Drops the rivals that have none of these names.
     pub fn keep_rivals(&mut self, names: &[String]) {
         let rivals = self.contenders.split_off(1);
         self.contenders.extend(rivals.into_iter().filter(|r| names.iter().any(|n| n == r.name)));
     }
 
-    pub fn run(
-        mut self,
-        round: &Round,
-        rounds: usize,
-        skipped: &mut Vec<Skipped>,
-    ) -> Result<Vec<Comparison>> {
-        let (case, unit) = (self.name, self.unit);
-        skipped.extend(self.contenders.iter().filter_map(|contender| {
-            Some(Skipped { case, name: contender.name, how_to_get: contender.missing(round)? })
-        }));
-        if self.contenders[0].missing(round).is_some() {
-            return Ok(Vec::new());
-        }
-        self.contenders.retain(|contender| contender.missing(round).is_none());
-
-        let (floor, figures) = self.interleave(round, rounds).context(case)?;
-        let rivals = self.contenders.iter().zip(&figures).skip(1);
-        let comparisons = rivals.map(|(&Contender { name: rival, target, .. }, theirs)| {
-            let (ours, theirs, ratio) = unit.compare(&figures[0], theirs);
-            Comparison { case, rival, unit, ours, theirs, ratio, target, floor, rounds }
-        });
-        Ok(comparisons.collect())
+    /// One turn for the rival of this name, or else for corepost, in a round that has been adjusted
+    /// already. There is none if the contender's program has not been built.
+    pub fn turn_of(&self, name: &str, round: &Round) -> Option<Result<f64>> {
+        let named = self.contenders.iter().find(|contender| contender.name == name);
+        let form = &named.unwrap_or(&self.contenders[0]).forms[0];
+        form.program.is_none_or(|program| round.programs.has(program)).then(|| (form.turn)(round))
     }
 
-    /// The floor, and each contender's figure in each round. The order changes every round.
-    fn interleave(&mut self, round: &Round, rounds: usize) -> Result<(Spread, Vec<Vec<f64>>)> {
-        let (turn, glance) = ((self.adjust)(round), round.lasting(Duration::from_millis(5)));
-        self.contenders.iter_mut().try_for_each(|contender| contender.warm_up(&turn))?;
-        let mut order: Vec<usize> = (0..self.contenders.len()).collect();
-        let (mut floors, mut figures) = (Vec::new(), vec![Vec::new(); order.len()]);
-        for _ in 0..rounds {
-            floors.push(round_trip::floor(&glance)?);
-            fastrand::shuffle(&mut order);
-            for &index in &order {
-                figures[index].push(self.contenders[index].take_turn(&turn)?);
+    /// Warms up each contender and drops those that cannot run. Returns whether corepost can.
+    pub fn prepare(&mut self, round: &Round, skipped: &mut Vec<Skipped>) -> Result<bool> {
+        let (case, turn) = (self.name, (self.adjust)(round));
+        for Contender { name, forms, .. } in &mut self.contenders {
+            for form in std::mem::take(forms) {
+                if let Some(program) = form.program.filter(|&p| !round.programs.has(p)) {
+                    skipped.push(Skipped { case, name, how_to_get: program.how_to_get });
+                } else if form.warm_up(&turn).context(case)? {
+                    forms.push(form);
+                }
             }
         }
-        Ok((Spread::of(floors), figures))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_ratio_is_the_median_of_each_round_s_ratio_not_the_ratio_of_medians() {
-        let (ours, theirs, ratio) = Unit::Rate("mails").compare(&[2., 30., 8.], &[1., 10., 16.]);
-        assert_eq!((ours, theirs), (8., 10.));
-        assert_eq!(ratio, Spread { low: 1.25, median: 2., high: 2.5 });
+        let can_run = !self.contenders[0].forms.is_empty();
+        self.contenders.retain(|contender| !contender.forms.is_empty());
+        Ok(can_run)
     }
 
-    #[test]
-    fn a_shorter_time_favours_corepost() {
-        assert_eq!(Unit::Nanoseconds.compare(&[100.], &[300.]).2.median, 3.);
+    /// Gives every form a turn, in a new random order. Before and after each it adds the distance
+    /// between the cores, in nanoseconds, to `distances`.
+    pub fn play(&mut self, round: &Round, distances: &mut Vec<f64>) -> Result<()> {
+        let (turn, glance) = ((self.adjust)(round), round.lasting(GLANCE));
+        let mut measure = || round_trip::bare(&glance).inspect(|&nanos| distances.push(nanos));
+        let mut forms: Vec<_> = self.contenders.iter_mut().flat_map(|c| &mut c.forms).collect();
+        fastrand::shuffle(&mut forms);
+        let mut before = measure()?;
+        for form in forms {
+            let figure = form.take_turn(&turn).context(self.name)?;
+            let after = measure()?;
+            form.series.samples.push(Sample { figure, distance: Distance::steady(before, after) });
+            before = after;
+        }
+        Ok(())
     }
 
-    #[test]
-    fn counts_are_added_up() {
-        let (ours, theirs, ratio) = Unit::Count("freezes", 10).compare(&[10., 10.], &[1., 4.]);
-        assert_eq!((ours, theirs, ratio.median), (20., 5., 4.));
+    pub fn comparisons(&self) -> impl Iterator<Item = Comparison> {
+        let ours = &self.contenders[0].forms[0].series;
+        self.contenders[1..].iter().map(move |rival| {
+            let forms: Vec<_> = rival.forms.iter().map(|form| &form.series).collect();
+            let outcome = |distance| self.unit.against_best(ours, &forms, distance);
+            Comparison {
+                case: self.name,
+                rival: rival.name,
+                unit: self.unit,
+                target: rival.target,
+                all: outcome(None).expect("there was at least one round"),
+                near: outcome(Some(Distance::Near)),
+                distant: outcome(Some(Distance::Distant)),
+            }
+        })
     }
 }

@@ -1,4 +1,4 @@
-//! The reports that are not ratios. Each returns a section of Markdown.
+//! The reports that are not ratios. Each returns a table in Markdown.
 
 use std::path::Path;
 
@@ -19,8 +19,7 @@ pub const ALL: [(&str, Study); 2] = [("memory", memory), ("open-loop", latency)]
 fn memory(round: &Round, _rounds: usize, _out: &Path) -> Result<String> {
     let mails = footprint::MAILS / 1_000_000;
     let mut text = format!(
-        "### Resident memory of the whole process\n\n\
-         | Capacity of each class | After {mails} M mails, KiB | After {mails}0 M mails, KiB |\n\
+        "| Capacity of the class | After {mails} M mails, KiB | After {mails}0 M mails, KiB |\n\
          | ---: | ---: | ---: |\n"
     );
     for capacity in [CAPACITY, 10 * CAPACITY] {
@@ -54,8 +53,7 @@ fn latency(round: &Round, rounds: usize, out: &Path) -> Result<String> {
     }
     plot(&distributions, &out.join("latency.svg"))?;
 
-    let mut text = "### Delay at a million mails a second, ns\n\n\
-                    | Queue | p50 | p90 | p99 | p99.9 | p99.99 |\n\
+    let mut text = "| Delay, ns | p50 | p90 | p99 | p99.9 | p99.99 |\n\
                     | --- | ---: | ---: | ---: | ---: | ---: |\n"
         .to_owned();
     for (name, delays) in &distributions {

@@ -4,10 +4,7 @@ use std::time::Duration;
 
 use corepost::mailbox::{Context, Idle, Mailbox, MailboxOptions, Sender, Unowned};
 
-use super::{BatchQueue, Consumer, Payload, Queue, Wait};
-
-/// Classes configured. Only `urgent` posts to more than one.
-pub const CLASSES: usize = 3;
+use super::{BatchQueue, CAPACITY, Consumer, Payload, Queue, Wait};
 
 pub struct Corepost;
 
@@ -27,11 +24,13 @@ impl Queue for Corepost {
 
     fn open<C: Consumer>(capacity: usize, wait: Wait) -> (Sender<C>, Unowned<C>) {
         let idle = match wait {
-            Wait::Default => Idle::default(),
+            Wait::Default | Wait::Pausing => Idle::default(),
             Wait::Spin => Idle::Spin,
             Wait::Sleep => Idle::Sleep,
         };
-        let options = MailboxOptions::default().capacities([capacity; CLASSES]).idle(idle);
+        // Three classes, as by default. Only `urgent` posts to any but the middle one.
+        let options =
+            MailboxOptions::default().capacities([CAPACITY, capacity, CAPACITY]).idle(idle);
         // Owning it once touches its memory, as the rivals do, before any clock starts.
         let mailbox = Mailbox::new(&options).expect("the options are valid").disown();
         (mailbox.sender(), mailbox)

@@ -1,27 +1,15 @@
 //! The Rust rivals.
 
-use std::hint::spin_loop;
+use std::convert::identity;
 use std::sync::{Arc, mpsc};
 
-use crossbeam_utils::Backoff;
 use disruptor::{
     BusySpin, EventPoller, MultiProducer, MultiProducerBarrier, Producer, SingleConsumerBarrier,
+    SingleProducer, SingleProducerBarrier,
 };
 
+use super::waiting::{retry, serve_batches, serve_each};
 use super::{BatchQueue, Consumer, Payload, Queue, Wait};
-
-/// Repeats an attempt on a queue that cannot block, as crossbeam advises unless told to spin.
-#[inline]
-fn retry<T>(wait: Wait, mut attempt: impl FnMut() -> Option<T>) -> T {
-    let backoff = Backoff::new();
-    loop {
-        match attempt() {
-            Some(value) => return value,
-            None if wait == Wait::Spin => spin_loop(),
-            None => backoff.snooze(),
-        }
-    }
-}
 
 /// Implements [`Queue`] for a channel with `send`, `recv` and `try_recv`.
 macro_rules! channel {
@@ -43,16 +31,13 @@ macro_rules! channel {
             }
 
             fn serve<C: Consumer>(receiver: $receiver, wait: Wait, consumer: &mut C) {
-                if wait == Wait::Spin {
-                    while !$run(consumer, retry(wait, || receiver.try_recv().ok())) {}
-                } else {
-                    while !$run(consumer, receiver.recv().expect("the producers have gone")) {}
-                }
+                let take = || receiver.recv().expect("the producers have gone");
+                serve_each(wait, || receiver.try_recv().ok(), take, |mail| $run(consumer, mail));
             }
         }
     };
     ($queue:ident, $name:literal, $open:path, $sender:ty, $receiver:ty) => {
-        channel!($queue, $name, $open, $sender, $receiver, std::convert::identity, C::accept);
+        channel!($queue, $name, $open, $sender, $receiver, identity, C::accept);
     };
 }
 
@@ -78,6 +63,14 @@ channel!(
     crossfire::mpsc::bounded_blocking,
     crossfire::MTx<crossfire::mpsc::Array<Payload>>,
     crossfire::Rx<crossfire::mpsc::Array<Payload>>
+);
+
+channel!(
+    CrossfireSpsc,
+    "crossfire-spsc",
+    crossfire::spsc::bounded_blocking,
+    crossfire::Tx<crossfire::spsc::Array<Payload>>,
+    crossfire::Rx<crossfire::spsc::Array<Payload>>
 );
 
 type Closure<C> = Box<dyn FnOnce(&mut C) -> bool + Send>;
@@ -110,47 +103,70 @@ impl Queue for ArrayQueue {
     }
 
     fn serve<C: Consumer>(queue: Self::Receiver<C>, wait: Wait, consumer: &mut C) {
-        while !consumer.accept(retry(wait, || queue.pop())) {}
+        let pop = || queue.pop();
+        serve_each(wait, pop, || retry(wait, pop), |payload| consumer.accept(payload));
     }
 }
 
-/// The multi-producer Disruptor, read through its poller so that the harness owns the thread.
-pub struct Disruptor;
+/// Implements [`BatchQueue`] for a Disruptor, read through its poller so that the harness owns the
+/// thread.
+macro_rules! disruptor {
+    ($queue:ident, $name:literal, $build:path, $producer:ident, $barrier:ty) => {
+        pub struct $queue;
 
-impl Queue for Disruptor {
-    const NAME: &str = "disruptor";
-    type Sender<C: Consumer> = MultiProducer<Payload, SingleConsumerBarrier>;
-    type Receiver<C: Consumer> = EventPoller<Payload, MultiProducerBarrier>;
+        impl Queue for $queue {
+            const NAME: &str = $name;
+            type Sender<C: Consumer> = $producer<Payload, SingleConsumerBarrier>;
+            type Receiver<C: Consumer> = EventPoller<Payload, $barrier>;
 
-    fn open<C: Consumer>(capacity: usize, _: Wait) -> (Self::Sender<C>, Self::Receiver<C>) {
-        let builder = disruptor::build_multi_producer(capacity, Payload::default, BusySpin);
-        let (poller, builder) = builder.new_event_poller();
-        (builder.build(), poller)
-    }
+            fn open<C: Consumer>(capacity: usize, _: Wait) -> (Self::Sender<C>, Self::Receiver<C>) {
+                let builder = $build(capacity, Payload::default, BusySpin);
+                let (poller, builder) = builder.new_event_poller();
+                (builder.build(), poller)
+            }
 
-    #[inline]
-    fn send<C: Consumer>(producer: &mut Self::Sender<C>, payload: Payload) {
-        retry(Wait::Default, || producer.try_publish(|slot| *slot = payload).ok());
-    }
+            #[inline]
+            fn send<C: Consumer>(producer: &mut Self::Sender<C>, payload: Payload) {
+                retry(Wait::Default, || producer.try_publish(|slot| *slot = payload).ok());
+            }
 
-    fn serve<C: Consumer>(mut poller: Self::Receiver<C>, wait: Wait, consumer: &mut C) {
-        let mut run_batch =
-            || Some((&mut poller.poll().ok()?).any(|payload| consumer.accept(*payload)));
-        while !retry(wait, &mut run_batch) {}
-    }
+            fn serve<C: Consumer>(mut poller: Self::Receiver<C>, wait: Wait, consumer: &mut C) {
+                serve_batches(wait, || {
+                    let mut events = &mut poller.poll().ok()?;
+                    Some((events.len(), events.any(|payload| consumer.accept(*payload))))
+                });
+            }
+        }
+
+        impl BatchQueue for $queue {
+            #[inline]
+            fn send_batch<C: Consumer>(
+                producer: &mut Self::Sender<C>,
+                mut payloads: impl ExactSizeIterator<Item = Payload>,
+            ) {
+                retry(Wait::Default, || {
+                    let published = producer.try_batch_publish(payloads.len(), |slots| {
+                        slots.zip(&mut payloads).for_each(|(slot, payload)| *slot = payload);
+                    });
+                    published.ok()
+                });
+            }
+        }
+    };
 }
 
-impl BatchQueue for Disruptor {
-    #[inline]
-    fn send_batch<C: Consumer>(
-        producer: &mut Self::Sender<C>,
-        mut payloads: impl ExactSizeIterator<Item = Payload>,
-    ) {
-        retry(Wait::Default, || {
-            let published = producer.try_batch_publish(payloads.len(), |slots| {
-                slots.zip(&mut payloads).for_each(|(slot, payload)| *slot = payload);
-            });
-            published.ok()
-        });
-    }
-}
+disruptor!(
+    Disruptor,
+    "disruptor",
+    disruptor::build_multi_producer,
+    MultiProducer,
+    MultiProducerBarrier
+);
+
+disruptor!(
+    DisruptorSpsc,
+    "disruptor-spsc",
+    disruptor::build_single_producer,
+    SingleProducer,
+    SingleProducerBarrier
+);

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::throughput::{Tally, last, payload};
 use crate::cores::Cores;
-use crate::queue::{CLASSES, Consumer, Corepost, Payload, Queue, Wait};
+use crate::queue::{Consumer, Corepost, Payload, Queue, Wait};
 
 /// Memory is read after this many mails, and after ten times as many.
 pub const MAILS: u64 = 1_000_000;
@@ -49,8 +49,8 @@ pub fn in_use(cores: &Cores, capacity: usize) -> Result<[usize; 2]> {
 /// Resident bytes for each unit of capacity, read from a mailbox so large that it is all new
 /// pages and its fixed part is lost in the rounding.
 pub fn per_unit_of_capacity() -> f64 {
-    const CAPACITY: usize = 1 << 18;
+    const CAPACITY: usize = 1 << 20;
     let before = resident();
     let _mailbox = Corepost::open::<Tally>(CAPACITY, Wait::Default);
-    (resident() - before) as f64 / (CLASSES * CAPACITY) as f64
+    (resident() - before) as f64 / CAPACITY as f64
 }

@@ -50,7 +50,7 @@ fn nap_until(condition: impl Fn() -> bool) {
     }
 }
 
-struct Witnessed {
+pub struct Witnessed {
     tally: Tally,
     marks: Arc<AtomicU64>,
 }
@@ -66,7 +66,10 @@ impl Consumer for Witnessed {
 }
 
 /// How many of [`FREEZES`] freezes the queue survives.
-pub fn survived<Q: Queue>(round: &Round) -> Result<f64> {
+pub fn survived<Q: Queue>(round: &Round) -> Result<f64>
+where
+    Q::Sender<Witnessed>: Clone,
+{
     // SAFETY: `freeze` has a handler's signature and is async-signal-safe.
     let previous = unsafe { libc::signal(libc::SIGUSR1, freeze as *const () as usize) };
     ensure!(previous != libc::SIG_ERR, "cannot handle SIGUSR1");

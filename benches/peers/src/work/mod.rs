@@ -1,9 +1,12 @@
 //! The work that is timed. Each function runs one contender for one round and checks the result.
 
+pub mod bytes;
 pub mod chain;
+pub mod contend;
 pub mod exchange;
 pub mod footprint;
 pub mod frozen;
+pub mod locked;
 mod numbers;
 pub mod open_loop;
 pub mod records;

@@ -19,8 +19,8 @@ pub fn mapped(x: u64) -> u64 {
     3 * x + 1
 }
 
-/// One of 512 keys. They are odd so that Timely sends every record to the second of two workers.
+/// One of 1,024 keys.
 #[inline]
 pub fn key(record: u64) -> u64 {
-    (record % 1024) | 1
+    record % 1024
 }

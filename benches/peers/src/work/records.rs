@@ -1,5 +1,6 @@
 //! What the chain and the exchange share: a summing sink, and a round's size.
 
+use std::cell::Cell;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
@@ -7,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use corepost::stream::checkpoint::SnapshotWriter;
 use corepost::stream::{Operator, Output};
 
-use crate::external::Process;
+use crate::external::Request;
 use crate::rounds::Round;
 
 /// How long some records took, and the sum that reached the sink.
@@ -15,30 +16,31 @@ pub type Timed = (Duration, u64);
 
 /// Sizes each of a contender's turns from the one before, and checks its sum.
 pub struct Pacer {
-    records: u64,
+    records: Cell<u64>,
     expected: fn(u64) -> u64,
 }
 
 impl Pacer {
     /// `expected` gives the sum for a number of records, which is a multiple of 4.
     pub fn new(expected: fn(u64) -> u64) -> Self {
-        Self { records: 1 << 20, expected }
+        Self { records: Cell::new(1 << 20), expected }
     }
 
     /// Records a second.
-    pub fn turn(&mut self, round: &Round, run: impl FnOnce(u64) -> Result<Timed>) -> Result<f64> {
-        let ((time, sum), expected) = (run(self.records)?, (self.expected)(self.records));
+    pub fn turn(&self, round: &Round, run: impl FnOnce(u64) -> Result<Timed>) -> Result<f64> {
+        let records = self.records.get();
+        let ((time, sum), expected) = (run(records)?, (self.expected)(records));
         ensure!(sum == expected, "the records add up to {sum}, not {expected}");
-        let rate = self.records as f64 / time.as_secs_f64();
+        let rate = records as f64 / time.as_secs_f64();
         let fitting = (rate * round.length.as_secs_f64()) as u64;
-        self.records = fitting.clamp(4, 1 << 31).next_multiple_of(4);
+        self.records.set(fitting.clamp(4, 1 << 31).next_multiple_of(4));
         Ok(rate)
     }
 }
 
 /// Has a program do the work. It answers with nanoseconds and the sum.
-pub fn ask(process: &mut Process, round: &Round, work: &str, records: u64) -> Result<Timed> {
-    let answer = process.ask(round, work, records)?;
+pub fn ask(request: Request, round: &Round, records: u64) -> Result<Timed> {
+    let answer = request.ask(round, records)?;
     let (nanos, sum) = answer.split_once(' ').context("the answer is not two numbers")?;
     Ok((Duration::from_nanos(nanos.parse()?), sum.parse()?))
 }

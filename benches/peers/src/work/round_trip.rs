@@ -10,7 +10,7 @@ use crossbeam_utils::CachePadded;
 use hdrhistogram::Histogram;
 
 use super::{latencies, nanos_since, spin_until};
-use crate::queue::{CAPACITY, Consumer, Payload, Queue, Wait};
+use crate::queue::{CAPACITY, Consumer, Corepost, Payload, Queue, Wait};
 use crate::rounds::Round;
 
 /// Ends the exchange, in place of a trip's number.
@@ -122,13 +122,54 @@ pub fn through<Q: Queue>(round: &Round, wait: Wait, percentile: u8) -> Result<f6
             (near.watch.times, near.sum)
         },
     );
+    checked(&times, sum, percentile)
+}
+
+fn checked(times: &Histogram<u64>, sum: u64, percentile: u8) -> Result<f64> {
     let expected = 3 * times.len() * (times.len() + 1) / 2;
     ensure!(sum == expected, "the answers add up to {sum}, not {expected}");
     Ok(times.value_at_percentile(percentile.into()) as f64)
 }
 
+/// The state of a mailbox that only answers calls, until it gets a plain mail.
+struct Answering;
+
+impl Consumer for Answering {
+    fn accept(&mut self, _: Payload) -> bool {
+        true
+    }
+}
+
+/// The median time of corepost's `call`, from a thread that has no mailbox.
+pub fn call(round: &Round) -> Result<f64> {
+    let (mut sender, mailbox) = Corepost::open::<Answering>(CAPACITY, Wait::Default);
+    let ready = &Barrier::new(2);
+    let ((), (times, sum)) = round.cores.pair(
+        move || {
+            ready.wait();
+            Corepost::serve(mailbox, Wait::Default, &mut Answering);
+        },
+        move || {
+            ready.wait();
+            let (mut watch, mut sum) = (Stopwatch::start(round.length), 0);
+            loop {
+                let trip = watch.leave();
+                let request: Payload = [trip, 2 * trip, 0];
+                let reply = sender.call(move |_, _| request, Duration::MAX);
+                let again = watch.arrive(0);
+                sum += reply.expect("the mailbox is open").iter().sum::<u64>();
+                if !again {
+                    Corepost::send(&mut sender, [STOP, 0, 0]);
+                    return (watch.times, sum);
+                }
+            }
+        },
+    );
+    checked(&times, sum, 50)
+}
+
 /// The median trip with no queue at all: a store to one cache line, answered in another.
-pub fn floor(round: &Round) -> Result<f64> {
+pub fn bare(round: &Round) -> Result<f64> {
     // Ordering: the words carry nothing but their own values.
     let [ping, pong] = [0, 0].map(|zero| CachePadded::new(AtomicU64::new(zero)));
     let changed = |word: &AtomicU64, old| loop {

@@ -2,19 +2,19 @@
 
 use std::sync::{Barrier, OnceLock};
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use crate::cores::on;
-use crate::queue::{BatchQueue, Consumer, Payload, Queue, Wait};
+use crate::cores::{on, run_on};
+use crate::queue::{BatchQueue, CAPACITY, Consumer, Payload, Queue, Wait};
 use crate::rounds::Round;
 
 /// Mails in one claim of the batch case.
 const BATCH: usize = 64;
 
 /// Mails that a producer sends between two looks at the clock.
-const STRETCH: usize = 256;
+pub const STRETCH: usize = 256;
 
 /// Starts a producer's last mail, whose second word counts the mails before it.
 const LAST: u64 = u64::MAX;
@@ -70,15 +70,29 @@ fn sum_of_first(mails: u64) -> u64 {
 }
 
 /// Each mail is a post of its own.
-pub fn single<Q: Queue>(round: &Round, producers: usize, capacity: usize) -> Result<f64> {
-    measure::<Q>(round, producers, capacity, |sender, first| {
-        (first..first + STRETCH as u64).for_each(|n| Q::send(sender, payload(n)));
-    })
+pub fn single<Q: Queue>(round: &Round, producers: usize, capacity: usize) -> Result<f64>
+where
+    Q::Sender<Tally>: Clone,
+{
+    let (sender, receiver) = Q::open::<Tally>(capacity, Wait::Default);
+    measure::<Q>(round, vec![sender; producers], receiver, send_singly::<Q>)
+}
+
+/// The same for a queue that allows only one producer.
+pub fn alone<Q: Queue>(round: &Round) -> Result<f64> {
+    let (sender, receiver) = Q::open::<Tally>(CAPACITY, Wait::Default);
+    measure::<Q>(round, vec![sender], receiver, send_singly::<Q>)
+}
+
+#[inline]
+fn send_singly<Q: Queue>(sender: &mut Q::Sender<Tally>, first: u64) {
+    (first..first + STRETCH as u64).for_each(|n| Q::send(sender, payload(n)));
 }
 
 /// One producer posts [`BATCH`] mails at a time.
-pub fn batched<Q: BatchQueue>(round: &Round, capacity: usize) -> Result<f64> {
-    measure::<Q>(round, 1, capacity, |sender, first| {
+pub fn batched<Q: BatchQueue>(round: &Round) -> Result<f64> {
+    let (sender, receiver) = Q::open::<Tally>(CAPACITY, Wait::Default);
+    measure::<Q>(round, vec![sender], receiver, |sender, first| {
         for first in (first..first + STRETCH as u64).step_by(BATCH) {
             Q::send_batch(sender, (0..BATCH).map(|n| payload(first + n as u64)));
         }
@@ -87,12 +101,32 @@ pub fn batched<Q: BatchQueue>(round: &Round, capacity: usize) -> Result<f64> {
 
 fn measure<Q: Queue>(
     round: &Round,
-    producers: usize,
-    capacity: usize,
+    senders: Vec<Q::Sender<Tally>>,
+    receiver: Q::Receiver<Tally>,
     send_stretch: impl Fn(&mut Q::Sender<Tally>, u64) + Sync,
 ) -> Result<f64> {
-    let (sender, receiver) = Q::open::<Tally>(capacity, Wait::Default);
-    let (ready, start) = (Barrier::new(producers + 1), OnceLock::new());
+    let producers = senders.len();
+    let send_last = |sender: &mut _, sent| Q::send(sender, last(sent));
+    let (sent, tally, time) = race(round, senders, send_stretch, send_last, || {
+        let mut tally = Tally::new(producers);
+        Q::serve(receiver, Wait::in_traffic(round), &mut tally);
+        tally
+    });
+    Ok(tally.check(sent)? as f64 / time.as_secs_f64())
+}
+
+/// Starts a consumer, and a producer for each sender, at once. A producer sends stretches until the
+/// turn is over and then its last mail; both functions are told how many it has sent so far.
+///
+/// Returns how many each sent, what the consumer returned, and how long the consumer took.
+pub fn race<S: Send, T: Send>(
+    round: &Round,
+    senders: Vec<S>,
+    send_stretch: impl Fn(&mut S, u64) + Sync,
+    send_last: impl Fn(&mut S, u64) + Sync,
+    consume: impl FnOnce() -> T + Send,
+) -> (Vec<u64>, T, Duration) {
+    let (ready, start) = (Barrier::new(senders.len() + 1), OnceLock::new());
     let begin = || {
         ready.wait();
         *start.get_or_init(Instant::now)
@@ -103,22 +137,20 @@ fn measure<Q: Queue>(
             send_stretch(&mut sender, sent);
             sent += STRETCH as u64;
         }
-        Q::send(&mut sender, last(sent));
-        sent
-    };
-    let consume = || {
-        let (start, mut tally) = (begin(), Tally::new(producers));
-        Q::serve(receiver, Wait::Default, &mut tally);
-        (tally, start.elapsed())
+        send_last(&mut sender, sent);
+        // The sender lives on until the consumer has finished, so no queue sees a disconnection.
+        (sent, sender)
     };
     thread::scope(|scope| {
-        let spawn = |index| {
-            let sender = sender.clone();
+        let spawn = |(index, sender)| {
             scope.spawn(move || on(round.cores.producer(index), || produce(sender)))
         };
-        let threads: Vec<_> = (0..producers).map(spawn).collect();
-        let (tally, time) = crate::cores::run_on(round.cores.consumer, consume);
-        let sent = threads.into_iter().map(|thread| thread.join().expect("a producer panicked"));
-        Ok(tally.check(sent)? as f64 / time.as_secs_f64())
+        let threads: Vec<_> = senders.into_iter().enumerate().map(spawn).collect();
+        let (consumed, time) = run_on(round.cores.consumer, || {
+            let start = begin();
+            (consume(), start.elapsed())
+        });
+        let sent = threads.into_iter().map(|thread| thread.join().expect("a producer panicked").0);
+        (sent.collect(), consumed, time)
     })
 }

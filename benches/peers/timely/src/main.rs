@@ -1,6 +1,7 @@
 //! The work of src/work/exchange.rs in Timely Dataflow, on the requests of src/external.rs.
 //!
-//! Two workers in one process hand over typed buffers, without serialising them.
+//! Two workers in one process hand over typed buffers, without serialising them. Both are
+//! receivers and the first is also the source, so half of the records never leave its thread.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -70,6 +71,9 @@ fn exchange(cores: [CoreId; 2], records: u64) -> Result<(Duration, u64)> {
         worker.step_while(|| !probe.done());
         (start.elapsed(), sum.get())
     });
-    let receiver = workers.map_err(Error::msg)?.join().pop().expect("there are two workers");
-    receiver.map_err(Error::msg)
+    let results = workers.map_err(Error::msg)?.join();
+    results.into_iter().try_fold((Duration::ZERO, 0_u64), |(longest, total), result| {
+        let (time, sum) = result.map_err(Error::msg)?;
+        Ok((longest.max(time), total.wrapping_add(sum)))
+    })
 }

@@ -1,0 +1,67 @@
+// DPDK's rte_ring, with the mails as its elements and a single consumer that takes bursts. The ring
+// lies in ordinary memory, so DPDK's environment need not be started.
+#include <rte_ring.h>
+
+#include <cstring>
+
+#include "contend.hpp"
+#include "frozen.hpp"
+
+// `Mode` is the ring's flag for its producers, and `Enqueue` the call for that mode.
+template <unsigned Mode, auto Enqueue, size_t Capacity = capacity>
+struct Ring {
+  rte_ring *ring;
+
+  Ring() {
+    // A ring of an exact size has the next power of two of slots.
+    const size_t bytes = rte_ring_get_memsize_elem(sizeof(Payload), 2 * Capacity);
+    void *memory = std::aligned_alloc(alignof(rte_ring), bytes);
+    require(memory, "there is memory for the ring");
+    ring = static_cast<rte_ring *>(std::memset(memory, 0, bytes));
+    const unsigned flags = Mode | RING_F_SC_DEQ | RING_F_EXACT_SZ;
+    require(rte_ring_init(ring, "mails", Capacity, flags) == 0, "the ring is made");
+  }
+  ~Ring() { std::free(ring); }
+
+  struct Sender {
+    rte_ring *ring;
+
+    explicit Sender(Ring &to) : ring(to.ring) {}
+    void send(const Payload &mail) {
+      retry([&] { return Enqueue(ring, &mail, sizeof mail, 1, nullptr); });
+    }
+    void send_batch(const Batch &batch) {
+      retry([&] { return Enqueue(ring, batch.data(), sizeof(Payload), batch_size, nullptr); });
+    }
+  };
+
+  template <class Consumer>
+  void serve(Consumer &consumer, Wait wait) {
+    serve_polling<few>(consumer, wait, [ring = ring](Payload *mails) {
+      return rte_ring_sc_dequeue_burst_elem(ring, mails, sizeof(Payload), few, nullptr);
+    });
+  }
+};
+
+template <unsigned Mode, auto Enqueue>
+std::map<std::string, Work> works() {
+  return {{"post", post<Ring<Mode, Enqueue>>},
+          {"contend", contend<Ring<Mode, Enqueue, contended_capacity>>}};
+}
+
+int main(int argc, char **argv) {
+  using Many = Ring<0, rte_ring_mp_enqueue_bulk_elem>;
+  using One = Ring<RING_F_SP_ENQ, rte_ring_sp_enqueue_bulk_elem>;
+  auto usual = works<0, rte_ring_mp_enqueue_bulk_elem>();
+  usual.insert({{"batch", post_batches<Many>},
+                {"round-trip", round_trip<Many>},
+                {"frozen", frozen<Many>},
+                {"feed", post<One>},
+                {"feed-batch", post_batches<One>}});
+  // DPDK advises the other two modes where producers share a core.
+  return answer_requests(
+      argc, argv,
+      {{"rte_ring", usual},
+       {"rte_ring-rts", works<RING_F_MP_RTS_ENQ, rte_ring_mp_rts_enqueue_bulk_elem>()},
+       {"rte_ring-hts", works<RING_F_MP_HTS_ENQ, rte_ring_mp_hts_enqueue_bulk_elem>()}});
+}

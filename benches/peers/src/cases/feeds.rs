@@ -1,0 +1,46 @@
+//! The cases of feeds, whose rivals allow only one producer.
+
+use super::{ATOMIC_QUEUES, C, LEVEL, MOODYCAMELS, RECORDS, RTE_RING};
+use super::{Variant, asking, asking_as, or_pausing};
+use crate::external::READER_WRITER;
+use crate::figures::Unit;
+use crate::queue::{CorepostFeed, CrossfireSpsc, DisruptorSpsc, Queue, Rtrb};
+use crate::rounds::{Case, Contender};
+use crate::work::{bytes, throughput};
+
+const VALUES: Unit = Unit::Rate("values");
+
+const READER_WRITER_QUEUE: Variant = (READER_WRITER, "ReaderWriterQueue");
+
+pub fn all() -> [Case; 5] {
+    let rte_ring = |work| asking_as("rte_ring-spsc", RTE_RING, work, 1);
+    let [trying, optimist] = ATOMIC_QUEUES;
+    let single = [
+        contender!(Rtrb, throughput::alone()),
+        contender!(DisruptorSpsc, throughput::alone()),
+        contender!(CrossfireSpsc, throughput::alone()),
+    ];
+    let c_single = [
+        asking(READER_WRITER_QUEUE, "feed", 1),
+        rte_ring("feed"),
+        asking_as("atomic_queue-spsc", trying, "feed", 1).or(asking(optimist, "feed", 1)),
+    ];
+    let batched =
+        [contender!(Rtrb, throughput::batched()), contender!(DisruptorSpsc, throughput::batched())];
+    let c_batched = [
+        asking(READER_WRITER_QUEUE, "feed-batch", 1),
+        rte_ring("feed-batch"),
+        asking(MOODYCAMELS[1], "batch", 1),
+    ];
+    [
+        Case::new("feed", VALUES, contender!(CorepostFeed, throughput::alone()))
+            .against(LEVEL, or_pausing(single)),
+        Case::new("c-feed", VALUES, asking(C, "feed", 1)).against(LEVEL, or_pausing(c_single)),
+        Case::new("feed-batch", VALUES, contender!(CorepostFeed, throughput::batched()))
+            .against(LEVEL, or_pausing(batched)),
+        Case::new("c-feed-batch", VALUES, asking(C, "feed-batch", 1))
+            .against(LEVEL, or_pausing(c_batched)),
+        Case::new("feed-bytes", RECORDS, contender!(CorepostFeed, bytes::records()))
+            .against(LEVEL, or_pausing([contender!(Rtrb, bytes::records())])),
+    ]
+}
