@@ -170,7 +170,7 @@ impl Event {
 }
 
 /// Looks a few times, with growing pauses, in case a sleep can be spared.
-pub(super) fn spin_until<T>(deadline: Deadline, mut look: impl FnMut() -> Option<T>) -> Option<T> {
+pub(crate) fn spin_until<T>(deadline: Deadline, mut look: impl FnMut() -> Option<T>) -> Option<T> {
     let backoff = Backoff::new();
     while SPINS && !backoff.is_completed() && !deadline.passed() {
         if let Some(found) = look() {

@@ -54,7 +54,7 @@ pub use call::Reply;
 pub use call::{BytesHandler, Parcel, Release};
 pub use context::Context;
 pub use control::{Control, Lifecycle};
-pub(crate) use event::Event;
+pub(crate) use event::{Event, spin_until};
 #[doc(hidden)]
 pub use feed::RawFeed;
 pub use feed::{

@@ -9,7 +9,6 @@ use std::sync::atomic::AtomicU32 as PlainU32;
 use std::time::Duration;
 
 use super::Event;
-use super::event::spin_until;
 use crate::ErrorKind;
 use crate::os::{Deadline, try_box};
 use crate::sync::unreported::{AtomicU8, AtomicU32};
@@ -99,12 +98,6 @@ impl WaitingRoom {
         mut claim: impl FnMut() -> Option<T>,
         tell_owner: impl Fn(),
     ) -> Result<T, ErrorKind> {
-        // Spinning behind other waiters would take their room.
-        if self.is_empty()
-            && let Some(claimed) = spin_until(deadline, &mut claim)
-        {
-            return Ok(claimed);
-        }
         let waiter = self.take_node()?;
         let mut list = &self.newcomers;
         let ending = loop {

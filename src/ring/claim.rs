@@ -16,12 +16,28 @@ const BACK_OFF_SPINS: u32 = if SPINS { 48 } else { 0 };
 /// The quick tries that follow. The first only fetches the line, so the second should win.
 const TRIES_AFTER_BACKING_OFF: u32 = 4;
 
+/// How much room a claim must find, once the room that producers know of is used up.
+///
+/// Looking for more takes the cache line of `limit`, which the reader writes after every mail. A
+/// producer that did so for every few places would halve the reader's speed.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Need {
+    AnyRoom,
+    /// More than [`Ring::little_room`].
+    AmpleRoom,
+}
+
 impl Ring {
+    /// An eighth of the capacity.
+    pub(crate) fn little_room(&self) -> u64 {
+        self.capacity / 8
+    }
+
     /// Claims one slot, or says `Full` or `Closed`.
     #[inline(always)]
-    pub(crate) fn claim(&self) -> Result<Claim<'_>, ErrorKind> {
+    pub(crate) fn claim(&self, need: Need) -> Result<Claim<'_>, ErrorKind> {
         loop {
-            if let Some(claim) = self.usable(self.claim_tickets(1)?.start) {
+            if let Some(claim) = self.usable(self.claim_tickets(1, need)?.start) {
                 return Ok(claim);
             }
         }
@@ -30,13 +46,13 @@ impl Ring {
     /// Claims up to `wanted` slots at once: at most half the capacity, so that a producer stopped
     /// here leaves room for others. If all turn out void, there are none.
     #[inline]
-    pub(crate) fn claim_many(&self, wanted: usize) -> Result<Claims<'_>, ErrorKind> {
-        let tickets = self.claim_tickets((wanted as u64).min(self.capacity / 2).max(1))?;
+    pub(crate) fn claim_many(&self, wanted: usize, need: Need) -> Result<Claims<'_>, ErrorKind> {
+        let tickets = self.claim_tickets((wanted as u64).min(self.capacity / 2).max(1), need)?;
         Ok(Claims { ring: self, tickets })
     }
 
     #[inline(always)]
-    fn claim_tickets(&self, wanted: u64) -> Result<Range<u64>, ErrorKind> {
+    fn claim_tickets(&self, wanted: u64, need: Need) -> Result<Range<u64>, ErrorKind> {
         let producers = &*self.producers;
         // Ordering: a ticket carries no data, and one word has one order of writes, so a post
         // that happens after another draws a higher ticket.
@@ -52,7 +68,7 @@ impl Ring {
                 // Ordering: pairs with `Reader::raise_limit`, so the slots below it are free and their
                 // void tickets are on record.
                 limit = self.limit.load(Ordering::Acquire);
-                if tail >= limit {
+                if tail + if need == Need::AmpleRoom { self.little_room() } else { 0 } >= limit {
                     return Err(ErrorKind::Full);
                 }
                 // Ordering: pairs with the load above.

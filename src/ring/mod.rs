@@ -33,7 +33,7 @@ use std::sync::atomic::AtomicU64 as Counter;
 
 use crossbeam_utils::CachePadded;
 
-pub(crate) use claim::{Claim, Claims, LongClaim};
+pub(crate) use claim::{Claim, Claims, LongClaim, Need};
 pub(crate) use reader::{Reader, Ready, Wanted};
 pub(crate) use slot::Slot;
 use slot::{SlotMemory, Slots};

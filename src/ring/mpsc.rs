@@ -6,7 +6,7 @@
 use std::cell::UnsafeCell;
 use std::sync::Arc;
 
-use super::{Claim, Reader, Ring, Wanted, list};
+use super::{Claim, Need, Reader, Ring, Wanted, list};
 use crate::Result;
 
 /// A ring with room for `capacity` values, at least one.
@@ -39,7 +39,7 @@ pub struct Producer<T> {
 impl<T> Producer<T> {
     /// Claims a slot, unless the ring is full.
     pub fn claim(&self) -> Option<Filling<'_, T>> {
-        let claim = self.ring.claim().ok()?;
+        let claim = self.ring.claim(Need::AnyRoom).ok()?;
         Some(Filling { value: self.values.of(claim.ticket()), claim })
     }
 }

@@ -11,8 +11,13 @@ use super::large::{Large, too_large};
 use super::{HANDLER_SIZE, Handler, State};
 use crate::mailbox::{Control, MAX_MAIL_SIZE, MIN_SLOT_SIZE};
 use crate::os::{Deadline, LazyDeadline};
-use crate::ring::{Claim, Claims, Ring};
+use crate::ring::{Claim, Claims, Need, Ring};
+use crate::mailbox::event::spin_until;
+use crate::sync::spin_loop;
 use crate::{Error, ErrorKind, Refused};
+
+/// The longest pause of a producer that has caught up with the owner: about a microsecond.
+const SPINS_FOR_ROOM: u64 = 64;
 
 /// Writes mail for `S` into one class, at one floor.
 pub(in crate::mailbox) struct Outbox<S: ?Sized> {
@@ -169,8 +174,8 @@ impl<S: State + ?Sized> Outbox<S> {
         let tag = self.tag(len);
         let mut more = true;
         while more && mails.len() > 0 {
-            let claim = || self.ring.claim_many(mails.len());
-            let claims: Claims<'_> = claim()
+            let claim = |need| self.ring.claim_many(mails.len(), need);
+            let claims: Claims<'_> = claim(Need::AmpleRoom)
                 .or_else(|kind| self.wait_for_room(kind, deadline.remaining(), claim))
                 .map_err(|kind| Refused { kind, value: Vec::new() })?;
             let first = claims.tickets().start;
@@ -216,26 +221,43 @@ impl<S: State + ?Sized> Outbox<S> {
 
     #[inline(always)]
     pub(super) fn claim(&self, timeout: Duration) -> Result<Claim<'_>, ErrorKind> {
-        self.ring.claim().or_else(|kind| self.wait_for_room(kind, timeout, || self.ring.claim()))
+        let claim = |need| self.ring.claim(need);
+        self.ring.claim(Need::AmpleRoom).or_else(|kind| self.wait_for_room(kind, timeout, claim))
     }
 
-    /// Retries a claim that failed with `kind`. A waiting producer holds no ticket.
+    /// Retries a claim for ample room that failed with `kind`. A waiting producer holds no ticket.
     #[cold]
     #[inline(never)]
     fn wait_for_room<T>(
         &self,
         kind: ErrorKind,
         timeout: Duration,
-        claim: impl Fn() -> Result<T, ErrorKind>,
+        claim: impl Fn(Need) -> Result<T, ErrorKind>,
     ) -> Result<T, ErrorKind> {
         let shared = &*self.control.0;
-        if kind != ErrorKind::Full || timeout.is_zero() || shared.is_owner() {
-            return Err(self.refuse(kind));
+        let settled = |need| Some(claim(need)).filter(|it| !matches!(it, Err(ErrorKind::Full)));
+        let may_wait = kind == ErrorKind::Full && !timeout.is_zero() && !shared.is_owner();
+        let (little, room) = (self.ring.little_room(), &shared.classes[self.class].room);
+        let wait = || {
+            let deadline = Deadline::after(timeout);
+            // The last few places are for those who are in line already.
+            let spun = match room.is_empty() {
+                true => spin_until(deadline, || settled(Need::AnyRoom)),
+                false if little > 0 => spin_until(deadline, || settled(Need::AmpleRoom)),
+                false => None,
+            };
+            let in_line = || room.wait(deadline, || settled(Need::AnyRoom), || shared.report_waiting());
+            spun.map_or_else(in_line, Ok)?
+        };
+        if may_wait {
+            (0..little.min(SPINS_FOR_ROOM)).for_each(|_| spin_loop());
         }
-        let settled = || Some(claim()).filter(|claim| !matches!(claim, Err(ErrorKind::Full)));
-        let room = &shared.classes[self.class].room;
-        let outcome = room.wait(Deadline::after(timeout), settled, || shared.report_waiting());
-        outcome.and_then(|claimed| claimed).map_err(|kind| self.refuse(kind))
+        match (little > 0).then(|| settled(Need::AnyRoom)).flatten() {
+            Some(outcome) => outcome,
+            None if may_wait => wait(),
+            None => Err(kind),
+        }
+        .map_err(|kind| self.refuse(kind))
     }
 
     /// Counts a refusal.

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::buffer::Buffer;
 use super::input_port::Receiver;
 use super::wake_request::WakeRequest;
-use crate::mailbox::{Line, WaitingRoom};
+use crate::mailbox::{Line, WaitingRoom, spin_until};
 use crate::os::Deadline;
 use crate::ring::mpsc;
 use crate::stream::control::TaskHandle;
@@ -68,7 +68,12 @@ impl<T: ?Sized + Data> Queue<T> {
             None if self.task.get().is_some_and(TaskHandle::is_own_thread) => {
                 return Err(ErrorKind::WrongThread);
             }
-            None => self.room.wait(Deadline::after(timeout), attempt, || ())??,
+            None => {
+                let deadline = Deadline::after(timeout);
+                // Spinning behind other waiters would take their room.
+                let spun = self.room.is_empty().then(|| spin_until(deadline, attempt)).flatten();
+                spun.map_or_else(|| self.room.wait(deadline, attempt, || ()), Ok)??;
+            }
         }
         let filling = self.buffers.claim().expect("an admitted push has room");
         Ok(Push { queue: self, filling: Some(filling), charge, has_failed: true })
