@@ -1,4 +1,5 @@
-//! Gives the shared library what cargo does not: a SONAME, and a pass against being unloaded.
+//! Gives the shared library what cargo does not: a SONAME, and a flag that keeps `dlclose` from
+//! unmapping it.
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");

@@ -2496,7 +2496,17 @@ static inline corepost_status corepost_feed_push(corepost_feed *feed, const void
     if (__builtin_expect(
             end <= cursor->limit && !__atomic_load_n(cursor->refusing, __ATOMIC_RELAXED), 1)) {
       if (end != start + size) __builtin_memcpy(to, &length, 8), to += 8;
-      __builtin_memcpy(to, data, size);
+      if (__builtin_constant_p(size) && size <= 64 && size % 8 == 0) {
+        /* By words: a wider load of fields that were just stored waits for every earlier store. */
+        for (size_t at = 0; at < size; at += 8) {
+          uint64_t word;
+          __builtin_memcpy(&word, (const char *)data + at, 8);
+          __asm__("" : "+r"(word));
+          __builtin_memcpy(to + at, &word, 8);
+        }
+      } else {
+        __builtin_memcpy(to, data, size);
+      }
       cursor->position = end;
       /* Hands the bytes to the owner, which puts a barrier here when it changes the duty. */
       __atomic_store_n(cursor->tail, end, __ATOMIC_RELEASE);

@@ -124,6 +124,30 @@ fn sizes_out_of_range_are_refused_by_name() {
     assert_eq!(kind(records.push(&[])), Some(ErrorKind::Full), "the owner never waits");
 }
 
+/// The ring starts as zeroes, which need not be a value of the feed's type.
+#[test]
+fn a_reservation_holds_only_default_values_and_old_ones() {
+    #[derive(Clone, Copy)]
+    struct Marked(u8);
+    impl Default for Marked {
+        fn default() -> Self {
+            Self(1)
+        }
+    }
+    for seed in 0..50 {
+        let (mut mailbox, mut random) = (mailbox(&[1]), fastrand::Rng::with_seed(seed));
+        let mut feed = mailbox.sender().feed(16, |_, _, _: &[Marked]| ()).unwrap();
+        for _ in 0..20 {
+            feed.push_slice(&[Marked(2); 16][..random.usize(..8)], NOW).unwrap();
+            let room = feed.reserve(random.usize(..8), NOW).unwrap();
+            assert!(room.iter().all(|value| value.0 != 0));
+            let kept = random.usize(..=room.len());
+            room.commit(kept).unwrap();
+            let _ = mailbox.step(&mut Log::new(), Budget::UNLIMITED).unwrap();
+        }
+    }
+}
+
 #[test]
 fn a_higher_class_waits_for_one_slice() {
     let mut mailbox = mailbox(&[1, 1]);

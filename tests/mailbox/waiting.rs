@@ -152,7 +152,7 @@ fn block(sender: &Sender<Log>, id: u32) -> thread::JoinHandle<()> {
     poster
 }
 
-/// More producers than the first row of seats holds. Each place wakes one, so the join would hang
+/// More producers than the first row of the waiting line holds. Each place wakes one, so the join would hang
 /// if the room went to any other.
 #[cfg(target_os = "linux")]
 #[test]

@@ -53,6 +53,7 @@ struct Entry<S: State + ?Sized> {
     polled_in: u64,
     /// All that was pushed before this epoch began has been handled.
     done_in: u64,
+    values_since_poll: usize,
     values_since_rest: usize,
     empty_looks: u32,
 }
@@ -143,6 +144,7 @@ impl<S: State + ?Sized> Readers<S> {
             watched: false,
             polled_in: 0,
             done_in: 0,
+            values_since_poll: 0,
             values_since_rest: 0,
             empty_looks: 0,
         };
@@ -326,7 +328,7 @@ impl<S: State + ?Sized> Entry<S> {
         let Some(feed) = &mut self.feed else { return false };
         if !feed.reader.has_values() {
             feed.reader.poll();
-            self.polled_in = epoch;
+            (self.polled_in, self.values_since_poll) = (epoch, 0);
         }
         let has_work = feed.reader.has_values() || feed.reader.is_finished();
         if !has_work {
@@ -354,7 +356,7 @@ impl<S: State + ?Sized> Entry<S> {
 /// What one turn of a feed did.
 pub(in crate::mailbox) struct Handled {
     pub(in crate::mailbox) values: u32,
-    /// The slice was short, and the last that was known of.
+    /// The last poll found only a few values, and they have all been handled.
     pub(in crate::mailbox) caught_up: bool,
 }
 
@@ -382,14 +384,15 @@ impl<S: State + ?Sized> Context<S> {
         self.control().0.feeds.room(feed.number).notify_all();
 
         let (feeds, exhausted) = (&mut self.inbox.feeds, !feed.reader.has_values());
-        let handled =
-            Handled { values: count as u32, caught_up: exhausted && count < MAX_FEED_SLICE };
+        let mut handled = Handled { values: count as u32, caught_up: false };
         let Some(Some(entry)) = feeds.entries.get_mut(found.index) else {
             // The handler has closed the mailbox.
             return (handled, outcome.and(dispose(feed)));
         };
+        entry.values_since_poll += count;
         if exhausted {
             entry.done_in = entry.polled_in;
+            handled.caught_up = entry.values_since_poll < MAX_FEED_SLICE;
         }
         entry.empty_looks = 0;
         entry.values_since_rest = entry.values_since_rest.saturating_add(count);

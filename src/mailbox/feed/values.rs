@@ -40,6 +40,8 @@ use crate::{Outcome, Refused, Result};
 #[derive(Debug)]
 pub struct Feed<T> {
     raw: RawFeed,
+    /// Below this address, every place in the ring holds a value.
+    filled_to: usize,
     values: PhantomData<fn(T) -> T>,
 }
 
@@ -65,7 +67,7 @@ impl<S: State + ?Sized> Sender<S> {
                 let values = unsafe { std::slice::from_raw_parts(first.cast(), count) };
                 handler(state, cx, values).into_result()
             })?;
-        Ok(Feed { raw, values: PhantomData })
+        Ok(Feed { raw, filled_to: 0, values: PhantomData })
     }
 }
 
@@ -114,12 +116,14 @@ impl<T: Copy> Feed<T> {
         T: Default,
     {
         let first = self.raw.reserve_values(count, timeout)?.cast::<T>();
-        // SAFETY: that many values have just been reserved, and each is written before the slice
-        // is made. They are the reservation's while it borrows the feed.
-        let values = unsafe {
-            (0..count).for_each(|index| first.add(index).write(T::default()));
-            std::ptr::slice_from_raw_parts_mut(first, count)
-        };
+        let end = first.wrapping_add(count).addr();
+        if end > self.filled_to {
+            // SAFETY: that many values have just been reserved.
+            (0..count).for_each(|index| unsafe { first.add(index).write(T::default()) });
+            // The ring is written in order, so pushes have filled any gap before `first`.
+            self.filled_to = end;
+        }
+        let values = std::ptr::slice_from_raw_parts_mut(first, count);
         Ok(FeedReservation { feed: self, values })
     }
 
@@ -129,8 +133,8 @@ impl<T: Copy> Feed<T> {
     }
 }
 
-/// Room in a [`Feed`], which starts as default values and is filled through `DerefMut`. Dropping it
-/// pushes nothing.
+/// Room in a [`Feed`], which is filled through `DerefMut`. It starts with default values, or old
+/// ones of this feed. Dropping it pushes nothing.
 #[must_use = "a reservation that is dropped pushes nothing"]
 #[derive(Debug)]
 pub struct FeedReservation<'a, T> {
@@ -155,14 +159,14 @@ impl<T> Deref for FeedReservation<'_, T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
-        // SAFETY: see `Feed::reserve`.
+        // SAFETY: each place holds a value, and is the reservation's while it borrows the feed.
         unsafe { &*self.values }
     }
 }
 
 impl<T> DerefMut for FeedReservation<'_, T> {
     fn deref_mut(&mut self) -> &mut [T] {
-        // SAFETY: see `Feed::reserve`; `self` is borrowed exclusively.
+        // SAFETY: as in `deref`, and `self` is borrowed exclusively.
         unsafe { &mut *self.values }
     }
 }

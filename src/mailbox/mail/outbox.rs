@@ -9,10 +9,10 @@ use std::time::Duration;
 use super::erased::{self, Tag};
 use super::large::{Large, too_large};
 use super::{HANDLER_SIZE, Handler, State};
+use crate::mailbox::event::spin_until;
 use crate::mailbox::{Control, MAX_MAIL_SIZE, MIN_SLOT_SIZE};
 use crate::os::{Deadline, LazyDeadline};
 use crate::ring::{Claim, Claims, Need, Ring};
-use crate::mailbox::event::spin_until;
 use crate::sync::spin_loop;
 use crate::{Error, ErrorKind, Refused};
 
@@ -240,13 +240,14 @@ impl<S: State + ?Sized> Outbox<S> {
         let (little, room) = (self.ring.little_room(), &shared.classes[self.class].room);
         let wait = || {
             let deadline = Deadline::after(timeout);
-            // The last few places are for those who are in line already.
+            // A spin behind those who are in line must not take the few places that they wait for.
             let spun = match room.is_empty() {
                 true => spin_until(deadline, || settled(Need::AnyRoom)),
                 false if little > 0 => spin_until(deadline, || settled(Need::AmpleRoom)),
                 false => None,
             };
-            let in_line = || room.wait(deadline, || settled(Need::AnyRoom), || shared.report_waiting());
+            let in_line =
+                || room.wait(deadline, || settled(Need::AnyRoom), || shared.report_waiting());
             spun.map_or_else(in_line, Ok)?
         };
         if may_wait {

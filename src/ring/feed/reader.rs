@@ -6,6 +6,20 @@ use super::records::{length_at, record_size};
 use super::{Duty, FeedRing, OPEN, RECORDS};
 use crate::sync::Ordering;
 
+/// Each record's length says where the next one starts, so without reading this many bytes ahead,
+/// each would wait for its own trip from the writer's core.
+const READ_AHEAD: usize = 1024;
+const CACHE_LINE: usize = 64;
+
+#[inline(always)]
+fn prefetch(_address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the instruction neither faults nor changes memory, and every x86-64 has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+    }
+}
+
 /// Values or records that lie end to end. They stay as they are until they are consumed.
 pub(crate) struct Slice {
     pub(crate) first: *const u8,
@@ -64,7 +78,12 @@ impl FeedReader {
         let first = self.ring.start().wrapping_add(self.offset).cast_const();
         let (mut count, mut bytes) = (0, 0);
         if value_size == RECORDS {
+            let mut fetched = 0;
             while bytes < reach && count < most {
+                while fetched < reach.min(bytes + READ_AHEAD) {
+                    prefetch(first.wrapping_add(fetched));
+                    fetched += CACHE_LINE;
+                }
                 // SAFETY: a published record starts there, since it is before the lap's end.
                 bytes += record_size(unsafe { length_at(first.add(bytes)) });
                 count += 1;
