@@ -12,7 +12,7 @@ use crate::sync::{self, Mutex, OnceLock, Ordering, SPINS, fence, lock};
 
 /// Blocked writers are spread over this many events. A slice then wakes few besides its own
 /// writer, and a close can still wake them all without a list that it would have to lock.
-const ROOM_EVENTS: usize = if SPINS { 64 } else { 1 };
+const ROOM_EVENTS: usize = if SPINS { 64 } else { 2 };
 
 /// The values of [`Hub::newest`] that are no address.
 const NONE: usize = 0;
