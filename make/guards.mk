@@ -1,6 +1,6 @@
 # What keeps the layers in order, and the last release's users working.
 
-.PHONY: check-layers check-rust-api test-released-programs
+.PHONY: check-layers semver-checks check-rust-api test-released-programs
 
 check-layers:
 	tests/layers/check.py
@@ -16,7 +16,11 @@ $(RELEASED)/Cargo.toml:
 	git archive $(RELEASE) | tar -x -C $(@D).part
 	mv $(@D).part $(@D)
 
-check-rust-api: $(RELEASED)/Cargo.toml
+# A target of its own, so that its long build starts as soon as make sees it.
+semver-checks:
+	packaging/semver-checks.sh
+
+check-rust-api: semver-checks $(RELEASED)/Cargo.toml
 	bin=$$(packaging/semver-checks.sh) && PATH="$$bin:$$PATH" $(CARGO) semver-checks \
 		--package corepost --default-features --release-type minor --baseline-root $(RELEASED)
 

@@ -8,9 +8,9 @@ LOOM_CARGO = RUSTFLAGS='--cfg corepost_loom' CARGO_TARGET_DIR=target/loom $(CARG
 LOOM_TEST = $(LOOM_CARGO) test --locked -p corepost-loom-tests --profile loom -- --quiet
 
 # MODELS=name runs only the models whose names contain it.
-loom:
+loom: $(if $(MODELS),,loom-quick)
 	$(LOOM_TEST) harness::
-	$(LOOM_TEST) --nocapture --skip harness:: $(MODELS)
+	$(LOOM_TEST) --nocapture --skip harness:: $(or $(MODELS),--skip quick::)
 
 test: loom-quick
 loom-quick:

@@ -7,13 +7,18 @@ use corepost_loom_tests::{Ledger, Letter, Model, hold_at, reached, set_up, spawn
 
 use crate::{open, owner, post_batch, producer, receive, take_all};
 
-/// More steps than anything here takes, which `hold` checks.
-const STEPS: usize = 96;
+/// More steps than a post or a raise takes, and than a blocked post does. `hold` checks both.
+const STEPS: usize = 32;
+const STEPS_WHEN_BLOCKED: usize = 96;
 const OUTCOMES: [&str; 2] = ["held", "finished first"];
 
-fn hold<T>(step: usize, body: impl FnOnce() -> T, meanwhile: impl FnOnce() + 'static) -> T {
+fn hold<T>(
+    (step, steps): (usize, usize),
+    body: impl FnOnce() -> T,
+    meanwhile: impl FnOnce() + 'static,
+) -> T {
     let (result, held) = hold_at(step, body, meanwhile);
-    assert!(!held || step + 1 < STEPS, "some steps are not tried");
+    assert!(!held || step + 1 < steps, "some steps are not tried");
     reached(OUTCOMES[usize::from(!held)]);
     result
 }
@@ -39,7 +44,7 @@ fn hold_post(
     let others = move || {
         give.send(owner(mailbox, move |mailbox| meanwhile(mailbox, &book))()).unwrap();
     };
-    hold(step, || post(&sender, &ledger), others);
+    hold((step, STEPS), || post(&sender, &ledger), others);
     back.try_recv().unwrap().shutdown(&mut ()).unwrap();
     ledger
 }
@@ -81,7 +86,7 @@ fn a_held_waker_leaves_the_next_to_wake_the_owner() {
             spawn(other, |other| other.try_post(|_, cx| cx.finish()).unwrap()).join();
             owner();
         };
-        let _ = hold(step, || ledger.try_post(&sender, 'a'), others);
+        let _ = hold((step, STEPS), || ledger.try_post(&sender, 'a'), others);
         ledger.fates();
     });
 }
@@ -96,14 +101,14 @@ fn a_held_raise_leaves_the_next_to_call_the_signal() {
             spawn(other, |other| other.raise()).join();
             owner();
         };
-        hold(step, || signal.raise(), others);
+        hold((step, STEPS), || signal.raise(), others);
     });
 }
 
 /// Both producers find the class full. Room comes for both, and one of them does not move.
 #[test]
 fn a_held_blocked_producer_strands_no_other() {
-    Model::bounded(1).reaching(OUTCOMES).check_each(0..STEPS, |step| {
+    Model::bounded(1).reaching(OUTCOMES).check_each(0..STEPS_WHEN_BLOCKED, |step| {
         let (mailbox, ledger) = open([2]);
         let sender = mailbox.sender();
         post_batch(&sender, &ledger, "xy").unwrap();
@@ -114,6 +119,6 @@ fn a_held_blocked_producer_strands_no_other() {
             other.join().unwrap();
             owner();
         };
-        let _ = hold(step, || ledger.post(&sender, 'a'), others);
+        let _ = hold((step, STEPS_WHEN_BLOCKED), || ledger.post(&sender, 'a'), others);
     });
 }

@@ -10,7 +10,8 @@ use crate::{open, options, owner, take, verdict};
 
 #[test]
 fn a_close_ends_a_wait_on_another_mailbox() {
-    let waits: [fn(&Sender<()>) -> corepost::Result<()>; 3] = [
+    type Wait = fn(&Sender<()>) -> corepost::Result<()>;
+    let waits: [Wait; 3] = [
         |other| other.call(|_, _| (), Duration::MAX),
         |other| other.flush(Duration::MAX),
         |other| (0..2).try_for_each(|_| Ok(other.post(|_, _| ())?)),
