@@ -329,6 +329,8 @@ typedef struct {
   void (*unlock)(void *user);
   /** Passed to `lock` and `unlock`. */
   void *lock_user;
+  /** Must be 0. The first release refused anything else in this place, and so does every later one. */
+  uint64_t reserved;
   /**
    * 1 never to call Linux's membarrier(), which interrupts the process's other running threads
    * and which a seccomp filter may punish. Each post and push then pays for a fence instead.
@@ -1220,7 +1222,8 @@ corepost_status corepost_sender_call(const corepost_sender *sender,
  * `collect` reads the reply. Both get `user`, and a failure of either is the call's.
  *
  * If `fill` has succeeded, `release`, which may be NULL, gets the payload last of all: on this thread
- * or on the owner's, where it can be after the call has returned. Any thread but the owner.
+ * or on the owner's. That can be after the call has returned, unless the timeout is COREPOST_FOREVER
+ * and the payload is as large as a pointer. Any thread but the owner.
  */
 corepost_status corepost_sender_call_in_place(const corepost_sender *sender,
                                               corepost_mail_fn run,
@@ -1818,6 +1821,12 @@ corepost_status corepost_inlet_clone(const corepost_inlet *inlet, corepost_inlet
 
 /** Frees the handle. Freeing the last one ends the input. Any thread. */
 corepost_status corepost_inlet_free(corepost_inlet *inlet);
+
+/**
+ * Frees the handle after a failure. If it is the last, and the input has not ended, the chain is
+ * cancelled, so that it does not finish and commit as if the input were complete. Any thread.
+ */
+corepost_status corepost_inlet_abandon(corepost_inlet *inlet);
 
 /** Ends the input of every source and inlet, after which the job finishes as usual. Any thread. */
 corepost_status corepost_job_stop(const corepost_job *job);

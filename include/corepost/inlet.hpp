@@ -13,12 +13,13 @@ struct InletOptions : corepost_inlet_options {
   InletOptions() noexcept { corepost_inlet_options_init(this, sizeof(corepost_inlet_options)); }
 };
 
-/// Pushes records into a chain, with back-pressure. Destroying the last one ends the input. Any
-/// thread.
+/// Pushes records into a chain, with back-pressure. Destroying the last one ends the input or, if
+/// an exception does that, cancels the chain. Any thread.
 template <class T>
-class Inlet : public detail::Owner<corepost_inlet, corepost_inlet_free> {
+class Inlet
+    : public detail::WorkOwner<corepost_inlet, corepost_inlet_free, corepost_inlet_abandon> {
  public:
-  using Owner::Owner;
+  using WorkOwner::WorkOwner;
 
   /// Waits up to the timeout for room. A refused record is still the caller's. A checkpoint holds
   /// the `position` of the last record processed that had one.

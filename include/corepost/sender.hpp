@@ -287,7 +287,8 @@ class Sender : public detail::Owner<corepost_sender, corepost_sender_free> {
   }
 
   /// Asks and waits for the answer, within the timeout in all. A question with a timeout may
-  /// still run after the call has returned, so it should capture by value. The call allocates
+  /// still run after the call has returned, so it should capture by value. One with none
+  /// never does: a cancel withdraws it or, if it is running, waits for it. The call allocates
   /// nothing if the question and its value have up to 128 bytes together. Any thread but the owner.
   template <class F>
   detail::Answer<detail::Returned<State, F>> call(F question, Duration timeout = forever) const {

@@ -242,7 +242,12 @@ impl<S: State + ?Sized> Context<S> {
         let resumed = self.round.awaits_resume && !self.suspended;
         let (has_top_class, snapshot) = (self.inbox.classes() > 1, self.round.snapshot);
         let belongs = |work: &Work| has_top_class && work.class() == 0 || snapshot.covers(work);
-        let mail = self.inbox.find_next(true).filter(|mail| !resumed && belongs(mail));
+        // Mail and feeds take turns, so newer work of one kind can hide older work of the other.
+        let mail = self.inbox.find_next(true).filter(|_| !resumed).and_then(|work| {
+            Some(work)
+                .filter(belongs)
+                .or_else(|| self.inbox.find_before_in(work.class(), &snapshot))
+        });
         if mail.is_none() {
             self.end_batch();
         }

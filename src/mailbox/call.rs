@@ -99,10 +99,11 @@ impl<S: State + ?Sized> Sender<S> {
         let mut reply = self.post_parcel(handler, len, fill, timeout, drop)?;
         let may_borrow = deadline.is_never() && len >= size_of::<usize>();
         match reply.wait(deadline.remaining()) {
-            Err(error)
-                if error.kind() == ErrorKind::Cancelled && may_borrow && !reply.0.decide() =>
-            {
-                uninterrupted(|| reply.wait(Duration::MAX))
+            Err(error) if error.kind() == ErrorKind::Cancelled && may_borrow => {
+                match reply.0.take_question() {
+                    Some(_withdrawn) => Err(error),
+                    None => uninterrupted(|| reply.wait(Duration::MAX)),
+                }
             }
             outcome => outcome,
         }
@@ -123,9 +124,9 @@ impl<S: State + ?Sized> Sender<S> {
         let (promise, reply) = promise(self.control())?;
         let mut bytes = PooledBytes::new(self.control(), len)?;
         fill(bytes.get_mut())?;
-        let question = Parcel { handler, bytes, is_kept: false };
-        room.commit(BytesQuestion { question, promise })
-            .map_err(|refused| refused.map(|(mail, _)| on_refusal(mail.question)))?;
+        *lock(&promise.0.value) = Some(Ok(Parcel { handler, bytes, is_kept: false }));
+        room.commit(BytesQuestion(promise))
+            .map_err(|refused| refused.map(|(mail, _)| mail.0.0.take_question().map(on_refusal)))?;
         Ok(reply)
     }
 }
@@ -160,25 +161,27 @@ impl<H: Release> Drop for Parcel<H> {
 }
 
 struct Answer<R> {
-    /// Locked by the asker only once it is settled, so the owner never waits for it.
+    /// Locked by the asker only once it is settled, so the owner never waits for it. A question of
+    /// bytes lies here until it is taken.
     value: Mutex<Option<Result<R>>>,
     settled: AtomicBool,
-    /// A question of bytes has been started, or withdrawn.
-    decided: AtomicBool,
+    /// That question has been taken: to be run, released or withdrawn.
+    is_taken: AtomicBool,
     arrival: Event,
 }
 
 impl<R> Answer<R> {
-    /// Whether the caller is the first to decide if the question runs.
-    fn decide(&self) -> bool {
+    /// Gives a question of bytes to the first who asks.
+    fn take_question(&self) -> Option<R> {
         // Ordering: this only picks a winner.
-        !self.decided.swap(true, Ordering::Relaxed)
+        let is_first = !self.is_taken.swap(true, Ordering::Relaxed);
+        is_first.then(|| lock(&self.value).take()?.ok()).flatten()
     }
 }
 
 fn promise<R>(control: &Control) -> Result<(Promise<R>, Reply<R>), ErrorKind> {
-    let (settled, decided) = Default::default();
-    let answer = Answer { value: Mutex::new(None), settled, decided, arrival: Event::new() };
+    let (settled, is_taken) = Default::default();
+    let answer = Answer { value: Mutex::new(None), settled, is_taken, arrival: Event::new() };
     Half::pair(control, answer).map(|[owners, askers]| (Promise(owners), Reply(askers)))
 }
 
@@ -188,7 +191,7 @@ struct Promise<R>(Half<Answer<R>>);
 impl<R> Promise<R> {
     /// Replies with what `question` returns. Its error is only the asker's to hear, but a panic
     /// fails the mail as well.
-    fn fulfil(self, question: impl FnOnce() -> Result<R>) -> Result<()> {
+    fn fulfil(&self, question: impl FnOnce() -> Result<R>) -> Result<()> {
         let reply = Error::catch(|| Ok(question()));
         let outcome = reply.as_ref().map(drop).map_err(Error::clone);
         *lock(&self.0.value) = Some(reply.and_then(|reply| reply.map_err(Error::for_waiter)));
@@ -220,19 +223,19 @@ where
     }
 }
 
-struct BytesQuestion<H: Release> {
-    // Dropped in this order, so that the bytes are released by the time that the asker hears.
-    question: Parcel<H>,
-    promise: Promise<Parcel<H>>,
+struct BytesQuestion<H: Release>(Promise<Parcel<H>>);
+
+impl<H: Release> Drop for BytesQuestion<H> {
+    /// A question that never ran is released before the asker hears of it.
+    fn drop(&mut self) {
+        self.0.0.take_question();
+    }
 }
 
 impl<S: State + ?Sized, H: BytesHandler<S>> Handler<S> for BytesQuestion<H> {
     fn run(self, state: &mut S::Target<'_>, cx: &mut Context<S>, mail: Payload<'_>) -> Result<()> {
-        if !self.promise.0.decide() {
-            return Ok(());
-        }
-        let Self { mut question, promise } = self;
-        promise.fulfil(|| {
+        let Some(mut question) = self.0.0.take_question() else { return Ok(()) };
+        self.0.fulfil(|| {
             let payload = Payload { bytes: question.bytes.get_mut(), floor: mail.floor };
             question.handler.answer(state, cx, payload).map(|()| question)
         })

@@ -81,3 +81,40 @@ TEST(a_push_of_many_stops_where_an_async_operator_pauses) {
   CHECK_TEXT(take_notes(), "asked@5 asked@6 a@floor3 b@floor3 ");
   OK(corepost_chain_free(chain));
 }
+
+static corepost_context *kept_context;
+
+static corepost_status keep_context(corepost_context *context, void *state) {
+  kept_context = context;
+  return COREPOST_OK;
+}
+
+static void emit_on_release(void *state) {
+  FAILS(corepost_emit(kept_context, "x", 1), WRONG_STATE, "callbacks");
+  note("released");
+}
+
+TEST(the_last_operators_release_may_call_its_context) {
+  corepost_operator only = named_operator("only", pass);
+  only.open = keep_context, only.release = emit_on_release;
+  corepost_chain *chain = input_chain(&only);
+  OK(corepost_chain_start(chain));
+  OK(corepost_chain_free(chain));
+  CHECK_TEXT(take_notes(), "released ");
+}
+
+static corepost_status emit_a_word(corepost_context *context, void *state, uint64_t checkpoint) {
+  return corepost_emit(context, "last", 4);
+}
+
+TEST(a_finished_operator_may_emit_when_its_last_checkpoint_is_complete) {
+  corepost_operator first = named_operator("first", pass);
+  first.checkpoint_complete = emit_a_word;
+  corepost_chain *chain = input_chain(&first);
+  OK(corepost_chain_add_flat_map(chain, pass, NULL, NULL));
+  OK(corepost_chain_start(chain));
+  OK(corepost_chain_end_input(chain));
+  OK(corepost_checkpoint_free(take_checkpoint(chain, 1)));
+  OK(corepost_chain_checkpoint_complete(chain, 1));
+  OK(corepost_chain_free(chain));
+}

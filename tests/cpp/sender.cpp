@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include <future>
+
 #include "support.hpp"
 
 namespace {
@@ -71,4 +73,21 @@ TEST_CASE("an unregistered signal is destroyed") {
   signal.unregister();
   OK(own.mailbox.step());
   CHECK_EQ(shared.use_count() + *shared, 1);
+}
+
+TEST_CASE("a cancelled call destroys its question before it returns") {
+  auto other = Mailbox<int>::create().value();
+  const auto to_other = other.sender().value();
+  auto own = Mailbox<int>::create().value();
+  std::promise<void> started;
+  OK(own.sender()->post([&](int &) {
+    const auto shared = std::make_shared<int>();
+    started.set_value();
+    FAILS(to_other.call([shared](int &) {}), CANCELLED, "");
+    CHECK_EQ(shared.use_count(), 1);
+  }));
+  const Task task = own.spawn().value();
+  started.get_future().wait();
+  task.cancel();
+  FAILS(task.join(patience), CANCELLED, "");
 }

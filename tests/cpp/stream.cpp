@@ -481,6 +481,19 @@ TEST_CASE("an exception in any stage reaches join") {
   FAILS(job.join(patience), FAILED, "bad record");
   CHECK_EQ(std::string(job.failed_task()->name()), "doomed/0");
 }
+
+TEST_CASE("an exception that destroys the last inlet cancels the chain") {
+  Inlet<int> inlet;
+  auto chain = from_inlet("in", inlet).sink([](int) {});
+  const auto produce = [](Inlet<int>) { throw std::runtime_error("halfway"); };
+  CHECK_THROWS(produce(inlet.clone().value()));
+  OK(inlet.push(1));
+  CHECK_THROWS([&] {
+    const Inlet<int> last = std::move(inlet);
+    throw std::runtime_error("halfway");
+  }());
+  FAILS(chain.run(), CANCELLED, "");
+}
 #endif
 
 TEST_CASE("many records are pushed at once") {

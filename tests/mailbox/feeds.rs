@@ -310,3 +310,30 @@ fn a_push_to_one_of_many_quiet_feeds_allocates_nothing() {
     assert_eq!(counted.count_total, 0);
     assert!(log.into_iter().eq(0..3000));
 }
+
+#[test]
+fn newer_values_do_not_end_a_strict_batch_of_mail() {
+    let mut mailbox = Mailbox::<Log>::new(&options(&[8]).priority(Priority::Strict)).unwrap();
+    let feed = std::sync::Arc::new(std::sync::Mutex::new(logged(&mailbox.sender(), 8)));
+    for id in 1..=5 {
+        let feed = feed.clone();
+        let mail = move |log: &mut Log, _: &mut _| (log.push(id), feed.lock().unwrap().push(0)).0;
+        mailbox.sender().post(mail).unwrap();
+    }
+    let mut log = Log::new();
+    mailbox.run_with(&mut log, |_, cx| cx.finish()).unwrap();
+    assert!(log.into_iter().filter(|&id| id != 0).eq(1..=5));
+}
+
+#[test]
+fn a_yield_inside_a_drain_gets_a_value_that_was_pushed_since() {
+    let (mut mailbox, mut log) = (mailbox(&[1]), Log::new());
+    let mut feed = logged(&mailbox.sender(), 1);
+    let mail = move |log: &mut Log, cx: &mut Context<Log>| {
+        feed.push(7).unwrap();
+        assert!(cx.try_yield(log, 0).unwrap());
+    };
+    mailbox.sender().post(mail).unwrap();
+    mailbox.drain(&mut log).unwrap();
+    assert_eq!(log, [7]);
+}

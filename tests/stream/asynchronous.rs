@@ -250,3 +250,37 @@ fn a_push_of_many_stops_at_a_pause_and_leaves_the_rest() {
     rig.task.push_many::<u64>(&mut records).unwrap();
     assert_eq!(rig.requests.take()[0].meta().timestamp, 2);
 }
+
+#[test]
+fn a_result_that_a_later_stage_cannot_take_fails_the_task() {
+    let (requests, one) = (Log::new(), options(1, true));
+    let mut keep = requests.adder();
+    let prompt = AsyncOperator::<u64, u64>::new(&one, |n, request| request.complete(n)).unwrap();
+    let never = AsyncOperator::<u64, u64>::new(&one, move |_, request| keep(request)).unwrap();
+    let chain = Chain::input::<u64>().flat_map(|n| [n; 2]).then(prompt).flat_map(|n| [n; 2]);
+    let mut task = chain.then(never).build().unwrap().start().unwrap();
+    assert_error(task.push::<u64>(1, Meta::NONE), ErrorKind::Failed, "allow_waiting");
+}
+
+#[test]
+fn mail_runs_between_the_results_of_a_burst() {
+    let log = Log::new();
+    let (mut note, noted) = (log.adder(), log.clone());
+    let burst = AsyncOperator::<u64, u64>::new(&options(1, true), |count, mut request| {
+        (0..count).try_for_each(|n| request.push(n)).map(|()| request.finish())
+    });
+    let (give, sender) = mpsc::channel::<corepost::mailbox::Sender<Operators>>();
+    let sink = move |n: u64| {
+        note(n);
+        if n == 0 {
+            let noted = noted.clone();
+            sender.recv().unwrap().post(move |_, _| noted.add(99)).unwrap();
+        }
+    };
+    let task = Chain::input::<u64>().then(burst.unwrap()).sink(sink).build().unwrap();
+    give.send(task.sender()).unwrap();
+    let mut task = task.start().unwrap();
+    task.push::<u64>(3, Meta::NONE).unwrap();
+    let _ = settle(&mut task);
+    assert_eq!(log.take(), [0, 99, 1, 2]);
+}

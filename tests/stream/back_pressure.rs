@@ -163,10 +163,19 @@ fn processing_time_timers_that_emit_wait_for_room() {
         }
     }
 
-    let (log, (inlet, chain)) = (Log::new(), inlet("in"));
-    let tasks = stepped(chain.then(Backlog).build_with_outputs().unwrap(), &log);
-    inlet.push(500).unwrap();
-    expect_in_turns(tasks, &log, 500);
+    for has_async_operator in [false, true] {
+        let (log, (inlet, chain)) = (Log::new(), inlet("in"));
+        let mut chain = chain.then(Backlog).boxed();
+        if has_async_operator {
+            let mut options = AsyncOptions::default();
+            options.capacity = 2;
+            let echo = AsyncOperator::<u64, u64>::new(&options, |n, request| request.complete(n));
+            chain = chain.then(echo.unwrap()).boxed();
+        }
+        let tasks = stepped(chain.build_with_outputs().unwrap(), &log);
+        inlet.push(500).unwrap();
+        expect_in_turns(tasks, &log, 500);
+    }
 }
 
 #[test]

@@ -204,3 +204,33 @@ fn whatever_an_idle_source_sends_makes_it_active() {
     let expected = "open idle active 1 2 idle active w5 idle active 3 max finish close";
     assert_eq!(log.line().replace("a.", ""), expected);
 }
+
+/// Emits its records as watermarks, and passes on no other, not even the last.
+struct OwnWatermarks;
+
+impl Operator for OwnWatermarks {
+    type In = u64;
+    type Out = u64;
+
+    fn process(&mut self, time: u64, out: &mut Output<u64>) -> Result<()> {
+        out.emit_watermark(time as i64)
+    }
+
+    fn on_watermark(&mut self, _: i64, _: &mut Output<u64>) -> Result<()> {
+        Ok(())
+    }
+}
+
+#[test]
+fn neither_a_falling_watermark_nor_an_ended_channel_holds_the_time_back() {
+    let (log, (left, ending), (right, staying)) = (Log::new(), inlet("in"), inlet("in"));
+    let from = [ending, staying].map(|it| it.then(OwnWatermarks).build_with_outputs().unwrap());
+    let to = vec![reader(Probe::new("a", &log))];
+    let mut job = pair(&JobOptions::default(), from.into(), Edge::Rebalance, to);
+    left.push(1).and(right.push(100)).and(right.push(50)).unwrap();
+    left.end();
+    let tasks = job.take_tasks().unwrap().0;
+    let mut tasks: Vec<_> = tasks.into_iter().map(|task| task.start().unwrap()).collect();
+    tasks.iter_mut().for_each(|task| _ = settle(task));
+    assert_eq!(log.take().last().unwrap(), "a.w100");
+}

@@ -163,3 +163,25 @@ fn many_blocked_pushers_all_get_through_in_their_own_order() {
     records.sort_by_key(|record| record.0);
     assert!(records.into_iter().eq((0..40).flat_map(|pusher| (0..20).map(move |n| (pusher, n)))));
 }
+
+#[test]
+fn a_panic_that_drops_the_last_inlet_cancels_unless_the_input_had_ended() {
+    for (has_ended, expected) in
+        [(false, "a.open a.1 a.close"), (true, "a.open a.1 a.max a.finish a.close")]
+    {
+        let (log, (inlet, chain)) = (Log::new(), inlet("in"));
+        let task = spawn(chain.then(Probe::new("a", &log)).build().unwrap());
+        let seen = log.clone();
+        let producer = thread::spawn(move || {
+            inlet.push(1).unwrap();
+            seen.until("a.1").into_iter().for_each(|entry| seen.add(entry));
+            if has_ended {
+                inlet.end();
+            }
+            std::panic::resume_unwind(Box::new("halfway"));
+        });
+        assert!(producer.join().is_err());
+        assert_eq!(task.join(PATIENCE).is_ok(), has_ended);
+        assert_eq!(log.line(), expected);
+    }
+}

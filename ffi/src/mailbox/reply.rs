@@ -109,7 +109,8 @@ pub unsafe extern "C" fn corepost_sender_call(
 /// `collect` reads the reply. Both get `user`, and a failure of either is the call's.
 ///
 /// If `fill` has succeeded, `release`, which may be NULL, gets the payload last of all: on this thread
-/// or on the owner's, where it can be after the call has returned. Any thread but the owner.
+/// or on the owner's. That can be after the call has returned, unless the timeout is COREPOST_FOREVER
+/// and the payload is as large as a pointer. Any thread but the owner.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_sender_call_in_place(
     sender: Option<&corepost_sender>,

@@ -147,3 +147,16 @@ pub unsafe extern "C" fn corepost_inlet_free(inlet: *mut corepost_inlet) -> core
     // SAFETY: the caller gives the handle up.
     guard(|| unsafe { free_if(inlet, |_| Ok(())) })
 }
+
+/// Frees the handle after a failure. If it is the last, and the input has not ended, the chain is
+/// cancelled, so that it does not finish and commit as if the input were complete. Any thread.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_inlet_abandon(inlet: *mut corepost_inlet) -> corepost_status {
+    guard(|| {
+        if !inlet.is_null() {
+            // SAFETY: the caller gives the handle up.
+            unsafe { Box::from_raw(inlet) }.0.abandon();
+        }
+        Ok(())
+    })
+}

@@ -120,6 +120,7 @@ pub unsafe extern "C" fn corepost_job_builder_add_chain(
         let chains = || handles.iter().map(|chain| unsafe { chain.as_ref() });
         let id = edit(builder, |blueprint| {
             let mut tasks = Vec::new();
+            tasks.try_reserve_exact(parallelism).map_err(|_| ErrorKind::OutOfMemory)?;
             let taken = chains().try_for_each(|chain| {
                 with_chain(chain, ChainContents::take_task).map(|task| tasks.push(task))
             });

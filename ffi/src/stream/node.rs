@@ -129,11 +129,12 @@ fn refusal(thread: usize) -> Error {
 
 /// The part of a context that makes it an operator's.
 pub(crate) struct OperatorContext {
+    /// Dropped before `frame`, as its release function may call this context.
+    pub state: UserData,
     pub frame: Arc<CallFrame>,
     pub floor: u16,
     pub is_source: bool,
     pub callbacks: corepost_operator,
-    pub state: UserData,
     /// The next operator is written in C too.
     has_direct_link: Cell<bool>,
     this: Weak<corepost_context>,

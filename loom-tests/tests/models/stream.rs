@@ -172,6 +172,16 @@ fn the_end_of_input_waits_for_a_push_that_was_admitted() {
 }
 
 #[test]
+fn abandoning_an_inlet_wakes_and_cancels_the_task() {
+    Model::bounded(3).reaching([ErrorKind::Cancelled]).check(|| {
+        let (inlet, chain) = inlet();
+        let (task, pusher) = (chain.build().unwrap(), spawn((), |()| inlet.abandon()));
+        reached(task.run().unwrap_err().kind());
+        pusher.join();
+    });
+}
+
+#[test]
 fn a_held_pusher_holds_up_no_other_push() {
     Model::exhaustive().reaching(["ab", "ba"]).check_each(0..32, |step| {
         let ledger = Ledger::default();

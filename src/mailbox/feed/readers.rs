@@ -178,6 +178,10 @@ impl<S: State + ?Sized> Readers<S> {
     pub(in crate::mailbox) fn snapshot(&mut self) -> u64 {
         self.read_notices();
         self.epoch += 1;
+        // What an empty feed brings from now on is later work.
+        for &index in self.watched.iter().flatten() {
+            self.entries[index].as_mut().map(|entry| entry.poll(self.epoch));
+        }
         self.epoch
     }
 

@@ -188,6 +188,14 @@ impl<S: State + ?Sized> Inbox<S> {
         self.find(MAX_CLASSES, Filter { to: end, ..Filter::ANY })
     }
 
+    pub(in crate::mailbox) fn find_before_in(
+        &mut self,
+        class: usize,
+        end: &TailSnapshot,
+    ) -> Option<Work> {
+        self.find_in_class(class, true, Filter { to: end, ..Filter::ANY })
+    }
+
     /// Whether all the work from before `end` has run to its end.
     pub(in crate::mailbox) fn has_finished(&mut self, end: &TailSnapshot) -> bool {
         self.find_before(end).is_none()

@@ -8,6 +8,7 @@ mod output;
 mod ports;
 mod scope;
 mod sender;
+mod slice;
 pub(super) mod stage;
 mod timers;
 
@@ -19,5 +20,6 @@ pub use output::{MAX_TIMER_KEY, Output};
 pub(super) use ports::{Input, Origin, Outputs, Polled, Prepared, Routing, port_of};
 pub use scope::{Operators, Scope};
 pub use sender::OperatorSender;
+pub(crate) use slice::WorkSlice;
 
 pub(super) type Cx = crate::mailbox::Context<Operators>;

@@ -2,7 +2,7 @@
 
 use super::operator_ref::{OperatorState, out_of_reach};
 use super::stage::{Push, Stage};
-use super::{ChainState, Cx, Operator, OperatorSender, Scope, TimeDomain};
+use super::{ChainState, Cx, Operator, OperatorSender, Scope, TimeDomain, WorkSlice};
 use crate::mailbox::{Signal, Timer, TimerId};
 use crate::stream::control::TaskHandle;
 use crate::stream::record::{Data, Item, Meta, Subtask};
@@ -273,6 +273,11 @@ impl<T: ?Sized + Data> Output<'_, T> {
         (self.next as &mut dyn Stage).is_backed_up(self.chain)
     }
 
+    /// As [`WorkSlice::ends_here`].
+    pub(crate) fn ends_slice(&mut self, slice: &mut WorkSlice) -> bool {
+        slice.ends_here(self.cx)
+    }
+
     /// Raises `signal` once that is over.
     pub(crate) fn await_room(&mut self, signal: Signal) {
         self.state.awaits_room = Some(signal);
@@ -303,7 +308,14 @@ impl<T: ?Sized + Data> Output<'_, T> {
     ) -> Result<R> {
         let operator =
             (self.next as &mut dyn Stage).operator_at(floor).ok_or_else(|| out_of_reach(floor))?;
-        operator.enter(self.chain, self.cx, body)
+        let mode = self.mode;
+        operator.enter(self.chain, self.cx, |operator, out| {
+            // A record that this operator may emit passes later ones that have finished.
+            if mode != Mode::Sealed {
+                out.mode = Mode::Open;
+            }
+            body(operator, out)
+        })
     }
 
     /// Whether something has happened that the task must see before the next record.

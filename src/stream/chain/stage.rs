@@ -87,11 +87,16 @@ impl dyn Stage {
     /// Whether a record would have to wait here: for room in an output, or for the work in flight
     /// of an operator that is at its limit.
     pub fn is_backed_up(&mut self, chain: &ChainState) -> bool {
+        chain.is_output_full() || self.has_operator_at_limit(chain)
+    }
+
+    /// Whether an operator from here on pauses the input because of its work in flight.
+    pub fn has_operator_at_limit(&mut self, chain: &ChainState) -> bool {
         let mut at_limit = false;
         if chain.is_paused() {
             self.each_operator(|it| at_limit |= it.state.pauses_input && !it.instance.settled());
         }
-        at_limit || chain.is_output_full()
+        at_limit
     }
 
     pub fn outputs(&mut self) -> Option<&mut dyn Outputs> {

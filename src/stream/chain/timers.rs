@@ -4,16 +4,14 @@ use std::time::Duration;
 
 use super::operator_ref::{Call, OperatorRef, OperatorState};
 use super::stage::{Front, Stage};
-use super::{ChainState, Cx, Scope, TimeDomain};
-use crate::Result;
+use super::{ChainState, Cx, Scope, TimeDomain, WorkSlice};
 use crate::mailbox::{Timer, TimerId};
 use crate::stream::record::Meta;
 use crate::stream::time::timer_queue::{KeyedTimer, TimerQueue};
+use crate::{ErrorKind, Result};
 
 /// The most timers that fire in one go.
 const SLICE: usize = 256;
-/// How long they may keep the mailbox's own timers waiting.
-const SLICE_TIME: Duration = Duration::from_millis(1);
 
 /// One operator's keyed timers.
 pub struct KeyedTimers {
@@ -29,7 +27,7 @@ pub struct KeyedTimers {
     deferred: bool,
     /// The mailbox timer that stands for the earliest processing-time timer, and that one's time.
     alarm: Option<(TimerId, i64)>,
-    /// A processing-time timer has emitted into a full output, so the next waits for room.
+    /// The next processing-time timer waits until the rest of the chain can take more.
     awaits_room: bool,
 }
 
@@ -155,20 +153,33 @@ impl OperatorRef<'_> {
         chain: &mut ChainState,
         cx: &mut Cx,
     ) -> Result<()> {
-        let mut start = None;
-        for fired in 1..=SLICE {
+        let mut slice = WorkSlice::default();
+        for _ in 0..SLICE {
             let Some(timer) = self.state.timers.queue(domain).pop_due(now) else { break };
             self.fire_one(domain, &timer, chain, cx)?;
-            if chain.is_held() || cx.has_mail() {
+            if chain.is_held() || slice.ends_here(cx) {
                 break;
             }
-            if cx.is_pressed_for_time() && (fired.is_power_of_two() || fired % 32 == 0) {
-                let now = cx.now();
-                if now.saturating_sub(*start.get_or_insert(now)) >= SLICE_TIME {
-                    break;
-                }
-            }
         }
+        Ok(())
+    }
+
+    /// A full output stops only timers that emit. But an emit into an async operator whose own
+    /// results are held up would block, so ahead of one of those, none fires.
+    fn fire_processing_timers(&mut self, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
+        if self.state.finished || self.state.timers.awaits_room {
+            return Ok(());
+        }
+        let (would_block, emitted) =
+            (chain.is_output_full() && self.next.has_operator_at_limit(chain), chain.records_out);
+        if !would_block {
+            self.fire(TimeDomain::Processing, chain.processing_time(cx), chain, cx)?;
+        }
+        if would_block || chain.is_output_full() && chain.records_out != emitted {
+            self.state.timers.awaits_room = true;
+            chain.add_waiting_emitter();
+        }
+        self.state.set_alarm(chain, cx);
         Ok(())
     }
 
@@ -191,7 +202,8 @@ impl OperatorRef<'_> {
 impl OperatorState {
     /// Lets the operator and its timers emit again, if they were waiting for `next` to have room.
     pub fn end_wait_for_room(&mut self, next: &mut dyn Stage, chain: &mut ChainState, cx: &mut Cx) {
-        if !chain.is_output_full() && std::mem::take(&mut self.timers.awaits_room) {
+        if self.timers.awaits_room && !next.is_backed_up(chain) {
+            self.timers.awaits_room = false;
             self.set_alarm(chain, cx);
         }
         if let Some(signal) = self.awaits_room.take_if(|_| !next.is_backed_up(chain)) {
@@ -203,7 +215,7 @@ impl OperatorState {
     }
 
     /// Makes sure that the mailbox calls back in time for the earliest processing-time timer.
-    pub fn set_alarm(&mut self, chain: &ChainState, cx: &mut Cx) {
+    pub fn set_alarm(&mut self, chain: &mut ChainState, cx: &mut Cx) {
         let Some(time) = self.timers.processing.next_time() else { return };
         match self.timers.alarm {
             _ if self.timers.awaits_room => return,
@@ -217,19 +229,14 @@ impl OperatorState {
         let id = cx.schedule(alarm, move |scope: &mut Scope<'_>, cx: &mut Cx| {
             scope.visit(cx, floor, |mut operator, chain, cx| {
                 operator.state.timers.alarm = None;
-                if !operator.state.finished && !operator.state.timers.awaits_room {
-                    let emitted = chain.records_out;
-                    operator.fire(TimeDomain::Processing, chain.processing_time(cx), chain, cx)?;
-                    if chain.is_output_full() && chain.records_out != emitted {
-                        operator.state.timers.awaits_room = true;
-                        chain.add_waiting_emitter();
-                    }
-                    operator.state.set_alarm(chain, cx);
-                }
-                Ok(())
+                operator.fire_processing_timers(chain, cx)
             })
         });
-        // Only a closed mailbox refuses, and then no timer will fire.
-        self.timers.alarm = id.ok().map(|id| (id, time));
+        match id {
+            Ok(id) => self.timers.alarm = Some((id, time)),
+            // No timer will fire in any case.
+            Err(error) if error.kind() == ErrorKind::Closed => self.timers.alarm = None,
+            Err(error) => _ = chain.record_failure(error),
+        }
     }
 }

@@ -91,7 +91,9 @@ impl<T: ?Sized + Data> Buffer<T> {
                 self.marks.push_back((at, mark));
                 self.weight = self.weight.saturating_add(MARK_WEIGHT);
             }
-            Joined::Instead => *self.marks.back_mut().expect("there is a last one") = (at, mark),
+            Joined::Instead(mark) => {
+                *self.marks.back_mut().expect("there is a last one") = (at, mark)
+            }
             Joined::Neither => {
                 self.marks.pop_back();
                 self.weight -= MARK_WEIGHT;

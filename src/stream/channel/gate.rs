@@ -127,7 +127,7 @@ impl InputGate {
             Mark::Barrier(_) => Merged::default(),
             Mark::End => {
                 self.end(channel);
-                Merged::default()
+                self.valve.end(channel)
             }
         };
         if merged.became_active {

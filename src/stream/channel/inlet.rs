@@ -27,7 +27,8 @@ impl Default for InletOptions {
     }
 }
 
-/// Pushes records into a chain, from any thread. Dropping the last clone ends the input.
+/// Pushes records into a chain, from any thread. Dropping the last clone ends the input, but if a
+/// panic drops it, that counts as [`abandon`](Self::abandon).
 ///
 /// A push takes no lock, so a thread that stalls in one holds up only the end of input.
 /// A push that has to wait on the task's own thread is refused with `WrongThread`.
@@ -43,11 +44,18 @@ impl Default for InletOptions {
 /// ```
 pub struct Inlet<T: ?Sized + Data>(std::sync::Arc<EndOnDrop<T>>);
 
-struct EndOnDrop<T: ?Sized + Data>(Arc<Queue<T>>);
+struct EndOnDrop<T: ?Sized + Data> {
+    queue: Arc<Queue<T>>,
+    has_failed: bool,
+}
 
 impl<T: ?Sized + Data> Drop for EndOnDrop<T> {
     fn drop(&mut self) {
-        self.0.close();
+        if self.has_failed || std::thread::panicking() {
+            self.queue.abandon();
+        } else {
+            self.queue.close();
+        }
     }
 }
 
@@ -60,11 +68,11 @@ impl<T: ?Sized + Data> Inlet<T> {
         check_range("an inlet's capacity", options.capacity, 1, MAX_BUFFERS)?;
         check_range("an inlet's size in bytes", options.bytes, 1, MAX_BYTES)?;
         let reader = queue(options.capacity, options.bytes)?;
-        Ok((Self(EndOnDrop(reader.queue.clone()).into()), reader))
+        Ok((Self(EndOnDrop { queue: reader.queue.clone(), has_failed: false }.into()), reader))
     }
 
     fn queue(&self) -> &Queue<T> {
-        &self.0.0
+        &self.0.queue
     }
 
     /// Pushes a record, waiting for room.
@@ -117,6 +125,14 @@ impl<T: ?Sized + Data> Inlet<T> {
     /// refused with `Closed`. It does not wait for room.
     pub fn end(&self) {
         self.queue().close();
+    }
+
+    /// Drops this clone after a failure. If it is the last, and the input has not ended, the task is
+    /// cancelled, so that it does not finish and commit as if the input were complete.
+    pub fn abandon(self) {
+        if let Some(mut last) = std::sync::Arc::into_inner(self.0) {
+            last.has_failed = true;
+        }
     }
 
     fn send_marks(&self, marks: &[Mark], timeout: Duration) -> Result<()> {

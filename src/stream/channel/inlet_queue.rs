@@ -14,7 +14,7 @@ use crate::os::Deadline;
 use crate::ring::mpsc;
 use crate::stream::control::TaskHandle;
 use crate::stream::record::Data;
-use crate::sync::{Arc, AtomicU64, OnceLock, Ordering};
+use crate::sync::{Arc, AtomicBool, AtomicU64, OnceLock, Ordering};
 use crate::{ErrorKind, Result};
 
 /// The parts of [`Queue::load`]: the bytes, above them the pushes, and whether it is closed.
@@ -29,6 +29,7 @@ pub fn queue<T: ?Sized + Data>(capacity: usize, bytes: usize) -> Result<QueueRea
     let queue = Queue {
         buffers,
         load: AtomicU64::new(0),
+        is_abandoned: AtomicBool::new(false),
         capacity: capacity as u64,
         bytes: bytes as u64,
         task: OnceLock::new(),
@@ -42,6 +43,7 @@ pub struct Queue<T: ?Sized + Data> {
     buffers: mpsc::Producer<Buffer<T>>,
     /// What has been admitted and not yet received.
     load: AtomicU64,
+    is_abandoned: AtomicBool,
     capacity: u64,
     bytes: u64,
     /// Set before the first attempt to receive.
@@ -93,6 +95,13 @@ impl<T: ?Sized + Data> Queue<T> {
         // Ordering: admissions are writes to the same word, so each falls before this or fails.
         self.load.fetch_or(CLOSED, Ordering::Relaxed);
         self.room.wake_all();
+        self.wake_task();
+    }
+
+    /// The last pusher has failed. Unless the input has ended already, that cancels the task.
+    pub fn abandon(&self) {
+        // Ordering: the first carries no data, and the fence in `wake_task` publishes the second.
+        self.is_abandoned.store(self.load.load(Ordering::Relaxed) & CLOSED == 0, Ordering::Relaxed);
         self.wake_task();
     }
 
@@ -179,7 +188,11 @@ impl<T: ?Sized + Data> Receiver<T> for QueueReader<T> {
     }
 
     fn has_ended(&mut self) -> bool {
-        // Ordering: it carries no data, and the fence in `ask` has made it fresh.
+        // Ordering: neither carries data, and the fence in `ask` has made them fresh.
+        if self.queue.is_abandoned.load(Ordering::Relaxed) {
+            self.queue.task.get().expect("it has been opened").control().close();
+            return false;
+        }
         self.queue.load.load(Ordering::Relaxed) == CLOSED
     }
 

@@ -6,6 +6,7 @@ use super::graph::{Graph, Vertex};
 use super::layout::Layout;
 use super::{Checkpoints, Job, TaskGroup};
 use crate::stream::chain::ChannelOptions;
+use crate::stream::memory::{HEADROOM, check_available, try_with_capacity};
 use crate::stream::record::Edge;
 use crate::stream::record::key_groups::KeyGroups;
 use crate::stream::state::Checkpoint;
@@ -150,7 +151,7 @@ impl JobBuilder {
     pub fn submit(&mut self, executor: &Executor) -> Result<Job> {
         let layout = self.lay_out()?;
         let group = TaskGroup::default();
-        let deployments = executor.deploy_all(self.task_options(&group))?;
+        let deployments = executor.deploy_all(self.task_options(&group)?)?;
         let listener_thread =
             self.listener.as_ref().map(|_| group.watch(TaskOptions::named("checkpoints")));
         let listener_thread = listener_thread.map(Deployment::new).transpose()?;
@@ -194,14 +195,15 @@ impl JobBuilder {
         Layout::new(&mut self.graph, &self.options, restored)
     }
 
-    fn task_options(&mut self, group: &TaskGroup) -> Vec<TaskOptions> {
-        let mut all = Vec::new();
+    fn task_options(&mut self, group: &TaskGroup) -> Result<Vec<TaskOptions>> {
+        let mut all = try_with_capacity(self.graph.chains.iter().map(|it| it.tasks.len()).sum())?;
         for (id, chain) in self.graph.chains.iter().enumerate() {
             for subtask in 0..chain.tasks.len() {
+                check_available(HEADROOM)?;
                 let options = group.watch(TaskOptions::named(chain.task_name(subtask)));
                 all.push((self.configure)(ChainId(id), subtask, options));
             }
         }
-        all
+        Ok(all)
     }
 }

@@ -152,11 +152,15 @@ impl Checkpoints {
         let Some(id) = state.last_id.checked_add(1) else {
             return Some(Err(declined(NO_MORE_IDS)));
         };
+        let collector =
+            match Collector::new(id, plan.max_parallelism, plan.tasks.len(), &plan.operators) {
+                Ok(collector) => collector,
+                Err(no_memory) => return Some(Err(no_memory)),
+            };
         state.last_id = id;
         if state.finished == plan.tasks.len() {
             state.first_final.get_or_insert(id);
         }
-        let collector = Collector::new(id, plan.max_parallelism, plan.tasks.len(), &plan.operators);
         Some(Ok(state.status.collecting.insert(collector).clone()))
     }
 

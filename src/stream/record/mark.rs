@@ -16,18 +16,18 @@ pub const CROWD: usize = 32;
 pub enum Joined {
     /// Both stay.
     Behind,
-    /// It takes the place of the other.
-    Instead,
+    /// This takes the place of both.
+    Instead(Mark),
     /// It undoes the other, and neither stays.
     Neither,
 }
 
 impl Mark {
-    /// Only the last of two watermarks matters. In a [`CROWD`], a change of idleness and its
+    /// Only the higher of two watermarks matters. In a [`CROWD`], a change of idleness and its
     /// reversal go too, so that no run of marks outgrows that number by much.
     pub fn join(self, last: Self, is_crowded: bool) -> Joined {
         match (last, self) {
-            (Self::Watermark(_), Self::Watermark(_)) => Joined::Instead,
+            (Self::Watermark(a), Self::Watermark(b)) => Joined::Instead(Self::Watermark(a.max(b))),
             (Self::Idle(was), Self::Idle(is)) if is_crowded && was != is => Joined::Neither,
             _ => Joined::Behind,
         }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::{Checkpoint, Snapshot};
 use crate::mailbox::Event;
 use crate::os::Deadline;
+use crate::stream::memory::{try_collect, try_copy_text};
 use crate::stream::record::Subtask;
 use crate::sync::{self, Arc, Mutex};
 use crate::{Error, ErrorKind, Result};
@@ -62,14 +63,15 @@ impl Collector {
         max_parallelism: u32,
         tasks: usize,
         named: &[(String, usize)],
-    ) -> Arc<Self> {
-        let blank =
-            |(name, count): &(String, usize)| (name.clone(), vec![Snapshot::default(); *count]);
-        let mut operators: Vec<_> = named.iter().map(blank).collect();
+    ) -> Result<Arc<Self>> {
+        let blank = |(name, count): &(String, usize)| {
+            Ok((try_copy_text(name)?, try_collect((0..*count).map(|_| Ok(Snapshot::EMPTY)))?))
+        };
+        let mut operators = try_collect(named.iter().map(blank))?;
         operators.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         let missing = tasks + named.iter().map(|(_, count)| count).sum::<usize>();
         let progress = Mutex::new(Progress { operators, missing, failure: None });
-        Arc::new(Self { id, max_parallelism, progress, done: Event::new() })
+        Ok(Arc::new(Self { id, max_parallelism, progress, done: Event::new() }))
     }
 
     /// A task has called all its operators, and none has failed.

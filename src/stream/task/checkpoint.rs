@@ -138,10 +138,13 @@ impl HostedTask {
                     .hold_timers(true, scope, cx)
                     .map(|()| Err(ErrorKind::WouldBlock.into()));
             }
+            let groups = scope.chain.subtask.key_groups().max_parallelism();
+            let collector = match Collector::new(checkpoint, groups, 1, &named) {
+                Ok(collector) => collector,
+                Err(no_memory) => return Ok(Err(no_memory)),
+            };
             progress.joined = checkpoint;
             driver.settling.host_has_its_snapshot();
-            let groups = scope.chain.subtask.key_groups().max_parallelism();
-            let collector = Collector::new(checkpoint, groups, 1, &named);
             save(scope, &collector, 0, cx)?;
             Ok(Ok(PendingCheckpoint(collector)))
         })

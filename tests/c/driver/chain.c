@@ -5,7 +5,7 @@
 static _Thread_local corepost_chain *driven;
 
 DISPOSAL(CHAIN, CALL(chain_free, handle))
-DISPOSAL(INLET, CALL(inlet_free, handle))
+DISPOSAL(INLET, ONE_IN(4) ? CALL(inlet_abandon, handle) : CALL(inlet_free, handle))
 DISPOSAL(STREAM, CALL(stream_free, handle))
 
 static bool from_inlet(const corepost_mailbox_options *mailbox, corepost_chain **chain) {

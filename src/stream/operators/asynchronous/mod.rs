@@ -11,7 +11,7 @@ use pending::{Due, Pending};
 
 use crate::error::check_range;
 use crate::mailbox::Timer;
-use crate::stream::chain::{Operator, Output};
+use crate::stream::chain::{Operator, Output, WorkSlice};
 use crate::stream::record::{Data, Item, Mark};
 use crate::sync::Arc;
 use crate::{Error, ErrorKind, Outcome, Result};
@@ -95,13 +95,16 @@ impl<T: ?Sized + Data, U: ?Sized + Data> AsyncOperator<T, U> {
     /// Emits whatever is ready, for as long as the rest of the chain can take it.
     fn release(&mut self, out: &mut Output<U>) -> Result<()> {
         self.note_outcomes(out);
+        let mut slice = WorkSlice::default();
         for _ in 0..RESULTS_PER_TURN {
             let Some(due) = self.pending.due() else { return Ok(()) };
             if matches!(due, Due::Results { .. }) && out.is_backed_up() {
                 out.await_room(self.cells().signal.clone());
                 return Ok(());
             }
-            self.emit_one(due, out)?;
+            if self.emit_one(due, out)? && out.ends_slice(&mut slice) {
+                break;
+            }
         }
         self.cells().signal.raise();
         Ok(())
@@ -121,9 +124,9 @@ impl<T: ?Sized + Data, U: ?Sized + Data> AsyncOperator<T, U> {
         }
     }
 
-    /// Emits a mark or one result, or retires a request that has no more.
-    fn emit_one(&mut self, due: Due, out: &mut Output<U>) -> Result<()> {
-        match due {
+    /// Emits a mark or one result, or retires a request that has no more. Says whether it emitted.
+    fn emit_one(&mut self, due: Due, out: &mut Output<U>) -> Result<bool> {
+        let emitted = match due {
             Due::Mark(mark) => {
                 self.pending.pop();
                 match mark {
@@ -135,17 +138,26 @@ impl<T: ?Sized + Data, U: ?Sized + Data> AsyncOperator<T, U> {
                 if !std::mem::replace(&mut self.has_results, true) {
                     self.collect_results(cell)?;
                 }
-                if let Some(result) = U::take(&mut self.results) {
-                    return out.emit_with(result, meta);
-                }
-                U::trim(&mut self.results, BYTES_TO_KEEP);
-                U::clear(&mut self.results);
-                self.has_results = false;
-                self.pending.pop();
-                out.resume_input();
-                Ok(())
+                let Some(result) = U::take(&mut self.results) else {
+                    self.retire(out);
+                    return Ok(false);
+                };
+                out.emit_with(result, meta)
             }
-        }
+        };
+        // What was taken cannot be put back, so nobody may take this for a call to try again.
+        emitted.map(|()| true).map_err(|error| match error.kind() {
+            ErrorKind::WouldBlock => out.record_failure(Error::failed(MUST_WAIT)),
+            _ => error,
+        })
+    }
+
+    fn retire(&mut self, out: &mut Output<U>) {
+        U::trim(&mut self.results, BYTES_TO_KEEP);
+        U::clear(&mut self.results);
+        self.has_results = false;
+        self.pending.pop();
+        out.resume_input();
     }
 
     fn collect_results(&mut self, cell: usize) -> Result<()> {
@@ -164,10 +176,14 @@ impl<T: ?Sized + Data, U: ?Sized + Data> AsyncOperator<T, U> {
 
     /// Lets something happen, inside a call that cannot return without it.
     fn make_progress(&mut self, out: &mut Output<U>) -> Result<()> {
+        // Apart from the wait, so that the failure of what runs is not taken for the wait's.
+        if out.try_yield(self)? {
+            return Ok(());
+        }
         match (out.yield_now(self), self.pending.due()) {
             // A step cannot wait for room, so the results go into the outputs' overdraft.
             (Err(error), Some(due)) if error.kind() == ErrorKind::WouldBlock => {
-                self.emit_one(due, out)
+                self.emit_one(due, out).map(drop)
             }
             (outcome, _) => outcome,
         }
@@ -191,10 +207,12 @@ impl<T: ?Sized + Data, U: ?Sized + Data> AsyncOperator<T, U> {
     fn pass_on(&mut self, mark: Mark, out: &mut Output<U>) -> Result<()> {
         let is_first = self.pending.is_empty();
         self.pending.add_mark(mark)?;
-        if is_first { self.emit_one(Due::Mark(mark), out) } else { Ok(()) }
+        if is_first { self.emit_one(Due::Mark(mark), out).map(drop) } else { Ok(()) }
     }
 }
 
+const MUST_WAIT: &str = "an async result would have to wait for a later stage, which a step does \
+                         not allow; call allow_waiting, or give that stage more room";
 const OPEN: &str = "`open` comes first";
 
 impl<T: ?Sized + Data, U: ?Sized + Data> Operator for AsyncOperator<T, U> {

@@ -113,7 +113,7 @@ impl Pending {
         };
         match mark.join(*last, is_crowded) {
             Joined::Behind => return self.append(Entry::Mark(mark)),
-            Joined::Instead => *last = mark,
+            Joined::Instead(mark) => *last = mark,
             Joined::Neither => _ = self.entries.pop_back(),
         }
         Ok(())
