@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::catch_up::CatchUp;
 use super::control::request;
+use super::feed::Handled;
 use super::mail::{Found, TailSnapshot, Work};
 use super::pace::Pace;
 use super::step::Allowance;
@@ -105,22 +106,25 @@ impl<S: State + ?Sized> Context<S> {
                 }
             }
             let Some(work) = self.next_in_batch(acts) else { break };
-            let (has_timers, has_waiters) = (self.has_timers_to_pace(), self.has_waiters());
             self.inbox.begin_turn(work);
+            // The first piece of work runs before anything else is looked at, for its latency.
+            let (slice, mut outcome) = match work {
+                Work::Mail(mail) => (Handled::default(), self.run_mail(state, mail)),
+                Work::Feed(feed) => self.run_feed(state, feed),
+            };
+            let (has_timers, has_waiters) = (self.has_timers_to_pace(), self.has_waiters());
             // A feed's slice is one item of a batch or a budget, but takes the time of many mails.
-            let (items, mails, caught_up, outcome) = match work {
-                Work::Mail(mail) => {
+            let (items, mails, caught_up) = match work {
+                Work::Mail(mail) if outcome.is_ok() => {
                     let most = (allowance.spare().min(self.round.left.into()) as u32)
                         .min(self.inbox.longest_streak(mail.class))
                         .min(if has_timers { self.round.timer_pace.spare() } else { u32::MAX })
                         .min(if has_waiters { self.round.waiter_pace.spare() } else { u32::MAX });
-                    let (more, outcome) = self.run_streak(state, mail, most);
-                    (1 + more, 1 + more, more < most, outcome)
+                    let more;
+                    (more, outcome) = self.run_streak(state, mail, most);
+                    (1 + more, 1 + more, more < most)
                 }
-                Work::Feed(feed) => {
-                    let (handled, outcome) = self.run_feed(state, feed);
-                    (1, handled.values.max(1), handled.caught_up, outcome)
-                }
+                _ => (1, slice.values.max(1), slice.caught_up),
             };
             self.round.left -= items - 1;
             allowance.spend(items.into());
@@ -182,24 +186,24 @@ impl<S: State + ?Sized> Context<S> {
         }
     }
 
-    /// The hot loop. Runs `mail` and up to `most` more that follow it in its class, while nothing
-    /// else needs the thread, and returns how many more.
+    /// The hot loop. Runs up to `most` mails that follow `previous` in its class, while nothing
+    /// else needs the thread, and returns how many.
     #[inline(always)]
     fn run_streak(
         &mut self,
         state: &mut S::Target<'_>,
-        mut mail: Found,
+        mut previous: Found,
         most: u32,
     ) -> (u32, Result<()>) {
-        let mut more = 0;
-        loop {
-            let outcome = self.run_mail(state, mail);
-            if outcome.is_err() || more == most || self.exit.is_some() || self.has_requests() {
-                return (more, outcome);
+        let mut done = 0;
+        while done < most && self.exit.is_none() && !self.has_requests() {
+            let Some(mail) = self.inbox.find_after(previous) else { break };
+            (previous, done) = (mail, done + 1);
+            if let Err(error) = self.run_mail(state, mail) {
+                return (done, Err(error));
             }
-            let Some(next) = self.inbox.find_after(mail) else { return (more, outcome) };
-            (mail, more) = (next, more + 1);
         }
+        (done, Ok(()))
     }
 
     #[cold]

@@ -130,7 +130,7 @@ impl<S: State + ?Sized> Context<S> {
             let thorough = self.inbox.prepare_for(look);
             let found = shared.has_requests()
                 || self.inbox.has_mail(thorough)
-                || self.inbox.has_room_to_announce();
+                || thorough && self.inbox.has_room_to_announce();
             all_empty |= thorough && !found;
             found
         });

@@ -14,7 +14,7 @@ mod values;
 pub use bytes::{ByteFeed, RecordReservation};
 pub(super) use hub::Hub;
 pub use raw::RawFeed;
-pub(super) use readers::{FeedFilter, FoundFeed, Readers};
+pub(super) use readers::{FeedFilter, FoundFeed, Handled, Readers};
 pub use values::{Feed, FeedReservation};
 
 pub use crate::ring::feed::Records;

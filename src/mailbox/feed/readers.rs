@@ -358,6 +358,7 @@ impl<S: State + ?Sized> Entry<S> {
 }
 
 /// What one turn of a feed did.
+#[derive(Default)]
 pub(in crate::mailbox) struct Handled {
     pub(in crate::mailbox) values: u32,
     /// The last poll found only a few values, and they have all been handled.
@@ -378,7 +379,7 @@ impl<S: State + ?Sized> Context<S> {
         let mut feed = entry.and_then(|entry| entry.feed.take()).expect("it has just been found");
         if feed.reader.is_finished() {
             feeds.remove(found);
-            return (Handled { values: 0, caught_up: false }, dispose(feed));
+            return (Handled::default(), dispose(feed));
         }
         feeds.watched[found.class].rotate_left(1);
         let slice = feed.reader.slice(MAX_FEED_SLICE);

@@ -237,16 +237,19 @@ impl<S: State + ?Sized> Inbox<S> {
     }
 
     /// A class's mail and its feeds take turns.
+    #[inline(always)]
     fn find_in_class(&mut self, class: usize, thorough: bool, filter: Filter<'_>) -> Option<Work> {
-        let mut mail = || {
-            let ready = self.readers[class].peek(thorough, filter.for_mail(class))?;
-            Some(Work::Mail(Found { class, ready }))
-        };
-        let mut feed = || self.feeds.find(class, filter.for_feeds()).map(Work::Feed);
-        if self.feeds_go_first & 1 << class != 0 {
-            feed().or_else(mail)
-        } else {
-            mail().or_else(feed)
+        let has_feeds = self.feeds.watched_classes() & 1 << class != 0;
+        let feeds_go_first = has_feeds && self.feeds_go_first & 1 << class != 0;
+        if feeds_go_first && let Some(feed) = self.feeds.find(class, filter.for_feeds()) {
+            return Some(Work::Feed(feed));
+        }
+        match self.readers[class].peek(thorough, filter.for_mail(class)) {
+            Some(ready) => Some(Work::Mail(Found { class, ready })),
+            None if has_feeds && !feeds_go_first => {
+                self.feeds.find(class, filter.for_feeds()).map(Work::Feed)
+            }
+            None => None,
         }
     }
 

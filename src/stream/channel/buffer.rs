@@ -52,21 +52,21 @@ impl<T: ?Sized + Data> Buffer<T> {
         T::weigh(record).saturating_add(RECORD_OVERHEAD)
     }
 
-    /// Makes room ahead of [`store`](Self::store). Returns false if the allocator refuses.
+    /// Appends a record, or gives it back if the allocator refuses.
     #[inline(always)]
-    pub fn reserve(&mut self, record: &Item<'_, T>, meta: &Meta) -> bool {
-        self.timestamps.reserve(self.stored, meta.timestamp)
-            && self.key_hashes.reserve(self.stored, meta.key_hash)
-            && T::reserve(&mut self.records, record)
-    }
-
-    #[inline(always)]
-    pub fn store(&mut self, record: Item<'_, T>, meta: &Meta) {
-        self.timestamps.set(self.stored, meta.timestamp);
-        self.key_hashes.set(self.stored, meta.key_hash);
+    pub fn store<'a>(&mut self, record: Item<'a, T>, meta: &Meta) -> Result<(), Item<'a, T>> {
+        let has_room = self.timestamps.set(self.stored, meta.timestamp)
+            && self.key_hashes.set(self.stored, meta.key_hash)
+            && T::reserve(&mut self.records, &record);
+        if !has_room {
+            self.timestamps.values.truncate(self.stored);
+            self.key_hashes.values.truncate(self.stored);
+            return Err(record);
+        }
         let size = T::store(&mut self.records, record);
         self.weight = self.weight.saturating_add(size.saturating_add(RECORD_OVERHEAD));
         self.stored += 1;
+        Ok(())
     }
 
     /// Appends a mark. Marks with no record between them stay few, however long the buffer waits.
@@ -158,24 +158,27 @@ struct Column<V> {
 }
 
 impl<V: Copy + PartialEq> Column<V> {
-    #[inline]
-    fn reserve(&mut self, record: usize, value: V) -> bool {
-        value == self.absent || record < self.values.capacity() || self.grow(record)
+    /// Gives the newest record its value. Returns false if the allocator refuses.
+    #[inline(always)]
+    fn set(&mut self, record: usize, value: V) -> bool {
+        if value == self.absent {
+            return true;
+        }
+        if self.values.len() != record || self.values.len() == self.values.capacity() {
+            return self.grow_and_set(record, value);
+        }
+        self.values.push(value);
+        true
     }
 
     #[cold]
-    fn grow(&mut self, record: usize) -> bool {
-        self.values.try_reserve(record + 1 - self.values.len()).is_ok()
-    }
-
-    #[inline]
-    fn set(&mut self, record: usize, value: V) {
-        if value != self.absent {
-            if self.values.len() < record {
-                self.values.resize(record, self.absent);
-            }
+    fn grow_and_set(&mut self, record: usize, value: V) -> bool {
+        let has_room = self.values.try_reserve(record + 1 - self.values.len()).is_ok();
+        if has_room {
+            self.values.resize(record, self.absent);
             self.values.push(value);
         }
+        has_room
     }
 
     #[inline]

@@ -101,10 +101,8 @@ impl<T: ?Sized + Data> Inlet<T> {
             Err(kind) => return Err(Refused { kind, value: record }),
         };
         let buffer = push.buffer();
-        if !buffer.reserve(&record, &meta) {
-            return Err(Refused { kind: ErrorKind::OutOfMemory, value: record });
-        }
-        buffer.store(record, &meta);
+        let refused = |value| Refused { kind: ErrorKind::OutOfMemory, value };
+        buffer.store(record, &meta).map_err(refused)?;
         buffer.position = position;
         push.send();
         Ok(())

@@ -60,10 +60,7 @@ impl<T: ?Sized + Data> OutputChannel<T> {
     /// Returns whether that filled the buffer, and so may have changed the backlog.
     #[inline(always)]
     fn store(&mut self, record: Item<'_, T>, meta: &Meta, backlog: &mut Backlog) -> Result<bool> {
-        if !self.buffer.reserve(&record, meta) {
-            return Err(ErrorKind::OutOfMemory.into());
-        }
-        self.buffer.store(record, meta);
+        self.buffer.store(record, meta).map_err(|_| ErrorKind::OutOfMemory)?;
         let filled = self.buffer.weight() >= self.full;
         if filled {
             self.send(true, false, backlog);
