@@ -53,14 +53,14 @@ impl<S: State + ?Sized> Sender<S> {
 
 /// Disposes of what the bytes of a question hold.
 #[doc(hidden)]
-pub trait Release: Send + 'static {
+pub trait ReleaseBytes: Send + 'static {
     /// Called once, unless the asker [keeps](Parcel::keep) the bytes.
     fn release(&self, bytes: &mut [u8]);
 }
 
 /// A question that rewrites its bytes as its reply, as those of the C interface do.
 #[doc(hidden)]
-pub trait BytesHandler<S: State + ?Sized>: Release {
+pub trait BytesHandler<S: State + ?Sized>: ReleaseBytes {
     /// Runs on the owner thread.
     fn answer(
         &self,
@@ -133,13 +133,13 @@ impl<S: State + ?Sized> Sender<S> {
 
 /// The bytes of a question, which become its reply. Dropping it releases them.
 #[doc(hidden)]
-pub struct Parcel<H: Release> {
+pub struct Parcel<H: ReleaseBytes> {
     handler: H,
     bytes: PooledBytes,
     is_kept: bool,
 }
 
-impl<H: Release> Parcel<H> {
+impl<H: ReleaseBytes> Parcel<H> {
     /// The bytes, aligned to 16.
     pub fn bytes(&mut self) -> &mut [u8] {
         self.bytes.get_mut()
@@ -152,7 +152,7 @@ impl<H: Release> Parcel<H> {
     }
 }
 
-impl<H: Release> Drop for Parcel<H> {
+impl<H: ReleaseBytes> Drop for Parcel<H> {
     fn drop(&mut self) {
         if !self.is_kept {
             self.handler.release(self.bytes.get_mut());
@@ -223,9 +223,9 @@ where
     }
 }
 
-struct BytesQuestion<H: Release>(Promise<Parcel<H>>);
+struct BytesQuestion<H: ReleaseBytes>(Promise<Parcel<H>>);
 
-impl<H: Release> Drop for BytesQuestion<H> {
+impl<H: ReleaseBytes> Drop for BytesQuestion<H> {
     /// A question that never ran is released before the asker hears of it.
     fn drop(&mut self) {
         self.0.0.take_question();

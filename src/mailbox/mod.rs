@@ -51,7 +51,7 @@ mod yielding;
 
 pub use call::Reply;
 #[doc(hidden)]
-pub use call::{BytesHandler, Parcel, Release};
+pub use call::{BytesHandler, Parcel, ReleaseBytes};
 pub use context::Context;
 pub use control::{Control, Lifecycle};
 pub(crate) use event::{Event, spin_until};

@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "contend.hpp"
-#include "frozen.hpp"
+#include "round_trip.hpp"
 
 // `Mode` is the ring's flag for its producers, and `Enqueue` the call for that mode.
 template <unsigned Mode, auto Enqueue, size_t Capacity = capacity>
@@ -55,7 +55,6 @@ int main(int argc, char **argv) {
   auto usual = works<0, rte_ring_mp_enqueue_bulk_elem>();
   usual.insert({{"batch", post_batches<Many>},
                 {"round-trip", round_trip<Many>},
-                {"frozen", frozen<Many>},
                 {"feed", post<One>},
                 {"feed-batch", post_batches<One>}});
   // DPDK advises the other two modes where producers share a core.

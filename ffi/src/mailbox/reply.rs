@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
 use corepost::Result;
-use corepost::mailbox::{BytesHandler, Context, Parcel, Payload, Release, Reply};
+use corepost::mailbox::{BytesHandler, Context, Parcel, Payload, ReleaseBytes, Reply};
 
 use crate::arguments::{bytes, duration, free_if, hand_out, invalid, required};
 use crate::mailbox::{
@@ -40,7 +40,7 @@ impl<S: CallbackTarget + ?Sized> BytesHandler<S> for Mail {
     }
 }
 
-impl Release for Mail {
+impl ReleaseBytes for Mail {
     fn release(&self, bytes: &mut [u8]) {
         self.dispose(bytes);
     }

@@ -78,10 +78,12 @@ fn or_pausing(rivals: impl IntoIterator<Item = Contender>) -> impl Iterator<Item
     rivals.into_iter().map(Contender::or_pausing)
 }
 
-/// rte_ring in each of its modes for many producers.
-fn rte_rings(work: &'static str, amount: u64) -> Contender {
-    let mode = |variant| asking((DPDK, variant), work, amount);
-    asking(RTE_RING, work, amount).or(mode("rte_ring-rts")).or(mode("rte_ring-hts"))
+/// rte_ring in each of its modes for many producers. In the default one, producers that may share a
+/// core spin for one another, and move a few thousand mails a second.
+fn rte_rings(work: &'static str, amount: u64, may_share_a_core: bool) -> Contender {
+    let mode = |variant| asking_as("rte_ring", (DPDK, variant), work, amount).shown_as(variant);
+    let preemptible = mode("rte_ring-rts").or(mode("rte_ring-hts"));
+    if may_share_a_core { preemptible } else { mode("rte_ring").or(preemptible) }
 }
 
 #[cfg(feature = "feeds")]
@@ -161,7 +163,7 @@ fn contend() -> Case {
     Case::new("contend", MAILS, contender!(Corepost, contend::fill()))
         .against(LEVEL, rust_rivals!(contend::fill()))
         .against(LEVEL, each_asking(&ATOMIC_QUEUES, "contend", 2))
-        .against(LEVEL, [rte_rings("contend", 2), asking(MUTEX_DEQUE, "contend", 2)])
+        .against(LEVEL, [rte_rings("contend", 2, false), asking(MUTEX_DEQUE, "contend", 2)])
         .against(None, [asking(MOODYCAMELS[0], "contend", 2)])
         .against(None, [Contender::new("locked", contend::locked)])
 }
@@ -170,7 +172,7 @@ fn c_post(name: &'static str, producers: u64) -> Case {
     let posting = |variants: &[Variant]| or_pausing(each_asking(variants, "post", producers));
     Case::new(name, MAILS, asking(C, "post", producers))
         .against(AHEAD, posting(&ATOMIC_QUEUES))
-        .against(AHEAD, or_pausing([rte_rings("post", producers)]))
+        .against(AHEAD, or_pausing([rte_rings("post", producers, producers > 1)]))
         .against(AHEAD, posting(&[MUTEX_DEQUE, (ASIO, "asio"), (TBB, "onetbb")]))
         .against(None, posting(&MOODYCAMELS))
 }
@@ -261,7 +263,7 @@ fn checkpoints() -> Case {
 }
 
 fn frozen() -> Case {
-    let cpp = [MOODYCAMELS[0], ATOMIC_QUEUES[0], RTE_RING, MUTEX_DEQUE];
+    let cpp = [MOODYCAMELS[0], ATOMIC_QUEUES[0], MUTEX_DEQUE];
     let unit = Unit::Count("freezes", frozen::FREEZES);
     Case::new("frozen", unit, contender!(Corepost, frozen::survived()))
         .against(None, rust_rivals!(frozen::survived()))
