@@ -10,6 +10,7 @@ use crate::os::barrier;
 use crate::sync::{Ordering, SPINS, spin_loop};
 
 /// The next claim waits until this post's slot is written, so an earlier post asks for the line.
+/// Eight or more ahead is slower, and so is having the reader prefetch too.
 const PREFETCH_DISTANCE: u64 = 2;
 /// How long a producer leaves `tail` to the one that beat it: about a microsecond.
 const BACK_OFF_SPINS: u32 = if SPINS { 48 } else { 0 };
