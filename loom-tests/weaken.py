@@ -20,8 +20,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 SCRATCH = ROOT / "target/weaken"
-# These stand in for the kernel and for loom, or only pass on the orderings of their callers.
-NOT_PROTOCOLS = ("src/os/model.rs", "src/sync/model.rs", "src/sync/observed.rs")
+# These are the kernel's part or stand in for it or for loom, or only pass on their callers' orderings.
+NOT_PROTOCOLS = ("src/os/linux.rs", "src/os/model.rs", "src/sync/model.rs", "src/sync/observed.rs")
 WEAKER = {
     "Acquire": ["Relaxed"],
     "Release": ["Relaxed"],

@@ -68,6 +68,7 @@ impl Interrupt {
     /// Calls `sleep`, which sleeps on `futex`, unless this is raised already.
     fn watch(&self, futex: &Futex, sleep: impl FnOnce() -> bool) -> bool {
         let address = ptr::from_ref(futex).expose_provenance();
+        self.borrowed_futex.touch();
         // Ordering: pairs with `raise`. A failure reads nothing further.
         match self.state.compare_exchange(0, address, Ordering::Release, Ordering::Relaxed) {
             Ok(_) => {}

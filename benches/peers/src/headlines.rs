@@ -50,7 +50,7 @@ pub fn chart(comparisons: &[Comparison], path: &Path) -> Result<()> {
     let canvas = SVGBackend::new(path, (760, 100 + 26 * bars.len() as u32)).into_drawing_area();
     canvas.fill(&WHITE)?;
     let mut chart = ChartBuilder::on(&canvas)
-        .caption("corepost's speed as a multiple of its closest rival's", ("sans-serif", 20))
+        .caption("Speed against the closest rival", ("sans-serif", 20))
         .margin(16)
         .margin_left(380)
         .x_label_area_size(28)

@@ -58,6 +58,19 @@ fn a_replys_memory_is_reused_only_after_both_sides_are_done() {
 }
 
 #[test]
+fn whichever_side_lets_go_last_drops_an_unread_reply() {
+    Model::exhaustive().without_fences().reaching(["a released"]).check(|| {
+        let (mailbox, ledger) = open([1]);
+        let writer = ledger.clone();
+        let reply = mailbox.sender().ask(move |_, _| writer.letter('a'), Duration::ZERO).unwrap();
+        let owner = owner(mailbox, |mailbox| assert!(take(mailbox)));
+        drop(reply);
+        owner();
+        reached(ledger.fates());
+    });
+}
+
+#[test]
 fn close_releases_a_caller() {
     Model::exhaustive().reaching([ErrorKind::Closed]).check(|| {
         let (mut mailbox, _) = open([1]);

@@ -179,6 +179,19 @@ fn room_or_a_close_wakes_a_blocked_writer() {
 }
 
 #[test]
+fn a_close_wakes_the_blocked_writer_of_a_feed_that_is_just_opening() {
+    Model::bounded(3).reaching([ErrorKind::Closed]).check(|| {
+        let mailbox = open();
+        let writer = spawn(mailbox.sender(), |sender| {
+            let mut feed = feed(sender, 1)?;
+            (0..2).try_for_each(|value| feed.push(value)).map_err(corepost::Error::from)
+        });
+        mailbox.control().close();
+        reached(writer.join().unwrap_err().kind());
+    });
+}
+
+#[test]
 fn a_flush_covers_a_push() {
     Model::bounded(1).with_barrier().reaching(["[1]"]).check_each(STARTS, |how| {
         let ((mut mailbox, feed), mut log) = (start(how, 1), Log::new());

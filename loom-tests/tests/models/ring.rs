@@ -131,6 +131,21 @@ fn a_claim_that_is_lapped_keeps_its_slot() {
     });
 }
 
+/// The late producer may learn of its room only from this thread's copy of the limit.
+#[test]
+fn room_that_another_producer_found_is_free() {
+    Model::bounded(2).without_fences().reaching(["accepted", "full"]).check(|| {
+        let (mut mailbox, ledger) = open([2]);
+        let sender = mailbox.sender();
+        let late = producer(&mailbox, &ledger, |sender, ledger| ledger.try_post(sender, 'a'));
+        for names in ["uv", "wx", "y"] {
+            take_all(&mut mailbox);
+            names.chars().for_each(|name| _ = ledger.try_post(&sender, name));
+        }
+        reached(verdict(late.join()));
+    });
+}
+
 #[test]
 fn a_producer_that_draws_a_void_ticket_claims_again() {
     exhaustive().reaching(["accepted", "full"]).check(|| {

@@ -88,8 +88,9 @@ impl Hub {
 
     /// Lists `notice` unless it is listed. Returns false if the list has been sealed.
     pub(super) fn list(&self, notice: &Arc<Notice>) -> bool {
-        // Ordering: pairs with `take_notices`: the owner has read `next`, or will see the values.
-        if notice.listed.swap(true, Ordering::AcqRel) {
+        // Ordering: pairs with `take_notices`, so the owner has read `next`. If the notice is still
+        // listed, the caller's fence and the one in `Entry::rest` have the owner see the values.
+        if notice.listed.swap(true, Ordering::Acquire) {
             return true;
         }
         let held = Arc::into_raw(Arc::clone(notice));
@@ -124,7 +125,7 @@ impl Hub {
             // Ordering: acquired above.
             address = notice.next.load(Ordering::Relaxed);
             // Ordering: pairs with `list`.
-            notice.listed.swap(false, Ordering::AcqRel);
+            notice.listed.swap(false, Ordering::Release);
             Some(notice)
         })
     }
