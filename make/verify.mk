@@ -1,7 +1,7 @@
 # The evidence of docs/verification.md.
 
 .PHONY: loom loom-quick lint-loom weaken soak test-misuse
-.PHONY: sanitize sanitize-address sanitize-thread valgrind
+.PHONY: sanitize sanitize-address sanitize-thread valgrind valgrind-rust valgrind-c
 
 # The models have a target directory of their own, as the flag would rebuild everything else.
 LOOM_CARGO = RUSTFLAGS='--cfg corepost_loom' CARGO_TARGET_DIR=target/loom $(CARGO)
@@ -50,9 +50,13 @@ sanitize-address sanitize-thread: sanitize-%:
 VALGRIND := valgrind --quiet --fair-sched=yes --error-exitcode=1 --leak-check=full \
 	--show-leak-kinds=definite,indirect --errors-for-leak-kinds=definite,indirect
 
+valgrind: valgrind-rust valgrind-c
+
 # It runs one thread at a time, so a test that spins would hold up any test beside it.
-valgrind: $(BUILD)/tests/c/static $(DRIVER)
+valgrind-rust:
 	$(CARGO) test --locked --tests --config 'target."cfg(unix)".runner = "$(VALGRIND)"' -- \
 		--quiet --test-threads=1 $(SLOW_TESTS)
+
+valgrind-c: $(BUILD)/tests/c/static $(DRIVER)
 	$(VALGRIND) $(BUILD)/tests/c/static
 	$(VALGRIND) $(DRIVER)

@@ -12,8 +12,6 @@ use corepost::mailbox::{Context, Idle, MailboxOptions, Sender, Unowned};
 
 const FREEZES: usize = 400;
 const CAPACITY: usize = 128;
-/// Three laps, as the ring has twice as many slots as its capacity.
-const MAILS_PER_FREEZE: usize = 3 * 2 * CAPACITY;
 /// Long enough to be reached only by a hang.
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -98,6 +96,8 @@ fn be_frozen(sender: &Sender<usize>, turns: mpsc::Receiver<()>) {
 
 /// Returns how many of the freezes caught the producer between a claim and its publication.
 fn post_past_freezes(options: &MailboxOptions) -> usize {
+    // Three laps, as the ring has twice as many slots as its capacity.
+    let mails = 3 * 2 * options.classes[0].capacity;
     let mailbox = Unowned::<usize>::new(options).unwrap();
     let (sender, victim, (turn, turns)) = (mailbox.sender(), mailbox.sender(), mpsc::channel());
     let owner = thread::spawn(|| mailbox.adopt().run(&mut 0).unwrap());
@@ -107,13 +107,13 @@ fn post_past_freezes(options: &MailboxOptions) -> usize {
     for _ in 0..FREEZES {
         turn.send(()).unwrap();
         FROZEN.pass();
-        for _ in 0..MAILS_PER_FREEZE {
+        for _ in 0..mails {
             sender.post_timeout(|count, _| *count += 1, PATIENCE).unwrap();
         }
-        feed.push_slice(&[0; MAILS_PER_FREEZE], PATIENCE).unwrap();
+        feed.push_slice(&vec![0; mails], PATIENCE).unwrap();
         sender.flush(PATIENCE).unwrap();
         let count = sender.call(|count, _| mem::take(count), PATIENCE).unwrap();
-        assert_eq!(count, 2 * MAILS_PER_FREEZE);
+        assert_eq!(count, 2 * mails);
         with_a_claim += usize::from(sender.control().stats().classes()[0].depth > 0);
         THAW.open();
     }

@@ -98,6 +98,13 @@ static void cap_memory(void) {
   memory_is_capped = true;
 }
 
+static bool all_have_succeeded(void) {
+  for (size_t i = 0; functions[i].name; i++) {
+    if (!functions[i].has_succeeded) return false;
+  }
+  return true;
+}
+
 /* A driver whose calls all fail, or all succeed, has shown little. */
 static void report_coverage(void) {
   size_t count = 0;
@@ -119,7 +126,9 @@ int main(int argc, char **argv) {
   CHECK(zeroes != MAP_FAILED);
   if (argc > 3) cap_memory();
   here.is_main = true;
-  for (round_seed = first; round_seed < first + rounds; round_seed++) {
+  /* Some calls succeed only if a task answers in time, which a busy machine makes rare. */
+  for (round_seed = first; round_seed < first + (all_have_succeeded() ? 1 : 20) * rounds;
+       round_seed++) {
     alarm(120);
     random_state = threads_seeded = 0;
     fuel = MOVES_PER_ROUND;
