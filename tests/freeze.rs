@@ -104,7 +104,11 @@ fn post_past_freezes(options: &MailboxOptions) -> usize {
     let victim = thread::spawn(move || be_frozen(&victim, turns));
     let add = |count: &mut usize, _: &mut Context<usize>, values: &[u8]| *count += values.len();
     let (mut feed, mut with_a_claim) = (sender.feed(CAPACITY, add).unwrap(), 0);
-    for _ in 0..FREEZES {
+    // Few freezes fall inside a claim when the victim is mostly waiting, so go on until one has.
+    for freeze in 0..20 * FREEZES {
+        if freeze >= FREEZES && with_a_claim > 0 {
+            break;
+        }
         turn.send(()).unwrap();
         FROZEN.pass();
         for _ in 0..mails {
@@ -137,8 +141,8 @@ fn mail_goes_laps_past_a_frozen_producer() {
         options.forbid_membarrier = forbid;
         let with_a_claim = post_past_freezes(&options);
         println!(
-            "{idle:?}, capacity {capacity}, membarrier forbidden: {forbid}: {FREEZES} freezes, \
-             {with_a_claim} of them with a slot claimed"
+            "{idle:?}, capacity {capacity}, membarrier forbidden: {forbid}: \
+             {with_a_claim} freezes with a slot claimed"
         );
         assert!(with_a_claim > 0, "no freeze left a hole, so this has shown nothing");
     }

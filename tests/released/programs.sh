@@ -47,7 +47,7 @@ c_tests() {
 
 for name in $(c_tests tests/c/*.c); do run "$name" programs/c "$name"; done
 for name in $(c_tests tests/host/guest.c); do run "$name" programs/guest "$name"; done
-run "the misuse driver" programs/driver 100 0 cap
+run "the misuse driver" programs/driver 500 0 cap
 
 # doctest's filters treat some characters specially, so its tests are chosen by number.
 names=$(programs/cpp --list-test-cases | grep -v '^\[doctest\]\|^===')
