@@ -84,7 +84,6 @@ pub(in crate::mailbox) struct Readers<S: State + ?Sized> {
     epoch: u64,
     looks_since_barrier: u32,
     may_skip_fences: bool,
-    sealed: bool,
     control: Control,
 }
 
@@ -98,7 +97,6 @@ impl<S: State + ?Sized> Readers<S> {
             epoch: 0,
             looks_since_barrier: 0,
             may_skip_fences,
-            sealed: false,
             control,
         }
     }
@@ -268,7 +266,6 @@ impl<S: State + ?Sized> Readers<S> {
     /// Refuses new feeds, and settles which values of the others will be handled.
     pub(in crate::mailbox) fn seal(&mut self) {
         self.take_notices(true);
-        self.sealed = true;
         if !self.entries.is_empty() {
             self.seal_feeds();
         }
@@ -388,6 +385,7 @@ impl<S: State + ?Sized> Context<S> {
         feed.reader.consume(slice);
         self.control().0.feeds.room(feed.number).notify_all();
 
+        let is_sealed = self.inbox.is_sealed();
         let (feeds, exhausted) = (&mut self.inbox.feeds, !feed.reader.has_values());
         let mut handled = Handled { values: count as u32, caught_up: false };
         let Some(Some(entry)) = feeds.entries.get_mut(found.index) else {
@@ -408,7 +406,7 @@ impl<S: State + ?Sized> Context<S> {
         {
             feed.reader.set_duty(Duty::Nothing);
         }
-        let missed_the_seal = feeds.sealed && feed.reader.duty() != Duty::Sealed;
+        let missed_the_seal = is_sealed && feed.reader.duty() != Duty::Sealed;
         entry.feed = Some(feed);
         if missed_the_seal {
             feeds.seal_feeds();

@@ -327,6 +327,10 @@ impl<S: State + ?Sized> Inbox<S> {
         }
     }
 
+    pub(in crate::mailbox) fn is_sealed(&self) -> bool {
+        self.sealed
+    }
+
     /// Releases every waiting mail, highest class first, and reports the first panic.
     pub(in crate::mailbox) fn close(&mut self) -> Result<()> {
         self.seal();

@@ -268,14 +268,14 @@ impl<T: ?Sized + Data> Output<'_, T> {
         outcome
     }
 
-    /// Whether an emit would have to wait, or be the cause of a wait further down.
-    pub(crate) fn is_backed_up(&mut self) -> bool {
-        (self.next as &mut dyn Stage).is_backed_up(self.chain)
-    }
-
     /// As [`WorkSlice::ends_here`].
     pub(crate) fn ends_slice(&mut self, slice: &mut WorkSlice) -> bool {
         slice.ends_here(self.cx)
+    }
+
+    /// Whether an emit would have to wait, or be the cause of a wait further down.
+    pub(crate) fn is_backed_up(&mut self) -> bool {
+        (self.next as &mut dyn Stage).is_backed_up(self.chain)
     }
 
     /// Raises `signal` once that is over.
