@@ -85,7 +85,7 @@ impl History {
 #[test]
 fn a_channel_hands_over_its_buffers_and_then_its_end() {
     let outcomes = ["a ran, b ran", "a ran, b refused"];
-    Model::bounded(2).reaching(outcomes).check(|| {
+    Model::bounded(3).reaching(outcomes).check(|| {
         let (ledger, (inlet, chain)) = (Ledger::default(), inlet());
         let mut task = chain.sink(Letter::open).build().unwrap().start().unwrap();
         let pusher = spawn((inlet, ledger.clone()), |(inlet, ledger)| {
