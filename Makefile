@@ -13,7 +13,8 @@ test: test-rust
 test-all: test
 
 test-rust:
-	$(CARGO) test --locked --workspace --exclude corepost-loom-tests --exclude corepost-benches
+	$(CARGO) test --locked --workspace --exclude corepost-loom-tests --exclude corepost-benches \
+		--exclude corepost-tokio-example
 
 lint:
 	$(CARGO) fmt --all --check

@@ -20,7 +20,8 @@
  *            once, after the last use of its pointer; if the call fails, it never runs. A callback
  *            must not throw, longjmp, call pthread_exit or be cancelled through the library.
  * Time.      Durations are nanoseconds. A timeout of COREPOST_NO_WAIT is one attempt, and
- *            COREPOST_FOREVER is no deadline.
+ *            COREPOST_FOREVER is no deadline. A wait for a mailbox that has no deadline answers
+ *            DEADLOCK if that mailbox's owner is waiting in the same way for this thread.
  * Structs.   One that begins with `size` is filled by its init function, or zeroed with `size` set
  *            to its sizeof where it has none. Later versions only append fields.
  * fork.      The child has no task threads, and must not use or free the handles it inherits.
@@ -191,7 +192,16 @@ typedef struct corepost_object corepost_object;
 /** A checkpoint of one chain that is still being taken. */
 typedef struct corepost_pending_checkpoint corepost_pending_checkpoint;
 
-/** The reply to corepost_sender_ask(). */
+/**
+ * The duty to answer a reply. A mail can keep it and answer later, as after a commit.
+ *
+ * Any thread may answer, but the promise counts as its mailbox's: a group stop waits for it, and so
+ * does the search for deadlock. If you hand it to another thread, give the wait for its reply a timeout,
+ * or use corepost_context_on_reply().
+ */
+typedef struct corepost_promise corepost_promise;
+
+/** The reply to corepost_sender_ask(), or to a promise. */
 typedef struct corepost_reply corepost_reply;
 
 /**
@@ -220,6 +230,17 @@ typedef struct corepost_task corepost_task;
 
 /** The answer of a call or a callback. Codes are never renumbered. */
 typedef int32_t corepost_status;
+
+/** A signal, timer, default action or direct call. `state` is the mailbox's, or the operator's. */
+typedef corepost_status (*corepost_callback_fn)(corepost_context *context,
+                                                void *state,
+                                                void *user);
+
+/** Lets go of the pointer that came with a callback. */
+typedef void (*corepost_release_fn)(void *user);
+
+/** What a descriptor is watched for. */
+typedef uint32_t corepost_readiness;
 
 /** How far a mailbox is on its way to closing. */
 typedef uint32_t corepost_lifecycle;
@@ -257,9 +278,6 @@ typedef corepost_status (*corepost_values_fn)(corepost_context *context,
                                               void *user,
                                               const void *values,
                                               size_t count);
-
-/** Lets go of the pointer that came with a callback. */
-typedef void (*corepost_release_fn)(void *user);
 
 /** One record among many. */
 typedef struct {
@@ -338,11 +356,6 @@ typedef struct {
   uint64_t forbid_membarrier;
 } corepost_mailbox_options;
 
-/** A signal, timer, default action or direct call. `state` is the mailbox's, or the operator's. */
-typedef corepost_status (*corepost_callback_fn)(corepost_context *context,
-                                                void *state,
-                                                void *user);
-
 /** Where a run or step left off. */
 typedef uint32_t corepost_progress;
 
@@ -390,6 +403,12 @@ typedef struct {
 } corepost_task_options;
 
 /**
+ * Lets go of what a payload points to: right after its mail has run, or in its place when the
+ * mailbox closes. It runs on the thread that runs or closes the mailbox.
+ */
+typedef void (*corepost_mail_release_fn)(void *payload, size_t size);
+
+/**
  * Runs a mail on the owner thread. `state` is the mailbox's, or the operator's. The payload is
  * aligned to 16, and is the callback's to read and write until it returns. Any status but
  * COREPOST_OK fails a task; a bare mailbox reports it and stays open.
@@ -398,12 +417,6 @@ typedef corepost_status (*corepost_mail_fn)(corepost_context *context,
                                             void *state,
                                             void *payload,
                                             size_t size);
-
-/**
- * Lets go of what a payload points to: right after its mail has run, or in its place when the
- * mailbox closes. It runs on the thread that runs or closes the mailbox.
- */
-typedef void (*corepost_mail_release_fn)(void *payload, size_t size);
 
 /** Works on the payload of corepost_sender_call_in_place(), on the calling thread. */
 typedef corepost_status (*corepost_payload_fn)(void *user, void *payload);
@@ -705,6 +718,24 @@ typedef struct {
   uint32_t floor;
 } corepost_timer;
 
+/**
+ * Hears how a wait has ended, once, on the thread of the context that asked. If `status` is an error,
+ * corepost_last_error() has its text. A reply's payload is aligned to 16 and lasts for this call, after
+ * which it is released. Any other payload is NULL. What it returns counts as a mail's status does.
+ */
+typedef corepost_status (*corepost_done_fn)(corepost_context *context,
+                                            void *state,
+                                            void *user,
+                                            corepost_status status,
+                                            void *payload,
+                                            size_t size);
+
+/** A read or an accept would not block. */
+#define COREPOST_READABLE 1
+
+/** A write would not block. */
+#define COREPOST_WRITABLE 2
+
 /** Posts are accepted. */
 #define COREPOST_MAILBOX_OPEN 1
 
@@ -803,6 +834,12 @@ typedef struct {
 
 /** A checkpoint was not taken. The job carries on. */
 #define COREPOST_DECLINED 17
+
+/**
+ * The wait would have closed a circle of threads that wait for each other with no deadline. The
+ * message names their tasks.
+ */
+#define COREPOST_DEADLOCK 18
 
 /** The watermark. */
 #define COREPOST_EVENT_TIME 0
@@ -921,6 +958,55 @@ corepost_status corepost_context_yield(corepost_context *context, uint32_t floor
 corepost_status corepost_context_wait_until(corepost_context *context,
                                             bool (*condition)(void *user),
                                             void *user);
+
+/**
+ * Has a mailbox call `callback` after each batch of mail, feeds, signals and timers. It also follows
+ * the last mail of a graceful stop or a drain, so work that mail leaves for it, such as a commit, is
+ * never lost. It does not run in a yield. `user` is released when a later hook replaces this one, or
+ * the mailbox closes. Owner.
+ *
+ * Errors: CLOSED; OUT_OF_MEMORY.
+ */
+corepost_status corepost_context_on_batch_end(corepost_context *context,
+                                              corepost_callback_fn callback,
+                                              void *user,
+                                              corepost_release_fn release);
+
+/**
+ * As corepost_context_on_batch_end(), for when the loop has run out of work: before it waits, or a
+ * step reports that it is idle. It runs again only after further work. Owner.
+ */
+corepost_status corepost_context_on_idle(corepost_context *context,
+                                         corepost_callback_fn callback,
+                                         void *user,
+                                         corepost_release_fn release);
+
+/**
+ * Calls `callback` between mails for as long as `fd` is ready, has failed or has hung up. It replaces
+ * any watch of `fd` for the same readiness. Make `fd` non-blocking, as a call may come when it is no
+ * longer ready, and end its watches before you close it. `user` is released soon after the watch
+ * ends, or when the mailbox closes. Owner.
+ *
+ * An idle loop sleeps on its descriptors and its mailbox together, and a busy one looks at them every
+ * 100 microseconds. A yield, or a host that steps, looks every millisecond.
+ *
+ * Errors: SYSTEM, as for a regular file; CLOSED; OUT_OF_MEMORY.
+ */
+corepost_status corepost_context_watch(corepost_context *context,
+                                       int fd,
+                                       corepost_readiness readiness,
+                                       corepost_callback_fn callback,
+                                       void *user,
+                                       corepost_release_fn release);
+
+/**
+ * Ends a watch at once, from its own callback too. Owner.
+ *
+ * Errors: NOT_FOUND.
+ */
+corepost_status corepost_context_unwatch(corepost_context *context,
+                                         int fd,
+                                         corepost_readiness readiness);
 
 /** Resumes the default action. If this races with the action suspending itself, it counts. Any thread. */
 corepost_status corepost_control_resume(const corepost_control *control);
@@ -1196,13 +1282,41 @@ corepost_status corepost_mailbox_spawn(corepost_mailbox *mailbox,
                                        corepost_task **task);
 
 /**
+ * Makes a promise, to send along in a mail's payload, and its reply. Give that mail a release function
+ * which frees the promise if the mail has not taken it. Any thread.
+ *
+ * Errors: OUT_OF_MEMORY.
+ */
+corepost_status corepost_sender_promise(const corepost_sender *sender,
+                                        corepost_promise **promise,
+                                        corepost_reply **reply);
+
+/**
+ * Answers with a copy of the payload, and takes the promise over. `release` gets the copy unless
+ * corepost_reply_wait() hands it out, on this thread or the asker's. Any thread.
+ *
+ * Errors: TOO_LARGE above COREPOST_MAX_MAIL_SIZE; OUT_OF_MEMORY.
+ */
+corepost_status corepost_promise_answer(corepost_promise *promise,
+                                        const void *payload,
+                                        size_t size,
+                                        corepost_mail_release_fn release);
+
+/** Answers FAILED with a copy of `message`, which may be NULL, and takes the promise over. Any thread. */
+corepost_status corepost_promise_fail(corepost_promise *promise,
+                                      const char *message);
+
+/** Frees a promise that has not been answered, which answers CLOSED. Any thread. */
+corepost_status corepost_promise_free(corepost_promise *promise);
+
+/**
  * Posts `run` with a copy of the payload, waits for it to run, and copies the payload back, all
  * within the timeout. Once the call returns, nothing touches `payload`, though after TIMED_OUT or
  * CANCELLED the mail may still run. If the payload owns something, use corepost_sender_ask() or
  * corepost_sender_call_in_place(). Any thread but the owner.
  *
  * With COREPOST_FOREVER, the payload may point to the caller's memory. So if it is as large as a
- * pointer, a call that is cancelled withdraws its mail or, if that is running already, waits for it.
+ * pointer, a call that is cancelled or finds a deadlock withdraws its mail or, if that is running already, waits for it.
  *
  * A payload of up to 176 bytes costs no allocation, while fewer than 16 other replies of the mailbox
  * are outstanding.
@@ -1253,8 +1367,8 @@ corepost_status corepost_sender_ask(const corepost_sender *sender,
 bool corepost_reply_is_ready(const corepost_reply *reply);
 
 /**
- * Waits for the mail to run, and copies its payload out. `size` is the one that was posted. One
- * caller, and not the owner if it would have to wait.
+ * Waits for the mail to run, and copies its payload out. `size` is the one that was posted, or
+ * that a promise has answered with. One caller, and not the owner if it would have to wait.
  *
  * Errors: TIMED_OUT, after which it may be called again; CLOSED if the mail was released unrun or
  * the reply has been taken; CANCELLED as for corepost_sender_post(); the mail's own, which then does
@@ -1264,6 +1378,15 @@ corepost_status corepost_reply_wait(corepost_reply *reply,
                                     uint64_t timeout_ns,
                                     void *payload,
                                     size_t size);
+
+/**
+ * As corepost_reply_wait(), for a reply of any size: it says where the bytes are. They are aligned to
+ * 16, and last until the reply is freed, which also releases them. One caller.
+ */
+corepost_status corepost_reply_bytes(corepost_reply *reply,
+                                     uint64_t timeout_ns,
+                                     const void **data,
+                                     size_t *size);
 
 /** Frees the reply. A mail that is still queued runs all the same. Any thread. */
 corepost_status corepost_reply_free(corepost_reply *reply);
@@ -2263,6 +2386,21 @@ corepost_status corepost_executor_shutdown(const corepost_executor *executor, ui
 corepost_status corepost_task_stop(const corepost_task *task);
 
 /**
+ * Stops `count` tasks so that nothing which they send each other is refused, and waits for their end.
+ *
+ * Their mailboxes refuse posts and pushes from every other thread, and their default actions end. They
+ * run on until no mail, feed value or promise is left among them, and then stop. Timers and watched
+ * descriptors work until then. A chain, or a task that has not attached a mailbox, is stopped at the
+ * start, and the others serve it until it has ended. Any thread but theirs.
+ *
+ * Errors: the first task's failure, as from corepost_task_join(); TIMED_OUT, which names the tasks that
+ * were still busy, and after which each task has had a plain stop.
+ */
+corepost_status corepost_task_stop_together(corepost_task *const *tasks,
+                                            size_t count,
+                                            uint64_t timeout_ns);
+
+/**
  * Asks for an end at once: the mailbox closes, which ends every wait on it, and queued mail is
  * released unrun. It does nothing to a task whose outcome is decided. Any thread.
  */
@@ -2419,6 +2557,58 @@ const char *corepost_version(void);
 
 /** The loaded library's COREPOST_VERSION_NUMBER. Any thread. */
 uint32_t corepost_version_number(void);
+
+/**
+ * Calls `done` when the reply has come, in place of corepost_reply_wait() and with its errors. Like a
+ * signal, that needs no room in this context's mailbox. The reply is taken over. Owner.
+ *
+ * `user` is released after the call, or without one if the mailbox closes first. `signal` may be NULL;
+ * corepost_signal_unregister() on it gives the wait up.
+ *
+ * Errors: CLOSED; OUT_OF_MEMORY.
+ */
+corepost_status corepost_context_on_reply(corepost_context *context,
+                                          corepost_reply *reply,
+                                          corepost_done_fn done,
+                                          void *user,
+                                          corepost_release_fn release,
+                                          corepost_signal **signal);
+
+/**
+ * Waits in line for room in the sender's class, and then calls `done`, as corepost_context_on_reply()
+ * does. Its status is CLOSED if there will be none. Another post may take the room first, so post with
+ * COREPOST_NO_WAIT, and wait again after FULL. Owner.
+ */
+corepost_status corepost_context_on_room(corepost_context *context,
+                                         const corepost_sender *sender,
+                                         corepost_done_fn done,
+                                         void *user,
+                                         corepost_release_fn release,
+                                         corepost_signal **signal);
+
+/**
+ * The same for room in a feed: for `length` more values or, in a byte feed, one record of `length`
+ * bytes. The status may also be TOO_LARGE. Owner, who is also the feed's one caller.
+ */
+corepost_status corepost_context_on_feed_room(corepost_context *context,
+                                              const corepost_feed *feed,
+                                              size_t length,
+                                              corepost_done_fn done,
+                                              void *user,
+                                              corepost_release_fn release,
+                                              corepost_signal **signal);
+
+/**
+ * Calls `done` when every mail posted to that mailbox before this call has run, as
+ * corepost_context_on_reply() does. Its status is CLOSED if that mailbox closes first. It may be this
+ * context's own. Owner.
+ */
+corepost_status corepost_context_on_flush(corepost_context *context,
+                                          const corepost_control *control,
+                                          corepost_done_fn done,
+                                          void *user,
+                                          corepost_release_fn release,
+                                          corepost_signal **signal);
 
 /** The meta of a record that has no timestamp, a key hash of 0, and goes to every output. */
 #define COREPOST_META_NONE \

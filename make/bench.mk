@@ -44,7 +44,8 @@ compare-base:
 	ln -sfn $(abspath $(TREE))/build/peers build/peers/base
 
 build/peers/harness:
-	$(CARGO) build $(PEERS_CARGO) -p corepost-peers $(if $(wildcard src/mailbox/feed),,--no-default-features)
+	$(CARGO) build $(PEERS_CARGO) -p corepost-peers --no-default-features --features \
+		"$(if $(wildcard src/mailbox/feed),feeds) $(if $(wildcard src/mailbox/futures.rs),futures)"
 	@mkdir -p $(@D)
 	ln -sf $(abspath $(PEERS))/target/release/corepost-peers $@
 

@@ -4,7 +4,7 @@ CXXFLAGS ?= -O2 -g
 HEADERS := $(wildcard include/*.h* include/corepost/*)
 CXX_OPTIONS = -std=c++17 $(C_WARNINGS) -pthread -Iinclude
 CPP_TEST_SOURCES := $(wildcard tests/cpp/*.cpp)
-CPP_EXAMPLES := $(patsubst examples/%.cpp,$(BUILD)/%-cpp,$(wildcard examples/*.cpp))
+CPP_EXAMPLES := $(patsubst examples/%.cpp,$(BUILD)/%-cpp,$(filter-out %/kv_server.cpp,$(wildcard examples/*.cpp)))
 
 .PHONY: host-examples test-examples test-cpp test-host test-submit-memory test-sanitizers
 test: test-host test-submit-memory

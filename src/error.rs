@@ -1,6 +1,7 @@
 //! The one error type, and the boundary that turns a panic into it.
 
 use std::any::Any;
+use std::cell::RefCell;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -65,6 +66,15 @@ pub enum ErrorKind {
     /// A checkpoint was not taken. The job carries on.
     #[error("checkpoint declined")]
     Declined,
+    /// The wait would have closed a circle of threads that wait for each other with no deadline. On
+    /// the thread that waited, the error or refusal names their tasks.
+    #[error("deadlock")]
+    Deadlock,
+}
+
+thread_local! {
+    /// This thread's last deadlock. A refusal has no room for a cause, so the cause waits here.
+    static DEADLOCK: RefCell<Option<Error>> = const { RefCell::new(None) };
 }
 
 /// An [`ErrorKind`] and, where there is more to say, its cause.
@@ -91,6 +101,19 @@ impl Error {
 
     pub(crate) fn invalid(cause: impl Into<Cause>) -> Self {
         Self::new(ErrorKind::InvalidArgument, cause)
+    }
+
+    /// Makes `circle` the cause of this thread's next errors of the kind that it returns.
+    pub(crate) fn explain_deadlock(circle: String) -> ErrorKind {
+        let _ =
+            DEADLOCK.try_with(|last| last.replace(Some(Self::new(ErrorKind::Deadlock, circle))));
+        ErrorKind::Deadlock
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn cause_of_deadlock() -> Option<Arc<Cause>> {
+        DEADLOCK.try_with(|last| last.borrow().as_ref()?.cause.clone()).ok()?
     }
 
     /// Another's failure, as whoever waited for it hears it. `Cancelled` and `TimedOut` are wrapped
@@ -143,7 +166,7 @@ impl fmt::Display for Error {
 impl From<ErrorKind> for Error {
     #[inline]
     fn from(kind: ErrorKind) -> Self {
-        Self { kind, cause: None }
+        Self { kind, cause: (kind == ErrorKind::Deadlock).then(Self::cause_of_deadlock).flatten() }
     }
 }
 
@@ -155,7 +178,7 @@ impl From<std::io::Error> for Error {
 
 /// Something that was not accepted, handed back with the reason.
 #[derive(thiserror::Error)]
-#[error("refused: {kind}")]
+#[error("refused: {}", Error::from(*.kind))]
 pub struct Refused<T> {
     /// Why it was refused.
     pub kind: ErrorKind,
@@ -172,7 +195,10 @@ impl<T> Refused<T> {
 
 impl<T> fmt::Debug for Refused<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Refused").field("kind", &self.kind).finish_non_exhaustive()
+        let mut fields = f.debug_struct("Refused");
+        fields.field("kind", &self.kind);
+        Error::from(self.kind).cause().map(|cause| fields.field("cause", &cause));
+        fields.finish_non_exhaustive()
     }
 }
 

@@ -46,8 +46,11 @@ pub const COREPOST_PANICKED: corepost_status = 15;
 pub const COREPOST_BAD_CHECKPOINT: corepost_status = 16;
 /// A checkpoint was not taken. The job carries on.
 pub const COREPOST_DECLINED: corepost_status = 17;
+/// The wait would have closed a circle of threads that wait for each other with no deadline. The
+/// message names their tasks.
+pub const COREPOST_DEADLOCK: corepost_status = 18;
 
-const STATUSES: [(corepost_status, ErrorKind, &CStr); 17] = [
+const STATUSES: [(corepost_status, ErrorKind, &CStr); 18] = [
     (COREPOST_FAILED, ErrorKind::Failed, c"failed"),
     (COREPOST_FULL, ErrorKind::Full, c"full"),
     (COREPOST_CLOSED, ErrorKind::Closed, c"closed"),
@@ -65,6 +68,7 @@ const STATUSES: [(corepost_status, ErrorKind, &CStr); 17] = [
     (COREPOST_PANICKED, ErrorKind::Panicked, c"panicked"),
     (COREPOST_BAD_CHECKPOINT, ErrorKind::BadCheckpoint, c"bad checkpoint"),
     (COREPOST_DECLINED, ErrorKind::Declined, c"checkpoint declined"),
+    (COREPOST_DEADLOCK, ErrorKind::Deadlock, c"deadlock"),
 ];
 
 /// What there is to say about the last error, beyond its status.

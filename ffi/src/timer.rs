@@ -2,73 +2,17 @@
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
-use std::ptr::NonNull;
 
-use corepost::mailbox::{Context, Timer, TimerId};
-use corepost::stream::{Output, Raw};
-use corepost::{ErrorKind, Result, try_box};
+use corepost::mailbox::{Timer, TimerId};
+use corepost::{ErrorKind, Result};
 
 use crate::arguments::{self, Versioned, duration, optional_output, required};
-use crate::callback::UserData;
 use crate::callback::{corepost_callback_fn, corepost_release_fn};
 use crate::context::{corepost_context, node, on_mailbox};
-use crate::mailbox::{CallbackTarget, MailboxState, corepost_signal};
-use crate::status::{corepost_status, guard, outcome};
-use crate::stream::{COperator, with_input_type};
-
-/// A signal's or timer's callback, with its pointer.
-struct Registered {
-    callback: extern "C" fn(&corepost_context, *mut c_void, *mut c_void) -> corepost_status,
-    /// A box, held as a pointer so that [`Registered::offer`] can still reach it.
-    user: NonNull<UserData>,
-}
-
-// SAFETY: it owns the `UserData`, which is `Send`.
-unsafe impl Send for Registered {}
-
-impl Drop for Registered {
-    fn drop(&mut self) {
-        // SAFETY: it came from a box, and nothing else frees it.
-        drop(unsafe { Box::from_raw(self.user.as_ptr()) });
-    }
-}
-
-impl Registered {
-    /// Hands the callback to `register`, and takes `user` over only if that succeeds.
-    ///
-    /// # Safety
-    /// If `register` succeeds, it has not dropped its argument or given it to another thread.
-    unsafe fn offer<T>(
-        callback: corepost_callback_fn,
-        user: *mut c_void,
-        release: corepost_release_fn,
-        register: impl FnOnce(Self) -> Result<T>,
-    ) -> Result<T> {
-        let callback = required(callback, "callback")?;
-        let user = NonNull::from(Box::leak(try_box(UserData::borrowed(user))?));
-        // SAFETY: the caller's promise.
-        register(Self { callback, user }).inspect(|_| unsafe { user.as_ref() }.accept(release))
-    }
-
-    fn call(&self, context: &corepost_context, state: *mut c_void) -> Result<()> {
-        // SAFETY: it lives as long as `self`.
-        outcome((self.callback)(context, state, unsafe { self.user.as_ref() }.get()))
-    }
-
-    fn on_mailbox(
-        self,
-    ) -> impl FnMut(&mut MailboxState, &mut Context<MailboxState>) -> Result<()> + Send {
-        move |target, cx| {
-            MailboxState::enter(target, cx, 0, |context, state| self.call(context, state))
-        }
-    }
-
-    fn on_operator<I: ?Sized>(
-        self,
-    ) -> impl FnMut(&mut COperator<I>, &mut Output<Raw>) -> Result<()> + Send {
-        move |operator, out| operator.enter(out, |context, state| self.call(context, state))
-    }
-}
+use crate::mailbox::corepost_signal;
+use crate::registered::{Registered, hand_out_signal};
+use crate::status::{corepost_status, guard};
+use crate::stream::with_input_type;
 
 /// Registers a callback that any thread can raise, however full the mailbox is. It may run in a yield
 /// at `floor` or below. `user` is released when it is unregistered, or the mailbox closes. Owner.
@@ -85,8 +29,6 @@ pub unsafe extern "C" fn corepost_context_signal(
 ) -> corepost_status {
     guard(|| {
         let (floor, output) = (arguments::floor(floor)?, required(signal, "the output")?);
-        // Allocated first, as nothing may fail once `user` has been taken over.
-        let handle = try_box(MaybeUninit::uninit())?;
         let register = |it: Registered| match node(context) {
             Some(node) => node.at_floor(
                 floor,
@@ -95,9 +37,9 @@ pub unsafe extern "C" fn corepost_context_signal(
             None => on_mailbox(context, |cx, _| cx.try_signal(floor, it.on_mailbox())),
         };
         // SAFETY: this thread's mailbox keeps what it has registered.
-        let signal = unsafe { Registered::offer(callback, user, release, register)? };
-        output.write(Box::into_raw(Box::write(handle, corepost_signal(signal))));
-        Ok(())
+        hand_out_signal(Some(output), || unsafe {
+            Registered::offer(callback, user, release, register)
+        })
     })
 }
 

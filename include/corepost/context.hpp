@@ -12,6 +12,7 @@ template <class State>
 class Sender;
 template <class State>
 class Context;
+class Signal;
 
 /// Steers a mailbox however full it is. It is valid as long as what it came from. Any thread.
 class Control {
@@ -34,6 +35,11 @@ class Control {
   Status flush(Duration timeout = forever) const noexcept {
     return Status::of(corepost_control_flush(control_, timeout.ns()));
   }
+
+  /// The same without blocking: the loop of `context` calls `done` with a Status, as for
+  /// Future::then().
+  template <class State, class F>
+  Result<Signal> on_flush(Context<State> context, F done) const;
 
   corepost_lifecycle lifecycle() const noexcept { return corepost_control_lifecycle(control_); }
   bool is_owner() const noexcept { return corepost_control_is_owner(control_); }
@@ -186,6 +192,27 @@ class Context {
     return Status::of(corepost_context_cancel_timer(context_, id));
   }
 
+  /// Has a mailbox call `hook` after each batch, and after the last mail of a graceful stop.
+  template <class F>
+  Status on_batch_end(F hook) const {
+    return keep(std::move(hook), corepost_context_on_batch_end);
+  }
+  /// Has a mailbox call `hook` when it has run out of work, before it waits.
+  template <class F>
+  Status on_idle(F hook) const {
+    return keep(std::move(hook), corepost_context_on_idle);
+  }
+
+  /// Calls `callback` between mails for as long as `fd` is COREPOST_READABLE, or COREPOST_WRITABLE.
+  /// Make `fd` non-blocking, and unwatch it before you close it.
+  template <class F>
+  Status watch(int fd, corepost_readiness readiness, F callback) const {
+    return keep(std::move(callback), corepost_context_watch, fd, readiness);
+  }
+  Status unwatch(int fd, corepost_readiness readiness) const noexcept {
+    return Status::of(corepost_context_unwatch(context_, fd, readiness));
+  }
+
   /// The corepost_callback_fn that calls the `F` at `user`.
   template <class F>
   static corepost_status run(corepost_context *native, void *state, void *user) noexcept {
@@ -206,8 +233,72 @@ class Context {
   }
 
  private:
+  template <class F, class Function, class... Arguments>
+  Status keep(F callback, Function function, Arguments... arguments) const {
+    return detail::hand_over(detail::boxed(std::move(callback)), [&](void *user, auto release) {
+      return Status::of(function(context_, arguments..., run<F>, user, release));
+    });
+  }
+
   corepost_context *context_;
 };
+
+namespace detail {
+
+/// Calls a handler that takes (State &, value) or (State &, Context &, value), with what `make`
+/// makes.
+template <class State, class F, class Make>
+corepost_status run_with(corepost_context *context, void *state, F &handler, Make make) noexcept {
+  using Beside = typename View<State>::Type;
+  auto call = [&](State &target, Beside &beside) -> decltype(auto) {
+    auto value = make();
+    using Value = decltype(value);
+    // As an lvalue only for a handler that cannot take it otherwise.
+    if constexpr (std::is_invocable_v<F &, State &, Beside &, Value>) {
+      return handler(target, beside, std::move(value));
+    } else if constexpr (std::is_invocable_v<F &, State &, Value>) {
+      return handler(target, std::move(value));
+    } else {
+      return handler(target, value);
+    }
+  };
+  return Context<State>::template run<decltype(call)>(context, state, &call);
+}
+
+inline Status status_in(corepost_status status, void *) noexcept { return Status::of(status); }
+
+/// Has `enlist` register a corepost_done_fn, which calls `done` with what `read` makes of the
+/// ending.
+template <class State, auto read, class F, class Enlist>
+Result<Signal> listen(F done, Enlist enlist) {
+  corepost_done_fn tell = [](corepost_context *context, void *state, void *user,
+                             corepost_status status, void *payload, std::size_t) noexcept {
+    return run_with<State>(context, state, *static_cast<F *>(user),
+                           [&] { return read(status, payload); });
+  };
+  corepost_signal *signal = nullptr;
+  Status status = hand_over(boxed(std::move(done)), [&](void *user, auto release) {
+    return enlist(tell, user, release, &signal);
+  });
+  if (!status) return status;
+  return {std::in_place, Signal(signal)};
+}
+
+/// The same for one of the corepost_context_on_ functions that bring no payload.
+template <class State, class F, class Function, class... Arguments>
+Result<Signal> listen_for(Context<State> context, F done, Function function,
+                          Arguments... arguments) {
+  return listen<State, status_in>(std::move(done), [&](auto... listener) {
+    return Status::of(function(context.native(), arguments..., listener...));
+  });
+}
+
+}  // namespace detail
+
+template <class State, class F>
+Result<Signal> Control::on_flush(Context<State> context, F done) const {
+  return detail::listen_for(context, std::move(done), corepost_context_on_flush, control_);
+}
 
 }  // namespace corepost
 

@@ -35,16 +35,7 @@ namespace detail {
 template <class State, class F, class T>
 corepost_status run_slice(corepost_context *context, void *state, void *user,
                           Slice<const T> slice) noexcept {
-  using Beside = typename View<State>::Type;
-  auto call = [&](State &target, Beside &beside) -> decltype(auto) {
-    F &handler = *static_cast<F *>(user);
-    if constexpr (std::is_invocable_v<F &, State &, Beside &, Slice<const T>>) {
-      return handler(target, beside, slice);
-    } else {
-      return handler(target, slice);
-    }
-  };
-  return Context<State>::template run<decltype(call)>(context, state, &call);
+  return run_with<State>(context, state, *static_cast<F *>(user), [&] { return slice; });
 }
 
 /// What feeds of values and of records have in common. A `T` is a value, or a byte.
@@ -65,6 +56,12 @@ class FeedWriter : public Owner<corepost_feed, corepost_feed_free> {
   /// Pushes the first `length` values or bytes of the room that was reserved.
   Status commit(std::size_t length) noexcept {
     return Status::of(corepost_feed_commit(native(), length));
+  }
+
+  /// As Sender::on_room(), for `length` more values or one record of `length` bytes.
+  template <class State, class F>
+  Result<Signal> on_room(Context<State> context, std::size_t length, F done) const {
+    return listen_for(context, std::move(done), corepost_context_on_feed_room, native(), length);
   }
 
   Control control() const noexcept { return Control(corepost_feed_control(native())); }

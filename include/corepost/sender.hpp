@@ -3,7 +3,7 @@
 #ifndef COREPOST_SENDER_HPP
 #define COREPOST_SENDER_HPP
 
-#include "context.hpp"
+#include "promise.hpp"
 
 namespace corepost {
 
@@ -12,24 +12,6 @@ namespace detail {
 /// The library may copy such a mail as bytes, and forget it.
 template <class F>
 inline constexpr bool is_plain = std::is_trivially_copyable_v<F> && alignof(F) <= 16;
-
-/// The payload of any other mail is a pointer to it.
-template <class T>
-T *&pointer_in(void *payload) noexcept {
-  return *static_cast<T **>(payload);
-}
-
-template <class T>
-void release_pointer(void *payload, std::size_t) noexcept {
-  delete pointer_in<T>(payload);
-}
-
-/// Where a question leaves its answer.
-template <class T>
-struct Reply {
-  virtual ~Reply() = default;
-  std::optional<Answer<T>> answer;
-};
 
 inline const Status &status_of(const Status &status) noexcept { return status; }
 template <class T>
@@ -44,6 +26,10 @@ using Returned = std::decay_t<decltype(call_with_some(
 template <class State, class F, class T = Returned<State, F>>
 struct Question final : Reply<T> {
   explicit Question(F &&callback) : callback(std::move(callback)) {}
+
+  static std::unique_ptr<Question> boxed(F &&callback) {
+    return std::make_unique<Question>(std::move(callback));
+  }
 
   void operator()(State &state, typename View<State>::Type &context) {
     if constexpr (std::is_void_v<T>) {
@@ -125,55 +111,12 @@ template <class State, class F>
 corepost_status run_bytes(corepost_context *context, void *state, void *payload,
                           std::size_t size) noexcept {
   static_assert(std::is_empty_v<F> && is_plain<F>, "a handler of bytes captures nothing");
-  using Beside = typename View<State>::Type;
-  auto mail = [&](State &target, Beside &beside) -> decltype(auto) {
-    F &handler = *static_cast<F *>(payload);
-    const std::string_view bytes(static_cast<const char *>(payload), size);
-    if constexpr (std::is_invocable_v<F &, State &, Beside &, std::string_view>) {
-      return handler(target, beside, bytes);
-    } else {
-      return handler(target, bytes);
-    }
-  };
-  return Context<State>::template run<decltype(mail)>(context, state, &mail);
+  return run_with<State>(context, state, *static_cast<F *>(payload), [&] {
+    return std::string_view(static_cast<const char *>(payload), size);
+  });
 }
 
 }  // namespace detail
-
-/// What a question will return. Dropping it neither waits nor withdraws the question. One caller.
-template <class T>
-class [[nodiscard]] Future {
- public:
-  Future() noexcept = default;
-
-  /// Whether get() would return at once.
-  bool is_ready() const noexcept { return !refusal_ || corepost_reply_is_ready(reply_.native()); }
-
-  /// Waits for the answer, and takes it: a Result<T>, or a Status if `T` is void. A question that
-  /// returns a Status or Result answers with that itself.
-  ///
-  /// Errors: the post's; TIMED_OUT, after which it may be called again; CLOSED if the question was
-  /// released unrun; the question's own exception, which then does not fail the task. Its own
-  /// TIMED_OUT or CANCELLED comes as FAILED. After CANCELLED, as for a post, it may still run.
-  detail::Answer<T> get(Duration timeout = forever) {
-    if (!refusal_) return refusal_;
-    detail::Reply<T> *reply = nullptr;
-    Status status =
-        Status::of(corepost_reply_wait(reply_.native(), timeout.ns(), &reply, sizeof reply));
-    if (!status) return status;
-    return std::move(*std::unique_ptr<detail::Reply<T>>(reply)->answer);
-  }
-
- private:
-  template <class>
-  friend class Sender;
-
-  Future(Status refusal, corepost_reply *reply) noexcept
-      : refusal_(std::move(refusal)), reply_(reply) {}
-
-  Status refusal_;
-  detail::Owner<corepost_reply, corepost_reply_free> reply_;
-};
 
 /// A claimed slot whose bytes are filled in place. It holds one mail's room and delays nobody.
 /// Destroying it gives the room back, and its sender must outlive it. One caller.
@@ -222,7 +165,7 @@ class Sender : public detail::Owner<corepost_sender, corepost_sender_free> {
   /// other costs one. A refused mail is not moved from, unless the mailbox closes during the call.
   ///
   /// Errors: FULL; TIMED_OUT; CLOSED; TOO_LARGE; OUT_OF_MEMORY; CANCELLED if it has to wait in a
-  /// callback whose own task is cancelled, or whose own mailbox is closed.
+  /// callback whose own task is cancelled, or whose own mailbox is closed; DEADLOCK.
   template <class F>
   Status post(F &&mail, Duration timeout = forever) const {
     using Mail = std::decay_t<F>;
@@ -274,16 +217,38 @@ class Sender : public detail::Owner<corepost_sender, corepost_sender_free> {
   /// Posts `question`, waiting up to the timeout for room, and returns the future of its value.
   template <class F>
   Future<detail::Returned<State, F>> ask(F question, Duration timeout = forever) const {
-    using Question = detail::Question<State, F>;
-    using Reply = detail::Reply<detail::Returned<State, F>>;
+    auto asked = detail::Question<State, F>::boxed(std::move(question));
+    return ask_boxed(asked, timeout);
+  }
+
+  /// For ask() and async::call(). It takes the question only if that is accepted.
+  template <class F, class T>
+  Future<T> ask_boxed(std::unique_ptr<detail::Question<State, F, T>> &question,
+                      Duration timeout) const {
+    detail::Reply<T> *pointer = question.get();
     corepost_reply *reply = nullptr;
-    Status status = detail::hand_over(
-        std::unique_ptr<Reply>(new Question(std::move(question))), [&](void *pointer, auto) {
-          return Status::of(corepost_sender_ask(native(), Question::run_boxed,
-                                                detail::release_pointer<Reply>, &pointer,
-                                                sizeof pointer, timeout.ns(), &reply));
-        });
+    Status status = Status::of(corepost_sender_ask(
+        native(), detail::Question<State, F, T>::run_boxed,
+        detail::release_pointer<detail::Reply<T>>, &pointer, sizeof pointer, timeout.ns(), &reply));
+    if (status) static_cast<void>(question.release());
     return {std::move(status), reply};
+  }
+
+  /// A promise to send along in a mail, and its future.
+  template <class T = void>
+  Result<std::pair<Promise<T>, Future<T>>> promise() const {
+    corepost_promise *promise = nullptr;
+    corepost_reply *reply = nullptr;
+    Status status = Status::of(corepost_sender_promise(native(), &promise, &reply));
+    if (!status) return status;
+    return {std::in_place, {Promise<T>(promise), Future<T>({}, reply)}};
+  }
+
+  /// Waits in line for room, and then has the loop of `context` call `done` with a Status, as
+  /// Future::then() does. Another post may take the room first, so follow it with try_post().
+  template <class Own, class F>
+  Result<Signal> on_room(Context<Own> context, F done) const {
+    return detail::listen_for(context, std::move(done), corepost_context_on_room, native());
   }
 
   /// Asks and waits for the answer, within the timeout in all. A question with a timeout may

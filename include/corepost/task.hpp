@@ -98,6 +98,16 @@ class Task {
   std::unique_ptr<corepost_task, End> task_{nullptr, End{Duty::none, {}}};
 };
 
+/// Stops tasks so that nothing which they send each other is refused, and waits for their end.
+///
+/// Errors: the first task's failure; TIMED_OUT, after which each task has had a plain stop.
+inline Status stop_together(const std::vector<std::reference_wrapper<const Task>> &tasks,
+                            Duration timeout = forever) {
+  std::vector<corepost_task *> handles;
+  for (const Task &task : tasks) handles.push_back(task.native());
+  return Status::of(corepost_task_stop_together(handles.data(), handles.size(), timeout.ns()));
+}
+
 namespace detail {
 
 /// A shared handle to each task that `each` visits.

@@ -1,7 +1,7 @@
 //! The batch of a round: which work runs next, and what may cut in.
 //!
 //! A batch is counted in mails, which may be slow. So while a timer is set, or a thread waits for
-//! room or a flush, it also watches the time.
+//! room or a flush, or a descriptor is watched, it also watches the time.
 
 use std::time::{Duration, Instant};
 
@@ -46,6 +46,8 @@ pub(super) struct Round {
     pub(super) snapshot: TailSnapshot,
     /// Strict priority: the round began only because the action was suspended, so a resume ends it.
     pub(super) awaits_resume: bool,
+    /// A hook that yields to more mail must not keep its round from ending.
+    pub(super) has_run_hook: bool,
     catch_up: CatchUp,
     pub(super) timer_pace: Pace,
     waiter_pace: Pace,
@@ -66,6 +68,7 @@ impl Round {
             left: length.unwrap_or(0),
             snapshot: TailSnapshot::default(),
             awaits_resume: false,
+            has_run_hook: false,
             catch_up: CatchUp::default(),
             timer_pace: Pace::new(TIMER_INTERVAL),
             waiter_pace: Pace::new(WAITER_INTERVAL),
@@ -79,7 +82,7 @@ impl Round {
 
     pub(super) fn restart(&mut self) {
         self.phase = Phase::Start;
-        self.awaits_resume = false;
+        (self.awaits_resume, self.has_run_hook) = (false, false);
         self.refill();
     }
 }
@@ -107,6 +110,7 @@ impl<S: State + ?Sized> Context<S> {
             }
             let Some(work) = self.next_in_batch(acts) else { break };
             self.inbox.begin_turn(work);
+            self.note_work();
             // The first piece of work runs before anything else is looked at, for its latency.
             let (slice, mut outcome) = match work {
                 Work::Mail(mail) => (Handled::default(), self.run_mail(state, mail)),
@@ -161,11 +165,14 @@ impl<S: State + ?Sized> Context<S> {
             || self.has_timers_to_pace() && self.round.timer_pace.is_due(1, || self.timers.now())
     }
 
-    /// Whether another thread is waiting for room or for a flush. Serving it within a batch only
+    /// Whether anyone is waiting for room, a flush or a descriptor. Serving them within a batch only
     /// brings forward what the batch's end does, so the models leave that out.
     #[inline(always)]
     pub(super) fn has_waiters(&self) -> bool {
-        SPINS && (self.inbox.has_blocked_producers() || self.flusher.is_awaited())
+        SPINS
+            && (self.inbox.has_blocked_producers()
+                || self.flusher.is_awaited()
+                || !self.watches.is_empty())
     }
 
     /// After `mails` of `class`: wakes the waiters, unless it is too soon to be worth the call.
@@ -175,6 +182,7 @@ impl<S: State + ?Sized> Context<S> {
             || self.inbox.has_much_room_to_announce(class)
         {
             self.settle();
+            self.watches.look_if_due();
         }
     }
 

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use super::batch::Round;
 use super::control::request;
 use super::flush::Flusher;
+use super::group::WindingDown;
+use super::hooks::Hooks;
 use super::mail::{self, Inbox, TailSnapshot};
-
 use super::signal::Signals;
 use super::timer::Timers;
+use super::watch::Watches;
 use super::{ActionGuard, Control, Exit, Idle, MailboxOptions, Sender, State};
 use crate::os::{try_box, uninterrupted};
 use crate::{Error, Outcome, Result};
@@ -46,6 +48,9 @@ pub struct Context<S: State + ?Sized, Thread: ?Sized = dyn OnOwnerThread> {
     pub(super) sender: Sender<S>,
     pub(super) signals: Signals<S>,
     pub(super) timers: Timers<S>,
+    pub(super) hooks: Hooks<S>,
+    pub(super) watches: Watches,
+    pub(super) winding_down: WindingDown,
     pub(super) flusher: Flusher,
     pub(super) round: Round,
     pub(super) idle: Idle,
@@ -83,6 +88,9 @@ impl<S: State + ?Sized> Context<S, ()> {
             sender: Sender(outbox),
             signals: Signals::default(),
             timers: Timers::new(options.clock.clone()),
+            hooks: Hooks::default(),
+            watches: Watches::default(),
+            winding_down: WindingDown::default(),
             flusher: Flusher::default(),
             idle: options.idle,
             guard: options.guard.clone(),
@@ -146,8 +154,8 @@ impl<S: State + ?Sized> Context<S> {
         self.quiesced = true;
     }
 
-    /// Refuses posts, releases the queued mail unrun, highest class first, and drops the timers
-    /// and signals. It waits for no producer.
+    /// Refuses posts, releases the queued mail unrun, highest class first, and drops every
+    /// callback and future. It waits for no producer.
     ///
     /// # Errors
     /// `Panicked` if a destructor did. Everything is released all the same.
@@ -160,8 +168,14 @@ impl<S: State + ?Sized> Context<S> {
             return Ok(());
         }
         self.exit = Some(exit);
-        let outcome =
-            uninterrupted(|| self.inbox.close().and(self.signals.clear()).and(self.timers.clear()));
+        self.watches = Watches::default();
+        let outcome = uninterrupted(|| {
+            self.inbox
+                .close()
+                .and(self.signals.clear())
+                .and(self.timers.clear())
+                .and(self.hooks.clear())
+        });
         self.report_closed();
         outcome
     }
@@ -219,10 +233,21 @@ impl<S: State + ?Sized> Context<S> {
         }
         self.quiesced |= requests & request::QUIESCE != 0;
         self.stopping |= requests & request::STOP != 0;
+        self.winding_down.has_begun |= requests & request::GROUP != 0;
+        if requests & request::WAITING != 0 {
+            self.winding_down.disturb();
+        }
         if requests & request::FINISH != 0 {
             self.finish();
         }
         if requests & request::CLOSE != 0 { self.close() } else { Ok(()) }
+    }
+
+    /// A mail, a feed's handler, a signal or a timer is about to run.
+    #[inline(always)]
+    pub(super) fn note_work(&mut self) {
+        self.hooks.note_batch();
+        self.winding_down.disturb();
     }
 
     /// Calls user code once: under the guard, and with a panic turned into an error.

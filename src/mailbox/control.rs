@@ -6,13 +6,16 @@ use crossbeam_utils::CachePadded;
 
 use super::feed::Hub;
 use super::flush::Flushes;
+use super::group::Membership;
 use super::mail::Pool;
 use super::room::WaitingRoom;
 use super::signal::Flags;
 use super::{Event, Stats};
 use crate::os::{Interrupt, Stopwatch};
 use crate::ring::Ring;
-use crate::sync::{Arc, AtomicBool, AtomicU32, Ordering, Owner, SPINS};
+use crate::sync::{
+    Arc, AtomicBool, AtomicU32, AtomicUsize, OnceLock, Ordering, Owner, SPINS, fence,
+};
 use crate::{Error, ErrorKind, Result};
 
 /// Bits of [`Shared::requests`]. Requests of one kind coalesce.
@@ -29,6 +32,8 @@ pub(super) mod request {
     pub const STOP: u32 = 1 << 15;
     /// A feed has something to announce.
     pub const FEEDS: u32 = 1 << 7;
+    /// The mailbox has joined a group that is winding down.
+    pub const GROUP: u32 = 1 << 8;
     /// Those that bring no work of their own, and only make the loop look up from its mail.
     pub const INTERRUPTS: u32 = WAITING | FEEDS;
 }
@@ -59,6 +64,11 @@ pub(super) struct Shared {
     /// No mail is left to run, though one may still be running.
     emptied: AtomicBool,
     pub(super) owner: Owner,
+    /// The name of its task, for messages.
+    pub(super) name: OnceLock<std::sync::Arc<str>>,
+    pub(super) membership: OnceLock<Membership>,
+    /// The [`Promise`](super::Promise)s that have yet to be answered or dropped.
+    open_promises: CachePadded<AtomicUsize>,
     closed: AtomicBool,
     pub(super) dropped_with_mail: std::sync::atomic::AtomicBool,
 }
@@ -78,6 +88,9 @@ impl Shared {
             interrupt: CachePadded::new(Interrupt::new()),
             emptied: AtomicBool::new(false),
             owner: Owner::default(),
+            name: OnceLock::new(),
+            membership: OnceLock::new(),
+            open_promises: CachePadded::default(),
             closed: AtomicBool::new(false),
             dropped_with_mail: false.into(),
         }
@@ -118,11 +131,50 @@ impl Shared {
         }
     }
 
+    /// The same, except for the threads of the group that it has joined.
+    pub(super) fn refuse_outsiders(&self) {
+        self.feeds.refuse_outsiders();
+        for class in &self.classes {
+            class.ring.shut_gate();
+            class.room.wake_all();
+        }
+    }
+
+    /// Whether a thread that has just been refused may pass the gate.
+    #[cold]
+    pub(super) fn admits_this_thread(&self) -> bool {
+        // Ordering: pairs with `Ring::shut_gate` and `Hub::refuse_outsiders`.
+        fence(Ordering::Acquire);
+        self.membership.get().is_some_and(Membership::admits_this_thread)
+    }
+
+    pub(super) fn open_promise(&self) {
+        // Ordering: the mail that brings the promise to the owner publishes it.
+        self.open_promises.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Comes after the asker has been woken.
+    pub(super) fn close_promise(&self) {
+        // Ordering: pairs with `has_open_promises`, so the group sees that wake-up.
+        if self.open_promises.fetch_sub(1, Ordering::Release) == 1 {
+            // Ordering: pairs with the fences in `refuse_outsiders`, so either this sees the group or
+            // the owner, which hears of the group later, sees the count.
+            fence(Ordering::SeqCst);
+            self.membership.get().inspect(|_| self.request(request::WAITING));
+        }
+    }
+
+    pub(super) fn has_open_promises(&self) -> bool {
+        // Ordering: pairs with `close_promise`.
+        self.open_promises.load(Ordering::Acquire) > 0
+    }
+
     /// The owner has started or released every mail.
     pub(super) fn set_emptied(&self) {
         // Ordering: pairs with `is_emptied`.
         self.emptied.store(true, Ordering::Release);
         self.flushes.answered.notify_all();
+        self.membership.get().map(Membership::leave);
     }
 
     pub(super) fn is_emptied(&self) -> bool {
@@ -219,6 +271,11 @@ impl Control {
     /// Whether the calling thread owns the mailbox.
     pub fn is_owner(&self) -> bool {
         self.0.is_owner()
+    }
+
+    /// Names the mailbox after its first task.
+    pub(crate) fn name_after(&self, task: &str) {
+        self.0.name.get_or_init(|| task.into());
     }
 
     /// The counters.

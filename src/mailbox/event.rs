@@ -11,34 +11,47 @@
 //!
 //! The fences let at least one side see the other. A waker clears the flags only after waking, so
 //! one that is stopped half-way leaves the next to do it again; the epoch keeps it from clearing
-//! the flag of a later sleep.
+//! the flag of a later sleep. A future sleeps in the same way, with a waker in place of the futex.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use crossbeam_utils::Backoff;
 
+use super::deadlock::{self, Awaited};
 use crate::ErrorKind;
-use crate::os::{Deadline, Descriptor, Futex, interrupt};
+use crate::os::{Deadline, Descriptor, Futex, Poller, WakerSlot, interrupt};
 use crate::sync::unreported::AtomicU64;
 use crate::sync::{OnceLock, Ordering, SPINS, fence, observer};
 
 const ON_FUTEX: u64 = 1;
 const ON_DESCRIPTOR: u64 = 2;
-const FLAGS: u64 = ON_FUTEX | ON_DESCRIPTOR;
-const ONE_EPOCH: u64 = 4;
+const ON_WAKER: u64 = 4;
+/// Comes with `ON_FUTEX`: the sleeper has a note in the search for [`deadlock`].
+const NOTED: u64 = 8;
+const FLAGS: u64 = ONE_EPOCH - 1;
+const ONE_EPOCH: u64 = 16;
 
-/// Lets threads sleep until a condition, kept elsewhere, may have become true.
+/// Lets threads, and one future, sleep until a condition, kept elsewhere, may have become true.
 pub(crate) struct Event {
     sleep: AtomicU64,
     futex: Futex,
     descriptor: OnceLock<Descriptor>,
+    waker: WakerSlot,
+}
+
+impl Default for Event {
+    fn default() -> Self {
+        Self::new()
+    }
 }
 
 impl Event {
     pub(crate) fn new() -> Self {
-        Self { sleep: AtomicU64::new(0), futex: Futex::new(), descriptor: OnceLock::new() }
+        let (descriptor, waker) = Default::default();
+        Self { sleep: AtomicU64::new(0), futex: Futex::new(), descriptor, waker }
     }
 
     /// Wakes every sleeper. With none, this is a fence and a load.
@@ -55,6 +68,12 @@ impl Event {
 
     #[cold]
     fn wake(&self, sleep: u64) {
+        if sleep & NOTED != 0 {
+            deadlock::on_wake(self.address());
+        }
+        if sleep & ON_WAKER != 0 {
+            self.waker.wake();
+        }
         if sleep & ON_FUTEX != 0 {
             self.futex.wake_all();
         }
@@ -69,6 +88,10 @@ impl Event {
             Ordering::Relaxed,
             Ordering::Relaxed,
         );
+    }
+
+    fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
     }
 
     fn arm(&self, flag: u64) {
@@ -88,9 +111,9 @@ impl Event {
     }
 
     /// Has the next notification move the futex on from the value that this returns.
-    fn arm_futex(&self) -> u32 {
+    fn arm_futex(&self, more_flags: u64) -> u32 {
         let seen = self.futex.value();
-        self.arm(ON_FUTEX);
+        self.arm(ON_FUTEX | more_flags);
         seen
     }
 
@@ -102,26 +125,42 @@ impl Event {
     pub(crate) fn wait_until<T>(
         &self,
         deadline: Deadline,
-        mut look: impl FnMut() -> Option<T>,
+        look: impl FnMut() -> Option<T>,
     ) -> Result<T, ErrorKind> {
-        spin_until(deadline, &mut look).map_or_else(|| self.sleep_until(deadline, look), Ok)
+        self.wait_for(None, deadline, look)
     }
 
-    /// As [`wait_until`](Self::wait_until), with no spin first.
-    pub(super) fn sleep_until<T>(
+    /// The same, for something that only the owner of the `awaited` mailbox can bring about. With no
+    /// deadline, the error may also be `Deadlock`.
+    pub(super) fn wait_for<T>(
         &self,
+        awaited: Option<Awaited<'_>>,
         deadline: Deadline,
         mut look: impl FnMut() -> Option<T>,
     ) -> Result<T, ErrorKind> {
+        spin_until(deadline, &mut look).map_or_else(|| self.sleep_for(awaited, deadline, look), Ok)
+    }
+
+    /// As [`wait_for`](Self::wait_for), with no spin first.
+    pub(super) fn sleep_for<T>(
+        &self,
+        awaited: Option<Awaited<'_>>,
+        deadline: Deadline,
+        mut look: impl FnMut() -> Option<T>,
+    ) -> Result<T, ErrorKind> {
+        let awaited = awaited.filter(|_| deadline.is_never());
+        let noted = awaited.and_then(|awaited| deadlock::Wait::begin(awaited, self.address()));
         loop {
-            let timeout = deadline.remaining();
+            let timeout = if noted.is_some() { deadlock::RECHECK } else { deadline.remaining() };
             if timeout.is_zero() {
                 return look().ok_or(ErrorKind::TimedOut);
             }
-            let seen = self.arm_futex();
+            let seen =
+                self.arm_futex(noted.as_ref().inspect(|it| it.prepare()).map_or(0, |_| NOTED));
             if let Some(found) = look() {
                 return Ok(found);
             }
+            noted.as_ref().map_or(Ok(()), deadlock::Wait::fall_asleep)?;
             interrupt::sleep(&self.futex, seen, timeout)?;
             if let Some(found) = look() {
                 return Ok(found);
@@ -129,13 +168,51 @@ impl Event {
         }
     }
 
+    /// What `look` finds, or else has the next notification call `waker`.
+    pub(super) fn poll<T>(&self, waker: &Waker, mut look: impl FnMut() -> Option<T>) -> Poll<T> {
+        let found = look().or_else(|| {
+            self.waker.set(waker);
+            self.arm(ON_WAKER);
+            look()
+        });
+        found.map_or(Poll::Pending, Poll::Ready)
+    }
+
+    /// Waits, as a future, until `look` finds something. It leaves no waker behind.
+    pub(super) async fn until<T>(&self, mut look: impl FnMut() -> Option<T>) -> T {
+        struct Tidy<'a>(&'a WakerSlot);
+
+        impl Drop for Tidy<'_> {
+            fn drop(&mut self) {
+                self.0.take();
+            }
+        }
+
+        let _tidy = Tidy(&self.waker);
+        std::future::poll_fn(|task| self.poll(task.waker(), &mut look)).await
+    }
+
     /// Sleeps once, unless `ready`. For an event on which only one thread ever sleeps.
     pub(super) fn sleep_alone(&self, timeout: Duration, ready: impl FnOnce() -> bool) {
-        let seen = self.arm_futex();
+        let seen = self.arm_futex(0);
         if !ready() {
             self.futex.wait(seen, timeout);
         }
         self.disarm(ON_FUTEX);
+    }
+
+    /// The same, but any of the poller's descriptors ends it too. The event has a descriptor.
+    pub(super) fn sleep_with(
+        &self,
+        poller: &Poller,
+        timeout: Duration,
+        ready: impl FnOnce() -> bool,
+    ) {
+        self.arm_descriptor();
+        if let Some(descriptor) = self.descriptor.get().filter(|_| !ready()) {
+            poller.wait(descriptor.as_fd(), timeout);
+        }
+        self.disarm_descriptor();
     }
 
     /// The descriptor for a host's event loop, readable at first so that the host takes a step.

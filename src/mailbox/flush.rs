@@ -5,9 +5,10 @@
 
 use std::time::Duration;
 
+use super::broadcast::Broadcast;
 use super::control::request;
 use super::mail::{Inbox, TailSnapshot};
-use super::{Control, Event, State};
+use super::{Control, State};
 use crate::os::Deadline;
 use crate::sync::{AtomicU64, Ordering};
 use crate::{ErrorKind, Result};
@@ -15,12 +16,12 @@ use crate::{ErrorKind, Result};
 pub(super) struct Flushes {
     asked: AtomicU64,
     done: AtomicU64,
-    pub(super) answered: Event,
+    pub(super) answered: Broadcast,
 }
 
 impl Flushes {
     pub(super) fn new() -> Self {
-        Self { asked: AtomicU64::new(0), done: AtomicU64::new(0), answered: Event::new() }
+        Self { asked: AtomicU64::new(0), done: AtomicU64::new(0), answered: Broadcast::default() }
     }
 }
 
@@ -29,22 +30,34 @@ impl Control {
     ///
     /// # Errors
     /// `TimedOut`; `Closed` if the mailbox closes first; `WrongThread` on the owner thread;
-    /// `Cancelled` as for a [`Sender`](super::Sender).
+    /// `Cancelled` and `Deadlock` as for a [`Sender`](super::Sender).
     pub fn flush(&self, timeout: Duration) -> Result<()> {
-        let (shared, flushes) = (&*self.0, &self.0.flushes);
-        shared.refuse_owner()?;
+        self.0.refuse_owner()?;
+        let (number, answered) = (self.ask_for_flush(), &self.0.flushes.answered.threads);
+        let look = || self.outcome_of_flush(number);
+        answered.wait_for(Some(self.into()), Deadline::after(timeout), look)?
+    }
+
+    /// The same as a future, which covers the mail posted before this call. The owner may await it.
+    pub fn flush_async(&self) -> impl Future<Output = Result<()>> + Send + use<> {
+        let (control, number) = (self.clone(), self.ask_for_flush());
+        async move { control.0.flushes.answered.until(|| control.outcome_of_flush(number)).await? }
+    }
+
+    fn ask_for_flush(&self) -> u64 {
         // Ordering: pairs with `Flusher::answer`, so the owner sees the earlier posts.
-        let number = flushes.asked.fetch_add(1, Ordering::Release) + 1;
-        shared.request(request::WAITING);
-        let outcome = flushes.answered.wait_until(Deadline::after(timeout), || {
-            let closed = shared.is_emptied();
-            // Ordering: pairs with `Flusher::answer`, so the caller sees what the mail did.
-            if flushes.done.load(Ordering::Acquire) >= number {
-                return Some(Ok(()));
-            }
-            closed.then_some(Err(ErrorKind::Closed))
-        });
-        Ok(outcome??)
+        let number = self.0.flushes.asked.fetch_add(1, Ordering::Release) + 1;
+        self.0.request(request::WAITING);
+        number
+    }
+
+    fn outcome_of_flush(&self, number: u64) -> Option<Result<()>> {
+        let closed = self.0.is_emptied();
+        // Ordering: pairs with `Flusher::complete`, so the caller sees what the mail did.
+        if self.0.flushes.done.load(Ordering::Acquire) >= number {
+            return Some(Ok(()));
+        }
+        closed.then(|| Err(ErrorKind::Closed.into()))
     }
 }
 
@@ -72,7 +85,7 @@ impl Flusher {
             }
             self.complete(flushes);
         }
-        // Ordering: pairs with `Control::flush`.
+        // Ordering: pairs with `Control::ask_for_flush`.
         let asked = flushes.asked.load(Ordering::Acquire);
         if asked != self.noted {
             self.noted = asked;
@@ -86,7 +99,7 @@ impl Flusher {
     #[cold]
     fn complete(&mut self, flushes: &Flushes) {
         self.awaited = None;
-        // Ordering: pairs with `Control::flush`.
+        // Ordering: pairs with `Control::outcome_of_flush`.
         flushes.done.store(self.noted, Ordering::Release);
         flushes.answered.notify_all();
     }

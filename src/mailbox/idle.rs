@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Idle;
 use super::control::Shared;
-use crate::os::Deadline;
+use crate::os::{Deadline, Poller};
 use crate::sync::{SPINS, spin_loop, thread};
 
 /// Quick looks between one thorough look and the next: a microsecond or two.
@@ -22,19 +22,20 @@ pub(super) enum Look {
 }
 
 impl Idle {
-    /// Waits until `look` finds something or `timeout` passes; it may return sooner.
+    /// Waits until `look` finds something or `timeout` passes; it may return sooner. It says
+    /// whether it went on to sleep, which the descriptors of a `poller` end too.
     ///
     /// The first quick looks read no clock, so a prompt reply pays nothing for the accounting.
     #[inline(always)]
     pub(super) fn wait(
         self,
         shared: &Shared,
+        poller: Option<&Poller>,
         timeout: Duration,
         mut look: impl FnMut(Look) -> bool,
-    ) {
-        if self == Self::Sleep || !poll(&mut look) {
-            self.wait_long(shared, timeout, &mut look);
-        }
+    ) -> bool {
+        (self == Self::Sleep || !poll(&mut look))
+            && self.wait_long(shared, poller, timeout, &mut look)
     }
 
     /// Spins for the length of the quick looks or until `interrupted`, if spinning is allowed.
@@ -46,7 +47,13 @@ impl Idle {
     }
 
     #[inline(never)]
-    fn wait_long(self, shared: &Shared, timeout: Duration, look: &mut impl FnMut(Look) -> bool) {
+    fn wait_long(
+        self,
+        shared: &Shared,
+        poller: Option<&Poller>,
+        timeout: Duration,
+        look: &mut impl FnMut(Look) -> bool,
+    ) -> bool {
         let was_busy = shared.stopwatch.set_running(false);
         let deadline = Deadline::after(timeout);
         let mut spin = |until: Deadline, pause: fn()| loop {
@@ -67,9 +74,14 @@ impl Idle {
             _ => false,
         };
         if !done {
-            shared.owner_wakeup.sleep_alone(deadline.remaining(), || look(Look::Last));
+            let (event, timeout) = (&shared.owner_wakeup, deadline.remaining());
+            match poller {
+                Some(poller) => event.sleep_with(poller, timeout, || look(Look::Last)),
+                None => event.sleep_alone(timeout, || look(Look::Last)),
+            }
         }
         shared.stopwatch.set_running(was_busy);
+        !done
     }
 }
 

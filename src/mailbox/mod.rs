@@ -27,29 +27,37 @@
 
 mod agenda;
 mod batch;
+mod broadcast;
 mod call;
 mod catch_up;
 mod context;
 mod control;
+mod deadlock;
 mod event;
 mod feed;
 mod flush;
+mod futures;
+mod group;
+mod hooks;
 mod idle;
+mod local;
 mod mail;
 mod options;
 mod owner;
 mod pace;
 mod processor;
+mod reply;
 mod room;
+mod seats;
 mod sender;
 mod signal;
 mod stats;
 mod step;
 mod stop;
 mod timer;
+mod watch;
 mod yielding;
 
-pub use call::Reply;
 #[doc(hidden)]
 pub use call::{BytesHandler, Parcel, ReleaseBytes};
 pub use context::Context;
@@ -60,16 +68,20 @@ pub use feed::RawFeed;
 pub use feed::{
     ByteFeed, Feed, FeedReservation, MAX_FEED_BYTES, MAX_FEED_SLICE, RecordReservation, Records,
 };
+pub(crate) use group::Group;
+pub use local::Local;
 pub use mail::{Handler, Payload, Reservation, State};
 pub use options::{
     ActionGuard, BACKGROUND, ClassOptions, Idle, MAX_CAPACITY, MAX_CLASSES, MAX_MAIL_SIZE,
     MAX_SLOT_SIZE, MIN_SLOT_SIZE, MailboxOptions, NORMAL, Priority, URGENT,
 };
 pub use owner::{Mailbox, Unowned};
+pub use reply::{Promise, Reply};
 pub(crate) use room::{Line, WaitingRoom};
 pub use sender::Sender;
 pub use signal::Signal;
 pub use stats::{ClassStats, Stats};
 pub use step::{Budget, Exit, Step};
 pub use timer::{Clock, Timer, TimerId};
+pub use watch::Readiness;
 pub use yielding::MAX_YIELD_DEPTH;

@@ -4,9 +4,10 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::os::fd::BorrowedFd;
 
+use super::hooks::Hook;
 use super::mail::TailSnapshot;
 use super::processor::NoAction;
-use super::{Budget, Context, Control, Exit, MailboxOptions, Sender, State, Step};
+use super::{Budget, Context, Control, Exit, MailboxOptions, Sender, State, Step, deadlock};
 use crate::{Error, ErrorKind, Outcome, Result};
 
 /// A mailbox that no thread owns. It accepts posts, and can be sent to the thread that will run it.
@@ -40,6 +41,7 @@ impl<S: State + ?Sized> Unowned<S> {
             self.control().0.classes.iter().for_each(|class| class.ring.touch());
         }
         self.control().0.owner.take_over();
+        deadlock::on_adopt();
         Mailbox { inner: self, thread: PhantomData }
     }
 }
@@ -71,6 +73,7 @@ impl<S: State + ?Sized> Mailbox<S> {
     /// Gives up ownership, so that another thread can adopt the mailbox.
     pub fn disown(self) -> Unowned<S> {
         self.control().0.owner.release();
+        deadlock::on_disown();
         self.inner
     }
 
@@ -162,12 +165,12 @@ impl<S: State + ?Sized> Mailbox<S> {
             cx.drained = cx.inbox.snapshot();
             let outcome = cx.run_before(state, &{ cx.drained });
             cx.drained = TailSnapshot::default();
-            outcome
+            outcome.and_then(|()| cx.run_hook(Hook::BatchEnd, state))
         })
     }
 
-    /// Stops gracefully: refuses posts, runs every mail whose post succeeded and any raised
-    /// signals, and closes. It waits for no producer, and does nothing to a closed mailbox.
+    /// Stops gracefully: refuses posts, runs every mail whose post succeeded, any raised signals
+    /// and the hook for the end of a batch, and closes. It waits for no producer, and does nothing to a closed mailbox.
     ///
     /// # Errors
     /// The first failure, which leaves the rest queued for another call. A close in the meantime
@@ -184,6 +187,7 @@ impl<S: State + ?Sized> Mailbox<S> {
             // Finished already, so that a signal's own pause or finish skips no other.
             cx.finish();
             cx.run_signals(state, 0)?;
+            cx.run_hook(Hook::BatchEnd, state)?;
             cx.settle();
             cx.close_as(Exit::Drained)
         })

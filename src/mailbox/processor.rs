@@ -1,12 +1,13 @@
 //! The mailbox loop: Flink's `MailboxProcessor`.
 //!
 //! A round is a batch of mail, a fairness turn for each lower class if the batch was cut short,
-//! the due timers, and one default action. A budget can end at any point of a round, and the next
+//! the due timers, the hook for the end of a batch, and one default action. A budget can end at any point of a round, and the next
 //! step carries on from there.
 
 use std::time::Duration;
 
 use super::batch::Phase;
+use super::hooks::Hook;
 use super::idle::Look;
 use super::step::Allowance;
 use super::{Budget, Context, Exit, State, Step};
@@ -44,13 +45,14 @@ impl<S: State + ?Sized> Context<S> {
                 }
                 return Ok(Step::Exited(exit));
             }
-            let acts = action.is_some() && !self.suspended;
+            let acts = action.is_some() && !self.suspended && !self.winding_down.has_begun;
             if allowance.is_spent() {
-                let more = acts || self.quiesced && action.is_none();
+                let more = acts || self.quiesced && action.is_none() || self.must_end_round();
                 return Ok(if more { Step::More } else { self.rest() });
             }
             match self.round.phase {
                 Phase::Start => {
+                    self.withdraw_from_wave();
                     if self.round.length.is_none() {
                         self.round.snapshot = self.inbox.snapshot();
                     }
@@ -76,15 +78,24 @@ impl<S: State + ?Sized> Context<S> {
                         }
                     }
                 }
+                Phase::Action if self.hooks.is_due(Hook::BatchEnd) && !self.round.has_run_hook => {
+                    self.round.has_run_hook = true;
+                    self.run_hook(Hook::BatchEnd, state)?;
+                }
                 Phase::Action => {
                     self.answer_flushes();
+                    self.watches.look_if_due();
+                    self.round.has_run_hook = false;
                     self.round.phase = Phase::Start;
                     self.round.awaits_resume = action.is_some() && !acts;
                     if let Some(action) = action.as_mut().filter(|_| acts) {
+                        self.hooks.note_action();
                         self.perform(|cx| action(state, cx))?;
                         allowance.spend(1);
                     } else if action.is_none() && self.quiesced && !self.inbox.has_mail(true) {
                         self.close_if_dry(state)?;
+                    } else if self.must_end_round() && !self.end_round(state)? {
+                        continue;
                     } else if !self.stepping {
                         self.wait_for_work();
                     } else if let idle @ Step::Idle { .. } = self.rest() {
@@ -93,6 +104,28 @@ impl<S: State + ?Sized> Context<S> {
                 }
             }
         }
+    }
+
+    /// Whether the loop has a duty before it may idle.
+    #[inline(always)]
+    fn must_end_round(&self) -> bool {
+        self.hooks.is_due(Hook::BatchEnd)
+            || self.hooks.is_due(Hook::Idle)
+            || self.winding_down.has_begun
+    }
+
+    /// Does that duty, and says whether the loop may idle now.
+    #[inline(never)]
+    fn end_round(&mut self, state: &mut S::Target<'_>) -> Result<bool> {
+        if self.hooks.is_due(Hook::BatchEnd) || self.has_requests() || self.inbox.has_mail(true) {
+            return Ok(false);
+        }
+        if self.hooks.is_due(Hook::Idle) {
+            return self.run_hook(Hook::Idle, state).map(|()| false);
+        }
+        self.settle();
+        self.confirm_wave();
+        Ok(true)
     }
 
     /// Wakes the threads whose room has come back or whose flush is complete.
@@ -109,7 +142,7 @@ impl<S: State + ?Sized> Context<S> {
         }
     }
 
-    fn has_work(&mut self) -> bool {
+    pub(super) fn has_work(&mut self) -> bool {
         self.has_requests() || self.inbox.has_mail(true) || self.inbox.has_room_to_announce()
     }
 
@@ -126,14 +159,20 @@ impl<S: State + ?Sized> Context<S> {
         }
         let shared = &*self.sender.control().0;
         let mut all_empty = false;
-        self.idle.wait(shared, timeout, |look| {
+        let slept = self.idle.wait(shared, self.watches.poller(), timeout, |look| {
             let thorough = self.inbox.prepare_for(look);
+            if look == Look::Thorough {
+                self.watches.look();
+            }
             let found = shared.has_requests()
                 || self.inbox.has_mail(thorough)
                 || thorough && self.inbox.has_room_to_announce();
             all_empty |= thorough && !found;
             found
         });
+        if slept {
+            self.watches.look();
+        }
         if all_empty {
             self.round.refill();
         }
@@ -142,7 +181,8 @@ impl<S: State + ?Sized> Context<S> {
     /// Under `step`: reports whether more is waiting, with the descriptor armed if not.
     fn rest(&mut self) -> Step {
         self.settle();
-        let next_timer = self.next_deadline();
+        let nap = Some(self.watches.longest_nap()).filter(|&nap| nap != Duration::MAX);
+        let next_timer = self.next_deadline().into_iter().chain(nap).min();
         if next_timer == Some(Duration::ZERO) || self.has_work() {
             return Step::More;
         }
@@ -164,6 +204,7 @@ impl<S: State + ?Sized> Context<S> {
             return Ok(());
         }
         self.serve_requests(state)?;
+        self.run_hook(Hook::BatchEnd, state)?;
         if self.exit.is_some() {
             return Ok(());
         }

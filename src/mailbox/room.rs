@@ -1,4 +1,4 @@
-//! Producers that wait for room in a class or an inlet, in order of arrival.
+//! Threads and futures that wait for room in a class or an inlet, in order of arrival.
 //!
 //! A waiter takes a *node*, joins the line and sleeps on its node's event. The owner *calls* one
 //! waiter for each place that comes free. A call promises no room, as a waiter may stall: room that
@@ -8,14 +8,13 @@
 use std::sync::atomic::AtomicU32 as PlainU32;
 use std::time::Duration;
 
-use super::Event;
+use super::seats::{Seat, Seats};
+use super::{Control, Event};
 use crate::ErrorKind;
-use crate::os::{Deadline, try_box};
+use crate::os::Deadline;
 use crate::sync::unreported::{AtomicU8, AtomicU32};
-use crate::sync::{OnceLock, Ordering, SPINS, fence};
+use crate::sync::{Ordering, SPINS, fence};
 
-/// The first row comes with the mailbox. More waiters than this allocate further rows.
-const NODES_PER_ROW: u32 = if SPINS { u32::BITS } else { 2 };
 /// How long called waiters get to claim their room. A model must not depend on the time.
 const TIME_TO_ANSWER: Duration = Duration::from_millis(if SPINS { 1 } else { 0 });
 
@@ -28,37 +27,12 @@ const OUT_OF_LINE: u8 = 0;
 const WAITING: u8 = 1;
 const LEFT: u8 = 2;
 
+#[derive(Default)]
 struct WaitNode {
     state: AtomicU8,
     /// The node after this one, in whichever list holds it.
     next: AtomicU32,
     called: Event,
-}
-
-struct Row {
-    /// A bit for each node that has a waiter.
-    taken: AtomicU32,
-    nodes: [WaitNode; NODES_PER_ROW as usize],
-    next: OnceLock<Box<Row>>,
-}
-
-impl Row {
-    fn new() -> Self {
-        let node = |_| WaitNode {
-            state: AtomicU8::new(OUT_OF_LINE),
-            next: AtomicU32::new(NOBODY),
-            called: Event::new(),
-        };
-        Self { taken: AtomicU32::new(0), nodes: std::array::from_fn(node), next: OnceLock::new() }
-    }
-
-    fn take_node(&self) -> Option<u32> {
-        let with_one_more =
-            |taken: u32| (taken.trailing_ones() < NODES_PER_ROW).then(|| taken | (taken + 1));
-        // Ordering: pairs with `Waiter::drop`, so the node's last waiter has finished with it.
-        let taken = self.taken.fetch_update(Ordering::Acquire, Ordering::Relaxed, with_one_more);
-        taken.ok().map(u32::trailing_ones)
-    }
 }
 
 /// What the waiters share with the owner.
@@ -69,7 +43,7 @@ pub(crate) struct WaitingRoom {
     newcomers: AtomicU32,
     /// The same for those that were called and found no room.
     returning: AtomicU32,
-    first_row: Row,
+    nodes: Seats<WaitNode>,
 }
 
 impl WaitingRoom {
@@ -78,7 +52,7 @@ impl WaitingRoom {
             waiters: PlainU32::new(0),
             newcomers: AtomicU32::new(NOBODY),
             returning: AtomicU32::new(NOBODY),
-            first_row: Row::new(),
+            nodes: Seats::default(),
         }
     }
 
@@ -91,9 +65,10 @@ impl WaitingRoom {
     /// Waits in line until `claim` gives something. It calls `tell_owner` whenever it has joined.
     ///
     /// # Errors
-    /// Those of [`Event::wait_until`]; `OutOfMemory` if there is no node.
+    /// Those of [`Event::wait_for`]; `OutOfMemory` if there is no node.
     pub(crate) fn wait<T>(
         &self,
+        owner: Option<&Control>,
         deadline: Deadline,
         mut claim: impl FnMut() -> Option<T>,
         tell_owner: impl Fn(),
@@ -103,11 +78,8 @@ impl WaitingRoom {
         let ending = loop {
             waiter.join(list);
             tell_owner();
-            let woken = waiter.node().called.sleep_until(deadline, || {
-                let was_called = waiter.was_called();
-                claim().map(Some).or(was_called.then_some(None))
-            });
-            match woken {
+            let look = || waiter.look(&mut claim);
+            match waiter.node.called.sleep_for(owner.map(Into::into), deadline, look) {
                 Ok(Some(claimed)) => return Ok(claimed),
                 Ok(None) => list = &self.returning,
                 Err(kind) => break kind,
@@ -118,88 +90,75 @@ impl WaitingRoom {
         claim().ok_or(ending)
     }
 
+    /// The same as a future. If that is dropped after a call, the room calls the next in line.
+    pub(super) async fn until<T>(
+        &self,
+        mut claim: impl FnMut() -> Option<T>,
+        tell_owner: impl Fn(),
+    ) -> Result<T, ErrorKind> {
+        let waiter = self.take_node()?;
+        let mut list = &self.newcomers;
+        loop {
+            waiter.join(list);
+            tell_owner();
+            match waiter.node.called.until(|| waiter.look(&mut claim)).await {
+                Some(claimed) => return Ok(claimed),
+                None => list = &self.returning,
+            }
+        }
+    }
+
     /// Has every waiter look again, after the queue has been closed.
     pub(crate) fn wake_all(&self) {
         // Ordering: pairs with the fence before a waiter's sleep, so either that waiter sees the
         // close or this sees its node.
         fence(Ordering::SeqCst);
-        for row in self.rows() {
-            // Ordering: the fence orders it.
-            let taken = row.taken.load(Ordering::Relaxed);
-            let nodes = row.nodes.iter().enumerate().filter(|(index, _)| taken & 1 << index != 0);
-            nodes.for_each(|(_, node)| node.called.notify_all());
-        }
-    }
-
-    fn rows(&self) -> impl Iterator<Item = &Row> {
-        std::iter::successors(Some(&self.first_row), |row| row.next.get().map(|next| &**next))
-    }
-
-    fn node(&self, number: u32) -> &WaitNode {
-        let row = self.rows().nth((number / NODES_PER_ROW) as usize);
-        &row.expect("a node in line has a row").nodes[(number % NODES_PER_ROW) as usize]
+        self.nodes.taken().for_each(|node| node.called.notify_all());
     }
 
     fn take_node(&self) -> Result<Waiter<'_>, ErrorKind> {
-        let (mut row, mut first_number) = (&self.first_row, 0);
-        loop {
-            if let Some(index) = row.take_node() {
-                self.waiters.fetch_add(1, Ordering::Relaxed);
-                return Ok(Waiter { room: self, row, number: first_number + index });
-            }
-            first_number += NODES_PER_ROW;
-            row = match row.next.get() {
-                Some(next) => next,
-                None => {
-                    let next = try_box(Row::new()).map_err(|refused| refused.kind)?;
-                    row.next.get_or_init(|| next)
-                }
-            };
-        }
+        let node = self.nodes.take()?;
+        self.waiters.fetch_add(1, Ordering::Relaxed);
+        Ok(Waiter { room: self, node })
     }
 }
 
 /// Holds a node, and leaves it when dropped.
 struct Waiter<'a> {
     room: &'a WaitingRoom,
-    row: &'a Row,
-    number: u32,
+    node: Seat<'a, WaitNode>,
 }
 
 impl Waiter<'_> {
-    fn node(&self) -> &WaitNode {
-        &self.row.nodes[(self.number % NODES_PER_ROW) as usize]
-    }
-
     fn join(&self, list: &AtomicU32) {
-        let node = self.node();
+        let node = &self.node;
         // Ordering: pairs with `Line::call_one`, so the owner has read `next`.
         if node.state.swap(WAITING, Ordering::Acquire) == OUT_OF_LINE {
             let link = |next| {
                 // Ordering: published by the update.
                 node.next.store(next, Ordering::Relaxed);
-                Some(self.number)
+                Some(node.number)
             };
             // Ordering: pairs with `Line::put_in_front`.
             let _ = list.fetch_update(Ordering::Release, Ordering::Relaxed, link);
         }
     }
 
-    fn was_called(&self) -> bool {
+    /// `Some(None)` if it has been called, and finds no room.
+    fn look<T>(&self, claim: impl FnOnce() -> Option<T>) -> Option<Option<T>> {
         // Ordering: if the room that it was called for is not yet visible, it joins again, and the
         // fence before its sleep makes it so.
-        self.node().state.load(Ordering::Relaxed) == OUT_OF_LINE
+        let was_called = self.node.state.load(Ordering::Relaxed) == OUT_OF_LINE;
+        claim().map(Some).or(was_called.then_some(None))
     }
 }
 
 impl Drop for Waiter<'_> {
     fn drop(&mut self) {
-        let state = &self.node().state;
+        let state = &self.node.state;
         // Ordering: a failure pairs with `Line::call_one`, so a last claim sees the room.
         let _ = state.compare_exchange(WAITING, LEFT, Ordering::Relaxed, Ordering::Acquire);
         self.room.waiters.fetch_sub(1, Ordering::Relaxed);
-        // Ordering: pairs with `Row::take_node`.
-        self.row.taken.fetch_and(!(1 << (self.number % NODES_PER_ROW)), Ordering::Release);
     }
 }
 
@@ -261,7 +220,7 @@ impl Line {
             if self.front == NOBODY {
                 return false;
             }
-            let node = room.node(self.front);
+            let node = room.nodes.get(self.front);
             // Ordering: this thread's own write.
             self.front = node.next.load(Ordering::Relaxed);
             // Ordering: pairs with `Waiter::join` and `Waiter::drop`.
@@ -277,7 +236,7 @@ impl Line {
         // Ordering: pairs with `Waiter::join`.
         let mut number = list.swap(NOBODY, Ordering::Acquire);
         while number != NOBODY {
-            let older = &room.node(number).next;
+            let older = &room.nodes.get(number).next;
             // Ordering: acquired above, and the node is this thread's until it is called.
             let next = older.load(Ordering::Relaxed);
             older.store(std::mem::replace(&mut self.front, number), Ordering::Relaxed);

@@ -17,6 +17,8 @@ use crate::{Error, ErrorKind, Outcome, Refused, Result};
 /// - `TimedOut`: no room came in time;
 /// - `Cancelled`: it had to wait, inside another mailbox that has been [closed](Control::close), as
 ///   that of a cancelled task is;
+/// - `Deadlock`: it had to wait with no deadline, for an owner that is waiting in the same way for this
+///   thread, perhaps by way of others;
 /// - `Closed`: the mailbox is quiesced or closed;
 /// - `TooLarge`: the mail does not fit its slot, and either the mailbox refuses such mail or it has
 ///   more than [`MAX_MAIL_SIZE`](super::MAX_MAIL_SIZE) bytes;
@@ -83,6 +85,43 @@ impl<S: State + ?Sized> Sender<S> {
         F: FnOnce(&mut S::Target<'_>, &mut Context<S>) -> R + Send + 'static,
     {
         self.0.post(Closure(mail), &[], timeout).map_err(|refused| refused.map(|mail| mail.0))
+    }
+
+    /// Posts `mail` when there is room, as a future for any runtime. The owner may await it too.
+    ///
+    /// Dropping the future drops the mail unposted. To keep two posts in order, await the first
+    /// before you start the second.
+    pub async fn post_async<R: Outcome, F>(&self, mail: F) -> Result<(), Refused<F>>
+    where
+        F: FnOnce(&mut S::Target<'_>, &mut Context<S>) -> R + Send + 'static,
+    {
+        self.post_handler_async(Closure(mail)).await.map_err(|refused| refused.map(|mail| mail.0))
+    }
+
+    pub(crate) async fn post_handler_async<H: Handler<S>>(
+        &self,
+        mail: H,
+    ) -> Result<(), Refused<H>> {
+        let mut unposted = Some(mail);
+        let attempt = |_| match self.0.post(unposted.take()?, &[], Duration::ZERO) {
+            Err(Refused { kind: ErrorKind::Full, value }) => {
+                unposted = Some(value);
+                None
+            }
+            outcome => Some(outcome),
+        };
+        let outcome = self.0.until_room(attempt).await;
+        outcome.unwrap_or_else(|kind| unposted.map_or(Ok(()), |value| Err(Refused { kind, value })))
+    }
+
+    /// A future that waits in line until this class has room. Another post may take that room first,
+    /// so follow it with one that does not wait.
+    ///
+    /// # Errors
+    /// `Closed`; `OutOfMemory`.
+    pub fn room(&self) -> impl Future<Output = Result<()>> + Send + use<S> {
+        let sender = self.clone();
+        async move { Ok(sender.0.until_room(Some).await??) }
     }
 
     /// Posts `handler` with a copy of `bytes`, waiting up to `timeout` for room.

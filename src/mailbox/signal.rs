@@ -233,6 +233,7 @@ impl<S: State + ?Sized> Context<S> {
             let Some(mut callback) = self.signals.start(index, id, flags.find(index))? else {
                 continue;
             };
+            self.note_work();
             let outcome = self.perform(|cx| callback(state, cx));
             // A yield inside may have ended a pass of its own, and this one may yet be cut short.
             self.requests |= request::SIGNAL;

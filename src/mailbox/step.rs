@@ -52,7 +52,8 @@ pub enum Step {
     More,
     /// Nothing is waiting, and the descriptor becomes readable when something is.
     Idle {
-        /// How long until the next timer is due, or the loop must see to producers that are blocked.
+        /// How long until the next timer is due, or the loop must see to blocked producers or watched
+        /// descriptors.
         next_timer: Option<Duration>,
     },
     /// The loop has ended.

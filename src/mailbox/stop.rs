@@ -1,6 +1,7 @@
 //! A task's graceful stop: a finish after which no accepted mail is left.
 
 use super::control::request;
+use super::hooks::Hook;
 use super::step::Allowance;
 use super::{Context, Control, State};
 use crate::Result;
@@ -32,6 +33,7 @@ impl<S: State + ?Sized> Context<S> {
         self.inbox.seal();
         let Some(work) = self.inbox.find_next(true) else {
             self.run_signals(state, 0)?;
+            self.run_hook(Hook::BatchEnd, state)?;
             self.stopping = false;
             return Ok(());
         };

@@ -221,6 +221,7 @@ impl<S: State + ?Sized> Context<S> {
     /// Fires the earliest due timer at or above `floor`, and says whether there was one.
     pub(super) fn fire_timer(&mut self, state: &mut S::Target<'_>, floor: u16) -> Result<bool> {
         let Some((due, id, mut callback)) = self.timers.start(floor) else { return Ok(false) };
+        self.note_work();
         let outcome = self.perform(|cx| callback(state, cx));
         outcome.and(self.timers.finish(due, id, callback)).map(|()| true)
     }

@@ -18,6 +18,7 @@ impl<S: State + ?Sized> Context<S> {
     /// The failure of what ran; `Closed`; `WrongState` past [`MAX_YIELD_DEPTH`], or inside another
     /// yield when the stack is nearly used up.
     pub fn try_yield(&mut self, state: &mut S::Target<'_>, floor: u16) -> Result<bool> {
+        self.watches.look_if_due();
         self.check_open()?;
         if self.yield_depth == MAX_YIELD_DEPTH {
             let cause = format!("yields are nested more than {MAX_YIELD_DEPTH} deep");
@@ -64,7 +65,8 @@ impl<S: State + ?Sized> Context<S> {
             self.check_may_wait()?;
             let shared = &*self.sender.control().0;
             let timeout = self.timers.next_in(floor).unwrap_or(Duration::MAX);
-            self.idle.wait(shared, timeout.min(self.inbox.longest_sleep()), |look| {
+            let timeout = timeout.min(self.inbox.longest_sleep()).min(self.watches.longest_nap());
+            self.idle.wait(shared, None, timeout, |look| {
                 let thorough = self.inbox.prepare_for(look);
                 shared.has_requests()
                     || self.requests & request::SIGNAL != 0 && self.signals.any_raised(floor)
@@ -90,7 +92,7 @@ impl<S: State + ?Sized> Context<S> {
             self.check_may_wait()?;
             self.settle();
             let shared = &*self.sender.control().0;
-            self.idle.wait(shared, self.inbox.longest_sleep(), |_| {
+            self.idle.wait(shared, None, self.inbox.longest_sleep(), |_| {
                 holds = condition();
                 holds || shared.has_requests()
             });

@@ -25,11 +25,7 @@ impl Futex {
 
     /// Sleeps while the value is `seen`, for at most `timeout`. It may return early.
     pub(crate) fn wait(&self, seen: u32, timeout: Duration) {
-        let limit = timeout
-            .as_secs()
-            .try_into()
-            .ok()
-            .map(|tv_sec| libc::timespec { tv_sec, tv_nsec: timeout.subsec_nanos() as _ });
+        let limit = timespec(timeout);
         let limit = limit.as_ref().map_or(std::ptr::null(), std::ptr::from_ref);
         let wait = libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG;
         // SAFETY: the word is an aligned 32-bit atomic, and `limit` is null or a live timespec.
@@ -45,6 +41,12 @@ impl Futex {
         // SAFETY: the word is an aligned 32-bit atomic.
         unsafe { libc::syscall(libc::SYS_futex, self.0.as_ptr(), wake, i32::MAX) };
     }
+}
+
+/// `None` for a timeout that is as good as for ever.
+pub(super) fn timespec(timeout: Duration) -> Option<libc::timespec> {
+    let tv_sec = timeout.as_secs().try_into().ok()?;
+    Some(libc::timespec { tv_sec, tv_nsec: timeout.subsec_nanos() as _ })
 }
 
 /// A file descriptor that is readable from `notify` until `clear`.

@@ -15,6 +15,9 @@ mod platform;
 #[cfg(corepost_loom)]
 #[path = "model.rs"]
 pub mod platform;
+#[cfg_attr(any(not(target_os = "linux"), corepost_portable, corepost_loom), path = "poll.rs")]
+#[cfg_attr(all(target_os = "linux", not(any(corepost_portable, corepost_loom))), path = "epoll.rs")]
+mod poller;
 #[cfg(all(target_os = "linux", not(miri)))]
 mod sanitizer;
 mod signals;
@@ -22,6 +25,7 @@ pub(crate) mod stack;
 mod stopwatch;
 #[cfg_attr(corepost_loom, path = "model_thread.rs")]
 mod thread;
+mod waker;
 
 #[cfg_attr(corepost_loom, allow(unused_imports))]
 pub(crate) use cancellation::uncancellable;
@@ -29,9 +33,11 @@ pub(crate) use deadline::{Deadline, LazyDeadline};
 pub(crate) use interrupt::{Interrupt, uninterrupted};
 pub use memory::{check_spare_memory, try_box};
 pub(crate) use platform::{Descriptor, Futex};
+pub(crate) use poller::Poller;
 pub(crate) use signals::SignalMask;
 pub(crate) use stopwatch::Stopwatch;
 pub(crate) use thread::Thread;
+pub(crate) use waker::WakerSlot;
 
 /// Where a futex word starts: just short of wrapping, so that every run crosses the wrap.
 const FIRST_FUTEX_VALUE: u32 = u32::MAX - 1;

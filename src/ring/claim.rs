@@ -4,7 +4,7 @@ use std::mem::ManuallyDrop;
 use std::ops::Range;
 
 use super::slot::BLANK;
-use super::{CLOSED, ORPHAN, Ring, Slot};
+use super::{GATE, ORPHAN, REFUSALS, Ring, Slot};
 use crate::ErrorKind;
 use crate::os::barrier;
 use crate::sync::{Ordering, SPINS, spin_loop};
@@ -26,12 +26,35 @@ pub(crate) enum Need {
     AnyRoom,
     /// More than [`Ring::little_room`].
     AmpleRoom,
+    /// Any room, even if the gate is shut.
+    RoomPastTheGate,
+}
+
+impl Need {
+    /// The bit of `tail` that it overlooks, if any.
+    #[inline(always)]
+    fn gate(self) -> u64 {
+        if self == Self::RoomPastTheGate { GATE } else { 0 }
+    }
 }
 
 impl Ring {
     /// An eighth of the capacity.
     pub(crate) fn little_room(&self) -> u64 {
         self.capacity / 8
+    }
+
+    /// What a claim of any room would answer now.
+    #[inline]
+    pub(crate) fn check_room(&self, need: Need) -> Result<(), ErrorKind> {
+        // Ordering: these carry no data, and before a wait the event's fence makes them fresh.
+        let tail = self.producers.tail.load(Ordering::Relaxed) & !need.gate();
+        if tail & REFUSALS != 0 {
+            return Err(ErrorKind::Closed);
+        }
+        let limits = [&self.producers.known_limit, &self.limit];
+        let has_room = limits.iter().any(|limit| tail < limit.load(Ordering::Relaxed));
+        has_room.then_some(()).ok_or(ErrorKind::Full)
     }
 
     /// Claims one slot, or says `Full` or `Closed`.
@@ -60,30 +83,32 @@ impl Ring {
         let mut tail = producers.tail.load(Ordering::Relaxed);
         let mut losses = 0;
         loop {
+            let gate = tail & need.gate();
+            let first = tail - gate;
             // Ordering: pairs with the store below, passing on what that thread acquired.
             let mut limit = producers.known_limit.load(Ordering::Acquire);
-            if tail + wanted > limit {
-                if tail & CLOSED != 0 {
+            if first + wanted > limit {
+                if first & REFUSALS != 0 {
                     return Err(ErrorKind::Closed);
                 }
                 // Ordering: pairs with `Reader::raise_limit`, so the slots below it are free and their
                 // void tickets are on record.
                 limit = self.limit.load(Ordering::Acquire);
-                if tail + if need == Need::AmpleRoom { self.little_room() } else { 0 } >= limit {
+                if first + if need == Need::AmpleRoom { self.little_room() } else { 0 } >= limit {
                     return Err(ErrorKind::Full);
                 }
                 // Ordering: pairs with the load above.
                 producers.known_limit.store(limit, Ordering::Release);
             }
-            let end = limit.min(tail + wanted);
+            let end = limit.min(first + wanted);
             // Ordering: pairs with `Reader::end_skipping`, so a later claim sees `careful`.
             match producers.tail.compare_exchange_weak(
                 tail,
-                end,
+                end | gate,
                 Ordering::Acquire,
                 Ordering::Relaxed,
             ) {
-                Ok(_) => return Ok(tail..end),
+                Ok(_) => return Ok(first..end),
                 // The weak form may fail with nobody in the way.
                 Err(current) if current == tail => {}
                 Err(current) => {

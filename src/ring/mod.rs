@@ -43,10 +43,13 @@ use crate::sync::Ordering;
 use crate::sync::unreported::{AtomicBool, AtomicU64};
 use crate::{Error, ErrorKind, Result};
 
-/// Tickets start just short of 2^32, so that every run crosses it. At 63 bits they never wrap.
+/// Tickets start just short of 2^32, so that every run crosses it. At 62 bits they never wrap.
 const FIRST_TICKET: u64 = (1 << 32) - 2;
 /// The bit of `tail` that refuses claims.
 const CLOSED: u64 = 1 << 63;
+/// The bit of `tail` that refuses all claims but those that may [pass it](Need::RoomPastTheGate).
+const GATE: u64 = 1 << 62;
+const REFUSALS: u64 = CLOSED | GATE;
 /// The bit of [`Hold::ticket`] that offers a late mail to whichever side clears it first.
 const ORPHAN: u64 = 1 << 63;
 
@@ -156,16 +159,23 @@ impl Ring {
         self.producers.tail.fetch_or(CLOSED, Ordering::Relaxed);
     }
 
+    /// As [`close`](Self::close), except for claims that may pass the gate.
+    pub(crate) fn shut_gate(&self) {
+        // Ordering: pairs with the fence of a refused producer, which then finds whether it may pass.
+        self.producers.tail.fetch_or(GATE, Ordering::Release);
+    }
+
+    /// Whether it is closed, or its gate is shut.
     pub(crate) fn is_closed(&self) -> bool {
         // Ordering: the answer carries no data.
-        self.producers.tail.load(Ordering::Relaxed) & CLOSED != 0
+        self.producers.tail.load(Ordering::Relaxed) & REFUSALS != 0
     }
 
     /// The next ticket to be claimed. Reading it takes the producers' cache line.
     #[inline]
     pub(crate) fn tail(&self) -> u64 {
         // Ordering: a ticket carries no data; its slot's stamp does.
-        self.producers.tail.load(Ordering::Relaxed) & !CLOSED
+        self.producers.tail.load(Ordering::Relaxed) & !REFUSALS
     }
 
     /// How many mails the reader has taken to run.

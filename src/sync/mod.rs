@@ -47,6 +47,14 @@ pub(crate) mod unreported {
 /// Whether to spin before sleeping. Under loom a spin adds schedules but no behaviour.
 pub(crate) const SPINS: bool = !cfg!(corepost_loom);
 
+/// Whether waits look for deadlock. Only the models of that pay for its steps.
+#[cfg(not(corepost_loom))]
+pub(crate) const fn finds_deadlocks() -> bool {
+    true
+}
+#[cfg(corepost_loom)]
+pub(crate) use model::finds_deadlocks;
+
 /// Stands for raw memory that threads take turns with. Under loom, two touches that no
 /// synchronisation orders fail the model; otherwise it is nothing.
 #[derive(Default)]

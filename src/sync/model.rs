@@ -20,6 +20,7 @@ type Hook = Box<dyn FnMut()>;
 // All the threads of one model share a real thread, and so these.
 thread_local! {
     static FENCES: Cell<bool> = const { Cell::new(true) };
+    static FINDS_DEADLOCKS: Cell<bool> = const { Cell::new(false) };
     static HOOK: RefCell<Option<(ThreadId, Hook)>> = const { RefCell::new(None) };
 }
 
@@ -27,6 +28,15 @@ thread_local! {
 /// hide a missing ordering from a model that does not need them.
 pub fn set_fences(enabled: bool) {
     FENCES.set(enabled);
+}
+
+/// Turns the search for circles of waiting threads on or off.
+pub fn set_finds_deadlocks(enabled: bool) {
+    FINDS_DEADLOCKS.set(enabled);
+}
+
+pub(crate) fn finds_deadlocks() -> bool {
+    FINDS_DEADLOCKS.get()
 }
 
 /// Runs `body`, and calls `hook` before each of its steps: an atomic operation or a system call.

@@ -40,6 +40,17 @@ impl Owner {
         self.0.store(NOBODY, Ordering::Release);
     }
 
+    /// The number of the calling thread.
+    pub(crate) fn this_thread() -> u64 {
+        thread_number()
+    }
+
+    /// The number of the owner's thread, or one that no thread has.
+    pub(crate) fn thread(&self) -> u64 {
+        // Ordering: the caller's fence decides how fresh it is.
+        self.0.load(Ordering::Relaxed)
+    }
+
     /// Makes this thread the owner of something that Rust's own rules have already handed to it.
     pub(crate) fn take_over(&self) {
         // Ordering: whatever moved the value here has ordered this after the last owner's use.

@@ -20,7 +20,8 @@ struct Shared {
     core: Option<usize>,
     lifecycle: Lifecycle,
     details: Mutex<Details>,
-    ended: Event,
+    /// Notified when it has been introduced, and when it has ended.
+    changed: Event,
     thread: Thread,
     own_thread: Owner,
 }
@@ -31,6 +32,8 @@ struct Details {
     control: Option<Control>,
     /// Set only before the invokable runs.
     stopper: Option<std::sync::Arc<dyn Fn() + Send + Sync>>,
+    /// The invokable has been asked for those two.
+    is_introduced: bool,
     cause: Option<Error>,
     aborted_at: Option<Instant>,
 }
@@ -103,9 +106,9 @@ impl Task {
     /// the task has ended all the same, and the answer is its outcome.
     pub fn join(&self, timeout: Duration) -> Result<()> {
         self.check_not_own_thread()?;
-        let (deadline, ended) = (Deadline::after(timeout), || self.has_ended().then_some(()));
+        let deadline = Deadline::after(timeout);
         // Even for a caller that is cancelled: after a join, it may free what the task uses.
-        if crate::os::uninterrupted(|| self.0.ended.wait_until(deadline, ended)).is_err() {
+        if crate::os::uninterrupted(|| self.wait_for_end(deadline)).is_err() {
             return Err(self.still_alive());
         }
         self.0.thread.join(deadline);
@@ -166,7 +169,7 @@ impl Task {
             core,
             lifecycle: Lifecycle::new(),
             details: Mutex::default(),
-            ended: Event::new(),
+            changed: Event::new(),
             thread: Thread::default(),
             own_thread: Owner::default(),
         }))
@@ -176,15 +179,47 @@ impl Task {
         &self.0.lifecycle
     }
 
+    pub(super) fn is_own_thread(&self) -> bool {
+        self.0.own_thread.is_this_thread()
+    }
+
+    pub(super) fn wait_for_end(&self, deadline: Deadline) -> Result<(), ErrorKind> {
+        self.0.changed.wait_until(deadline, || self.has_ended().then_some(()))
+    }
+
+    /// The mailbox that a stop would finish, once the invokable has had the chance to name one.
+    pub(super) fn mailbox_to_stop(&self, deadline: Deadline) -> Result<Option<Control>, ErrorKind> {
+        self.0.changed.wait_until(deadline, || {
+            let details = self.details();
+            let control = || details.control.clone().filter(|_| details.stopper.is_none());
+            (details.is_introduced || self.has_ended()).then(control)
+        })
+    }
+
     pub(crate) fn check_not_own_thread(&self) -> Result<()> {
-        if !self.0.own_thread.is_this_thread() {
+        if !self.is_own_thread() {
             return Ok(());
         }
         let text = format!("task {:?} cannot wait for its own end", abridged(self.name()));
         Err(Error::new(ErrorKind::WrongThread, text))
     }
 
+    /// Takes what the invokable has named for a stop or a cancel to act on.
+    pub(super) fn introduce(
+        &self,
+        stopper: Option<Box<dyn Fn() + Send + Sync>>,
+        control: Option<Control>,
+    ) {
+        control.as_ref().inspect(|control| control.name_after(abridged(self.name())));
+        let mut details = self.details();
+        (details.stopper, details.control, details.is_introduced) =
+            (stopper.map(Into::into), control, true);
+        self.pass_on_requests(details);
+        self.0.changed.notify_all();
+    }
+
     pub(super) fn attach(&self, control: Control) {
+        control.name_after(abridged(self.name()));
         let mut details = self.details();
         let _earlier = details.control.replace(control);
         self.pass_on_requests(details);
@@ -203,12 +238,6 @@ impl Task {
         Ok(())
     }
 
-    pub(super) fn set_stopper(&self, stopper: Box<dyn Fn() + Send + Sync>) {
-        let mut details = self.details();
-        details.stopper = Some(stopper.into());
-        self.pass_on_requests(details);
-    }
-
     pub(super) fn thread(&self) -> &Thread {
         &self.0.thread
     }
@@ -223,7 +252,7 @@ impl Task {
         let _hooks = (details.control.take(), details.stopper.take());
         drop(details);
         self.lifecycle().end();
-        self.0.ended.notify_all();
+        self.0.changed.notify_all();
     }
 }
 

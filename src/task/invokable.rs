@@ -105,12 +105,7 @@ impl Environment {
         let env = Self { task, listeners: listeners.into(), told: TaskState::Created.into() };
         env.advance_to(TaskState::Initializing);
         env.guard(|| {
-            if let Some(stopper) = invokable.stopper() {
-                env.task.set_stopper(stopper);
-            }
-            if let Some(control) = invokable.control() {
-                env.attach(control);
-            }
+            env.task.introduce(invokable.stopper(), invokable.control());
             invokable.invoke(&env)?;
             env.task.check_stop_was_graceful()
         });

@@ -21,6 +21,7 @@
 
 mod deployment;
 mod executor;
+mod group;
 mod handle;
 mod invokable;
 mod mailbox_task;
@@ -33,6 +34,7 @@ mod state;
 pub use crate::os::cores::{allowed_cores, pin_current_thread, set_allowed_cores};
 pub use deployment::Deployment;
 pub use executor::Executor;
+pub use group::stop_together;
 pub use handle::Task;
 pub use invokable::{Environment, Invokable, from_fn};
 pub use mailbox_task::MailboxTask;

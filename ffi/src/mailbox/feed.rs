@@ -33,7 +33,7 @@ const _: () = {
 /// waiting. A feed may outlive its sender and its mailbox.
 #[cfg_attr(all(), repr(C))] // cbindgen keeps it opaque only if it cannot see this.
 pub struct corepost_feed {
-    raw: RawFeed,
+    pub(crate) raw: RawFeed,
     /// The position and length of the last reservation. A later push moves the position on.
     reserved: Option<(u64, usize)>,
 }

@@ -48,6 +48,19 @@ impl Mail {
         Ok(Self { run: required(run, "run")?, release })
     }
 
+    /// One that is never run, and stands for the payload of a promise's answer.
+    pub fn released_by(release: corepost_mail_release_fn) -> Self {
+        extern "C" fn never(
+            _: &corepost_context,
+            _: *mut c_void,
+            _: *mut c_void,
+            _: usize,
+        ) -> corepost_status {
+            crate::COREPOST_OK
+        }
+        Self { run: never, release }
+    }
+
     #[inline(always)]
     pub fn call(
         self,

@@ -6,16 +6,38 @@ use std::mem::MaybeUninit;
 use corepost::Result;
 use corepost::mailbox::{BytesHandler, Context, Parcel, Payload, ReleaseBytes, Reply};
 
-use crate::arguments::{bytes, duration, free_if, hand_out, invalid, required};
+use crate::arguments::{bytes, duration, free_if, hand_out, invalid, lend_bytes, required};
 use crate::mailbox::{
     CallbackTarget, Mail, corepost_mail_fn, corepost_mail_release_fn, corepost_sender, with_sender,
 };
 use crate::status::{corepost_status, guard, outcome};
 
-/// The reply to corepost_sender_ask().
+/// The reply to corepost_sender_ask(), or to a promise.
 pub struct corepost_reply {
     reply: Reply<Parcel<Mail>>,
-    size: usize,
+    /// Known beforehand, unless a promise gives it.
+    size: Option<usize>,
+    /// It has been looked at, and not handed out.
+    arrived: Option<Parcel<Mail>>,
+}
+
+impl corepost_reply {
+    pub(crate) fn new(reply: Reply<Parcel<Mail>>, size: Option<usize>) -> Self {
+        Self { reply, size, arrived: None }
+    }
+
+    fn wait(&mut self, timeout_ns: u64) -> Result<&mut [u8]> {
+        let parcel =
+            self.arrived.take().map_or_else(|| self.reply.wait(duration(timeout_ns)), Ok)?;
+        Ok(self.arrived.insert(parcel).bytes())
+    }
+
+    pub(crate) async fn arrival(self) -> Result<Parcel<Mail>> {
+        match self.arrived {
+            Some(parcel) => Ok(parcel),
+            None => self.reply.await,
+        }
+    }
 }
 
 /// Works on the payload of corepost_sender_call_in_place(), on the calling thread.
@@ -78,7 +100,7 @@ unsafe fn copy_out(mut reply: Parcel<Mail>, payload: *mut c_void) {
 /// corepost_sender_call_in_place(). Any thread but the owner.
 ///
 /// With COREPOST_FOREVER, the payload may point to the caller's memory. So if it is as large as a
-/// pointer, a call that is cancelled withdraws its mail or, if that is running already, waits for it.
+/// pointer, a call that is cancelled or finds a deadlock withdraws its mail or, if that is running already, waits for it.
 ///
 /// A payload of up to 176 bytes costs no allocation, while fewer than 16 other replies of the mailbox
 /// are outstanding.
@@ -154,7 +176,7 @@ pub unsafe extern "C" fn corepost_sender_ask(
             let fill = unsafe { copy_of(sender, payload, size)? };
             let reply =
                 with_sender!(sender, |it| it.ask_bytes(mail, size, fill, duration(timeout_ns)))?;
-            Ok(corepost_reply { reply, size })
+            Ok(corepost_reply::new(reply, Some(size)))
         })
     })
 }
@@ -165,8 +187,8 @@ pub extern "C" fn corepost_reply_is_ready(reply: Option<&corepost_reply>) -> boo
     reply.is_some_and(|reply| reply.reply.is_ready())
 }
 
-/// Waits for the mail to run, and copies its payload out. `size` is the one that was posted. One
-/// caller, and not the owner if it would have to wait.
+/// Waits for the mail to run, and copies its payload out. `size` is the one that was posted, or
+/// that a promise has answered with. One caller, and not the owner if it would have to wait.
 ///
 /// Errors: TIMED_OUT, after which it may be called again; CLOSED if the mail was released unrun or
 /// the reply has been taken; CANCELLED as for corepost_sender_post(); the mail's own, which then does
@@ -180,12 +202,30 @@ pub unsafe extern "C" fn corepost_reply_wait(
 ) -> corepost_status {
     guard(|| {
         let reply = required(reply, "reply")?;
-        if size != reply.size || payload.is_null() && size != 0 {
-            return Err(invalid(format!("the reply needs a payload of {} bytes", reply.size)));
+        let needed = match reply.size {
+            Some(posted) => posted,
+            None => reply.wait(timeout_ns)?.len(),
+        };
+        if size != needed || payload.is_null() && size != 0 {
+            return Err(invalid(format!("the reply needs a payload of {needed} bytes")));
         }
+        reply.wait(timeout_ns)?;
         // SAFETY: the caller lends that many bytes.
-        reply.reply.wait(duration(timeout_ns)).map(|reply| unsafe { copy_out(reply, payload) })
+        reply.arrived.take().into_iter().for_each(|parcel| unsafe { copy_out(parcel, payload) });
+        Ok(())
     })
+}
+
+/// As corepost_reply_wait(), for a reply of any size: it says where the bytes are. They are aligned to
+/// 16, and last until the reply is freed, which also releases them. One caller.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_reply_bytes(
+    reply: Option<&mut corepost_reply>,
+    timeout_ns: u64,
+    data: Option<&mut MaybeUninit<*const c_void>>,
+    size: Option<&mut MaybeUninit<usize>>,
+) -> corepost_status {
+    guard(|| lend_bytes(required(reply, "reply")?.wait(timeout_ns)?, data, size))
 }
 
 /// Frees the reply. A mail that is still queued runs all the same. Any thread.

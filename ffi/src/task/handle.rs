@@ -4,10 +4,12 @@ use std::ffi::c_char;
 use std::mem::MaybeUninit;
 use std::sync::OnceLock;
 
-use corepost::task::{Task, TaskState};
+use corepost::task::{Task, TaskState, stop_together};
 use corepost::{ErrorKind, Result};
 
-use crate::arguments::{duration, free_if, hand_out, nanoseconds, refuse_borrowed, required};
+use crate::arguments::{
+    duration, free_if, hand_out, items, nanoseconds, refuse_borrowed, required,
+};
 use crate::status::{corepost_status, failure_with, guard, guard_value};
 use crate::task::{COREPOST_ANY_CORE, with_environment};
 
@@ -72,6 +74,29 @@ impl corepost_task {
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_task_stop(task: Option<&corepost_task>) -> corepost_status {
     guard(|| required(task, "task").map(|it| it.task.stop()))
+}
+
+/// Stops `count` tasks so that nothing which they send each other is refused, and waits for their end.
+///
+/// Their mailboxes refuse posts and pushes from every other thread, and their default actions end. They
+/// run on until no mail, feed value or promise is left among them, and then stop. Timers and watched
+/// descriptors work until then. A chain, or a task that has not attached a mailbox, is stopped at the
+/// start, and the others serve it until it has ended. Any thread but theirs.
+///
+/// Errors: the first task's failure, as from corepost_task_join(); TIMED_OUT, which names the tasks that
+/// were still busy, and after which each task has had a plain stop.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_task_stop_together(
+    tasks: *const *mut corepost_task,
+    count: usize,
+    timeout_ns: u64,
+) -> corepost_status {
+    guard(|| {
+        // SAFETY: the caller lends that many handles, each of which is live or null.
+        let handles = unsafe { items(tasks, count, "tasks")?.iter().map(|task| task.as_ref()) };
+        let tasks = handles.map(|handle| Ok(required(handle, "a task")?.task.clone()));
+        stop_together(&tasks.collect::<Result<Vec<_>>>()?, duration(timeout_ns))
+    })
 }
 
 /// Asks for an end at once: the mailbox closes, which ends every wait on it, and queued mail is

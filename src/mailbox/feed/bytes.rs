@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{RawFeed, Records};
 use crate::error::check_range;
 use crate::mailbox::{Context, Control, Sender, State};
-use crate::{Outcome, Refused, Result};
+use crate::{ErrorKind, Outcome, Refused, Result};
 
 /// A [`Feed`](super::Feed) of records of any length, in a ring that is bounded by bytes.
 ///
@@ -53,6 +53,22 @@ impl ByteFeed {
     pub fn push_timeout(&mut self, record: &[u8], timeout: Duration) -> Result<()> {
         // SAFETY: this is a feed of records.
         unsafe { self.0.push_record(record, timeout) }.map_err(|kind| self.0.explain(kind))
+    }
+
+    /// Pushes a copy of `record` when there is room, as a future for any runtime.
+    pub async fn push_async(&mut self, record: &[u8]) -> Result<()> {
+        match self.try_push(record) {
+            Err(error) if error.kind() == ErrorKind::Full => {
+                self.room(record.len()).await?;
+                self.try_push(record)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// As [`Feed::room`](super::Feed::room), for one record of `len` bytes.
+    pub fn room(&self, len: usize) -> impl Future<Output = Result<()>> + Send + use<> {
+        self.0.room(len)
     }
 
     /// Pushes a copy of each of `records`, waiting up to `timeout` in all for room.

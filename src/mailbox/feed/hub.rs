@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicUsize as PlainUsize;
 
 use crossbeam_utils::CachePadded;
 
-use crate::mailbox::Event;
+use crate::mailbox::broadcast::Broadcast;
 use crate::sync::unreported::{AtomicBool, AtomicUsize};
 use crate::sync::{self, Mutex, OnceLock, Ordering, SPINS, fence, lock};
 
@@ -50,7 +50,9 @@ pub(in crate::mailbox) struct Hub {
     newest: CachePadded<sync::AtomicUsize>,
     /// Every push reads this first.
     pub(super) refusing: AtomicBool,
-    room: OnceLock<Box<[Event]>>,
+    /// It refuses the threads of the mailbox's group too.
+    pub(super) refusing_all: AtomicBool,
+    room: OnceLock<Box<[Broadcast]>>,
     feeds_opened: PlainUsize,
 }
 
@@ -59,6 +61,7 @@ impl Hub {
         Self {
             newest: CachePadded::new(sync::AtomicUsize::new(NONE)),
             refusing: AtomicBool::new(false),
+            refusing_all: AtomicBool::new(false),
             room: OnceLock::new(),
             feeds_opened: PlainUsize::new(0),
         }
@@ -66,24 +69,31 @@ impl Hub {
 
     /// A number for a new feed.
     pub(super) fn enrol(&self) -> usize {
-        self.room.get_or_init(|| (0..ROOM_EVENTS).map(|_| Event::new()).collect());
+        self.room.get_or_init(|| (0..ROOM_EVENTS).map(|_| Broadcast::default()).collect());
         // Ordering: it only spreads the feeds.
         self.feeds_opened.fetch_add(1, Ordering::Relaxed)
     }
 
     /// Where the writer of feed `number` sleeps while its ring is full.
-    pub(super) fn room(&self, number: usize) -> &Event {
+    pub(super) fn room(&self, number: usize) -> &Broadcast {
         &self.room.get().expect("the feed has been enrolled")[number % ROOM_EVENTS]
     }
 
     /// Refuses pushes from now on, those blocked included.
     pub(in crate::mailbox) fn refuse_pushes(&self) {
         // Ordering: it carries no data.
-        self.refusing.store(true, Ordering::Relaxed);
+        self.refusing_all.store(true, Ordering::Relaxed);
+        self.refuse_outsiders();
+    }
+
+    /// The same, except for the threads of the mailbox's group.
+    pub(in crate::mailbox) fn refuse_outsiders(&self) {
+        // Ordering: pairs with the fence in `Shared::admits_this_thread`.
+        self.refusing.store(true, Ordering::Release);
         // Ordering: pairs with the fence before a writer's sleep, so either that writer sees the
         // refusal or this sees its event.
         fence(Ordering::SeqCst);
-        self.room.get().into_iter().flatten().for_each(Event::notify_all);
+        self.room.get().into_iter().flatten().for_each(Broadcast::notify_all);
     }
 
     /// Lists `notice` unless it is listed. Returns false if the list has been sealed.

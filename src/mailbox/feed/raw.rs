@@ -8,7 +8,7 @@ use super::hub::Notice;
 use super::readers::{OpenFeed, SliceHandler};
 use super::{MAX_FEED_BYTES, Records};
 use crate::error::check_range;
-use crate::mailbox::control::request;
+use crate::mailbox::control::{Shared, request};
 use crate::mailbox::{Context, Control, Sender, State};
 use crate::os::{Deadline, LazyDeadline};
 use crate::ring::feed::{Duty, FeedWriter, RECORD_HEADER, RECORDS, feed_ring, record_size};
@@ -78,7 +78,7 @@ impl RawFeed {
         let (class, floor, number) = (sender.class(), sender.floor(), hub.enrol());
         let notice = Notice::new(Box::new(OpenFeed { reader, handler, class, floor, number }));
         let feed = Self { refusing: NonNull::from(&hub.refusing), writer, notice, number, control };
-        if feed.is_refusing() || !feed.announce() {
+        if feed.is_refused() || !feed.announce() {
             // Dropped here, as the feed's own end must not send it to the owner after all.
             drop(feed.notice.take_newcomer());
             return Err(ErrorKind::Closed.into());
@@ -124,6 +124,11 @@ impl RawFeed {
         unsafe { self.refusing.as_ref() }.load(Ordering::Relaxed)
     }
 
+    #[inline(always)]
+    fn is_refused(&self) -> bool {
+        self.is_refusing() && refuses_this_thread(&self.control.0)
+    }
+
     /// Waits up to `timeout` until `bytes`, at most `isize::MAX`, can be written at the result.
     #[inline(always)]
     pub(super) fn reserve(
@@ -145,8 +150,7 @@ impl RawFeed {
         }
         let (shared, writer) = (&*self.control.0, &mut self.writer);
         let mut settled = || {
-            // Ordering: it carries no data, and before a sleep the event's fence makes it fresh.
-            if shared.feeds.refusing.load(Ordering::Relaxed) {
+            if refuses_this_thread(shared) {
                 return Some(Err(ErrorKind::Closed));
             }
             (writer.find_room() >= bytes).then_some(Ok(()))
@@ -154,7 +158,31 @@ impl RawFeed {
         match settled() {
             Some(outcome) => outcome,
             None if timeout.is_zero() || shared.is_owner() => Err(ErrorKind::Full),
-            None => shared.feeds.room(self.number).wait_until(Deadline::after(timeout), settled)?,
+            None => {
+                let (room, owner) =
+                    (&shared.feeds.room(self.number).threads, (&self.control).into());
+                room.wait_for(Some(owner), Deadline::after(timeout), settled)?
+            }
+        }
+    }
+
+    /// A future that waits until `length` values, or a record of `length` bytes, can be pushed.
+    pub fn room(&self, length: usize) -> impl Future<Output = Result<()>> + Send + use<> {
+        let length = length.min(MAX_FEED_BYTES + 1);
+        let bytes =
+            self.value_size().map_or(record_size(length), |size| size.saturating_mul(length));
+        let test = match bytes <= self.writer.size() {
+            true => Ok(self.writer.room_test(bytes)),
+            false => Err(self.explain(ErrorKind::TooLarge)),
+        };
+        let (control, number) = (self.control.clone(), self.number);
+        async move {
+            let (has_room, shared) = (test?, &*control.0);
+            let settled = || match refuses_this_thread(shared) {
+                true => Some(Err(ErrorKind::Closed)),
+                false => has_room().then_some(Ok(())),
+            };
+            Ok(shared.feeds.room(number).until(settled).await??)
         }
     }
 
@@ -171,7 +199,7 @@ impl RawFeed {
     /// At least that many were reserved since the last push, and they hold whole values.
     #[inline(always)]
     pub unsafe fn commit(&mut self, bytes: usize) -> Result<(), ErrorKind> {
-        if self.is_refusing() {
+        if self.is_refused() {
             return Err(ErrorKind::Closed);
         }
         // SAFETY: the caller's promise.
@@ -299,6 +327,12 @@ impl RawFeed {
                 .map_err(|kind| Refused { kind, value: accepted })
         })
     }
+}
+
+fn refuses_this_thread(shared: &Shared) -> bool {
+    // Ordering: these carry no data, and before a sleep the event's fence makes them fresh.
+    shared.feeds.refusing.load(Ordering::Relaxed)
+        && (!shared.admits_this_thread() || shared.feeds.refusing_all.load(Ordering::Relaxed))
 }
 
 impl Drop for RawFeed {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::RawFeed;
 use crate::error::check_range;
 use crate::mailbox::{Context, Control, Sender, State};
-use crate::{Outcome, Refused, Result};
+use crate::{ErrorKind, Outcome, Refused, Result};
 
 /// Writes values into a ring of its own, which the owner hands to one handler in slices.
 ///
@@ -16,8 +16,8 @@ use crate::{Outcome, Refused, Result};
 /// accepted value is handled once, and a flush or a graceful stop covers it. A close drops the
 /// values that are waiting.
 ///
-/// A push that fails gives `Full` (the timeout is zero, or this is the owner thread), `TimedOut` or
-/// `Closed`. Dropping the feed ends it: the owner handles what was pushed, and drops the handler.
+/// A push that fails gives `Full` (the timeout is zero, or this is the owner thread), `TimedOut`,
+/// `Closed`, or as for a [`Sender`] `Cancelled` or `Deadlock`. Dropping the feed ends it: the owner handles what was pushed, and drops the handler.
 ///
 /// ```
 /// use corepost::mailbox::{Mailbox, MailboxOptions};
@@ -94,6 +94,25 @@ impl<T: Copy> Feed<T> {
             to.cast::<T>().write(value);
             self.raw.publish(size_of::<T>()).map_err(refused)
         }
+    }
+
+    /// Pushes `value` when there is room, as a future for any runtime. The owner may await it too.
+    pub async fn push_async(&mut self, value: T) -> Result<(), Refused<T>> {
+        match self.try_push(value) {
+            Err(Refused { kind: ErrorKind::Full, .. }) => {
+                self.room(1).await.map_err(|error| Refused { kind: error.kind(), value })?;
+                self.try_push(value)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// A future that waits until `count` more values can be pushed. It does not borrow the feed.
+    ///
+    /// # Errors
+    /// `Closed`; `TooLarge` above the capacity; `OutOfMemory`.
+    pub fn room(&self, count: usize) -> impl Future<Output = Result<()>> + Send + use<T> {
+        self.raw.room(count)
     }
 
     /// Pushes all of `values`, waiting up to `timeout` in all for room.

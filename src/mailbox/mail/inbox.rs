@@ -385,6 +385,7 @@ impl<S: State + ?Sized> Context<S> {
         work: Work,
     ) -> Result<()> {
         self.inbox.begin_turn(work);
+        self.note_work();
         match work {
             Work::Mail(mail) => self.run_mail(state, mail),
             Work::Feed(feed) => self.run_feed(state, feed).1,

@@ -235,6 +235,14 @@ impl<S: State + ?Sized> Outbox<S> {
         claim: impl Fn(Need) -> Result<T, ErrorKind>,
     ) -> Result<T, ErrorKind> {
         let shared = &*self.control.0;
+        let claim = |need| self.past_the_gate(need, &claim);
+        let kind = match kind {
+            ErrorKind::Closed if shared.admits_this_thread() => match claim(Need::AnyRoom) {
+                Ok(claimed) => return Ok(claimed),
+                Err(kind) => kind,
+            },
+            kind => kind,
+        };
         let settled = |need| Some(claim(need)).filter(|it| !matches!(it, Err(ErrorKind::Full)));
         let may_wait = kind == ErrorKind::Full && !timeout.is_zero() && !shared.is_owner();
         let (little, room) = (self.ring.little_room(), &shared.classes[self.class].room);
@@ -246,8 +254,8 @@ impl<S: State + ?Sized> Outbox<S> {
                 false if little > 0 => spin_until(deadline, || settled(Need::AmpleRoom)),
                 false => None,
             };
-            let in_line =
-                || room.wait(deadline, || settled(Need::AnyRoom), || shared.report_waiting());
+            let (owner, claim) = (Some(&self.control), || settled(Need::AnyRoom));
+            let in_line = || room.wait(owner, deadline, claim, || shared.report_waiting());
             spun.map_or_else(in_line, Ok)?
         };
         if may_wait {
@@ -259,6 +267,41 @@ impl<S: State + ?Sized> Outbox<S> {
             None => Err(kind),
         }
         .map_err(|kind| self.refuse(kind))
+    }
+
+    /// Makes an attempt, and another if only a group's gate stood in this thread's way.
+    #[inline]
+    fn past_the_gate<T>(
+        &self,
+        need: Need,
+        attempt: impl Fn(Need) -> Result<T, ErrorKind>,
+    ) -> Result<T, ErrorKind> {
+        attempt(need).or_else(|kind| match kind {
+            ErrorKind::Closed if self.control.0.admits_this_thread() => {
+                attempt(Need::RoomPastTheGate)
+            }
+            _ => Err(kind),
+        })
+    }
+
+    /// Waits in line, as a future, until `attempt` gives something. That is called whenever there is
+    /// room, and with `Closed` if there never will be.
+    pub(in crate::mailbox) async fn until_room<T>(
+        &self,
+        mut attempt: impl FnMut(Result<(), ErrorKind>) -> Option<T>,
+    ) -> Result<T, ErrorKind> {
+        let mut look = || match self.past_the_gate(Need::AnyRoom, |need| self.ring.check_room(need))
+        {
+            Err(ErrorKind::Full) => None,
+            found => attempt(found),
+        };
+        match look() {
+            Some(done) => Ok(done),
+            None => {
+                let shared = &*self.control.0;
+                shared.classes[self.class].room.until(look, || shared.report_waiting()).await
+            }
+        }
     }
 
     /// Counts a refusal.

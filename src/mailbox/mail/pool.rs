@@ -12,7 +12,7 @@ use crate::sync::{AtomicBool, AtomicU32, Ordering, Witness};
 
 const BLOCKS: usize = u32::BITS as usize;
 /// loom's atomics are much larger than real ones.
-const BLOCK_SIZE: usize = if cfg!(corepost_loom) { 2048 } else { 192 };
+const BLOCK_SIZE: usize = if cfg!(corepost_loom) { 4096 } else { 256 };
 
 #[repr(align(64))]
 struct Block(UnsafeCell<MaybeUninit<[u8; BLOCK_SIZE]>>);

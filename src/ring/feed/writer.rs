@@ -87,6 +87,13 @@ impl FeedWriter {
         (end - self.cursor.position) as usize
     }
 
+    /// A test, for any thread, of whether `bytes` could be written at the present position.
+    pub(crate) fn room_test(&self, bytes: usize) -> impl Fn() -> bool + Send + Sync + use<> {
+        let (ring, end) = (Arc::clone(&self.ring), self.cursor.position + bytes as u64);
+        // Ordering: the writer acquires the room when it looks for itself.
+        move || end <= ring.head.load(Ordering::Relaxed) + ring.size as u64
+    }
+
     /// Where the next value goes.
     #[inline(always)]
     pub(crate) fn next(&self) -> *mut u8 {

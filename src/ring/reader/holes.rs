@@ -1,7 +1,7 @@
 //! Claims that are not yet published: stepping over them, sleeping on them, and closing on them.
 
 use super::super::slot::BLANK;
-use super::super::{CLOSED, ORPHAN, Tally};
+use super::super::{ORPHAN, REFUSALS, Tally};
 use super::{Reader, Ready};
 use crate::os::barrier;
 use crate::sync::{Ordering, SPINS, fence, spin_loop};
@@ -120,7 +120,7 @@ impl Reader {
         // Ordering: published by the write to `tail`.
         self.ring.careful.store(true, Ordering::Relaxed);
         // Ordering: pairs with `Ring::claim_tickets`, so whoever claims later sees `careful`.
-        let claimed = self.ring.producers.tail.fetch_or(0, Ordering::Release) & !CLOSED;
+        let claimed = self.ring.producers.tail.fetch_or(0, Ordering::Release) & !REFUSALS;
         // An earlier claim matters only while it is a hole, which is seldom for long.
         for _ in 0..=LOOKS_AT_A_HOLE {
             self.gather(claimed);

@@ -1,9 +1,11 @@
 //! All that an operator can do: emit, steer the input, set timers, and yield.
 
+use std::os::fd::{AsFd, AsRawFd};
+
 use super::operator_ref::{OperatorState, out_of_reach};
 use super::stage::{Push, Stage};
 use super::{ChainState, Cx, Operator, OperatorSender, Scope, TimeDomain, WorkSlice};
-use crate::mailbox::{Signal, Timer, TimerId};
+use crate::mailbox::{Readiness, Signal, Timer, TimerId};
 use crate::stream::control::TaskHandle;
 use crate::stream::record::{Data, Item, Meta, Subtask};
 use crate::{Error, ErrorKind, Outcome, Result};
@@ -220,6 +222,38 @@ impl<T: ?Sized + Data> Output<'_, T> {
         callback: impl FnMut(&mut O, &mut Output<T>) -> R + Send + 'static,
     ) -> Result<Signal> {
         self.cx.try_signal(self.state.floor, addressed(self.state.floor, callback))
+    }
+
+    /// As [`Context::when`](crate::mailbox::Context::when), for this operator. A checkpoint and the
+    /// end of input wait for it only if [`Operator::is_settled`] says so.
+    pub fn when<O: Operator<Out = T>, F: Future + Send + 'static, R: Outcome>(
+        &mut self,
+        future: F,
+        then: impl FnOnce(&mut O, &mut Output<T>, F::Output) -> R + Send + 'static,
+    ) -> Result<Signal> {
+        let floor = self.state.floor;
+        self.cx.when_at(floor, future, move |scope, cx, output| {
+            scope.enter(cx, floor, |operator, out| then(operator, out, output))
+        })
+    }
+
+    /// As [`Context::watch`](crate::mailbox::Context::watch), for this operator.
+    ///
+    /// A source that has read its descriptor dry watches it and pauses its input. The callback ends
+    /// the watch and resumes the input, so the source reads only when the chain has room.
+    pub fn watch<O: Operator<Out = T>, R: Outcome>(
+        &mut self,
+        descriptor: impl AsFd,
+        readiness: Readiness,
+        callback: impl FnMut(&mut O, &mut Output<T>) -> R + Send + 'static,
+    ) -> Result<()> {
+        let (floor, fd) = (self.state.floor, descriptor.as_fd().as_raw_fd());
+        self.cx.watch_at(floor, fd, readiness, addressed(floor, callback))
+    }
+
+    /// Ends a watch, and says whether there was one.
+    pub fn unwatch(&mut self, descriptor: impl AsFd, readiness: Readiness) -> bool {
+        self.cx.unwatch(descriptor, readiness)
     }
 
     /// Sets a mailbox timer at this operator's floor. Checkpoints do not include it.

@@ -84,13 +84,36 @@ impl<O: Operator> OperatorSender<O> {
         question: impl FnOnce(&mut O, &mut Output<O::Out>) -> A + Send + 'static,
         timeout: Duration,
     ) -> Result<A> {
+        self.sender.call(self.addressed(question), timeout)?
+    }
+
+    /// As [`Sender::post_async`].
+    pub async fn post_async<F, R: Outcome>(&self, mail: F) -> Result<(), Refused<F>>
+    where
+        F: FnOnce(&mut O, &mut Output<O::Out>) -> R + Send + 'static,
+    {
+        let posted = self.sender.post_handler_async(Addressed::<O, F>(mail, PhantomData)).await;
+        posted.map_err(|refused| refused.map(|mail| mail.0))
+    }
+
+    /// As [`Sender::call_async`].
+    pub async fn call_async<A: Send + 'static>(
+        &self,
+        question: impl FnOnce(&mut O, &mut Output<O::Out>) -> A + Send + 'static,
+    ) -> Result<A> {
+        self.sender.call_async(self.addressed(question)).await?
+    }
+
+    fn addressed<A, F: FnOnce(&mut O, &mut Output<O::Out>) -> A>(
+        &self,
+        question: F,
+    ) -> impl FnOnce(&mut Scope<'_>, &mut Cx) -> Result<A> + use<O, A, F> {
         let floor = self.sender.floor();
-        let ask = move |scope: &mut Scope<'_>, cx: &mut Cx| {
+        move |scope, cx| {
             let mut answer = None;
             scope.enter(cx, floor, |operator, out| answer = Some(question(operator, out)))?;
             Ok(answer.expect("`enter` runs the mail or fails"))
-        };
-        self.sender.call(ask, timeout)?
+        }
     }
 }
 

@@ -74,7 +74,8 @@ impl<T: ?Sized + Data> Queue<T> {
                 let deadline = Deadline::after(timeout);
                 // Spinning behind other waiters would take their room.
                 let spun = self.room.is_empty().then(|| spin_until(deadline, attempt)).flatten();
-                spun.map_or_else(|| self.room.wait(deadline, attempt, || ()), Ok)??;
+                let task = self.task.get().map(TaskHandle::control);
+                spun.map_or_else(|| self.room.wait(task, deadline, attempt, || ()), Ok)??;
             }
         }
         let filling = self.buffers.claim().expect("an admitted push has room");

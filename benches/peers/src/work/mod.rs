@@ -1,5 +1,7 @@
 //! The work that is timed. Each function runs one contender for one round and checks the result.
 
+#[cfg(feature = "futures")]
+pub mod async_call;
 pub mod bytes;
 pub mod chain;
 pub mod contend;

@@ -1,0 +1,176 @@
+// A sharded key-value server that speaks enough of Redis's protocol for GET, SET, DEL and PING.
+//
+//     kv_server [PORT]
+//
+// Two pinned tasks each own half of the keys and serve their own loopback connections. A task
+// awaits the other for a key that it does not own, and serves other connections meanwhile.
+// SIGINT or SIGTERM stops both together.
+
+#include <arpa/inet.h>
+#include <hiredis/hiredis.h>
+#include <netinet/tcp.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include <array>
+#include <charconv>
+#include <corepost/coroutine.hpp>
+#include <iostream>
+#include <system_error>
+#include <unordered_map>
+
+using namespace corepost;
+
+using Command = std::vector<std::string>;
+
+struct Shard {
+  // Returns the reply, as it goes on the wire.
+  std::string execute(Command &words) {
+    auto is = [&](const char *name, std::size_t count) {
+      return words.size() == count && strcasecmp(words[0].c_str(), name) == 0;
+    };
+    if (is("PING", 1)) return "+PONG\r\n";
+    if (is("SET", 3)) return values[words[1]] = std::move(words[2]), "+OK\r\n";
+    if (is("DEL", 2)) return values.erase(words[1]) ? ":1\r\n" : ":0\r\n";
+    if (!is("GET", 2)) return "-ERR only GET key, SET key value, DEL key and PING are known\r\n";
+    auto found = values.find(words[1]);
+    if (found == values.end()) return "$-1\r\n";
+    return "$" + std::to_string(found->second.size()) + "\r\n" + found->second + "\r\n";
+  }
+
+  std::size_t index;
+  std::unordered_map<std::string, std::string> values{};
+};
+
+std::array<Sender<Shard>, 2> shards;
+
+// The watches and the coroutine share it, and the socket closes when all have let go.
+struct Connection {
+  explicit Connection(int fd) : fd(fd) {}
+  Connection(const Connection &) = delete;
+  ~Connection() { redisReaderFree(input), close(fd); }
+
+  // A whole command, if one has come. Anything but a list of strings gives an empty one.
+  std::optional<Command> next_command() {
+    void *parsed = nullptr;
+    if (redisReaderGetReply(input, &parsed) != REDIS_OK || !parsed) return std::nullopt;
+    std::unique_ptr<redisReply, void (*)(void *)> list(static_cast<redisReply *>(parsed),
+                                                       freeReplyObject);
+    Command words;
+    for (const redisReply *word : Slice(list->element, list->elements)) {
+      if (word->type != REDIS_REPLY_STRING) return Command();
+      words.emplace_back(word->str, word->len);
+    }
+    return words;
+  }
+
+  const int fd;
+  redisReader *input = redisReaderCreate();
+  std::string output;
+  bool is_being_served = false, is_over = false;
+};
+
+using Client = std::shared_ptr<Connection>;
+
+Status watch_input(Context<Shard> context, Client client);
+
+// A client that does not read its replies is not read from until it does.
+Status send_output(Context<Shard> context, const Client &client) {
+  const auto sent = send(client->fd, client->output.data(), client->output.size(), MSG_NOSIGNAL);
+  if (sent < 0 && errno != EAGAIN) client->output.clear();
+  if (sent > 0) client->output.erase(0, sent);
+  if (client->output.empty()) return {};
+  static_cast<void>(context.unwatch(client->fd, COREPOST_READABLE));
+  return context.watch(client->fd, COREPOST_WRITABLE, [client](Shard &, Context<Shard> &context) {
+    context.unwatch(client->fd, COREPOST_WRITABLE).check();
+    send_output(context, client).check();
+    return client->output.empty() && !client->is_over ? watch_input(context, client) : Status();
+  });
+}
+
+// Answers the commands that have come, in order.
+Coroutine<Status> serve(Shard &shard, Context<Shard> context, Client client) {
+  client->is_being_served = true;
+  while (auto command = client->next_command()) {
+    const auto owner =
+        command->size() > 1 ? std::hash<std::string>()((*command)[1]) % shards.size() : shard.index;
+    if (owner == shard.index) {
+      client->output += shard.execute(*command);
+    } else {
+      auto question = [words = std::move(*command)](Shard &it) mutable {
+        return it.execute(words);
+      };
+      auto reply = co_await async::call(shards[owner], std::move(question));
+      client->output += reply ? reply.value() : "-ERR the server is stopping\r\n";
+    }
+  }
+  client->is_being_served = false;
+  if (client->input->err) {
+    client->output += "-ERR a command is a list of strings\r\n";
+    client->is_over = true;
+    static_cast<void>(context.unwatch(client->fd, COREPOST_READABLE));
+  }
+  co_return send_output(context, client);
+}
+
+Status watch_input(Context<Shard> context, Client client) {
+  return context.watch(
+      client->fd, COREPOST_READABLE, [client](Shard &shard, Context<Shard> &context) {
+        char bytes[16384];
+        const auto count = read(client->fd, bytes, sizeof bytes);
+        if (count < 0 && errno == EAGAIN) return Status();
+        if (count <= 0)
+          return client->is_over = true, context.unwatch(client->fd, COREPOST_READABLE);
+        redisReaderFeed(client->input, bytes, count);
+        return client->is_being_served ? Status() : spawn(context, serve(shard, context, client));
+      });
+}
+
+// Each shard listens on the same port, and the kernel shares the connections between them.
+int listen_on(std::uint16_t &port) {
+  const int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0), on = 1;
+  sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
+  socklen_t size = sizeof address;
+  if (setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof on) ||
+      setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) ||
+      bind(fd, reinterpret_cast<sockaddr *>(&address), size) || listen(fd, SOMAXCONN) ||
+      getsockname(fd, reinterpret_cast<sockaddr *>(&address), &size))
+    throw std::system_error(errno, std::generic_category(), "port " + std::to_string(port));
+  port = ntohs(address.sin_port);
+  return fd;
+}
+
+int main(int argc, char **argv) try {
+  std::uint16_t port = 6380;  // 0 picks a free one.
+  const std::string_view given = argc > 1 ? argv[1] : "6380";
+  const auto [end, error] = std::from_chars(given.begin(), given.end(), port);
+  if (argc > 2 || error != std::errc() || end != given.end())
+    throw std::invalid_argument("usage: kv_server [PORT], where PORT is from 0 to 65535");
+
+  sigset_t stop_signals;
+  sigemptyset(&stop_signals), sigaddset(&stop_signals, SIGINT), sigaddset(&stop_signals, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
+
+  std::array<Mailbox<Shard>, 2> mailboxes;
+  for (std::size_t i = 0; i < shards.size(); i++) {
+    mailboxes[i] = Mailbox<Shard>::create({}, Shard{i}).value();
+    shards[i] = mailboxes[i].sender().value();
+    const int listener = listen_on(port);
+    auto accept_one = [listener](Shard &, Context<Shard> &context) {
+      const int fd = accept4(listener, nullptr, nullptr, SOCK_NONBLOCK);
+      return fd < 0 ? Status() : watch_input(context, std::make_shared<Connection>(fd));
+    };
+    mailboxes[i].context().watch(listener, COREPOST_READABLE, accept_one).check();
+  }
+  const auto cores = allowed_cores().value();
+  auto first = mailboxes[0].spawn(TaskOptions("shard 0").core(cores.front())).value();
+  auto second = mailboxes[1].spawn(TaskOptions("shard 1").core(cores.back())).value();
+  std::cout << "listening on port " << port << std::endl;
+
+  int received;
+  sigwait(&stop_signals, &received);
+  stop_together({first, second}, std::chrono::seconds(5)).check();
+} catch (const std::exception &error) {
+  std::cerr << "kv_server: " << error.what() << '\n';
+  return 1;
+}

@@ -1,0 +1,218 @@
+//! Finding threads that wait for each other's mailboxes in a circle.
+//!
+//! A thread that has owned a mailbox, and is about to sleep with no deadline on another, writes down
+//! whose thread it waits for. It then follows those notes, and fails if they lead back to itself.
+//! Whoever wakes a sleeper first strikes out its note, so a note never stands for a wait that is
+//! over. Nothing here waits for another thread.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Control;
+use super::seats::{Seat, Seats};
+use crate::sync::unreported::{AtomicU64, AtomicUsize};
+use crate::sync::{Mutex, Ordering, Owner, fence};
+use crate::{Error, ErrorKind};
+
+/// How often a sleeper writes its note anew. That finds a circle which closed with no new wait,
+/// because a mailbox changed hands, and one whose last wait may not fail.
+pub(super) const RECHECK: Duration = Duration::from_millis(50);
+
+/// [`Note::state`] is one of these, above which is a serial number that no other note ever has.
+const STRUCK_OUT: u64 = 0;
+const PREPARED: u64 = 1;
+const ASLEEP: u64 = 2;
+const PHASES: u64 = 4;
+
+#[derive(Default)]
+struct Note {
+    state: AtomicU64,
+    /// The numbers of the thread that waits, and of the one that it waits for.
+    waiter: AtomicU64,
+    awaited: AtomicU64,
+    /// The address of the event, which is only ever compared.
+    event: AtomicUsize,
+    /// The highest state of a circle in which a wait has failed.
+    reported: AtomicU64,
+    /// The name of the awaited task. It is only ever tried, never waited for.
+    name: Mutex<Option<Arc<str>>>,
+}
+
+#[derive(Default)]
+struct Notes {
+    seats: Seats<Note>,
+    serial: std::sync::atomic::AtomicU64,
+}
+
+#[cfg(not(corepost_loom))]
+static NOTES: std::sync::LazyLock<Notes> = std::sync::LazyLock::new(Notes::default);
+#[cfg(corepost_loom)]
+loom::lazy_static!(static ref NOTES: Notes = Notes::default(););
+
+#[cfg(not(corepost_loom))]
+thread_local!(static HAS_OWNED: Cell<bool> = const { Cell::new(false) });
+#[cfg(corepost_loom)]
+loom::thread_local!(static HAS_OWNED: Cell<bool> = Cell::new(false));
+
+/// The calling thread now owns a mailbox, so others may wait for it.
+pub(super) fn on_adopt() {
+    if crate::sync::finds_deadlocks() {
+        std::hint::black_box(&*NOTES);
+        HAS_OWNED.with(|has_owned| has_owned.set(true));
+    }
+}
+
+/// The calling thread has given a mailbox up, so a note may name it wrongly.
+pub(super) fn on_disown() {
+    if crate::sync::finds_deadlocks() {
+        // Ordering: pairs with the fence before a sleep, so either that sleeper sees that the owner
+        // has gone, or this sees its note.
+        fence(Ordering::SeqCst);
+        strike_out(|_| true);
+    }
+}
+
+/// The sleepers on the event at this address are about to be woken.
+pub(super) fn on_wake(event: usize) {
+    // Ordering: a sleeper has published it by arming the event.
+    strike_out(|note| note.event.load(Ordering::Relaxed) == event);
+}
+
+fn strike_out(is_chosen: impl Fn(&Note) -> bool) {
+    for note in NOTES.seats.taken() {
+        // Ordering: pairs with `Wait::prepare`, so the address is no older than this state.
+        let seen = note.state.load(Ordering::Acquire);
+        if is_chosen(note) {
+            let same_note = |state| (state / PHASES == seen / PHASES).then_some(STRUCK_OUT);
+            // Ordering: a circle runs through this thread's own later note, which publishes it.
+            let _ = note.state.fetch_update(Ordering::Relaxed, Ordering::Relaxed, same_note);
+        }
+    }
+}
+
+/// The mailbox whose owner must act to end a wait.
+#[derive(Clone, Copy)]
+pub(crate) struct Awaited<'a> {
+    pub(super) mailbox: &'a Control,
+    /// If not, another wait of the circle has to.
+    pub(super) may_fail: bool,
+}
+
+impl<'a> From<&'a Control> for Awaited<'a> {
+    fn from(mailbox: &'a Control) -> Self {
+        Self { mailbox, may_fail: true }
+    }
+}
+
+/// A wait that could be part of a circle.
+pub(super) struct Wait<'a> {
+    note: Seat<'static, Note>,
+    awaited: Awaited<'a>,
+    prepared: Cell<u64>,
+}
+
+impl<'a> Wait<'a> {
+    /// `None` if nobody can be waiting for this thread, or there is no memory for a note.
+    pub(super) fn begin(awaited: Awaited<'a>, event: usize) -> Option<Self> {
+        let note = HAS_OWNED.with(Cell::get).then(|| NOTES.seats.take().ok())??;
+        // Ordering: pairs with `next_after`, which then finds that the last note has gone.
+        note.waiter.store(Owner::this_thread(), Ordering::Release);
+        // Ordering: published by `prepare`.
+        note.event.store(event, Ordering::Relaxed);
+        if let Ok(mut name) = note.name.try_lock() {
+            *name = awaited.mailbox.0.name.get().cloned();
+        }
+        Some(Self { note, awaited, prepared: Cell::new(STRUCK_OUT) })
+    }
+
+    /// Comes before the event is armed, so that any wake-up from then on strikes the note out.
+    pub(super) fn prepare(&self) {
+        // Ordering: only uniqueness matters.
+        let serial = NOTES.serial.fetch_add(1, Ordering::Relaxed) + 1;
+        self.prepared.set(serial * PHASES + PREPARED);
+        // Ordering: pairs with `strike_out`.
+        self.note.state.store(self.prepared.get(), Ordering::Release);
+    }
+
+    /// Comes after the last look. The error is `Deadlock`.
+    pub(super) fn fall_asleep(&self) -> Result<(), ErrorKind> {
+        let (note, prepared) = (&*self.note, self.prepared.get());
+        let asleep = prepared - PREPARED + ASLEEP;
+        // Ordering: pairs with `next_after`, which then finds that the last note has gone.
+        note.awaited.store(self.awaited.mailbox.0.owner.thread(), Ordering::Release);
+        // Ordering: pairs with `next_after`.
+        let stands =
+            note.state.compare_exchange(prepared, asleep, Ordering::Release, Ordering::Relaxed);
+        // Ordering: pairs with itself, so the last thread to close a circle sees all of its notes.
+        fence(Ordering::SeqCst);
+        if stands.is_err() || !self.awaited.may_fail {
+            return Ok(());
+        }
+        let start = (note, asleep);
+        // Most waits close no circle, and finding that out allocates nothing.
+        if !way_from(start).any(|(next, _)| std::ptr::eq(next, note)) {
+            return Ok(());
+        }
+        circle_from(start)
+            .filter(|circle| is_first_to_report(circle))
+            .map_or(Ok(()), |circle| Err(Error::explain_deadlock(describe(&circle))))
+    }
+}
+
+impl Drop for Wait<'_> {
+    fn drop(&mut self) {
+        // Ordering: published by this thread's next note, or by the seat's next user.
+        self.note.state.store(STRUCK_OUT, Ordering::Relaxed);
+    }
+}
+
+/// A note, and the state in which it was read.
+type Link = (&'static Note, u64);
+
+/// The note of the thread that `note` waits for, if that is asleep.
+fn next_after(note: &Note) -> Option<Link> {
+    // Ordering: these pair with `Wait::begin` and `Wait::fall_asleep`.
+    let awaited = note.awaited.load(Ordering::Acquire);
+    NOTES.seats.taken().find_map(|next| {
+        let state = next.state.load(Ordering::Acquire);
+        (state % PHASES == ASLEEP && next.waiter.load(Ordering::Acquire) == awaited)
+            .then_some((next, state))
+    })
+}
+
+/// The notes that follow `start`. It ends even if it runs into a circle of other threads.
+fn way_from(start: (&Note, u64)) -> impl Iterator<Item = Link> {
+    let way = std::iter::successors(next_after(start.0), |link| next_after(link.0));
+    way.take(NOTES.seats.taken().count())
+}
+
+/// The circle that ends with `start`, if all of its threads are asleep at the same moment.
+fn circle_from(start: (&Note, u64)) -> Option<Vec<Link>> {
+    let mut circle = Vec::from_iter(way_from(start));
+    circle.truncate(circle.iter().position(|link| link.1 == start.1)? + 1);
+    // Ordering: the loads in `next_after` have made any change to these visible.
+    circle
+        .iter()
+        .all(|(note, state)| note.state.load(Ordering::Relaxed) == *state)
+        .then_some(circle)
+}
+
+/// Two threads may close a circle together, and one failure is enough to open it.
+fn is_first_to_report(circle: &[Link]) -> bool {
+    let newest = circle.iter().max_by_key(|link| link.1);
+    // Ordering: this only picks a winner.
+    newest.is_some_and(|(note, state)| note.reported.fetch_max(*state, Ordering::Relaxed) < *state)
+}
+
+fn describe(circle: &[Link]) -> String {
+    let name = |index: usize| {
+        let note = circle[index % circle.len()].0;
+        let name = note.name.try_lock().ok().and_then(|name| name.clone());
+        name.map_or("a mailbox that has no task".into(), |name| format!("task {name:?}"))
+    };
+    // Each note names the next thread, and this thread's own note is the last.
+    let last = circle.len() - 1;
+    let awaited = Vec::from_iter((last..=2 * last).map(name));
+    format!("{} would wait for {}", awaited[last], awaited.join(", which waits for "))
+}

@@ -1,0 +1,54 @@
+//! Stopping tasks that talk to each other.
+
+use std::time::Duration;
+
+use super::Task;
+use super::options::abridged;
+use crate::error::{Error, ErrorKind, Result};
+use crate::mailbox::{Control, Group};
+use crate::os::Deadline;
+
+/// Stops `tasks` so that nothing which they send each other is refused, and waits for their end.
+///
+/// Their mailboxes refuse posts and pushes from every other thread, and their default actions end.
+/// They run on until no mail, feed value or [promise](crate::mailbox::Promise) is left among them,
+/// and then stop. Timers and watched descriptors work until then.
+///
+/// A chain, or a task that has not attached a mailbox, gets [`Task::stop`] at the start. The others
+/// serve it until it has ended.
+///
+/// # Errors
+/// The first task's failure, as from [`Task::join`]. `TimedOut` names the tasks that were still busy;
+/// each task has then had a plain stop. `WrongThread` on the thread of one of them.
+pub fn stop_together(tasks: &[Task], timeout: Duration) -> Result<()> {
+    tasks.iter().try_for_each(Task::check_not_own_thread)?;
+    let (deadline, insiders) = (Deadline::after(timeout), tasks.to_vec());
+    let group = Group::new(move || insiders.iter().any(Task::is_own_thread));
+    let wound_down = wind_down(&group, tasks, deadline);
+    tasks.iter().for_each(Task::stop);
+    wound_down?;
+    tasks.iter().map(|task| task.join(deadline.remaining())).fold(Ok(()), Result::and)
+}
+
+fn wind_down(group: &std::sync::Arc<Group>, tasks: &[Task], deadline: Deadline) -> Result<()> {
+    let (mut members, mut others): (Vec<(&Task, Control)>, Vec<&Task>) = Default::default();
+    for task in tasks {
+        match task.mailbox_to_stop(deadline).map_err(|kind| still_busy(kind, [task]))? {
+            // One that is named twice, or is in another group, is winding down already.
+            Some(control) => members.extend(group.enrol(&control).then_some((task, control))),
+            None => others.push(task),
+        }
+    }
+    others.iter().for_each(|task| task.stop());
+    for task in others {
+        task.wait_for_end(deadline).map_err(|kind| still_busy(kind, [task]))?;
+    }
+    group.wait(deadline).map_err(|kind| {
+        still_busy(kind, members.iter().filter(|it| group.is_busy(&it.1)).map(|it| it.0))
+    })
+}
+
+fn still_busy<'a>(kind: ErrorKind, tasks: impl IntoIterator<Item = &'a Task>) -> Error {
+    let names = Vec::from_iter(tasks.into_iter().map(|task| abridged(task.name())));
+    Error::new(kind, format!("the group still had work in flight, in the tasks {names:?}"))
+}
