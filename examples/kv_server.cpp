@@ -67,24 +67,29 @@ struct Connection {
   const int fd;
   redisReader *input = redisReaderCreate();
   std::string output;
-  bool is_being_served = false, is_over = false;
+  bool is_being_served = false, is_watched = false;
 };
 
 using Client = std::shared_ptr<Connection>;
 
 Status watch_input(Context<Shard> context, Client client);
 
-// A client that does not read its replies is not read from until it does.
+// A client is not read from while its earlier commands or replies are held up.
+void pause_input(Context<Shard> context, Connection &client) {
+  if (std::exchange(client.is_watched, false))
+    context.unwatch(client.fd, COREPOST_READABLE).check();
+}
+
 Status send_output(Context<Shard> context, const Client &client) {
   const auto sent = send(client->fd, client->output.data(), client->output.size(), MSG_NOSIGNAL);
   if (sent < 0 && errno != EAGAIN) client->output.clear();
   if (sent > 0) client->output.erase(0, sent);
-  if (client->output.empty()) return {};
-  static_cast<void>(context.unwatch(client->fd, COREPOST_READABLE));
+  if (!client->output.empty() || client->input->err) pause_input(context, *client);
+  if (client->output.empty())
+    return client->is_watched || client->input->err ? Status() : watch_input(context, client);
   return context.watch(client->fd, COREPOST_WRITABLE, [client](Shard &, Context<Shard> &context) {
     context.unwatch(client->fd, COREPOST_WRITABLE).check();
-    send_output(context, client).check();
-    return client->output.empty() && !client->is_over ? watch_input(context, client) : Status();
+    return send_output(context, client);
   });
 }
 
@@ -105,33 +110,43 @@ Coroutine<Status> serve(Shard &shard, Context<Shard> context, Client client) {
     }
   }
   client->is_being_served = false;
-  if (client->input->err) {
-    client->output += "-ERR a command is a list of strings\r\n";
-    client->is_over = true;
-    static_cast<void>(context.unwatch(client->fd, COREPOST_READABLE));
-  }
+  if (client->input->err) client->output += "-ERR a command is a list of strings\r\n";
   co_return send_output(context, client);
 }
 
 Status watch_input(Context<Shard> context, Client client) {
-  return context.watch(
-      client->fd, COREPOST_READABLE, [client](Shard &shard, Context<Shard> &context) {
-        char bytes[16384];
-        const auto count = read(client->fd, bytes, sizeof bytes);
-        if (count < 0 && errno == EAGAIN) return Status();
-        if (count <= 0)
-          return client->is_over = true, context.unwatch(client->fd, COREPOST_READABLE);
-        redisReaderFeed(client->input, bytes, count);
-        return client->is_being_served ? Status() : spawn(context, serve(shard, context, client));
-      });
+  auto on_input = [client](Shard &shard, Context<Shard> &context) {
+    if (client->is_being_served) return pause_input(context, *client);
+    char bytes[16384];
+    const auto count = read(client->fd, bytes, sizeof bytes);
+    if (count < 0 && errno == EAGAIN) return;
+    if (count <= 0) return pause_input(context, *client);
+    redisReaderFeed(client->input, bytes, count);
+    spawn(context, serve(shard, context, client)).check();
+  };
+  client->is_watched = true;
+  return context.watch(client->fd, COREPOST_READABLE, on_input);
 }
 
-// Each shard listens on the same port, and the kernel shares the connections between them.
-int listen_on(std::uint16_t &port) {
+Status watch_listener(Context<Shard> context, int listener) {
+  return context.watch(listener, COREPOST_READABLE, [=](Shard &) {
+    const int fd = accept4(listener, nullptr, nullptr, SOCK_NONBLOCK);
+    if (fd >= 0) return watch_input(context, std::make_shared<Connection>(fd));
+    if (errno == EAGAIN) return Status();
+    // It may be out of descriptors, so try again later.
+    auto retry = [=] { return watch_listener(context, listener); };
+    context.schedule(Timer::after(std::chrono::milliseconds(10)), retry).value();
+    return context.unwatch(listener, COREPOST_READABLE);
+  });
+}
+
+// The kernel deals a port's connections among the listeners that share it.
+int listen_on(std::uint16_t &port, int is_shared) {
   const int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0), on = 1;
   sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
   socklen_t size = sizeof address;
-  if (setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof on) ||
+  if (setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &is_shared, sizeof is_shared) ||
+      setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) ||
       setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) ||
       bind(fd, reinterpret_cast<sockaddr *>(&address), size) || listen(fd, SOMAXCONN) ||
       getsockname(fd, reinterpret_cast<sockaddr *>(&address), &size))
@@ -151,16 +166,12 @@ int main(int argc, char **argv) try {
   sigemptyset(&stop_signals), sigaddset(&stop_signals, SIGINT), sigaddset(&stop_signals, SIGTERM);
   pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
 
+  close(listen_on(port, false));  // This fails if another server has the port.
   std::array<Mailbox<Shard>, 2> mailboxes;
   for (std::size_t i = 0; i < shards.size(); i++) {
     mailboxes[i] = Mailbox<Shard>::create({}, Shard{i}).value();
     shards[i] = mailboxes[i].sender().value();
-    const int listener = listen_on(port);
-    auto accept_one = [listener](Shard &, Context<Shard> &context) {
-      const int fd = accept4(listener, nullptr, nullptr, SOCK_NONBLOCK);
-      return fd < 0 ? Status() : watch_input(context, std::make_shared<Connection>(fd));
-    };
-    mailboxes[i].context().watch(listener, COREPOST_READABLE, accept_one).check();
+    watch_listener(mailboxes[i].context(), listen_on(port, true)).check();
   }
   const auto cores = allowed_cores().value();
   auto first = mailboxes[0].spawn(TaskOptions("shard 0").core(cores.front())).value();

@@ -33,5 +33,5 @@ pub use sync::{Owner, observer};
 pub mod model {
     pub use crate::os::platform::{poll_descriptor, set_barrier};
     pub use crate::sync::model::*;
-    pub use crate::task::model::Threadless;
+    pub use crate::task::model::{Threadless, wind_down};
 }

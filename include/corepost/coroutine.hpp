@@ -243,18 +243,20 @@ Coroutine<detail::Answer<detail::Returned<State, F>>> call(const Sender<State> &
 /// Pushes `value` when there is room.
 template <class T>
 Coroutine<Status> push(Feed<T> &feed, std::type_identity_t<T> value) {
-  Status status = feed.push(value, no_wait);
-  if (status.code() != COREPOST_FULL) co_return status;
-  status = co_await room(feed, 1);
-  co_return status ? feed.push(value, no_wait) : status;
+  for (;;) {
+    Status status = feed.push(value, no_wait);
+    if (status.code() != COREPOST_FULL) co_return status;
+    if (status = co_await room(feed, 1); !status) co_return status;
+  }
 }
 
 /// Pushes a copy of `record` when there is room.
 inline Coroutine<Status> push(ByteFeed &feed, std::string_view record) {
-  Status status = feed.push(record, no_wait);
-  if (status.code() != COREPOST_FULL) co_return status;
-  status = co_await room(feed, record.size());
-  co_return status ? feed.push(record, no_wait) : status;
+  for (;;) {
+    Status status = feed.push(record, no_wait);
+    if (status.code() != COREPOST_FULL) co_return status;
+    if (status = co_await room(feed, record.size()); !status) co_return status;
+  }
 }
 
 }  // namespace async

@@ -24,6 +24,7 @@ pub fn reached(outcome: impl ToString) {
 pub struct Model {
     searches: Vec<Search>,
     fences: bool,
+    finds_deadlocks: bool,
     outcomes: BTreeSet<String>,
 }
 
@@ -36,7 +37,7 @@ struct Search {
 impl Model {
     fn new(bound: Option<usize>) -> Self {
         let searches = vec![Search { barrier: false, bound }];
-        Self { searches, fences: true, outcomes: BTreeSet::new() }
+        Self { searches, fences: true, finds_deadlocks: false, outcomes: BTreeSet::new() }
     }
 
     /// Tries every interleaving.
@@ -53,6 +54,11 @@ impl Model {
     /// which nobody sleeps and nothing races with a close.
     pub fn without_fences(self) -> Self {
         Self { fences: false, ..self }
+    }
+
+    /// Has waits look for a circle of threads, as they always do outside the models.
+    pub fn finding_deadlocks(self) -> Self {
+        Self { finds_deadlocks: true, ..self }
     }
 
     /// Searches a second time with `membarrier`, so that posts and pushes skip their fences.
@@ -92,6 +98,7 @@ impl Model {
         assert!(!self.outcomes.is_empty(), "a model names the outcomes that it exists for");
         notice_panics();
         corepost::model::set_fences(self.fences);
+        corepost::model::set_finds_deadlocks(self.finds_deadlocks);
         let (body, cases) = (Arc::new(body), Vec::from_iter(cases));
         for &Search { barrier, bound } in &self.searches {
             corepost::model::set_barrier(barrier);
@@ -100,6 +107,7 @@ impl Model {
                 let body = Arc::clone(&body);
                 builder(bound).check(move || {
                     EXECUTIONS.set(EXECUTIONS.get() + 1);
+                    corepost::model::begin_execution();
                     body(case);
                     assert!(!PANICKED.take(), "the library caught a panic of the model's");
                 });

@@ -234,7 +234,7 @@ impl<S: State + ?Sized> Context<S> {
         self.quiesced |= requests & request::QUIESCE != 0;
         self.stopping |= requests & request::STOP != 0;
         self.winding_down.has_begun |= requests & request::GROUP != 0;
-        if requests & request::WAITING != 0 {
+        if requests & (request::WAITING | request::GROUP) != 0 {
             self.winding_down.disturb();
         }
         if requests & request::FINISH != 0 {

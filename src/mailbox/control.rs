@@ -65,7 +65,7 @@ pub(super) struct Shared {
     emptied: AtomicBool,
     pub(super) owner: Owner,
     /// The name of its task, for messages.
-    pub(super) name: OnceLock<std::sync::Arc<str>>,
+    pub(super) name: OnceLock<Box<str>>,
     pub(super) membership: OnceLock<Membership>,
     /// The [`Promise`](super::Promise)s that have yet to be answered or dropped.
     open_promises: CachePadded<AtomicUsize>,
@@ -148,9 +148,14 @@ impl Shared {
         self.membership.get().is_some_and(Membership::admits_this_thread)
     }
 
-    pub(super) fn open_promise(&self) {
+    /// Says whether it may. An outsider's promises, however brief, would keep a group from ending.
+    pub(super) fn open_promise(&self) -> bool {
+        if self.membership.get().is_some_and(|group| !group.admits_this_thread()) {
+            return false;
+        }
         // Ordering: the mail that brings the promise to the owner publishes it.
         self.open_promises.fetch_add(1, Ordering::Relaxed);
+        true
     }
 
     /// Comes after the asker has been woken.

@@ -6,11 +6,11 @@
 //! over. Nothing here waits for another thread.
 
 use std::cell::Cell;
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::Control;
 use super::seats::{Seat, Seats};
+use crate::ring::Need;
 use crate::sync::unreported::{AtomicU64, AtomicUsize};
 use crate::sync::{Mutex, Ordering, Owner, fence};
 use crate::{Error, ErrorKind};
@@ -35,8 +35,30 @@ struct Note {
     event: AtomicUsize,
     /// The highest state of a circle in which a wait has failed.
     reported: AtomicU64,
-    /// The name of the awaited task. It is only ever tried, never waited for.
-    name: Mutex<Option<Arc<str>>>,
+    /// As in [`Awaited`]. The lock is only ever tried, never waited for.
+    mailbox: Mutex<Option<(Control, Option<usize>)>>,
+}
+
+impl Note {
+    fn set_mailbox(&self, mailbox: Option<(Control, Option<usize>)>) {
+        let _earlier = self.mailbox.try_lock().map(|mut it| std::mem::replace(&mut *it, mailbox));
+    }
+
+    fn mailbox(&self) -> Option<(Control, Option<usize>)> {
+        self.mailbox.try_lock().ok()?.clone()
+    }
+
+    /// An owner is slow to tell of room that has come back. If that is all that the sleeper lacks,
+    /// this wakes it and says so.
+    fn wake_if_it_has_room(&self) -> bool {
+        let Some((mailbox, Some(class))) = self.mailbox() else { return false };
+        let class = &mailbox.0.classes[class];
+        let has_room = class.ring.check_room(Need::RoomPastTheGate).is_ok();
+        if has_room {
+            class.room.wake_all();
+        }
+        has_room
+    }
 }
 
 #[derive(Default)]
@@ -95,13 +117,15 @@ fn strike_out(is_chosen: impl Fn(&Note) -> bool) {
 #[derive(Clone, Copy)]
 pub(crate) struct Awaited<'a> {
     pub(super) mailbox: &'a Control,
+    /// The class in which the wait is for room, if it is.
+    pub(super) class: Option<usize>,
     /// If not, another wait of the circle has to.
     pub(super) may_fail: bool,
 }
 
 impl<'a> From<&'a Control> for Awaited<'a> {
     fn from(mailbox: &'a Control) -> Self {
-        Self { mailbox, may_fail: true }
+        Self { mailbox, class: None, may_fail: true }
     }
 }
 
@@ -120,9 +144,7 @@ impl<'a> Wait<'a> {
         note.waiter.store(Owner::this_thread(), Ordering::Release);
         // Ordering: published by `prepare`.
         note.event.store(event, Ordering::Relaxed);
-        if let Ok(mut name) = note.name.try_lock() {
-            *name = awaited.mailbox.0.name.get().cloned();
-        }
+        note.set_mailbox(Some((awaited.mailbox.clone(), awaited.class)));
         Some(Self { note, awaited, prepared: Cell::new(STRUCK_OUT) })
     }
 
@@ -154,9 +176,13 @@ impl<'a> Wait<'a> {
         if !way_from(start).any(|(next, _)| std::ptr::eq(next, note)) {
             return Ok(());
         }
-        circle_from(start)
-            .filter(|circle| is_first_to_report(circle))
-            .map_or(Ok(()), |circle| Err(Error::explain_deadlock(describe(&circle))))
+        match circle_from(start) {
+            Some(circle) if circle.iter().any(|link| link.0.wake_if_it_has_room()) => Ok(()),
+            Some(circle) if is_first_to_report(&circle) => {
+                Err(Error::explain_deadlock(describe(&circle)))
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -164,6 +190,7 @@ impl Drop for Wait<'_> {
     fn drop(&mut self) {
         // Ordering: published by this thread's next note, or by the seat's next user.
         self.note.state.store(STRUCK_OUT, Ordering::Relaxed);
+        self.note.set_mailbox(None);
     }
 }
 
@@ -208,7 +235,7 @@ fn is_first_to_report(circle: &[Link]) -> bool {
 fn describe(circle: &[Link]) -> String {
     let name = |index: usize| {
         let note = circle[index % circle.len()].0;
-        let name = note.name.try_lock().ok().and_then(|name| name.clone());
+        let name = note.mailbox().and_then(|(mailbox, _)| mailbox.0.name.get().cloned());
         name.map_or("a mailbox that has no task".into(), |name| format!("task {name:?}"))
     };
     // Each note names the next thread, and this thread's own note is the last.

@@ -35,7 +35,9 @@ const FLAGS: u64 = ONE_EPOCH - 1;
 const ONE_EPOCH: u64 = 16;
 
 /// Lets threads, and one future, sleep until a condition, kept elsewhere, may have become true.
+#[repr(C)]
 pub(crate) struct Event {
+    /// First, as it is all that a notification reads when nobody sleeps.
     sleep: AtomicU64,
     futex: Futex,
     descriptor: OnceLock<Descriptor>,
@@ -176,6 +178,15 @@ impl Event {
             look()
         });
         found.map_or(Poll::Pending, Poll::Ready)
+    }
+
+    /// For the future that has polled, when it goes.
+    #[inline]
+    pub(super) fn forget_waker(&self) {
+        // Ordering: this future set the flag, and only whoever has taken the waker clears it.
+        if self.sleep.load(Ordering::Relaxed) & ON_WAKER != 0 {
+            self.waker.take();
+        }
     }
 
     /// Waits, as a future, until `look` finds something. It leaves no waker behind.

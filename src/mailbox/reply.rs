@@ -13,13 +13,15 @@ use crate::os::{Deadline, uninterrupted};
 use crate::sync::{AtomicBool, Mutex, Ordering, lock};
 use crate::{Error, ErrorKind, Result};
 
+/// In this order, all that the owner touches of a small reply lies in one cache line.
+#[repr(C)]
 struct Answer<R> {
+    settled: AtomicBool,
+    /// A question of bytes has been taken: to be run, released or withdrawn.
+    is_taken: AtomicBool,
     /// Locked by the asker only once it is settled, so the owner never waits for it. A question of
     /// bytes lies here until it is taken.
     value: Mutex<Option<Result<R>>>,
-    settled: AtomicBool,
-    /// That question has been taken: to be run, released or withdrawn.
-    is_taken: AtomicBool,
     arrival: Event,
 }
 
@@ -104,10 +106,12 @@ impl<S: State + ?Sized> Sender<S> {
     /// ```
     ///
     /// # Errors
-    /// `OutOfMemory`.
+    /// `OutOfMemory`; `Closed` if a [group stop](crate::task::stop_together) refuses this thread.
     pub fn promise<R: Send + 'static>(&self) -> Result<(Promise<R>, Reply<R>)> {
         let (answerer, reply) = answerer(self.control())?;
-        self.control().0.open_promise();
+        if !self.control().0.open_promise() {
+            return Err(ErrorKind::Closed.into());
+        }
         Ok((Promise { answerer, counted: Counted(self.control().clone()) }, reply))
     }
 }
@@ -168,7 +172,7 @@ impl<R> Reply<R> {
 
     /// Waits through a cancel, and leaves it to another wait to end a deadlock.
     pub(super) fn wait_regardless(&self) {
-        let awaited = Awaited { mailbox: self.0.control(), may_fail: false };
+        let awaited = Awaited { may_fail: false, ..self.0.control().into() };
         let wait = || self.0.arrival.wait_for(Some(awaited), Deadline::NEVER, || self.look());
         uninterrupted(wait).expect("nothing but the reply ends this wait");
     }
@@ -185,6 +189,12 @@ impl<R> Reply<R> {
     /// Drops a question of bytes unless the owner has taken it, and says whether it did.
     pub(super) fn withdraw_question(&self) -> bool {
         self.0.take_question().is_some()
+    }
+}
+
+impl<R> Drop for Reply<R> {
+    fn drop(&mut self) {
+        self.0.arrival.forget_waker();
     }
 }
 

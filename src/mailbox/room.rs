@@ -8,8 +8,9 @@
 use std::sync::atomic::AtomicU32 as PlainU32;
 use std::time::Duration;
 
+use super::Event;
+use super::deadlock::Awaited;
 use super::seats::{Seat, Seats};
-use super::{Control, Event};
 use crate::ErrorKind;
 use crate::os::Deadline;
 use crate::sync::unreported::{AtomicU8, AtomicU32};
@@ -68,7 +69,7 @@ impl WaitingRoom {
     /// Those of [`Event::wait_for`]; `OutOfMemory` if there is no node.
     pub(crate) fn wait<T>(
         &self,
-        owner: Option<&Control>,
+        owner: Option<Awaited<'_>>,
         deadline: Deadline,
         mut claim: impl FnMut() -> Option<T>,
         tell_owner: impl Fn(),
@@ -79,7 +80,7 @@ impl WaitingRoom {
             waiter.join(list);
             tell_owner();
             let look = || waiter.look(&mut claim);
-            match waiter.node.called.sleep_for(owner.map(Into::into), deadline, look) {
+            match waiter.node.called.sleep_for(owner, deadline, look) {
                 Ok(Some(claimed)) => return Ok(claimed),
                 Ok(None) => list = &self.returning,
                 Err(kind) => break kind,

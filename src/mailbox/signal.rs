@@ -61,6 +61,9 @@ impl std::fmt::Debug for Signal {
 /// Ids are even and grow, so the highest message wins: one to unregister over a raise, and a
 /// signal's own over those of any earlier signal that had its flag.
 const UNREGISTER: u64 = 1;
+/// How many of the signals that are registered during a pass may join it. Futures that each await the
+/// next would otherwise keep it going for ever.
+const NEWCOMERS_PER_PASS: u64 = 16;
 const FAN_OUT: Index = if cfg!(corepost_loom) { 2 } else { 16 };
 
 #[derive(Default)]
@@ -225,10 +228,12 @@ impl<S: State + ?Sized> Context<S> {
             return Ok(false);
         }
         let (mut ran, mut last, exit) = (false, None, self.exit);
+        let newest = self.signals.last_id + NEWCOMERS_PER_PASS * (UNREGISTER + 1);
         loop {
             let flags = &self.sender.control().0.signals;
             self.signals.collect_below(flags, 0);
-            let Some((id, index)) = self.signals.agenda.first(floor, last) else { break };
+            let next = self.signals.agenda.first(floor, last);
+            let Some((id, index)) = next.filter(|next| next.0 <= newest) else { break };
             last = Some(id);
             let Some(mut callback) = self.signals.start(index, id, flags.find(index))? else {
                 continue;

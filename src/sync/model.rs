@@ -10,7 +10,6 @@
 
 use std::cell::{Cell, RefCell};
 pub use std::sync::atomic::Ordering;
-use std::sync::{Mutex, MutexGuard};
 
 use loom::sync::Condvar as Marker;
 use loom::thread::{self, ThreadId};
@@ -21,6 +20,7 @@ type Hook = Box<dyn FnMut()>;
 thread_local! {
     static FENCES: Cell<bool> = const { Cell::new(true) };
     static FINDS_DEADLOCKS: Cell<bool> = const { Cell::new(false) };
+    static LOADS: RefCell<Vec<Loads>> = const { RefCell::new(Vec::new()) };
     static HOOK: RefCell<Option<(ThreadId, Hook)>> = const { RefCell::new(None) };
 }
 
@@ -63,8 +63,12 @@ pub fn fence(ordering: Ordering) {
     }
 }
 
-/// The loads of an atomic since its last write. It owns no memory, as the ring never drops its
-/// atomics.
+/// Forgets the atomics of the last execution.
+pub fn begin_execution() {
+    LOADS.with_borrow_mut(Vec::clear);
+}
+
+/// The loads of an atomic since its last write.
 #[derive(Debug, Default)]
 struct Loads {
     /// The marker of each thread's latest.
@@ -73,24 +77,36 @@ struct Loads {
     last: Option<ThreadId>,
 }
 
-#[derive(Debug, Default)]
-struct Races(Mutex<Loads>);
+/// An atomic's place in `LOADS`. The loads lie there as a model's stack is small, and the ring never
+/// drops its atomics.
+#[derive(Debug)]
+struct Races(usize);
+
+impl Default for Races {
+    fn default() -> Self {
+        LOADS.with_borrow_mut(|all| {
+            all.push(Loads::default());
+            Self(all.len() - 1)
+        })
+    }
+}
 
 impl Races {
-    /// Never held across an operation of loom's, at which another thread may run.
-    fn loads(&self) -> MutexGuard<'_, Loads> {
-        self.0.lock().expect("nothing panics under this lock")
+    /// `body` makes no operation of loom's, at which another thread may run.
+    fn with_loads<T>(&self, body: impl FnOnce(&mut Loads) -> T) -> T {
+        LOADS.with_borrow_mut(|all| body(&mut all[self.0]))
     }
 
     fn load<T>(&self, operation: impl FnOnce() -> T) -> T {
         let (me, marker) = (step(), Marker::new());
         marker.notify_one();
         let value = operation();
-        let Loads { markers, last } = &mut *self.loads();
-        markers.iter_mut().for_each(|load| _ = load.take_if(|load| load.0 == me));
-        let free = markers.iter_mut().find(|load| load.is_none());
-        *free.expect("there is a place for each thread") = Some((me, marker));
-        *last = Some(me);
+        self.with_loads(|Loads { markers, last }| {
+            markers.iter_mut().for_each(|load| _ = load.take_if(|load| load.0 == me));
+            let free = markers.iter_mut().find(|load| load.is_none());
+            *free.expect("there is a place for each thread") = Some((me, marker));
+            *last = Some(me);
+        });
         value
     }
 
@@ -100,14 +116,15 @@ impl Races {
             marker.notify_one();
         }
         let value = operation();
-        *self.loads() = Loads::default();
+        self.with_loads(|loads| *loads = Loads::default());
         value
     }
 
     fn take_hidden(&self, writer: ThreadId) -> Option<Marker> {
-        let Loads { markers, last } = &mut *self.loads();
-        let hidden = |load: &mut (ThreadId, Marker)| load.0 != writer && Some(load.0) != *last;
-        markers.iter_mut().find_map(|load| load.take_if(hidden)).map(|load| load.1)
+        self.with_loads(|Loads { markers, last }| {
+            let hidden = |load: &mut (ThreadId, Marker)| load.0 != writer && Some(load.0) != *last;
+            markers.iter_mut().find_map(|load| load.take_if(hidden)).map(|load| load.1)
+        })
     }
 }
 

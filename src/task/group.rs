@@ -15,27 +15,31 @@ use crate::os::Deadline;
 /// and then stop. Timers and watched descriptors work until then.
 ///
 /// A chain, or a task that has not attached a mailbox, gets [`Task::stop`] at the start. The others
-/// serve it until it has ended.
+/// serve it until it has ended. A task that another such call is stopping is left to that call.
 ///
 /// # Errors
 /// The first task's failure, as from [`Task::join`]. `TimedOut` names the tasks that were still busy;
 /// each task has then had a plain stop. `WrongThread` on the thread of one of them.
 pub fn stop_together(tasks: &[Task], timeout: Duration) -> Result<()> {
     tasks.iter().try_for_each(Task::check_not_own_thread)?;
-    let (deadline, insiders) = (Deadline::after(timeout), tasks.to_vec());
-    let group = Group::new(move || insiders.iter().any(Task::is_own_thread));
-    let wound_down = wind_down(&group, tasks, deadline);
-    tasks.iter().for_each(Task::stop);
+    let deadline = Deadline::after(timeout);
+    let mut own = Vec::from_iter(tasks);
+    let wound_down = wind_down(&mut own, deadline);
+    own.into_iter().for_each(Task::stop);
     wound_down?;
     tasks.iter().map(|task| task.join(deadline.remaining())).fold(Ok(()), Result::and)
 }
 
-fn wind_down(group: &std::sync::Arc<Group>, tasks: &[Task], deadline: Deadline) -> Result<()> {
+/// Waits until nothing is in flight among `tasks`. It takes out those that another call is stopping.
+pub(super) fn wind_down(tasks: &mut Vec<&Task>, deadline: Deadline) -> Result<()> {
+    let insiders = Vec::from_iter(tasks.iter().copied().cloned());
+    let group = Group::new(move || insiders.iter().any(Task::is_own_thread));
     let (mut members, mut others): (Vec<(&Task, Control)>, Vec<&Task>) = Default::default();
-    for task in tasks {
+    for task in tasks.clone() {
         match task.mailbox_to_stop(deadline).map_err(|kind| still_busy(kind, [task]))? {
-            // One that is named twice, or is in another group, is winding down already.
-            Some(control) => members.extend(group.enrol(&control).then_some((task, control))),
+            Some(_) if members.iter().any(|member| member.0 == task) => {}
+            Some(control) if group.enrol(&control) => members.push((task, control)),
+            Some(_) => tasks.retain(|&it| it != task),
             None => others.push(task),
         }
     }

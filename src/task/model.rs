@@ -1,8 +1,13 @@
-//! A task without a thread of its own, which is small enough for a model to try every interleaving.
+//! Parts of a task's life that are small enough for a model to search.
 
 use super::deployment::Reserved;
 use super::{Environment, Executor, Invokable, Task, TaskOptions};
 use crate::error::Result;
+
+/// The first half of [`stop_together`](super::stop_together).
+pub fn wind_down(tasks: &[Task]) -> Result<()> {
+    super::group::wind_down(&mut Vec::from_iter(tasks), crate::os::Deadline::NEVER)
+}
 
 /// A task that holds its slot, and waits to be run.
 pub struct Threadless(Reserved, TaskOptions);

@@ -69,6 +69,8 @@ def compiler(snippet: Snippet, source: Path, crate: Path) -> list[str]:
     library = str(Path(sys.argv[1], "libcorepost.a").resolve())
     link = [library, "-pthread", "-ldl", "-lm"] if snippet.is_program else ["-c"]
     options = ["-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include"]
+    if "corepost/coroutine.hpp" in snippet.code:
+        options.append("-std=c++20")
     return [*C_COMPILERS[snippet.language], *options, str(source), *link]
 
 

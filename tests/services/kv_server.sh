@@ -11,6 +11,7 @@ cli() { timeout 60 redis-cli -h 127.0.0.1 -p "$port" "$@"; }
 expect() { [ "$1" = "$2" ] || { echo "kv_server: expected '$2', got '${1:0:200}'" >&2; exit 1; }; }
 
 expect "$(cli ping)" PONG
+expect "$(timeout 60 "$1/kv_server" "$port" 2>&1 | grep -c 'in use')" 1
 expect "$(cli get absent)" ''
 expect "$(cli flushall | cut -c 1-3)" ERR
 

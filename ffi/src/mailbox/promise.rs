@@ -22,7 +22,7 @@ pub struct corepost_promise(Promise<Parcel<Mail>>);
 /// Makes a promise, to send along in a mail's payload, and its reply. Give that mail a release function
 /// which frees the promise if the mail has not taken it. Any thread.
 ///
-/// Errors: OUT_OF_MEMORY.
+/// Errors: OUT_OF_MEMORY; CLOSED if a group stop refuses this thread.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_sender_promise(
     sender: Option<&corepost_sender>,

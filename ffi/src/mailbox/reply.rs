@@ -217,7 +217,8 @@ pub unsafe extern "C" fn corepost_reply_wait(
 }
 
 /// As corepost_reply_wait(), for a reply of any size: it says where the bytes are. They are aligned to
-/// 16, and last until the reply is freed, which also releases them. One caller.
+/// 16, and last until corepost_reply_wait() takes them, or until the reply is freed, which releases
+/// them. One caller.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_reply_bytes(
     reply: Option<&mut corepost_reply>,

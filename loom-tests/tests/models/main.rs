@@ -5,8 +5,11 @@
 mod c_handles;
 mod calls;
 mod closing;
+mod deadlocks;
 mod feeds;
 mod fences;
+mod futures;
+mod groups;
 mod harness;
 mod held;
 mod interrupts;

@@ -9,6 +9,7 @@ use std::time::Duration;
 use super::erased::{self, Tag};
 use super::large::{Large, too_large};
 use super::{HANDLER_SIZE, Handler, State};
+use crate::mailbox::deadlock::Awaited;
 use crate::mailbox::event::spin_until;
 use crate::mailbox::{Control, MAX_MAIL_SIZE, MIN_SLOT_SIZE};
 use crate::os::{Deadline, LazyDeadline};
@@ -254,7 +255,8 @@ impl<S: State + ?Sized> Outbox<S> {
                 false if little > 0 => spin_until(deadline, || settled(Need::AmpleRoom)),
                 false => None,
             };
-            let (owner, claim) = (Some(&self.control), || settled(Need::AnyRoom));
+            let owner = Some(Awaited { class: Some(self.class), ..(&self.control).into() });
+            let claim = || settled(Need::AnyRoom);
             let in_line = || room.wait(owner, deadline, claim, || shared.report_waiting());
             spun.map_or_else(in_line, Ok)?
         };

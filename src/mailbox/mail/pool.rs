@@ -11,8 +11,8 @@ use crate::mailbox::Control;
 use crate::sync::{AtomicBool, AtomicU32, Ordering, Witness};
 
 const BLOCKS: usize = u32::BITS as usize;
-/// loom's atomics are much larger than real ones.
-const BLOCK_SIZE: usize = if cfg!(corepost_loom) { 4096 } else { 256 };
+/// loom's atomics are larger than real ones.
+const BLOCK_SIZE: usize = if cfg!(corepost_loom) { 512 } else { 256 };
 
 #[repr(align(64))]
 struct Block(UnsafeCell<MaybeUninit<[u8; BLOCK_SIZE]>>);
@@ -78,9 +78,9 @@ impl Pool {
 /// A `T` and then `len` bytes, in memory from the pool of the mailbox that it keeps alive.
 #[repr(C)]
 struct Contents<T> {
+    value: T,
     control: Control,
     len: usize,
-    value: T,
 }
 
 /// Owns a [`Contents`], as a box would.
@@ -147,6 +147,7 @@ impl PooledBytes {
     }
 }
 
+#[repr(C)]
 struct Halves<T> {
     one_has_gone: AtomicBool,
     value: T,

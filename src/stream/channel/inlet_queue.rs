@@ -74,7 +74,7 @@ impl<T: ?Sized + Data> Queue<T> {
                 let deadline = Deadline::after(timeout);
                 // Spinning behind other waiters would take their room.
                 let spun = self.room.is_empty().then(|| spin_until(deadline, attempt)).flatten();
-                let task = self.task.get().map(TaskHandle::control);
+                let task = self.task.get().map(|task| task.control().into());
                 spun.map_or_else(|| self.room.wait(task, deadline, attempt, || ()), Ok)??;
             }
         }
