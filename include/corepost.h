@@ -1285,7 +1285,7 @@ corepost_status corepost_mailbox_spawn(corepost_mailbox *mailbox,
  * Makes a promise, to send along in a mail's payload, and its reply. Give that mail a release function
  * which frees the promise if the mail has not taken it. Any thread.
  *
- * Errors: OUT_OF_MEMORY.
+ * Errors: OUT_OF_MEMORY; CLOSED if a group stop refuses this thread.
  */
 corepost_status corepost_sender_promise(const corepost_sender *sender,
                                         corepost_promise **promise,
@@ -1381,7 +1381,8 @@ corepost_status corepost_reply_wait(corepost_reply *reply,
 
 /**
  * As corepost_reply_wait(), for a reply of any size: it says where the bytes are. They are aligned to
- * 16, and last until the reply is freed, which also releases them. One caller.
+ * 16, and last until corepost_reply_wait() takes them, or until the reply is freed, which releases
+ * them. One caller.
  */
 corepost_status corepost_reply_bytes(corepost_reply *reply,
                                      uint64_t timeout_ns,

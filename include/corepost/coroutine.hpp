@@ -216,6 +216,12 @@ inline auto flush(Control control) noexcept {
   return detail::wait_for(corepost_context_on_flush, control.native());
 }
 
+// GCC takes a lambda that is written inside a coroutine for one in an anonymous namespace.
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wsubobject-linkage"
+#endif
+
 /// Posts `mail` when there is room. To keep two posts in order, await the first.
 template <class State, class F>
 Coroutine<Status> post(const Sender<State> &sender, F mail) {
@@ -239,6 +245,10 @@ Coroutine<detail::Answer<detail::Returned<State, F>>> call(const Sender<State> &
     if (!status) co_return status;
   }
 }
+
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic pop
+#endif
 
 /// Pushes `value` when there is room.
 template <class T>
