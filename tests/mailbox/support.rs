@@ -1,11 +1,15 @@
 //! A mailbox whose state is a log of the mails that ran.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::task::{self, Poll, Wake, Waker};
+use std::thread::{self, Thread};
 use std::time::Duration;
 
 use corepost::Result;
 use corepost::mailbox::*;
+use corepost::task::{MailboxTask, Task, TaskOptions};
 
 pub type Log = Vec<u32>;
 
@@ -47,6 +51,16 @@ pub fn run_waiting(mailbox: &mut Mailbox<Log>) -> Log {
     let mut log = Log::new();
     assert_ne!(mailbox.step(&mut log, Budget::UNLIMITED).unwrap(), Step::More);
     log
+}
+
+/// Hands the mailbox to a task, with an empty log.
+pub fn serve(name: &str, mailbox: Mailbox<Log>) -> Task {
+    Task::spawn(TaskOptions::named(name), MailboxTask::new(mailbox.disown(), Log::new())).unwrap()
+}
+
+pub fn stop(task: &Task) {
+    task.stop();
+    task.join(FOREVER).unwrap();
 }
 
 pub fn boom() {
@@ -100,4 +114,68 @@ impl Clock for ManualClock {
 
 pub const fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
+}
+
+/// Counts its wake-ups, and unparks the thread that made it.
+pub struct Wakes(AtomicUsize, Thread);
+
+impl Wakes {
+    pub fn count(&self) -> usize {
+        self.0.load(SeqCst)
+    }
+}
+
+impl Wake for Wakes {
+    fn wake(self: Arc<Self>) {
+        self.0.fetch_add(1, SeqCst);
+        self.1.unpark();
+    }
+}
+
+/// A future that the test polls by hand.
+pub struct Polled<'a, T> {
+    future: Pin<Box<dyn Future<Output = T> + 'a>>,
+    pub wakes: Arc<Wakes>,
+}
+
+impl<'a, T> Polled<'a, T> {
+    pub fn new(future: impl Future<Output = T> + 'a) -> Self {
+        Self { future: Box::pin(future), wakes: Arc::new(Wakes(0.into(), thread::current())) }
+    }
+
+    /// A future that has been polled once, and has to wait.
+    #[track_caller]
+    pub fn waiting(future: impl Future<Output = T> + 'a) -> Self {
+        let mut polled = Self::new(future);
+        assert!(polled.poll().is_pending());
+        polled
+    }
+
+    pub fn poll(&mut self) -> Poll<T> {
+        let waker = Waker::from(self.wakes.clone());
+        self.future.as_mut().poll(&mut task::Context::from_waker(&waker))
+    }
+
+    /// The output of a future that must have been woken, and must be ready.
+    #[track_caller]
+    pub fn output(mut self) -> T {
+        assert!(self.wakes.count() > 0, "it was not woken");
+        let Poll::Ready(output) = self.poll() else { panic!("it is not ready") };
+        output
+    }
+
+    /// Drops the future, and returns what was its waker.
+    pub fn abandon(self) -> Arc<Wakes> {
+        self.wakes
+    }
+}
+
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    let mut polled = Polled::new(future);
+    loop {
+        match polled.poll() {
+            Poll::Ready(output) => return output,
+            Poll::Pending => thread::park(),
+        }
+    }
 }
