@@ -12,3 +12,4 @@ mod jobs;
 mod mail;
 mod recovery;
 mod support;
+mod waiting;

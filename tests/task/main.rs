@@ -1,6 +1,7 @@
 //! Tasks and executors, on real threads.
 
 mod executor;
+mod group;
 mod lifecycle;
 mod mailbox;
 mod stopping;
