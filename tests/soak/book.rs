@@ -15,9 +15,13 @@ static REORDERED: AtomicU64 = AtomicU64::new(0);
 /// A mail's number in its round.
 pub type Id = u32;
 
+pub fn has_run(id: Id) -> bool {
+    !ENTRIES[id as usize].load(Relaxed).is_multiple_of(DROPPED)
+}
+
 /// Counts a reordering unless the mail has run.
 pub fn expect_run(id: Id) {
-    if ENTRIES[id as usize].load(Relaxed).is_multiple_of(DROPPED) {
+    if !has_run(id) {
         REORDERED.fetch_add(1, Relaxed);
     }
 }

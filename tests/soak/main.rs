@@ -3,8 +3,10 @@
 //! It runs for `DURATION` seconds (by default 1), and on until it has posted `MAILS` mails. `SEED`
 //! numbers the first round. A seed fixes a round's settings and traffic, but not its timing.
 
+mod awaiting;
 mod book;
 mod producer;
+mod relay;
 mod round;
 
 use std::process::ExitCode;

@@ -9,6 +9,7 @@ use corepost::stream::{Inlet, Meta};
 use corepost::{ErrorKind, Result};
 use fastrand::Rng;
 
+use crate::awaiting::await_for;
 use crate::book::{self, Id, Token};
 
 const LONGEST_BATCH: usize = 40;
@@ -33,14 +34,16 @@ pub trait Target: Sync {
 }
 
 pub struct Producer {
-    random: Rng,
+    pub random: Rng,
     ids: Range<Id>,
     /// For each id used, whether its mail was accepted.
     accepted: Vec<bool>,
     /// In the destination in use: this thread's last accepted mail, and the baton.
-    after: [Option<Id>; 2],
+    pub after: [Option<Id>; 2],
     /// The ids that went to feeds.
     values: Vec<Id>,
+    /// Those of awaited calls that gave no answer, and so may or may not have been posted.
+    pub in_doubt: Vec<Id>,
     may_panic: bool,
 }
 
@@ -48,7 +51,8 @@ impl Producer {
     pub fn new(seed: u64, ids: Range<Id>, may_panic: bool) -> Self {
         let accepted = Vec::with_capacity(ids.len());
         let random = Rng::with_seed(seed);
-        Self { random, ids, accepted, after: [None; 2], values: Vec::new(), may_panic }
+        let (values, in_doubt) = Default::default();
+        Self { random, ids, accepted, after: [None; 2], values, in_doubt, may_panic }
     }
 
     /// Posts to random destinations until it has used about `share` of its ids, or one is closed.
@@ -74,23 +78,26 @@ impl Producer {
     }
 
     /// Each mail, and whether it was accepted.
-    pub fn posts(self) -> impl Iterator<Item = (Id, bool)> {
+    pub fn posts(mut self) -> impl Iterator<Item = (Id, bool)> {
+        for id in self.in_doubt {
+            self.accepted[(id - self.ids.start) as usize] = book::has_run(id);
+        }
         self.values.into_iter().for_each(book::end_value);
         self.ids.zip(self.accepted)
     }
 
-    fn token(&mut self) -> Token {
+    pub fn token(&mut self) -> Token {
         let id = self.ids.start + self.accepted.len() as Id;
         self.accepted.push(false);
         Token { id, after: self.after }
     }
 
-    fn accept(&mut self, id: Id) {
+    pub fn accept(&mut self, id: Id) {
         self.accepted[(id - self.ids.start) as usize] = true;
         self.after[0] = Some(id);
     }
 
-    fn timeout(&mut self) -> Duration {
+    pub fn timeout(&mut self) -> Duration {
         match self.random.u8(..32) {
             0 => Duration::ZERO,
             1 => Duration::from_nanos(self.random.u64(1..50_000)),
@@ -99,7 +106,7 @@ impl Producer {
     }
 
     /// Makes one mail and has `post` offer it.
-    fn offer<T>(
+    pub fn offer<T>(
         &mut self,
         post: impl FnOnce(Token, Duration) -> Result<T, ErrorKind>,
     ) -> Result<T, ErrorKind> {
@@ -172,12 +179,19 @@ impl Producer {
     /// Opens a feed of values or of records, pushes a burst through it, and drops it.
     fn feed<S: State + ?Sized>(&mut self, to: &Sender<S>) -> Result<(), ErrorKind> {
         let (capacity, mut previous) = (self.random.choice([1, 3, 64, 1000]).unwrap(), None);
+        let awaits = self.random.u8(..4) == 0;
         let last = if self.random.bool() {
             let handler = move |_: &mut S::Target<'_>, _: &mut Context<S>, ids: &[Id]| {
                 ids.iter().for_each(|&id| book::run_value(id, &mut previous));
             };
             let mut feed = to.feed(capacity, handler).map_err(|error| error.kind())?;
-            self.burst(|id, timeout| feed.push_timeout(id, timeout).map_err(|r| r.kind))?
+            self.burst(|id, timeout| {
+                match awaits {
+                    true => await_for(timeout, feed.push_async(id))?,
+                    false => feed.push_timeout(id, timeout),
+                }
+                .map_err(|refused| refused.kind)
+            })?
         } else {
             let handler = move |_: &mut S::Target<'_>, _: &mut Context<S>, all: Records<'_>| {
                 for record in all {
@@ -188,7 +202,11 @@ impl Producer {
             };
             let mut feed = to.byte_feed(40 * capacity, handler).map_err(|error| error.kind())?;
             self.burst(|id, timeout| {
-                feed.push_timeout(&record_of(id), timeout).map_err(|e| e.kind())
+                match awaits {
+                    true => await_for(timeout, feed.push_async(&record_of(id)))?,
+                    false => feed.push_timeout(&record_of(id), timeout),
+                }
+                .map_err(|error| error.kind())
             })?
         };
         if self.random.bool() {
@@ -268,6 +286,10 @@ impl<S: State + ?Sized> Target for Sender<S> {
                 })
             }
             300..302 => producer.feed(self),
+            302 => producer.flush_async(self),
+            303..306 => producer.call_async(self),
+            306..309 => producer.promise(self),
+            309..400 => producer.post_async(self),
             _ => producer.closure(self, |_, _| Ok(())),
         }
     }

@@ -1,6 +1,7 @@
 //! One round: something that runs mail, producers that keep it busy, and an end in their midst.
 
 use std::os::fd::AsRawFd;
+use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
@@ -8,12 +9,13 @@ use corepost::mailbox::{
     Budget, Idle, Mailbox, MailboxOptions, Priority, Sender, State, Step, Unowned,
 };
 use corepost::stream::{Chain, Edge, InletOptions, JobBuilder, JobOptions, Meta};
-use corepost::task::{Executor, MailboxTask, Task, TaskOptions};
+use corepost::task::{Executor, MailboxTask, Task, TaskOptions, stop_together};
 use corepost::{ErrorKind, Result};
 use fastrand::Rng;
 
 use crate::book::{self, Id, Tally, Token};
 use crate::producer::{Destination, ON_PURPOSE, Producer, panic_quietly};
+use crate::relay::Relay;
 
 const MOST_PRODUCERS: usize = 6;
 
@@ -37,7 +39,7 @@ pub fn play(seed: u64) -> Tally {
     let random = &mut Rng::with_seed(seed);
     let capacity = random.choice([1, 2, 3, 7, 64, 1000, 1024, 4096]).unwrap();
     let options = mailbox_options(random, capacity);
-    let runner = random.choice([bare_mailbox, task, job]).unwrap()(random, options);
+    let runner = random.choice([bare_mailbox, task, peers, job]).unwrap()(random, options);
     let Runner { destinations, survives_panics, end, join } = runner.unwrap();
     let ending = random.choice([Ending::Graceful, Ending::Cancel, Ending::FromInside]).unwrap();
 
@@ -107,10 +109,11 @@ fn poll(mailbox: &mut Mailbox<()>, budget: u64) -> Result<()> {
     loop {
         match mailbox.step(&mut (), Budget::count(budget))? {
             Step::More => {}
-            Step::Idle { .. } => {
+            Step::Idle { next_timer } => {
+                let timeout = next_timer.map_or(-1, |it| it.as_nanos().div_ceil(1_000_000) as i32);
                 let mut request = libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
                 // SAFETY: it is one live request.
-                unsafe { libc::poll(&mut request, 1, -1) };
+                unsafe { libc::poll(&mut request, 1, timeout) };
             }
             Step::Exited(_) => return Ok(()),
         }
@@ -131,6 +134,33 @@ fn task(_: &mut Rng, options: MailboxOptions) -> Result<Runner> {
             Ending::FromInside => sender.post(|_, _| panic_quietly()).unwrap(),
         }),
         join: Box::new(move || joined.join(Duration::MAX)),
+    })
+}
+
+/// Tasks that pass mail on to each other, and stop together even if one is cancelled or fails.
+fn peers(random: &mut Rng, options: MailboxOptions) -> Result<Runner> {
+    let (mut senders, mut tasks) = (Vec::new(), Vec::new());
+    for _ in 0..random.usize(2..=3) {
+        let mailbox = Unowned::<()>::new(&options)?;
+        senders.push(mailbox.sender());
+        tasks.push(Task::spawn(TaskOptions::named("peer"), MailboxTask::new(mailbox, ()))?);
+    }
+    let relay = Relay(senders.iter().cloned().collect());
+    let mut destinations = Vec::from_iter(senders.iter().flat_map(classes));
+    destinations.extend(vec![relay; destinations.len()].into_iter().map(Destination::new));
+    let (victim, (report, outcome)) = (random.usize(..tasks.len()), mpsc::channel());
+    Ok(Runner {
+        destinations,
+        survives_panics: false,
+        end: Box::new(move |ending| {
+            match ending {
+                Ending::Graceful => {}
+                Ending::Cancel => tasks[victim].cancel(),
+                Ending::FromInside => senders[victim].post(|_, _| panic_quietly()).unwrap(),
+            }
+            report.send(stop_together(&tasks, Duration::MAX)).unwrap();
+        }),
+        join: Box::new(move || outcome.recv().unwrap()),
     })
 }
 
