@@ -43,6 +43,7 @@ typedef struct {
 extern _Thread_local place here;
 /* That of the callback which this thread is in, or of some mailbox, or NULL. */
 corepost_context *any_context(void);
+const corepost_control *any_control(void);
 
 /* Random arguments. */
 
@@ -75,6 +76,7 @@ corepost_status callback(corepost_context *context, void *state, void *user);
 
 typedef enum {
   RESERVATION,
+  PROMISE,
   REPLY,
   FEED,
   MAILBOX,

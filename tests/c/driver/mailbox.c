@@ -113,7 +113,7 @@ corepost_context *any_context(void) {
   return here.context && !ONE_IN(4) ? here.context : corepost_mailbox_context(borrow(MAILBOX));
 }
 
-static const corepost_control *any_control(void) {
+const corepost_control *any_control(void) {
   if (ONE_IN(4)) return corepost_context_control(any_context());
   return ONE_IN(2) ? corepost_mailbox_control(borrow(MAILBOX))
                    : corepost_sender_control(borrow(SENDER));

@@ -9,7 +9,7 @@ typedef struct {
   corepost_reservation reservation;
 } claim;
 
-/* Each reply is this long. */
+/* Most replies are this long. */
 typedef struct {
   char bytes[24];
 } answer;
@@ -22,6 +22,7 @@ static bool drop_claim(claim *claim) {
 }
 
 DISPOSAL(SENDER, CALL(sender_free, handle))
+DISPOSAL(PROMISE, CALL(promise_free, handle))
 DISPOSAL(REPLY, CALL(reply_free, handle))
 DISPOSAL(RESERVATION, drop_claim(handle))
 
@@ -115,4 +116,33 @@ MOVE(wait_for_reply, 4) {
   corepost_reply_is_ready(reply);
   lent -= CALL(reply_wait, reply, timeout(), OR_NULL(&answer), struct_size(sizeof answer));
   keep(REPLY, reply);
+}
+
+MOVE(look_at_reply, 2) {
+  corepost_reply *reply = take(REPLY);
+  const void *data;
+  size_t size;
+  CALL(reply_bytes, reply, timeout(), OR_NULL(&data), OR_NULL(&size));
+  keep(REPLY, reply);
+}
+
+MOVE(promise, 3) {
+  corepost_promise *promise;
+  corepost_reply *reply;
+  if (CALL(sender_promise, borrow(SENDER), OR_NULL(&promise), OR_NULL(&reply))) {
+    keep(PROMISE, promise);
+    keep(REPLY, reply);
+  }
+}
+
+MOVE(answer_promise, 3) {
+  corepost_promise *promise = take(PROMISE);
+  size_t size = ONE_IN(2) ? byte_count() : sizeof(answer);
+  if (ONE_IN(4)) {
+    if (!CALL(promise_fail, promise, name())) keep(PROMISE, promise);
+  } else if (CALL(promise_answer, promise, OR_NULL(zeroes), size, release_mail)) {
+    lent++;
+  } else {
+    keep(PROMISE, promise);
+  }
 }

@@ -136,6 +136,11 @@ MOVE(use_task, 6) {
   if (ONE_IN(8) && CALL(task_clone, task, OR_NULL(&clone))) keep(TASK, clone);
 }
 
+MOVE(stop_together, 2) {
+  corepost_task *tasks[] = {borrow(TASK), borrow(TASK), borrow(TASK)};
+  CALL(task_stop_together, OR_NULL(tasks), ONE_IN(16) ? SIZE_MAX : below(4), 4 * timeout());
+}
+
 MOVE(list_cores, 1) {
   int64_t cores[2];
   size_t count;
