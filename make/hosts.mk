@@ -2,7 +2,8 @@
 
 CXXFLAGS ?= -O2 -g
 HEADERS := $(wildcard include/*.h* include/corepost/*)
-CXX_OPTIONS = -std=c++17 $(C_WARNINGS) -pthread -Iinclude
+CXX_STANDARD = c++17
+CXX_OPTIONS = -std=$(CXX_STANDARD) $(C_WARNINGS) -pthread -Iinclude
 CPP_TEST_SOURCES := $(wildcard tests/cpp/*.cpp)
 CPP_EXAMPLES := $(patsubst examples/%.cpp,$(BUILD)/%-cpp,$(filter-out %/kv_server.cpp,$(wildcard examples/*.cpp)))
 
@@ -31,7 +32,8 @@ test-examples: host-examples
 define cpp_tests
 $(BUILD)/tests/cpp/$1/%.o: tests/cpp/%.cpp tests/cpp/support.hpp $(HEADERS)
 	@mkdir -p $$(@D)
-	$2 $(CXX_OPTIONS) -c $$< -o $$@
+	$2 $$(CXX_OPTIONS) -c $$< -o $$@
+$(BUILD)/tests/cpp/$1/coroutine.o: CXX_STANDARD = c++20
 $(BUILD)/tests/cpp/$1/run: $(CPP_TEST_SOURCES:tests/cpp/%.cpp=$(BUILD)/tests/cpp/$1/%.o) $(BUILD)/libcorepost.a
 	$2 -pthread $$(filter %.o,$$^) $(C_STATIC) -o $$@
 endef
