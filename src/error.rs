@@ -234,3 +234,11 @@ pub(crate) fn check_range(what: &str, value: usize, least: usize, most: usize) -
     }
     Err(Error::invalid(format!("{what} is {value}, but must be from {least} to {most}")))
 }
+
+pub(crate) fn check_unique(mut names: Vec<String>) -> Result<()> {
+    names.sort_unstable();
+    match names.windows(2).find(|pair| pair[0] == pair[1]) {
+        Some(pair) => Err(Error::invalid(format!("the name {:?} is used twice", pair[0]))),
+        None => Ok(()),
+    }
+}

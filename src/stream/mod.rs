@@ -14,8 +14,12 @@
 
 mod chain;
 mod channel;
+mod codec;
 mod control;
+mod flow;
 mod job;
+mod keyed;
+mod lendable;
 mod memory;
 mod operators;
 mod record;
@@ -28,10 +32,25 @@ pub use chain::{
     TimeDomain,
 };
 pub use channel::{Inlet, InletOptions};
+pub use codec::Codec;
+#[cfg(feature = "serde")]
+pub use codec::SerdeCodec;
+#[doc(hidden)]
+pub use codec::{Coding, take_bytes};
 pub use control::{Counters, TaskHandle};
+pub use flow::Flow;
 pub use job::{ChainId, Job, JobBuilder, JobOptions};
-pub use operators::{AsyncOperator, AsyncOptions, Boxed, Chain, Completer, Prefix};
-pub use record::{Data, Edge, Item, Meta, Object, Raw, Record, Subtask, key_groups};
+#[doc(hidden)]
+pub use keyed::Keying;
+pub use keyed::{CurrentKey, Key, KeyedState, ListState, MapState, ValueState};
+pub use operators::{
+    Aggregate, AsyncOperator, AsyncOptions, Boxed, Chain, Collect, Completer, Count, IntervalJoin,
+    Keyed, KeyedOperator, Prefix, SideOutput, TwoInputOperator, Watermarks, Window, WindowOperator,
+    Windows, fold,
+};
+pub use record::{
+    Data, Edge, Either, Item, Meta, Object, Raw, Record, Subtask, WithKey, key_groups,
+};
 pub use task::{HostedTask, MAX_OPERATORS, StreamTask};
 pub use time::{timer_queue, watermark};
 
@@ -54,5 +73,5 @@ pub use time::{timer_queue, watermark};
 /// ```
 pub mod checkpoint {
     pub use super::job::Checkpoints;
-    pub use super::state::{Checkpoint, PendingCheckpoint, Snapshot, SnapshotWriter};
+    pub use super::state::{Checkpoint, PendingCheckpoint, Sharing, Snapshot, SnapshotWriter};
 }

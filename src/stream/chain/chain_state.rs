@@ -3,6 +3,8 @@
 //! A loop over records tests one flag only, `interrupted`. Every transition here that stops the
 //! input sets that flag, and [`ChainState::begin_reading`] alone clears it.
 
+use std::any::Any;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::Cx;
@@ -10,6 +12,9 @@ use crate::stream::control::TaskHandle;
 use crate::stream::memory::{HEADROOM, try_with_capacity};
 use crate::stream::record::{Meta, Subtask};
 use crate::{Error, ErrorKind, Result};
+
+/// Each has the name of its side output.
+pub type SideSinks = Vec<(String, Box<dyn Any + Send>)>;
 
 pub struct ChainState {
     /// What travels beside the record being processed.
@@ -20,6 +25,9 @@ pub struct ChainState {
     pub records_out: u64,
     pub subtask: Subtask,
     pub handle: TaskHandle,
+    pub side_sinks: SideSinks,
+    /// A checkpoint holds a count for as long as it has state of this chain on loan.
+    loan: Arc<()>,
     /// The task must look at the other flags before it takes another record.
     interrupted: bool,
     /// An output has a buffer that is due, and no room for it.
@@ -90,6 +98,10 @@ impl ChainState {
     #[inline]
     pub fn is_source_idle(&self) -> bool {
         self.source_idle
+    }
+
+    pub fn is_on_loan(&self) -> bool {
+        Arc::strong_count(&self.loan) > 1
     }
 
     pub fn has_source_ended(&self) -> bool {
@@ -203,6 +215,8 @@ impl ChainState {
             records_out: 0,
             subtask: Subtask::default(),
             handle,
+            side_sinks: Vec::new(),
+            loan: Arc::default(),
             interrupted: false,
             output_full: false,
             pauses: 0,
@@ -215,6 +229,10 @@ impl ChainState {
             failure: None,
             spare_memory: Vec::new(),
         }
+    }
+
+    pub fn loan(&self) -> Arc<()> {
+        Arc::clone(&self.loan)
     }
 
     /// The first failure, if there has been one.

@@ -12,7 +12,7 @@ mod slice;
 pub(super) mod stage;
 mod timers;
 
-pub(super) use chain_state::ChainState;
+pub(super) use chain_state::{ChainState, SideSinks};
 pub use channel_options::ChannelOptions;
 pub(super) use channel_options::{MAX_BUFFERS, MAX_BYTES};
 pub use operator::{Operator, Pull, TimeDomain};

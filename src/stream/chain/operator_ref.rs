@@ -7,7 +7,7 @@ use super::stage::{Stage, is_source};
 use super::timers::KeyedTimers;
 use super::{ChainState, Cx, Operator, Output, TimeDomain};
 use crate::mailbox::Signal;
-use crate::stream::state::{Snapshot, SnapshotWriter};
+use crate::stream::state::{Snapshot, SnapshotWriter, Tables};
 use crate::stream::time::timer_queue::KeyedTimer;
 use crate::{Error, ErrorKind, Result};
 
@@ -23,6 +23,25 @@ pub struct OperatorState {
     pub finished: bool,
     /// Raised once the rest of the chain can take more.
     pub awaits_room: Option<Signal>,
+    /// The keyed state of a checkpoint, until the operator takes it.
+    pub saved_tables: Tables,
+}
+
+impl OperatorState {
+    /// After `initialize`: refuses keyed state that was left, and names the operator in a refusal.
+    pub fn check_restored(&self, initialized: Result<()>) -> Result<()> {
+        let cause = match (&initialized, self.saved_tables.keys().next()) {
+            (Ok(()), Some((_, state))) => format!("mismatched: the job has no state {state:?}"),
+            (Err(error), _)
+                if error.kind() == ErrorKind::BadCheckpoint && error.cause().is_some() =>
+            {
+                error.cause().map(ToString::to_string).unwrap_or_default()
+            }
+            _ => return initialized,
+        };
+        let name = self.name.as_deref().unwrap_or_default();
+        Err(Error::new(ErrorKind::BadCheckpoint, format!("{cause} of the operator {name:?}")))
+    }
 }
 
 /// An operator, its state and the rest of the chain, borrowed together.

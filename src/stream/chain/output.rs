@@ -4,10 +4,11 @@ use std::os::fd::{AsFd, AsRawFd};
 
 use super::operator_ref::{OperatorState, out_of_reach};
 use super::stage::{Push, Stage};
-use super::{ChainState, Cx, Operator, OperatorSender, Scope, TimeDomain, WorkSlice};
+use super::{ChainState, Cx, Operator, OperatorSender, Outputs, Scope, TimeDomain, WorkSlice};
 use crate::mailbox::{Readiness, Signal, Timer, TimerId};
 use crate::stream::control::TaskHandle;
 use crate::stream::record::{Data, Item, Meta, Subtask};
+use crate::stream::state::Tables;
 use crate::{Error, ErrorKind, Outcome, Result};
 
 /// The most bytes in the key of a timer.
@@ -120,6 +121,54 @@ impl<T: ?Sized + Data> Output<'_, T> {
     }
 }
 
+/// For the operators that come with the library.
+impl<T: ?Sized + Data> Output<'_, T> {
+    /// Runs `body` as if the current record had this meta.
+    #[inline(always)]
+    pub(crate) fn with_meta<R>(&mut self, meta: Meta, body: impl FnOnce(&mut Self) -> R) -> R {
+        let current = std::mem::replace(&mut self.chain.meta, meta);
+        let result = body(self);
+        self.chain.meta = current;
+        result
+    }
+
+    /// That of the current record, which must have one.
+    #[inline(always)]
+    pub(crate) fn timestamp(&self) -> Result<i64> {
+        match self.chain.meta.timestamp {
+            Meta::NO_TIMESTAMP => {
+                Err(Error::invalid("a record has no timestamp: give it one with event_time"))
+            }
+            time => Ok(time),
+        }
+    }
+
+    /// Has `emit` send a record past the later operators, as far as an emit is allowed.
+    pub(crate) fn emit_aside(
+        &mut self,
+        emit: impl FnOnce(Option<&mut dyn Outputs>, &mut ChainState, &mut Cx) -> Result<()>,
+    ) -> Result<()> {
+        self.prepare_to_emit()?;
+        emit((self.next as &mut dyn Stage).outputs(), self.chain, self.cx)
+            .map_err(|error| self.chain.record_failure(error))
+    }
+
+    /// Whether back-pressure or an operator keeps the input from the chain.
+    #[inline(always)]
+    pub(crate) fn is_held(&self) -> bool {
+        self.chain.is_held()
+    }
+
+    /// Whether a watermark is still on its way down the chain, waiting for its timers.
+    pub(crate) fn has_deferred_timers(&self) -> bool {
+        self.chain.has_deferred_timers()
+    }
+
+    pub(crate) fn saved_tables(&mut self) -> &mut Tables {
+        &mut self.state.saved_tables
+    }
+}
+
 /// Steering the input.
 impl<T: ?Sized + Data> Output<'_, T> {
     /// Gives the chain no more input until [`resume_input`](Self::resume_input), while mail and
@@ -187,7 +236,8 @@ impl<T: ?Sized + Data> Output<'_, T> {
         key_hash: i32,
         time: i64,
     ) -> Result<bool> {
-        check_key(key).map(|()| self.state.timers.queue(domain).delete(key, key_hash, time))
+        check_key(key)
+            .and_then(|()| self.state.timers.queue(domain).try_delete(key, key_hash, time))
     }
 
     /// The highest watermark that has reached this operator, before a restore too if it has a name.

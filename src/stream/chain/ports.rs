@@ -2,7 +2,8 @@
 //! implement these traits, so the chain needs to know neither.
 //!
 //! Each end has one or more *ports*, and each port has a type of record of its own. The edges of a
-//! job are numbered at each end in the order in which they were connected; see [`port_of`].
+//! job are numbered at each end in the order in which they were connected, leaving out those from
+//! side outputs; see [`port_of`].
 
 use std::any::Any;
 
@@ -14,7 +15,7 @@ use crate::stream::control::TaskHandle;
 use crate::stream::record::key_groups::KeyGroups;
 use crate::stream::record::{Edge, Mark, RecordType};
 
-/// The port that edge number `edge` uses, of so many `ports`. The first edges get one each, and the
+/// The input port that edge number `edge` uses, of so many `ports`. The first edges get one each, and the
 /// last port takes the rest.
 pub fn port_of(edge: usize, ports: usize) -> usize {
     edge.min(ports - 1)
@@ -74,18 +75,26 @@ pub trait Input: Send {
 
 /// The outputs at a chain's tail.
 pub trait Outputs {
-    fn port_types(&self) -> Vec<RecordType>;
+    /// The type of what the chain's last operator emits.
+    fn record_type(&self) -> RecordType;
 
-    /// Makes `count` channels for the chain's output number `output`, without yet adding them.
-    fn prepare(
+    /// Makes `count` channels for those records, without yet adding them.
+    fn prepare(&mut self, count: usize, options: &ChannelOptions) -> Result<Prepared>;
+
+    /// Adds them, as the chain's next output.
+    fn connect(&mut self, senders: Box<dyn Any>, routing: Routing);
+
+    /// Adds an edge from the side output `name`. `port` is a new port of its type, in case it is the first.
+    fn connect_side(
         &mut self,
-        output: usize,
-        count: usize,
-        options: &ChannelOptions,
-    ) -> Result<Prepared>;
+        name: &str,
+        port: Box<dyn Any>,
+        senders: Box<dyn Any>,
+        routing: Routing,
+    );
 
-    /// Adds that output, which is the next.
-    fn connect(&mut self, output: usize, senders: Box<dyn Any>, routing: Routing);
+    /// Waits until a record may be stored. Returns the ports of the side outputs, for `channel` to use.
+    fn sides(&mut self, chain: &mut ChainState, cx: &mut Cx) -> Result<&mut dyn Any>;
 
     /// Names the signal to raise when a full channel has room again, before anything is sent.
     fn open(&mut self, has_room: &Signal);

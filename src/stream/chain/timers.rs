@@ -155,7 +155,7 @@ impl OperatorRef<'_> {
     ) -> Result<()> {
         let mut slice = WorkSlice::default();
         for _ in 0..SLICE {
-            let Some(timer) = self.state.timers.queue(domain).pop_due(now) else { break };
+            let Some(timer) = self.state.timers.queue(domain).try_pop_due(now)? else { break };
             self.fire_one(domain, &timer, chain, cx)?;
             if chain.is_held() || slice.ends_here(cx) {
                 break;

@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
+use super::entrance::Entrance;
 use crate::Result;
-use crate::stream::chain::stage::Push;
 use crate::stream::chain::{ChainState, Cx};
 use crate::stream::memory::out_of_memory;
 use crate::stream::record::{CROWD, Data, Item, Joined, Mark, Meta, wipe};
@@ -118,10 +118,10 @@ impl<T: ?Sized + Data> Buffer<T> {
 
     /// Pushes up to `count` records down a chain, and returns how many it did.
     #[inline(never)]
-    pub fn push_into<N: Push<T>>(
+    pub fn push_into<E: Entrance<T>>(
         &mut self,
         count: usize,
-        stages: &mut N,
+        stages: &mut E::Stages,
         chain: &mut ChainState,
         cx: &mut Cx,
     ) -> Result<usize> {
@@ -131,7 +131,7 @@ impl<T: ?Sized + Data> Buffer<T> {
             chain.meta.timestamp = self.timestamps.get(self.taken);
             chain.meta.key_hash = self.key_hashes.get(self.taken);
             self.taken += 1;
-            stages.push(record, chain, cx)?;
+            E::push(stages, record, chain, cx)?;
         }
         if self.taken == self.stored {
             chain.position = self.position.or(chain.position);

@@ -7,9 +7,10 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use super::buffer::Buffer;
+use super::entrance::Entrance;
 use super::pipe::Receiving;
 use crate::Result;
-use crate::stream::chain::stage::{Push, Stage};
+use crate::stream::chain::stage::Stage;
 use crate::stream::chain::{ChainState, Cx};
 use crate::stream::control::TaskHandle;
 use crate::stream::record::{Data, Mark, RecordType};
@@ -44,8 +45,8 @@ pub struct InputPort {
 }
 
 impl InputPort {
-    /// A port that pushes records of type `T` into a chain of type `N`.
-    pub fn new<T: ?Sized + Data, N: Push<T>>() -> Self {
+    /// A port that pushes records of type `T` into a chain by way of `N`.
+    pub fn new<T: ?Sized + Data, N: Entrance<T>>() -> Self {
         let attach = |receiver: Box<dyn Any>| {
             let receiver = receiver.downcast::<Receiving<T>>();
             reader::<T, N>(*receiver.expect("the job has compared the types"))
@@ -86,7 +87,7 @@ pub trait Reader: Send {
     ) -> Result<(usize, bool)>;
 }
 
-pub fn reader<T: ?Sized + Data, N: Push<T>>(receiver: impl Receiver<T>) -> Box<dyn Reader> {
+pub fn reader<T: ?Sized + Data, N: Entrance<T>>(receiver: impl Receiver<T>) -> Box<dyn Reader> {
     Box::new(TypedReader::<T, N, _> { receiver, buffer: Buffer::default(), chain: PhantomData })
 }
 
@@ -106,7 +107,7 @@ impl<T: ?Sized + Data, N, R: Receiver<T>> TypedReader<T, N, R> {
     }
 }
 
-impl<T: ?Sized + Data, N: Push<T>, R: Receiver<T>> Reader for TypedReader<T, N, R> {
+impl<T: ?Sized + Data, N: Entrance<T>, R: Receiver<T>> Reader for TypedReader<T, N, R> {
     fn open(&mut self, task: &TaskHandle) {
         self.receiver.open(task);
     }
@@ -142,7 +143,7 @@ impl<T: ?Sized + Data, N: Push<T>, R: Receiver<T>> Reader for TypedReader<T, N, 
         cx: &mut Cx,
     ) -> Result<(usize, bool)> {
         let count = self.buffer.records_ahead().min(budget);
-        let pushed = self.buffer.push_into(count, stages.downcast::<N>(), chain, cx)?;
+        let pushed = self.buffer.push_into::<N>(count, stages.downcast(), chain, cx)?;
         Ok((pushed, self.clear_if_used_up()))
     }
 }

@@ -2,6 +2,7 @@
 
 mod alignment;
 mod buffer;
+mod entrance;
 mod gate;
 mod inlet;
 mod inlet_queue;
@@ -11,7 +12,8 @@ mod pipe;
 mod wake_request;
 mod writer;
 
+pub(super) use entrance::{AsFirst, AsSecond, Only};
 pub(super) use gate::InputGate;
 pub use inlet::{Inlet, InletOptions};
 pub(super) use input_port::{InputPort, Receiver, reader};
-pub(super) use writer::Writer;
+pub(super) use writer::{SideEdge, Writer, emit_to_side};

@@ -20,7 +20,7 @@ pub struct Backlog {
 }
 
 /// An [`OutputPort`] of any type of record.
-pub trait AnyOutputPort {
+pub trait AnyOutputPort: Any + Send {
     fn prepare(&self, count: usize, options: &ChannelOptions) -> Result<Prepared>;
 
     fn connect(&mut self, senders: Box<dyn Any>, routing: Routing);

@@ -6,48 +6,98 @@ use super::output_port::{AnyOutputPort, Backlog, OutputPort};
 use crate::Result;
 use crate::mailbox::Signal;
 use crate::stream::chain::stage::{Front, Push, Stage, caster};
-use crate::stream::chain::{ChainState, ChannelOptions, Cx, Outputs, Prepared, Routing, port_of};
-use crate::stream::record::{Data, Item, Mark, RecordType};
+use crate::stream::chain::{ChainState, ChannelOptions, Cx, Outputs, Prepared, Routing};
+use crate::stream::record::{Data, Item, Mark, Meta, RecordType};
 
 pub struct Writer<T: ?Sized + Data> {
     /// The port for what the chain's last operator emits.
     main: OutputPort<T>,
-    backlog: Backlog,
+    rest: Rest,
     idle: bool,
+}
+
+/// All of a writer's ports and counts that is the same whatever the main port's type.
+#[derive(Default)]
+struct Rest {
+    backlog: Backlog,
+    /// The port of each side output that has an edge, with its name.
+    sides: Vec<(String, Box<dyn AnyOutputPort>)>,
+}
+
+/// What a job knows of the side output that an edge starts from.
+#[derive(Clone)]
+pub struct SideEdge {
+    pub name: String,
+    pub record_type: RecordType,
+    new_port: fn() -> Box<dyn AnyOutputPort>,
+}
+
+impl SideEdge {
+    pub fn new<T: ?Sized + Data>(name: &str) -> Self {
+        let new_port = || Box::new(OutputPort::<T>::new()) as _;
+        Self { name: name.into(), record_type: RecordType::of::<T>(), new_port }
+    }
+
+    pub fn prepare(&self, count: usize, options: &ChannelOptions) -> Result<Prepared> {
+        (self.new_port)().prepare(count, options)
+    }
+
+    pub fn connect(&self, outputs: &mut dyn Outputs, senders: Box<dyn Any>, routing: Routing) {
+        outputs.connect_side(&self.name, Box::new((self.new_port)()), senders, routing);
+    }
+}
+
+/// Stores a record in the edges of the side output `name`, and says whether any takes its type.
+pub fn emit_to_side<T: ?Sized + Data>(
+    outputs: &mut dyn Outputs,
+    name: &str,
+    record: Item<'_, T>,
+    chain: &mut ChainState,
+    cx: &mut Cx,
+) -> Result<bool>
+where
+    for<'a> Item<'a, T>: Clone,
+{
+    let Rest { backlog, sides } = outputs.sides(chain, cx)?.downcast_mut().expect("it is a writer");
+    let port =
+        sides.iter_mut().find(|side| side.0 == name).map(|side| &mut *side.1 as &mut dyn Any);
+    let Some(port) = port.and_then(|it| it.downcast_mut::<OutputPort<T>>()) else {
+        return Ok(false);
+    };
+    port.store(record, &chain.meta.to_output(Meta::ALL_OUTPUTS), backlog)?;
+    chain.set_output_full(backlog.full > 0);
+    chain.records_out += 1;
+    Ok(true)
 }
 
 impl<T: ?Sized + Data> Writer<T> {
     pub fn new() -> Self {
-        Self { main: OutputPort::new(), backlog: Backlog::default(), idle: false }
+        Self { main: OutputPort::new(), rest: Rest::default(), idle: false }
     }
 
     /// Every port, whatever its type. All but records goes this way.
-    fn ports(&mut self) -> ([&mut dyn AnyOutputPort; 1], &mut Backlog) {
-        ([&mut self.main], &mut self.backlog)
-    }
-
-    fn port(&mut self, output: usize) -> &mut dyn AnyOutputPort {
-        let ports = self.ports().0;
-        let index = port_of(output, ports.len());
-        ports.into_iter().nth(index).expect("that is one of them")
+    fn ports(&mut self) -> (impl Iterator<Item = &mut dyn AnyOutputPort>, &mut Backlog) {
+        let Rest { backlog, sides } = &mut self.rest;
+        let sides = sides.iter_mut().map(|side| &mut *side.1 as &mut dyn AnyOutputPort);
+        (std::iter::once(&mut self.main as &mut dyn AnyOutputPort).chain(sides), backlog)
     }
 
     fn send(&mut self, everything: bool, chain: &mut ChainState) {
         let (ports, backlog) = self.ports();
-        ports.into_iter().for_each(|port| port.send(everything, backlog));
+        ports.for_each(|port| port.send(everything, backlog));
         self.report_backlog(chain);
     }
 
     fn mark(&mut self, mark: Mark, is_due: bool, chain: &mut ChainState) -> Result<()> {
         let (ports, backlog) = self.ports();
-        let marked = ports.into_iter().try_for_each(|port| port.mark(mark, is_due, backlog));
+        let marked = { ports }.try_for_each(|port| port.mark(mark, is_due, backlog));
         self.report_backlog(chain);
         marked.map_err(|error| chain.record_failure(error))
     }
 
     #[inline(never)]
     fn report_backlog(&self, chain: &mut ChainState) {
-        chain.set_output_full(self.backlog.full > 0);
+        chain.set_output_full(self.rest.backlog.full > 0);
     }
 
     /// Waits until no channel is overdrawn. The others go on sending, as one may hold a barrier that
@@ -56,7 +106,7 @@ impl<T: ?Sized + Data> Writer<T> {
     fn wait_for_room(&mut self, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
         cx.wait_until(|| {
             self.send(true, chain);
-            self.backlog.overdrawn == 0
+            self.rest.backlog.overdrawn == 0
         })
     }
 }
@@ -68,10 +118,10 @@ where
     #[inline(always)]
     fn push(&mut self, record: Item<'_, T>, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
         // Before anything is stored, so that a record that would block is in no channel.
-        if self.backlog.overdrawn > 0 {
+        if self.rest.backlog.overdrawn > 0 {
             self.wait_for_room(chain, cx)?;
         }
-        if self.main.store(record, &chain.meta, &mut self.backlog)? {
+        if self.main.store(record, &chain.meta, &mut self.rest.backlog)? {
             self.report_backlog(chain);
         }
         chain.records_out += 1;
@@ -98,25 +148,42 @@ where
 }
 
 impl<T: ?Sized + Data> Outputs for Writer<T> {
-    fn port_types(&self) -> Vec<RecordType> {
-        vec![self.main.record_type()]
+    fn record_type(&self) -> RecordType {
+        self.main.record_type()
     }
 
-    fn prepare(
+    fn prepare(&mut self, count: usize, options: &ChannelOptions) -> Result<Prepared> {
+        self.main.prepare(count, options)
+    }
+
+    fn connect(&mut self, senders: Box<dyn Any>, routing: Routing) {
+        self.main.connect(senders, routing);
+    }
+
+    fn connect_side(
         &mut self,
-        output: usize,
-        count: usize,
-        options: &ChannelOptions,
-    ) -> Result<Prepared> {
-        self.port(output).prepare(count, options)
+        name: &str,
+        port: Box<dyn Any>,
+        senders: Box<dyn Any>,
+        routing: Routing,
+    ) {
+        let sides = &mut self.rest.sides;
+        let index = sides.iter().position(|side| side.0 == name).unwrap_or_else(|| {
+            sides.push((name.into(), *port.downcast().expect("a `SideEdge` made it")));
+            sides.len() - 1
+        });
+        sides[index].1.connect(senders, routing);
     }
 
-    fn connect(&mut self, output: usize, senders: Box<dyn Any>, routing: Routing) {
-        self.port(output).connect(senders, routing);
+    fn sides(&mut self, chain: &mut ChainState, cx: &mut Cx) -> Result<&mut dyn Any> {
+        if self.rest.backlog.overdrawn > 0 {
+            self.wait_for_room(chain, cx)?;
+        }
+        Ok(&mut self.rest)
     }
 
     fn open(&mut self, has_room: &Signal) {
-        self.ports().0.into_iter().for_each(|port| port.open(has_room));
+        self.ports().0.for_each(|port| port.open(has_room));
     }
 
     fn watermark(&mut self, time: i64, chain: &mut ChainState) -> Result<()> {

@@ -5,13 +5,15 @@ use std::time::Duration;
 use super::graph::{Graph, Vertex};
 use super::layout::Layout;
 use super::{Checkpoints, Job, TaskGroup};
+use crate::error::check_unique;
 use crate::stream::chain::ChannelOptions;
+use crate::stream::channel::SideEdge;
 use crate::stream::memory::{HEADROOM, check_available, try_with_capacity};
-use crate::stream::record::Edge;
+use crate::stream::operators::SideOutput;
 use crate::stream::record::key_groups::KeyGroups;
+use crate::stream::record::{Data, Edge};
 use crate::stream::state::Checkpoint;
 use crate::stream::task::StreamTask;
-use crate::stream::task::check_unique;
 use crate::task::{self, Deployment, Executor, TaskOptions};
 use crate::{Error, ErrorKind, Outcome, Result};
 
@@ -109,12 +111,40 @@ impl JobBuilder {
     /// Adds an edge, as the next output of `from` and the next input of `to`. The error names the
     /// chains, if they do not fit each other or this would make a cycle.
     pub fn connect(&mut self, from: ChainId, to: ChainId, edge: Edge) -> Result<()> {
+        self.add_edge(from, to, edge, None)
+    }
+
+    /// The same for the records that any operator of `from` emits to `side`. Such an edge has no
+    /// number among the outputs, and carries watermarks and barriers as any other does. Build `from`
+    /// with outputs, even if it ends in a sink.
+    pub fn connect_side<T: ?Sized + Data>(
+        &mut self,
+        from: ChainId,
+        side: &SideOutput<T>,
+        to: ChainId,
+        edge: Edge,
+    ) -> Result<()> {
+        let side = SideEdge::new::<T>(&side.name);
+        let mut others = self.graph.edges.iter().filter(|it| it.0 == from.0).flat_map(|it| &it.3);
+        if others.any(|it| it.name == side.name && it.record_type != side.record_type) {
+            return Err(Error::invalid(format!("the side output {:?} has two types", side.name)));
+        }
+        self.add_edge(from, to, edge, Some(side))
+    }
+
+    fn add_edge(
+        &mut self,
+        from: ChainId,
+        to: ChainId,
+        edge: Edge,
+        side: Option<SideEdge>,
+    ) -> Result<()> {
         let unknown = from.0.max(to.0);
         if unknown >= self.graph.chains.len() {
             return Err(Error::new(ErrorKind::NotFound, format!("the job has no chain {unknown}")));
         }
-        self.graph.check_edge(from.0, to.0, edge)?;
-        self.graph.edges.push((from.0, to.0, edge));
+        self.graph.check_edge(from.0, to.0, edge, side.as_ref())?;
+        self.graph.edges.push((from.0, to.0, edge, side));
         Ok(())
     }
 

@@ -1,16 +1,18 @@
 //! A job's chains and edges, and what makes them valid.
 
-use crate::stream::chain::{Origin, port_of};
+use crate::error::check_unique;
+use crate::stream::chain::port_of;
+use crate::stream::channel::SideEdge;
 use crate::stream::control::TaskHandle;
-use crate::stream::record::{Edge, RecordType};
+use crate::stream::record::Edge;
 use crate::stream::task::StreamTask;
-use crate::stream::task::check_unique;
 use crate::{Error, Result};
 
 #[derive(Default)]
 pub struct Graph {
     pub chains: Vec<Vertex>,
-    pub edges: Vec<(usize, usize, Edge)>,
+    /// Each with the side output that it starts from, if it does.
+    pub edges: Vec<(usize, usize, Edge, Option<SideEdge>)>,
 }
 
 pub struct Vertex {
@@ -27,7 +29,7 @@ impl Vertex {
     pub fn check(&mut self) -> Result<()> {
         self.tasks.iter().try_for_each(StreamTask::check_fresh)?;
         let mut shapes = self.tasks.iter_mut().map(|task| {
-            let outputs = task.outputs().map(|outputs| outputs.port_types());
+            let outputs = task.outputs().map(|outputs| outputs.record_type());
             (task.input().origin(), task.input().port_types(), task.names(), outputs)
         });
         let fault = match shapes.next() {
@@ -49,15 +51,17 @@ impl Graph {
         self.chains.iter_mut().flat_map(named).collect()
     }
 
-    pub fn check_edge(&mut self, from: usize, to: usize, edge: Edge) -> Result<()> {
-        // The type of the port that the next edge would use at each end, if it has ports.
-        let next_type = |ports: Vec<RecordType>, edges: usize| {
-            (!ports.is_empty()).then(|| ports[port_of(edges, ports.len())])
-        };
-        let outputs = self.chains[from].tasks[0].outputs().map(|outputs| outputs.port_types());
+    pub fn check_edge(
+        &mut self,
+        from: usize,
+        to: usize,
+        edge: Edge,
+        side: Option<&SideEdge>,
+    ) -> Result<()> {
+        let main = self.chains[from].tasks[0].outputs().map(|outputs| outputs.record_type());
+        let sent = main.map(|main| side.map_or(main, |side| side.record_type));
         let inputs = self.chains[to].tasks[0].input().port_types();
-        let sent = next_type(outputs.unwrap_or_default(), self.edges_from(from));
-        let taken = next_type(inputs, self.edges_to(to));
+        let taken = (!inputs.is_empty()).then(|| inputs[port_of(self.edges_to(to), inputs.len())]);
         let (source, target) = (&self.chains[from], &self.chains[to]);
         let (senders, readers) = (source.tasks.len(), target.tasks.len());
         let fault = match (sent, taken) {
@@ -74,10 +78,6 @@ impl Graph {
         };
         let (source, target) = (&source.name, &target.name);
         Err(Error::invalid(format!("cannot connect chain {source:?} to {target:?}: {fault}")))
-    }
-
-    fn edges_from(&self, chain: usize) -> usize {
-        self.edges.iter().filter(|edge| edge.0 == chain).count()
     }
 
     fn edges_to(&self, chain: usize) -> usize {
@@ -99,8 +99,8 @@ impl Graph {
             return Err(Error::invalid("the job has no chains"));
         }
         for (index, Vertex { name, tasks }) in self.chains.iter_mut().enumerate() {
-            let reads = tasks[0].input().origin() == Origin::Channels;
-            let unconnected = if reads && !self.edges.iter().any(|edge| edge.1 == index) {
+            let ports = tasks[0].input().port_types().len();
+            let unconnected = if self.edges.iter().filter(|edge| edge.1 == index).count() < ports {
                 "input"
             } else if tasks[0].outputs().is_some() && !self.edges.iter().any(|edge| edge.0 == index)
             {

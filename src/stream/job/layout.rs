@@ -76,14 +76,17 @@ impl Layout {
 impl Graph {
     /// Allocates the channels of each edge for each of its senders, and changes no task.
     fn prepare_channels(&mut self, options: &ChannelOptions) -> Result<Vec<Prepared>> {
-        let (mut prepared, mut outputs) = (Vec::new(), vec![0; self.chains.len()]);
-        for &(from, to, edge) in &self.edges {
+        let mut prepared = Vec::new();
+        for &(from, to, edge, ref side) in &self.edges {
             let count = if edge == Edge::Forward { 1 } else { self.chains[to].tasks.len() };
             for task in &mut self.chains[from].tasks {
                 let writer = task.outputs().expect("`check_edge` found them");
-                try_push(&mut prepared, writer.prepare(outputs[from], count, options)?)?;
+                let channels = match side {
+                    Some(side) => side.prepare(count, options),
+                    None => writer.prepare(count, options),
+                };
+                try_push(&mut prepared, channels?)?;
             }
-            outputs[from] += 1;
         }
         Ok(prepared)
     }
@@ -91,19 +94,21 @@ impl Graph {
     /// Puts those channels in. `groups` has each chain's key groups.
     fn install_channels(&mut self, prepared: Vec<Prepared>, groups: &[KeyGroups]) {
         let mut prepared = prepared.into_iter();
-        let (mut outputs, mut inputs) = (vec![0; self.chains.len()], vec![0; self.chains.len()]);
-        for &(from, to, edge) in &self.edges {
+        let mut inputs = vec![0; self.chains.len()];
+        for &(from, to, edge, ref side) in &self.edges {
             for (sender, channels) in (0..self.chains[from].tasks.len()).zip(&mut prepared) {
                 let writer = self.chains[from].tasks[sender].outputs().expect("it prepared them");
                 let routing = Routing { edge, groups: groups[to], turn: sender };
-                writer.connect(outputs[from], channels.senders, routing);
+                match side {
+                    Some(side) => side.connect(writer, channels.senders, routing),
+                    None => writer.connect(channels.senders, routing),
+                }
                 let first = if edge == Edge::Forward { sender } else { 0 };
                 let readers = self.chains[to].tasks[first..].iter_mut();
                 for (task, receiver) in readers.zip(channels.receivers) {
                     task.input().connect(inputs[to], receiver);
                 }
             }
-            outputs[from] += 1;
             inputs[to] += 1;
         }
     }

@@ -7,9 +7,11 @@ use crate::Result;
 use crate::mailbox::MailboxOptions;
 use crate::stream::chain::operator_ref::OperatorState;
 use crate::stream::chain::stage::{Discard, Dynamic, OperatorStage, Push, Stage};
-use crate::stream::chain::{Input, Operator, Pull};
-use crate::stream::channel::{Inlet, InletOptions, InputGate, InputPort, Receiver, Writer, reader};
-use crate::stream::record::{Data, Item};
+use crate::stream::chain::{Input, Operator, Pull, SideSinks};
+use crate::stream::channel::{
+    AsFirst, AsSecond, Inlet, InletOptions, InputGate, InputPort, Only, Receiver, Writer, reader,
+};
+use crate::stream::record::{Data, Either, Item};
 use crate::stream::task::{SourceInput, StreamTask};
 
 /// A chain under construction. `P` is the type of what it holds so far, which lets the finished
@@ -21,6 +23,7 @@ use crate::stream::task::{SourceInput, StreamTask};
 pub struct Chain<P> {
     prefix: P,
     mailbox: MailboxOptions,
+    pub(super) side_sinks: SideSinks,
 }
 
 /// The front part of a chain. It is sealed, and useful only as `impl Prefix<Out = T>`.
@@ -66,8 +69,15 @@ impl Chain<()> {
         Self::start(FromChannels::<T>(PhantomData))
     }
 
+    /// Starts with two inputs of different types. The first edge that a job connects to it brings the
+    /// `A`s, and every later one brings `B`s.
+    pub fn inputs<A: Send + 'static, B: Send + 'static>() -> Chain<impl Prefix<Out = Either<A, B>>>
+    {
+        Self::start(FromTwoInputs::<A, B>(PhantomData))
+    }
+
     fn start<P>(prefix: P) -> Chain<P> {
-        Chain { prefix, mailbox: MailboxOptions::default() }
+        Chain { prefix, mailbox: MailboxOptions::default(), side_sinks: Vec::new() }
     }
 }
 
@@ -84,7 +94,7 @@ impl<P: Prefix> Chain<P> {
 
     fn link<O>(self, name: Option<String>, operator: O) -> Chain<Then<P, O>> {
         let prefix = Then { prefix: self.prefix, name, operator, empty_floors: 0 };
-        Chain { prefix, mailbox: self.mailbox }
+        Chain { prefix, mailbox: self.mailbox, side_sinks: self.side_sinks }
     }
 
     /// As [`then`](Self::then), one floor further on: in the C interface an async operator counts
@@ -99,8 +109,8 @@ impl<P: Prefix> Chain<P> {
     /// Hides the type of the chain so far, so that it can grow in a loop. The next operator is
     /// then reached by one indirect call.
     pub fn boxed(self) -> Chain<Boxed<P::Out>> {
-        let Self { prefix, mailbox } = self;
-        Chain { prefix: Boxed(Box::new(|next| prefix.attach(next))), mailbox }
+        let Self { prefix, mailbox, side_sinks } = self;
+        Chain { prefix: Boxed(Box::new(|next| prefix.attach(next))), mailbox, side_sinks }
     }
 
     /// Sets the options of the task's mailbox.
@@ -123,7 +133,7 @@ impl<P: Prefix> Chain<P> {
 
     fn end_with(self, tail: impl Push<P::Out>) -> Result<StreamTask> {
         let Assembled { input, stages } = self.prefix.attach(tail);
-        StreamTask::new(input, stages, &self.mailbox)
+        StreamTask::new(input, stages, &self.mailbox, self.side_sinks)
     }
 }
 
@@ -143,8 +153,20 @@ impl<T: ?Sized + Data> Prefix for FromChannels<T> {
     type Out = T;
 
     fn attach<N: Push<T>>(self, next: N) -> Assembled {
-        let gate = InputGate::new(vec![InputPort::new::<T, N>()]);
+        let gate = InputGate::new(vec![InputPort::new::<T, Only<N>>()]);
         Assembled { input: Box::new(gate), stages: Box::new(next) }
+    }
+}
+
+struct FromTwoInputs<A, B>(PhantomData<fn(A, B)>);
+
+impl<A: Send + 'static, B: Send + 'static> Prefix for FromTwoInputs<A, B> {
+    type Out = Either<A, B>;
+
+    fn attach<N: Push<Self::Out>>(self, next: N) -> Assembled {
+        let ports =
+            vec![InputPort::new::<A, AsFirst<N, B>>(), InputPort::new::<B, AsSecond<N, A>>()];
+        Assembled { input: Box::new(InputGate::new(ports)), stages: Box::new(next) }
     }
 }
 
@@ -154,7 +176,7 @@ impl<T: ?Sized + Data, R: Receiver<T>> Prefix for FromInlet<T, R> {
     type Out = T;
 
     fn attach<N: Push<T>>(self, next: N) -> Assembled {
-        let gate = InputGate::for_inlet(reader::<T, N>(self.0));
+        let gate = InputGate::for_inlet(reader::<T, Only<N>>(self.0));
         Assembled { input: Box::new(gate), stages: Box::new(next) }
     }
 }

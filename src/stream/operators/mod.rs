@@ -2,14 +2,25 @@
 
 mod asynchronous;
 mod builder;
+mod event_time;
 mod filter;
 mod flat_map;
+mod interval_join;
 mod key_by;
+mod keyed;
 mod map;
 mod process;
+mod side_output;
 mod sink;
 mod source;
+mod window;
 
 pub use asynchronous::{AsyncOperator, AsyncOptions, Completer};
+use builder::Then;
 pub use builder::{Boxed, Chain, Prefix};
+pub use event_time::Watermarks;
+pub use interval_join::IntervalJoin;
+pub use keyed::{Keyed, KeyedOperator, TwoInputOperator};
 use process::closure;
+pub use side_output::SideOutput;
+pub use window::{Aggregate, Collect, Count, Window, WindowOperator, Windows, fold};

@@ -40,6 +40,41 @@ impl KeyHash for i64 {
     }
 }
 
+/// Each hashes as the Java integer of its size, or as an `int` if that is smaller.
+macro_rules! integers {
+    ($($integer:ty => $java:ty),*) => {$(
+        impl KeyHash for $integer {
+            #[inline]
+            fn key_hash(&self) -> i32 {
+                (*self as $java).key_hash()
+            }
+        }
+    )*};
+}
+
+integers!(i8 => i32, i16 => i32, u8 => i32, u16 => i32, u32 => i32, u64 => i64, usize => i64);
+
+impl KeyHash for bool {
+    #[inline]
+    fn key_hash(&self) -> i32 {
+        if *self { 1231 } else { 1237 }
+    }
+}
+
+/// Each hashes as Flink's `Tuple` of that many fields.
+macro_rules! tuples {
+    ($(($($part:ident $index:tt),*))*) => {$(
+        impl<$($part: KeyHash),*> KeyHash for ($($part,)*) {
+            #[inline]
+            fn key_hash(&self) -> i32 {
+                <[i32]>::iter(&[$(self.$index.key_hash()),*]).copied().fold(0, fold)
+            }
+        }
+    )*};
+}
+
+tuples!(() (A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3));
+
 impl KeyHash for str {
     #[inline]
     fn key_hash(&self) -> i32 {

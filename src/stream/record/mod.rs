@@ -1,5 +1,6 @@
 //! Records, what travels with them, and the key groups that they belong to.
 
+mod compound;
 mod data;
 mod edge;
 pub mod key_groups;
@@ -7,6 +8,7 @@ mod mark;
 mod raw;
 mod subtask;
 
+pub use compound::{Either, WithKey};
 pub use data::{Data, Item, Meta};
 pub(super) use data::{RecordType, wipe};
 pub use edge::Edge;

@@ -32,6 +32,19 @@ impl Subtask {
         self.groups
     }
 
+    /// Fails for a key that belongs to another subtask, whose state would be split between the two.
+    #[doc(hidden)]
+    #[inline]
+    pub fn check_owns(&self, key_hash: i32) -> Result<()> {
+        match if self.groups.parallelism() == 1 { 0 } else { self.groups.subtask_of(key_hash) } {
+            owner if owner == self.index => Ok(()),
+            owner => Err(Error::invalid(format!(
+                "a key of subtask {owner} has come to subtask {}: route the records by that key",
+                self.index
+            ))),
+        }
+    }
+
     /// The key groups that it owns.
     pub fn owned(&self) -> Range<u32> {
         self.groups.range(self.index)

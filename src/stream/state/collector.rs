@@ -16,13 +16,42 @@ pub struct PendingCheckpoint(pub(crate) Arc<Collector>);
 
 impl PendingCheckpoint {
     /// Waits until every snapshot is finished. After `TimedOut` it may be called again.
+    ///
+    /// This thread then encodes the keyed state and timers that the tasks have lent, while they go
+    /// on. The timeout does not cover that.
     pub fn wait(&mut self, timeout: Duration) -> Result<Checkpoint> {
         self.wait_until(Deadline::after(timeout))
     }
 
     pub(crate) fn wait_until(&mut self, deadline: Deadline) -> Result<Checkpoint> {
-        let outcome = || sync::lock(&self.0.progress).outcome(self.0.id, self.0.max_parallelism);
-        self.0.done.wait_until(deadline, outcome)?
+        let operators =
+            self.0.done.wait_until(deadline, || sync::lock(&self.0.progress).outcome())??;
+        let mut checkpoint = Checkpoint::new(self.0.id, self.0.max_parallelism)?;
+        for (name, subtasks) in operators {
+            checkpoint.insert(name, try_collect(subtasks.into_iter().map(Draft::complete))?)?;
+        }
+        Ok(checkpoint)
+    }
+}
+
+type Deferred = Box<dyn FnOnce(&mut Snapshot) -> Result<()> + Send>;
+
+/// A snapshot, and the work that is left to do on it.
+#[derive(Default)]
+struct Draft {
+    saved: Snapshot,
+    deferred: Vec<Deferred>,
+    /// Shows the task that its state is on loan.
+    loan: Option<std::sync::Arc<()>>,
+}
+
+impl Draft {
+    fn complete(mut self) -> Result<Snapshot> {
+        for deferred in self.deferred {
+            Error::catch(|| deferred(&mut self.saved))?;
+        }
+        drop(self.loan);
+        Ok(self.saved)
     }
 }
 
@@ -35,24 +64,19 @@ pub(crate) struct Collector {
 
 struct Progress {
     /// Each operator's name and snapshots, in the order of the names.
-    operators: Vec<(String, Vec<Snapshot>)>,
+    operators: Vec<(String, Vec<Draft>)>,
     /// How many snapshots and tasks have yet to report.
     missing: usize,
     failure: Option<Error>,
 }
 
 impl Progress {
-    fn outcome(&mut self, id: u64, max_parallelism: u32) -> Option<Result<Checkpoint>> {
+    fn outcome(&mut self) -> Option<Result<Vec<(String, Vec<Draft>)>>> {
         if self.missing > 0 || self.failure.is_some() {
             return self.failure.clone().map(Err);
         }
         self.failure = Some(Error::new(ErrorKind::WrongState, "the checkpoint was handed out"));
-        Some(Checkpoint::new(id, max_parallelism).and_then(|mut checkpoint| {
-            for (name, subtasks) in self.operators.drain(..) {
-                checkpoint.insert(name, subtasks)?;
-            }
-            Ok(checkpoint)
-        }))
+        Some(Ok(std::mem::take(&mut self.operators)))
     }
 }
 
@@ -65,7 +89,7 @@ impl Collector {
         named: &[(String, usize)],
     ) -> Result<Arc<Self>> {
         let blank = |(name, count): &(String, usize)| {
-            Ok((try_copy_text(name)?, try_collect((0..*count).map(|_| Ok(Snapshot::EMPTY)))?))
+            Ok((try_copy_text(name)?, try_collect((0..*count).map(|_| Ok(Draft::default())))?))
         };
         let mut operators = try_collect(named.iter().map(blank))?;
         operators.sort_unstable_by(|a, b| a.0.cmp(&b.0));
@@ -89,7 +113,7 @@ impl Collector {
         self.done.notify_all();
     }
 
-    fn report(&self, record: impl FnOnce(&mut Vec<(String, Vec<Snapshot>)>)) {
+    fn report(&self, record: impl FnOnce(&mut Vec<(String, Vec<Draft>)>)) {
         let mut progress = sync::lock(&self.progress);
         record(&mut progress.operators);
         progress.missing -= 1;
@@ -111,7 +135,8 @@ pub struct SnapshotWriter {
     /// The index of the snapshot among the operator's.
     index: usize,
     owned: Range<u32>,
-    saved: Snapshot,
+    draft: Draft,
+    loan: std::sync::Arc<()>,
 }
 
 impl SnapshotWriter {
@@ -119,9 +144,22 @@ impl SnapshotWriter {
         collector: Arc<Collector>,
         (name, index): (Option<String>, usize),
         subtask: Subtask,
-        saved: Snapshot,
+        loan: std::sync::Arc<()>,
     ) -> Self {
-        Self { collector, name, index, owned: subtask.owned(), saved }
+        Self { collector, name, index, owned: subtask.owned(), draft: Draft::default(), loan }
+    }
+
+    pub(crate) fn saved(&mut self) -> &mut Snapshot {
+        &mut self.draft.saved
+    }
+
+    /// Leaves `work` to the thread that waits for the checkpoint.
+    pub(crate) fn defer(
+        &mut self,
+        work: impl FnOnce(&mut Snapshot) -> Result<()> + Send + 'static,
+    ) {
+        self.draft.loan = Some(self.loan.clone());
+        self.draft.deferred.push(Box::new(work));
     }
 
     /// The checkpoint's id.
@@ -131,7 +169,7 @@ impl SnapshotWriter {
 
     /// The plain state, to append to. It can be restored only at the same parallelism.
     pub fn state(&mut self) -> &mut Vec<u8> {
-        &mut self.saved.state
+        &mut self.saved().state
     }
 
     /// The state of a key group that this subtask owns, to append to.
@@ -142,7 +180,7 @@ impl SnapshotWriter {
                 "key group {group} is not in this subtask's {owned:?}"
             )));
         }
-        self.saved.key_group_mut(group)
+        self.saved().key_group_mut(group)
     }
 
     /// Hands the snapshot in.
@@ -151,7 +189,7 @@ impl SnapshotWriter {
         self.collector.report(|operators| {
             let found = operators.binary_search_by(|(other, _)| other.cmp(&name));
             let found = found.expect("the collector expects every named operator");
-            operators[found].1[self.index] = std::mem::take(&mut self.saved);
+            operators[found].1[self.index] = std::mem::take(&mut self.draft);
         });
     }
 
@@ -166,7 +204,7 @@ impl Drop for SnapshotWriter {
     fn drop(&mut self) {
         match &self.name {
             Some(name) => self.collector.decline(format!("{name:?} did not finish its snapshot")),
-            None if self.saved.is_empty() => {}
+            None if self.draft.saved.is_empty() && self.draft.deferred.is_empty() => {}
             None => self.collector.decline("an operator that has no name has state or timers"),
         }
     }

@@ -2,8 +2,11 @@
 
 use std::cmp::Ordering;
 
+use super::sections::{List, Sharing, Table};
 use super::{Checkpoint, NO_MEMORY, Snapshot, refusal};
-use crate::stream::memory::{try_copy, try_copy_text, try_push, try_with_capacity};
+use crate::stream::memory::{
+    HEADROOM, check_available, try_copy, try_copy_text, try_push, try_with_capacity,
+};
 use crate::stream::time::timer_queue::KeyedTimer;
 use crate::{Error, ErrorKind, Result};
 
@@ -19,6 +22,8 @@ const EVENT_TIMERS: u32 = 3;
 const PROCESSING_TIMERS: u32 = 4;
 const POSITION: u32 = 5;
 const WATERMARK: u32 = 6;
+const TABLES: u32 = 7;
+const LISTS: u32 = 8;
 
 impl Checkpoint {
     /// The byte string for the host to store. Every later release can read it.
@@ -156,8 +161,16 @@ impl Writer<'_> {
     }
 
     fn snapshot(&mut self, snapshot: &Snapshot) {
-        let Snapshot { state, key_groups, event_timers, processing_timers, position, watermark } =
-            snapshot;
+        let Snapshot {
+            state,
+            key_groups,
+            event_timers,
+            processing_timers,
+            position,
+            watermark,
+            tables,
+            lists,
+        } = snapshot;
         self.section(STATE, (!state.is_empty()).then_some(state), Self::put);
         self.section(KEY_GROUPS, key_groups, |out, (group, state)| {
             out.put(group.to_le_bytes());
@@ -167,6 +180,18 @@ impl Writer<'_> {
         self.section(PROCESSING_TIMERS, processing_timers, Self::timer);
         self.section(POSITION, position.map(u64::to_le_bytes), Self::put);
         self.section(WATERMARK, watermark.map(i64::to_le_bytes), Self::put);
+        self.section(TABLES, tables, |out, ((group, name), Table { formats, entries })| {
+            out.put(group.to_le_bytes());
+            out.bytes(name.as_bytes());
+            out.block(|out| formats.iter().for_each(|format| out.bytes(format.as_bytes())));
+            out.bytes(entries);
+        });
+        self.section(LISTS, lists, |out, (name, List { sharing, format, items })| {
+            out.bytes(name.as_bytes());
+            out.put([u8::from(*sharing == Sharing::Union)]);
+            out.bytes(format.as_bytes());
+            out.block(|out| items.iter().for_each(|item| out.bytes(item)));
+        });
     }
 
     fn timer(&mut self, KeyedTimer { time, key_hash, key }: &KeyedTimer) {
@@ -225,10 +250,60 @@ impl Reader<'_> {
                     snapshot.watermark =
                         Some(i64::from_le_bytes(section.only_number("a watermark")?))
                 }
+                TABLES => section.tables(&mut snapshot)?,
+                LISTS => section.lists(&mut snapshot)?,
                 _ => return Err(refusal("newer", format!("this release has no section {tag}"))),
             }
         }
         Ok(snapshot)
+    }
+
+    fn text(&mut self) -> Result<String> {
+        try_copy_text(str::from_utf8(self.block()?.0).map_err(|_| corrupt("a name is not UTF-8"))?)
+    }
+
+    /// What `read` makes of each item of the next block.
+    fn each_in_block<T>(&mut self, read: impl Fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        let (mut block, mut items) = (self.block()?, Vec::new());
+        while !block.0.is_empty() {
+            try_push(&mut items, read(&mut block)?)?;
+        }
+        Ok(items)
+    }
+
+    fn tables(mut self, into: &mut Snapshot) -> Result<()> {
+        while !self.0.is_empty() {
+            let (place, formats) = ((self.u32()?, self.text()?), self.each_in_block(Self::text)?);
+            if into.tables.contains_key(&place) {
+                return Err(corrupt(format!("the state {:?} is repeated", place.1)));
+            }
+            into.put_table(
+                place.0,
+                place.1,
+                Table { formats, entries: try_copy(self.block()?.0)? },
+            )?;
+        }
+        Ok(())
+    }
+
+    fn lists(mut self, into: &mut Snapshot) -> Result<()> {
+        while !self.0.is_empty() {
+            let name = self.text()?;
+            let sharing = match self.take()? {
+                _ if into.lists.contains_key(&name) => {
+                    return Err(corrupt(format!("the list {name:?} is repeated")));
+                }
+                [0] => Sharing::Split,
+                [1] => Sharing::Union,
+                [other] => {
+                    return Err(refusal("newer", format!("this release has no sharing {other}")));
+                }
+            };
+            let (format, items) = (self.text()?, self.each_in_block(|it| try_copy(it.block()?.0))?);
+            check_available(HEADROOM)?;
+            into.lists.insert(name, List { sharing, format, items });
+        }
+        Ok(())
     }
 
     /// The content of a section that holds one number.

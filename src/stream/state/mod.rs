@@ -4,6 +4,7 @@ mod collector;
 mod format;
 mod parts;
 mod rescale;
+mod sections;
 mod snapshot;
 mod subtasks;
 
@@ -11,6 +12,8 @@ use std::collections::BTreeMap;
 
 pub(super) use collector::Collector;
 pub use collector::{PendingCheckpoint, SnapshotWriter};
+pub use sections::Sharing;
+pub(super) use sections::{Table, Tables, about_state};
 pub use snapshot::Snapshot;
 use subtasks::Subtasks;
 
@@ -58,8 +61,8 @@ impl Checkpoint {
     pub fn insert(&mut self, operator: impl Into<String>, subtasks: Vec<Snapshot>) -> Result<()> {
         let (operator, max) = (operator.into(), self.max_parallelism);
         self.check_new_operator(&operator, subtasks.len())?;
-        let mut groups = subtasks.iter().filter_map(|saved| saved.key_groups.keys().next_back());
-        if let Some(group) = groups.find(|&&group| group >= max) {
+        if let Some(group) = subtasks.iter().filter_map(Snapshot::last_group).find(|&it| it >= max)
+        {
             return Err(Error::invalid(format!(
                 "operator {operator:?} has key group {group}, but the max parallelism is {max}"
             )));

@@ -14,7 +14,7 @@ const MAP_ENTRY: usize = 2 << 10;
 impl Checkpoint {
     /// Moves the state and timers of each key group in use to a checkpoint of its own.
     ///
-    /// Only the operators that saved plain state or a position stay in this one. It panics if
+    /// Only the operators that saved plain state, lists or a position stay in this one. It panics if
     /// memory runs out, where [`try_split`](Self::try_split) gives an error.
     ///
     /// A watermark makes no part by itself. Each part has that of the subtask it comes from, and
@@ -81,7 +81,7 @@ impl Checkpoint {
                     return Err(mismatch(format!("parts of operator {name:?} overlap")));
                 }
                 ours[subtask].reserve_for(theirs)?;
-                new_entries += theirs.key_groups.len().div_ceil(8);
+                new_entries += (theirs.key_groups.len() + theirs.tables.len()).div_ceil(8);
             }
         }
         check_available(HEADROOM + new_entries * MAP_ENTRY)?;

@@ -1,5 +1,6 @@
 //! Shares a checkpoint out among the subtasks of the job that restores it.
 
+use super::sections::share_lists;
 use super::snapshot::Keyed;
 use super::{Checkpoint, Snapshot, mismatch};
 use crate::Result;
@@ -11,7 +12,8 @@ impl Checkpoint {
     /// result, snapshot `i` of an operator is the share of its subtask `i`.
     ///
     /// At the same parallelism each subtask gets back what it saved. At another, key groups and
-    /// timers go to their new owners, and each subtask gets the lowest watermark of all. An operator
+    /// timers go to their new owners, and each subtask gets the lowest watermark of all. Lists are shared
+    /// as their [`Sharing`](super::Sharing) says. An operator
     /// that the checkpoint lacks starts afresh.
     ///
     /// Nothing is dropped silently. The checkpoint is refused as mismatched if
@@ -34,10 +36,13 @@ impl Checkpoint {
         for (name, parallelism) in operators {
             let Some(mut stored) = self.operators.remove(name) else { continue };
             let mut subtasks = std::mem::take(stored.expand()?);
+            let lists =
+                try_collect(subtasks.iter_mut().map(|it| Ok(std::mem::take(&mut it.lists))))?;
             if subtasks.len() != parallelism {
                 let owners = KeyGroups::new(max_parallelism, parallelism)?;
                 subtasks = rescale(name, subtasks, owners)?;
             }
+            share_lists(lists, &mut subtasks)?;
             fitted.insert(name, subtasks)?;
         }
         let unrelated = fitted.operators.is_empty();
@@ -65,7 +70,8 @@ fn rescale(operator: &str, saved: Vec<Snapshot>, owners: KeyGroups) -> Result<Ve
         };
         snapshot.take_keyed(before, |group, item| {
             // Any subtask may set a timer for any key, but two states of one group cannot be joined.
-            if matches!(item, Keyed::State(_)) && before.owner(group) != subtask {
+            if matches!(item, Keyed::State(_) | Keyed::Table(..)) && before.owner(group) != subtask
+            {
                 return Err(stuck(&format!("key group {group}, which it did not own")));
             }
             shares[owners.owner(group)].put_keyed(group, item)

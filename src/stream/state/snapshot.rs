@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::mem::take;
 
+use super::sections::{List, Table, Tables};
 use crate::Result;
 use crate::stream::memory::{
     HEADROOM, check_available, out_of_memory, try_collect, try_copy, try_push,
@@ -27,11 +28,14 @@ pub struct Snapshot {
     /// The highest watermark that had reached the operator, other than the `i64::MAX` that ends
     /// the input.
     pub watermark: Option<i64>,
+    pub(crate) tables: Tables,
+    pub(super) lists: BTreeMap<String, List>,
 }
 
 /// One of the things in a snapshot that belong to a key group.
 pub(super) enum Keyed {
     State(Vec<u8>),
+    Table(String, Table),
     EventTimer(KeyedTimer),
     ProcessingTimer(KeyedTimer),
 }
@@ -44,6 +48,8 @@ impl Snapshot {
         processing_timers: Vec::new(),
         position: None,
         watermark: None,
+        tables: BTreeMap::new(),
+        lists: BTreeMap::new(),
     };
 
     /// Whether nothing was saved. A watermark does not count, as nothing is lost with it alone.
@@ -63,6 +69,19 @@ impl Snapshot {
         Ok(self.key_groups.entry(group).or_default())
     }
 
+    pub(crate) fn put_table(&mut self, group: u32, name: String, table: Table) -> Result<()> {
+        check_available(HEADROOM).map(|()| _ = self.tables.insert((group, name), table))
+    }
+
+    /// The highest key group that has state.
+    pub(super) fn last_group(&self) -> Option<u32> {
+        self.key_groups
+            .keys()
+            .next_back()
+            .copied()
+            .max(self.tables.keys().next_back().map(|it| it.0))
+    }
+
     /// Moves out all that belongs to key groups, and gives each thing to `deliver` with its group.
     pub(super) fn take_keyed(
         &mut self,
@@ -71,6 +90,9 @@ impl Snapshot {
     ) -> Result<()> {
         for (group, state) in take(&mut self.key_groups) {
             deliver(group, Keyed::State(state))?;
+        }
+        for ((group, name), table) in take(&mut self.tables) {
+            deliver(group, Keyed::Table(name, table))?;
         }
         for timer in take(&mut self.event_timers) {
             deliver(groups.group_of(timer.key_hash), Keyed::EventTimer(timer))?;
@@ -84,13 +106,23 @@ impl Snapshot {
     pub(super) fn put_keyed(&mut self, group: u32, item: Keyed) -> Result<()> {
         match item {
             Keyed::State(state) => self.key_group_mut(group).map(|slot| *slot = state),
+            Keyed::Table(name, table) => self.put_table(group, name, table),
             Keyed::EventTimer(timer) => try_push(&mut self.event_timers, timer),
             Keyed::ProcessingTimer(timer) => try_push(&mut self.processing_timers, timer),
         }
     }
 
     pub(super) fn try_clone(&self) -> Result<Self> {
-        let Self { state, key_groups, event_timers, processing_timers, position, watermark } = self;
+        let Self {
+            state,
+            key_groups,
+            event_timers,
+            processing_timers,
+            position,
+            watermark,
+            tables,
+            lists,
+        } = self;
         let mut copy = Self {
             state: try_copy(state)?,
             key_groups: BTreeMap::new(),
@@ -98,6 +130,14 @@ impl Snapshot {
             processing_timers: try_collect(processing_timers.iter().map(KeyedTimer::try_clone))?,
             position: *position,
             watermark: *watermark,
+            tables: tables
+                .iter()
+                .map(|(at, it)| Ok((at.clone(), it.try_clone()?)))
+                .collect::<Result<_>>()?,
+            lists: lists
+                .iter()
+                .map(|(name, it)| Ok((name.clone(), it.try_clone()?)))
+                .collect::<Result<_>>()?,
         };
         for (&group, state) in key_groups {
             *copy.key_group_mut(group)? = try_copy(state)?;
@@ -110,6 +150,8 @@ impl Snapshot {
         (!self.state.is_empty() && !other.state.is_empty())
             || (self.position.is_some() && other.position.is_some())
             || other.key_groups.keys().any(|group| self.key_groups.contains_key(group))
+            || other.tables.keys().any(|place| self.tables.contains_key(place))
+            || other.lists.keys().any(|name| self.lists.contains_key(name))
     }
 
     /// Makes room for the timers of `other`, ahead of [`absorb`](Self::absorb).
@@ -120,12 +162,22 @@ impl Snapshot {
 
     /// Takes over a snapshot that this one does not overlap. Of two watermarks the lower stays.
     pub(super) fn absorb(&mut self, other: Self) {
-        let Self { state, key_groups, event_timers, processing_timers, position, watermark } =
-            other;
+        let Self {
+            state,
+            key_groups,
+            event_timers,
+            processing_timers,
+            position,
+            watermark,
+            tables,
+            lists,
+        } = other;
         if !state.is_empty() {
             self.state = state;
         }
         self.key_groups.extend(key_groups);
+        self.tables.extend(tables);
+        self.lists.extend(lists);
         self.event_timers.extend(event_timers);
         self.processing_timers.extend(processing_timers);
         self.position = self.position.or(position);

@@ -8,10 +8,8 @@ use super::HostedTask;
 use super::driver::{Driver, Phase};
 use crate::stream::chain::operator_ref::{Call, OperatorState};
 use crate::stream::chain::{ChainState, Cx, Scope};
-use crate::stream::memory::try_collect;
 use crate::stream::record::Mark;
 use crate::stream::state::{Collector, PendingCheckpoint, Snapshot, SnapshotWriter};
-use crate::stream::time::timer_queue::{KeyedTimer, TimerQueue};
 use crate::sync::Arc;
 use crate::{Error, ErrorKind, Result};
 
@@ -189,12 +187,9 @@ fn save(scope: &mut Scope<'_>, into: &Arc<Collector>, index: usize, cx: &mut Cx)
     scope.announce(Mark::Barrier(into.id))?;
     for floor in scope.floors().rev() {
         let (mut operator, chain) = scope.at(floor);
-        let saved = capture(operator.state, chain).unwrap_or_else(|no_memory| {
-            into.fail(no_memory);
-            Snapshot::default()
-        });
         let owner = (operator.state.name.clone(), index);
-        let writer = SnapshotWriter::new(into.clone(), owner, chain.subtask, saved);
+        let mut writer = SnapshotWriter::new(into.clone(), owner, chain.subtask, chain.loan());
+        capture(operator.state, chain, &mut writer);
         operator.call(Call::Snapshot(writer), chain, cx)?;
     }
     into.acknowledge();
@@ -202,15 +197,17 @@ fn save(scope: &mut Scope<'_>, into: &Arc<Collector>, index: usize, cx: &mut Cx)
 }
 
 /// The sections of an operator's snapshot that the task fills in for it.
-fn capture(operator: &OperatorState, chain: &ChainState) -> Result<Snapshot> {
-    let copy = |timers: &TimerQueue| try_collect(timers.iter().map(KeyedTimer::try_clone));
-    Ok(Snapshot {
-        event_timers: copy(&operator.timers.event)?,
-        processing_timers: copy(&operator.timers.processing)?,
-        position: chain.position.filter(|_| operator.floor == 1),
-        watermark: operator.timers.watermark_to_save(),
-        ..Snapshot::default()
-    })
+fn capture(operator: &mut OperatorState, chain: &ChainState, writer: &mut SnapshotWriter) {
+    let timers = &mut operator.timers;
+    writer.saved().position = chain.position.filter(|_| operator.floor == 1);
+    writer.saved().watermark = timers.watermark_to_save();
+    if !timers.event.is_empty() || !timers.processing.is_empty() {
+        let (event, processing) = (timers.event.lend(), timers.processing.lend());
+        writer.defer(move |saved| {
+            (saved.event_timers, saved.processing_timers) = (event()?, processing()?);
+            Ok(())
+        });
+    }
 }
 
 /// Takes an operator's snapshot out of `all`, puts back what [`capture`] saved, and returns the
@@ -225,6 +222,7 @@ pub(super) fn restore(
     };
     operator.timers.event.try_extend(take(&mut saved.event_timers))?;
     operator.timers.processing.try_extend(take(&mut saved.processing_timers))?;
+    operator.saved_tables = take(&mut saved.tables);
     chain.position = saved.position.or(chain.position);
     if let Some(watermark) = saved.watermark {
         operator.timers.restore_watermark(watermark);

@@ -144,7 +144,7 @@ impl Driver {
     fn read(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<bool> {
         scope.chain.begin_reading()?;
         let (start, mut done) = (cx.now(), 0);
-        while let run @ 1.. = self.pace.next_run(done) {
+        while let run @ 1.. = self.pace.next_run(done, scope.chain.is_on_loan()) {
             match self.input.poll(run, scope.rest, scope.chain, cx)? {
                 Polled::Read(count) => done += count,
                 Polled::Nothing => break,

@@ -18,12 +18,12 @@ pub(super) use driver::Membership;
 pub use hosted::HostedTask;
 pub(super) use source::SourceInput;
 
-use crate::error::check_range;
+use crate::error::{check_range, check_unique};
 use crate::mailbox::{Control, MailboxOptions, Sender, Unowned};
 use crate::stream::chain::operator_ref::wrong_type;
 use crate::stream::chain::stage::Stage;
 use crate::stream::chain::{
-    ChainState, Input, Operator, OperatorSender, Operators, Origin, Outputs, Scope,
+    ChainState, Input, Operator, OperatorSender, Operators, Origin, Outputs, Scope, SideSinks,
 };
 use crate::stream::control::TaskHandle;
 use crate::stream::record::Subtask;
@@ -72,6 +72,7 @@ impl StreamTask {
         input: Box<dyn Input>,
         mut stages: Box<dyn Stage>,
         options: &MailboxOptions,
+        side_sinks: SideSinks,
     ) -> Result<Self> {
         let mut count = 0;
         stages.each_operator(|operator| {
@@ -82,7 +83,8 @@ impl StreamTask {
         check_range("the number of operators in a chain", count, 0, MAX_OPERATORS)?;
         let mailbox = Unowned::new(options)?;
         let handle = TaskHandle::new(mailbox.control().clone());
-        let chain = ChainState::new(handle, input.origin() == Origin::Source);
+        let mut chain = ChainState::new(handle, input.origin() == Origin::Source);
+        chain.side_sinks = side_sinks;
         let (driver, unopened) = (Driver::new(input), Some(BTreeMap::new()));
         let mut parts = Box::new(TaskParts { stages, chain, driver, unopened, outcome: None });
         check_unique(parts.names())?;
@@ -189,13 +191,5 @@ impl Invokable for StreamTask {
 
     fn invoke(self: Box<Self>, env: &Environment) -> Result<()> {
         HostedTask::adopt(*self).run(Some(env))
-    }
-}
-
-pub(super) fn check_unique(mut names: Vec<String>) -> Result<()> {
-    names.sort_unstable();
-    match names.windows(2).find(|pair| pair[0] == pair[1]) {
-        Some(pair) => Err(Error::invalid(format!("the name {:?} is used twice", pair[0]))),
-        None => Ok(()),
     }
 }

@@ -8,6 +8,8 @@ const TARGET: Duration = Duration::from_micros(50);
 const MAX_RECORDS: usize = 1 << 14;
 /// The most records between two looks at the mailbox.
 const MAX_RUN: usize = 1 << 9;
+/// The same while a checkpoint has the state on loan, when any record may have to copy a part of it.
+const MAX_RUN_ON_LOAN: usize = 4;
 
 pub struct Pace {
     records: usize,
@@ -19,8 +21,8 @@ impl Pace {
     }
 
     /// How many records to take before the next look at the mailbox, or 0 if `done` are enough.
-    pub fn next_run(&self, done: usize) -> usize {
-        self.records.saturating_sub(done).min(MAX_RUN)
+    pub fn next_run(&self, done: usize, is_on_loan: bool) -> usize {
+        self.records.saturating_sub(done).min(if is_on_loan { MAX_RUN_ON_LOAN } else { MAX_RUN })
     }
 
     /// Whether an action that has taken this long must end.

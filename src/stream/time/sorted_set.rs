@@ -7,7 +7,7 @@ use std::cmp::Ordering;
 use std::collections::VecDeque;
 
 use crate::Result;
-use crate::stream::memory::out_of_memory;
+use crate::stream::memory::{out_of_memory, try_collect, try_with_capacity};
 
 /// The most items in a block.
 const BLOCK: usize = 128;
@@ -36,6 +36,29 @@ impl<T> SortedSet<T> {
 
     pub fn first(&self) -> Option<&T> {
         self.blocks.front()?.front()
+    }
+
+    pub fn last(&self) -> Option<&T> {
+        self.blocks.back()?.back()
+    }
+
+    /// A copy whose items `copy` makes.
+    pub fn try_map(&self, copy: impl Fn(&T) -> Result<T>) -> Result<Self> {
+        let block = |block: &VecDeque<T>| {
+            let mut items = try_with_capacity(block.capacity())?;
+            block.iter().try_for_each(|item| copy(item).map(|item| items.push(item)))?;
+            Ok(items.into())
+        };
+        Ok(Self { blocks: try_collect(self.blocks.iter().map(block))?.into(), len: self.len })
+    }
+
+    /// Moves the later half of the blocks, of which there are several, to a set of their own.
+    pub fn split_off_half(&mut self) -> Result<Self> {
+        let mut blocks = VecDeque::from(try_with_capacity(self.blocks.len())?);
+        blocks.extend(self.blocks.drain(self.blocks.len() / 2..));
+        let len = blocks.iter().map(VecDeque::len).sum();
+        self.len -= len;
+        Ok(Self { blocks, len })
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &T> {

@@ -1,0 +1,71 @@
+//! A codec as a value, so that one which a C host describes at run time serves too.
+
+use std::sync::Arc;
+
+use super::Codec;
+use crate::{Error, ErrorKind, Result};
+
+type Encode<V> = dyn Fn(&V, &mut Vec<u8>) -> Result<()> + Send + Sync;
+type Decode<V> = dyn Fn(Option<&str>, &mut &[u8]) -> Option<Result<V>> + Send + Sync;
+
+/// The functions of a [`Codec`].
+#[doc(hidden)]
+pub struct Coding<V> {
+    format: String,
+    encode: Arc<Encode<V>>,
+    decode: Arc<Decode<V>>,
+}
+
+impl<V> Coding<V> {
+    /// `decode` gets the stored format only if that is another, and then does as `migrate` does.
+    pub fn new(
+        format: String,
+        encode: impl Fn(&V, &mut Vec<u8>) -> Result<()> + Send + Sync + 'static,
+        decode: impl Fn(Option<&str>, &mut &[u8]) -> Option<Result<V>> + Send + Sync + 'static,
+    ) -> Self {
+        Self { format, encode: Arc::new(encode), decode: Arc::new(decode) }
+    }
+
+    /// The codec of `V`, by another name and with no migration.
+    pub fn named(format: String) -> Self
+    where
+        V: Codec,
+    {
+        Self::new(format, V::encode, |other, bytes| other.is_none().then(|| V::decode(bytes)))
+    }
+
+    pub(crate) fn of() -> Self
+    where
+        V: Codec,
+    {
+        Self::new(V::format(), V::encode, |other, bytes| match other {
+            None => Some(V::decode(bytes)),
+            Some(format) => V::migrate(format, bytes),
+        })
+    }
+
+    pub(crate) fn format(&self) -> &str {
+        &self.format
+    }
+
+    pub(crate) fn encode(&self, value: &V, bytes: &mut Vec<u8>) -> Result<()> {
+        (self.encode)(value, bytes)
+    }
+
+    /// Takes a value that was stored in the format `stored` off the front of `bytes`.
+    pub fn decode(&self, stored: &str, bytes: &mut &[u8]) -> Result<V> {
+        (self.decode)((stored != self.format).then_some(stored), bytes).unwrap_or_else(|| {
+            let own = &self.format;
+            let cause =
+                format!("mismatched: it is stored as {stored:?}, which {own:?} cannot read");
+            Err(Error::new(ErrorKind::BadCheckpoint, cause))
+        })
+    }
+}
+
+impl<V> Clone for Coding<V> {
+    fn clone(&self) -> Self {
+        let Self { format, encode, decode } = self;
+        Self { format: format.clone(), encode: Arc::clone(encode), decode: Arc::clone(decode) }
+    }
+}

@@ -1,0 +1,151 @@
+//! A job written as one expression, which is cut into chains where records change subtask.
+
+use super::job::{ChainId, JobBuilder};
+use super::keyed::Key;
+use super::operators::{Chain, Prefix};
+use super::record::{Edge, Either, Item, WithKey};
+use super::task::StreamTask;
+use crate::Result;
+
+/// The parallel copies of a chain under construction, and all the chains that lead to it.
+///
+/// ```
+/// use std::time::Duration;
+/// use corepost::stream::{Chain, Count, Flow, JobBuilder, JobOptions, Watermarks, Windows};
+/// use corepost::task::Executor;
+///
+/// let second = Duration::from_secs(1);
+/// let mut job = JobBuilder::new(&JobOptions::default())?;
+/// Flow::new("read", 1, |_| Chain::iter(0..10_000_i64))
+///     .then(|chain| chain.event_time(Watermarks::with_disorder(second), |&time| time))
+///     .by_key("count", 2, |time| time % 10)
+///     .then(|chain| chain.window("counts", Windows::tumbling(second), Count, |_, _, &n, out| out.emit(n)))
+///     .then(|chain| chain.sink(|count| assert_eq!(count, 100)))
+///     .add_to(&mut job)?;
+/// job.submit(&Executor::unpinned(3)?)?.join(Duration::MAX)?;
+/// # Ok::<(), corepost::Error>(())
+/// ```
+#[must_use]
+pub struct Flow<P> {
+    name: String,
+    copies: Vec<Chain<P>>,
+    inputs: Vec<Built>,
+}
+
+/// A chain that has been ended. Its inputs come by key.
+struct Built {
+    name: String,
+    tasks: Result<Vec<StreamTask>>,
+    inputs: Vec<Built>,
+}
+
+impl Built {
+    fn add_to(self, job: &mut JobBuilder) -> Result<ChainId> {
+        let inputs = self.inputs.into_iter().map(|input| input.add_to(job));
+        let (inputs, own) =
+            (inputs.collect::<Result<Vec<_>>>()?, job.chain(&self.name, self.tasks?)?);
+        inputs.into_iter().try_for_each(|input| job.connect(input, own, Edge::ByKey))?;
+        Ok(own)
+    }
+}
+
+impl<P: Prefix> Flow<P> {
+    /// Starts with the chain that `make` makes for each subtask, from a source or an inlet.
+    pub fn new(name: &str, parallelism: usize, make: impl FnMut(usize) -> Chain<P>) -> Self {
+        Self { name: name.into(), copies: (0..parallelism).map(make).collect(), inputs: Vec::new() }
+    }
+
+    /// Has `extend` append operators to each copy.
+    pub fn then<Q>(self, extend: impl FnMut(Chain<P>) -> Chain<Q>) -> Flow<Q> {
+        let Self { name, copies, inputs } = self;
+        Flow { name, copies: copies.into_iter().map(extend).collect(), inputs }
+    }
+
+    /// Takes each record to the subtask that owns its key, of a new chain called `name`, and gives it
+    /// that key as [`Chain::keyed`] does. From one subtask to one, the chain simply goes on.
+    pub fn by_key<K: Key, F>(
+        self,
+        name: &str,
+        parallelism: usize,
+        key_of: F,
+    ) -> Flow<impl Prefix<Out = WithKey<K, P::Out>> + use<P, K, F>>
+    where
+        F: Fn(&Item<'_, P::Out>) -> K + Clone + Send + 'static,
+        for<'a> Item<'a, P::Out>: Clone,
+    {
+        let moved = if self.copies.len() == 1 && parallelism == 1 {
+            self.then(Chain::boxed)
+        } else {
+            let inputs = vec![self.send_by_key(key_of.clone())];
+            Flow { inputs, ..Flow::new(name, parallelism, |_| Chain::input::<P::Out>().boxed()) }
+        };
+        moved.then(move |chain| chain.keyed(key_of.clone()))
+    }
+
+    /// As [`by_key`](Self::by_key), for the records of two flows, which become the two inputs of a
+    /// [`TwoInputOperator`](super::TwoInputOperator) or an [`interval_join`](Chain::interval_join).
+    pub fn both_by_key<A, B, Q, K: Key, F, G>(
+        self,
+        second: Flow<Q>,
+        name: &str,
+        parallelism: usize,
+        first_key: F,
+        second_key: G,
+    ) -> Flow<impl Prefix<Out = WithKey<K, Either<A, B>>> + use<P, A, B, Q, K, F, G>>
+    where
+        P: Prefix<Out = A>,
+        Q: Prefix<Out = B>,
+        A: Clone + Send + 'static,
+        B: Clone + Send + 'static,
+        F: Fn(&A) -> K + Clone + Send + 'static,
+        G: Fn(&B) -> K + Clone + Send + 'static,
+    {
+        let keys = (first_key.clone(), second_key.clone());
+        let inputs = vec![
+            self.send_by_key(move |it| first_key(it)),
+            second.send_by_key(move |it| second_key(it)),
+        ];
+        let key_of = move |record: &Either<A, B>| match record {
+            Either::First(record) => keys.0(record),
+            Either::Second(record) => keys.1(record),
+        };
+        Flow {
+            inputs,
+            ..Flow::new(name, parallelism, move |_| Chain::inputs::<A, B>().keyed(key_of.clone()))
+        }
+    }
+
+    fn send_by_key<K: Key>(
+        self,
+        key_of: impl Fn(&Item<'_, P::Out>) -> K + Clone + Send + 'static,
+    ) -> Built
+    where
+        for<'a> Item<'a, P::Out>: Clone,
+    {
+        self.build(|chain| {
+            let key_of = key_of.clone();
+            chain.key_by(move |record| key_of(record).key_hash()).build_with_outputs()
+        })
+    }
+
+    fn build(self, build: impl FnMut(Chain<P>) -> Result<StreamTask>) -> Built {
+        Built {
+            name: self.name,
+            tasks: self.copies.into_iter().map(build).collect(),
+            inputs: self.inputs,
+        }
+    }
+
+    /// Ends the flow, and adds all its chains to `job`, upstream ones first. Returns the last.
+    pub fn add_to(self, job: &mut JobBuilder) -> Result<ChainId> {
+        self.build(Chain::build).add_to(job)
+    }
+
+    /// The same, for a last chain whose outputs or side outputs the caller will connect.
+    pub fn add_with_outputs(self, job: &mut JobBuilder) -> Result<ChainId>
+    where
+        for<'a> Item<'a, P::Out>: Clone,
+    {
+        self.build(Chain::build_with_outputs).add_to(job)
+    }
+}

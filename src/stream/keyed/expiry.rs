@@ -1,0 +1,125 @@
+//! Time to live: values that hide once they have expired, and the sweep that then frees them.
+
+use std::time::Duration;
+
+use super::key::Managed;
+use super::store::{Cell, Store};
+use super::{CurrentKey, Key};
+use crate::Result;
+use crate::stream::codec::{Codec, Coding};
+use crate::stream::record::Subtask;
+use crate::stream::state::{SnapshotWriter, Tables};
+
+const NEVER: i64 = i64::MAX;
+/// The pauses between the sweeps of two parts, in milliseconds.
+const SHORTEST_PAUSE: i64 = 1;
+const LONGEST_PAUSE: i64 = 1000;
+
+/// A value, and the processing time from which it is gone.
+#[derive(Clone)]
+pub struct Aged<V> {
+    pub value: V,
+    pub expires: i64,
+}
+
+impl<V> Aged<V> {
+    #[inline(always)]
+    pub fn is_alive(&self, now: i64) -> bool {
+        self.expires > now
+    }
+
+    pub fn encode(&self, coding: &Coding<V>, bytes: &mut Vec<u8>) -> Result<()> {
+        Some(self.expires).filter(|&time| time != NEVER).encode(bytes)?;
+        coding.encode(&self.value, bytes)
+    }
+
+    pub fn decode(coding: &Coding<V>, stored: &str, bytes: &mut &[u8]) -> Result<Self> {
+        let expires = Option::decode(bytes)?.unwrap_or(NEVER);
+        Ok(Self { expires, value: coding.decode(stored, bytes)? })
+    }
+}
+
+/// A cell that is made of [`Aged`] values.
+pub trait Expiring: Cell {
+    fn has_expired(&self, now: i64) -> bool;
+
+    /// Lets `keep` change each time of expiry, and removes the values that it refuses. Returns whether
+    /// any is left.
+    fn retain(&mut self, keep: impl FnMut(&mut i64) -> bool) -> bool;
+}
+
+/// A store whose values may have a time to live.
+pub struct ExpiringStore<K, C: Cell> {
+    pub store: Store<K, C>,
+    /// In milliseconds.
+    time_to_live: Option<i64>,
+    /// The part to sweep next, and when.
+    next_sweep: (usize, i64),
+}
+
+impl<K: Key, C: Cell> ExpiringStore<K, C> {
+    pub fn new(name: &str, kind: &str, codings: C::Codings) -> Self {
+        Self { store: Store::new(name, kind, codings), time_to_live: None, next_sweep: (0, 0) }
+    }
+
+    pub fn expiring_after(self, time_to_live: Duration) -> Self {
+        let milliseconds = time_to_live.as_nanos().div_ceil(1_000_000).max(1);
+        Self { time_to_live: milliseconds.try_into().ok(), ..self }
+    }
+
+    /// When a value that is written now will expire.
+    #[inline(always)]
+    pub fn expiry(&self, key: &CurrentKey<K>) -> i64 {
+        self.time_to_live.map_or(NEVER, |time| key.now.saturating_add(time))
+    }
+}
+
+impl<K: Key, C: Expiring> Managed for ExpiringStore<K, C> {
+    fn name(&self) -> &str {
+        self.store.name()
+    }
+
+    fn expires(&self) -> bool {
+        self.time_to_live.is_some()
+    }
+
+    /// The time to live may have been added, changed or removed since the checkpoint.
+    fn open(
+        &mut self,
+        subtask: Subtask,
+        key_format: &str,
+        now: i64,
+        saved: &mut Tables,
+    ) -> Result<()> {
+        let latest = self.time_to_live.map(|time| now.saturating_add(time));
+        self.store.open(subtask, key_format, saved, |_, cell| {
+            cell.retain(|expires| {
+                *expires = latest.map_or(NEVER, |latest| latest.min(*expires));
+                true
+            });
+            Ok(())
+        })
+    }
+
+    fn save(&mut self, writer: &mut SnapshotWriter) {
+        self.store.save(writer);
+    }
+
+    /// One part at a time, at a pace that visits them all within the time to live.
+    fn sweep(&mut self, now: i64) -> Result<Option<Duration>> {
+        let (Some(time_to_live), (part, due)) = (self.time_to_live, self.next_sweep) else {
+            return Ok(None);
+        };
+        if now >= due {
+            let table = &mut self.store.table;
+            table.sweep(
+                part,
+                |it| it.has_expired(now),
+                |it| it.retain(|expires| *expires > now),
+            )?;
+            let pause = (time_to_live / table.parts() as i64).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+            self.next_sweep = ((part + 1) % table.parts(), now.saturating_add(pause));
+        }
+        Ok(Some(Duration::from_millis(self.next_sweep.1.abs_diff(now))))
+    }
+}

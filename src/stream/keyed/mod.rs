@@ -1,0 +1,17 @@
+//! Keyed state: what an operator keeps for each key, in place, and how a checkpoint borrows it.
+
+mod expiry;
+mod key;
+mod list;
+mod map;
+mod schedule;
+mod store;
+mod table;
+mod value;
+
+pub use key::{CurrentKey, Key, KeyedState, Keying};
+pub use list::ListState;
+pub use map::MapState;
+pub(super) use schedule::Scheduled;
+pub(super) use store::Cell;
+pub use value::ValueState;

@@ -1,0 +1,134 @@
+//! One named table of keyed state, on its way into a checkpoint and back.
+
+use super::Key;
+use super::table::KeyTable;
+use crate::stream::codec::corrupt;
+use crate::stream::memory::{out_of_memory, try_with_capacity};
+use crate::stream::record::Subtask;
+use crate::stream::state::{SnapshotWriter, Table, Tables, about_state};
+use crate::{Error, ErrorKind, Result};
+
+/// What one key has in a store.
+pub trait Cell: Clone + Send + Sync + 'static {
+    /// The codings of the user's types that it holds.
+    type Codings: Clone + Send + 'static;
+
+    /// Their formats.
+    fn formats(codings: &Self::Codings) -> Vec<&str>;
+
+    fn encode(&self, codings: &Self::Codings, bytes: &mut Vec<u8>) -> Result<()>;
+
+    /// `stored` has as many formats as `formats` gives.
+    fn decode(codings: &Self::Codings, stored: &[String], bytes: &mut &[u8]) -> Result<Self>;
+}
+
+pub struct Store<K, C: Cell> {
+    pub table: KeyTable<K, C>,
+    name: String,
+    /// The kind of state, which a checkpoint must agree with.
+    kind: String,
+    codings: C::Codings,
+    /// Known once it has been opened.
+    place: Option<(Subtask, String)>,
+}
+
+impl<K: Key, C: Cell> Store<K, C> {
+    pub fn new(name: &str, kind: impl Into<String>, codings: C::Codings) -> Self {
+        Self { table: KeyTable::new(), name: name.into(), kind: kind.into(), codings, place: None }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    #[inline(always)]
+    pub fn get_or_insert_with(
+        &mut self,
+        key: &K,
+        make: impl FnOnce() -> Result<C>,
+    ) -> Result<&mut C> {
+        let (place, name) = (&self.place, &self.name);
+        self.table.get_or_insert_with(key, || match place {
+            Some((subtask, _)) => subtask.check_owns(key.key_hash()).and_then(|()| make()),
+            None => {
+                let cause =
+                    format!("the state {name:?} is not among those that its operator lists");
+                Err(Error::new(ErrorKind::WrongState, cause))
+            }
+        })
+    }
+
+    fn formats(&self, key_format: &str) -> Vec<String> {
+        [&self.kind, key_format]
+            .into_iter()
+            .chain(C::formats(&self.codings))
+            .map(Into::into)
+            .collect()
+    }
+
+    /// Takes its own tables out of `saved`, and shows `adopt` each entry as it is restored.
+    pub fn open(
+        &mut self,
+        subtask: Subtask,
+        key_format: &str,
+        saved: &mut Tables,
+        mut adopt: impl FnMut(&K, &mut C) -> Result<()>,
+    ) -> Result<()> {
+        let own = self.formats(key_format);
+        let places = Vec::from_iter(saved.keys().filter(|(_, name)| *name == self.name).cloned());
+        for Table { formats, entries } in places.iter().filter_map(|place| saved.remove(place)) {
+            if formats.len() != own.len() || formats[..2] != own[..2] {
+                let cause = format!("mismatched: it is stored as {formats:?}, but is now {own:?}");
+                return Err(about_state(&self.name, Error::new(ErrorKind::BadCheckpoint, cause)));
+            }
+            let bytes = &mut &entries[..];
+            while !bytes.is_empty() {
+                let unread = bytes.len();
+                let (key, cell) = K::decode(bytes)
+                    .and_then(|key| Ok((key, C::decode(&self.codings, &formats[2..], bytes)?)))
+                    .and_then(|it| {
+                        (bytes.len() < unread)
+                            .then_some(it)
+                            .ok_or_else(|| corrupt("bytes are left over"))
+                    })
+                    .map_err(|error| about_state(&self.name, error))?;
+                adopt(&key, self.table.get_or_insert_with(&key, || Ok(cell))?)?;
+            }
+        }
+        self.place = Some((subtask, key_format.into()));
+        Ok(())
+    }
+
+    /// Lends the table to the checkpoint, which encodes it on another thread.
+    pub fn save(&mut self, writer: &mut SnapshotWriter) {
+        let Some((subtask, key_format)) = &self.place else { return };
+        let (groups, formats) = (subtask.key_groups(), self.formats(key_format));
+        let (parts, name, codings) = (self.table.lend(), self.name.clone(), self.codings.clone());
+        writer.defer(move |snapshot| {
+            let count = groups.max_parallelism() as usize;
+            let (mut by_group, mut entry) = (try_with_capacity::<Vec<u8>>(count)?, Vec::new());
+            by_group.resize(count, Vec::new());
+            // Each part goes back as soon as it is done, which may spare the task its copy.
+            for part in parts? {
+                for (key, cell) in &part.0.0 {
+                    entry.clear();
+                    let encoded =
+                        key.encode(&mut entry).and_then(|()| cell.encode(&codings, &mut entry));
+                    encoded.map_err(|error| about_state(&name, error))?;
+                    let entries = &mut by_group[groups.group_of(key.key_hash()) as usize];
+                    entries.try_reserve(entry.len()).map_err(out_of_memory)?;
+                    entries.extend_from_slice(&entry);
+                }
+            }
+            (0..).zip(by_group).filter(|(_, entries)| !entries.is_empty()).try_for_each(
+                |(group, entries)| {
+                    snapshot.put_table(
+                        group,
+                        name.clone(),
+                        Table { formats: formats.clone(), entries },
+                    )
+                },
+            )
+        });
+    }
+}

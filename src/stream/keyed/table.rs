@@ -1,0 +1,188 @@
+//! A hash table that never stops its task for long, however large it is.
+//!
+//! It is a directory of small *parts*, which bits of a key's hash choose (extendible hashing). A part
+//! that is full splits in two. A checkpoint borrows every part, and a change copies only its own.
+
+use std::hash::{BuildHasher, Hash};
+
+use hashbrown::{DefaultHashBuilder, HashTable};
+
+use crate::stream::lendable::{Lendable, Loan};
+use crate::stream::memory::{HEADROOM, check_available, out_of_memory, try_collect};
+use crate::sync::observer::Share;
+use crate::{ErrorKind, Result};
+
+/// What 2,048 buckets hold.
+const PART: usize = if cfg!(test) { 14 } else { 1792 };
+/// The directory takes its bits from between those that a part uses, at each end of the hash.
+const FIRST_BIT: u32 = 32;
+const MOST_BITS: u32 = 22;
+
+pub type Entries<K, V> = HashTable<(K, V)>;
+
+struct Part<K, V> {
+    /// How many bits of the hash its keys have in common.
+    bits: u32,
+    entries: Lendable<Entries<K, V>>,
+}
+
+pub struct KeyTable<K, V> {
+    hasher: DefaultHashBuilder,
+    /// The part for each value of the bits in use. Its length is a power of two.
+    directory: Vec<u32>,
+    parts: Vec<Part<K, V>>,
+}
+
+fn copy<K: Clone, V: Clone>(entries: &Entries<K, V>) -> Result<Entries<K, V>> {
+    check_available(HEADROOM + entries.allocation_size()).map(|()| entries.clone())
+}
+
+impl<K: Clone + Eq + Hash, V: Clone> KeyTable<K, V> {
+    pub fn new() -> Self {
+        let parts = vec![Part { bits: 0, entries: Lendable::Own(HashTable::new()) }];
+        Self { hasher: DefaultHashBuilder::default(), directory: vec![0], parts }
+    }
+
+    pub fn parts(&self) -> usize {
+        self.parts.len()
+    }
+
+    /// The key's hash, and its part.
+    #[inline(always)]
+    fn place(&self, key: &K) -> (u64, usize) {
+        let hash = self.hasher.hash_one(key);
+        (hash, self.directory[(hash >> FIRST_BIT) as usize & (self.directory.len() - 1)] as usize)
+    }
+
+    #[inline]
+    pub fn get(&self, key: &K) -> Option<&V> {
+        let (hash, part) = self.place(key);
+        self.parts[part].entries.find(hash, |entry| entry.0 == *key).map(|entry| &entry.1)
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, key: &K) -> Result<Option<&mut V>> {
+        let (hash, part) = self.place(key);
+        let entries = self.parts[part].entries.get_mut(copy)?;
+        Ok(entries.find_mut(hash, |entry| entry.0 == *key).map(|entry| &mut entry.1))
+    }
+
+    #[inline(always)]
+    pub fn get_or_insert_with(
+        &mut self,
+        key: &K,
+        make: impl FnOnce() -> Result<V>,
+    ) -> Result<&mut V> {
+        let (hash, mut part) = self.place(key);
+        if self.parts[part].entries.len() >= PART {
+            self.split(part, hash)?;
+            part = self.place(key).1;
+        }
+        match self.parts[part].entries.get_mut(copy)?.find_entry(hash, |entry| entry.0 == *key) {
+            Ok(found) => Ok(&mut found.into_mut().1),
+            Err(absent) => {
+                let (entries, rehash) =
+                    (absent.into_table(), |it: &(K, V)| self.hasher.hash_one(&it.0));
+                entries.try_reserve(1, rehash).map_err(|_| ErrorKind::OutOfMemory)?;
+                Ok(&mut entries.insert_unique(hash, (key.clone(), make()?), rehash).into_mut().1)
+            }
+        }
+    }
+
+    #[inline]
+    pub fn remove(&mut self, key: &K) -> Result<Option<V>> {
+        let ((hash, part), is_one_of_many) = (self.place(key), self.parts.len() > 1);
+        let entries = self.parts[part].entries.get_mut(copy)?;
+        let removed =
+            entries.find_entry(hash, |entry| entry.0 == *key).ok().map(|it| it.remove().0.1);
+        if is_one_of_many && entries.is_empty() {
+            *entries = HashTable::new();
+        }
+        Ok(removed)
+    }
+
+    /// If any value of this part `is_stale`, lets `keep` change each, and removes those it refuses.
+    pub fn sweep(
+        &mut self,
+        part: usize,
+        is_stale: impl Fn(&V) -> bool,
+        mut keep: impl FnMut(&mut V) -> bool,
+    ) -> Result<()> {
+        let entries = &mut self.parts[part].entries;
+        if entries.iter().any(|entry| is_stale(&entry.1)) {
+            let entries = entries.get_mut(copy)?;
+            entries.retain(|entry| keep(&mut entry.1));
+            if entries.is_empty() {
+                *entries = HashTable::new();
+            }
+        }
+        Ok(())
+    }
+
+    pub fn lend(&mut self) -> Result<Vec<Share<Loan<Entries<K, V>>>>> {
+        try_collect(self.parts.iter_mut().map(|part| Ok(part.entries.lend())))
+    }
+
+    /// Divides the part that `hash` leads to by one more bit. A failure changes nothing.
+    #[cold]
+    fn split(&mut self, part: usize, hash: u64) -> Result<()> {
+        let bits = self.parts[part].bits;
+        if bits == MOST_BITS {
+            return Ok(());
+        }
+        let rehash = |entry: &(K, V)| self.hasher.hash_one(&entry.0);
+        let mut halves = [HashTable::new(), HashTable::new()];
+        for half in &mut halves {
+            let room = self.parts[part].entries.len();
+            half.try_reserve(room, rehash).map_err(|_| ErrorKind::OutOfMemory)?;
+        }
+        self.parts.try_reserve(1).map_err(out_of_memory)?;
+        if self.directory.len() == 1 << bits {
+            self.directory.try_reserve(1 << bits).map_err(out_of_memory)?;
+            self.directory.extend_from_within(..);
+        }
+        for entry in self.parts[part].entries.get_mut(copy)?.drain() {
+            let hash = rehash(&entry);
+            halves[(hash >> (FIRST_BIT + bits)) as usize & 1].insert_unique(hash, entry, rehash);
+        }
+        let [low, high] = halves.map(|half| Part { bits: bits + 1, entries: Lendable::Own(half) });
+        let first_high = (hash >> FIRST_BIT) as usize & ((1 << bits) - 1) | 1 << bits;
+        for place in self.directory[first_high..].iter_mut().step_by(2 << bits) {
+            *place = self.parts.len() as u32;
+        }
+        self.parts[part] = low;
+        self.parts.push(high);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn it_agrees_with_the_standard_map_and_a_loan_never_changes() {
+        let mut random = fastrand::Rng::with_seed(6);
+        let (mut table, mut expected) = (KeyTable::<u16, u32>::new(), BTreeMap::new());
+        for insertions_in_ten in [9, 2, 7, 0] {
+            let (loan, lent) = (table.lend().unwrap(), expected.clone());
+            for _ in 0..4000 {
+                let key = random.u16(..2000);
+                assert_eq!(table.get(&key), expected.get(&key));
+                if random.u8(..10) < insertions_in_ten {
+                    *table.get_or_insert_with(&key, || Ok(0)).unwrap() += 1;
+                    *expected.entry(key).or_default() += 1;
+                } else {
+                    assert_eq!(table.remove(&key).unwrap(), expected.remove(&key));
+                }
+            }
+            assert_eq!(
+                BTreeMap::from_iter(loan.iter().flat_map(|it| it.0.0.iter().copied())),
+                lent
+            );
+        }
+        assert!(table.parts() > 64);
+    }
+}

@@ -1,0 +1,126 @@
+//! One value for each key.
+
+use std::time::Duration;
+
+use super::expiry::{Aged, Expiring, ExpiringStore};
+use super::key::Managed;
+use super::{Cell, CurrentKey, Key, KeyedState};
+use crate::Result;
+use crate::stream::codec::{Codec, Coding};
+
+/// A value for each key, as a field of a [`KeyedOperator`](crate::stream::KeyedOperator).
+///
+/// A change fails with `OutOfMemory`, with `WrongState` if the operator does not list the state, or
+/// with `InvalidArgument` for a key that belongs to another subtask.
+pub struct ValueState<K, V: Clone + Send + Sync + 'static>(ExpiringStore<K, Aged<V>>);
+
+impl<K: Key, V: Codec> ValueState<K, V> {
+    /// Checkpoints know it by `name`, which is unique in its operator.
+    pub fn new(name: &str) -> Self {
+        Self::with_coding(name, Coding::of())
+    }
+}
+
+impl<K: Key, V: Clone + Send + Sync + 'static> ValueState<K, V> {
+    #[doc(hidden)]
+    pub fn with_coding(name: &str, coding: Coding<V>) -> Self {
+        Self(ExpiringStore::new(name, "value", coding))
+    }
+
+    /// Has a value go this long after its last change, in processing time.
+    #[must_use]
+    pub fn time_to_live(self, time: Duration) -> Self {
+        Self(self.0.expiring_after(time))
+    }
+
+    /// The key's value.
+    #[inline]
+    pub fn get(&self, key: &CurrentKey<K>) -> Option<&V> {
+        self.0.store.table.get(key).filter(|it| it.is_alive(key.now)).map(|it| &it.value)
+    }
+
+    /// The same, to change in place.
+    #[inline]
+    pub fn get_mut(&mut self, key: &CurrentKey<K>) -> Result<Option<&mut V>> {
+        let expires = self.0.expiry(key);
+        let alive = self.0.store.table.get_mut(key)?.filter(|it| it.is_alive(key.now));
+        Ok(alive.map(|aged| {
+            aged.expires = expires;
+            &mut aged.value
+        }))
+    }
+
+    /// The same, after `make` has made one if there is none.
+    #[inline]
+    pub fn get_or_insert_with(
+        &mut self,
+        key: &CurrentKey<K>,
+        make: impl FnOnce() -> V,
+    ) -> Result<&mut V> {
+        self.get_or_try_insert_with(key, || Ok(make()))
+    }
+
+    #[doc(hidden)]
+    #[inline]
+    pub fn get_or_try_insert_with(
+        &mut self,
+        key: &CurrentKey<K>,
+        make: impl FnOnce() -> Result<V>,
+    ) -> Result<&mut V> {
+        let (expires, mut make) = (self.0.expiry(key), Some(make));
+        let mut make = || make.take().expect("a value is new or has expired, and not both")();
+        let aged = self.0.store.get_or_insert_with(key, || Ok(Aged { value: make()?, expires }))?;
+        if !aged.is_alive(key.now) {
+            aged.value = make()?;
+        }
+        aged.expires = expires;
+        Ok(&mut aged.value)
+    }
+
+    /// Sets the key's value.
+    #[inline]
+    pub fn insert(&mut self, key: &CurrentKey<K>, value: V) -> Result<()> {
+        let mut value = Some(value);
+        let place = self.get_or_insert_with(key, || value.take().expect("it is made once"))?;
+        value.into_iter().for_each(|value| *place = value);
+        Ok(())
+    }
+
+    /// Takes the key's value out.
+    #[inline]
+    pub fn remove(&mut self, key: &CurrentKey<K>) -> Result<Option<V>> {
+        Ok(self.0.store.table.remove(key)?.filter(|it| it.is_alive(key.now)).map(|it| it.value))
+    }
+}
+
+impl<K: Key, V: Clone + Send + Sync + 'static> KeyedState<K> for ValueState<K, V> {
+    fn managed(&mut self) -> &mut dyn Managed {
+        &mut self.0
+    }
+}
+
+impl<V: Clone + Send + Sync + 'static> Cell for Aged<V> {
+    type Codings = Coding<V>;
+
+    fn formats(coding: &Coding<V>) -> Vec<&str> {
+        vec![coding.format()]
+    }
+
+    fn encode(&self, coding: &Coding<V>, bytes: &mut Vec<u8>) -> Result<()> {
+        Aged::encode(self, coding, bytes)
+    }
+
+    fn decode(coding: &Coding<V>, stored: &[String], bytes: &mut &[u8]) -> Result<Self> {
+        Aged::decode(coding, &stored[0], bytes)
+    }
+}
+
+impl<V: Clone + Send + Sync + 'static> Expiring for Aged<V> {
+    fn has_expired(&self, now: i64) -> bool {
+        !self.is_alive(now)
+    }
+
+    fn retain(&mut self, mut keep: impl FnMut(&mut i64) -> bool) -> bool {
+        keep(&mut self.expires)
+    }
+}

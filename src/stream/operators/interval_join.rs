@@ -1,0 +1,244 @@
+//! Flink's interval join: pairs of records that have one key and are close in time.
+
+use std::collections::VecDeque;
+use std::ops::RangeInclusive;
+
+use super::{Chain, Prefix};
+use crate::stream::chain::{Operator, Output, TimeDomain};
+use crate::stream::codec::{Codec, Coding, decode_many, encode_length};
+use crate::stream::keyed::{Cell, Key, Scheduled};
+use crate::stream::memory::out_of_memory;
+use crate::stream::record::{Data, Either, Meta, WithKey};
+use crate::stream::state::{Snapshot, SnapshotWriter};
+use crate::stream::time::timer_queue::KeyedTimer;
+use crate::{Error, Outcome, Result};
+
+/// One input's records for one key, with their timestamps, in the order of those.
+#[derive(Clone)]
+struct Side<T>(VecDeque<(i64, T)>);
+
+impl<T> Side<T> {
+    /// Those from `time + lower` to `time + upper`.
+    fn around(&self, time: i64, (lower, upper): (i128, i128)) -> impl Iterator<Item = &(i64, T)> {
+        let distance = move |it: &(i64, T)| i128::from(it.0) - i128::from(time);
+        self.0
+            .range(self.0.partition_point(|it| distance(it) < lower)..)
+            .take_while(move |it| distance(it) <= upper)
+    }
+
+    fn insert(&mut self, time: i64, record: T) -> Result<()> {
+        self.0.try_reserve(1).map_err(out_of_memory)?;
+        self.0.insert(self.0.partition_point(|it| it.0 <= time), (time, record));
+        Ok(())
+    }
+
+    /// When the oldest is dropped, if each is kept for `reach`.
+    fn next_time(&self, reach: i128) -> Option<i64> {
+        self.0.front().map(|it| (i128::from(it.0) + reach.max(0)).try_into().unwrap_or(i64::MAX))
+    }
+
+    fn drop_through(&mut self, now: i64, reach: i128) {
+        while self.next_time(reach).is_some_and(|time| time <= now) {
+            self.0.pop_front();
+        }
+    }
+
+    fn encode(&self, coding: &Coding<T>, bytes: &mut Vec<u8>) -> Result<()> {
+        encode_length(self.0.len(), bytes)?;
+        self.0
+            .iter()
+            .try_for_each(|(time, it)| time.encode(bytes).and_then(|()| coding.encode(it, bytes)))
+    }
+
+    fn decode(coding: &Coding<T>, stored: &str, bytes: &mut &[u8]) -> Result<Self> {
+        decode_many(bytes, |bytes| Ok((i64::decode(bytes)?, coding.decode(stored, bytes)?)))
+            .map(|it| Self(it.into()))
+    }
+}
+
+#[derive(Clone)]
+struct Held<A, B>(Side<A>, Side<B>);
+
+impl<A, B> Held<A, B> {
+    fn next_time(&self, (lower, upper): (i128, i128)) -> Option<i64> {
+        self.0.next_time(upper).into_iter().chain(self.1.next_time(-lower)).min()
+    }
+}
+
+impl<A: Clone + Send + Sync + 'static, B: Clone + Send + Sync + 'static> Cell for Held<A, B> {
+    type Codings = (Coding<A>, Coding<B>);
+
+    fn formats((first, second): &Self::Codings) -> Vec<&str> {
+        vec![first.format(), second.format()]
+    }
+
+    fn encode(&self, (first, second): &Self::Codings, bytes: &mut Vec<u8>) -> Result<()> {
+        self.0.encode(first, bytes).and_then(|()| self.1.encode(second, bytes))
+    }
+
+    fn decode(
+        (first, second): &Self::Codings,
+        stored: &[String],
+        bytes: &mut &[u8],
+    ) -> Result<Self> {
+        Ok(Self(Side::decode(first, &stored[0], bytes)?, Side::decode(second, &stored[1], bytes)?))
+    }
+}
+
+type OnLate<A, B, U> = Box<dyn FnMut(Either<A, B>, &mut Output<U>) -> Result<()> + Send>;
+
+/// The operator of [`Chain::interval_join`], for a chain that needs more than that method sets.
+pub struct IntervalJoin<
+    K,
+    A: Clone + Send + Sync + 'static,
+    B: Clone + Send + Sync + 'static,
+    U: ?Sized + Data,
+    F,
+> {
+    bounds: (i128, i128),
+    state: Scheduled<K, Held<A, B>>,
+    emit: F,
+    on_late: Option<OnLate<A, B, U>>,
+}
+
+impl<K, A, B, U, F, R> IntervalJoin<K, A, B, U, F>
+where
+    K: Key,
+    A: Clone + Send + Sync + 'static,
+    B: Clone + Send + Sync + 'static,
+    U: ?Sized + Data,
+    F: FnMut(&A, &B, &mut Output<U>) -> R + Send + 'static,
+    R: Outcome,
+{
+    /// As for [`Chain::interval_join`]. Add it with [`Chain::operator`], after [`Chain::keyed`].
+    pub fn new(between: RangeInclusive<i64>, emit: F) -> Self
+    where
+        A: Codec,
+        B: Codec,
+    {
+        Self::with_coding(between, K::format(), (Coding::of(), Coding::of()), emit)
+    }
+
+    #[doc(hidden)]
+    pub fn with_coding(
+        between: RangeInclusive<i64>,
+        key_format: String,
+        codings: (Coding<A>, Coding<B>),
+        emit: F,
+    ) -> Self {
+        let state =
+            Scheduled::new("join", "interval join".into(), key_format, codings, TimeDomain::Event);
+        Self {
+            bounds: ((*between.start()).into(), (*between.end()).into()),
+            state,
+            emit,
+            on_late: None,
+        }
+    }
+
+    /// Has `on_late` take each record whose timestamp is below the watermark. Otherwise it is dropped,
+    /// as in Flink.
+    #[must_use]
+    pub fn on_late<S: Outcome>(
+        self,
+        mut on_late: impl FnMut(Either<A, B>, &mut Output<U>) -> S + Send + 'static,
+    ) -> Self {
+        Self {
+            on_late: Some(Box::new(move |record, out| on_late(record, out).into_result())),
+            ..self
+        }
+    }
+
+    /// The error is `InvalidArgument` if no two times are within the bounds.
+    #[doc(hidden)]
+    pub fn check(&self) -> Result<()> {
+        let (lower, upper) = self.bounds;
+        let fault = || {
+            Error::invalid(format!(
+                "a join's lower bound, {lower}, is above its upper bound, {upper}"
+            ))
+        };
+        (lower <= upper).then_some(()).ok_or_else(fault)
+    }
+}
+
+impl<K, A, B, U, F, R> Operator for IntervalJoin<K, A, B, U, F>
+where
+    K: Key,
+    A: Clone + Send + Sync + 'static,
+    B: Clone + Send + Sync + 'static,
+    U: ?Sized + Data,
+    F: FnMut(&A, &B, &mut Output<U>) -> R + Send + 'static,
+    R: Outcome,
+{
+    type In = WithKey<K, Either<A, B>>;
+    type Out = U;
+
+    fn process(&mut self, (key, record): (K, Either<A, B>), out: &mut Output<U>) -> Result<()> {
+        let (time, bounds @ (lower, upper)) = (out.timestamp()?, self.bounds);
+        if time < out.watermark() {
+            return self.on_late.as_mut().map_or(Ok(()), |on_late| on_late(record, out));
+        }
+        let empty = || Held(Side(VecDeque::new()), Side(VecDeque::new()));
+        self.state.change(&key, out, empty, |held, _, out| {
+            let mut pair = |first: &A, second: &B, other_time: i64| {
+                let meta = Meta::NONE.at(time.max(other_time)).keyed(key.key_hash());
+                out.with_meta(meta, |out| (self.emit)(first, second, out).into_result())
+            };
+            match record {
+                Either::First(own) => {
+                    held.1.around(time, bounds).try_for_each(|it| pair(&own, &it.1, it.0))?;
+                    held.0.insert(time, own)?;
+                }
+                Either::Second(own) => {
+                    held.0
+                        .around(time, (-upper, -lower))
+                        .try_for_each(|it| pair(&it.1, &own, it.0))?;
+                    held.1.insert(time, own)?;
+                }
+            }
+            Ok(held.next_time(bounds))
+        })
+    }
+
+    fn initialize(&mut self, _: Option<Snapshot>, out: &mut Output<U>) -> Result<()> {
+        self.check()?;
+        self.state.open(out, |held| held.next_time(self.bounds))
+    }
+
+    fn on_timer(&mut self, _: TimeDomain, _: &KeyedTimer, out: &mut Output<U>) -> Result<()> {
+        let (now, bounds @ (lower, upper)) = (out.watermark(), self.bounds);
+        let drop_old = |_: &K, held: &mut Held<A, B>, _, _: &mut Output<U>| {
+            held.0.drop_through(now, upper);
+            held.1.drop_through(now, -lower);
+            Ok(held.next_time(bounds))
+        };
+        self.state.attend(now, out, drop_old).map(drop)
+    }
+
+    fn snapshot(&mut self, mut writer: SnapshotWriter, _: &mut Output<U>) -> Result<()> {
+        self.state.save(&mut writer);
+        writer.finish();
+        Ok(())
+    }
+}
+
+impl<K: Key, A: Codec, B: Codec, P: Prefix<Out = WithKey<K, Either<A, B>>>> Chain<P> {
+    /// Calls `emit` for each first and second record of one key for which the second's timestamp,
+    /// less the first's, is in `between`. What that emits has the later timestamp of the two.
+    /// Checkpoints keep the records that may still find a partner under `name`.
+    ///
+    /// A record whose timestamp is below the watermark is dropped; [`IntervalJoin::on_late`] hears of it
+    /// instead. The task fails at its start if `between` is empty, and at a record with no timestamp.
+    pub fn interval_join<U: Send + 'static, F, R: Outcome>(
+        self,
+        name: &str,
+        between: RangeInclusive<i64>,
+        emit: F,
+    ) -> Chain<impl Prefix<Out = U> + use<K, A, B, P, U, F, R>>
+    where
+        F: FnMut(&A, &B, &mut Output<U>) -> R + Send + 'static,
+    {
+        self.operator(name, IntervalJoin::<K, A, B, U, F>::new(between, emit))
+    }
+}

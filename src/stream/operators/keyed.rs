@@ -1,0 +1,263 @@
+//! Operators that keep state and timers for each key.
+
+use std::ops::{Deref, DerefMut};
+
+use super::{Chain, Prefix, Then};
+use crate::Result;
+use crate::mailbox::Timer;
+use crate::stream::chain::{Operator, Output, TimeDomain};
+use crate::stream::codec::Codec;
+use crate::stream::keyed::{CurrentKey, Key, KeyedState, Keying};
+use crate::stream::record::{Data, Either, Item, WithKey};
+use crate::stream::state::{Snapshot, SnapshotWriter};
+use crate::stream::time::timer_queue::KeyedTimer;
+
+/// An operator whose state and timers belong to the current key: Flink's `KeyedProcessFunction`.
+/// Checkpoints save both, and they move with their keys to any other parallelism.
+///
+/// ```
+/// use corepost::stream::{Chain, CurrentKey, KeyedOperator, KeyedState, Output, ValueState};
+///
+/// struct Count(ValueState<String, u64>);
+///
+/// impl KeyedOperator for Count {
+///     type Key = String;
+///     type In = &'static str;
+///     type Out = u64;
+///
+///     fn states(&mut self) -> Vec<&mut dyn KeyedState<String>> {
+///         vec![&mut self.0]
+///     }
+///
+///     fn process(&mut self, _: &str, key: &CurrentKey<String>, out: &mut Output<u64>) -> corepost::Result<()> {
+///         let count = self.0.get_or_insert_with(key, || 0)?;
+///         *count += 1;
+///         out.emit(*count)
+///     }
+/// }
+///
+/// let mut expected = [1, 1, 2].into_iter();
+/// Chain::iter(["to", "be", "to"])
+///     .keyed(|word| word.to_string())
+///     .keyed_operator("count", Count(ValueState::new("count")))
+///     .sink(move |count| assert_eq!(Some(count), expected.next()))
+///     .build()?
+///     .run()?;
+/// # Ok::<(), corepost::Error>(())
+/// ```
+#[allow(unused_variables)]
+pub trait KeyedOperator: Send + 'static {
+    /// The type of its keys.
+    type Key: Key;
+    /// The type of record that it takes.
+    type In: ?Sized + Data;
+    /// The type of record that it emits.
+    type Out: ?Sized + Data;
+
+    /// Every state that it has, always the same ones.
+    fn states(&mut self) -> Vec<&mut dyn KeyedState<Self::Key>>;
+
+    /// Handles one record.
+    fn process(
+        &mut self,
+        record: Item<'_, Self::In>,
+        key: &CurrentKey<Self::Key>,
+        out: &mut Output<Self::Out>,
+    ) -> Result<()>;
+
+    /// A timer from [`CurrentKey::register_timer`] is due.
+    fn on_timer(
+        &mut self,
+        domain: TimeDomain,
+        time: i64,
+        key: &CurrentKey<Self::Key>,
+        out: &mut Output<Self::Out>,
+    ) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// A [`KeyedOperator`] with a callback for each of two inputs: Flink's `KeyedCoProcessFunction`. It
+/// takes the records of [`Chain::inputs`], or any other [`Either`].
+#[allow(unused_variables)]
+pub trait TwoInputOperator: Send + 'static {
+    /// The type of its keys.
+    type Key: Key;
+    /// The type of record from the first input.
+    type First: Send + 'static;
+    /// The type of record from the second.
+    type Second: Send + 'static;
+    /// The type of record that it emits.
+    type Out: ?Sized + Data;
+
+    /// As [`KeyedOperator::states`].
+    fn states(&mut self) -> Vec<&mut dyn KeyedState<Self::Key>>;
+
+    /// Handles a record from the first input.
+    fn process_first(
+        &mut self,
+        record: Self::First,
+        key: &CurrentKey<Self::Key>,
+        out: &mut Output<Self::Out>,
+    ) -> Result<()>;
+
+    /// Handles one from the second.
+    fn process_second(
+        &mut self,
+        record: Self::Second,
+        key: &CurrentKey<Self::Key>,
+        out: &mut Output<Self::Out>,
+    ) -> Result<()>;
+
+    /// As [`KeyedOperator::on_timer`].
+    fn on_timer(
+        &mut self,
+        domain: TimeDomain,
+        time: i64,
+        key: &CurrentKey<Self::Key>,
+        out: &mut Output<Self::Out>,
+    ) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl<O: TwoInputOperator> KeyedOperator for O {
+    type Key = O::Key;
+    type In = Either<O::First, O::Second>;
+    type Out = O::Out;
+
+    fn states(&mut self) -> Vec<&mut dyn KeyedState<O::Key>> {
+        TwoInputOperator::states(self)
+    }
+
+    #[inline(always)]
+    fn process(
+        &mut self,
+        record: Self::In,
+        key: &CurrentKey<O::Key>,
+        out: &mut Output<O::Out>,
+    ) -> Result<()> {
+        match record {
+            Either::First(record) => self.process_first(record, key, out),
+            Either::Second(record) => self.process_second(record, key, out),
+        }
+    }
+
+    fn on_timer(
+        &mut self,
+        domain: TimeDomain,
+        time: i64,
+        key: &CurrentKey<O::Key>,
+        out: &mut Output<O::Out>,
+    ) -> Result<()> {
+        TwoInputOperator::on_timer(self, domain, time, key, out)
+    }
+}
+
+/// A [`KeyedOperator`] as its chain knows it, and so as its mail gets it. It dereferences to that.
+pub struct Keyed<O> {
+    operator: O,
+    keying: Keying,
+}
+
+impl<O: KeyedOperator> Keyed<O> {
+    /// Lets mail use the state and timers of a key.
+    #[inline(always)]
+    pub fn with_key<R>(
+        &mut self,
+        key: &O::Key,
+        out: &mut Output<O::Out>,
+        body: impl FnOnce(&mut O, &CurrentKey<O::Key>, &mut Output<O::Out>) -> R,
+    ) -> R {
+        body(&mut self.operator, &self.keying.current(key, || out.processing_time()), out)
+    }
+
+    fn sweep(&mut self, out: &mut Output<O::Out>) -> Result<()> {
+        let pause = Keying::sweep(self.operator.states(), out.processing_time())?;
+        pause.map(|pause| out.schedule(Timer::after(pause), Self::sweep)).transpose().map(drop)
+    }
+}
+
+impl<O: KeyedOperator> Operator for Keyed<O> {
+    type In = WithKey<O::Key, O::In>;
+    type Out = O::Out;
+
+    #[inline(always)]
+    fn process(
+        &mut self,
+        (key, record): Item<'_, Self::In>,
+        out: &mut Output<O::Out>,
+    ) -> Result<()> {
+        self.with_key(&key, out, |operator, key, out| operator.process(record, key, out))
+    }
+
+    fn initialize(&mut self, _: Option<Snapshot>, out: &mut Output<O::Out>) -> Result<()> {
+        self.keying.open(self.operator.states(), &O::Key::format(), out)?;
+        self.sweep(out)
+    }
+
+    fn on_timer(
+        &mut self,
+        domain: TimeDomain,
+        timer: &KeyedTimer,
+        out: &mut Output<O::Out>,
+    ) -> Result<()> {
+        let key = O::Key::decode(&mut &timer.key[..])?;
+        self.with_key(&key, out, |operator, key, out| {
+            operator.on_timer(domain, timer.time, key, out)
+        })
+    }
+
+    fn snapshot(&mut self, mut writer: SnapshotWriter, _: &mut Output<O::Out>) -> Result<()> {
+        Keying::save(self.operator.states(), &mut writer);
+        writer.finish();
+        Ok(())
+    }
+}
+
+impl<O> Deref for Keyed<O> {
+    type Target = O;
+
+    fn deref(&self) -> &O {
+        &self.operator
+    }
+}
+
+impl<O> DerefMut for Keyed<O> {
+    fn deref_mut(&mut self) -> &mut O {
+        &mut self.operator
+    }
+}
+
+impl<P: Prefix> Chain<P> {
+    /// Gives each record its key, for a [`keyed_operator`](Self::keyed_operator), a
+    /// [`window`](Self::window) or an [`interval_join`](Self::interval_join).
+    ///
+    /// It moves no record to another subtask: [`Flow::by_key`](crate::stream::Flow::by_key) does. State
+    /// for a key that belongs to another subtask fails the task.
+    pub fn keyed<K: Key>(
+        self,
+        mut key_of: impl FnMut(&Item<'_, P::Out>) -> K + Send + 'static,
+    ) -> Chain<impl Prefix<Out = WithKey<K, P::Out>>> {
+        self.process::<WithKey<K, P::Out>, _>(
+            #[inline(always)]
+            move |record, out| {
+                let key = key_of(&record);
+                let hash = key.key_hash();
+                out.emit_changing((key, record), |meta| &mut meta.key_hash, hash)
+            },
+        )
+    }
+
+    /// Appends a keyed operator. Mail and checkpoints find it by `name`, which is unique in its job.
+    pub fn keyed_operator<O: KeyedOperator>(
+        self,
+        name: &str,
+        operator: O,
+    ) -> Chain<Then<P, Keyed<O>>>
+    where
+        P: Prefix<Out = WithKey<O::Key, O::In>>,
+    {
+        self.operator(name, Keyed { operator, keying: Keying::default() })
+    }
+}

@@ -1,0 +1,100 @@
+//! Records that leave a chain by the side.
+
+use std::borrow::Cow;
+use std::marker::PhantomData;
+
+use super::{Chain, Prefix};
+use crate::stream::chain::Output;
+use crate::stream::channel::emit_to_side;
+use crate::stream::record::{Data, Item, Meta};
+use crate::{Error, ErrorKind, Outcome, Result};
+
+/// Names a second way out of a chain, for records of type `T`: Flink's `OutputTag`. The operators after
+/// the one that emits such a record do not see it.
+///
+/// It leads to a [`side_sink`](Chain::side_sink), or by
+/// [`connect_side`](crate::stream::JobBuilder::connect_side) to another chain.
+///
+/// ```
+/// use corepost::stream::{Chain, SideOutput};
+///
+/// const REJECTED: SideOutput<str> = SideOutput::new("rejected");
+///
+/// Chain::iter(["1", "one"])
+///     .process::<u32, _>(|text, out| match text.parse() {
+///         Ok(number) => out.emit(number),
+///         Err(_) => REJECTED.emit(text, out),
+///     })
+///     .sink(|number| assert_eq!(number, 1))
+///     .side_sink(&REJECTED, |text, _| assert_eq!(text, "one"))
+///     .build()?
+///     .run()?;
+/// # Ok::<(), corepost::Error>(())
+/// ```
+pub struct SideOutput<T: ?Sized> {
+    pub(crate) name: Cow<'static, str>,
+    records: PhantomData<fn(&T)>,
+}
+
+type SideSink<T> = Box<dyn FnMut(Item<'_, T>, Meta) -> Result<()> + Send>;
+
+impl<T: ?Sized + Data> SideOutput<T> {
+    /// The side output of this name, which is unique in its chain.
+    pub const fn new(name: &'static str) -> Self {
+        Self { name: Cow::Borrowed(name), records: PhantomData }
+    }
+
+    #[doc(hidden)]
+    pub fn named(name: String) -> Self {
+        Self { name: name.into(), records: PhantomData }
+    }
+
+    /// Sends a record this way, with the current timestamp and key hash.
+    ///
+    /// The errors are those of [`Output::emit`], and `NotFound` if it leads nowhere.
+    pub fn emit<U: ?Sized + Data>(&self, record: Item<'_, T>, out: &mut Output<U>) -> Result<()>
+    where
+        for<'a> Item<'a, T>: Clone,
+    {
+        Self::emit_by_name(&self.name, record, out)
+    }
+
+    #[doc(hidden)]
+    pub fn emit_by_name<U: ?Sized + Data>(
+        name: &str,
+        record: Item<'_, T>,
+        out: &mut Output<U>,
+    ) -> Result<()>
+    where
+        for<'a> Item<'a, T>: Clone,
+    {
+        out.emit_aside(|outputs, chain, cx| {
+            let meta = chain.meta;
+            let sinks = chain.side_sinks.iter_mut().filter(|(own, _)| own == name);
+            let mut sinks = sinks.filter_map(|(_, sink)| sink.downcast_mut::<SideSink<T>>());
+            let has_sinks =
+                sinks.try_fold(false, |_, sink| sink(record.clone(), meta).map(|()| true))?;
+            let has_edges =
+                outputs.map_or(Ok(false), |it| emit_to_side::<T>(it, name, record, chain, cx))?;
+            if has_sinks || has_edges {
+                return Ok(());
+            }
+            let kind = std::any::type_name::<T>();
+            let cause = format!("the side output {name:?} has no sink or edge that takes {kind}");
+            Err(Error::new(ErrorKind::NotFound, cause))
+        })
+    }
+}
+
+impl<P: Prefix> Chain<P> {
+    /// Has `consume` take the records that any operator of this chain emits to `side`, with their meta.
+    pub fn side_sink<T: ?Sized + Data, R: Outcome>(
+        mut self,
+        side: &SideOutput<T>,
+        mut consume: impl FnMut(Item<'_, T>, Meta) -> R + Send + 'static,
+    ) -> Self {
+        let sink: SideSink<T> = Box::new(move |record, meta| consume(record, meta).into_result());
+        self.side_sinks.push((side.name.to_string(), Box::new(sink)));
+        self
+    }
+}

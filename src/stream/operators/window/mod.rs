@@ -1,0 +1,202 @@
+//! Windows: the records of each key, gathered by time.
+
+mod aggregate;
+mod panes;
+mod shape;
+
+use std::marker::PhantomData;
+
+pub use aggregate::{Aggregate, Collect, Count, fold};
+use panes::Panes;
+use shape::Assigner;
+pub use shape::{Window, Windows};
+
+use super::{Chain, Prefix};
+use crate::stream::chain::{Operator, Output, TimeDomain};
+use crate::stream::codec::{Codec, Coding};
+use crate::stream::keyed::{Key, Scheduled};
+use crate::stream::record::{Data, Item, Meta, WithKey};
+use crate::stream::state::{Snapshot, SnapshotWriter};
+use crate::stream::time::timer_queue::KeyedTimer;
+use crate::{Outcome, Result};
+
+type OnLate<T, U> = Box<dyn FnMut(Item<'_, T>, &mut Output<U>) -> Result<()> + Send>;
+
+/// The operator of [`Chain::window`], for a chain that needs more than that method sets.
+pub struct WindowOperator<K, T: ?Sized + Data, A: Aggregate<T>, U: ?Sized + Data, F> {
+    assigner: Result<Assigner>,
+    state: Scheduled<K, Panes<A::Accumulator>>,
+    aggregate: A,
+    emit: F,
+    on_late: Option<OnLate<T, U>>,
+    records: PhantomData<fn(&T)>,
+}
+
+impl<K, T, A, U, F, R> WindowOperator<K, T, A, U, F>
+where
+    K: Key,
+    T: ?Sized + Data,
+    A: Aggregate<T>,
+    U: ?Sized + Data,
+    F: FnMut(&K, Window, &A::Accumulator, &mut Output<U>) -> R + Send + 'static,
+    R: Outcome,
+{
+    /// As for [`Chain::window`]. Add it with [`Chain::operator`], after [`Chain::keyed`].
+    pub fn new(windows: Windows, aggregate: A, emit: F) -> Self
+    where
+        A::Accumulator: Codec,
+    {
+        Self::with_coding(windows, K::format(), Coding::of(), aggregate, emit)
+    }
+
+    #[doc(hidden)]
+    pub fn with_coding(
+        windows: Windows,
+        key_format: String,
+        coding: Coding<A::Accumulator>,
+        aggregate: A,
+        emit: F,
+    ) -> Self {
+        let state = Scheduled::new("windows", windows.kind(), key_format, coding, windows.domain);
+        Self {
+            assigner: Assigner::new(windows),
+            state,
+            aggregate,
+            emit,
+            on_late: None,
+            records: PhantomData,
+        }
+    }
+
+    /// Has `on_late` take each record that is too late for all its windows, for instance to emit it to
+    /// a [`SideOutput`](crate::stream::SideOutput). Otherwise it is dropped, as in Flink.
+    #[must_use]
+    pub fn on_late<S: Outcome>(
+        self,
+        mut on_late: impl FnMut(Item<'_, T>, &mut Output<U>) -> S + Send + 'static,
+    ) -> Self {
+        Self {
+            on_late: Some(Box::new(move |record, out| on_late(record, out).into_result())),
+            ..self
+        }
+    }
+
+    /// Fires some of the windows that are over at `now`, and says whether there may be more.
+    fn fire_due(&mut self, now: i64, out: &mut Output<U>) -> Result<bool> {
+        let Self { assigner, state, aggregate, emit, .. } = self;
+        let assigner = assigner.as_ref().map_err(Clone::clone)?;
+        state.attend(now, out, |key, panes, time, out| {
+            panes.advance::<T, A>(time, assigner, aggregate, &mut |window, all| {
+                Self::fire(emit, key, window, all, out)
+            })?;
+            Ok(panes.next_time(assigner))
+        })
+    }
+
+    fn fire(
+        emit: &mut F,
+        key: &K,
+        window: Window,
+        all: &A::Accumulator,
+        out: &mut Output<U>,
+    ) -> Result<()> {
+        let meta = Meta::NONE.at(window.end - 1).keyed(key.key_hash());
+        out.with_meta(meta, |out| emit(key, window, all, out).into_result())
+    }
+}
+
+impl<K, T, A, U, F, R> Operator for WindowOperator<K, T, A, U, F>
+where
+    K: Key,
+    T: ?Sized + Data,
+    A: Aggregate<T>,
+    U: ?Sized + Data,
+    F: FnMut(&K, Window, &A::Accumulator, &mut Output<U>) -> R + Send + 'static,
+    R: Outcome,
+{
+    type In = WithKey<K, T>;
+    type Out = U;
+
+    #[inline(always)]
+    fn process(&mut self, (key, record): Item<'_, Self::In>, out: &mut Output<U>) -> Result<()> {
+        let Self { assigner, state, aggregate, emit, on_late, .. } = self;
+        let assigner = assigner.as_mut().map_err(|error| error.clone())?;
+        let now = state.now(out);
+        let time = if assigner.domain == TimeDomain::Event { out.timestamp()? } else { now + 1 };
+        let (span, assigner) = (assigner.span_of(time)?, &*assigner);
+        let mut unused = Some(record);
+        state.change(&key, out, Panes::new, |panes, listed, out| {
+            let fire = &mut |window, all: &_| Self::fire(emit, &key, window, all, out);
+            if listed.is_some_and(|time| time <= now) {
+                // Its timers wait their turn, and a window that is over must not get this record first.
+                panes.advance::<T, A>(now, assigner, aggregate, fire)?;
+            }
+            let is_reshaped =
+                panes.add::<T, A>(&mut unused, span, now, assigner, aggregate, fire)?;
+            Ok(if is_reshaped { panes.next_time(assigner) } else { None })
+        })?;
+        match (unused, on_late) {
+            (Some(record), Some(on_late)) if assigner.is_dropped(time, now) => on_late(record, out),
+            _ => Ok(()),
+        }
+    }
+
+    fn initialize(&mut self, _: Option<Snapshot>, out: &mut Output<U>) -> Result<()> {
+        let assigner = self.assigner.as_ref().map_err(Clone::clone)?;
+        self.state.open(out, |panes| panes.next_time(assigner))
+    }
+
+    fn on_timer(&mut self, _: TimeDomain, _: &KeyedTimer, out: &mut Output<U>) -> Result<()> {
+        self.fire_due(self.state.now(out), out).map(drop)
+    }
+
+    fn snapshot(&mut self, mut writer: SnapshotWriter, _: &mut Output<U>) -> Result<()> {
+        self.state.save(&mut writer);
+        writer.finish();
+        Ok(())
+    }
+
+    /// The last watermark has fired those in event time, which leaves those in processing time.
+    fn finish(&mut self, out: &mut Output<U>) -> Result<()> {
+        while self.fire_due(i64::MAX, out)? {}
+        Ok(())
+    }
+}
+
+impl<K: Key, T: ?Sized + Data, P: Prefix<Out = WithKey<K, T>>> Chain<P> {
+    /// Gathers the records of each key in `windows`, and calls `emit` with each window that is over.
+    /// What that emits has the timestamp `end - 1`. Checkpoints keep the windows under `name`.
+    ///
+    /// A late record is dropped; [`WindowOperator::on_late`] hears of it instead. The task fails at
+    /// its start if the windows are out of range, and at a record that has no timestamp.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use corepost::stream::{Chain, Count, Watermarks, Windows};
+    ///
+    /// let mut expected = [(0, 2), (10, 1)].into_iter();
+    /// Chain::iter([1_i64, 9, 12])
+    ///     .event_time(Watermarks::with_disorder(Duration::ZERO), |&time| time)
+    ///     .keyed(|_| ())
+    ///     .window("count", Windows::tumbling(Duration::from_millis(10)), Count, |_, window, &count, out| {
+    ///         out.emit((window.start, count))
+    ///     })
+    ///     .sink(move |row| assert_eq!(Some(row), expected.next()))
+    ///     .build()?
+    ///     .run()?;
+    /// # Ok::<(), corepost::Error>(())
+    /// ```
+    pub fn window<A, U: Send + 'static, F, R: Outcome>(
+        self,
+        name: &str,
+        windows: Windows,
+        aggregate: A,
+        emit: F,
+    ) -> Chain<impl Prefix<Out = U> + use<K, T, P, A, U, F, R>>
+    where
+        A: Aggregate<T, Accumulator: Codec>,
+        F: FnMut(&K, Window, &A::Accumulator, &mut Output<U>) -> R + Send + 'static,
+    {
+        self.operator(name, WindowOperator::<K, T, A, U, F>::new(windows, aggregate, emit))
+    }
+}

@@ -1,0 +1,202 @@
+//! The windows of one key.
+//!
+//! A record goes into one *pane*. A session is a pane. A sliding window is a run of panes, which it
+//! shares with its neighbours and merges when it fires.
+
+use super::Aggregate;
+use super::shape::{Assigner, Span, Window};
+use crate::Result;
+use crate::stream::codec::{Codec, Coding, decode_many, encode_length};
+use crate::stream::keyed::Cell;
+use crate::stream::memory::out_of_memory;
+use crate::stream::record::{Data, Item};
+
+#[derive(Clone)]
+pub struct Panes<A> {
+    /// In order, by either end of their spans.
+    panes: Vec<(Span, A)>,
+    /// The windows whose last millisecond is at most this have had their turn to fire.
+    fired_through: i64,
+}
+
+type Fire<'a, A> = dyn FnMut(Window, &A) -> Result<()> + 'a;
+
+impl<A: Clone> Panes<A> {
+    pub fn new() -> Self {
+        Self { panes: Vec::new(), fired_through: i64::MIN }
+    }
+
+    /// When a window is next to fire or a pane to be dropped, or `None` if no pane is left.
+    pub fn next_time(&self, assigner: &Assigner) -> Option<i64> {
+        let dropping = assigner.drop_time(self.panes.first()?.0.1 - 1);
+        Some(self.next_to_fire(assigner).map_or(dropping, |window| dropping.min(window.end - 1)))
+    }
+
+    fn next_to_fire(&self, assigner: &Assigner) -> Option<Window> {
+        let done = self.fired_through;
+        let &((from, to), _) =
+            self.panes.get(self.panes.partition_point(|pane| pane.0.1 - 1 <= done))?;
+        let Some(slide) = assigner.slide else { return Some(Window { start: from, end: to }) };
+        let end = if from - 1 > done { from } else { to - (to - 2 - done) / slide * slide };
+        Some(Window { start: end - assigner.size, end })
+    }
+
+    /// Fires the windows that are over at `now`, and drops the panes that none needs any more.
+    pub fn advance<T: ?Sized + Data, G: Aggregate<T, Accumulator = A>>(
+        &mut self,
+        now: i64,
+        assigner: &Assigner,
+        aggregate: &mut G,
+        fire: &mut Fire<'_, A>,
+    ) -> Result<()> {
+        while let Some(window) = self.next_to_fire(assigner).filter(|window| window.end - 1 <= now)
+        {
+            self.fired_through = window.end - 1;
+            self.fire(window, assigner, aggregate, fire)?;
+        }
+        self.fired_through = self.fired_through.max(now);
+        self.panes
+            .drain(..self.panes.partition_point(|pane| assigner.is_dropped(pane.0.1 - 1, now)));
+        Ok(())
+    }
+
+    fn fire<T: ?Sized + Data, G: Aggregate<T, Accumulator = A>>(
+        &self,
+        window: Window,
+        assigner: &Assigner,
+        aggregate: &mut G,
+        fire: &mut Fire<'_, A>,
+    ) -> Result<()> {
+        let rest = &self.panes[self.panes.partition_point(|pane| pane.0.1 < window.end)..];
+        let count = if assigner.slide.is_some() {
+            rest.partition_point(|pane| pane.0.0 <= window.end)
+        } else {
+            1
+        };
+        match &rest[..count] {
+            [] => Ok(()),
+            [only] => fire(window, &only.1),
+            [first, later @ ..] => {
+                let mut all = first.1.clone();
+                later.iter().try_for_each(|pane| aggregate.merge(&mut all, &pane.1))?;
+                fire(window, &all)
+            }
+        }
+    }
+
+    /// Takes the record, unless it joins no window, and fires those of its windows that are over. Every
+    /// window that was over before has had its turn. Returns whether the next time may now be sooner.
+    #[inline(always)]
+    pub fn add<T: ?Sized + Data, G: Aggregate<T, Accumulator = A>>(
+        &mut self,
+        record: &mut Option<Item<'_, T>>,
+        span: Span,
+        now: i64,
+        assigner: &Assigner,
+        aggregate: &mut G,
+        fire: &mut Fire<'_, A>,
+    ) -> Result<bool> {
+        // After a rescale the watermark may be lower than one that this key has seen.
+        let now = now.max(self.fired_through);
+        // Most records are on time, and belong to the newest pane.
+        if let Some((newest, all)) = self.panes.last_mut()
+            && match assigner.slide {
+                Some(_) => *newest == span && span.0 - 1 > now,
+                None => (newest.0..=newest.1).contains(&span.0) && newest.1 - 1 > now,
+            }
+            && let Some(record) = record.take()
+        {
+            newest.1 = newest.1.max(span.1);
+            return aggregate.add(all, record).map(|()| false);
+        }
+        self.add_elsewhere(record, span, now, assigner, aggregate, fire)
+    }
+
+    #[inline(never)]
+    fn add_elsewhere<T: ?Sized + Data, G: Aggregate<T, Accumulator = A>>(
+        &mut self,
+        record: &mut Option<Item<'_, T>>,
+        span: Span,
+        now: i64,
+        assigner: &Assigner,
+        aggregate: &mut G,
+        fire: &mut Fire<'_, A>,
+    ) -> Result<bool> {
+        // The panes that the record's own becomes one with.
+        let joined = match assigner.slide {
+            Some(_) => self
+                .panes
+                .binary_search_by_key(&span, |pane| pane.0)
+                .map_or_else(|at| at..at, |at| at..at + 1),
+            None => {
+                self.panes.partition_point(|pane| pane.0.1 < span.0)
+                    ..self.panes.partition_point(|pane| pane.0.0 <= span.1)
+            }
+        };
+        let (from, to) = self.panes[joined.clone()]
+            .iter()
+            .fold(span, |(from, to), (it, _)| (from.min(it.0), to.max(it.1)));
+        let Some(record) = record.take_if(|_| from <= to && !assigner.is_dropped(to - 1, now))
+        else {
+            return Ok(false);
+        };
+        if joined.is_empty() {
+            // Most keys only ever have one.
+            let more =
+                self.panes.len().max(1) * usize::from(self.panes.len() == self.panes.capacity());
+            self.panes.try_reserve_exact(more).map_err(out_of_memory)?;
+            self.panes.insert(joined.start, (span, aggregate.create()?));
+        }
+        for _ in joined.clone().skip(1) {
+            let (_, later) = self.panes.remove(joined.start + 1);
+            aggregate.merge(&mut self.panes[joined.start].1, &later)?;
+        }
+        self.panes[joined.start].0 = (from, to);
+        aggregate.add(&mut self.panes[joined.start].1, record)?;
+        self.fired_through = now;
+
+        match assigner.slide {
+            None if to - 1 <= now => {
+                self.fire(Window { start: from, end: to }, assigner, aggregate, fire)?
+            }
+            Some(slide) if from - 1 <= now => {
+                let latest = from + (now.min(to - 1) - (from - 1)) / slide * slide;
+                let ends = (from..=latest).rev().step_by(slide as usize);
+                for end in ends.take_while(|end| !assigner.is_dropped(end - 1, now)) {
+                    self.fire(
+                        Window { start: end - assigner.size, end },
+                        assigner,
+                        aggregate,
+                        fire,
+                    )?;
+                }
+            }
+            _ => {}
+        }
+        Ok(true)
+    }
+}
+
+impl<A: Clone + Send + Sync + 'static> Cell for Panes<A> {
+    type Codings = Coding<A>;
+
+    fn formats(coding: &Coding<A>) -> Vec<&str> {
+        vec![coding.format()]
+    }
+
+    fn encode(&self, coding: &Coding<A>, bytes: &mut Vec<u8>) -> Result<()> {
+        self.fired_through.encode(bytes)?;
+        encode_length(self.panes.len(), bytes)?;
+        self.panes
+            .iter()
+            .try_for_each(|(span, all)| span.encode(bytes).and_then(|()| coding.encode(all, bytes)))
+    }
+
+    fn decode(coding: &Coding<A>, stored: &[String], bytes: &mut &[u8]) -> Result<Self> {
+        let fired_through = i64::decode(bytes)?;
+        let panes = decode_many(bytes, |bytes| {
+            Ok((Span::decode(bytes)?, coding.decode(&stored[0], bytes)?))
+        })?;
+        Ok(Self { panes, fired_through })
+    }
+}

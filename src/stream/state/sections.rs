@@ -1,0 +1,159 @@
+//! The named state in a snapshot: tables of keyed state, and lists that rescale.
+
+use std::collections::BTreeMap;
+
+use super::{Snapshot, SnapshotWriter, mismatch};
+use crate::stream::codec::{Codec, Coding};
+use crate::stream::memory::{HEADROOM, check_available, try_collect, try_copy, try_push};
+use crate::{Error, ErrorKind, Result};
+
+/// The entries of one keyed state that are in one key group.
+#[derive(Clone, Debug, Default, Eq, PartialEq)]
+pub struct Table {
+    /// The kind of state, the format of its keys, and those of what it holds.
+    pub formats: Vec<String>,
+    pub entries: Vec<u8>,
+}
+
+/// By key group, and by the name of the state.
+pub type Tables = BTreeMap<(u32, String), Table>;
+
+impl Table {
+    pub(super) fn try_clone(&self) -> Result<Self> {
+        check_available(HEADROOM)?;
+        Ok(Self { formats: self.formats.clone(), entries: try_copy(&self.entries)? })
+    }
+}
+
+/// Who gets the items of an operator's list at a restore.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub enum Sharing {
+    /// Each item goes to one subtask: its own at the same parallelism, and otherwise each in turn.
+    Split,
+    /// Every subtask gets the items of all.
+    Union,
+}
+
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub struct List {
+    pub sharing: Sharing,
+    pub format: String,
+    pub items: Vec<Vec<u8>>,
+}
+
+impl List {
+    pub(super) fn try_clone(&self) -> Result<Self> {
+        let items = try_collect(self.items.iter().map(|item| try_copy(item)))?;
+        check_available(HEADROOM)?;
+        Ok(Self { sharing: self.sharing, format: self.format.clone(), items })
+    }
+}
+
+/// Says which state a stored value's error is about.
+pub fn about_state(name: &str, error: Error) -> Error {
+    match error.cause() {
+        Some(cause) => Error::new(error.kind(), format!("{cause}, in the state {name:?}")),
+        None => error,
+    }
+}
+
+impl SnapshotWriter {
+    /// Appends to the list called `name`, which can be restored at any parallelism. It suits a
+    /// source's offsets, or a sink's open transactions.
+    ///
+    /// The error is the codec's, or `InvalidArgument` if the list has another type or sharing.
+    pub fn list<'a, T: Codec>(
+        &mut self,
+        name: &str,
+        sharing: Sharing,
+        items: impl IntoIterator<Item = &'a T>,
+    ) -> Result<()> {
+        let format = T::format();
+        items.into_iter().try_for_each(|item| {
+            let mut bytes = Vec::new();
+            item.encode(&mut bytes)?;
+            self.list_item(name, sharing, &format, bytes)
+        })
+    }
+
+    /// The same for one item that is encoded already.
+    #[doc(hidden)]
+    pub fn list_item(
+        &mut self,
+        name: &str,
+        sharing: Sharing,
+        format: &str,
+        item: Vec<u8>,
+    ) -> Result<()> {
+        push_item(self.saved(), name, sharing, format, item).map_err(|error| match error.kind() {
+            ErrorKind::BadCheckpoint => {
+                Error::invalid(format!("the list {name:?} has another format or sharing"))
+            }
+            _ => error,
+        })
+    }
+}
+
+fn push_item(
+    to: &mut Snapshot,
+    name: &str,
+    sharing: Sharing,
+    format: &str,
+    item: Vec<u8>,
+) -> Result<()> {
+    if !to.lists.contains_key(name) {
+        check_available(HEADROOM)?;
+        to.lists.insert(name.into(), List { sharing, format: format.into(), items: Vec::new() });
+    }
+    match to.lists.get_mut(name).filter(|list| list.sharing == sharing && list.format == format) {
+        Some(list) => try_push(&mut list.items, item),
+        None => {
+            Err(mismatch(format!("the subtasks have stored the list {name:?} in different ways")))
+        }
+    }
+}
+
+impl Snapshot {
+    /// This subtask's share of the list called `name`, which is empty if none was saved.
+    ///
+    /// The error is `BadCheckpoint` if `T` cannot read the format that the list was stored in.
+    pub fn list<T: Codec>(&self, name: &str) -> Result<Vec<T>> {
+        let (coding, (format, items)) = (Coding::of(), self.list_items(name));
+        try_collect(items.iter().map(|item| coding.decode(format, &mut &item[..])))
+            .map_err(|error| about_state(name, error))
+    }
+
+    /// The format of that list, and its items as bytes.
+    #[doc(hidden)]
+    pub fn list_items(&self, name: &str) -> (&str, &[Vec<u8>]) {
+        self.lists.get(name).map_or(("", &[]), |list| (&list.format, &list.items))
+    }
+}
+
+/// Deals the lists that each subtask saved out to `shares`. A union becomes a list of each share's
+/// own, so that to fit a checkpoint twice is to fit it once.
+pub(super) fn share_lists(
+    saved: Vec<BTreeMap<String, List>>,
+    shares: &mut [Snapshot],
+) -> Result<()> {
+    let (count, is_rescaled) = (shares.len(), saved.len() != shares.len());
+    let mut dealt = BTreeMap::<String, usize>::new();
+    for (subtask, lists) in saved.into_iter().enumerate() {
+        for (name, List { sharing, format, items }) in lists {
+            let turn = dealt.entry(name.clone()).or_default();
+            for item in items {
+                let mut give = |to: usize, item| {
+                    push_item(&mut shares[to], &name, Sharing::Split, &format, item)
+                };
+                match sharing {
+                    Sharing::Union => (0..count).try_for_each(|to| give(to, try_copy(&item)?))?,
+                    Sharing::Split if is_rescaled => give(*turn % count, item)?,
+                    Sharing::Split => give(subtask, item)?,
+                }
+                *turn += 1;
+            }
+        }
+    }
+    Ok(())
+}
