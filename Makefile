@@ -1,6 +1,8 @@
 # The front door. Each area keeps its own targets in make/*.mk; outputs go to build/.
 
 CARGO ?= cargo
+# The tests and lints have these on. `make libs` and `make lint-loom` see the crate without them.
+FEATURES := --features corepost/serde
 
 .PHONY: all test test-all test-rust lint lint-scripts clean
 all: libs
@@ -13,13 +15,13 @@ test: test-rust
 test-all: test
 
 test-rust:
-	$(CARGO) test --locked --workspace --exclude corepost-loom-tests --exclude corepost-benches \
-		--exclude corepost-tokio-example
+	$(CARGO) test --locked --workspace $(FEATURES) --exclude corepost-loom-tests \
+		--exclude corepost-benches --exclude corepost-tokio-example
 
 lint:
 	$(CARGO) fmt --all --check
-	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
-	RUSTDOCFLAGS='-D warnings' $(CARGO) doc --locked --no-deps
+	$(CARGO) clippy --locked --workspace $(FEATURES) --all-targets -- -D warnings
+	RUSTDOCFLAGS='-D warnings' $(CARGO) doc --locked --no-deps $(FEATURES)
 
 lint-scripts: build/venv/bin/mypy
 	$< --strict --cache-dir build/mypy $$(git ls-files '*.py')
