@@ -63,10 +63,12 @@ impl<K: Key> Agenda<K> {
     }
 
     fn set_alarm<T: ?Sized + Data>(&mut self, out: &mut Output<T>) -> Result<()> {
-        let Some(&first) = self.keys.keys().next() else { return Ok(()) };
+        let Some((&first, keys)) = self.keys.first_key_value() else { return Ok(()) };
         if self.alarm.is_none_or(|later| later > first) {
             self.alarm = Some(first);
-            out.register_timer_for(self.domain, &[], 0, first.saturating_add(self.lag()))?;
+            // A checkpoint files the alarm under this hash, so it must be one that the subtask owns.
+            let hash = keys.first().map_or(0, K::key_hash);
+            out.register_timer_for(self.domain, &[], hash, first.saturating_add(self.lag()))?;
         }
         Ok(())
     }

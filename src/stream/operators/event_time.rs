@@ -64,7 +64,6 @@ struct EventTime<T: ?Sized, F> {
     emitted: i64,
     /// The records until the next watermark, and how often that has run out.
     countdown: u64,
-
     rounds: u64,
     /// Those two at the last look for idleness.
     seen: (u64, u64),
@@ -91,16 +90,14 @@ where
 
     fn look_for_idleness(&mut self, out: &mut Output<T>) -> Result<()> {
         let seen = std::mem::replace(&mut self.seen, (self.countdown, self.rounds));
-        self.quiet_looks = if seen == self.seen && !out.is_held() {
-            self.quiet_looks.saturating_add(1)
-        } else {
-            0
-        };
+        let could_read = !out.is_held() && !out.has_deferred_timers();
+        self.quiet_looks =
+            if seen == self.seen && could_read { self.quiet_looks.saturating_add(1) } else { 0 };
         if self.quiet_looks < LOOKS_PER_TIMEOUT || self.is_idle {
             return Ok(());
         }
         self.emit_watermark(out)?;
-        // Idleness must not overtake that watermark, so it may have to wait for the next look.
+        // Idleness must not overtake that watermark, so it may have to wait for a later look.
         if out.has_deferred_timers() { Ok(()) } else { self.on_idle(true, out) }
     }
 }

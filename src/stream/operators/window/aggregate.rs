@@ -17,6 +17,13 @@ pub trait Aggregate<T: ?Sized + Data>: Send + 'static {
 
     /// Adds all that a `later` one has had. Sessions and sliding windows need this.
     fn merge(&mut self, to: &mut Self::Accumulator, later: &Self::Accumulator) -> Result<()>;
+
+    /// Whether an accumulator stays small, however many records it has had. Sliding windows then keep
+    /// one more for each slide, and firing one takes a few merges however many slides it spans. By
+    /// default this holds for a type that owns no memory.
+    fn is_bounded(&self) -> bool {
+        !std::mem::needs_drop::<Self::Accumulator>()
+    }
 }
 
 /// Counts the records.

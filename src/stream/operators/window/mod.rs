@@ -1,6 +1,7 @@
 //! Windows: the records of each key, gathered by time.
 
 mod aggregate;
+mod overlap;
 mod panes;
 mod shape;
 
@@ -121,11 +122,11 @@ where
     fn process(&mut self, (key, record): Item<'_, Self::In>, out: &mut Output<U>) -> Result<()> {
         let Self { assigner, state, aggregate, emit, on_late, .. } = self;
         let assigner = assigner.as_mut().map_err(|error| error.clone())?;
-        let now = state.now(out);
-        let time = if assigner.domain == TimeDomain::Event { out.timestamp()? } else { now + 1 };
-        let (span, assigner) = (assigner.span_of(time)?, &*assigner);
-        let mut unused = Some(record);
+        let (mut now, mut time, mut unused) = (state.now(out), 0, Some(record));
         state.change(&key, out, Panes::new, |panes, listed, out| {
+            now = panes.now(now);
+            time = if assigner.domain == TimeDomain::Event { out.timestamp()? } else { now + 1 };
+            let span = assigner.span_of(time)?;
             let fire = &mut |window, all: &_| Self::fire(emit, &key, window, all, out);
             if listed.is_some_and(|time| time <= now) {
                 // Its timers wait their turn, and a window that is over must not get this record first.

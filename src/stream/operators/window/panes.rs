@@ -3,7 +3,11 @@
 //! A record goes into one *pane*. A session is a pane. A sliding window is a run of panes, which it
 //! shares with its neighbours and merges when it fires.
 
+use std::collections::VecDeque;
+use std::ops::Range;
+
 use super::Aggregate;
+use super::overlap::Overlap;
 use super::shape::{Assigner, Span, Window};
 use crate::Result;
 use crate::stream::codec::{Codec, Coding, decode_many, encode_length};
@@ -11,24 +15,35 @@ use crate::stream::keyed::Cell;
 use crate::stream::memory::out_of_memory;
 use crate::stream::record::{Data, Item};
 
+/// A window of fewer panes is quicker to merge afresh.
+const PANES_WORTH_SHARING: usize = 8;
+
 #[derive(Clone)]
 pub struct Panes<A> {
     /// In order, by either end of their spans.
-    panes: Vec<(Span, A)>,
+    panes: VecDeque<(Span, A)>,
     /// The windows whose last millisecond is at most this have had their turn to fire.
     fired_through: i64,
+    overlap: Option<Box<Overlap<A>>>,
 }
 
 type Fire<'a, A> = dyn FnMut(Window, &A) -> Result<()> + 'a;
 
 impl<A: Clone> Panes<A> {
     pub fn new() -> Self {
-        Self { panes: Vec::new(), fired_through: i64::MIN }
+        Self { panes: VecDeque::new(), fired_through: i64::MIN, overlap: None }
+    }
+
+    /// The last millisecond that is over for this key. After a restore, the watermark or the clock may
+    /// be behind one that it has seen.
+    #[inline(always)]
+    pub fn now(&self, now: i64) -> i64 {
+        now.max(self.fired_through)
     }
 
     /// When a window is next to fire or a pane to be dropped, or `None` if no pane is left.
     pub fn next_time(&self, assigner: &Assigner) -> Option<i64> {
-        let dropping = assigner.drop_time(self.panes.first()?.0.1 - 1);
+        let dropping = assigner.drop_time(self.panes.front()?.0.1 - 1);
         Some(self.next_to_fire(assigner).map_or(dropping, |window| dropping.min(window.end - 1)))
     }
 
@@ -52,36 +67,45 @@ impl<A: Clone> Panes<A> {
         while let Some(window) = self.next_to_fire(assigner).filter(|window| window.end - 1 <= now)
         {
             self.fired_through = window.end - 1;
-            self.fire(window, assigner, aggregate, fire)?;
+            let range = self.panes_of(window, assigner);
+            if range.len() >= PANES_WORTH_SHARING && aggregate.is_bounded() {
+                let overlap = self.overlap.get_or_insert_with(|| Box::new(Overlap::new()));
+                let merge = |all: &mut A, later: &A| aggregate.merge(all, later);
+                fire(window, &overlap.merged(&self.panes, range, window.end, merge)?)?;
+            } else {
+                self.fire(window, range, aggregate, fire)?;
+            }
         }
         self.fired_through = self.fired_through.max(now);
-        self.panes
-            .drain(..self.panes.partition_point(|pane| assigner.is_dropped(pane.0.1 - 1, now)));
+        while self.panes.front().is_some_and(|pane| assigner.is_dropped(pane.0.1 - 1, now)) {
+            self.panes.pop_front();
+        }
         Ok(())
+    }
+
+    fn panes_of(&self, window: Window, assigner: &Assigner) -> Range<usize> {
+        let first = self.panes.partition_point(|pane| pane.0.1 < window.end);
+        match assigner.slide {
+            Some(_) => first..self.panes.partition_point(|pane| pane.0.0 <= window.end),
+            None => first..first + 1,
+        }
     }
 
     fn fire<T: ?Sized + Data, G: Aggregate<T, Accumulator = A>>(
         &self,
         window: Window,
-        assigner: &Assigner,
+        range: Range<usize>,
         aggregate: &mut G,
         fire: &mut Fire<'_, A>,
     ) -> Result<()> {
-        let rest = &self.panes[self.panes.partition_point(|pane| pane.0.1 < window.end)..];
-        let count = if assigner.slide.is_some() {
-            rest.partition_point(|pane| pane.0.0 <= window.end)
-        } else {
-            1
-        };
-        match &rest[..count] {
-            [] => Ok(()),
-            [only] => fire(window, &only.1),
-            [first, later @ ..] => {
-                let mut all = first.1.clone();
-                later.iter().try_for_each(|pane| aggregate.merge(&mut all, &pane.1))?;
-                fire(window, &all)
-            }
+        let mut panes = self.panes.range(range).map(|pane| &pane.1);
+        let Some(first) = panes.next() else { return Ok(()) };
+        if panes.len() == 0 {
+            return fire(window, first);
         }
+        let mut all = first.clone();
+        panes.try_for_each(|later| aggregate.merge(&mut all, later))?;
+        fire(window, &all)
     }
 
     /// Takes the record, unless it joins no window, and fires those of its windows that are over. Every
@@ -96,10 +120,8 @@ impl<A: Clone> Panes<A> {
         aggregate: &mut G,
         fire: &mut Fire<'_, A>,
     ) -> Result<bool> {
-        // After a rescale the watermark may be lower than one that this key has seen.
-        let now = now.max(self.fired_through);
         // Most records are on time, and belong to the newest pane.
-        if let Some((newest, all)) = self.panes.last_mut()
+        if let Some((newest, all)) = self.panes.back_mut()
             && match assigner.slide {
                 Some(_) => *newest == span && span.0 - 1 > now,
                 None => (newest.0..=newest.1).contains(&span.0) && newest.1 - 1 > now,
@@ -133,8 +155,9 @@ impl<A: Clone> Panes<A> {
                     ..self.panes.partition_point(|pane| pane.0.0 <= span.1)
             }
         };
-        let (from, to) = self.panes[joined.clone()]
-            .iter()
+        let (from, to) = self
+            .panes
+            .range(joined.clone())
             .fold(span, |(from, to), (it, _)| (from.min(it.0), to.max(it.1)));
         let Some(record) = record.take_if(|_| from <= to && !assigner.is_dropped(to - 1, now))
         else {
@@ -148,7 +171,7 @@ impl<A: Clone> Panes<A> {
             self.panes.insert(joined.start, (span, aggregate.create()?));
         }
         for _ in joined.clone().skip(1) {
-            let (_, later) = self.panes.remove(joined.start + 1);
+            let (_, later) = self.panes.remove(joined.start + 1).expect("it is in the range");
             aggregate.merge(&mut self.panes[joined.start].1, &later)?;
         }
         self.panes[joined.start].0 = (from, to);
@@ -157,18 +180,15 @@ impl<A: Clone> Panes<A> {
 
         match assigner.slide {
             None if to - 1 <= now => {
-                self.fire(Window { start: from, end: to }, assigner, aggregate, fire)?
+                fire(Window { start: from, end: to }, &self.panes[joined.start].1)?
             }
             Some(slide) if from - 1 <= now => {
+                self.overlap = None;
                 let latest = from + (now.min(to - 1) - (from - 1)) / slide * slide;
                 let ends = (from..=latest).rev().step_by(slide as usize);
                 for end in ends.take_while(|end| !assigner.is_dropped(end - 1, now)) {
-                    self.fire(
-                        Window { start: end - assigner.size, end },
-                        assigner,
-                        aggregate,
-                        fire,
-                    )?;
+                    let window = Window { start: end - assigner.size, end };
+                    self.fire(window, self.panes_of(window, assigner), aggregate, fire)?;
                 }
             }
             _ => {}
@@ -197,6 +217,6 @@ impl<A: Clone + Send + Sync + 'static> Cell for Panes<A> {
         let panes = decode_many(bytes, |bytes| {
             Ok((Span::decode(bytes)?, coding.decode(&stored[0], bytes)?))
         })?;
-        Ok(Self { panes, fired_through })
+        Ok(Self { panes: panes.into(), fired_through, overlap: None })
     }
 }

@@ -149,12 +149,14 @@ impl Assigner {
         let last_end = last_start + size;
         let first_end = wide + 1 + (last_end - wide - 1).rem_euclid(slide);
         let narrow = |it: i128| i64::try_from(it).map_err(|_| out_of_range(time));
-        narrow(first_end - size)?;
         let clamp = |it: i128| it.clamp(i64::MIN.into(), i64::MAX.into()) as i64;
         let times =
             clamp(last_start.max(first_end - slide))..clamp(first_end.min(last_start + slide));
-        let span =
-            if first_end > last_end { (1, 0) } else { (narrow(first_end)?, narrow(last_end)?) };
+        let span = if first_end > last_end {
+            (1, 0)
+        } else {
+            narrow(first_end - size).and_then(|_| Ok((narrow(first_end)?, narrow(last_end)?)))?
+        };
         self.last = (times, span);
         Ok(span)
     }
