@@ -102,7 +102,7 @@ pub struct Assigner {
 fn milliseconds(what: &str, length: Duration) -> Result<i64> {
     let whole = i64::try_from(length.as_millis())
         .ok()
-        .filter(|&it| it > 0 && length.subsec_nanos() % 1_000_000 == 0);
+        .filter(|&it| it > 0 && length.subsec_nanos().is_multiple_of(1_000_000));
     whole.ok_or_else(|| {
         Error::invalid(format!(
             "a window's {what} is {length:?}, but must be a whole number of milliseconds above 0"
