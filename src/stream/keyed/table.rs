@@ -19,6 +19,7 @@ const FIRST_BIT: u32 = 32;
 const MOST_BITS: u32 = 22;
 
 pub type Entries<K, V> = HashTable<(K, V)>;
+pub type LentPart<K, V> = Share<Loan<Entries<K, V>>>;
 
 struct Part<K, V> {
     /// How many bits of the hash its keys have in common.
@@ -119,7 +120,7 @@ impl<K: Clone + Eq + Hash, V: Clone> KeyTable<K, V> {
         Ok(())
     }
 
-    pub fn lend(&mut self) -> Result<Vec<Share<Loan<Entries<K, V>>>>> {
+    pub fn lend(&mut self) -> Result<Vec<LentPart<K, V>>> {
         try_collect(self.parts.iter_mut().map(|part| Ok(part.entries.lend())))
     }
 

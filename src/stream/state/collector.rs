@@ -35,6 +35,7 @@ impl PendingCheckpoint {
 }
 
 type Deferred = Box<dyn FnOnce(&mut Snapshot) -> Result<()> + Send>;
+type Drafts = Vec<(String, Vec<Draft>)>;
 
 /// A snapshot, and the work that is left to do on it.
 #[derive(Default)]
@@ -71,7 +72,7 @@ struct Progress {
 }
 
 impl Progress {
-    fn outcome(&mut self) -> Option<Result<Vec<(String, Vec<Draft>)>>> {
+    fn outcome(&mut self) -> Option<Result<Drafts>> {
         if self.missing > 0 || self.failure.is_some() {
             return self.failure.clone().map(Err);
         }
