@@ -33,7 +33,10 @@ fn pass(task: &mut HostedTask, clock: &ManualClock, millis: u64) {
 #[test]
 fn the_watermark_trails_the_newest_record_and_replaces_earlier_ones() {
     let log = Log::new();
-    let probe = Probe::new("a", &log).on("12", |a, out| Ok(a.note(out.meta().timestamp + 100)));
+    let probe = Probe::new("a", &log).on("12", |a, out| {
+        a.note(out.meta().timestamp + 100);
+        Ok(())
+    });
     let rule = Watermarks::with_disorder(ms(5)).every(2, ms(10));
     let (mut task, clock) = start(rule, probe).unwrap();
     pass(&mut task, &clock, 10);
@@ -65,7 +68,10 @@ fn a_quiet_stream_goes_idle_after_its_last_watermark_and_wakes_with_a_record() {
 fn a_stream_that_is_held_back_or_whose_task_is_busy_is_not_idle() {
     let log = Log::new();
     let rule = Watermarks::with_disorder(ms(0)).every(100, Duration::MAX).idle_after(ms(20));
-    let probe = Probe::new("a", &log).on("2", |_, out| Ok(out.pause_input()));
+    let probe = Probe::new("a", &log).on("2", |_, out| {
+        out.pause_input();
+        Ok(())
+    });
     let (mut task, clock) = start(rule, probe).unwrap();
     push(&mut task, &[1]);
     clock.advance(1000);

@@ -268,8 +268,11 @@ fn a_subtask_saves_only_its_own_key_groups_and_a_lower_watermark_hides_no_late_r
     assert_eq!(whole[0].late.take(), [(2, 5)]);
 }
 
-/// A task that gives each window its count and its last time, which depends on the order of merges.
-fn digests(windows: Windows, calls: &Arc<[AtomicU64; 2]>) -> (HostedTask, Log<(i64, (u64, i64))>) {
+/// The end of a window, with its count and its last time.
+type Digest = (i64, (u64, i64));
+
+/// The last time depends on the order of merges, and `calls` counts the adds and the merges.
+fn digests(windows: Windows, calls: &Arc<[AtomicU64; 2]>) -> (HostedTask, Log<Digest>) {
     let (adds, merges, rows) = (calls.clone(), calls.clone(), Log::new());
     let count_and_last = fold(
         (0, 0),
@@ -283,12 +286,10 @@ fn digests(windows: Windows, calls: &Arc<[AtomicU64; 2]>) -> (HostedTask, Log<(i
         },
     );
     let chain = Chain::input::<i64>().keyed(|_| ());
-    let chain = chain.window(
-        "w",
-        windows,
-        count_and_last,
-        |_, it, &all, out: &mut Output<(i64, (u64, i64))>| out.emit((it.end, all)),
-    );
+    let chain =
+        chain.window("w", windows, count_and_last, |_, it, &all, out: &mut Output<Digest>| {
+            out.emit((it.end, all))
+        });
     (chain.sink(rows.adder()).build().unwrap().start().unwrap(), rows)
 }
 
