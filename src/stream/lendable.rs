@@ -67,15 +67,3 @@ impl<T> Deref for Lendable<T> {
         }
     }
 }
-
-impl<T: Clone> Clone for Lendable<T> {
-    fn clone(&self) -> Self {
-        Self::Own(T::clone(self))
-    }
-}
-
-impl<T: std::fmt::Debug> std::fmt::Debug for Lendable<T> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        T::fmt(self, f)
-    }
-}

@@ -7,6 +7,7 @@ use super::stage::{Stage, is_source};
 use super::timers::KeyedTimers;
 use super::{ChainState, Cx, Operator, Output, TimeDomain};
 use crate::mailbox::Signal;
+use crate::stream::codec::mismatched;
 use crate::stream::state::{Snapshot, SnapshotWriter, Tables};
 use crate::stream::time::timer_queue::KeyedTimer;
 use crate::{Error, ErrorKind, Result};
@@ -28,19 +29,12 @@ pub struct OperatorState {
 }
 
 impl OperatorState {
-    /// After `initialize`: refuses keyed state that was left, and names the operator in a refusal.
-    pub fn check_restored(&self, initialized: Result<()>) -> Result<()> {
-        let cause = match (&initialized, self.saved_tables.keys().next()) {
-            (Ok(()), Some((_, state))) => format!("mismatched: the job has no state {state:?}"),
-            (Err(error), _)
-                if error.kind() == ErrorKind::BadCheckpoint && error.cause().is_some() =>
-            {
-                error.cause().map(ToString::to_string).unwrap_or_default()
-            }
-            _ => return initialized,
-        };
-        let name = self.name.as_deref().unwrap_or_default();
-        Err(Error::new(ErrorKind::BadCheckpoint, format!("{cause} of the operator {name:?}")))
+    /// Refuses keyed state that `initialize` has left.
+    fn check_restored(&self) -> Result<()> {
+        match self.saved_tables.keys().next() {
+            Some((_, state)) => Err(mismatched(format!("the job has no state {state:?}"))),
+            None => Ok(()),
+        }
     }
 }
 
@@ -94,7 +88,9 @@ impl<O: Operator> AnyOperator for O {
             _ => {}
         }
         match call {
-            Call::Initialize(saved) => self.initialize(saved, out),
+            Call::Initialize(saved) => {
+                self.initialize(saved, out).and_then(|()| out.state.check_restored())
+            }
             Call::Open => self.open(out),
             Call::Watermark(time) => self.on_watermark(time, out),
             Call::Idle(idle) => self.on_idle(idle, out),

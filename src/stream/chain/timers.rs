@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use super::operator_ref::{Call, OperatorRef, OperatorState};
 use super::stage::{Front, Stage};
-use super::{ChainState, Cx, Scope, TimeDomain, WorkSlice};
+use super::{ChainState, Cx, Output, Scope, TimeDomain, WorkSlice};
 use crate::mailbox::{Timer, TimerId};
-use crate::stream::record::Meta;
-use crate::stream::time::timer_queue::{KeyedTimer, TimerQueue};
+use crate::stream::record::{Data, Meta};
+use crate::stream::time::pending::PendingTimers;
+use crate::stream::time::timer_queue::KeyedTimer;
 use crate::{ErrorKind, Result};
 
 /// The most timers that fire in one go.
@@ -15,8 +16,8 @@ const SLICE: usize = 256;
 
 /// One operator's keyed timers.
 pub struct KeyedTimers {
-    pub event: TimerQueue,
-    pub processing: TimerQueue,
+    pub event: PendingTimers,
+    pub processing: PendingTimers,
     /// The highest watermark that has come.
     pub watermark: i64,
     /// The highest other than the `i64::MAX` that ends the input.
@@ -52,7 +53,7 @@ impl KeyedTimers {
         self.queue(domain).next_time().is_some_and(|time| time <= now)
     }
 
-    pub fn queue(&mut self, domain: TimeDomain) -> &mut TimerQueue {
+    pub fn queue(&mut self, domain: TimeDomain) -> &mut PendingTimers {
         match domain {
             TimeDomain::Event => &mut self.event,
             TimeDomain::Processing => &mut self.processing,
@@ -81,6 +82,13 @@ impl KeyedTimers {
     fn is_moved_by(&self, watermark: i64) -> bool {
         let overdue = || self.event.next_time().is_some_and(|time| time <= watermark);
         watermark > self.watermark || watermark == self.watermark && overdue() || self.restored
+    }
+}
+
+impl<T: ?Sized + Data> Output<'_, T> {
+    /// The hash and the key of each pending timer.
+    pub(crate) fn timer_keys(&self) -> impl Iterator<Item = (i32, &[u8])> {
+        self.state.timers.event.keys().chain(self.state.timers.processing.keys())
     }
 }
 

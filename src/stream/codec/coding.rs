@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Codec;
-use crate::{Error, ErrorKind, Result};
+use super::{Codec, corrupt, mismatched};
+use crate::Result;
 
 type Encode<V> = dyn Fn(&V, &mut Vec<u8>) -> Result<()> + Send + Sync;
 type Decode<V> = dyn Fn(Option<&str>, &mut &[u8]) -> Option<Result<V>> + Send + Sync;
@@ -56,10 +56,14 @@ impl<V> Coding<V> {
     pub fn decode(&self, stored: &str, bytes: &mut &[u8]) -> Result<V> {
         (self.decode)((stored != self.format).then_some(stored), bytes).unwrap_or_else(|| {
             let own = &self.format;
-            let cause =
-                format!("mismatched: it is stored as {stored:?}, which {own:?} cannot read");
-            Err(Error::new(ErrorKind::BadCheckpoint, cause))
+            Err(mismatched(format!("it is stored as {stored:?}, which {own:?} cannot read")))
         })
+    }
+
+    /// The same for a value that is all of `bytes`.
+    pub fn decode_all(&self, stored: &str, mut bytes: &[u8]) -> Result<V> {
+        let value = self.decode(stored, &mut bytes)?;
+        bytes.is_empty().then_some(value).ok_or_else(|| corrupt("a stored value is too long"))
     }
 }
 

@@ -77,3 +77,8 @@ pub fn take_bytes<'a>(bytes: &mut &'a [u8], count: usize) -> Result<&'a [u8]> {
 pub(super) fn corrupt(detail: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::BadCheckpoint, format!("corrupt: {detail}"))
 }
+
+#[cold]
+pub(super) fn mismatched(detail: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::BadCheckpoint, format!("mismatched: {detail}"))
+}

@@ -66,19 +66,26 @@ macro_rules! numbers {
 
 numbers!(i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64);
 
-impl Codec for usize {
-    fn format() -> String {
-        u64::format()
-    }
+/// Each is stored as a number whose size is the same on every machine.
+macro_rules! stored_as {
+    ($($own:ty => $stored:ty),*) => {$(
+        impl Codec for $own {
+            fn format() -> String {
+                <$stored>::format()
+            }
 
-    fn encode(&self, bytes: &mut Vec<u8>) -> Result<()> {
-        (*self as u64).encode(bytes)
-    }
+            fn encode(&self, bytes: &mut Vec<u8>) -> Result<()> {
+                (*self as $stored).encode(bytes)
+            }
 
-    fn decode(bytes: &mut &[u8]) -> Result<Self> {
-        u64::decode(bytes)?.try_into().map_err(corrupt)
-    }
+            fn decode(bytes: &mut &[u8]) -> Result<Self> {
+                <$stored>::decode(bytes)?.try_into().map_err(corrupt)
+            }
+        }
+    )*};
 }
+
+stored_as!(usize => u64, isize => i64, char => u32);
 
 impl Codec for bool {
     fn format() -> String {
@@ -90,7 +97,10 @@ impl Codec for bool {
     }
 
     fn decode(bytes: &mut &[u8]) -> Result<Self> {
-        u8::decode(bytes).map(|byte| byte != 0)
+        match u8::decode(bytes)? {
+            byte @ (0 | 1) => Ok(byte == 1),
+            other => Err(corrupt(format!("{other} is neither true nor false"))),
+        }
     }
 }
 

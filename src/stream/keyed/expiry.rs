@@ -11,8 +11,7 @@ use crate::stream::record::Subtask;
 use crate::stream::state::{SnapshotWriter, Tables};
 
 const NEVER: i64 = i64::MAX;
-/// The pauses between the sweeps of two parts, in milliseconds.
-const SHORTEST_PAUSE: i64 = 1;
+/// The longest pause between the sweeps of two parts, in milliseconds.
 const LONGEST_PAUSE: i64 = 1000;
 
 /// A value, and the processing time from which it is gone.
@@ -91,14 +90,16 @@ impl<K: Key, C: Expiring> Managed for ExpiringStore<K, C> {
         now: i64,
         saved: &mut Tables,
     ) -> Result<()> {
+        self.store.open(subtask, key_format, saved, |_, _| Ok(()))?;
         let latest = self.time_to_live.map(|time| now.saturating_add(time));
-        self.store.open(subtask, key_format, saved, |_, cell| {
-            cell.retain(|expires| {
-                *expires = latest.map_or(NEVER, |latest| latest.min(*expires));
-                true
-            });
-            Ok(())
-        })
+        let renew = |expires: &mut i64| {
+            let stored = *expires;
+            *expires = latest.map_or(NEVER, |latest| latest.min(stored));
+            stored > now
+        };
+        let table = &mut self.store.table;
+        (0..table.parts())
+            .try_for_each(|part| table.sweep(part, |_| true, |cell| cell.retain(renew)).map(drop))
     }
 
     fn save(&mut self, writer: &mut SnapshotWriter) {
@@ -112,12 +113,14 @@ impl<K: Key, C: Expiring> Managed for ExpiringStore<K, C> {
         };
         if now >= due {
             let table = &mut self.store.table;
-            table.sweep(
+            let has_found = table.sweep(
                 part,
                 |it| it.has_expired(now),
                 |it| it.retain(|expires| *expires > now),
             )?;
-            let pause = (time_to_live / table.parts() as i64).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+            // With a pause after every part, a stream of new keys could outrun the sweep.
+            let shortest = if has_found { 0 } else { 1 };
+            let pause = (time_to_live / table.parts() as i64).clamp(shortest, LONGEST_PAUSE);
             self.next_sweep = ((part + 1) % table.parts(), now.saturating_add(pause));
         }
         Ok(Some(Duration::from_millis(self.next_sweep.1.abs_diff(now))))

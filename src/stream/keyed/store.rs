@@ -2,7 +2,7 @@
 
 use super::Key;
 use super::table::KeyTable;
-use crate::stream::codec::corrupt;
+use crate::stream::codec::{corrupt, mismatched};
 use crate::stream::memory::{out_of_memory, try_with_capacity};
 use crate::stream::record::Subtask;
 use crate::stream::state::{SnapshotWriter, Table, Tables, about_state};
@@ -76,26 +76,39 @@ impl<K: Key, C: Cell> Store<K, C> {
     ) -> Result<()> {
         let own = self.formats(key_format);
         let places = Vec::from_iter(saved.keys().filter(|(_, name)| *name == self.name).cloned());
-        for Table { formats, entries } in places.iter().filter_map(|place| saved.remove(place)) {
-            if formats.len() != own.len() || formats[..2] != own[..2] {
-                let cause = format!("mismatched: it is stored as {formats:?}, but is now {own:?}");
-                return Err(about_state(&self.name, Error::new(ErrorKind::BadCheckpoint, cause)));
-            }
-            let bytes = &mut &entries[..];
-            while !bytes.is_empty() {
-                let unread = bytes.len();
-                let (key, cell) = K::decode(bytes)
-                    .and_then(|key| Ok((key, C::decode(&self.codings, &formats[2..], bytes)?)))
-                    .and_then(|it| {
-                        (bytes.len() < unread)
-                            .then_some(it)
-                            .ok_or_else(|| corrupt("bytes are left over"))
-                    })
-                    .map_err(|error| about_state(&self.name, error))?;
-                adopt(&key, self.table.get_or_insert_with(&key, || Ok(cell))?)?;
-            }
+        for (place, table) in places.iter().filter_map(|place| saved.remove_entry(place)) {
+            let is_in_group = |key: &K| subtask.key_groups().group_of(key.key_hash()) == place.0;
+            let restored = self.restore(&own, table, is_in_group, &mut adopt);
+            restored.map_err(|error| about_state(&self.name, error))?;
         }
         self.place = Some((subtask, key_format.into()));
+        Ok(())
+    }
+
+    fn restore(
+        &mut self,
+        own: &[String],
+        Table { formats, entries }: Table,
+        is_in_group: impl Fn(&K) -> bool,
+        mut adopt: impl FnMut(&K, &mut C) -> Result<()>,
+    ) -> Result<()> {
+        if formats.len() != own.len() || formats[..2] != own[..2] {
+            return Err(mismatched(format!("it is stored as {formats:?}, but is now {own:?}")));
+        }
+        let bytes = &mut &entries[..];
+        while !bytes.is_empty() {
+            let key = K::decode(bytes)?;
+            let mut cell = Some(C::decode(&self.codings, &formats[2..], bytes)?);
+            if !is_in_group(&key) {
+                return Err(mismatched("a key has another hash than it was stored with"));
+            }
+            let take = || Ok(cell.take().expect("it is taken once"));
+            let restored = self.table.get_or_insert_with(&key, take)?;
+            if cell.is_some() {
+                return Err(corrupt("a key is repeated"));
+            }
+            adopt(&key, restored)?;
+        }
         Ok(())
     }
 

@@ -12,8 +12,6 @@ use crate::stream::memory::{HEADROOM, check_available, out_of_memory, try_collec
 use crate::sync::observer::Share;
 use crate::{ErrorKind, Result};
 
-/// What 2,048 buckets hold.
-const PART: usize = if cfg!(test) { 14 } else { 1792 };
 /// The directory takes its bits from between those that a part uses, at each end of the hash.
 const FIRST_BIT: u32 = 32;
 const MOST_BITS: u32 = 22;
@@ -34,8 +32,23 @@ pub struct KeyTable<K, V> {
     parts: Vec<Part<K, V>>,
 }
 
+/// The most keys in a part whose keys have so many bits in common: what 16 to 2,048 buckets hold.
+/// A table with few keys has small parts, as those keys may have long lists to copy.
+#[inline(always)]
+fn most_keys(bits: u32) -> usize {
+    14 << (bits.clamp(5, 12) - 5)
+}
+
 fn copy<K: Clone, V: Clone>(entries: &Entries<K, V>) -> Result<Entries<K, V>> {
     check_available(HEADROOM + entries.allocation_size()).map(|()| entries.clone())
+}
+
+/// A small part keeps its memory, so that keys which come and go cause no allocation.
+#[inline]
+fn free_if_unused<K, V>(entries: &mut Entries<K, V>) {
+    if entries.is_empty() && entries.capacity() > most_keys(9) {
+        *entries = HashTable::new();
+    }
 }
 
 impl<K: Clone + Eq + Hash, V: Clone> KeyTable<K, V> {
@@ -75,7 +88,7 @@ impl<K: Clone + Eq + Hash, V: Clone> KeyTable<K, V> {
         make: impl FnOnce() -> Result<V>,
     ) -> Result<&mut V> {
         let (hash, mut part) = self.place(key);
-        if self.parts[part].entries.len() >= PART {
+        if self.parts[part].entries.len() >= most_keys(self.parts[part].bits) {
             self.split(part, hash)?;
             part = self.place(key).1;
         }
@@ -92,32 +105,30 @@ impl<K: Clone + Eq + Hash, V: Clone> KeyTable<K, V> {
 
     #[inline]
     pub fn remove(&mut self, key: &K) -> Result<Option<V>> {
-        let ((hash, part), is_one_of_many) = (self.place(key), self.parts.len() > 1);
+        let (hash, part) = self.place(key);
         let entries = self.parts[part].entries.get_mut(copy)?;
         let removed =
             entries.find_entry(hash, |entry| entry.0 == *key).ok().map(|it| it.remove().0.1);
-        if is_one_of_many && entries.is_empty() {
-            *entries = HashTable::new();
-        }
+        free_if_unused(entries);
         Ok(removed)
     }
 
     /// If any value of this part `is_stale`, lets `keep` change each, and removes those it refuses.
+    /// Returns whether any was stale.
     pub fn sweep(
         &mut self,
         part: usize,
         is_stale: impl Fn(&V) -> bool,
         mut keep: impl FnMut(&mut V) -> bool,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let entries = &mut self.parts[part].entries;
-        if entries.iter().any(|entry| is_stale(&entry.1)) {
+        let has_stale = entries.iter().any(|entry| is_stale(&entry.1));
+        if has_stale {
             let entries = entries.get_mut(copy)?;
             entries.retain(|entry| keep(&mut entry.1));
-            if entries.is_empty() {
-                *entries = HashTable::new();
-            }
+            free_if_unused(entries);
         }
-        Ok(())
+        Ok(has_stale)
     }
 
     pub fn lend(&mut self) -> Result<Vec<LentPart<K, V>>> {
@@ -184,6 +195,6 @@ mod tests {
                 lent
             );
         }
-        assert!(table.parts() > 64);
+        assert!(table.parts() > 32);
     }
 }

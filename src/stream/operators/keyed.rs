@@ -6,7 +6,7 @@ use super::{Chain, Prefix, Then};
 use crate::Result;
 use crate::mailbox::Timer;
 use crate::stream::chain::{Operator, Output, TimeDomain};
-use crate::stream::codec::Codec;
+use crate::stream::codec::{Codec, mismatched};
 use crate::stream::keyed::{CurrentKey, Key, KeyedState, Keying};
 use crate::stream::record::{Data, Either, Item, WithKey};
 use crate::stream::state::{Snapshot, SnapshotWriter};
@@ -191,8 +191,14 @@ impl<O: KeyedOperator> Operator for Keyed<O> {
         self.with_key(&key, out, |operator, key, out| operator.process(record, key, out))
     }
 
-    fn initialize(&mut self, _: Option<Snapshot>, out: &mut Output<O::Out>) -> Result<()> {
-        self.keying.open(self.operator.states(), &O::Key::format(), out)?;
+    fn initialize(&mut self, saved: Option<Snapshot>, out: &mut Output<O::Out>) -> Result<()> {
+        let key_format = O::Key::format();
+        self.keying.open(self.operator.states(), &key_format, out)?;
+        if saved.is_some_and(|rest| !rest.is_empty()) {
+            return Err(mismatched("it holds state that is not keyed state"));
+        } else if !out.timer_keys().all(|(hash, bytes)| is_key::<O::Key>(hash, bytes)) {
+            return Err(mismatched(format!("a timer's key is not stored as {key_format:?}")));
+        }
         self.sweep(out)
     }
 
@@ -213,6 +219,11 @@ impl<O: KeyedOperator> Operator for Keyed<O> {
         writer.finish();
         Ok(())
     }
+}
+
+/// Timers are stored without the format of their keys, but the hash gives another format away.
+fn is_key<K: Key>(hash: i32, mut bytes: &[u8]) -> bool {
+    K::decode(&mut bytes).is_ok_and(|key| key.key_hash() == hash) && bytes.is_empty()
 }
 
 impl<O> Deref for Keyed<O> {

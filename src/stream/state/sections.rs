@@ -120,7 +120,7 @@ impl Snapshot {
     /// The error is `BadCheckpoint` if `T` cannot read the format that the list was stored in.
     pub fn list<T: Codec>(&self, name: &str) -> Result<Vec<T>> {
         let (coding, (format, items)) = (Coding::of(), self.list_items(name));
-        try_collect(items.iter().map(|item| coding.decode(format, &mut &item[..])))
+        try_collect(items.iter().map(|item| coding.decode_all(format, item)))
             .map_err(|error| about_state(name, error))
     }
 

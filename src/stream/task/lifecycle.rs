@@ -20,8 +20,7 @@ impl Scope<'_> {
         self.floors().rev().try_for_each(|floor| {
             let (mut operator, chain) = self.at(floor);
             let saved = restore(operator.state, &mut saved, chain)?;
-            let initialized = operator.call(Call::Initialize(saved), chain, cx);
-            operator.state.check_restored(initialized)?;
+            operator.call(Call::Initialize(saved), chain, cx)?;
             operator.call(Call::Open, chain, cx)?;
             operator.state.set_alarm(chain, cx);
             Ok(())

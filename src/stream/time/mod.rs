@@ -1,6 +1,6 @@
 //! Event time: merging watermarks, and the queue of keyed timers.
 
-mod runs;
+pub(super) mod pending;
 mod sorted_set;
 pub mod timer_queue;
 pub mod watermark;

@@ -98,6 +98,12 @@ impl<T> SortedSet<T> {
         Ok(())
     }
 
+    /// Adds an item that comes after all the others.
+    pub fn push_last(&mut self, item: T) -> Result<()> {
+        let (Ok(end) | Err(end)) = self.search(|_| Ordering::Less);
+        self.insert(end, item)
+    }
+
     pub fn remove(&mut self, Position(block, index): Position) -> Option<T> {
         let item = self.blocks.get_mut(block)?.remove(index)?;
         self.len -= 1;

@@ -1,10 +1,8 @@
 //! The pending keyed timers of one operator, in one kind of time.
 
-use super::runs::Runs;
+use super::sorted_set::{Position, SortedSet};
 use crate::Result;
-use crate::stream::memory::{try_copy, try_with_capacity};
-
-const ONLY_LENT: &str = "only a queue that is lent needs memory to remove a timer";
+use crate::stream::memory::try_copy;
 
 /// A key's request to be called back at a time. Timers sort by time first.
 #[derive(Clone, Debug, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -50,7 +48,7 @@ impl KeyedTimer {
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct TimerQueue {
-    timers: Runs,
+    timers: SortedSet<KeyedTimer>,
 }
 
 impl TimerQueue {
@@ -64,53 +62,33 @@ impl TimerQueue {
         self.try_register(key, key_hash, time).expect("there is no memory for the timer")
     }
 
-    pub(crate) fn try_register(&mut self, key: &[u8], key_hash: i32, time: i64) -> Result<bool> {
-        self.timers.insert((time, key_hash, key), || {
-            Ok(KeyedTimer { time, key_hash, key: try_copy(key)? })
-        })
+    fn try_register(&mut self, key: &[u8], key_hash: i32, time: i64) -> Result<bool> {
+        let Err(position) = self.search(key, key_hash, time) else { return Ok(false) };
+        self.timers.insert(position, KeyedTimer { time, key_hash, key: try_copy(key)? })?;
+        Ok(true)
     }
 
-    pub(crate) fn try_extend(
-        &mut self,
-        timers: impl IntoIterator<Item = KeyedTimer>,
-    ) -> Result<()> {
-        timers
-            .into_iter()
-            .try_for_each(|it| self.try_register(&it.key, it.key_hash, it.time).map(drop))
+    fn try_extend(&mut self, timers: impl IntoIterator<Item = KeyedTimer>) -> Result<()> {
+        for timer in timers {
+            if let Err(position) = self.search(&timer.key, timer.key_hash, timer.time) {
+                self.timers.insert(position, timer)?;
+            }
+        }
+        Ok(())
     }
 
     /// Removes a timer. Returns false if it was not pending.
     pub fn delete(&mut self, key: &[u8], key_hash: i32, time: i64) -> bool {
-        self.try_delete(key, key_hash, time).expect(ONLY_LENT)
+        self.search(key, key_hash, time).map(|position| self.timers.remove(position)).is_ok()
     }
 
-    pub(crate) fn try_delete(&mut self, key: &[u8], key_hash: i32, time: i64) -> Result<bool> {
-        Ok(self.timers.remove((time, key_hash, key))?.is_some())
+    fn search(&self, key: &[u8], key_hash: i32, time: i64) -> Result<Position, Position> {
+        self.timers.search(|it| (it.time, it.key_hash, &it.key[..]).cmp(&(time, key_hash, key)))
     }
 
     /// Removes the earliest timer, if its time is at most `now`.
     pub fn pop_due(&mut self, now: i64) -> Option<KeyedTimer> {
-        self.try_pop_due(now).expect(ONLY_LENT)
-    }
-
-    pub(crate) fn try_pop_due(&mut self, now: i64) -> Result<Option<KeyedTimer>> {
-        if self.next_time().is_some_and(|time| time <= now) {
-            self.timers.pop_first()
-        } else {
-            Ok(None)
-        }
-    }
-
-    /// Lends the timers, as they are now, to a function that any thread may call to copy them.
-    pub(crate) fn lend(&mut self) -> impl FnOnce() -> Result<Vec<KeyedTimer>> + Send + use<> {
-        let (count, runs) = (self.len(), self.timers.lend());
-        move || {
-            let mut timers = try_with_capacity(count)?;
-            for run in runs? {
-                run.0.0.iter().try_for_each(|it| it.try_clone().map(|it| timers.push(it)))?;
-            }
-            Ok(timers)
-        }
+        if self.next_time()? <= now { self.timers.pop_first() } else { None }
     }
 
     /// The time of the earliest timer.
