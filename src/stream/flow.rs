@@ -2,7 +2,7 @@
 
 use super::job::{ChainId, JobBuilder};
 use super::keyed::Key;
-use super::operators::{Chain, Prefix};
+use super::operators::{AddKey, Boxed, Chain, Prefix, Then};
 use super::record::{Edge, Either, Item, WithKey};
 use super::task::StreamTask;
 use crate::Result;
@@ -31,6 +31,10 @@ pub struct Flow<P> {
     copies: Vec<Chain<P>>,
     inputs: Vec<Built>,
 }
+
+/// What follows [`Flow::by_key`]. An `impl Prefix` would have to hold the type of all that came before,
+/// on which the compiler fails once one window follows another.
+type ByKey<K, T, F> = Then<Boxed<T>, AddKey<K, T, F>>;
 
 /// A chain that has been ended. Its inputs come by key.
 struct Built {
@@ -68,7 +72,7 @@ impl<P: Prefix> Flow<P> {
         name: &str,
         parallelism: usize,
         key_of: F,
-    ) -> Flow<impl Prefix<Out = WithKey<K, P::Out>> + use<P, K, F>>
+    ) -> Flow<ByKey<K, P::Out, F>>
     where
         F: Fn(&Item<'_, P::Out>) -> K + Clone + Send + 'static,
         for<'a> Item<'a, P::Out>: Clone,
@@ -79,7 +83,7 @@ impl<P: Prefix> Flow<P> {
             let inputs = vec![self.send_by_key(key_of.clone())];
             Flow { inputs, ..Flow::new(name, parallelism, |_| Chain::input::<P::Out>().boxed()) }
         };
-        moved.then(move |chain| chain.keyed(key_of.clone()))
+        moved.then(move |chain| chain.then(AddKey::new(key_of.clone())))
     }
 
     /// As [`by_key`](Self::by_key), for the records of two flows, which become the two inputs of a

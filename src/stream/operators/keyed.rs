@@ -1,5 +1,6 @@
 //! Operators that keep state and timers for each key.
 
+use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
 use super::{Chain, Prefix, Then};
@@ -240,6 +241,30 @@ impl<O> DerefMut for Keyed<O> {
     }
 }
 
+/// The operator of [`Chain::keyed`].
+pub struct AddKey<K, T: ?Sized, F>(F, PhantomData<fn(&T) -> K>);
+
+impl<K, T: ?Sized, F> AddKey<K, T, F> {
+    pub(crate) fn new(key_of: F) -> Self {
+        Self(key_of, PhantomData)
+    }
+}
+
+impl<K: Key, T: ?Sized + Data, F> Operator for AddKey<K, T, F>
+where
+    F: FnMut(&Item<'_, T>) -> K + Send + 'static,
+{
+    type In = T;
+    type Out = WithKey<K, T>;
+
+    #[inline(always)]
+    fn process(&mut self, record: Item<'_, T>, out: &mut Output<Self::Out>) -> Result<()> {
+        let key = (self.0)(&record);
+        let hash = key.key_hash();
+        out.emit_changing((key, record), |meta| &mut meta.key_hash, hash)
+    }
+}
+
 impl<P: Prefix> Chain<P> {
     /// Gives each record its key, for a [`keyed_operator`](Self::keyed_operator), a
     /// [`window`](Self::window) or an [`interval_join`](Self::interval_join).
@@ -248,16 +273,9 @@ impl<P: Prefix> Chain<P> {
     /// for a key that belongs to another subtask fails the task.
     pub fn keyed<K: Key>(
         self,
-        mut key_of: impl FnMut(&Item<'_, P::Out>) -> K + Send + 'static,
+        key_of: impl FnMut(&Item<'_, P::Out>) -> K + Send + 'static,
     ) -> Chain<impl Prefix<Out = WithKey<K, P::Out>>> {
-        self.process::<WithKey<K, P::Out>, _>(
-            #[inline(always)]
-            move |record, out| {
-                let key = key_of(&record);
-                let hash = key.key_hash();
-                out.emit_changing((key, record), |meta| &mut meta.key_hash, hash)
-            },
-        )
+        self.then(AddKey::<K, P::Out, _>::new(key_of))
     }
 
     /// Appends a keyed operator. Mail and checkpoints find it by `name`, which is unique in its job.

@@ -16,11 +16,10 @@ mod source;
 mod window;
 
 pub use asynchronous::{AsyncOperator, AsyncOptions, Completer};
-use builder::Then;
-pub use builder::{Boxed, Chain, Prefix};
+pub use builder::{Boxed, Chain, Prefix, Then};
 pub use event_time::Watermarks;
 pub use interval_join::IntervalJoin;
-pub use keyed::{Keyed, KeyedOperator, TwoInputOperator};
+pub use keyed::{AddKey, Keyed, KeyedOperator, TwoInputOperator};
 use process::closure;
 pub use side_output::SideOutput;
 pub use window::{Aggregate, Collect, Count, Window, WindowOperator, Windows, fold};

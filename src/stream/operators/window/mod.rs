@@ -12,7 +12,7 @@ use panes::Panes;
 use shape::Assigner;
 pub use shape::{Window, Windows};
 
-use super::{Chain, Prefix};
+use super::{Chain, Prefix, Then};
 use crate::stream::chain::{Operator, Output, TimeDomain};
 use crate::stream::codec::{Codec, Coding};
 use crate::stream::keyed::{Key, Scheduled};
@@ -187,13 +187,14 @@ impl<K: Key, T: ?Sized + Data, P: Prefix<Out = WithKey<K, T>>> Chain<P> {
     ///     .run()?;
     /// # Ok::<(), corepost::Error>(())
     /// ```
+    #[allow(clippy::type_complexity)] // The compiler fails on an `impl Prefix` here, in some flows.
     pub fn window<A, U: Send + 'static, F, R: Outcome>(
         self,
         name: &str,
         windows: Windows,
         aggregate: A,
         emit: F,
-    ) -> Chain<impl Prefix<Out = U> + use<K, T, P, A, U, F, R>>
+    ) -> Chain<Then<P, WindowOperator<K, T, A, U, F>>>
     where
         A: Aggregate<T, Accumulator: Codec>,
         F: FnMut(&K, Window, &A::Accumulator, &mut Output<U>) -> R + Send + 'static,
