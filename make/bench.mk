@@ -3,9 +3,11 @@
 #   make compare [CASES="post-1 batch"] [RIVALS="crossfire flink"] [ROUNDS=21] [MILLIS=40]
 #                [BASE=COMMIT]                  that commit's corepost is the rival `base`
 #                [PROGRAMS="corepost dpdk"]     build only these of the contenders in other languages
+#   make compare-nexmark [CASES="nexmark-q5 cpp-nexmark-q5"] [RIVALS="flink plain rust"] [ROUNDS=5]
 #   make compare-docs                           copy the last full run into the manual
 
-.PHONY: bench compare compare-programs compare-base build/peers/harness compare-docs check-peers
+.PHONY: bench compare compare-programs compare-base compare-nexmark compare-docs check-peers
+.PHONY: build/peers/harness build/peers/nexmark nexmark-programs
 
 PEERS := benches/peers
 PEERS_CARGO := --release --manifest-path $(PEERS)/Cargo.toml --target-dir $(PEERS)/target
@@ -32,6 +34,12 @@ compare: compare-programs $(if $(BASE),compare-base)
 
 compare-programs:
 	@$(MAKE) --no-print-directory --silent build/peers/harness $(PROGRAMS:%=build/peers/%)
+
+compare-nexmark: nexmark-programs
+	build/peers/harness nexmark $(CASES) $(RIVALS:%=--rival %) $(ROUNDS:%=--rounds %)
+
+nexmark-programs: build/peers/harness build/peers/nexmark build/peers/nexmark.pool \
+	$(if $(shell command -v javac),build/peers/flink-nexmark)
 
 # Today's harness, built in a copy of an earlier commit, so that both do exactly the same work.
 compare-base: COMMIT = $(or $(shell git rev-parse --verify --quiet '$(BASE)^{commit}'),$(error $(BASE) is not a commit))
@@ -65,10 +73,26 @@ build/peers/timely: $(PEERS)/timely/src/main.rs $(PEERS)/src/work/numbers.rs $(P
 	@mkdir -p $(@D)
 	cp $(PEERS)/target/release/corepost-timely $@
 
-# If Flink cannot be fetched there is no program, and the comparison reports it as skipped.
-build/peers/flink: $(wildcard $(PEERS)/flink/*)
+build/peers/nexmark:
+	$(CARGO) build $(PEERS_CARGO) -p corepost-nexmark
 	@mkdir -p $(@D)
-	if home=$$(integrations/flink/install.sh); then $(PEERS)/flink/build.sh "$$home" $@; fi
+	ln -sf $(abspath $(PEERS))/target/release/corepost-nexmark $@
+
+build/peers/nexmark.pool: $(PEERS)/nexmark/pool.py
+	@mkdir -p $(@D)
+	tests/nexmark/events.sh 1000000 >$@.jsonl
+	$< <$@.jsonl >$@.part
+	rm $@.jsonl && mv $@.part $@
+
+# G1 is what a JVM picks on a server, and it must be asked for where there are few cores.
+build/peers/flink: FLINK_START := Main -Xms1g -Xmx1g -XX:+UseG1GC -XX:+AlwaysPreTouch
+# Only throughput counts in these jobs, which the parallel collector favours.
+build/peers/flink-nexmark: FLINK_START := Nexmark -Xms4g -Xmx4g -XX:+UseParallelGC
+
+# If Flink cannot be fetched there is no program, and the comparison reports it as skipped.
+build/peers/flink build/peers/flink-nexmark: $(wildcard $(PEERS)/flink/*.* $(PEERS)/flink/*/*)
+	@mkdir -p $(@D)
+	if home=$$(integrations/flink/install.sh); then $(PEERS)/flink/build.sh "$$home" $@ $(FLINK_START); fi
 
 # Copies the results of the last `make compare` into the manual.
 compare-docs:
@@ -79,6 +103,6 @@ compare-docs:
 
 # Keeps the harness, which is outside the workspace, formatted, lint-free and correct.
 check-peers:
-	$(CARGO) fmt --manifest-path $(PEERS)/Cargo.toml --check -p corepost-peers -p corepost-timely
+	$(CARGO) fmt --manifest-path $(PEERS)/Cargo.toml --check -p corepost-peers -p corepost-nexmark -p corepost-timely
 	$(CARGO) clippy --manifest-path $(PEERS)/Cargo.toml --workspace --all-targets -- -D warnings
 	$(CARGO) test --manifest-path $(PEERS)/Cargo.toml

@@ -9,7 +9,6 @@ import org.apache.flink.api.connector.sink2.WriterInitContext;
 import org.apache.flink.configuration.Configuration;
 import org.apache.flink.runtime.jobgraph.JobGraph;
 import org.apache.flink.runtime.minicluster.MiniCluster;
-import org.apache.flink.runtime.minicluster.MiniClusterConfiguration;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 
 /**
@@ -18,7 +17,6 @@ import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
  * deployment. Each job answers with nanoseconds and a sum, which the harness checks.
  */
 final class Jobs {
-    private static final String LOOPBACK = "127.0.0.1";
     private static final long KEYS = 1024;
 
     private static MiniCluster cluster;
@@ -68,33 +66,10 @@ final class Jobs {
         JobGraph graph = env.getStreamGraph().getJobGraph();
         Main.require(graph.getNumberOfVertices() == tasks, "the job has " + tasks + " tasks");
         if (cluster == null) {
-            cluster = startCluster();
+            cluster = LocalCluster.start();
         }
         cluster.executeJobBlocking(graph);
         return (end.get() - start) + " " + Long.toUnsignedString(total.getAndSet(0));
-    }
-
-    /** A cluster inside this process that listens on loopback only. */
-    private static MiniCluster startCluster() throws Exception {
-        Configuration config = new Configuration();
-        for (String key :
-                new String[] {
-                    "rest.address", "rest.bind-address", "jobmanager.rpc.address",
-                    "jobmanager.bind-host", "taskmanager.host", "taskmanager.bind-host"
-                }) {
-            config.setString(key, LOOPBACK);
-        }
-        MiniCluster started =
-                new MiniCluster(
-                        new MiniClusterConfiguration.Builder()
-                                .setConfiguration(config)
-                                .setCommonBindAddress(LOOPBACK)
-                                .withRandomPorts()
-                                .setNumTaskManagers(1)
-                                .setNumSlotsPerTaskManager(2)
-                                .build());
-        started.start();
-        return started;
     }
 
     /** The map after the source, which also starts the clock. */

@@ -1,20 +1,22 @@
 #!/usr/bin/env bash
-# Compiles the Flink contender against the Flink in FLINK_HOME, and writes PROGRAM, which starts it.
+# Compiles the Flink contenders against the Flink in FLINK_HOME, and writes PROGRAM, which starts one.
 set -euo pipefail
 
-usage="usage: build.sh FLINK_HOME PROGRAM"
+usage="usage: build.sh FLINK_HOME PROGRAM MAIN_CLASS [JVM_OPTION...]"
 lib=${1:?$usage}/lib
 program=${2:?$usage}
+main=${3:?$usage}
+options=("${@:4}" "-Dprogram.folder=$(realpath "$(dirname "$program")")")
 classes=$(realpath "$program.classes")
+here=$(dirname "$0")
 
 classpath=$classes$(printf ':%s' "$lib"/flink-dist-*.jar "$lib"/log4j-{api,core,slf4j-impl}-*.jar)
-javac -encoding UTF-8 -proc:none -nowarn -cp "$classpath" -d "$classes" "$(dirname "$0")"/*.java
+javac -encoding UTF-8 -proc:none -nowarn -cp "$classpath" -d "$classes" "$here"/*.java "$here"/*/*.java
 
-# G1 is what a JVM picks on a server, and it must be asked for where there are few cores.
 cat >"$program" <<END
 #!/usr/bin/env bash
-exec java -Xms1g -Xmx1g -XX:+UseG1GC -XX:+AlwaysPreTouch -Dlog4j2.level=OFF \\
+exec java ${options[*]@Q} -Dlog4j2.level=OFF \\
   --add-opens java.base/java.lang=ALL-UNNAMED --add-opens java.base/java.util=ALL-UNNAMED \\
-  -cp ${classpath@Q} Main "\$@"
+  -cp ${classpath@Q} $main "\$@"
 END
 chmod +x "$program"

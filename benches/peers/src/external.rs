@@ -45,6 +45,9 @@ pub const FLINK: Program = Program {
     warm_up: Duration::from_secs(3),
     ..native("flink", "install a JDK (17) and pip, with which `make compare` fetches Flink")
 };
+pub const NEXMARK: Program = native("nexmark", "run `make compare-nexmark`, which builds it");
+pub const FLINK_NEXMARK: Program =
+    Program { file: "flink-nexmark", warm_up: Duration::from_secs(2), ..FLINK };
 /// This program, as serve.rs describes, and the same built with an earlier corepost.
 pub const HARNESS: Program = Program { subcommand: Some("serve"), ..native("harness", BY_MAKE) };
 pub const BASE: Program = Program { file: "base/harness", ..HARNESS };
@@ -61,14 +64,19 @@ pub struct Request {
 impl Request {
     /// Has the program take one turn, and returns the line that it answers with.
     pub fn ask(self, round: &Round, amount: u64) -> Result<String> {
+        let pause = if round.pauses { " pause" } else { "" };
+        self.ask_with(round, &format!("{amount} {}{pause}", round.length.as_millis()))
+    }
+
+    /// The same, for a program that takes other words after the name of the work.
+    pub fn ask_with(self, round: &Round, words: &str) -> Result<String> {
         let mut running = round.programs.running.lock().expect("no turn panicked");
         let Process { child, answers } = match running.entry((self, round.cores.clone())) {
             Entry::Occupied(process) => process.into_mut(),
             Entry::Vacant(none) => none.insert(self.start(round)?),
         };
         let requests = child.stdin.as_mut().expect("the input is piped");
-        let pause = if round.pauses { " pause" } else { "" };
-        writeln!(requests, "{} {amount} {}{pause}", self.work, round.length.as_millis())?;
+        writeln!(requests, "{} {words}", self.work)?;
         let mut answer = String::new();
         ensure!(answers.read_line(&mut answer)? > 0, "the program ended: {}", child.wait()?);
         Ok(answer.trim().to_owned())

@@ -46,6 +46,12 @@ pub struct Series {
     pub samples: Vec<Sample>,
 }
 
+impl Series {
+    pub fn spread(&self) -> Spread {
+        Spread::of(self.samples.iter().map(|sample| sample.figure))
+    }
+}
+
 /// corepost against one rival in one case.
 pub struct Comparison {
     pub case: &'static str,
@@ -97,6 +103,13 @@ impl Unit {
             Self::Nanoseconds => format!("{figure:.0} ns"),
             Self::Count(things, each) => format!("{figure} of {} {things}", each * rounds as u64),
         }
+    }
+
+    /// The form with the best median. There must be one.
+    pub fn best<'a>(self, forms: impl Iterator<Item = &'a Series>) -> &'a Series {
+        let sign = if self == Self::Nanoseconds { -1.0 } else { 1.0 };
+        let merit = |form: &Series| sign * form.spread().median;
+        forms.max_by(|a, b| merit(a).total_cmp(&merit(b))).expect("there is a form")
     }
 
     /// The outcome against the form that leaves corepost the lowest ratio. If a distance is given,
@@ -176,6 +189,14 @@ mod tests {
         assert_eq!(best(None), ("plain".into(), 1., 3));
         assert_eq!(best(Some(Near)), ("plain".into(), 1., 2));
         assert_eq!(best(Some(Distant)), ("pausing".into(), 2., 1));
+    }
+
+    #[test]
+    fn corepost_s_best_form_has_the_best_median_not_the_best_turn() {
+        let steady = series("steady", [(5., Near); 3]);
+        let lucky = series("lucky", [(1., Near), (2., Near), (9., Near)]);
+        assert_eq!(RATE.best([&steady, &lucky].into_iter()).form, "steady");
+        assert_eq!(Unit::Nanoseconds.best([&steady, &lucky].into_iter()).form, "lucky");
     }
 
     #[test]

@@ -9,6 +9,7 @@ mod cores;
 mod external;
 mod figures;
 mod headlines;
+mod nexmark;
 mod queue;
 mod report;
 mod rounds;
@@ -18,16 +19,16 @@ mod work;
 
 use std::fs;
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::{Parser, Subcommand};
 
 use crate::cores::Cores;
 use crate::external::Programs;
-use crate::rounds::{Case, Round};
+use crate::rounds::{Case, Played, Round};
 
 /// Measures corepost beside its rivals, and writes compare.md, compare.tsv and more.
 #[derive(Parser)]
@@ -58,6 +59,8 @@ struct Arguments {
 enum Command {
     /// Take turns for another harness
     Serve(serve::Arguments),
+    /// Measure the NEXMark queries, and write nexmark.md and nexmark.tsv
+    Nexmark(nexmark::Arguments),
 }
 
 impl Arguments {
@@ -71,15 +74,24 @@ impl Arguments {
         if self.base {
             cases = cases.into_iter().map(cases::with_base).collect();
         }
-        let names = cases.iter().map(|case| case.name).chain(studies::ALL.map(|study| study.0));
-        check_names("case", &self.cases, names)?;
-        check_names("rival", &self.rivals, cases.iter().flat_map(Case::rivals).chain(["none"]))?;
-        cases.retain(|case| self.wants(case.name));
-        if !self.rivals.is_empty() {
-            cases.iter_mut().for_each(|case| case.keep_rivals(&self.rivals));
-        }
-        Ok(cases)
+        choose(cases, &studies::ALL.map(|study| study.0), &self.cases, &self.rivals)
     }
+}
+
+/// Those of the cases that are `chosen`, each with the chosen `rivals`. To choose none is to choose all.
+fn choose(
+    mut cases: Vec<Case>,
+    studies: &[&str],
+    chosen: &[String],
+    rivals: &[String],
+) -> Result<Vec<Case>> {
+    check_names("case", chosen, cases.iter().map(|case| case.name).chain(studies.iter().copied()))?;
+    check_names("rival", rivals, cases.iter().flat_map(Case::rivals).chain(["none"]))?;
+    cases.retain(|case| chosen.is_empty() || chosen.iter().any(|name| name == case.name));
+    if !rivals.is_empty() {
+        cases.iter_mut().for_each(|case| case.keep_rivals(rivals));
+    }
+    Ok(cases)
 }
 
 fn check_names<'a>(
@@ -100,41 +112,31 @@ fn main() -> Result<()> {
     let arguments = Arguments::parse();
     match arguments.command {
         Some(Command::Serve(arguments)) => serve::serve(arguments),
+        Some(Command::Nexmark(arguments)) => nexmark::compare(&arguments),
         None => compare(&arguments),
     }
 }
 
+/// A round on every core, with the programs in `out`, which it creates.
+fn first_round(length: Duration, out: &Path) -> Result<Round> {
+    fs::create_dir_all(out).with_context(|| format!("cannot create {}", out.display()))?;
+    let programs = Arc::new(Programs::in_folder(out.join("peers")));
+    Ok(Round { length, cores: Cores::available()?, pauses: false, warms_up: false, programs })
+}
+
 fn compare(arguments: &Arguments) -> Result<()> {
     let (chosen, rounds, out) = (arguments.chosen()?, arguments.rounds.get(), &arguments.out);
-    fs::create_dir_all(out).with_context(|| format!("cannot create {}", out.display()))?;
     crossfire::detect_backoff_cfg();
-    let round = Round {
-        length: Duration::from_millis(arguments.millis.get()),
-        cores: Cores::available()?,
-        pauses: false,
-        programs: Arc::new(Programs::in_folder(out.join("peers"))),
-    };
+    let round = first_round(Duration::from_millis(arguments.millis.get()), out)?;
 
     let mut studied = String::new();
     for (name, study) in studies::ALL.into_iter().filter(|(name, _)| arguments.wants(name)) {
         studied += &format!("### `{name}`\n\n{}\n", study(&round, rounds, out)?);
     }
 
-    let (mut cases, mut skipped, mut distances) = (Vec::new(), Vec::new(), Vec::new());
-    for mut case in chosen {
-        if case.prepare(&round, &mut skipped)? {
-            cases.push(case);
-        }
-    }
-    let start = Instant::now();
-    for done in 1..=rounds {
-        cases.iter_mut().try_for_each(|case| case.play(&round, &mut distances))?;
-        eprint!("\rRound {done} of {rounds} done, after {} s.", start.elapsed().as_secs());
-    }
-    eprintln!();
-
+    let Played { cases, skipped, distances } = rounds::play(chosen, &round, rounds)?;
     let comparisons: Vec<_> = cases.iter().flat_map(Case::comparisons).collect();
-    let machine = report::machine(&round, rounds, &distances);
+    let machine = report::machine(&round, rounds, &format!("{} ms", arguments.millis), &distances);
     let (tables, skipped) = (report::markdown(&comparisons), report::skipped(&skipped));
     let page = format!("{studied}{tables}\n{machine}\n{skipped}");
     print!("{page}");

@@ -91,7 +91,7 @@ pub fn for_the_manual(comparisons: &[Comparison]) -> String {
 }
 
 /// The processor, and how far apart its cores were each time that was measured.
-pub fn machine(round: &Round, rounds: usize, distances: &[f64]) -> String {
+pub fn machine(round: &Round, rounds: usize, turn: &str, distances: &[f64]) -> String {
     let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let field = |name: &str| {
         let mut fields = cpuinfo.lines().filter_map(|line| line.split_once(':'));
@@ -114,14 +114,13 @@ pub fn machine(round: &Round, rounds: usize, distances: &[f64]) -> String {
          | Cores | {} |\n\
          | Near cores: a cache line's round trip within {NEAR} ns | {} |\n\
          | Distant cores | {} |\n\
-         | Rounds | {rounds}, with turns of {} ms |\n",
+         | Rounds | {rounds}, with turns of {turn} |\n",
         field("model name"),
         field("cpu family"),
         field("model"),
         1 + round.cores.producers.len(),
         share(Distance::Near),
         share(Distance::Distant),
-        round.length.as_millis(),
     )
 }
 

@@ -21,6 +21,8 @@ pub struct Round {
     pub cores: Cores,
     /// Whether a rival's consumer pauses when it has caught up, as corepost's does.
     pub pauses: bool,
+    /// Whether the turn does not count.
+    pub warms_up: bool,
     pub programs: Arc<Programs>,
 }
 
@@ -50,6 +52,7 @@ impl Form {
     /// One turn that is not counted and, for a JVM, more until it has compiled the work.
     /// Returns false if the contender answers that it cannot do this work.
     fn warm_up(&self, round: &Round) -> Result<bool> {
+        let round = &Round { warms_up: true, ..round.clone() };
         let able = !self.take_turn(round)?.is_nan();
         let warm = Instant::now() + self.program.map_or(Duration::ZERO, |program| program.warm_up);
         while Instant::now() < warm {
@@ -59,7 +62,7 @@ impl Form {
     }
 }
 
-/// corepost or a rival. Each of a rival's forms takes its own turns, and the best one counts.
+/// corepost or a rival. Each of its forms takes its own turns, and the best one counts.
 pub struct Contender {
     name: &'static str,
     forms: Vec<Form>,
@@ -190,8 +193,13 @@ impl Case {
         Ok(())
     }
 
+    /// The turns of every form of every contender.
+    pub fn series(&self) -> impl Iterator<Item = &Series> {
+        self.contenders.iter().flat_map(|contender| &contender.forms).map(|form| &form.series)
+    }
+
     pub fn comparisons(&self) -> impl Iterator<Item = Comparison> {
-        let ours = &self.contenders[0].forms[0].series;
+        let ours = self.unit.best(self.contenders[0].forms.iter().map(|form| &form.series));
         self.contenders[1..].iter().map(move |rival| {
             let forms: Vec<_> = rival.forms.iter().map(|form| &form.series).collect();
             let outcome = |distance| self.unit.against_best(ours, &forms, distance);
@@ -206,4 +214,30 @@ impl Case {
             }
         })
     }
+}
+
+/// What the rounds leave.
+pub struct Played {
+    /// Those in which corepost could run.
+    pub cases: Vec<Case>,
+    pub skipped: Vec<Skipped>,
+    /// Between the cores, in nanoseconds.
+    pub distances: Vec<f64>,
+}
+
+/// Warms every case up, then plays them all, one round after another.
+pub fn play(chosen: Vec<Case>, round: &Round, rounds: usize) -> Result<Played> {
+    let (mut cases, mut skipped, mut distances) = (Vec::new(), Vec::new(), Vec::new());
+    for mut case in chosen {
+        if case.prepare(round, &mut skipped)? {
+            cases.push(case);
+        }
+    }
+    let start = Instant::now();
+    for done in 1..=rounds {
+        cases.iter_mut().try_for_each(|case| case.play(round, &mut distances))?;
+        eprint!("\rRound {done} of {rounds} done, after {} s.", start.elapsed().as_secs());
+    }
+    eprintln!();
+    Ok(Played { cases, skipped, distances })
 }

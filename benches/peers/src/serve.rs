@@ -37,7 +37,8 @@ pub fn serve(Arguments { contender, consumer_core, producer_cores }: Arguments) 
             bail!("`{request}` is not CASE AMOUNT MILLISECONDS [pause]");
         };
         let (length, pauses) = (Duration::from_millis(millis.parse()?), !pause.is_empty());
-        let round = Round { length, cores: cores.clone(), pauses, programs: programs.clone() };
+        let (cores, programs) = (cores.clone(), programs.clone());
+        let round = Round { length, cores, pauses, warms_up: false, programs };
         let case = cases.iter().find(|known| known.name == *case);
         let figure = case.and_then(|case| case.turn_of(&contender, &round));
         println!("{}", figure.unwrap_or(Ok(f64::NAN))?);

@@ -130,7 +130,8 @@ pub fn all() -> Vec<Case> {
     #[cfg(feature = "feeds")]
     let cases = cases.chain(feeds::all());
     #[cfg(feature = "futures")]
-    let cases = cases.chain([async_call("async-call", 1, LEVEL), async_call("async-call-256", 256, 1.5)]);
+    let cases =
+        cases.chain([async_call("async-call", 1, LEVEL), async_call("async-call-256", 256, 1.5)]);
     cases.collect()
 }
 
@@ -138,8 +139,12 @@ pub fn all() -> Vec<Case> {
 fn async_call(name: &'static str, in_flight: usize, target: f64) -> Case {
     use crate::work::async_call::{corepost, tokio};
     let rival = |spins| Contender::new("tokio", move |round| tokio(round, in_flight, spins));
-    Case::new(name, Unit::Rate("calls"), Contender::new("corepost", move |round| corepost(round, in_flight)))
-        .against(target, [rival(false).or(rival(true).shown_as("tokio, spinning"))])
+    Case::new(
+        name,
+        Unit::Rate("calls"),
+        Contender::new("corepost", move |round| corepost(round, in_flight)),
+    )
+    .against(target, [rival(false).or(rival(true).shown_as("tokio, spinning"))])
 }
 
 /// Adds an earlier corepost as a rival. Today's may be at most 5% slower.
