@@ -9,7 +9,7 @@ const MAX_RECORDS: usize = 1 << 14;
 /// The most records between two looks at the mailbox.
 const MAX_RUN: usize = 1 << 9;
 /// The same while a checkpoint has the state on loan, when any record may have to copy a part of it.
-const MAX_RUN_ON_LOAN: usize = 4;
+const MAX_RUN_ON_LOAN: usize = 2;
 
 pub struct Pace {
     records: usize,
