@@ -11,7 +11,7 @@ use crate::Result;
 ///
 /// ```
 /// use std::time::Duration;
-/// use corepost::stream::{Chain, Count, Flow, JobBuilder, JobOptions, Watermarks, Windows};
+/// use corepost::stream::{Chain, Count, Flow, JobBuilder, JobOptions, Output, Watermarks, Windows};
 /// use corepost::task::Executor;
 ///
 /// let second = Duration::from_secs(1);
@@ -19,7 +19,10 @@ use crate::Result;
 /// Flow::new("read", 1, |_| Chain::iter(0..10_000_i64))
 ///     .then(|chain| chain.event_time(Watermarks::with_disorder(second), |&time| time))
 ///     .by_key("count", 2, |time| time % 10)
-///     .then(|chain| chain.window("counts", Windows::tumbling(second), Count, |_, _, &n, out| out.emit(n)))
+///     .then(|chain| {
+///         let emit = |_: &i64, _, &count: &u64, out: &mut Output<u64>| out.emit(count);
+///         chain.window("counts", Windows::tumbling(second), Count, emit)
+///     })
 ///     .then(|chain| chain.sink(|count| assert_eq!(count, 100)))
 ///     .add_to(&mut job)?;
 /// job.submit(&Executor::unpinned(3)?)?.join(Duration::MAX)?;

@@ -173,13 +173,13 @@ impl<K: Key, T: ?Sized + Data, P: Prefix<Out = WithKey<K, T>>> Chain<P> {
     ///
     /// ```
     /// use std::time::Duration;
-    /// use corepost::stream::{Chain, Count, Watermarks, Windows};
+    /// use corepost::stream::{Chain, Count, Output, Watermarks, Windows};
     ///
     /// let mut expected = [(0, 2), (10, 1)].into_iter();
     /// Chain::iter([1_i64, 9, 12])
     ///     .event_time(Watermarks::with_disorder(Duration::ZERO), |&time| time)
     ///     .keyed(|_| ())
-    ///     .window("count", Windows::tumbling(Duration::from_millis(10)), Count, |_, window, &count, out| {
+    ///     .window("count", Windows::tumbling(Duration::from_millis(10)), Count, |_, window, &count, out: &mut Output<(i64, u64)>| {
     ///         out.emit((window.start, count))
     ///     })
     ///     .sink(move |row| assert_eq!(Some(row), expected.next()))
