@@ -5,11 +5,12 @@
  * A checkpoint holds the counts by key group, and how far into the file they reach. Started again,
  * at any parallelism, the job restores the counts and reads on from there. */
 #include <getopt.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-#include "checkpoint_file.h"
 #include "word_stream.h"
 
-enum { MAX_PARALLELISM = 128 };
+enum { MAX_PARALLELISM = 128, CHECKPOINTS_KEPT = 3 };
 
 static const char usage[] =
     "usage: parallel_word_count [--parallelism N] [--checkpoint-dir DIR] [--checkpoint-every MS] "
@@ -17,7 +18,7 @@ static const char usage[] =
 
 static struct {
   size_t parallelism;
-  checkpoint_dir dir;
+  const char *dir;
   uint64_t every_ms;
   const char *path;
 } settings = {.parallelism = 2, .every_ms = 1000};
@@ -48,8 +49,9 @@ static corepost_status save_counts(corepost_context *context, void *state,
   return status;
 }
 
-static corepost_status restore_group(void *table, uint32_t group, const void *data, size_t size) {
-  (void)group;
+static corepost_status restore_counts(corepost_context *context, void *table, int32_t group,
+                                      const void *data, size_t size) {
+  (void)context, (void)group;
   for (const char *next = data, *end = next + size; next < end;) {
     word saved;
     size_t left = end - next;
@@ -63,32 +65,21 @@ static corepost_status restore_group(void *table, uint32_t group, const void *da
   return COREPOST_OK;
 }
 
-static corepost_status restore_counts(corepost_context *context, void *table,
-                                      const corepost_snapshot *saved) {
-  (void)context;
-  return saved ? corepost_snapshot_each_key_group(saved, restore_group, table) : COREPOST_OK;
-}
-
-/* How many bytes of the file a checkpoint has counted. */
-static uint64_t offset_in(const corepost_checkpoint *checkpoint) {
-  const corepost_snapshot *inlet;
-  if (corepost_checkpoint_snapshot(checkpoint, inlet_name, 0, &inlet) != COREPOST_OK)
-    errx(1, "the checkpoint in %s is not of %s as it is now", settings.dir.path, settings.path);
-  uint64_t position = corepost_snapshot_position(inlet);
+/* How many bytes of the file have been counted. */
+static uint64_t offset_at(uint64_t position) {
   return position == COREPOST_NO_POSITION ? 0 : position;
 }
 
-static corepost_status on_checkpoint(void *dir, const corepost_coordinator *coordinator,
-                                     corepost_status status,
-                                     const corepost_checkpoint *checkpoint) {
-  if (status != COREPOST_OK) {
+static corepost_status on_stored(void *user, corepost_status status,
+                                 const corepost_pending_checkpoint *stored) {
+  (void)user;
+  if (status != COREPOST_OK)
     warnx("no checkpoint this time: %s", corepost_last_error());
-    return COREPOST_OK;
-  }
-  uint64_t id = corepost_checkpoint_id(checkpoint);
-  store_checkpoint(dir, checkpoint);
-  fprintf(stderr, "stored checkpoint %" PRIu64 " at byte %" PRIu64 "\n", id, offset_in(checkpoint));
-  return corepost_coordinator_confirm(coordinator, id);
+  else
+    fprintf(stderr, "stored checkpoint %" PRIu64 " at byte %" PRIu64 "\n",
+            corepost_pending_checkpoint_id(stored),
+            offset_at(corepost_pending_checkpoint_position(stored, inlet_name, 0)));
+  return COREPOST_OK;
 }
 
 static corepost_job_builder *describe_job(corepost_inlet **inlet) {
@@ -107,7 +98,7 @@ static corepost_job_builder *describe_job(corepost_inlet **inlet) {
                                   .state = &tables[i],
                                   .process = count,
                                   .snapshot = save_counts,
-                                  .initialize = restore_counts};
+                                  .restore_piece = restore_counts};
     must(corepost_chain_from_input(NULL, &counters[i]));
     must(corepost_chain_add_operator(counters[i], &counting));
   }
@@ -130,13 +121,22 @@ static corepost_job_builder *describe_job(corepost_inlet **inlet) {
 
 /* Has the job store checkpoints, and start from the last. Returns where to read from. */
 static uint64_t resume(corepost_job_builder *builder, FILE *file) {
-  open_checkpoint_dir(&settings.dir);
-  must(corepost_job_builder_on_checkpoint(builder, on_checkpoint, &settings.dir, NULL));
-  corepost_checkpoint *last = load_checkpoint(&settings.dir);
-  if (!last) return 0;
-  uint64_t id = corepost_checkpoint_id(last), offset = offset_in(last);
-  must(corepost_job_builder_restore(builder, last));
-  corepost_checkpoint_free(last);
+  corepost_status status;
+  for (bool is_first = true;; is_first = false) {
+    status = corepost_job_builder_store_in(builder, settings.dir, CHECKPOINTS_KEPT);
+    if (status != COREPOST_WOULD_BLOCK) break;
+    if (is_first) warnx("waiting for another run to leave %s", settings.dir);
+    usleep(20000);
+  }
+  must(status);
+  must(corepost_job_builder_on_stored(builder, on_stored, NULL, NULL));
+
+  uint64_t id = corepost_job_builder_restored_id(builder);
+  const corepost_snapshot *inlet;
+  if (id == 0) return 0;
+  if (corepost_job_builder_restored(builder, inlet_name, 0, &inlet) != COREPOST_OK)
+    errx(1, "the checkpoint in %s is not of %s as it is now", settings.dir, settings.path);
+  uint64_t offset = offset_at(corepost_snapshot_position(inlet));
   if (fseeko(file, offset, SEEK_SET) != 0) err(1, "%s", settings.path);
   fprintf(stderr, "resuming from checkpoint %" PRIu64 " at byte %" PRIu64 "\n", id, offset);
   return offset;
@@ -158,7 +158,7 @@ static void read_settings(int argc, char **argv) {
     if (option == 'p')
       settings.parallelism = number("--parallelism", MAX_PARALLELISM);
     else if (option == 'd')
-      settings.dir.path = optarg;
+      settings.dir = optarg;
     else if (option == 'e')
       settings.every_ms = number("--checkpoint-every", INT32_MAX);
     else
@@ -173,14 +173,14 @@ int main(int argc, char **argv) {
   FILE *file = strcmp(settings.path, "-") == 0 ? stdin : fopen(settings.path, "rb");
   struct stat info;
   if (!file || fstat(fileno(file), &info) != 0) err(1, "%s", settings.path);
-  if (settings.dir.path && !S_ISREG(info.st_mode))
+  if (settings.dir && !S_ISREG(info.st_mode))
     errx(1, "%s: checkpoints need a regular file, which can be read again", settings.path);
   snprintf(inlet_name, sizeof inlet_name, "%jd bytes from %jd.%09ld", (intmax_t)info.st_size,
            (intmax_t)info.st_mtim.tv_sec, info.st_mtim.tv_nsec);
 
   corepost_inlet *inlet;
   corepost_job_builder *builder = describe_job(&inlet);
-  uint64_t offset = settings.dir.path ? resume(builder, file) : 0;
+  uint64_t offset = settings.dir ? resume(builder, file) : 0;
 
   corepost_executor *executor;
   corepost_job *job;

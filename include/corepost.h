@@ -189,7 +189,7 @@ typedef struct corepost_mailbox corepost_mailbox;
  */
 typedef struct corepost_object corepost_object;
 
-/** A checkpoint of one chain that is still being taken. */
+/** A checkpoint that is still being taken. It is handed out once, by a wait or by a write. */
 typedef struct corepost_pending_checkpoint corepost_pending_checkpoint;
 
 /**
@@ -218,6 +218,12 @@ typedef struct corepost_snapshot corepost_snapshot;
 
 /** Where an operator saves its state for one checkpoint. It has one caller at a time. */
 typedef struct corepost_snapshot_writer corepost_snapshot_writer;
+
+/**
+ * A locked directory of checkpoints, for a host that takes them itself. A job needs only
+ * corepost_job_builder_store_in(). Its calls wait for the disk, so keep them off the tasks' threads.
+ */
+typedef struct corepost_store corepost_store;
 
 /** Steers and watches a chain from any thread. Nothing here needs room, and it may outlive the chain. */
 typedef struct corepost_stream corepost_stream;
@@ -582,6 +588,16 @@ typedef struct {
    * called. It can neither emit nor yield.
    */
   corepost_operator_fn close;
+  /**
+   * For a state that is too large to hold twice. Ahead of `initialize`, which then sees neither, it gets
+   * the plain state with COREPOST_NO_KEY_GROUP, cut anywhere into pieces of at most 1 MiB, and then
+   * each key group whole. The memory of each goes back to the system after its call.
+   */
+  corepost_status (*restore_piece)(corepost_context *context,
+                                   void *state,
+                                   int32_t key_group,
+                                   const void *data,
+                                   size_t size);
 } corepost_operator;
 
 /** The limits of an inlet. It is full when it reaches either. */
@@ -615,11 +631,11 @@ typedef struct {
   /** How long a busy task keeps a part-filled buffer: by default 10 ms. An idle one keeps none. */
   uint64_t flush_delay_ns;
   /**
-   * The time from one checkpoint's end to the next one's start, if the job has a listener. By
-   * default COREPOST_FOREVER.
+   * The time from one checkpoint's end to the next one's start, if the job has a store or a
+   * listener. By default COREPOST_FOREVER.
    */
   uint64_t checkpoint_every_ns;
-  /** How long a checkpoint for the listener may take: by default 10 minutes. */
+  /** How long the tasks may take over a checkpoint for either: by default 10 minutes. */
   uint64_t checkpoint_timeout_ns;
 } corepost_job_options;
 
@@ -653,6 +669,9 @@ typedef struct {
   uint32_t end_key_group;
 } corepost_subtask;
 
+/** Stores all of the next bytes, which are borrowed. */
+typedef corepost_status (*corepost_write_fn)(void *user, const void *data, size_t size);
+
 /**
  * Makes one record of another, by setting `*data` and `*size`. They start as the record's own, and
  * what they point to must last until the function is called again or released.
@@ -679,6 +698,24 @@ typedef struct {
   /** How long a full output has held it up. */
   uint64_t back_pressured_ns;
 } corepost_stream_counters;
+
+/**
+ * Writes a checkpoint out with corepost_pending_checkpoint_write(), and returns COREPOST_OK once that is
+ * safe. The checkpoint is then confirmed, and otherwise aborted. `pending` is borrowed.
+ */
+typedef corepost_status (*corepost_store_fn)(void *user, corepost_pending_checkpoint *pending);
+
+/**
+ * Hears that the borrowed checkpoint has been stored and confirmed. If `status` is not COREPOST_OK, none
+ * was: `stored` is NULL, corepost_last_error() says why, and the job carries on. Returning anything
+ * but COREPOST_OK fails the job.
+ */
+typedef corepost_status (*corepost_stored_fn)(void *user,
+                                              corepost_status status,
+                                              const corepost_pending_checkpoint *stored);
+
+/** Puts up to `capacity` of the next bytes at `data`, and sets `*size` to how many: 0 only at the end. */
+typedef corepost_status (*corepost_read_fn)(void *user, void *data, size_t capacity, size_t *size);
 
 /**
  * The whole work of a task, on its thread. It is called once, even if the task was cancelled first.
@@ -1854,18 +1891,6 @@ corepost_status corepost_chain_snapshot(corepost_chain *chain,
                                         corepost_pending_checkpoint **pending);
 
 /**
- * Waits until every snapshot is finished, and hands the checkpoint out, once. One caller.
- *
- * Errors: TIMED_OUT, after which it may be called again; DECLINED.
- */
-corepost_status corepost_pending_checkpoint_wait(corepost_pending_checkpoint *pending,
-                                                 uint64_t timeout_ns,
-                                                 corepost_checkpoint **checkpoint);
-
-/** Frees the handle. Any thread. */
-corepost_status corepost_pending_checkpoint_free(corepost_pending_checkpoint *pending);
-
-/**
  * Tells the operators that a checkpoint is stored. Owner.
  *
  * Errors: an operator's; DECLINED for an id that does not rise.
@@ -1955,6 +1980,20 @@ corepost_status corepost_inlet_abandon(corepost_inlet *inlet);
 /** Ends the input of every source and inlet, after which the job finishes as usual. Any thread. */
 corepost_status corepost_job_stop(const corepost_job *job);
 
+/**
+ * Ends the job at a checkpoint, from which it can start again as if it had never stopped. Each task halts
+ * once it has saved its state. When the job's store or listener has confirmed the checkpoint, every
+ * operator gets `checkpoint_complete` and `close`, but no last watermark and no `finish`. It returns once
+ * the tasks have ended, or at the timeout if they are still closing. `checkpoint` gets the id, and may be
+ * NULL. Any thread but the job's own, and no signal handler.
+ *
+ * Errors: the checkpoint's, DECLINED or TIMED_OUT, after which the job carries on; WRONG_STATE if there is
+ * no store or listener; those of corepost_job_join().
+ */
+corepost_status corepost_job_suspend(const corepost_job *job,
+                                     uint64_t timeout_ns,
+                                     uint64_t *checkpoint);
+
 /** Cancels every task. Any thread. */
 corepost_status corepost_job_cancel(const corepost_job *job);
 
@@ -2006,15 +2045,24 @@ corepost_status corepost_coordinator_take(const corepost_coordinator *coordinato
                                           corepost_checkpoint **checkpoint);
 
 /**
- * Asks for a checkpoint that goes to the job's listener. Requests coalesce. Any thread.
+ * The same, but each task halts once it has saved its state. To confirm the checkpoint then ends the job as
+ * corepost_job_suspend() does. If it fails or is aborted, the job carries on. No other checkpoint starts
+ * until this one has its answer. Any thread but the job's tasks'.
+ */
+corepost_status corepost_coordinator_take_and_halt(const corepost_coordinator *coordinator,
+                                                   uint64_t timeout_ns,
+                                                   corepost_checkpoint **checkpoint);
+
+/**
+ * Asks for a checkpoint that goes to the job's listener or store. Requests coalesce. Any thread.
  *
- * Errors: WRONG_STATE if there is no listener; DECLINED once the job is ending.
+ * Errors: WRONG_STATE if there is neither; DECLINED once the job is ending.
  */
 corepost_status corepost_coordinator_trigger(const corepost_coordinator *coordinator);
 
 /**
  * Says that a checkpoint is stored, on which operators get `checkpoint_complete`. A task that has
- * gone gets none; only a job with a listener keeps its tasks for the last notice. Any thread.
+ * gone gets none; only a job with a listener or a store keeps its tasks for the last notice. Any thread.
  *
  * Errors: DECLINED if that id is unknown, has had its answer, or is older than one that was confirmed.
  */
@@ -2113,7 +2161,8 @@ corepost_status corepost_job_builder_submit(corepost_job_builder *builder,
  * close the others. `count` is how many there are. The builder is taken over. Operators cannot be
  * looked up in these chains, so make senders beforehand. `coordinator` may be NULL. One caller.
  *
- * Errors: as for corepost_job_builder_submit(); WRONG_STATE if there is a listener, which needs a thread.
+ * Errors: as for corepost_job_builder_submit(); WRONG_STATE if there is a listener or a store, which
+ * needs a thread.
  */
 corepost_status corepost_job_builder_take_chains(corepost_job_builder *builder,
                                                  corepost_chain **chains,
@@ -2149,6 +2198,44 @@ size_t corepost_key_subtask(int32_t key_hash, uint32_t max_parallelism, size_t p
 /** The number of key groups that Flink picks for `parallelism` when none is set. Any thread. */
 uint32_t corepost_default_max_parallelism(size_t parallelism);
 
+/** The checkpoint's id. One caller. */
+uint64_t corepost_pending_checkpoint_id(const corepost_pending_checkpoint *pending);
+
+/**
+ * Once it has been handed out: the position that one subtask of an inlet had reached, or
+ * COREPOST_NO_POSITION. One caller.
+ */
+uint64_t corepost_pending_checkpoint_position(const corepost_pending_checkpoint *pending,
+                                              const char *inlet,
+                                              size_t subtask);
+
+/**
+ * Waits until every snapshot is finished, and hands the checkpoint out, once. One caller.
+ *
+ * Errors: TIMED_OUT, after which it may be called again unless the checkpoint is a job's; DECLINED.
+ */
+corepost_status corepost_pending_checkpoint_wait(corepost_pending_checkpoint *pending,
+                                                 uint64_t timeout_ns,
+                                                 corepost_checkpoint **checkpoint);
+
+/**
+ * The same, but gives the checkpoint to `write` piece by piece, on this thread, and never holds it
+ * whole. corepost_checkpoint_read() reads it back. After an error, discard what was written. One caller.
+ *
+ * Errors: as for a wait; the first of `write`.
+ */
+corepost_status corepost_pending_checkpoint_write(corepost_pending_checkpoint *pending,
+                                                  corepost_write_fn write,
+                                                  void *user,
+                                                  uint64_t timeout_ns);
+
+/**
+ * Frees the handle. Any thread.
+ *
+ * Errors: WRONG_STATE for a borrowed one.
+ */
+corepost_status corepost_pending_checkpoint_free(corepost_pending_checkpoint *pending);
+
 /**
  * Wraps a pointer as a record. `size` is what it counts for in back-pressure. `release` runs on
  * whichever thread lets go of it last, after every reader. Any thread.
@@ -2177,7 +2264,8 @@ corepost_status corepost_record_retain(const corepost_record *record, corepost_o
 uint64_t corepost_snapshot_writer_checkpoint(const corepost_snapshot_writer *writer);
 
 /**
- * Appends to the plain state, which can be restored only at the same parallelism. One caller.
+ * Appends to the plain state, which can be restored only at the same parallelism. In a job that has a
+ * store, about every 1 MiB goes on to the store at once, and this waits while the store is behind. One caller.
  *
  * Errors: OUT_OF_MEMORY.
  */
@@ -2186,7 +2274,7 @@ corepost_status corepost_snapshot_writer_append(corepost_snapshot_writer *writer
                                                 size_t size);
 
 /**
- * Appends to the state of a key group that this subtask owns, which can be restored at any
+ * The same for the state of a key group that this subtask owns, which can be restored at any
  * parallelism. One caller.
  *
  * Errors: OUT_OF_MEMORY.
@@ -2311,6 +2399,123 @@ corepost_status corepost_stream_clone(const corepost_stream *stream, corepost_st
 
 /** Frees the handle. The chain carries on. Any thread. */
 corepost_status corepost_stream_free(corepost_stream *stream);
+
+/**
+ * Has the job keep its last `keep` checkpoints in `directory`, and start from the newest there if there
+ * is any. The directory is made if need be, and is locked until the job has ended. Checkpoints are then
+ * stored as by corepost_job_builder_store_with(). One caller.
+ *
+ * Errors: those of corepost_store_open() and corepost_store_load(), but for NOT_FOUND.
+ */
+corepost_status corepost_job_builder_store_in(corepost_job_builder *builder,
+                                              const char *directory,
+                                              size_t keep);
+
+/**
+ * Has `store` keep the periodic, triggered and final checkpoints, on a thread of its own. The job ends
+ * only once a final checkpoint is stored, and fails if ten attempts at that do. A job cannot have both a
+ * store and a listener. `user` is released before a join returns. One caller.
+ */
+corepost_status corepost_job_builder_store_with(corepost_job_builder *builder,
+                                                corepost_store_fn store,
+                                                void *user,
+                                                corepost_release_fn release);
+
+/**
+ * Tells `listener`, on the store's thread, what has become of each checkpoint. `user` is released before
+ * a join returns. One caller.
+ */
+corepost_status corepost_job_builder_on_stored(corepost_job_builder *builder,
+                                               corepost_stored_fn listener,
+                                               void *user,
+                                               corepost_release_fn release);
+
+/** The id of the checkpoint that the job will start from, or 0 if it starts afresh. One caller. */
+uint64_t corepost_job_builder_restored_id(corepost_job_builder *builder);
+
+/**
+ * Lends what one subtask of an operator or inlet saved in that checkpoint, until the builder's next
+ * change. An inlet's position tells its host where to read on. One caller.
+ *
+ * Errors: NOT_FOUND.
+ */
+corepost_status corepost_job_builder_restored(corepost_job_builder *builder,
+                                              const char *name,
+                                              size_t subtask,
+                                              const corepost_snapshot **snapshot);
+
+/**
+ * Makes the directory if need be, and locks it until the store is freed. It will hold the last `keep`
+ * checkpoints, which is at least 1. Any thread.
+ *
+ * Errors: WOULD_BLOCK if another store has the lock; SYSTEM.
+ */
+corepost_status corepost_store_open(const char *directory,
+                                    size_t keep,
+                                    corepost_store **store);
+
+/**
+ * Reads the newest checkpoint. If that fails, the message names its file and the older ones. To go back
+ * to one of those, move the newer files away. One caller.
+ *
+ * Errors: NOT_FOUND if there is none; BAD_CHECKPOINT; SYSTEM; OUT_OF_MEMORY.
+ */
+corepost_status corepost_store_load(const corepost_store *store,
+                                    corepost_checkpoint **checkpoint);
+
+/**
+ * Stores a checkpoint for good, and then removes those that are too old. Confirm it after this. One
+ * caller.
+ *
+ * Errors: DECLINED if its id is not above the newest; SYSTEM. The earlier ones are then as they were.
+ */
+corepost_status corepost_store_save(const corepost_store *store,
+                                    const corepost_checkpoint *checkpoint);
+
+/** Unlocks the directory, and frees the handle. Any thread. */
+corepost_status corepost_store_free(corepost_store *store);
+
+/**
+ * Gives `write` the bytes of corepost_checkpoint_bytes(), a few at a time. Any thread.
+ *
+ * Errors: the first of `write`.
+ */
+corepost_status corepost_checkpoint_write(const corepost_checkpoint *checkpoint,
+                                          corepost_write_fn write,
+                                          void *user);
+
+/**
+ * Reads a stored checkpoint from `read`, up to its end. Any thread.
+ *
+ * Errors: as for corepost_checkpoint_from_bytes(); the first of `read`.
+ */
+corepost_status corepost_checkpoint_read(corepost_read_fn read,
+                                         void *user,
+                                         corepost_checkpoint **checkpoint);
+
+/**
+ * As corepost_job_builder_restore(), but makes no copy. Unless the checkpoint is borrowed, it is
+ * freed whatever the answer. One caller.
+ */
+corepost_status corepost_job_builder_restore_and_free(corepost_job_builder *builder,
+                                                      corepost_checkpoint *checkpoint);
+
+/**
+ * As corepost_chain_restore(), but makes no copy. Unless the checkpoint is borrowed, it is freed
+ * whatever the answer. One caller.
+ */
+corepost_status corepost_chain_restore_and_free(corepost_chain *chain,
+                                                corepost_checkpoint *checkpoint);
+
+/**
+ * As corepost_checkpoint_split(), but makes no copy. Unless the checkpoint is borrowed, it is freed
+ * whatever the answer. One caller.
+ */
+corepost_status corepost_checkpoint_split_and_free(corepost_checkpoint *checkpoint,
+                                                   corepost_status (*visit)(void *user,
+                                                                            int32_t key_group,
+                                                                            const corepost_checkpoint *part),
+                                                   void *user);
 
 /**
  * Makes an executor with `slots` slots. `cores` is NULL, or holds for each slot a core or

@@ -48,7 +48,9 @@ $(BUILD)/tests/guest: $(wildcard tests/host/guest/*.c)
 $(BUILD)/tests/submit-memory: tests/host/submit_memory.c
 $(BUILD)/tests/barrier: tests/host/barrier.c
 $(BUILD)/tests/barrier: WRAP := -Wl,--wrap=syscall
-$(addprefix $(BUILD)/tests/,guest submit-memory barrier): $(BUILD)/tests/c/check.o $(BUILD)/libcorepost.a
+$(BUILD)/tests/store-faults: tests/host/store_faults.c
+$(BUILD)/tests/store-faults: WRAP := -Wl,--wrap=open64,--wrap=write,--wrap=fsync,--wrap=rename,--wrap=unlink
+$(addprefix $(BUILD)/tests/,guest submit-memory barrier store-faults): $(BUILD)/tests/c/check.o $(BUILD)/libcorepost.a
 	$(C_COMPILE) $(filter %.c %.o,$^) $(C_STATIC) $(WRAP) -o $@
 
 # Apart from test-host, because an emulator ignores the limit on memory.
@@ -59,9 +61,10 @@ $(BUILD)/tests/dlopen: tests/host/dlopen.c include/corepost.h
 	@mkdir -p $(@D)
 	$(C_COMPILE) $< -ldl -o $@
 
-test-host: $(addprefix $(BUILD)/tests/,guest barrier dlopen) $(BUILD)/libcorepost.so
+test-host: $(addprefix $(BUILD)/tests/,guest barrier store-faults dlopen) $(BUILD)/libcorepost.so
 	$(RUN) $(BUILD)/tests/guest
 	$(RUN) $(BUILD)/tests/barrier
+	$(RUN) $(BUILD)/tests/store-faults
 	$(RUN) $(BUILD)/tests/dlopen $(BUILD)/libcorepost.so
 
 # The ordinary release libraries, in hosts that are built with sanitizers.

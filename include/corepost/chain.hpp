@@ -168,6 +168,11 @@ class [[nodiscard]] Chain {
   }
   /// For a chain in no job, before it starts.
   Status restore(const Checkpoint &from) { return call(corepost_chain_restore, from.native()); }
+  /// The same with no copy. `from` is left empty.
+  Status restore(Checkpoint &&from) {
+    Checkpoint taken = std::move(from);
+    return status() ? call(corepost_chain_restore_and_free, taken.release()) : status();
+  }
 
   /// Runs the chain to its end on this thread.
   Status run() { return call(corepost_chain_run); }

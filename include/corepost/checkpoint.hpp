@@ -26,6 +26,12 @@ std::string_view lent_bytes(corepost_status (*lend)(const Native *, const void *
   return view(data, size);
 }
 
+/// The C form of `write(std::string_view)`.
+template <class F>
+corepost_status write_with(void *write, const void *data, std::size_t size) noexcept {
+  return guarded([&] { return (*static_cast<F *>(write))(view(data, size)); });
+}
+
 }  // namespace detail
 
 /// What one subtask of one operator saved, borrowed. It is false if there is nothing to restore.
@@ -103,6 +109,31 @@ class Checkpoint : public detail::Owner<corepost_checkpoint, corepost_checkpoint
     return detail::lent_bytes(corepost_checkpoint_bytes, native());
   }
 
+  /// Reads one from `read(char *data, std::size_t capacity)`, which returns how many bytes it has
+  /// put there, and 0 only at the end. To fail, it throws or returns a Result<std::size_t>.
+  template <class F>
+  static Result<Checkpoint> read_from(F read) {
+    auto call = [](void *user, void *data, std::size_t capacity, std::size_t *size) noexcept {
+      return detail::guarded([&] {
+        auto count = (*static_cast<F *>(user))(static_cast<char *>(data), capacity);
+        if constexpr (detail::is_answer<decltype(count)>) {
+          if (!count) return count.status();
+          *size = count.value();
+        } else {
+          *size = static_cast<std::size_t>(count);
+        }
+        return Status();
+      });
+    };
+    return detail::fetch<Checkpoint>(corepost_checkpoint_read, +call, std::addressof(read));
+  }
+  /// Gives `write(std::string_view)` its bytes, a few at a time.
+  template <class F>
+  Status write_to(F write) const {
+    return Status::of(
+        corepost_checkpoint_write(native(), detail::write_with<F>, std::addressof(write)));
+  }
+
   std::uint64_t id() const noexcept { return corepost_checkpoint_id(native()); }
   std::uint32_t max_parallelism() const noexcept {
     return corepost_checkpoint_max_parallelism(native());
@@ -128,11 +159,13 @@ class Checkpoint : public detail::Owner<corepost_checkpoint, corepost_checkpoint
   /// for each in use, and with COREPOST_NO_KEY_GROUP for plain state and positions.
   template <class F>
   Status split(F visit) const {
-    auto each = [](void *user, std::int32_t group, const corepost_checkpoint *part) noexcept {
-      return detail::guarded(
-          [&] { return (*static_cast<F *>(user))(group, *detail::Borrowed<Checkpoint>(part)); });
-    };
-    return Status::of(corepost_checkpoint_split(native(), each, std::addressof(visit)));
+    return Status::of(corepost_checkpoint_split(native(), visit_part<F>, std::addressof(visit)));
+  }
+  /// The same with no copy. This is left empty.
+  template <class F>
+  Status split_and_free(F visit) {
+    return Status::of(
+        corepost_checkpoint_split_and_free(release(), visit_part<F>, std::addressof(visit)));
   }
   /// Adds a copy of another part of the same checkpoint.
   Status merge(const Checkpoint &part) noexcept {
@@ -142,9 +175,17 @@ class Checkpoint : public detail::Owner<corepost_checkpoint, corepost_checkpoint
   Result<Checkpoint> clone() const {
     return detail::fetch<Checkpoint>(corepost_checkpoint_clone, native());
   }
+
+ private:
+  template <class F>
+  static corepost_status visit_part(void *visit, std::int32_t group,
+                                    const corepost_checkpoint *part) noexcept {
+    return detail::guarded(
+        [&] { return (*static_cast<F *>(visit))(group, *detail::Borrowed<Checkpoint>(part)); });
+  }
 };
 
-/// A checkpoint of one chain that is still being taken. One caller.
+/// A checkpoint that is still being taken. It is handed out once, by wait or write_to. One caller.
 class PendingCheckpoint
     : public detail::Owner<corepost_pending_checkpoint, corepost_pending_checkpoint_free> {
  public:
@@ -153,6 +194,38 @@ class PendingCheckpoint
   /// Waits until every snapshot is finished, and hands the checkpoint out, once.
   Result<Checkpoint> wait(Duration timeout = forever) {
     return detail::fetch<Checkpoint>(corepost_pending_checkpoint_wait, native(), timeout.ns());
+  }
+  /// The same, but gives it to `write(std::string_view)` piece by piece, and never holds it whole.
+  template <class F>
+  Status write_to(F write, Duration timeout = forever) {
+    return Status::of(corepost_pending_checkpoint_write(native(), detail::write_with<F>,
+                                                        std::addressof(write), timeout.ns()));
+  }
+
+  std::uint64_t id() const noexcept { return corepost_pending_checkpoint_id(native()); }
+  /// Once it has been handed out: how far an inlet had come, or COREPOST_NO_POSITION.
+  std::uint64_t position(const std::string &inlet, std::size_t subtask = 0) const noexcept {
+    return corepost_pending_checkpoint_position(native(), inlet.c_str(), subtask);
+  }
+};
+
+/// A locked directory of checkpoints, for a host that takes them itself. A job needs only
+/// JobBuilder::store_in(). One caller.
+class CheckpointStore : public detail::Owner<corepost_store, corepost_store_free> {
+ public:
+  using Owner::Owner;
+
+  /// Errors: WOULD_BLOCK if another store has the lock; SYSTEM.
+  static Result<CheckpointStore> open(const std::string &directory, std::size_t keep = 3) {
+    return detail::fetch<CheckpointStore>(corepost_store_open, directory.c_str(), keep);
+  }
+  /// The newest checkpoint. Errors: NOT_FOUND if there is none; BAD_CHECKPOINT; SYSTEM.
+  Result<Checkpoint> load() const {
+    return detail::fetch<Checkpoint>(corepost_store_load, native());
+  }
+  /// Stores it for good, and then removes those that are too old.
+  Status save(const Checkpoint &checkpoint) noexcept {
+    return Status::of(corepost_store_save(native(), checkpoint.native()));
   }
 };
 
@@ -165,7 +238,11 @@ class Coordinator : public detail::Owner<corepost_coordinator, corepost_coordina
   Result<Checkpoint> take(Duration timeout = forever) const {
     return detail::fetch<Checkpoint>(corepost_coordinator_take, native(), timeout.ns());
   }
-  /// Asks for one that goes to the job's listener.
+  /// The same, but the tasks halt. To confirm it suspends the job, and to abort it has them go on.
+  Result<Checkpoint> take_and_halt(Duration timeout = forever) const {
+    return detail::fetch<Checkpoint>(corepost_coordinator_take_and_halt, native(), timeout.ns());
+  }
+  /// Asks for one that goes to the job's listener or store.
   Status trigger() const noexcept { return Status::of(corepost_coordinator_trigger(native())); }
 
   /// Says that a checkpoint is stored, or that it will not be.

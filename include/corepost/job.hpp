@@ -37,6 +37,12 @@ class Job {
 
   /// Ends the input of every source and inlet, after which the job finishes as usual.
   void stop() const noexcept { corepost_job_stop(native()); }
+  /// Ends the job at a checkpoint, with no last watermark and no `finish`, and returns its id. If
+  /// that checkpoint is not confirmed, the error says why and the job carries on.
+  Result<std::uint64_t> suspend(Duration timeout = forever) const {
+    return detail::fetch<std::uint64_t, std::uint64_t>(corepost_job_suspend, native(),
+                                                       timeout.ns());
+  }
   void cancel() const noexcept { corepost_job_cancel(native()); }
   /// Waits for the end. Errors: the job's first failure, with its text; CANCELLED; TIMED_OUT.
   Status join(Duration timeout = forever) const noexcept {
@@ -136,6 +142,56 @@ class JobBuilder : public detail::Owner<corepost_job_builder, corepost_job_build
   /// Has the job start from a copy of `checkpoint`. The submit checks that it fits.
   Status restore(const Checkpoint &checkpoint) noexcept {
     return Status::of(corepost_job_builder_restore(native(), checkpoint.native()));
+  }
+  /// The same with no copy. `checkpoint` is left empty. If it is empty already, the job starts
+  /// afresh.
+  Status restore(Checkpoint &&checkpoint) noexcept {
+    if (!checkpoint.native()) return restore(std::as_const(checkpoint));
+    return Status::of(corepost_job_builder_restore_and_free(native(), checkpoint.release()));
+  }
+  /// The id of the checkpoint that the job will start from, or 0 if it starts afresh.
+  std::uint64_t restored_id() const noexcept { return corepost_job_builder_restored_id(native()); }
+  /// What one subtask of an operator or inlet saved in it, until this builder's next change.
+  Result<Snapshot> restored(const std::string &name, std::size_t subtask = 0) const {
+    return detail::fetch<Snapshot>(corepost_job_builder_restored, native(), name.c_str(), subtask);
+  }
+
+  /// Has the job keep its last `keep` checkpoints in `directory`, and start from the newest there.
+  /// Errors: WOULD_BLOCK if another store has its lock; BAD_CHECKPOINT; SYSTEM.
+  Status store_in(const std::string &directory, std::size_t keep = 3) noexcept {
+    return Status::of(corepost_job_builder_store_in(native(), directory.c_str(), keep));
+  }
+
+  /// Has `store(PendingCheckpoint &)` write each checkpoint out, on a thread of its own. It returns
+  /// once that is safe. The checkpoint is then confirmed, or after a failure aborted.
+  template <class F>
+  Status store_with(F store) {
+    auto call = [](void *user, corepost_pending_checkpoint *borrowed) noexcept {
+      PendingCheckpoint pending(borrowed);
+      const auto status = detail::guarded([&] { return (*static_cast<F *>(user))(pending); });
+      pending.release();
+      return status;
+    };
+    return detail::hand_over(detail::boxed(std::move(store)), [&](void *user, auto release) {
+      return Status::of(corepost_job_builder_store_with(native(), call, user, release));
+    });
+  }
+
+  /// Calls `listener(const Status &, const PendingCheckpoint &)` on the store's thread, with each
+  /// checkpoint that has been stored and confirmed, or with why one was not and an empty handle. If
+  /// the listener fails, so does the job.
+  template <class F>
+  Status on_stored(F listener) {
+    auto tell = [](void *user, corepost_status status,
+                   const corepost_pending_checkpoint *stored) noexcept {
+      const Status why = Status::of(status);
+      return detail::guarded([&] {
+        return (*static_cast<F *>(user))(why, *detail::Borrowed<PendingCheckpoint>(stored));
+      });
+    };
+    return detail::hand_over(detail::boxed(std::move(listener)), [&](void *user, auto release) {
+      return Status::of(corepost_job_builder_on_stored(native(), tell, user, release));
+    });
   }
 
   /// Calls `listener(const Result<Checkpoint> &, const Coordinator &)`, on a thread of its own,

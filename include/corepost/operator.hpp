@@ -19,6 +19,7 @@ struct Operator {
   using OutRecord = Out;
   using CorepostView = Output<Out>;
 
+  void restore_piece(std::int32_t, std::string_view, Output<Out> &) {}
   void initialize(Snapshot, Output<Out> &) {}
   void open(Output<Out> &) {}
   void on_watermark(std::int64_t time, Output<Out> &out) { out.emit_watermark(time); }
@@ -70,6 +71,7 @@ class Hooks {
     set<&Op::end_input>(it.end_input);
     set<&Op::finish>(it.finish);
     set<&Op::close>(it.close);
+    if (is_own(&Op::restore_piece)) it.restore_piece = restore_piece;
     if (is_own(&Op::on_timer)) it.on_timer = on_timer;
     if (is_own(&Op::snapshot)) it.snapshot = snapshot;
     if (is_own(&Op::is_settled)) it.is_settled = is_settled;
@@ -118,6 +120,13 @@ class Hooks {
                                 [&](Output<Out> &out) { return op.process(value, out); });
       });
     }
+  }
+
+  static corepost_status restore_piece(corepost_context *context, void *state, std::int32_t group,
+                                       const void *data, std::size_t size) noexcept {
+    return with_output<Out>(context, state, nullptr, [&](Output<Out> &out) {
+      return static_cast<Op *>(state)->restore_piece(group, view(data, size), out);
+    });
   }
 
   static corepost_status on_timer(corepost_context *context, void *state,

@@ -7,6 +7,7 @@ mod cancellation;
 pub(crate) mod cores;
 mod deadline;
 pub(crate) mod interrupt;
+mod lock;
 mod memory;
 #[cfg(not(corepost_loom))]
 #[cfg_attr(any(not(target_os = "linux"), corepost_portable), path = "portable.rs")]
@@ -31,7 +32,9 @@ mod waker;
 pub(crate) use cancellation::uncancellable;
 pub(crate) use deadline::{Deadline, LazyDeadline};
 pub(crate) use interrupt::{Interrupt, uninterrupted};
+pub(crate) use lock::try_lock;
 pub use memory::{check_spare_memory, try_box};
+pub(crate) use memory::{discard_bytes, discard_pages};
 pub(crate) use platform::{Descriptor, Futex};
 pub(crate) use poller::Poller;
 pub(crate) use signals::SignalMask;

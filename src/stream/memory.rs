@@ -2,10 +2,14 @@
 
 use std::collections::TryReserveError;
 
+use crate::os::{discard_bytes, discard_pages};
 use crate::{Error, ErrorKind, Result};
 
 /// More than one insertion into a `BTreeMap`, or a few small boxes, can take.
 pub const HEADROOM: usize = 16 << 10;
+
+/// About how much of a large state is on its way at a time, as it is saved or restored.
+pub const PIECE: usize = if cfg!(corepost_loom) { 1 } else { 1 << 20 };
 
 /// The error for a refusal. Making it takes no memory.
 #[cold]
@@ -51,4 +55,67 @@ pub fn try_copy_text(text: &str) -> Result<String> {
 pub fn check_available(bytes: usize) -> Result<()> {
     // The compiler would leave out an allocation that nothing uses.
     try_with_capacity::<u8>(bytes).map(|block| drop(std::hint::black_box(block)))
+}
+
+/// Has `read` take bytes off the front until none is left, and gives their memory back as it goes.
+/// So what it builds from them grows as they shrink.
+pub fn consume_bytes(
+    mut bytes: Vec<u8>,
+    mut read: impl FnMut(&mut &[u8]) -> Result<()>,
+) -> Result<()> {
+    let (mut done, mut discarded) = (0, 0);
+    while done < bytes.len() {
+        let mut rest = &bytes[done..];
+        read(&mut rest)?;
+        done = bytes.len() - rest.len();
+        if done - discarded >= PIECE || done == bytes.len() {
+            discard_bytes(&mut bytes[discarded..done]);
+            discarded = done;
+        }
+    }
+    Ok(())
+}
+
+/// The same, where any cut will do.
+pub fn consume_pieces(bytes: Vec<u8>, mut read: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    consume_bytes(bytes, |rest| read(rest.split_off(..rest.len().min(PIECE)).unwrap_or_default()))
+}
+
+/// The items in their order, whose memory is given back as they are taken.
+pub fn consume_items<T>(mut items: Vec<T>) -> impl Iterator<Item = T> {
+    let per_piece = PIECE.div_ceil(size_of::<T>());
+    items.reverse();
+    std::iter::from_fn(move || {
+        if items.len().is_multiple_of(per_piece) {
+            let taken = items.spare_capacity_mut();
+            let fresh = taken.len().min(per_piece);
+            discard_pages(&mut taken[..fresh]);
+        }
+        items.pop()
+    })
+}
+
+/// Makes room for `more` bytes, and never holds much of the old ones twice.
+pub fn try_grow(bytes: &mut Vec<u8>, more: usize) -> Result<()> {
+    let larger = try_with_capacity(bytes.len().saturating_add(more))?;
+    let old = std::mem::replace(bytes, larger);
+    move_bytes(old, bytes)
+}
+
+/// Moves `more` to the end of `bytes` in the same way.
+pub fn try_append(bytes: &mut Vec<u8>, more: Vec<u8>) -> Result<()> {
+    if bytes.is_empty() {
+        *bytes = more;
+        return Ok(());
+    } else if bytes.capacity() - bytes.len() < more.len() {
+        try_grow(bytes, more.len().max(bytes.len()))?;
+    }
+    move_bytes(more, bytes)
+}
+
+fn move_bytes(from: Vec<u8>, to: &mut Vec<u8>) -> Result<()> {
+    consume_pieces(from, |piece| {
+        to.extend_from_slice(piece);
+        Ok(())
+    })
 }

@@ -73,5 +73,7 @@ pub use time::{timer_queue, watermark};
 /// ```
 pub mod checkpoint {
     pub use super::job::Checkpoints;
-    pub use super::state::{Checkpoint, PendingCheckpoint, Sharing, Snapshot, SnapshotWriter};
+    pub use super::state::{
+        Checkpoint, CheckpointStore, PendingCheckpoint, Sharing, Snapshot, SnapshotWriter,
+    };
 }

@@ -3,6 +3,7 @@
 mod format;
 mod released;
 mod rescale;
+mod streaming;
 mod watermarks;
 
 use corepost::stream::checkpoint::{Checkpoint, Snapshot};

@@ -107,11 +107,25 @@ test_resuming() {
     # The final checkpoint gives the same counts, and is not taken for another file's.
     prints "$work/expected" "$parallel" --parallelism 4 "${options[@]}"
     refuses "is not of" "$parallel" --checkpoint-dir "$dir" "$work/small"
-    truncate -s -1 "$dir/checkpoint"
+    truncate -s -1 "$(printf '%s\n' "$dir"/checkpoint-* | sort -V | tail -1)"
     refuses "truncated" "$parallel" "${options[@]}"
+}
+
+# The first release's example left this directory when it had counted the file below.
+test_released_directory() {
+    local text=$work/old dir=$work/old-checkpoints
+    printf 'one two two' >"$text"
+    touch -d @1700000000 "$text"
+    cp -R "$(dirname "$0")/directory-0.1.0" "$dir"
+    reference "$text" >"$work/expected"
+    prints "$work/expected" "$parallel" --parallelism 3 --checkpoint-dir "$dir" "$text"
+    grep -q '^resuming from checkpoint 1 at byte 11$' "$work/err" || fail "it did not resume"
+    prints "$work/expected" "$parallel" --checkpoint-dir "$dir" "$text"
+    grep -q '^resuming from checkpoint 2 ' "$work/err" || fail "it did not move on"
 }
 
 test_texts
 test_refusals
 test_resuming
+test_released_directory
 echo "word_count.sh: passed"

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::sync::OnceLock;
 
 use corepost::stream::checkpoint::Checkpoint;
-use corepost::{Error, ErrorKind};
+use corepost::{Error, ErrorKind, Result};
 
 use super::snapshot::corepost_snapshot;
 use crate::arguments::{
@@ -32,6 +32,16 @@ impl From<Checkpoint> for corepost_checkpoint {
 impl corepost_checkpoint {
     pub(crate) fn borrowed(checkpoint: Checkpoint) -> Self {
         Self { is_borrowed: true, ..checkpoint.into() }
+    }
+
+    /// # Safety
+    /// The handle is null or live, and unless it is borrowed it is not used again.
+    pub(crate) unsafe fn take_over(handle: *mut Self) -> Result<Checkpoint> {
+        // SAFETY: the caller's promise, and only a borrowed one is not from a box.
+        unsafe {
+            refuse_borrowed(required(handle.as_ref(), "checkpoint")?.is_borrowed)?;
+            Ok(Box::from_raw(handle).checkpoint)
+        }
     }
 }
 
@@ -119,14 +129,26 @@ pub unsafe extern "C" fn corepost_checkpoint_snapshot(
     snapshot: Option<&mut MaybeUninit<*const corepost_snapshot>>,
 ) -> corepost_status {
     guard(|| {
+        let checkpoint = &required(checkpoint, "checkpoint")?.checkpoint;
         // SAFETY: the caller lends the string.
-        let name = required(unsafe { arguments::name(name)? }, "name")?;
-        let saved = required(checkpoint, "checkpoint")?.checkpoint.snapshot(name, subtask);
-        let saved =
-            saved.ok_or_else(|| unknown(format!("subtask {subtask} of operator {name:?}")))?;
-        required(snapshot, "the output")?.write(corepost_snapshot::of(saved));
-        Ok(())
+        unsafe { lend_snapshot(checkpoint, name, subtask, snapshot) }
     })
+}
+
+/// # Safety
+/// `name` is null or a C string.
+pub(crate) unsafe fn lend_snapshot(
+    checkpoint: &Checkpoint,
+    name: *const c_char,
+    subtask: usize,
+    snapshot: Option<&mut MaybeUninit<*const corepost_snapshot>>,
+) -> Result<()> {
+    // SAFETY: the caller's promise.
+    let name = required(unsafe { arguments::name(name)? }, "name")?;
+    let saved = checkpoint.snapshot(name, subtask);
+    let saved = saved.ok_or_else(|| unknown(format!("subtask {subtask} of operator {name:?}")))?;
+    required(snapshot, "the output")?.write(corepost_snapshot::of(saved));
+    Ok(())
 }
 
 /// Drops an operator's state on purpose, so that a job without it can restore the rest. One caller.
@@ -168,13 +190,21 @@ pub extern "C" fn corepost_checkpoint_split(
 ) -> corepost_status {
     guard(|| {
         let (whole, visit) = (required(checkpoint, "checkpoint")?, required(visit, "visit")?);
-        let (keyed, rest) = whole.checkpoint.try_clone()?.try_split()?;
-        let keyed = keyed.into_iter().map(|(group, part)| (group as i32, part));
-        let has_rest = rest.parallelisms().len() > 0;
-        let mut parts = keyed.chain(has_rest.then_some((COREPOST_NO_KEY_GROUP, rest)));
-        parts.try_for_each(|(group, part)| {
-            outcome(visit(user, group, &corepost_checkpoint::borrowed(part)))
-        })
+        visit_parts(whole.checkpoint.try_clone()?, visit, user)
+    })
+}
+
+pub(crate) fn visit_parts(
+    whole: Checkpoint,
+    visit: extern "C" fn(*mut c_void, i32, &corepost_checkpoint) -> corepost_status,
+    user: *mut c_void,
+) -> Result<()> {
+    let (keyed, rest) = whole.try_split()?;
+    let keyed = keyed.into_iter().map(|(group, part)| (group as i32, part));
+    let has_rest = rest.parallelisms().len() > 0;
+    let mut parts = keyed.chain(has_rest.then_some((COREPOST_NO_KEY_GROUP, rest)));
+    parts.try_for_each(|(group, part)| {
+        outcome(visit(user, group, &corepost_checkpoint::borrowed(part)))
     })
 }
 

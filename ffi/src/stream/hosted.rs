@@ -6,22 +6,16 @@ use std::os::fd::AsRawFd;
 
 use corepost::Result;
 use corepost::mailbox::Budget;
-use corepost::stream::checkpoint::PendingCheckpoint;
 use corepost::stream::{HostedTask, Raw};
 
-use super::checkpoint::corepost_checkpoint;
 use super::handle::{ChainContents, ChainPhase, corepost_chain, with_chain};
+use super::pending::corepost_pending_checkpoint;
 use super::record::{
     corepost_meta, corepost_object, meta_or_none, record_of_bytes, record_of_object,
 };
-use crate::arguments::{
-    duration, free_if, hand_out, items, optional_output, required, wrong_state,
-};
+use crate::arguments::{duration, hand_out, items, optional_output, required, wrong_state};
 use crate::mailbox::{corepost_bytes, corepost_progress, report_step};
 use crate::status::{corepost_status, guard};
-
-/// A checkpoint of one chain that is still being taken.
-pub struct corepost_pending_checkpoint(PendingCheckpoint);
 
 #[inline(always)]
 fn started<T>(
@@ -196,36 +190,7 @@ pub extern "C" fn corepost_chain_snapshot(
     checkpoint: u64,
     pending: Option<&mut MaybeUninit<*mut corepost_pending_checkpoint>>,
 ) -> corepost_status {
-    guard(|| {
-        hand_out(pending, || {
-            started(chain, |task| task.snapshot(checkpoint)).map(corepost_pending_checkpoint)
-        })
-    })
-}
-
-/// Waits until every snapshot is finished, and hands the checkpoint out, once. One caller.
-///
-/// Errors: TIMED_OUT, after which it may be called again; DECLINED.
-#[unsafe(no_mangle)]
-pub extern "C" fn corepost_pending_checkpoint_wait(
-    pending: Option<&mut corepost_pending_checkpoint>,
-    timeout_ns: u64,
-    checkpoint: Option<&mut MaybeUninit<*mut corepost_checkpoint>>,
-) -> corepost_status {
-    guard(|| {
-        hand_out(checkpoint, || {
-            Ok(required(pending, "pending")?.0.wait(duration(timeout_ns))?.into())
-        })
-    })
-}
-
-/// Frees the handle. Any thread.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn corepost_pending_checkpoint_free(
-    pending: *mut corepost_pending_checkpoint,
-) -> corepost_status {
-    // SAFETY: the caller gives the handle up.
-    guard(|| unsafe { free_if(pending, |_| Ok(())) })
+    guard(|| hand_out(pending, || started(chain, |task| task.snapshot(checkpoint)).map(Into::into)))
 }
 
 /// Tells the operators that a checkpoint is stored. Owner.

@@ -10,7 +10,7 @@ use corepost::{Error, ErrorKind};
 use super::checkpoint::corepost_checkpoint;
 use super::job_builder::no_subtask;
 use super::steering::corepost_stream;
-use crate::arguments::{duration, free_if, hand_out, refuse_borrowed, required};
+use crate::arguments::{duration, free_if, hand_out, optional_output, refuse_borrowed, required};
 use crate::status::{corepost_status, guard};
 use crate::task::corepost_task;
 
@@ -38,6 +38,27 @@ impl From<Job> for corepost_job {
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_job_stop(job: Option<&corepost_job>) -> corepost_status {
     guard(|| required(job, "job").map(|job| job.0.stop()))
+}
+
+/// Ends the job at a checkpoint, from which it can start again as if it had never stopped. Each task halts
+/// once it has saved its state. When the job's store or listener has confirmed the checkpoint, every
+/// operator gets `checkpoint_complete` and `close`, but no last watermark and no `finish`. It returns once
+/// the tasks have ended, or at the timeout if they are still closing. `checkpoint` gets the id, and may be
+/// NULL. Any thread but the job's own, and no signal handler.
+///
+/// Errors: the checkpoint's, DECLINED or TIMED_OUT, after which the job carries on; WRONG_STATE if there is
+/// no store or listener; those of corepost_job_join().
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_job_suspend(
+    job: Option<&corepost_job>,
+    timeout_ns: u64,
+    checkpoint: Option<&mut MaybeUninit<u64>>,
+) -> corepost_status {
+    guard(|| {
+        let id = required(job, "job")?.0.suspend(duration(timeout_ns))?;
+        optional_output(checkpoint, id);
+        Ok(())
+    })
 }
 
 /// Cancels every task. Any thread.
@@ -145,9 +166,24 @@ pub extern "C" fn corepost_coordinator_take(
     })
 }
 
-/// Asks for a checkpoint that goes to the job's listener. Requests coalesce. Any thread.
+/// The same, but each task halts once it has saved its state. To confirm the checkpoint then ends the job as
+/// corepost_job_suspend() does. If it fails or is aborted, the job carries on. No other checkpoint starts
+/// until this one has its answer. Any thread but the job's tasks'.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_coordinator_take_and_halt(
+    coordinator: Option<&corepost_coordinator>,
+    timeout_ns: u64,
+    checkpoint: Option<&mut MaybeUninit<*mut corepost_checkpoint>>,
+) -> corepost_status {
+    guard(|| {
+        let checkpoints = &required(coordinator, "coordinator")?.0;
+        hand_out(checkpoint, || Ok(checkpoints.take_and_halt(duration(timeout_ns))?.into()))
+    })
+}
+
+/// Asks for a checkpoint that goes to the job's listener or store. Requests coalesce. Any thread.
 ///
-/// Errors: WRONG_STATE if there is no listener; DECLINED once the job is ending.
+/// Errors: WRONG_STATE if there is neither; DECLINED once the job is ending.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_coordinator_trigger(
     coordinator: Option<&corepost_coordinator>,
@@ -156,7 +192,7 @@ pub extern "C" fn corepost_coordinator_trigger(
 }
 
 /// Says that a checkpoint is stored, on which operators get `checkpoint_complete`. A task that has
-/// gone gets none; only a job with a listener keeps its tasks for the last notice. Any thread.
+/// gone gets none; only a job with a listener or a store keeps its tasks for the last notice. Any thread.
 ///
 /// Errors: DECLINED if that id is unknown, has had its answer, or is older than one that was confirmed.
 #[unsafe(no_mangle)]

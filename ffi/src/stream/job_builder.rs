@@ -49,13 +49,13 @@ pub type corepost_checkpoint_listener_fn = Option<
 /// An acyclic graph of chains, each with a parallelism. It has one caller at a time.
 pub struct corepost_job_builder(RefCell<Blueprint>);
 
-struct Blueprint {
-    builder: JobBuilder,
+pub(crate) struct Blueprint {
+    pub builder: JobBuilder,
     parallelisms: Vec<usize>,
     threads: BTreeMap<(usize, usize), Hooks>,
 }
 
-fn edit<T>(
+pub(crate) fn edit<T>(
     builder: Option<&corepost_job_builder>,
     body: impl FnOnce(&mut Blueprint) -> Result<T>,
 ) -> Result<T> {
@@ -280,7 +280,8 @@ pub unsafe extern "C" fn corepost_job_builder_submit(
 /// close the others. `count` is how many there are. The builder is taken over. Operators cannot be
 /// looked up in these chains, so make senders beforehand. `coordinator` may be NULL. One caller.
 ///
-/// Errors: as for corepost_job_builder_submit(); WRONG_STATE if there is a listener, which needs a thread.
+/// Errors: as for corepost_job_builder_submit(); WRONG_STATE if there is a listener or a store, which
+/// needs a thread.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn corepost_job_builder_take_chains(
     builder: *mut corepost_job_builder,

@@ -22,10 +22,10 @@ pub struct corepost_job_options {
     pub overdraft: usize,
     /// How long a busy task keeps a part-filled buffer: by default 10 ms. An idle one keeps none.
     pub flush_delay_ns: u64,
-    /// The time from one checkpoint's end to the next one's start, if the job has a listener. By
-    /// default COREPOST_FOREVER.
+    /// The time from one checkpoint's end to the next one's start, if the job has a store or a
+    /// listener. By default COREPOST_FOREVER.
     pub checkpoint_every_ns: u64,
-    /// How long a checkpoint for the listener may take: by default 10 minutes.
+    /// How long the tasks may take over a checkpoint for either: by default 10 minutes.
     pub checkpoint_timeout_ns: u64,
 }
 

@@ -9,6 +9,7 @@ use corepost::stream::checkpoint::{Snapshot, SnapshotWriter};
 use corepost::stream::timer_queue::KeyedTimer;
 use corepost::stream::{Data, Item, Operator, Output, Pull, Raw, Record, TimeDomain};
 
+use super::checkpoint::COREPOST_NO_KEY_GROUP;
 use super::emit::{corepost_time_domain, domain_code};
 use super::record::corepost_record;
 use super::snapshot::{corepost_snapshot, corepost_snapshot_writer};
@@ -119,6 +120,18 @@ pub struct corepost_operator {
     /// Lets go of its resources: once, if the chain has started, even if `initialize` was never
     /// called. It can neither emit nor yield.
     pub close: corepost_operator_fn,
+    /// For a state that is too large to hold twice. Ahead of `initialize`, which then sees neither, it gets
+    /// the plain state with COREPOST_NO_KEY_GROUP, cut anywhere into pieces of at most 1 MiB, and then
+    /// each key group whole. The memory of each goes back to the system after its call.
+    pub restore_piece: Option<
+        extern "C" fn(
+            context: &corepost_context,
+            state: *mut c_void,
+            key_group: i32,
+            data: *const c_void,
+            size: usize,
+        ) -> corepost_status,
+    >,
 }
 
 // SAFETY: a size and nullable pointers only.
@@ -206,7 +219,14 @@ impl<I: InputKind + ?Sized> Operator for COperator<I> {
         Some(self.0.pull(pulls, out))
     }
 
-    fn initialize(&mut self, saved: Option<Snapshot>, out: &mut Output<Raw>) -> Result<()> {
+    fn initialize(&mut self, mut saved: Option<Snapshot>, out: &mut Output<Raw>) -> Result<()> {
+        if let (Some(saved), Some(call)) = (&mut saved, self.callbacks().restore_piece) {
+            saved.drain(|group, piece| {
+                let group = group.map_or(COREPOST_NO_KEY_GROUP, |group| group as i32);
+                let (data, size) = (piece.as_ptr().cast(), piece.len());
+                outcome(self.enter(out, |context, state| call(context, state, group, data, size)))
+            })?;
+        }
         let Some(call) = self.callbacks().initialize else { return Ok(()) };
         let saved = saved.as_ref().map(corepost_snapshot::of);
         outcome(self.enter(out, |context, state| call(context, state, saved)))

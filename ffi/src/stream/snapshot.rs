@@ -3,8 +3,8 @@
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 
+use corepost::Result;
 use corepost::stream::checkpoint::{Snapshot, SnapshotWriter};
-use corepost::{ErrorKind, Result};
 
 use super::inlet::COREPOST_NO_POSITION;
 use crate::arguments::{bytes, free_if, hand_out, lend_bytes, lossy_text, required, wrong_state};
@@ -41,12 +41,6 @@ fn take(writer: Option<&mut corepost_snapshot_writer>) -> Result<SnapshotWriter>
     required(writer, "writer")?.writer.take().ok_or_else(spent)
 }
 
-fn append(state: &mut Vec<u8>, more: &[u8]) -> Result<()> {
-    state.try_reserve(more.len()).map_err(|_| ErrorKind::OutOfMemory)?;
-    state.extend_from_slice(more);
-    Ok(())
-}
-
 /// The id of the checkpoint being taken, or 0 once the writer is spent. One caller.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_snapshot_writer_checkpoint(
@@ -55,7 +49,8 @@ pub extern "C" fn corepost_snapshot_writer_checkpoint(
     writer.and_then(|it| it.writer.as_ref()).map_or(0, SnapshotWriter::checkpoint)
 }
 
-/// Appends to the plain state, which can be restored only at the same parallelism. One caller.
+/// Appends to the plain state, which can be restored only at the same parallelism. In a job that has a
+/// store, about every 1 MiB goes on to the store at once, and this waits while the store is behind. One caller.
 ///
 /// Errors: OUT_OF_MEMORY.
 #[unsafe(no_mangle)]
@@ -65,10 +60,10 @@ pub unsafe extern "C" fn corepost_snapshot_writer_append(
     size: usize,
 ) -> corepost_status {
     // SAFETY: the caller lends the data.
-    guard(|| append(open(writer)?.state(), unsafe { bytes(data, size, "data")? }))
+    guard(|| open(writer)?.append(unsafe { bytes(data, size, "data")? }))
 }
 
-/// Appends to the state of a key group that this subtask owns, which can be restored at any
+/// The same for the state of a key group that this subtask owns, which can be restored at any
 /// parallelism. One caller.
 ///
 /// Errors: OUT_OF_MEMORY.
@@ -82,7 +77,7 @@ pub unsafe extern "C" fn corepost_snapshot_writer_append_keyed(
     guard(|| {
         // SAFETY: the caller lends the data.
         let more = unsafe { bytes(data, size, "data")? };
-        append(open(writer)?.key_group(key_group)?, more)
+        open(writer)?.append_keyed(key_group, more)
     })
 }
 

@@ -69,6 +69,11 @@ pub trait Input: Send {
     /// Releases unread records, and refuses more.
     fn close(&mut self) {}
 
+    /// For an inlet, at most how many records and marks it holds now.
+    fn backlog(&self) -> u64 {
+        0
+    }
+
     /// Waits for the barrier of no checkpoint up to this one.
     fn give_up(&mut self, _checkpoint: u64) {}
 }

@@ -208,6 +208,10 @@ impl Input for InputGate {
         self.channels.clear();
     }
 
+    fn backlog(&self) -> u64 {
+        self.channels.iter().map(|channel| channel.reader.backlog()).sum()
+    }
+
     fn give_up(&mut self, checkpoint: u64) {
         self.alignment.give_up(checkpoint);
     }

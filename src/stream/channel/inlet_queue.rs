@@ -206,6 +206,12 @@ impl<T: ?Sized + Data> Receiver<T> for QueueReader<T> {
         self.line.next_call()
     }
 
+    /// A push has at most two marks, and the task may be part of the way through one more.
+    fn backlog(&self) -> u64 {
+        // Ordering: the coordinator's lock orders the pushes that matter before this.
+        2 * ((self.queue.load.load(Ordering::Relaxed) & !CLOSED) / ONE_PUSH + 1)
+    }
+
     fn stop(&mut self) {
         self.queue.close();
     }

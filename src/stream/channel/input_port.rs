@@ -34,6 +34,11 @@ pub trait Receiver<T: ?Sized + Data>: Send + 'static {
         None
     }
 
+    /// For an inlet, at most how many records and marks it holds now.
+    fn backlog(&self) -> u64 {
+        0
+    }
+
     /// Ends an inlet early. Another task's channel ends only when that task does.
     fn stop(&mut self) {}
 }
@@ -70,6 +75,8 @@ pub trait Reader: Send {
     fn stop(&mut self);
 
     fn serve_blocked_pushers(&mut self) -> Option<Duration>;
+
+    fn backlog(&self) -> u64;
 
     fn peek(&mut self) -> Next;
 
@@ -118,6 +125,10 @@ impl<T: ?Sized + Data, N: Entrance<T>, R: Receiver<T>> Reader for TypedReader<T,
 
     fn serve_blocked_pushers(&mut self) -> Option<Duration> {
         self.receiver.serve_blocked_pushers()
+    }
+
+    fn backlog(&self) -> u64 {
+        self.receiver.backlog()
     }
 
     fn peek(&mut self) -> Next {

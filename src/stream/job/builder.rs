@@ -1,8 +1,11 @@
 //! Describes a job, and submits it as a whole or not at all.
 
+use std::mem::{replace, take};
+use std::path::Path;
 use std::time::Duration;
 
 use super::graph::{Graph, Vertex};
+use super::keeper::Keeper;
 use super::layout::Layout;
 use super::{Checkpoints, Job, TaskGroup};
 use crate::error::check_unique;
@@ -12,12 +15,11 @@ use crate::stream::memory::{HEADROOM, check_available, try_with_capacity};
 use crate::stream::operators::SideOutput;
 use crate::stream::record::key_groups::KeyGroups;
 use crate::stream::record::{Data, Edge};
-use crate::stream::state::Checkpoint;
+use crate::stream::state::{Checkpoint, CheckpointStore, PendingCheckpoint};
 use crate::stream::task::StreamTask;
 use crate::task::{self, Deployment, Executor, TaskOptions};
 use crate::{Error, ErrorKind, Outcome, Result};
 
-type Listener = Box<dyn FnMut(&Checkpoints, Result<Checkpoint>) -> Result<()> + Send>;
 type Configure = Box<dyn FnMut(ChainId, usize, TaskOptions) -> TaskOptions + Send>;
 
 /// A chain of a job: its number, from 0, in the order in which they were added.
@@ -34,9 +36,10 @@ pub struct JobOptions {
     /// The limits of its channels.
     pub channels: ChannelOptions,
     /// The time from one checkpoint's end to the next one's start, if the job has a
-    /// [listener](JobBuilder::on_checkpoint). By default there are no periodic checkpoints.
+    /// [store](JobBuilder::store_in) or a [listener](JobBuilder::on_checkpoint). By default there are
+    /// no periodic checkpoints.
     pub checkpoint_every: Duration,
-    /// How long a checkpoint for the listener may take: by default 10 minutes.
+    /// How long the tasks may take over a checkpoint for either: by default 10 minutes.
     pub checkpoint_timeout: Duration,
 }
 
@@ -70,8 +73,11 @@ impl Default for JobOptions {
 pub struct JobBuilder {
     options: JobOptions,
     graph: Graph,
-    restored: Option<Checkpoint>,
-    listener: Option<Listener>,
+    /// An error if a submit has lost the checkpoint, so that the next does not start afresh.
+    restored: Result<Option<Checkpoint>>,
+    /// The id of the newest checkpoint in its directory, or 0.
+    last_stored: u64,
+    keeper: Keeper,
     configure: Configure,
 }
 
@@ -84,7 +90,14 @@ impl JobBuilder {
             return Err(Error::invalid("a checkpoint's period and timeout cannot be zero"));
         }
         let (graph, configure) = (Graph::default(), Box::new(|_, _, options| options));
-        Ok(Self { options: options.clone(), graph, restored: None, listener: None, configure })
+        Ok(Self {
+            options: options.clone(),
+            graph,
+            restored: Ok(None),
+            last_stored: 0,
+            keeper: Keeper::default(),
+            configure,
+        })
     }
 
     /// Adds a chain, with one copy of it for each subtask. Its tasks are named `name/0` and so on.
@@ -116,7 +129,7 @@ impl JobBuilder {
 
     /// The same for the records that any operator of `from` emits to `side`. Such an edge has no
     /// number among the outputs, and carries watermarks and barriers as any other does. Build `from`
-    /// with outputs, even if it ends in a sink.
+    /// with outputs, even if it ends in a sink. The edge cannot be by key.
     pub fn connect_side<T: ?Sized + Data>(
         &mut self,
         from: ChainId,
@@ -124,6 +137,9 @@ impl JobBuilder {
         to: ChainId,
         edge: Edge,
     ) -> Result<()> {
+        if edge == Edge::ByKey {
+            return Err(Error::invalid("a side output's records have no key to route them by"));
+        }
         let side = SideEdge::new::<T>(&side.name);
         let mut others = self.graph.edges.iter().filter(|it| it.0 == from.0).flat_map(|it| &it.3);
         if others.any(|it| it.name == side.name && it.record_type != side.record_type) {
@@ -150,7 +166,48 @@ impl JobBuilder {
 
     /// Has the job start from a checkpoint, or with `None` afresh. `submit` checks that it fits.
     pub fn restore(&mut self, checkpoint: impl Into<Option<Checkpoint>>) {
-        self.restored = checkpoint.into();
+        self.restored = Ok(checkpoint.into());
+    }
+
+    /// The checkpoint that the job will start from, which tells an inlet's host where to read on.
+    pub fn restored(&self) -> Option<&Checkpoint> {
+        self.restored.as_ref().ok()?.as_ref()
+    }
+
+    /// Has the job keep its last `keep` checkpoints in `directory`, and start from the newest there if
+    /// there is any. The directory is made if need be, and is locked until the job has ended.
+    ///
+    /// Checkpoints are then stored as by [`store_with`](Self::store_with). The errors are those of
+    /// [`CheckpointStore::open`] and [`load`](CheckpointStore::load).
+    pub fn store_in(&mut self, directory: impl AsRef<Path>, keep: usize) -> Result<()> {
+        let mut store = CheckpointStore::open(directory, keep)?;
+        if let Some(newest) = store.load()? {
+            self.last_stored = newest.id();
+            self.restore(newest);
+        }
+        self.store_with(move |pending| store.save_pending(pending));
+        Ok(())
+    }
+
+    /// Has `store` keep the periodic, triggered and final checkpoints, on a thread of its own. It
+    /// [writes](PendingCheckpoint::write_to) each out, and returns once that is safe.
+    ///
+    /// The checkpoint is then confirmed, or after an error aborted, and the job carries on. The job
+    /// ends only once a final checkpoint is stored, and fails if ten attempts at that do.
+    pub fn store_with(
+        &mut self,
+        store: impl FnMut(&mut PendingCheckpoint) -> Result<()> + Send + 'static,
+    ) {
+        self.keeper.store = Some(Box::new(store));
+    }
+
+    /// Tells `listener`, on the store's thread, of each checkpoint that has been stored and confirmed,
+    /// or why one was not. Its error fails the job.
+    pub fn on_stored<R: Outcome>(
+        &mut self,
+        mut listener: impl FnMut(Result<&PendingCheckpoint>) -> R + Send + 'static,
+    ) {
+        self.keeper.on_stored = Some(Box::new(move |stored| listener(stored).into_result()));
     }
 
     /// Gives the periodic, [triggered](Checkpoints::trigger) and final checkpoints, or the reason
@@ -158,11 +215,12 @@ impl JobBuilder {
     ///
     /// The job then ends only once a final checkpoint, taken after every operator has finished, is
     /// confirmed. The listener has a thread of its own that takes no slot. Its error fails the job.
+    /// A job cannot have both this and a store.
     pub fn on_checkpoint<R: Outcome>(
         &mut self,
         mut listener: impl FnMut(&Checkpoints, Result<Checkpoint>) -> R + Send + 'static,
     ) {
-        self.listener = Some(Box::new(move |job, taken| listener(job, taken).into_result()));
+        self.keeper.listener = Some(Box::new(move |job, taken| listener(job, taken).into_result()));
     }
 
     /// Lets `configure` change the options of each chain's subtasks, such as their cores.
@@ -177,29 +235,32 @@ impl JobBuilder {
     /// chains and subtasks.
     ///
     /// An unconnected chain, a checkpoint that does not fit, too few slots or a failed pin is an
-    /// error that names it. No operator has been called then, and the builder is unchanged.
+    /// error that names it. No operator has been called then, and the builder is unchanged. Only if
+    /// memory runs out as the checkpoint is shared out does that need [restoring](Self::restore) again.
     pub fn submit(&mut self, executor: &Executor) -> Result<Job> {
-        let layout = self.lay_out()?;
+        let mut layout = self.lay_out()?;
         let group = TaskGroup::default();
         let deployments = executor.deploy_all(self.task_options(&group)?)?;
-        let listener_thread =
-            self.listener.as_ref().map(|_| group.watch(TaskOptions::named("checkpoints")));
-        let listener_thread = listener_thread.map(Deployment::new).transpose()?;
+        let keeper_thread =
+            self.keeper.exists().then(|| group.watch(TaskOptions::named("checkpoints")));
+        let keeper_thread = keeper_thread.map(Deployment::new).transpose()?;
+        self.move_restored(&mut layout)?;
 
         // Nothing fails from here on.
         let handles = self.graph.handles();
-        let (tasks, checkpoints) =
-            layout.apply(std::mem::take(&mut self.graph), listener_thread.is_some());
-        self.restored = None;
-        group.enlist(
-            deployments.iter().chain(&listener_thread).map(|it| it.task().clone()).collect(),
+        let (tasks, checkpoints) = layout.apply(
+            take(&mut self.graph),
+            keeper_thread.is_some(),
+            take(&mut self.last_stored),
         );
+        group
+            .enlist(deployments.iter().chain(&keeper_thread).map(|it| it.task().clone()).collect());
         deployments.into_iter().zip(tasks).for_each(|(thread, task)| drop(thread.start(task)));
-        if let Some((listener_thread, listener)) = listener_thread.zip(self.listener.take()) {
+        if let Some(keeper_thread) = keeper_thread {
             let JobOptions { checkpoint_every, checkpoint_timeout, .. } = self.options;
-            let checkpoints = checkpoints.clone();
-            listener_thread.start(task::from_fn(move |_| {
-                checkpoints.serve(checkpoint_every, checkpoint_timeout, listener)
+            let (checkpoints, keeper) = (checkpoints.clone(), take(&mut self.keeper));
+            keeper_thread.start(task::from_fn(move |_| {
+                checkpoints.serve(checkpoint_every, checkpoint_timeout, keeper)
             }));
         }
         Ok(Job { group, handles, checkpoints })
@@ -209,20 +270,28 @@ impl JobBuilder {
     /// chains and subtasks, for the host to run or step on threads of its own.
     ///
     /// If one fails, it is for the host to close the others. The errors are those of
-    /// [`submit`](Self::submit), and `WrongState` if there is a listener, which needs a thread.
+    /// [`submit`](Self::submit), and `WrongState` if there is a listener or a store, which needs a
+    /// thread.
     pub fn take_tasks(&mut self) -> Result<(Vec<StreamTask>, Checkpoints)> {
-        if self.listener.is_some() {
-            let text = "a job with a checkpoint listener runs only on an executor";
+        if self.keeper.exists() {
+            let text = "a job with a checkpoint listener or a store runs only on an executor";
             return Err(Error::new(ErrorKind::WrongState, text));
         }
-        let layout = self.lay_out()?;
-        self.restored = None;
-        Ok(layout.apply(std::mem::take(&mut self.graph), false))
+        let mut layout = self.lay_out()?;
+        self.move_restored(&mut layout)?;
+        Ok(layout.apply(take(&mut self.graph), false, 0))
     }
 
     fn lay_out(&mut self) -> Result<Layout> {
-        let restored = self.restored.as_ref().map(Checkpoint::try_clone).transpose()?;
-        Layout::new(&mut self.graph, &self.options, restored)
+        self.keeper.check()?;
+        let restored = self.restored.as_ref().map_err(Error::clone)?;
+        Layout::new(&mut self.graph, &self.options, restored.as_ref())
+    }
+
+    /// The checkpoint may be too large to copy, so it is lost if memory runs out here.
+    fn move_restored(&mut self, layout: &mut Layout) -> Result<()> {
+        let Some(saved) = replace(&mut self.restored, Ok(None))? else { return Ok(()) };
+        layout.restore(&mut self.graph, saved).inspect_err(|lost| self.restored = Err(lost.clone()))
     }
 
     fn task_options(&mut self, group: &TaskGroup) -> Result<Vec<TaskOptions>> {

@@ -4,8 +4,10 @@
 //! [`Status`] when it is nudged, which takes no room in its mailbox.
 
 use std::collections::VecDeque;
+use std::mem::take;
 use std::time::Duration;
 
+use super::keeper::Keeper;
 use crate::mailbox::Event;
 use crate::os::Deadline;
 use crate::stream::control::{Request, TaskHandle};
@@ -37,10 +39,37 @@ pub(crate) struct Plan {
     /// The name and parallelism of each operator that has a name.
     pub operators: Vec<(String, usize)>,
     pub max_parallelism: u32,
-    /// The id of the checkpoint restored, or 0.
-    pub restored: u64,
-    /// Whether there is a listener, and so a final checkpoint.
-    pub has_listener: bool,
+    /// The highest id that earlier runs have used, or 0.
+    pub last_id: u64,
+    /// Whether there is a listener or a store, and so a final checkpoint.
+    pub has_keeper: bool,
+}
+
+/// Who takes a checkpoint.
+#[derive(Clone, Copy)]
+pub(super) enum Taker {
+    Host,
+    HaltingHost,
+    Listener,
+    /// It takes the snapshots piece by piece.
+    Store,
+}
+
+impl Taker {
+    fn is_keeper(self) -> bool {
+        matches!(self, Self::Listener | Self::Store)
+    }
+}
+
+/// How far a call of `suspend` has come.
+#[derive(Default)]
+enum Suspension {
+    #[default]
+    Unasked,
+    /// The keeper's next checkpoint is for it.
+    Wanted,
+    Begun(u64),
+    Failed(Error),
 }
 
 #[derive(Default)]
@@ -54,9 +83,30 @@ struct State {
     /// Why no more checkpoints can be taken.
     over: Option<String>,
     triggered: bool,
+    suspension: Suspension,
 }
 
 impl State {
+    /// A checkpoint will not be confirmed. Tasks that have halted for it go on.
+    fn give_up(&mut self, id: u64, why: Error) {
+        self.status.aborted = self.status.aborted.max(id);
+        if self.status.suspending == id {
+            self.status.suspending = 0;
+        }
+        if matches!(self.suspension, Suspension::Begun(own) if own == id) {
+            self.suspension = Suspension::Failed(why);
+        }
+    }
+
+    /// What to tell the caller of `suspend`, unless it has to wait.
+    fn suspended(&self) -> Option<Result<u64>> {
+        match (&self.suspension, self.status.suspending) {
+            (_, id @ 1..) if id == self.status.confirmed => Some(Ok(id)),
+            (Suspension::Failed(error), _) => Some(Err(error.clone())),
+            _ => self.over.as_deref().map(|reason| Err(declined(reason))),
+        }
+    }
+
     fn is_final(&self, id: u64) -> bool {
         self.first_final.is_some_and(|first| id >= first)
     }
@@ -72,20 +122,54 @@ impl Checkpoints {
     /// The error is `TimedOut`, `OutOfMemory`, `Declined` with the reason, such as a task that has ended, or
     /// `WrongThread` on the thread of one of the job's tasks. The job carries on in each case.
     pub fn take(&self, timeout: Duration) -> Result<Checkpoint> {
+        self.take_for(Taker::Host, timeout)
+    }
+
+    /// As [`take`](Self::take), but each task halts once it has saved its state. To
+    /// [`confirm`](Self::confirm) the checkpoint then ends the job as [`suspend`](super::Job::suspend)
+    /// does. If it fails, or is [aborted](Self::abort), the job carries on.
+    ///
+    /// No other checkpoint starts until this one has its answer.
+    pub fn take_and_halt(&self, timeout: Duration) -> Result<Checkpoint> {
+        self.take_for(Taker::HaltingHost, timeout)
+    }
+
+    pub(super) fn take_for(&self, taker: Taker, timeout: Duration) -> Result<Checkpoint> {
         if self.0.plan.tasks.iter().any(TaskHandle::is_own_thread) {
             return Err(Error::new(ErrorKind::WrongThread, "a task cannot wait for a checkpoint"));
         }
         let deadline = Deadline::after(timeout);
-        let collector = self.0.changed.wait_until(deadline, || self.begin())??;
+        self.collect(taker, deadline, |mut pending| pending.wait(deadline.remaining()))
+    }
+
+    /// Starts a checkpoint, and has `receive` take it. If that succeeds, it awaits its answer.
+    pub(super) fn collect<T>(
+        &self,
+        taker: Taker,
+        deadline: Deadline,
+        receive: impl FnOnce(PendingCheckpoint) -> Result<T>,
+    ) -> Result<T> {
+        let begun = self.0.changed.wait_until(deadline, || self.begin(taker, deadline));
+        let collector = begun.map_err(Error::from).and_then(|it| it).inspect_err(|error| {
+            let mut state = self.state();
+            if taker.is_keeper() && matches!(state.suspension, Suspension::Wanted) {
+                state.suspension = Suspension::Failed(error.clone());
+                drop(state);
+                self.0.changed.notify_all();
+            }
+        })?;
         self.announce();
 
-        let id = collector.id;
-        let outcome = PendingCheckpoint(collector).wait_until(deadline);
+        let outcome = Error::catch(|| receive(PendingCheckpoint::new(collector.clone())));
+        if let (Err(error), Taker::Store) = (&outcome, taker) {
+            // Operators may be waiting to send it more.
+            collector.fail(error.clone());
+        }
         let mut state = self.state();
         state.status.collecting = None;
-        match outcome {
-            Ok(_) => state.unconfirmed.push_back(id),
-            Err(_) => state.status.aborted = id,
+        match &outcome {
+            Ok(_) => state.unconfirmed.push_back(collector.id),
+            Err(error) => state.give_up(collector.id, error.clone()),
         }
         if state.unconfirmed.len() > MAX_UNCONFIRMED {
             state.unconfirmed.pop_front();
@@ -95,11 +179,10 @@ impl Checkpoints {
         outcome
     }
 
-    /// Asks for a checkpoint that goes to the job's listener, and does not wait. Requests coalesce.
+    /// Asks for a checkpoint that goes to the job's listener or store, and does not wait. Requests
+    /// coalesce.
     pub fn trigger(&self) -> Result<()> {
-        if !self.0.plan.has_listener {
-            return Err(Error::new(ErrorKind::WrongState, "the job has no checkpoint listener"));
-        }
+        self.check_has_keeper()?;
         let mut state = self.state();
         state.over.as_deref().map_or(Ok(()), |reason| Err(declined(reason)))?;
         state.triggered = true;
@@ -109,7 +192,8 @@ impl Checkpoints {
     }
 
     /// Says that a checkpoint is stored, on which operators get the completion notice. A task that
-    /// has gone gets none; only a job with a listener keeps its tasks for the last notice.
+    /// has gone gets none; only a job with a listener or a store keeps its tasks for the last
+    /// notice.
     ///
     /// The error is `Declined` if that id is unknown, has had its answer, or is older than one
     /// that was confirmed.
@@ -117,6 +201,9 @@ impl Checkpoints {
         self.answer(checkpoint, |state, index| {
             state.unconfirmed.drain(..=index);
             state.status.confirmed = checkpoint;
+            if state.status.suspending == checkpoint {
+                state.over.get_or_insert_with(|| "the job is suspended".to_owned());
+            }
             if state.is_final(checkpoint) {
                 state.status.released = true;
                 state.over.get_or_insert_with(|| "the job has finished".to_owned());
@@ -128,7 +215,7 @@ impl Checkpoints {
     pub fn abort(&self, checkpoint: u64) -> Result<()> {
         self.answer(checkpoint, |state, index| {
             state.unconfirmed.remove(index);
-            state.status.aborted = state.status.aborted.max(checkpoint);
+            state.give_up(checkpoint, declined(&format!("the host has aborted {checkpoint}")));
         })
     }
 
@@ -141,23 +228,39 @@ impl Checkpoints {
         Ok(())
     }
 
-    /// Starts a checkpoint, unless another is still being collected.
-    fn begin(&self) -> Option<Result<Arc<Collector>>> {
+    fn check_has_keeper(&self) -> Result<()> {
+        let none =
+            || Error::new(ErrorKind::WrongState, "the job has no checkpoint listener or store");
+        self.0.plan.has_keeper.then_some(()).ok_or_else(none)
+    }
+
+    /// Starts a checkpoint, unless another is still being collected or has halted the tasks.
+    fn begin(&self, taker: Taker, deadline: Deadline) -> Option<Result<Arc<Collector>>> {
         let (plan, mut state) = (&self.0.plan, self.state());
         if let Some(reason) = &state.over {
             return Some(Err(declined(reason)));
-        } else if state.status.collecting.is_some() {
+        } else if state.status.collecting.is_some() || state.status.suspending != 0 {
             return None;
         }
         let Some(id) = state.last_id.checked_add(1) else {
             return Some(Err(declined(NO_MORE_IDS)));
         };
-        let collector =
-            match Collector::new(id, plan.max_parallelism, plan.tasks.len(), &plan.operators) {
-                Ok(collector) => collector,
-                Err(no_memory) => return Some(Err(no_memory)),
-            };
+        let (outline, streams) = ((id, plan.max_parallelism), matches!(taker, Taker::Store));
+        let collector = match Collector::new(
+            outline,
+            plan.tasks.len(),
+            &plan.operators,
+            streams.then_some(deadline),
+        ) {
+            Ok(collector) => collector,
+            Err(no_memory) => return Some(Err(no_memory)),
+        };
         state.last_id = id;
+        if taker.is_keeper() && matches!(state.suspension, Suspension::Wanted) {
+            (state.suspension, state.status.suspending) = (Suspension::Begun(id), id);
+        } else if matches!(taker, Taker::HaltingHost) {
+            state.status.suspending = id;
+        }
         if state.finished == plan.tasks.len() {
             state.first_final.get_or_insert(id);
         }
@@ -177,32 +280,53 @@ impl Checkpoints {
 /// The side that the job sees.
 impl Checkpoints {
     pub(crate) fn new(plan: Plan) -> Self {
-        let status = Status { released: !plan.has_listener, ..Status::default() };
-        let state = Mutex::new(State { status, last_id: plan.restored, ..State::default() });
+        let status = Status { released: !plan.has_keeper, ..Status::default() };
+        let state = Mutex::new(State { status, last_id: plan.last_id, ..State::default() });
         Self(Arc::new(Shared { plan, state, changed: Event::new() }))
     }
 
-    /// Takes the periodic, triggered and final checkpoints for `listener`, until the job is over.
-    pub(crate) fn serve(
+    /// Has the keeper take a checkpoint that halts the tasks, and waits until it is confirmed.
+    pub(super) fn suspend(&self, deadline: Deadline) -> Result<u64> {
+        self.check_has_keeper()?;
+        self.0.changed.wait_until(deadline, || {
+            let mut state = self.state();
+            matches!(state.suspension, Suspension::Unasked)
+                .then(|| (state.suspension, state.triggered) = (Suspension::Wanted, true))
+        })?;
+        self.0.changed.notify_all();
+        let waited = self.0.changed.wait_until(deadline, || self.state().suspended());
+
+        let mut state = self.state();
+        // A confirmation that came after the wait had ended counts all the same.
+        let outcome = state.suspended().unwrap_or_else(|| waited?);
+        if let (Suspension::Begun(_), Err(_)) = (take(&mut state.suspension), &outcome) {
+            state.status.suspending = 0;
+        }
+        drop(state);
+        self.announce();
+        outcome
+    }
+
+    /// Takes the periodic, triggered and final checkpoints for `keeper`, until the job is over.
+    pub(super) fn serve(
         &self,
         every: Duration,
         timeout: Duration,
-        mut listener: impl FnMut(&Self, Result<Checkpoint>) -> Result<()>,
+        mut keeper: Keeper,
     ) -> Result<()> {
         let is_over = || self.state().over.is_some().then_some(());
         let is_wanted = || {
             let mut state = self.state();
             let wants_final =
                 state.finished == self.0.plan.tasks.len() && !state.awaits_word_on_final();
-            (std::mem::take(&mut state.triggered) || wants_final || state.over.is_some())
-                .then_some(())
+            (take(&mut state.triggered) || wants_final || state.over.is_some()).then_some(())
         };
         loop {
             let on_time = self.0.changed.wait_until(Deadline::after(every), is_wanted).is_err();
             if on_time && self.state().awaits_word_on_final() {
                 continue;
             }
-            let outcome = self.take(timeout);
+            let outcome = keeper.take(self, timeout);
             if outcome.is_err() && is_over().is_some() {
                 return Ok(());
             }
@@ -210,8 +334,9 @@ impl Checkpoints {
             if self.state().last_id == u64::MAX && outcome.is_err() {
                 return Err(declined(NO_MORE_IDS));
             }
-            listener(self, outcome)?;
-            if self.state().first_final.is_some() {
+            let is_final = self.state().first_final.is_some();
+            keeper.tell(self, outcome, is_final)?;
+            if is_final {
                 let _ = self.0.changed.wait_until(Deadline::after(RETRY), is_over);
             }
         }

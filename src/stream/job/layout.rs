@@ -26,33 +26,47 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn new(graph: &mut Graph, options: &JobOptions, saved: Option<Checkpoint>) -> Result<Self> {
+    pub fn new(
+        graph: &mut Graph,
+        options: &JobOptions,
+        saved: Option<&Checkpoint>,
+    ) -> Result<Self> {
         graph.check_complete()?;
         let parallelisms = graph.chains.iter().map(|chain| chain.tasks.len());
         let default = || default_max_parallelism(parallelisms.clone().max().unwrap_or(1));
-        let restored = saved.as_ref().map(Checkpoint::max_parallelism);
+        let restored = saved.map(Checkpoint::max_parallelism);
         let max = options.max_parallelism.or(restored).unwrap_or_else(default);
         let groups = parallelisms.map(|count| KeyGroups::new(max, count)).collect::<Result<_>>()?;
 
         let operators = graph.operators();
-        let named = operators.iter().map(|(name, count)| (name.as_str(), *count));
-        let saved = saved.map(|saved| saved.fit(max, named)).transpose()?;
+        saved.map(|saved| saved.check_fit(max, &Vec::from_iter(named(&operators)))).transpose()?;
         let channels = graph.prepare_channels(&options.channels)?;
         // `apply` cannot fail, so the memory that it takes for each channel must be there now.
         let count: usize = channels.iter().map(|prepared| prepared.receivers.len()).sum();
         check_available(HEADROOM + count * READER_SIZE)?;
-        Ok(Self { groups, saved, channels, flush_delay: options.channels.flush_delay })
+        Ok(Self { groups, saved: None, channels, flush_delay: options.channels.flush_delay })
+    }
+
+    /// Shares out the checkpoint that `new` has checked. This is the last step that can fail.
+    pub fn restore(&mut self, graph: &mut Graph, saved: Checkpoint) -> Result<()> {
+        let fitted = saved.fit(self.groups[0].max_parallelism(), named(&graph.operators()));
+        fitted.map(|fitted| self.saved = Some(fitted))
     }
 
     /// Gives each task its channels, its place in the job and its share of the checkpoint.
-    pub fn apply(mut self, mut graph: Graph, has_listener: bool) -> (Vec<StreamTask>, Checkpoints) {
+    pub fn apply(
+        mut self,
+        mut graph: Graph,
+        has_keeper: bool,
+        last_stored: u64,
+    ) -> (Vec<StreamTask>, Checkpoints) {
         graph.install_channels(self.channels, &self.groups);
         let checkpoints = Checkpoints::new(Plan {
             tasks: graph.handles().concat(),
             operators: graph.operators(),
             max_parallelism: self.groups[0].max_parallelism(),
-            restored: self.saved.as_ref().map_or(0, Checkpoint::id),
-            has_listener,
+            last_id: self.saved.as_ref().map_or(0, Checkpoint::id).max(last_stored),
+            has_keeper,
         });
         let mut all = Vec::new();
         for (mut chain, groups) in graph.chains.into_iter().zip(self.groups) {
@@ -71,6 +85,10 @@ impl Layout {
         }
         (all, checkpoints)
     }
+}
+
+fn named(operators: &[(String, usize)]) -> impl Iterator<Item = (&str, usize)> {
+    operators.iter().map(|(name, count)| (name.as_str(), *count))
 }
 
 impl Graph {

@@ -3,6 +3,7 @@
 mod builder;
 mod coordinator;
 mod graph;
+mod keeper;
 mod layout;
 
 use std::sync::OnceLock;
@@ -44,6 +45,26 @@ impl Job {
     /// Ends the input of every source and inlet, after which the job finishes as usual.
     pub fn stop(&self) {
         self.handles.iter().flatten().for_each(TaskHandle::stop);
+    }
+
+    /// Ends the job at a checkpoint, from which it can start again as if it had never stopped. Returns
+    /// the checkpoint's id once the tasks have ended, or at the timeout if they are still closing.
+    ///
+    /// Each task halts once it has saved its state. When the job's store or listener has confirmed the
+    /// checkpoint, every operator gets `checkpoint_complete` and `close`, but no last watermark and no
+    /// `finish`.
+    ///
+    /// If the checkpoint fails, is aborted or is not confirmed in time, the error says so and the job
+    /// carries on. It is `WrongState` if there is no store or listener; see
+    /// [`take_and_halt`](Checkpoints::take_and_halt). It may also be one of those of [`join`](Self::join).
+    pub fn suspend(&self, timeout: Duration) -> Result<u64> {
+        self.group.tasks().iter().try_for_each(Task::check_not_own_thread)?;
+        let deadline = Deadline::after(timeout);
+        let checkpoint = self.checkpoints.suspend(deadline)?;
+        match self.join(deadline.remaining()) {
+            Err(error) if error.kind() != ErrorKind::TimedOut => Err(error),
+            _ => Ok(checkpoint),
+        }
     }
 
     /// Cancels every task. It does not wait.

@@ -1,11 +1,13 @@
 //! One named table of keyed state, on its way into a checkpoint and back.
 
+use std::mem::take;
+
 use super::Key;
 use super::table::KeyTable;
 use crate::stream::codec::{corrupt, mismatched};
-use crate::stream::memory::{out_of_memory, try_with_capacity};
+use crate::stream::memory::{consume_bytes, out_of_memory, try_with_capacity};
 use crate::stream::record::Subtask;
-use crate::stream::state::{SnapshotWriter, Table, Tables, about_state};
+use crate::stream::state::{Snapshot, SnapshotWriter, Table, Tables, about_state};
 use crate::{Error, ErrorKind, Result};
 
 /// What one key has in a store.
@@ -95,8 +97,7 @@ impl<K: Key, C: Cell> Store<K, C> {
         if formats.len() != own.len() || formats[..2] != own[..2] {
             return Err(mismatched(format!("it is stored as {formats:?}, but is now {own:?}")));
         }
-        let bytes = &mut &entries[..];
-        while !bytes.is_empty() {
+        consume_bytes(entries, |bytes| {
             let key = K::decode(bytes)?;
             let mut cell = Some(C::decode(&self.codings, &formats[2..], bytes)?);
             if !is_in_group(&key) {
@@ -107,9 +108,8 @@ impl<K: Key, C: Cell> Store<K, C> {
             if cell.is_some() {
                 return Err(corrupt("a key is repeated"));
             }
-            adopt(&key, restored)?;
-        }
-        Ok(())
+            adopt(&key, restored)
+        })
     }
 
     /// Lends the table to the checkpoint, which encodes it on another thread.
@@ -117,10 +117,20 @@ impl<K: Key, C: Cell> Store<K, C> {
         let Some((subtask, key_format)) = &self.place else { return };
         let (groups, formats) = (subtask.key_groups(), self.formats(key_format));
         let (parts, name, codings) = (self.table.lend(), self.name.clone(), self.codings.clone());
-        writer.defer(move |snapshot| {
+        let piece_size = writer.piece_size();
+        writer.defer(move |send| {
             let count = groups.max_parallelism() as usize;
             let (mut by_group, mut entry) = (try_with_capacity::<Vec<u8>>(count)?, Vec::new());
             by_group.resize(count, Vec::new());
+            let mut send_piece = |by_group: &mut [Vec<u8>]| {
+                let mut piece = Snapshot::default();
+                for (group, entries) in (0..).zip(by_group).filter(|it| !it.1.is_empty()) {
+                    let table = Table { formats: formats.clone(), entries: take(entries) };
+                    piece.put_table(group, name.clone(), table)?;
+                }
+                send(piece)
+            };
+            let mut unsent = 0;
             // Each part goes back as soon as it is done, which may spare the task its copy.
             for part in parts? {
                 for (key, cell) in &part.0.0 {
@@ -131,17 +141,14 @@ impl<K: Key, C: Cell> Store<K, C> {
                     let entries = &mut by_group[groups.group_of(key.key_hash()) as usize];
                     entries.try_reserve(entry.len()).map_err(out_of_memory)?;
                     entries.extend_from_slice(&entry);
+                    unsent += entry.len();
+                    if unsent >= piece_size {
+                        send_piece(&mut by_group)?;
+                        unsent = 0;
+                    }
                 }
             }
-            (0..).zip(by_group).filter(|(_, entries)| !entries.is_empty()).try_for_each(
-                |(group, entries)| {
-                    snapshot.put_table(
-                        group,
-                        name.clone(),
-                        Table { formats: formats.clone(), entries },
-                    )
-                },
-            )
+            send_piece(&mut by_group)
         });
     }
 }

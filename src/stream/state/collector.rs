@@ -1,107 +1,120 @@
 //! Gathers the snapshots of one checkpoint, from whichever threads finish them.
 
-use std::ops::Range;
-use std::time::Duration;
+use std::collections::VecDeque;
 
-use super::{Checkpoint, Snapshot};
+use super::Snapshot;
 use crate::mailbox::Event;
 use crate::os::Deadline;
 use crate::stream::memory::{try_collect, try_copy_text};
-use crate::stream::record::Subtask;
 use crate::sync::{self, Arc, Mutex};
 use crate::{Error, ErrorKind, Result};
 
-/// A checkpoint that is still being taken.
-pub struct PendingCheckpoint(pub(crate) Arc<Collector>);
+/// How many pieces may wait to be written before their operators have to wait too.
+const MAX_PIECES: usize = if cfg!(corepost_loom) { 1 } else { 4 };
 
-impl PendingCheckpoint {
-    /// Waits until every snapshot is finished. After `TimedOut` it may be called again.
-    ///
-    /// This thread then encodes the keyed state and timers that the tasks have lent, while they go
-    /// on. The timeout does not cover that.
-    pub fn wait(&mut self, timeout: Duration) -> Result<Checkpoint> {
-        self.wait_until(Deadline::after(timeout))
-    }
+/// Takes the next piece of a snapshot.
+pub type Pieces<'a> = &'a mut dyn FnMut(Snapshot) -> Result<()>;
+pub(super) type Deferred = Box<dyn FnOnce(Pieces<'_>) -> Result<()> + Send>;
 
-    pub(crate) fn wait_until(&mut self, deadline: Deadline) -> Result<Checkpoint> {
-        let operators =
-            self.0.done.wait_until(deadline, || sync::lock(&self.0.progress).outcome())??;
-        let mut checkpoint = Checkpoint::new(self.0.id, self.0.max_parallelism)?;
-        for (name, subtasks) in operators {
-            checkpoint.insert(name, try_collect(subtasks.into_iter().map(Draft::complete))?)?;
-        }
-        Ok(checkpoint)
-    }
-}
-
-type Deferred = Box<dyn FnOnce(&mut Snapshot) -> Result<()> + Send>;
-type Drafts = Vec<(String, Vec<Draft>)>;
+/// Which snapshot: the operator's index in [`Collector::operators`], and the subtask.
+pub(super) type Place = (usize, usize);
 
 /// A snapshot, and the work that is left to do on it.
 #[derive(Default)]
-struct Draft {
-    saved: Snapshot,
-    deferred: Vec<Deferred>,
+pub(super) struct Draft {
+    pub saved: Snapshot,
+    pub deferred: Vec<Deferred>,
     /// Shows the task that its state is on loan.
-    loan: Option<std::sync::Arc<()>>,
-}
-
-impl Draft {
-    fn complete(mut self) -> Result<Snapshot> {
-        for deferred in self.deferred {
-            Error::catch(|| deferred(&mut self.saved))?;
-        }
-        drop(self.loan);
-        Ok(self.saved)
-    }
+    pub loan: Option<std::sync::Arc<()>>,
 }
 
 pub(crate) struct Collector {
     pub id: u64,
-    max_parallelism: u32,
+    pub(super) max_parallelism: u32,
+    /// Each operator's name and parallelism, in the order of the names.
+    pub(super) operators: Vec<(String, usize)>,
+    /// Set if another thread takes the pieces of snapshots as they come, until this deadline.
+    pub(super) streams_until: Option<Deadline>,
     progress: Mutex<Progress>,
-    done: Event,
+    changed: Event,
 }
 
 struct Progress {
-    /// Each operator's name and snapshots, in the order of the names.
-    operators: Vec<(String, Vec<Draft>)>,
+    /// By operator and subtask.
+    drafts: Vec<Vec<Draft>>,
+    /// What has been sent ahead of its draft.
+    pieces: VecDeque<(Place, Snapshot)>,
     /// How many snapshots and tasks have yet to report.
     missing: usize,
     failure: Option<Error>,
 }
 
+enum Arrival {
+    Piece(Place, Snapshot),
+    Drafts(Vec<Vec<Draft>>),
+}
+
 impl Progress {
-    fn outcome(&mut self) -> Option<Result<Drafts>> {
-        if self.missing > 0 || self.failure.is_some() {
-            return self.failure.clone().map(Err);
+    fn next(&mut self) -> Option<Result<Arrival>> {
+        if let Some(failure) = &self.failure {
+            return Some(Err(failure.clone()));
+        } else if let Some((place, piece)) = self.pieces.pop_front() {
+            return Some(Ok(Arrival::Piece(place, piece)));
+        } else if self.missing > 0 {
+            return None;
         }
         self.failure = Some(Error::new(ErrorKind::WrongState, "the checkpoint was handed out"));
-        Some(Ok(std::mem::take(&mut self.operators)))
+        Some(Ok(Arrival::Drafts(std::mem::take(&mut self.drafts))))
     }
 }
 
 impl Collector {
     /// Expects a report from each of `tasks` tasks, and from each subtask of the named operators.
     pub fn new(
-        id: u64,
-        max_parallelism: u32,
+        (id, max_parallelism): (u64, u32),
         tasks: usize,
         named: &[(String, usize)],
+        streams_until: Option<Deadline>,
     ) -> Result<Arc<Self>> {
-        let blank = |(name, count): &(String, usize)| {
-            Ok((try_copy_text(name)?, try_collect((0..*count).map(|_| Ok(Draft::default())))?))
-        };
-        let mut operators = try_collect(named.iter().map(blank))?;
-        operators.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        let copy = |(name, count): &(String, usize)| Ok((try_copy_text(name)?, *count));
+        let mut operators = try_collect(named.iter().map(copy))?;
+        operators.sort_unstable();
+        let blank = |count| try_collect((0..count).map(|_| Ok(Draft::default())));
+        let drafts = try_collect(operators.iter().map(|&(_, count)| blank(count)))?;
         let missing = tasks + named.iter().map(|(_, count)| count).sum::<usize>();
-        let progress = Mutex::new(Progress { operators, missing, failure: None });
-        Ok(Arc::new(Self { id, max_parallelism, progress, done: Event::new() }))
+        let progress = Progress { drafts, pieces: VecDeque::new(), missing, failure: None };
+        let (progress, changed) = (Mutex::new(progress), Event::new());
+        Ok(Arc::new(Self { id, max_parallelism, operators, streams_until, progress, changed }))
+    }
+
+    pub(super) fn index_of(&self, operator: &str) -> Option<usize> {
+        self.operators.binary_search_by(|(name, _)| name.as_str().cmp(operator)).ok()
     }
 
     /// A task has called all its operators, and none has failed.
     pub fn acknowledge(&self) {
         self.report(|_| {});
+    }
+
+    pub(super) fn hand_in(&self, (operator, subtask): Place, draft: Draft) {
+        self.report(|drafts| drafts[operator][subtask] = draft);
+    }
+
+    /// Sends part of a snapshot ahead, and waits for room for it. If the checkpoint fails, the piece
+    /// is dropped.
+    pub(super) fn send_ahead(&self, place: Place, piece: Snapshot) {
+        let mut piece = Some((place, piece));
+        let sent = self.changed.wait_until(self.streams_until.unwrap_or(Deadline::NEVER), || {
+            let mut progress = sync::lock(&self.progress);
+            let has_room = progress.failure.is_none() && progress.pieces.len() < MAX_PIECES;
+            progress.pieces.extend(piece.take_if(|_| has_room));
+            (has_room || progress.failure.is_some()).then_some(())
+        });
+        match sent {
+            Ok(()) => self.changed.notify_all(),
+            Err(ErrorKind::TimedOut) => self.fail(ErrorKind::TimedOut.into()),
+            Err(kind) => self.decline(format!("a task that was saving its state was {kind}")),
+        }
     }
 
     pub fn decline(&self, cause: impl std::fmt::Display) {
@@ -111,102 +124,43 @@ impl Collector {
     /// Gives the checkpoint up. The first error counts.
     pub fn fail(&self, error: Error) {
         sync::lock(&self.progress).failure.get_or_insert(error);
-        self.done.notify_all();
+        self.changed.notify_all();
     }
 
-    fn report(&self, record: impl FnOnce(&mut Vec<(String, Vec<Draft>)>)) {
+    fn report(&self, record: impl FnOnce(&mut [Vec<Draft>])) {
         let mut progress = sync::lock(&self.progress);
-        record(&mut progress.operators);
+        record(&mut progress.drafts);
         progress.missing -= 1;
         if progress.missing == 0 {
             drop(progress);
-            self.done.notify_all();
+            self.changed.notify_all();
         }
     }
-}
 
-/// Where an operator saves its state for one checkpoint. It may move to another thread.
-///
-/// Dropping it unfinished declines the checkpoint, and the job carries on.
-#[must_use = "call `finish`"]
-pub struct SnapshotWriter {
-    collector: Arc<Collector>,
-    /// The operator's name, or none if it has no share in the checkpoint or has reported.
-    name: Option<String>,
-    /// The index of the snapshot among the operator's.
-    index: usize,
-    owned: Range<u32>,
-    draft: Draft,
-    loan: std::sync::Arc<()>,
-}
-
-impl SnapshotWriter {
-    pub(crate) fn new(
-        collector: Arc<Collector>,
-        (name, index): (Option<String>, usize),
-        subtask: Subtask,
-        loan: std::sync::Arc<()>,
-    ) -> Self {
-        Self { collector, name, index, owned: subtask.owned(), draft: Draft::default(), loan }
-    }
-
-    pub(crate) fn saved(&mut self) -> &mut Snapshot {
-        &mut self.draft.saved
-    }
-
-    /// Leaves `work` to the thread that waits for the checkpoint.
-    pub(crate) fn defer(
-        &mut self,
-        work: impl FnOnce(&mut Snapshot) -> Result<()> + Send + 'static,
-    ) {
-        self.draft.loan = Some(self.loan.clone());
-        self.draft.deferred.push(Box::new(work));
-    }
-
-    /// The checkpoint's id.
-    pub fn checkpoint(&self) -> u64 {
-        self.collector.id
-    }
-
-    /// The plain state, to append to. It can be restored only at the same parallelism.
-    pub fn state(&mut self) -> &mut Vec<u8> {
-        &mut self.saved().state
-    }
-
-    /// The state of a key group that this subtask owns, to append to.
-    pub fn key_group(&mut self, group: u32) -> Result<&mut Vec<u8>> {
-        if !self.owned.contains(&group) {
-            let owned = &self.owned;
-            return Err(Error::invalid(format!(
-                "key group {group} is not in this subtask's {owned:?}"
-            )));
+    /// Gives `take` every piece of every snapshot: at least one of each, and each one's in order.
+    /// Only the wait for the tasks has a deadline.
+    pub(super) fn gather(
+        &self,
+        deadline: Deadline,
+        mut take: impl FnMut(Place, Snapshot) -> Result<()>,
+    ) -> Result<()> {
+        let drafts = loop {
+            match self.changed.wait_until(deadline, || sync::lock(&self.progress).next())?? {
+                Arrival::Drafts(drafts) => break drafts,
+                Arrival::Piece(place, piece) => {
+                    self.changed.notify_all();
+                    take(place, piece)?;
+                }
+            }
+        };
+        for (operator, subtasks) in drafts.into_iter().enumerate() {
+            for (subtask, Draft { saved, deferred, loan }) in subtasks.into_iter().enumerate() {
+                let mut take = |piece| take((operator, subtask), piece);
+                take(saved)?;
+                deferred.into_iter().try_for_each(|work| Error::catch(|| work(&mut take)))?;
+                drop(loan);
+            }
         }
-        self.saved().key_group_mut(group)
-    }
-
-    /// Hands the snapshot in.
-    pub fn finish(mut self) {
-        let Some(name) = self.name.take() else { return };
-        self.collector.report(|operators| {
-            let found = operators.binary_search_by(|(other, _)| other.cmp(&name));
-            let found = found.expect("the collector expects every named operator");
-            operators[found].1[self.index] = std::mem::take(&mut self.draft);
-        });
-    }
-
-    /// Gives the checkpoint up, and tells its requester why. The job carries on.
-    pub fn decline(mut self, cause: impl std::fmt::Display) {
-        self.name = None;
-        self.collector.decline(cause);
-    }
-}
-
-impl Drop for SnapshotWriter {
-    fn drop(&mut self) {
-        match &self.name {
-            Some(name) => self.collector.decline(format!("{name:?} did not finish its snapshot")),
-            None if self.draft.saved.is_empty() && self.draft.deferred.is_empty() => {}
-            None => self.collector.decline("an operator that has no name has state or timers"),
-        }
+        Ok(())
     }
 }

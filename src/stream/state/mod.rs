@@ -1,21 +1,27 @@
-//! Saved state: snapshots, the checkpoints that they make up, their bytes and their rescaling.
+//! Saved state: snapshots, the checkpoints that they make up, their bytes, their store and
+//! their rescaling.
 
 mod collector;
 mod format;
 mod parts;
+mod pending;
 mod rescale;
 mod sections;
 mod snapshot;
+mod store;
 mod subtasks;
+mod writer;
 
 use std::collections::BTreeMap;
 
 pub(super) use collector::Collector;
-pub use collector::{PendingCheckpoint, SnapshotWriter};
+pub use pending::PendingCheckpoint;
 pub use sections::Sharing;
 pub(super) use sections::{Table, Tables, about_state};
 pub use snapshot::Snapshot;
+pub use store::CheckpointStore;
 use subtasks::Subtasks;
+pub use writer::SnapshotWriter;
 
 use crate::stream::memory::{HEADROOM, check_available, try_copy_text};
 use crate::stream::record::key_groups::KeyGroups;

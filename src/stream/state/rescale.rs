@@ -1,8 +1,9 @@
 //! Shares a checkpoint out among the subtasks of the job that restores it.
 
+use std::collections::BTreeSet;
+
 use super::sections::share_lists;
-use super::snapshot::Keyed;
-use super::{Checkpoint, Snapshot, mismatch};
+use super::{Checkpoint, Snapshot, Subtasks, mismatch};
 use crate::Result;
 use crate::stream::memory::try_collect;
 use crate::stream::record::key_groups::KeyGroups;
@@ -26,12 +27,8 @@ impl Checkpoint {
         max_parallelism: u32,
         operators: impl IntoIterator<Item = (&'a str, usize)>,
     ) -> Result<Self> {
-        if max_parallelism != self.max_parallelism {
-            return Err(mismatch(format!(
-                "its max parallelism is {}, and the job's is {max_parallelism}",
-                self.max_parallelism
-            )));
-        }
+        let operators = Vec::from_iter(operators);
+        self.check_fit(max_parallelism, &operators)?;
         let mut fitted = Self::new(self.id, max_parallelism)?;
         for (name, parallelism) in operators {
             let Some(mut stored) = self.operators.remove(name) else { continue };
@@ -39,47 +36,68 @@ impl Checkpoint {
             let lists =
                 try_collect(subtasks.iter_mut().map(|it| Ok(std::mem::take(&mut it.lists))))?;
             if subtasks.len() != parallelism {
-                let owners = KeyGroups::new(max_parallelism, parallelism)?;
-                subtasks = rescale(name, subtasks, owners)?;
+                subtasks = rescale(subtasks, KeyGroups::new(max_parallelism, parallelism)?)?;
             }
             share_lists(lists, &mut subtasks)?;
             fitted.insert(name, subtasks)?;
         }
-        let unrelated = fitted.operators.is_empty();
-        match self.operators.iter().find(|(_, saved)| unrelated || saved.has_state()) {
+        Ok(fitted)
+    }
+
+    /// Gives the refusal that [`fit`](Self::fit) would, and moves nothing.
+    pub(crate) fn check_fit(&self, max_parallelism: u32, job: &[(&str, usize)]) -> Result<()> {
+        if max_parallelism != self.max_parallelism {
+            return Err(mismatch(format!(
+                "its max parallelism is {}, and the job's is {max_parallelism}",
+                self.max_parallelism
+            )));
+        }
+        let mut shared = BTreeSet::new();
+        for &(name, parallelism) in job {
+            let Some(saved) = self.operators.get(name) else { continue };
+            shared.insert(name);
+            if saved.len() != parallelism {
+                KeyGroups::new(max_parallelism, parallelism)?;
+                check_movable(saved, KeyGroups::new(max_parallelism, saved.len())?).map_err(|why| {
+                    let before = saved.len();
+                    mismatch(format!(
+                        "operator {name:?} cannot go from parallelism {before} to {parallelism}: {why}"
+                    ))
+                })?;
+            }
+        }
+        let mut left_out = self.operators.iter().filter(|(name, _)| !shared.contains(&***name));
+        match left_out.find(|(_, saved)| shared.is_empty() || saved.has_state()) {
             Some((name, _)) => Err(mismatch(format!("the job has no operator {name:?}"))),
-            None => Ok(fitted),
+            None => Ok(()),
         }
     }
 }
 
-fn rescale(operator: &str, saved: Vec<Snapshot>, owners: KeyGroups) -> Result<Vec<Snapshot>> {
-    let before = KeyGroups::new(owners.max_parallelism(), saved.len())?;
+/// The error says what cannot move to another subtask.
+fn check_movable(saved: &Subtasks, before: KeyGroups) -> Result<(), String> {
+    for (subtask, snapshot) in saved.stored() {
+        // Any subtask may set a timer for any key, but two states of one group cannot be joined.
+        let mut groups = snapshot.key_groups.keys().chain(snapshot.tables.keys().map(|it| &it.0));
+        let what = match groups.find(|&&group| before.owner(group) != subtask) {
+            Some(group) => &format!("key group {group}, which it did not own"),
+            None if !snapshot.state.is_empty() => "plain state, which has no key group",
+            None if snapshot.position.is_some() => "an inlet position, which has no key group",
+            None => continue,
+        };
+        return Err(format!("subtask {subtask} saved {what}"));
+    }
+    Ok(())
+}
+
+fn rescale(saved: Vec<Snapshot>, owners: KeyGroups) -> Result<Vec<Snapshot>> {
     // A higher one could make records late that no watermark had passed.
     let watermark = saved.iter().map(|snapshot| snapshot.watermark).min().flatten();
     let blank = |_| Ok(Snapshot { watermark, ..Snapshot::EMPTY });
     let mut shares = try_collect((0..owners.parallelism()).map(blank))?;
-    for (subtask, mut snapshot) in saved.into_iter().enumerate() {
-        let stuck = |what: &str| {
-            mismatch(format!(
-                "operator {operator:?} cannot go from parallelism {} to {}: \
-                 subtask {subtask} saved {what}",
-                before.parallelism(),
-                owners.parallelism(),
-            ))
-        };
-        snapshot.take_keyed(before, |group, item| {
-            // Any subtask may set a timer for any key, but two states of one group cannot be joined.
-            if matches!(item, Keyed::State(_) | Keyed::Table(..)) && before.owner(group) != subtask
-            {
-                return Err(stuck(&format!("key group {group}, which it did not own")));
-            }
-            shares[owners.owner(group)].put_keyed(group, item)
-        })?;
-        if !snapshot.is_empty() {
-            let what = if snapshot.state.is_empty() { "an inlet position" } else { "plain state" };
-            return Err(stuck(&format!("{what}, which has no key group")));
-        }
+    for mut snapshot in saved {
+        snapshot
+            .take_keyed(owners, |group, item| shares[owners.owner(group)].put_keyed(group, item))?;
     }
     Ok(shares)
 }

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::mem::take;
 
+use super::refusal;
 use super::sections::{List, Table, Tables};
 use crate::Result;
 use crate::stream::memory::{
-    HEADROOM, check_available, out_of_memory, try_collect, try_copy, try_push,
+    HEADROOM, check_available, consume_bytes, consume_items, consume_pieces, out_of_memory,
+    try_append, try_collect, try_copy, try_push,
 };
 use crate::stream::record::key_groups::KeyGroups;
 use crate::stream::time::timer_queue::KeyedTimer;
@@ -29,7 +31,7 @@ pub struct Snapshot {
     /// the input.
     pub watermark: Option<i64>,
     pub(crate) tables: Tables,
-    pub(super) lists: BTreeMap<String, List>,
+    pub(crate) lists: BTreeMap<String, List>,
 }
 
 /// One of the things in a snapshot that belong to a key group.
@@ -41,7 +43,7 @@ pub(super) enum Keyed {
 }
 
 impl Snapshot {
-    pub(super) const EMPTY: Self = Self {
+    pub(crate) const EMPTY: Self = Self {
         state: Vec::new(),
         key_groups: BTreeMap::new(),
         event_timers: Vec::new(),
@@ -55,6 +57,18 @@ impl Snapshot {
     /// Whether nothing was saved. A watermark does not count, as nothing is lost with it alone.
     pub fn is_empty(&self) -> bool {
         *self == self.only_watermark()
+    }
+
+    /// Moves the plain state and the key groups out, for a restore that must not hold them twice.
+    ///
+    /// `visit` gets the plain state with `None`, cut anywhere into pieces of at most 1 MiB, and then
+    /// each key group whole. The memory of each goes back to the system after its call.
+    pub fn drain(&mut self, mut visit: impl FnMut(Option<u32>, &[u8]) -> Result<()>) -> Result<()> {
+        consume_pieces(take(&mut self.state), |piece| visit(None, piece))?;
+        take(&mut self.key_groups).into_iter().try_for_each(|(group, state)| match state.len() {
+            0 => visit(Some(group), &[]),
+            _ => consume_bytes(state, |rest| visit(Some(group), take(rest))),
+        })
     }
 
     pub(super) fn only_watermark(&self) -> Self {
@@ -94,10 +108,10 @@ impl Snapshot {
         for ((group, name), table) in take(&mut self.tables) {
             deliver(group, Keyed::Table(name, table))?;
         }
-        for timer in take(&mut self.event_timers) {
+        for timer in consume_items(take(&mut self.event_timers)) {
             deliver(groups.group_of(timer.key_hash), Keyed::EventTimer(timer))?;
         }
-        for timer in take(&mut self.processing_timers) {
+        for timer in consume_items(take(&mut self.processing_timers)) {
             deliver(groups.group_of(timer.key_hash), Keyed::ProcessingTimer(timer))?;
         }
         Ok(())
@@ -143,6 +157,28 @@ impl Snapshot {
             *copy.key_group_mut(group)? = try_copy(state)?;
         }
         Ok(copy)
+    }
+
+    /// Adds a later piece of the same snapshot: each thing in it goes on from where it stood.
+    pub(super) fn append(&mut self, mut piece: Self) -> Result<()> {
+        let differs = |name: &str| refusal("corrupt", format!("the pieces of {name:?} differ"));
+        try_append(&mut self.state, take(&mut piece.state))?;
+        for (group, state) in take(&mut piece.key_groups) {
+            try_append(self.key_group_mut(group)?, state)?;
+        }
+        for (place, table) in take(&mut piece.tables) {
+            match self.tables.get_mut(&place) {
+                Some(own) if own.formats != table.formats => return Err(differs(&place.1)),
+                Some(own) => try_append(&mut own.entries, table.entries)?,
+                None => self.put_table(place.0, place.1, table)?,
+            }
+        }
+        if self.overlaps(&piece) {
+            return Err(refusal("corrupt", "two pieces hold one list or position"));
+        }
+        self.reserve_for(&piece)?;
+        self.absorb(piece);
+        Ok(())
     }
 
     /// Whether both hold something of which a subtask has only one.

@@ -8,8 +8,10 @@ use super::HostedTask;
 use super::driver::{Driver, Phase};
 use crate::stream::chain::operator_ref::{Call, OperatorState};
 use crate::stream::chain::{ChainState, Cx, Scope};
+use crate::stream::memory::consume_items;
 use crate::stream::record::Mark;
 use crate::stream::state::{Collector, PendingCheckpoint, Snapshot, SnapshotWriter};
+use crate::stream::time::timer_queue::KeyedTimer;
 use crate::sync::Arc;
 use crate::{Error, ErrorKind, Result};
 
@@ -31,6 +33,8 @@ pub(crate) struct Status {
     /// The highest ids confirmed and aborted, or 0.
     pub confirmed: u64,
     pub aborted: u64,
+    /// The checkpoint at which tasks halt, and with whose confirmation they end; or 0.
+    pub suspending: u64,
     /// Whether a task whose input has ended may go.
     pub released: bool,
 }
@@ -45,12 +49,21 @@ pub struct CheckpointProgress {
     /// The last that they have heard to be complete, and to be aborted.
     confirmed: u64,
     aborted: u64,
+    /// As in the [`Status`].
+    suspending: u64,
+    /// At most how much of an inlet's input was pushed before that checkpoint, and is still unread.
+    pub backlog: u64,
 }
 
 impl CheckpointProgress {
     /// This checkpoint's barrier has come on every channel.
     pub fn barrier_aligned(&mut self, id: u64) {
         self.due = Some(id);
+    }
+
+    /// Whether the task has saved its state for a suspension, and so must not add to it.
+    pub fn is_halted(&self) -> bool {
+        self.suspending != 0 && self.suspending == self.joined
     }
 }
 
@@ -68,6 +81,10 @@ impl Driver {
         if let Some(collector) = starting {
             progress.due = Some(collector.id).filter(|&id| id > progress.joined);
         }
+        if status.suspending != progress.suspending {
+            progress.suspending = status.suspending;
+            progress.backlog = if status.suspending == 0 { 0 } else { self.input.backlog() };
+        }
         if status.aborted > progress.aborted {
             progress.aborted = status.aborted;
             progress.due.take_if(|id| *id <= status.aborted);
@@ -77,13 +94,23 @@ impl Driver {
         if status.confirmed > progress.confirmed {
             progress.confirmed = status.confirmed;
             scope.tell_all(|| Call::CheckpointComplete(status.confirmed), cx)?;
+            if status.confirmed == status.suspending {
+                scope.rest.each_operator(|operator| operator.state.finished = true);
+                self.phase = Phase::Suspended;
+            }
         }
         Ok(())
     }
 
-    /// Whether a checkpoint comes next. None is taken while only some operators have finished.
+    /// Whether a checkpoint comes next. None is taken while only some operators have finished, and a
+    /// suspension waits for what an inlet has accepted.
     pub(super) fn is_checkpoint_due(&self) -> bool {
-        self.checkpoints.due.is_some() && !matches!(self.phase, Phase::Finishing(_))
+        self.checkpoints.due.is_some()
+            && match self.phase {
+                Phase::Reading => self.checkpoints.backlog == 0,
+                Phase::Finishing(_) => false,
+                _ => true,
+            }
     }
 
     /// Saves the operators for the checkpoint that is due. Returns false if they are not ready.
@@ -96,8 +123,9 @@ impl Driver {
             return Ok(false);
         }
         let due = self.checkpoints.due.take();
-        let collecting = self.job.as_ref().and_then(|job| job.coordinator.status().collecting);
-        if let Some(collector) = collecting.filter(|collector| Some(collector.id) == due) {
+        let status = self.job.as_ref().map(|job| job.coordinator.status()).unwrap_or_default();
+        if let Some(collector) = status.collecting.filter(|collector| Some(collector.id) == due) {
+            self.checkpoints.suspending = status.suspending;
             save(scope, &collector, scope.chain.subtask.index(), cx)?;
             self.checkpoints.joined = collector.id;
         }
@@ -137,14 +165,14 @@ impl HostedTask {
                     .map(|()| Err(ErrorKind::WouldBlock.into()));
             }
             let groups = scope.chain.subtask.key_groups().max_parallelism();
-            let collector = match Collector::new(checkpoint, groups, 1, &named) {
+            let collector = match Collector::new((checkpoint, groups), 1, &named, None) {
                 Ok(collector) => collector,
                 Err(no_memory) => return Ok(Err(no_memory)),
             };
             progress.joined = checkpoint;
             driver.settling.host_has_its_snapshot();
             save(scope, &collector, 0, cx)?;
-            Ok(Ok(PendingCheckpoint(collector)))
+            Ok(Ok(PendingCheckpoint::new(collector)))
         })
     }
 
@@ -187,7 +215,7 @@ fn save(scope: &mut Scope<'_>, into: &Arc<Collector>, index: usize, cx: &mut Cx)
     scope.announce(Mark::Barrier(into.id))?;
     for floor in scope.floors().rev() {
         let (mut operator, chain) = scope.at(floor);
-        let owner = (operator.state.name.clone(), index);
+        let owner = (operator.state.name.as_deref(), index);
         let mut writer = SnapshotWriter::new(into.clone(), owner, chain.subtask, chain.loan());
         capture(operator.state, chain, &mut writer);
         operator.call(Call::Snapshot(writer), chain, cx)?;
@@ -203,9 +231,10 @@ fn capture(operator: &mut OperatorState, chain: &ChainState, writer: &mut Snapsh
     writer.saved().watermark = timers.watermark_to_save();
     if !timers.event.is_empty() || !timers.processing.is_empty() {
         let (event, processing) = (timers.event.lend(), timers.processing.lend());
-        writer.defer(move |saved| {
-            (saved.event_timers, saved.processing_timers) = (event()?, processing()?);
-            Ok(())
+        writer.defer(move |send| {
+            event?.try_for_each(|run| send(Snapshot { event_timers: run?, ..Snapshot::EMPTY }))?;
+            processing?
+                .try_for_each(|run| send(Snapshot { processing_timers: run?, ..Snapshot::EMPTY }))
         });
     }
 }
@@ -220,8 +249,13 @@ pub(super) fn restore(
     let Some(mut saved) = operator.name.as_ref().and_then(|name| all.remove(name)) else {
         return Ok(None);
     };
-    operator.timers.event.try_extend(take(&mut saved.event_timers))?;
-    operator.timers.processing.try_extend(take(&mut saved.processing_timers))?;
+    // In order they take the least time and memory to add, and rescaling has mixed them.
+    let in_order = |timers: &mut Vec<KeyedTimer>| {
+        timers.sort_unstable();
+        consume_items(take(timers))
+    };
+    operator.timers.event.try_extend(in_order(&mut saved.event_timers))?;
+    operator.timers.processing.try_extend(in_order(&mut saved.processing_timers))?;
     operator.saved_tables = take(&mut saved.tables);
     chain.position = saved.position.or(chain.position);
     if let Some(watermark) = saved.watermark {

@@ -21,6 +21,15 @@ pub enum Phase {
     Finishing(u16),
     /// All have finished. The task stays until its outputs are sent and it is released.
     Finished,
+    /// The checkpoint that suspends the job is confirmed. The task goes, and nothing more finishes.
+    Suspended,
+}
+
+impl Phase {
+    /// Whether the task ends well if it ends now.
+    pub fn is_last(self) -> bool {
+        matches!(self, Self::Finished | Self::Suspended)
+    }
 }
 
 /// A task's part in a job.
@@ -93,6 +102,10 @@ impl Driver {
             }
         }
         scope.wake_emitters(cx);
+        if self.checkpoints.is_halted() {
+            self.settling.hold_all_timers(cx);
+            return Ok(());
+        }
         let is_waiting = self.is_checkpoint_due()
             || matches!(self.phase, Phase::Finishing(_))
             || scope.chain.has_deferred_timers() && scope.chain.is_paused();
@@ -101,11 +114,17 @@ impl Driver {
 
     /// Returns whether it did anything.
     pub fn advance(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<bool> {
-        if self.is_checkpoint_due() {
+        if self.phase == Phase::Suspended {
+            cx.finish();
+            return Ok(true);
+        } else if self.is_checkpoint_due() {
             return self.try_join_checkpoint(scope, cx);
+        } else if self.checkpoints.is_halted() {
+            return Ok(false);
         }
         let fired = scope.chain.has_deferred_timers() && Self::fire_timers(scope, cx)?;
         let moved = match self.phase {
+            Phase::Reading if self.checkpoints.backlog > 0 => self.read_backlog(scope, cx)?,
             Phase::Reading => self.read(scope, cx)?,
             Phase::LastMail(rounds) if rounds > 0 && cx.has_mail() => {
                 self.phase = Phase::LastMail(rounds - 1);
@@ -121,7 +140,7 @@ impl Driver {
                 cx.finish();
                 true
             }
-            Phase::Finished => self.reads_channels() && self.read(scope, cx)?,
+            Phase::Finished | Phase::Suspended => self.reads_channels() && self.read(scope, cx)?,
         };
         Ok(fired || moved)
     }
@@ -170,6 +189,20 @@ impl Driver {
             self.pace.observe(done, cx.now().saturating_sub(start));
         }
         Ok(done > 0)
+    }
+
+    /// Reads, and counts that against the inlet's backlog.
+    #[cold]
+    fn read_backlog(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<bool> {
+        let before = scope.chain.records_in;
+        let moved = self.read(scope, cx)?;
+        let backlog = &mut self.checkpoints.backlog;
+        if moved {
+            *backlog = backlog.saturating_sub((scope.chain.records_in - before).max(1));
+        } else if scope.chain.may_read() {
+            *backlog = 0;
+        }
+        Ok(moved || *backlog == 0)
     }
 
     pub fn end_input(&mut self, cx: &Cx) {

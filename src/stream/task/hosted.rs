@@ -2,7 +2,6 @@
 
 use std::os::fd::BorrowedFd;
 
-use super::driver::Phase;
 use super::{StreamTask, TaskHandle, TaskParts};
 use crate::mailbox::{Budget, Exit, Lifecycle, Mailbox, Step};
 use crate::stream::chain::operator_ref::Call;
@@ -77,7 +76,7 @@ impl HostedTask {
     /// a cancel. Returns the task's first failure.
     pub fn close(mut self) -> Result<()> {
         let parts = self.parts().1;
-        let is_finishing = parts.outcome.is_none() && parts.driver.phase == Phase::Finished;
+        let is_finishing = parts.outcome.is_none() && parts.driver.phase.is_last();
         let outcome = if is_finishing { self.drain(Exit::Finished) } else { Ok(()) };
         self.clean_up(outcome)
     }
@@ -131,7 +130,7 @@ impl HostedTask {
     fn drain(&mut self, exit: Exit) -> Result<()> {
         let (mailbox, parts) = self.parts();
         let (mut scope, driver) = parts.split();
-        if exit != Exit::Finished || driver.phase != Phase::Finished {
+        if exit != Exit::Finished || !driver.phase.is_last() {
             return Err(ErrorKind::Cancelled.into());
         }
         mailbox.enter(|cx| driver.serve_requests(&mut scope, cx))?;

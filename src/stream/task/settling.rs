@@ -36,6 +36,11 @@ impl Settling {
         self.host = None;
     }
 
+    /// Until the next call of [`hold_timers`](Self::hold_timers), no operator's timer fires.
+    pub fn hold_all_timers(&mut self, cx: &mut Cx) {
+        cx.hold_timers_below(u16::MAX);
+    }
+
     /// Called after each default action, with whether the task itself is waiting.
     #[inline]
     pub fn hold_timers(

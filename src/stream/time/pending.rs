@@ -10,7 +10,7 @@ use super::sorted_set::SortedSet;
 use super::timer_queue::KeyedTimer;
 use crate::Result;
 use crate::stream::lendable::Lendable;
-use crate::stream::memory::{out_of_memory, try_collect, try_copy, try_with_capacity};
+use crate::stream::memory::{out_of_memory, try_collect, try_copy};
 
 /// The most timers in a run.
 const RUN: usize = if cfg!(test) { 300 } else { 2048 };
@@ -144,16 +144,10 @@ impl PendingTimers {
         Ok(Some(due))
     }
 
-    /// Lends the timers, as they are now, to a function that any thread may call to copy them.
-    pub fn lend(&mut self) -> impl FnOnce() -> Result<Vec<KeyedTimer>> + Send + use<> {
-        let (count, runs) = (self.len(), try_collect(self.runs.iter_mut().map(|it| Ok(it.lend()))));
-        move || {
-            let mut timers = try_with_capacity(count)?;
-            for run in runs? {
-                run.0.0.iter().try_for_each(|it| it.to_keyed().map(|it| timers.push(it)))?;
-            }
-            Ok(timers)
-        }
+    /// Lends the timers, as they are now, to an iterator that copies a run at a time on any thread.
+    pub fn lend(&mut self) -> Result<impl Iterator<Item = Result<Vec<KeyedTimer>>> + Send + use<>> {
+        let runs = try_collect(self.runs.iter_mut().map(|it| Ok(it.lend())))?;
+        Ok(runs.into_iter().map(|run| try_collect(run.0.0.iter().map(Timer::to_keyed))))
     }
 
     /// The run that holds a timer, or would. `compare` orders another timer against it.
@@ -201,6 +195,12 @@ mod tests {
 
     use super::*;
 
+    fn copies(
+        loan: Result<impl Iterator<Item = Result<Vec<KeyedTimer>>>>,
+    ) -> impl Iterator<Item = KeyedTimer> {
+        loan.unwrap().flat_map(Result::unwrap)
+    }
+
     #[test]
     fn it_agrees_with_the_standard_set_and_a_loan_never_changes() {
         let mut random = fastrand::Rng::with_seed(5);
@@ -221,8 +221,8 @@ mod tests {
                     assert_eq!(was_pending, expected.remove(&timer));
                 }
             }
-            assert!(timers.lend()().unwrap().iter().eq(&expected));
-            assert!(loan().unwrap().iter().eq(&lent));
+            assert!(copies(timers.lend()).eq(expected.clone()));
+            assert!(copies(loan).eq(lent));
         }
     }
 
@@ -236,7 +236,7 @@ mod tests {
             }
         }
         let left = (0..19_000).step_by(200).chain(19_000..20_000);
-        assert!(timers.lend()().unwrap().iter().map(|timer| timer.time).eq(left));
+        assert!(copies(timers.lend()).map(|timer| timer.time).eq(left));
         assert!(timers.runs.len() < 20, "{} runs", timers.runs.len());
     }
 }

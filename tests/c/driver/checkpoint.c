@@ -40,7 +40,7 @@ void keep_borrowed_checkpoint(const corepost_checkpoint *checkpoint) {
   if (ONE_IN(3) && CALL(checkpoint_clone, checkpoint, OR_NULL(&clone))) keep(CHECKPOINT, clone);
 }
 
-static corepost_status visit_part(void *user, int32_t group, const corepost_checkpoint *part) {
+corepost_status visit_part(void *user, int32_t group, const corepost_checkpoint *part) {
   keep_borrowed_checkpoint(part);
   return misbehave(NULL);
 }

@@ -140,5 +140,8 @@ int64_t event_time(void);
 const corepost_meta *meta(corepost_meta *storage);
 void read_snapshot(const corepost_snapshot *snapshot);
 void keep_borrowed_checkpoint(const corepost_checkpoint *checkpoint);
+corepost_status visit_part(void *user, int32_t group, const corepost_checkpoint *part);
+/* Gives a job a directory or a function to store its checkpoints in. */
+void add_store(corepost_job_builder *builder);
 
 #endif

@@ -10,6 +10,11 @@ static void coordinate(const corepost_coordinator *coordinator, uint64_t id) {
     id = corepost_checkpoint_id(checkpoint);
     keep(CHECKPOINT, checkpoint);
   }
+  if (ONE_IN(8) &&
+      CALL(coordinator_take_and_halt, coordinator, 100 * timeout(), OR_NULL(&checkpoint))) {
+    id = corepost_checkpoint_id(checkpoint);
+    keep(CHECKPOINT, checkpoint);
+  }
   if (ONE_IN(3)) CALL(coordinator_abort, coordinator, id);
   CALL(coordinator_confirm, coordinator, id);
   if (ONE_IN(2)) CALL(coordinator_trigger, coordinator);
@@ -77,8 +82,11 @@ MOVE(make_job, 3) {
   CALL(job_builder_connect, builder, number(1), 1 + number(1), number(5));
   if (ONE_IN(4)) configure(builder);
   if (ONE_IN(6)) CALL(job_builder_restore, builder, borrow(CHECKPOINT));
+  if (ONE_IN(12)) CALL(job_builder_restore_and_free, builder, take(CHECKPOINT));
+  bool has_store = ONE_IN(4), listens = ONE_IN(3) == has_store;
+  if (has_store) add_store(builder);
   void *user = lend();
-  settle(user, CALL(job_builder_on_checkpoint, builder, ONE_IN(3) ? NULL : listen, user, release));
+  settle(user, CALL(job_builder_on_checkpoint, builder, listens ? listen : NULL, user, release));
   submit(builder);
 }
 
@@ -99,6 +107,8 @@ MOVE(use_job, 4) {
   if (ONE_IN(4) && CALL(job_failed_task, job, OR_NULL(&task))) keep(TASK, task);
   if (ONE_IN(4) && CALL(job_stream, job, number(2), number(2), OR_NULL(&stream)))
     keep(STREAM, stream);
+  uint64_t id;
+  if (ONE_IN(8)) CALL(job_suspend, job, 100 * timeout(), OR_NULL(&id));
   if (ONE_IN(4)) CALL(job_stop, job);
   if (ONE_IN(12)) CALL(job_cancel, job);
   CALL(job_join, job, timeout());

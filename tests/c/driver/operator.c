@@ -41,6 +41,11 @@ static corepost_status on_event(corepost_context *context, void *state) {
   return callback(context, NULL, state);
 }
 
+static corepost_status restore_piece(corepost_context *context, void *state, int32_t group,
+                                     const void *data, size_t size) {
+  return callback(context, NULL, state);
+}
+
 static corepost_status initialize(corepost_context *context, void *state,
                                   const corepost_snapshot *saved) {
   read_snapshot(saved);
@@ -95,6 +100,7 @@ corepost_operator new_operator(bool is_source) {
   /* A shorter struct would leave the release out. */
   if (stage.size < sizeof stage) stage.size %= sizeof(size_t);
   stage.initialize = initialize;
+  if (ONE_IN(2)) stage.restore_piece = restore_piece;
   stage.snapshot = snapshot;
   stage.on_timer = on_timer;
   if (ONE_IN(2)) stage.open = stage.end_input = stage.finish = stage.close = on_event;

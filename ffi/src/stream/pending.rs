@@ -1,0 +1,137 @@
+//! A checkpoint on its way from the tasks to the host.
+
+use std::cell::RefCell;
+use std::ffi::{c_char, c_void};
+use std::mem::MaybeUninit;
+
+use corepost::Result;
+use corepost::stream::checkpoint::PendingCheckpoint;
+
+use super::checkpoint::corepost_checkpoint;
+use super::inlet::COREPOST_NO_POSITION;
+use super::transfer::{HostWriter, corepost_write_fn};
+use crate::arguments::{self, duration, free_if, hand_out, refuse_borrowed, required, wrong_state};
+use crate::status::{corepost_status, guard, guard_value};
+
+/// A checkpoint that is still being taken. It is handed out once, by a wait or by a write.
+pub struct corepost_pending_checkpoint<'a> {
+    id: u64,
+    held: RefCell<Held<'a>>,
+}
+
+enum Held<'a> {
+    Owned(PendingCheckpoint),
+    ToStore(&'a mut PendingCheckpoint),
+    Stored(&'a PendingCheckpoint),
+}
+
+impl From<PendingCheckpoint> for corepost_pending_checkpoint<'_> {
+    fn from(pending: PendingCheckpoint) -> Self {
+        Self { id: pending.id(), held: Held::Owned(pending).into() }
+    }
+}
+
+impl<'a> corepost_pending_checkpoint<'a> {
+    pub(crate) fn to_store(pending: &'a mut PendingCheckpoint) -> Self {
+        Self { id: pending.id(), held: Held::ToStore(pending).into() }
+    }
+
+    pub(crate) fn stored(pending: &'a PendingCheckpoint) -> Self {
+        Self { id: pending.id(), held: Held::Stored(pending).into() }
+    }
+}
+
+fn with_held<'a, T>(
+    pending: Option<&corepost_pending_checkpoint<'a>>,
+    body: impl FnOnce(&mut Held<'a>) -> Result<T>,
+) -> Result<T> {
+    let busy = |_| wrong_state("the checkpoint is being written");
+    body(&mut *required(pending, "pending")?.held.try_borrow_mut().map_err(busy)?)
+}
+
+fn receive<T>(
+    pending: Option<&corepost_pending_checkpoint>,
+    body: impl FnOnce(&mut PendingCheckpoint) -> Result<T>,
+) -> Result<T> {
+    with_held(pending, |held| match held {
+        Held::Owned(pending) => body(pending),
+        Held::ToStore(pending) => body(pending),
+        Held::Stored(_) => Err(wrong_state("the checkpoint was handed out")),
+    })
+}
+
+/// The checkpoint's id. One caller.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_pending_checkpoint_id(
+    pending: Option<&corepost_pending_checkpoint>,
+) -> u64 {
+    pending.map_or(0, |it| it.id)
+}
+
+/// Once it has been handed out: the position that one subtask of an inlet had reached, or
+/// COREPOST_NO_POSITION. One caller.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_pending_checkpoint_position(
+    pending: Option<&corepost_pending_checkpoint>,
+    inlet: *const c_char,
+    subtask: usize,
+) -> u64 {
+    let position = guard_value(|| {
+        // SAFETY: the caller lends the string.
+        let inlet = required(unsafe { arguments::name(inlet)? }, "inlet")?;
+        with_held(pending, |held| match held {
+            Held::Owned(pending) => Ok(pending.position(inlet, subtask)),
+            Held::ToStore(pending) => Ok(pending.position(inlet, subtask)),
+            Held::Stored(pending) => Ok(pending.position(inlet, subtask)),
+        })
+    });
+    position.unwrap_or(COREPOST_NO_POSITION)
+}
+
+/// Waits until every snapshot is finished, and hands the checkpoint out, once. One caller.
+///
+/// Errors: TIMED_OUT, after which it may be called again unless the checkpoint is a job's; DECLINED.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_pending_checkpoint_wait(
+    pending: *mut corepost_pending_checkpoint,
+    timeout_ns: u64,
+    checkpoint: Option<&mut MaybeUninit<*mut corepost_checkpoint>>,
+) -> corepost_status {
+    guard(|| {
+        // SAFETY: the caller lends the handle.
+        let pending = unsafe { pending.as_ref() };
+        hand_out(checkpoint, || Ok(receive(pending, |it| it.wait(duration(timeout_ns)))?.into()))
+    })
+}
+
+/// The same, but gives the checkpoint to `write` piece by piece, on this thread, and never holds it
+/// whole. corepost_checkpoint_read() reads it back. After an error, discard what was written. One caller.
+///
+/// Errors: as for a wait; the first of `write`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_pending_checkpoint_write(
+    pending: *mut corepost_pending_checkpoint,
+    write: corepost_write_fn,
+    user: *mut c_void,
+    timeout_ns: u64,
+) -> corepost_status {
+    guard(|| {
+        // SAFETY: the caller lends the handle.
+        let (pending, writer) = (unsafe { pending.as_ref() }, HostWriter::new(write, user)?);
+        receive(pending, |it| it.write_to(writer, duration(timeout_ns)))
+    })
+}
+
+/// Frees the handle. Any thread.
+///
+/// Errors: WRONG_STATE for a borrowed one.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_pending_checkpoint_free(
+    pending: *mut corepost_pending_checkpoint,
+) -> corepost_status {
+    let check = |it: &corepost_pending_checkpoint| {
+        with_held(Some(it), |held| refuse_borrowed(!matches!(held, Held::Owned(_))))
+    };
+    // SAFETY: the caller gives the handle up, and only a borrowed one is not from a box.
+    guard(|| unsafe { free_if(pending, check) })
+}

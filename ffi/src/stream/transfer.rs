@@ -1,0 +1,144 @@
+//! Moving a large checkpoint without a copy: to and from the host's own functions, and into a restore.
+
+use std::ffi::c_void;
+use std::io;
+use std::mem::MaybeUninit;
+
+use corepost::Result;
+use corepost::stream::checkpoint::Checkpoint;
+
+use super::checkpoint::{corepost_checkpoint, visit_parts};
+use super::handle::{corepost_chain, with_chain};
+use super::job_builder::{corepost_job_builder, edit};
+use crate::arguments::{hand_out, invalid, required};
+use crate::status::{corepost_status, guard, outcome};
+
+/// Stores all of the next bytes, which are borrowed.
+pub type corepost_write_fn =
+    Option<extern "C" fn(user: *mut c_void, data: *const c_void, size: usize) -> corepost_status>;
+
+/// Puts up to `capacity` of the next bytes at `data`, and sets `*size` to how many: 0 only at the end.
+pub type corepost_read_fn = Option<
+    extern "C" fn(
+        user: *mut c_void,
+        data: *mut c_void,
+        capacity: usize,
+        size: &mut usize,
+    ) -> corepost_status,
+>;
+
+pub(crate) struct HostWriter {
+    write: extern "C" fn(*mut c_void, *const c_void, usize) -> corepost_status,
+    user: *mut c_void,
+}
+
+impl HostWriter {
+    pub(crate) fn new(write: corepost_write_fn, user: *mut c_void) -> Result<Self> {
+        Ok(Self { write: required(write, "write")?, user })
+    }
+}
+
+impl io::Write for HostWriter {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let status = (self.write)(self.user, bytes.as_ptr().cast(), bytes.len());
+        outcome(status).map(|()| bytes.len()).map_err(io::Error::other)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+struct HostReader {
+    read: extern "C" fn(*mut c_void, *mut c_void, usize, &mut usize) -> corepost_status,
+    user: *mut c_void,
+}
+
+impl io::Read for HostReader {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let (capacity, mut size) = (into.len(), 0);
+        let status = (self.read)(self.user, into.as_mut_ptr().cast(), capacity, &mut size);
+        outcome(status).map_err(io::Error::other)?;
+        let too_many = || invalid(format!("a reader gave {size} bytes for a room of {capacity}"));
+        if size <= capacity { Ok(size) } else { Err(io::Error::other(too_many())) }
+    }
+}
+
+/// Gives `write` the bytes of corepost_checkpoint_bytes(), a few at a time. Any thread.
+///
+/// Errors: the first of `write`.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_checkpoint_write(
+    checkpoint: Option<&corepost_checkpoint>,
+    write: corepost_write_fn,
+    user: *mut c_void,
+) -> corepost_status {
+    guard(|| required(checkpoint, "checkpoint")?.checkpoint.write_to(HostWriter::new(write, user)?))
+}
+
+/// Reads a stored checkpoint from `read`, up to its end. Any thread.
+///
+/// Errors: as for corepost_checkpoint_from_bytes(); the first of `read`.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_checkpoint_read(
+    read: corepost_read_fn,
+    user: *mut c_void,
+    checkpoint: Option<&mut MaybeUninit<*mut corepost_checkpoint>>,
+) -> corepost_status {
+    guard(|| {
+        let reader = HostReader { read: required(read, "read")?, user };
+        hand_out(checkpoint, || Ok(Checkpoint::read_from(reader)?.into()))
+    })
+}
+
+/// As corepost_job_builder_restore(), but makes no copy. Unless the checkpoint is borrowed, it is
+/// freed whatever the answer. One caller.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_job_builder_restore_and_free(
+    builder: Option<&corepost_job_builder>,
+    checkpoint: *mut corepost_checkpoint,
+) -> corepost_status {
+    guard(|| {
+        // SAFETY: the caller gives the handle up.
+        let checkpoint = unsafe { corepost_checkpoint::take_over(checkpoint)? };
+        edit(builder, |blueprint| {
+            blueprint.builder.restore(checkpoint);
+            Ok(())
+        })
+    })
+}
+
+/// As corepost_chain_restore(), but makes no copy. Unless the checkpoint is borrowed, it is freed
+/// whatever the answer. One caller.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_chain_restore_and_free(
+    chain: Option<&corepost_chain>,
+    checkpoint: *mut corepost_checkpoint,
+) -> corepost_status {
+    guard(|| {
+        // SAFETY: the caller gives the handle up.
+        let checkpoint = unsafe { corepost_checkpoint::take_over(checkpoint)? };
+        with_chain(chain, |inner| inner.task()?.restore(checkpoint))
+    })
+}
+
+/// As corepost_checkpoint_split(), but makes no copy. Unless the checkpoint is borrowed, it is freed
+/// whatever the answer. One caller.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_checkpoint_split_and_free(
+    checkpoint: *mut corepost_checkpoint,
+    visit: Option<
+        extern "C" fn(
+            user: *mut c_void,
+            key_group: i32,
+            part: &corepost_checkpoint,
+        ) -> corepost_status,
+    >,
+    user: *mut c_void,
+) -> corepost_status {
+    guard(|| {
+        // SAFETY: the caller gives the handle up.
+        let whole = unsafe { corepost_checkpoint::take_over(checkpoint)? };
+        visit_parts(whole, required(visit, "visit")?, user)
+    })
+}

@@ -1,0 +1,179 @@
+//! A directory that keeps the last few checkpoints, whenever the process or the machine stops.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::{Checkpoint, PendingCheckpoint, refusal};
+use crate::os::{try_lock, uncancellable};
+use crate::{Error, ErrorKind, Result};
+
+/// Each checkpoint's file has this name, a hyphen and its id. A file with this name alone counts as
+/// older than those.
+const STORED: &str = "checkpoint";
+/// The file that is being written.
+const UNFINISHED: &str = "next";
+
+/// A locked directory of checkpoints, for a host that takes them itself. A job needs only
+/// [`store_in`](crate::stream::JobBuilder::store_in).
+///
+/// Its calls wait for the disk, so keep them off the tasks' threads.
+pub struct CheckpointStore {
+    path: PathBuf,
+    /// Holds the lock. Absent only while it is dropped.
+    directory: Option<File>,
+    keep: usize,
+}
+
+/// A stored file: the id in its name, and that name.
+type Entry = (Option<u64>, String);
+
+impl CheckpointStore {
+    /// Makes the directory if need be, and locks it until this is dropped. It will hold the last
+    /// `keep` checkpoints, which is at least 1.
+    ///
+    /// The error is `WouldBlock` if another store has the lock, or `System`.
+    pub fn open(directory: impl AsRef<Path>, keep: usize) -> Result<Self> {
+        if keep == 0 {
+            return Err(Error::invalid("a store keeps at least 1 checkpoint"));
+        }
+        let given = directory.as_ref();
+        let open = || {
+            make_directory(&std::path::absolute(given)?)?;
+            // The host may change its working directory later.
+            let path = given.canonicalize()?;
+            let directory = File::open(&path)?;
+            try_lock(&directory)?;
+            let _ = fs::remove_file(path.join(UNFINISHED));
+            // The last run may have been killed between a rename and its sync.
+            directory.sync_all()?;
+            Ok(Self { path, directory: Some(directory), keep })
+        };
+        uncancellable(open).map_err(|cause: io::Error| match cause.kind() {
+            io::ErrorKind::WouldBlock => {
+                Error::new(ErrorKind::WouldBlock, format!("another store has locked {given:?}"))
+            }
+            _ => explain(cause.into(), format_args!("cannot keep checkpoints in {given:?}")),
+        })
+    }
+
+    /// Reads the newest checkpoint, if there is any.
+    ///
+    /// If that fails, the error names its file and the older ones. To go back to one of those,
+    /// move the newer files away.
+    pub fn load(&self) -> Result<Option<Checkpoint>> {
+        uncancellable(|| {
+            let entries = self.entries()?;
+            let Some(((id, name), older)) = entries.split_last() else { return Ok(None) };
+            let path = self.path.join(name);
+            read(&path, *id).map(Some).map_err(|error| {
+                let older = Vec::from_iter(older.iter().rev().map(|(_, name)| name.as_str()));
+                let older = if older.is_empty() { "none".into() } else { older.join(", ") };
+                let cause = error.cause().unwrap_or(&error);
+                Error::new(error.kind(), format!("{cause}, in {path:?}; older ones: {older}"))
+            })
+        })
+    }
+
+    /// Stores a checkpoint for good, and then removes those that are too old. Confirm it after this.
+    ///
+    /// The error is `Declined` if its id is not above the newest, or `System`. The earlier
+    /// checkpoints are then as they were.
+    pub fn save(&mut self, checkpoint: &Checkpoint) -> Result<()> {
+        self.add(checkpoint.id(), |file| checkpoint.write_to(file))
+    }
+
+    /// The same for one that goes to the file piece by piece. Its own timeout applies.
+    pub(crate) fn save_pending(&mut self, pending: &mut PendingCheckpoint) -> Result<()> {
+        self.add(pending.id(), |file| pending.write_to(file, Duration::MAX))
+    }
+
+    fn add(&mut self, id: u64, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
+        uncancellable(|| {
+            let older = self.entries()?;
+            if let Some((_, newest)) = older.last().filter(|newest| newest.0 >= Some(id)) {
+                let cause = format!("{id} is no newer than {:?}", self.path.join(newest));
+                return Err(Error::new(ErrorKind::Declined, cause));
+            }
+            let (unfinished, stored) = (self.path.join(UNFINISHED), self.path.join(name_of(id)));
+            if let Err(error) = self.commit(&unfinished, &stored, write) {
+                let _ = (fs::remove_file(unfinished), fs::remove_file(&stored));
+                return Err(explain(error, format_args!("cannot write {stored:?}")));
+            }
+            // One that cannot be removed does no harm, and is tried again next time.
+            for (_, name) in older.iter().rev().skip(self.keep - 1).rev() {
+                let _ = fs::remove_file(self.path.join(name));
+            }
+            Ok(())
+        })
+    }
+
+    /// A file gets its name only once all its bytes are on the disk.
+    fn commit(
+        &self,
+        unfinished: &Path,
+        stored: &Path,
+        write: impl FnOnce(&File) -> Result<()>,
+    ) -> Result<()> {
+        let file = File::create(unfinished)?;
+        write(&file)?;
+        file.sync_all()?;
+        fs::rename(unfinished, stored)?;
+        Ok(self.directory.iter().try_for_each(File::sync_all)?)
+    }
+
+    /// The stored files, oldest first. Other files are left alone.
+    fn entries(&self) -> Result<Vec<Entry>> {
+        let list = || {
+            let mut entries = Vec::new();
+            for entry in fs::read_dir(&self.path)? {
+                entries.extend(entry?.file_name().into_string().ok().and_then(parse));
+            }
+            entries.sort_unstable();
+            Ok(entries)
+        };
+        list().map_err(|error| explain(error, format_args!("cannot list {:?}", self.path)))
+    }
+}
+
+impl Drop for CheckpointStore {
+    fn drop(&mut self) {
+        uncancellable(|| self.directory = None);
+    }
+}
+
+fn name_of(id: u64) -> String {
+    format!("{STORED}-{id}")
+}
+
+fn parse(name: String) -> Option<Entry> {
+    let id = name.rsplit_once('-').and_then(|(_, digits)| digits.parse().ok());
+    (name == id.map_or(STORED.into(), name_of)).then_some((id, name))
+}
+
+fn read(path: &Path, id: Option<u64>) -> Result<Checkpoint> {
+    let mut file = File::open(path)?;
+    let size = file.metadata()?.len();
+    let checkpoint = Checkpoint::read_sized(&mut file, size)?;
+    if id.is_some_and(|id| id != checkpoint.id()) {
+        return Err(refusal("mismatched", format!("it is checkpoint {}", checkpoint.id())));
+    }
+    Ok(checkpoint)
+}
+
+/// Makes each missing directory of an absolute path, and syncs the one that it is in.
+fn make_directory(path: &Path) -> io::Result<()> {
+    let Some(parent) = path.parent().filter(|_| !path.is_dir()) else { return Ok(()) };
+    make_directory(parent)?;
+    fs::create_dir_all(path)?;
+    File::open(parent)?.sync_all()
+}
+
+/// Says what the system's error was about.
+fn explain(error: Error, attempt: std::fmt::Arguments<'_>) -> Error {
+    match error.cause().filter(|_| error.kind() == ErrorKind::System) {
+        Some(cause) => Error::new(ErrorKind::System, format!("{attempt}: {cause}")),
+        None => error,
+    }
+}

@@ -1,0 +1,257 @@
+//! Jobs that keep their checkpoints in a directory, or in the host's own storage.
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use corepost::stream::checkpoint::{Checkpoint, CheckpointStore, Snapshot, SnapshotWriter};
+use corepost::stream::*;
+use corepost::task::Executor;
+use corepost::{Error, ErrorKind, Result};
+
+use crate::support::*;
+
+/// A directory that does not exist yet, and is removed at the end.
+struct Scratch(PathBuf);
+
+impl Scratch {
+    fn new(test: &str) -> Self {
+        Self(std::env::temp_dir().join(format!("corepost-{}-{test}", std::process::id())))
+    }
+
+    fn files(&self) -> Vec<String> {
+        let name = |entry: std::io::Result<fs::DirEntry>| entry.unwrap().file_name().into_string();
+        sorted(fs::read_dir(&self.0).unwrap().flat_map(name).collect())
+    }
+
+    fn with(self, ids: impl IntoIterator<Item = u64>) -> Self {
+        let mut store = CheckpointStore::open(&self.0, 3).unwrap();
+        ids.into_iter().for_each(|id| store.save(&Checkpoint::new(id, 128).unwrap()).unwrap());
+        self
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.0);
+    }
+}
+
+fn report(job: &mut JobBuilder, log: &Log) {
+    let log = log.clone();
+    job.on_stored(move |stored| match stored {
+        Ok(it) => log.add(format!("stored:{} at {:?}", it.id(), it.position("in", 0))),
+        Err(error) => log.add(error.to_string()),
+    });
+}
+
+#[test]
+fn a_job_keeps_its_last_checkpoints_and_starts_from_the_newest() {
+    let (scratch, log, stored) = (Scratch::new("keeps"), Log::new(), Log::new());
+    let ([inlet], mut job) = funnel(Probe::new("a", &log));
+    job.store_in(&scratch.0, 2).unwrap();
+    assert!(job.restored().is_none());
+    report(&mut job, &stored);
+    let job = submit(job);
+    for id in 1..=9 {
+        inlet.push_with(id, Meta::NONE, Some(10 * id), PATIENCE).unwrap();
+        log.until(&format!("a.{id}"));
+        job.checkpoints().trigger().unwrap();
+        log.until(&format!("a.complete:{id}"));
+        assert!(scratch.files().contains(&format!("checkpoint-{id}")));
+        assert_eq!(stored.next(1), [format!("stored:{id} at Some({})", 10 * id)]);
+    }
+    assert_error(CheckpointStore::open(&scratch.0, 1), ErrorKind::WouldBlock, "keeps");
+    inlet.end();
+    job.join(PATIENCE).unwrap();
+    assert_eq!(scratch.files(), ["checkpoint-10", "checkpoint-9"]);
+
+    let ([_inlet], mut again) = funnel(Probe::new("a", &log));
+    again.store_in(&scratch.0, 2).unwrap();
+    let restored = again.restored().unwrap();
+    assert_eq!((restored.id(), restored.snapshots("in").unwrap()[0].position), (10, Some(90)));
+}
+
+#[test]
+fn ids_go_on_from_the_directory_even_if_the_job_starts_afresh() {
+    let scratch = Scratch::new("afresh").with([7]);
+    let ([inlet], mut job) = funnel(Probe::new("a", &Log::new()));
+    job.store_in(&scratch.0, 1).unwrap();
+    job.restore(None);
+    inlet.end();
+    submit(job).join(PATIENCE).unwrap();
+    assert_eq!(scratch.files(), ["checkpoint-8"]);
+}
+
+#[test]
+fn a_damaged_newest_file_is_named_with_the_older_ones() {
+    let scratch = Scratch::new("damaged").with([8, 9, 10]);
+    let (newest, older) = (scratch.0.join("checkpoint-10"), scratch.0.join("checkpoint-9"));
+    let mut job = JobBuilder::new(&JobOptions::default()).unwrap();
+    for (bytes, verdict) in [(Vec::new(), "truncated"), (fs::read(older).unwrap(), "mismatched")] {
+        fs::write(&newest, bytes).unwrap();
+        let names = "checkpoint-10\"; older ones: checkpoint-9, checkpoint-8";
+        assert_error(job.store_in(&scratch.0, 1), ErrorKind::BadCheckpoint, verdict);
+        assert_error(job.store_in(&scratch.0, 1), ErrorKind::BadCheckpoint, names);
+    }
+    fs::rename(newest, scratch.0.join("checkpoint-10.damaged")).unwrap();
+    job.store_in(&scratch.0, 1).unwrap();
+    assert_eq!(job.restored().unwrap().id(), 9);
+}
+
+#[test]
+fn a_store_removes_only_its_own_files() {
+    let scratch = Scratch::new("own").with([]);
+    for name in ["checkpoint", "checkpoint-07", "checkpoint-+7", "next", "notes"] {
+        fs::write(scratch.0.join(name), Checkpoint::new(5, 128).unwrap().to_bytes()).unwrap();
+    }
+    let mut store = CheckpointStore::open(&scratch.0, 1).unwrap();
+    assert_eq!(store.load().unwrap().unwrap().id(), 5);
+    let sixth = Checkpoint::new(6, 128).unwrap();
+    store.save(&sixth).unwrap();
+    assert_error(store.save(&sixth), ErrorKind::Declined, "no newer");
+    assert_eq!(scratch.files(), ["checkpoint-+7", "checkpoint-07", "checkpoint-6", "notes"]);
+
+    assert_error(CheckpointStore::open(&scratch.0, 0), ErrorKind::InvalidArgument, "at least 1");
+    assert_error(CheckpointStore::open(scratch.0.join("notes"), 1), ErrorKind::System, "notes");
+}
+
+#[test]
+fn a_store_that_fails_aborts_the_checkpoint_and_at_last_fails_the_job() {
+    let (log, stored) = (Log::new(), Log::new());
+    let ([inlet], mut job) = funnel(Probe::new("a", &log));
+    job.store_with(|pending| match pending.id() {
+        1 => Ok(()),
+        2 => pending.wait(PATIENCE).map(drop),
+        _ => Err(Error::failed("no room")),
+    });
+    report(&mut job, &stored);
+    let job = submit(job);
+    for (notice, expected) in [
+        ("a.aborted:1", "wrong state: the store did not take all of it"),
+        ("a.complete:2", "stored:2 at None"),
+        ("a.aborted:3", "failed: no room"),
+    ] {
+        job.checkpoints().trigger().unwrap();
+        log.until(notice);
+        assert_eq!(stored.next(1), [expected]);
+    }
+    inlet.end();
+    assert_error(job.join(PATIENCE), ErrorKind::Failed, "no room");
+    assert_eq!(stored.take().len(), 10);
+}
+
+#[test]
+fn a_job_has_a_store_or_a_listener() {
+    let executor = Executor::unpinned(2).unwrap();
+    let ([_inlet], mut job) = funnel(Probe::new("a", &Log::new()));
+    report(&mut job, &Log::new());
+    assert_error(job.submit(&executor), ErrorKind::InvalidArgument, "needs a store");
+    job.store_with(|_| Ok(()));
+    assert_error(job.take_tasks(), ErrorKind::WrongState, "executor");
+    job.on_checkpoint(|_, _| ());
+    assert_error(job.submit(&executor), ErrorKind::InvalidArgument, "both");
+}
+
+/// A source with more state than may wait for the store. It notes when it has saved all of that.
+struct Large(Log);
+
+const SIZE: usize = 6 << 20;
+
+fn pattern(seed: usize) -> Vec<u8> {
+    Vec::from_iter((0..251).map(|byte| (byte + seed) as u8)).repeat(SIZE / 251)
+}
+
+impl Operator for Large {
+    type In = Pull;
+    type Out = ();
+
+    fn initialize(&mut self, saved: Option<Snapshot>, _: &mut Output<()>) -> Result<()> {
+        let Some(mut saved) = saved else { return Ok(()) };
+        let mut restored = [Vec::new(), Vec::new()];
+        saved.drain(|group, piece| {
+            assert!(group == Some(3) || piece.len() <= 1 << 20);
+            restored[usize::from(group.is_some())].extend_from_slice(piece);
+            Ok(())
+        })?;
+        assert!(saved.is_empty());
+        self.0.add(format!("restored:{}", restored == [pattern(0), pattern(1)]));
+        Ok(())
+    }
+
+    fn process(&mut self, _: Pull, out: &mut Output<()>) -> Result<()> {
+        out.pause_input();
+        Ok(())
+    }
+
+    fn snapshot(&mut self, mut writer: SnapshotWriter, _: &mut Output<()>) -> Result<()> {
+        self.0.add("saving".into());
+        writer.append(&pattern(0))?;
+        pattern(1).chunks(1000).try_for_each(|chunk| writer.append_keyed(3, chunk))?;
+        self.0.add("saved".into());
+        writer.finish();
+        Ok(())
+    }
+}
+
+fn large_job(options: &JobOptions, log: &Log) -> JobBuilder {
+    let mut job = JobBuilder::new(options).unwrap();
+    job.chain("large", vec![Chain::source("large", Large(log.clone())).build().unwrap()]).unwrap();
+    job
+}
+
+#[test]
+fn a_large_state_reaches_the_writer_while_it_is_still_being_saved() {
+    struct Noting(Vec<u8>, Log);
+
+    impl std::io::Write for Noting {
+        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+            self.0.is_empty().then(|| self.1.add("writing".into()));
+            self.0.write(bytes)
+        }
+
+        fn flush(&mut self) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+
+    let (log, stored) = (Log::new(), Log::new());
+    let mut job = large_job(&JobOptions::default(), &log);
+    let (notes, mut keep) = (log.clone(), stored.adder());
+    job.store_with(move |pending| {
+        let mut writer = Noting(Vec::new(), notes.clone());
+        pending.write_to(&mut writer, PATIENCE).map(|()| keep(writer.0))
+    });
+    submit(job).suspend(PATIENCE).unwrap();
+    assert_eq!(log.line(), "saving writing saved");
+
+    let mut again = large_job(&JobOptions::default(), &log);
+    again.restore(Checkpoint::read_from(&stored.take()[0][..]).unwrap());
+    let again = submit(again);
+    assert_eq!(log.next(1), ["restored:true"]);
+    again.cancel();
+}
+
+#[test]
+fn an_operator_that_waits_for_the_store_goes_on_after_a_failure_a_timeout_or_a_cancel() {
+    for ending in ["failure", "timeout", "cancel"] {
+        let (log, go, mut options) = (Log::new(), Log::new(), JobOptions::default());
+        if ending == "timeout" {
+            options.checkpoint_timeout = Duration::from_millis(20);
+        }
+        let (mut job, told) = (large_job(&options, &log), go.clone());
+        job.store_with(move |_| told.next(1).remove(0));
+        let job = submit(job);
+        job.checkpoints().trigger().unwrap();
+        log.until("saving");
+        match ending {
+            "failure" => go.add(Err(Error::failed("no room"))),
+            "cancel" => job.cancel(),
+            _ => {}
+        }
+        log.until("saved");
+        job.cancel();
+        go.add(Ok(()));
+        assert_error(job.join(PATIENCE), ErrorKind::Cancelled, "");
+    }
+}
