@@ -75,11 +75,14 @@
 /** In place of a key group: what belongs to none. */
 #define COREPOST_NO_KEY_GROUP -1
 
-/** The most operators in one chain. An inlet counts as one, and an async operator as two. */
+/** The most operators in one chain. An inlet counts as one; an async operator, windows or a join as two. */
 #define COREPOST_MAX_OPERATORS 256
 
 /** In place of a position: none. */
 #define COREPOST_NO_POSITION UINT64_MAX
+
+/** The most bytes in a key, or in a field of a map. */
+#define COREPOST_MAX_KEY_SIZE (1 << 16)
 
 /** The most key groups that a job can have. */
 #define COREPOST_MAX_KEY_GROUPS (1 << 15)
@@ -151,6 +154,9 @@ typedef struct corepost_control corepost_control;
  * a listener, unless it is a clone or came from corepost_job_builder_take_chains().
  */
 typedef struct corepost_coordinator corepost_coordinator;
+
+/** Where an `encode` function puts a value's bytes. It is borrowed. */
+typedef struct corepost_encoder corepost_encoder;
 
 /**
  * Flink's `TaskExecutor`: it gives each task a slot, and the slot's core if it has one. A task whose
@@ -610,6 +616,28 @@ typedef struct {
   size_t bytes;
 } corepost_inlet_options;
 
+/** How watermarks follow the timestamps: Flink's `forBoundedOutOfOrderness`. */
+typedef struct {
+  /** The size of this struct. */
+  size_t size;
+  /**
+   * How far a record may be behind the newest before it: by default 0. The watermark is the highest
+   * timestamp so far, less this, less 1 ms.
+   */
+  uint64_t disorder_ns;
+  /** A watermark is emitted after so many records: by default 1,000. */
+  uint64_t records;
+  /** And once in this period: by default 200 ms. With COREPOST_FOREVER, only by the count. */
+  uint64_t period_ns;
+  /** The stream is marked idle when no record has come for this long: by default COREPOST_FOREVER. */
+  uint64_t idle_timeout_ns;
+} corepost_watermark_options;
+
+/** Finds a record's event time, in milliseconds. The record's meta is empty. */
+typedef corepost_status (*corepost_timestamp_fn)(void *state,
+                                                 const corepost_record *record,
+                                                 int64_t *time);
+
 /** The options of a job. There is one channel for each pair of connected tasks. */
 typedef struct {
   /** The size of this struct. */
@@ -653,6 +681,203 @@ typedef corepost_status (*corepost_checkpoint_listener_fn)(void *user,
                                                            corepost_status status,
                                                            const corepost_checkpoint *checkpoint);
 
+/** A key. Two keys are the same if their bytes are, so leave no padding in them. */
+typedef struct {
+  /** Its bytes. */
+  const void *data;
+  /** How many there are. */
+  size_t size;
+  /** The hash that an edge by key has routed its records with, such as corepost_hash_utf8() gives. */
+  int32_t hash;
+} corepost_key;
+
+/** Finds a record's key. The bytes may be a part of the record, or must last until the next call. */
+typedef corepost_status (*corepost_key_of_fn)(void *state,
+                                              const corepost_record *record,
+                                              corepost_key *key);
+
+/**
+ * A type of value that state can hold. Zero it, and set `size`, `format` and `value_size`. That is
+ * all for a plain struct, which starts as zeros and is copied and stored byte for byte.
+ *
+ * A value that owns memory needs `copy`, `destroy`, `encode` and `decode`. They may run on any thread,
+ * and for as long as a checkpoint of the job exists. Two threads may read one value at once.
+ */
+typedef struct {
+  /** The size of this struct. */
+  size_t size;
+  /**
+   * The name and version of its bytes, such as "order/2": UTF-8, and copied. A checkpoint stores it,
+   * so change it whenever the bytes change.
+   */
+  const char *format;
+  /** The sizeof a value. */
+  size_t value_size;
+  /** Its alignment, or 0 for 8. */
+  size_t alignment;
+  /** Makes a new value in memory that has been zeroed. */
+  corepost_status (*create)(void *value);
+  /** Makes a copy in such memory. State is copied if it changes while a checkpoint reads it. */
+  corepost_status (*copy)(void *to, const void *from);
+  /** Frees what a value owns. */
+  void (*destroy)(void *value);
+  /** Appends a value's bytes, for a checkpoint. */
+  corepost_status (*encode)(const void *value, corepost_encoder *encoder);
+  /** Fills a new value from the front of `bytes`, and moves `bytes` past what it has read. */
+  corepost_status (*decode)(void *value, corepost_bytes *bytes);
+  /**
+   * The same for a value that was stored in another `format`. If it answers COREPOST_NOT_FOUND, or
+   * is NULL, the checkpoint is refused.
+   */
+  corepost_status (*migrate)(void *value, corepost_bytes *bytes, const char *format);
+} corepost_type;
+
+/** Fills a new value with what a join keeps of a record. */
+typedef corepost_status (*corepost_keep_fn)(void *state, void *value, const corepost_record *record);
+
+/**
+ * Flink's interval join. A *first* record comes from the chain's first input, and a *second* one from
+ * any other. They pair up if they have one key, and the second's timestamp, less the first's, is from
+ * `lower_ms` to `upper_ms`. Zero it, and set `size`, `name`, the keys, the types and `emit`.
+ */
+typedef struct {
+  /** The size of this struct. */
+  size_t size;
+  /** What checkpoints know it by: UTF-8, copied, and unique in its job. */
+  const char *name;
+  /** Passed to every callback. */
+  void *state;
+  /** Releases `state` with the chain. */
+  corepost_release_fn release;
+  /** The lower bound, which is included. */
+  int64_t lower_ms;
+  /** The upper bound, which is too. */
+  int64_t upper_ms;
+  /** The name and version of the keys' bytes, or NULL. A checkpoint with another is refused. */
+  const char *key_format;
+  /** Finds the key of a first record. */
+  corepost_key_of_fn first_key;
+  /** The type of value that is kept of it, which is copied. */
+  const corepost_type *first_type;
+  /** Fills that value. With NULL the record's bytes are the value, which needs a plain type. */
+  corepost_keep_fn keep_first;
+  /** Finds the key of a second record. */
+  corepost_key_of_fn second_key;
+  /** As `first_type`. */
+  const corepost_type *second_type;
+  /** As `keep_first`. */
+  corepost_keep_fn keep_second;
+  /** Emits the results for a pair, which get the later timestamp. The context serves only to emit. */
+  corepost_status (*emit)(corepost_context *context,
+                          void *state,
+                          const void *first,
+                          const void *second);
+  /**
+   * Takes the value of each record whose timestamp is below the watermark, with NULL for the other.
+   * If this is NULL the record is dropped, as in Flink.
+   */
+  corepost_status (*on_late)(corepost_context *context,
+                             void *state,
+                             const void *first,
+                             const void *second);
+} corepost_join_options;
+
+/** What a state keeps for each key. */
+typedef size_t corepost_state_kind;
+
+/** One state of a keyed operator. Zero it, and set `size`, `name`, `kind` and `type`. */
+typedef struct {
+  /** The size of this struct. */
+  size_t size;
+  /** What checkpoints know it by: UTF-8, copied, and unique in its operator. */
+  const char *name;
+  /** A value, list or map. */
+  corepost_state_kind kind;
+  /** The type of its values, which is copied. */
+  const corepost_type *type;
+  /** For a map, the name and version of its fields' bytes, or NULL. */
+  const char *field_format;
+  /** How long a value stays after its last change, in processing time. With 0 it never expires. */
+  uint64_t time_to_live_ns;
+} corepost_state_options;
+
+/** What makes an operator a keyed one. Zero it, and set `size`, `key` and what else you need. */
+typedef struct {
+  /** The size of this struct. */
+  size_t size;
+  /** Finds a record's key. It gets the operator's state. */
+  corepost_key_of_fn key;
+  /** The name and version of the keys' bytes, or NULL. A checkpoint with another is refused. */
+  const char *key_format;
+  /** Its states, which are copied. The functions that use one take its index here. */
+  const corepost_state_options *states;
+  /** How many there are. */
+  size_t state_count;
+  /** If it is set, it takes the place of `key` for records from any input but the first. */
+  corepost_key_of_fn second_key;
+  /** The same for the operator's `process`. */
+  corepost_process_fn process_second;
+} corepost_keyed_options;
+
+/** One key's window that is over. Only the library makes these, and may append fields. */
+typedef struct {
+  /** Its first millisecond. */
+  int64_t start;
+  /** The first after it. */
+  int64_t end;
+  /** Its key. */
+  const corepost_key *key;
+  /** What `add` has made of its records, or NULL if the records are kept. */
+  const void *accumulator;
+  /** The records, if they are kept. In a tumbling window they are in the order of their arrival. */
+  const corepost_bytes *records;
+  /** How many there are. */
+  size_t record_count;
+} corepost_window;
+
+/**
+ * An operator that gathers the records of each key by time. Zero it, and set `size`, `name`, `key`,
+ * `emit`, and either `length_ns` or `gap_ns`. Each duration is a whole number of milliseconds.
+ */
+typedef struct {
+  /** The size of this struct. */
+  size_t size;
+  /** What checkpoints know it by: UTF-8, copied, and unique in its job. */
+  const char *name;
+  /** Passed to every callback. */
+  void *state;
+  /** Releases `state` with the chain. */
+  corepost_release_fn release;
+  /** Finds a record's key. */
+  corepost_key_of_fn key;
+  /** The name and version of the keys' bytes, or NULL. A checkpoint with another is refused. */
+  const char *key_format;
+  /** How long a tumbling or sliding window is. */
+  uint64_t length_ns;
+  /** How often a sliding one starts. With 0 they tumble. */
+  uint64_t slide_ns;
+  /** Has them start this many milliseconds after each multiple of the slide. */
+  int64_t offset_ms;
+  /** For sessions: each record opens a window this long, and those that overlap or touch merge. */
+  uint64_t gap_ns;
+  /** How long a window is kept after it has fired. Each record that then joins it fires it again. */
+  uint64_t lateness_ns;
+  /** COREPOST_EVENT_TIME or COREPOST_PROCESSING_TIME. */
+  uint64_t domain;
+  /** What a window keeps of its records, which is copied. With NULL it keeps their bytes. */
+  const corepost_type *accumulator;
+  /** Adds a record to an accumulator. */
+  corepost_status (*add)(void *state, void *accumulator, const corepost_record *record);
+  /** Adds all that a `later` accumulator has had. Tumbling windows do without it. */
+  corepost_status (*merge)(void *state, void *accumulator, const void *later);
+  /** Emits a window's results, which get the timestamp `end - 1`. The context serves only to emit. */
+  corepost_status (*emit)(corepost_context *context,
+                          void *state,
+                          const corepost_window *window);
+  /** Takes each record that is too late for all its windows. With NULL it is dropped, as in Flink. */
+  corepost_process_fn on_late;
+} corepost_window_options;
+
 /** Which of a chain's parallel copies a task is. */
 typedef struct {
   /** The size of this struct. */
@@ -671,6 +896,9 @@ typedef struct {
 
 /** Stores all of the next bytes, which are borrowed. */
 typedef corepost_status (*corepost_write_fn)(void *user, const void *data, size_t size);
+
+/** Who gets the items of an operator's list at a restore. */
+typedef uint32_t corepost_sharing;
 
 /**
  * Makes one record of another, by setting `*data` and `*size`. They start as the record's own, and
@@ -898,6 +1126,21 @@ typedef corepost_status (*corepost_done_fn)(corepost_context *context,
 
 /** To the meta's `subtask`. */
 #define COREPOST_EDGE_CHOSEN 4
+
+/** One value. */
+#define COREPOST_VALUE_STATE 0
+
+/** Values in the order in which they were added. */
+#define COREPOST_LIST_STATE 1
+
+/** Values that are found by some bytes, their *field*. */
+#define COREPOST_MAP_STATE 2
+
+/** Each goes to one subtask: the same at the same parallelism, and otherwise they are dealt out in turn. */
+#define COREPOST_SHARING_SPLIT 0
+
+/** Every subtask gets the items of all. */
+#define COREPOST_SHARING_UNION 1
 
 /** It has a slot but no thread yet. */
 #define COREPOST_TASK_CREATED 1
@@ -1813,6 +2056,19 @@ int64_t corepost_context_processing_time(corepost_context *context);
 /** The operator's position in its chain, counted from 1: the floor of its mail and yields. Owner. */
 uint32_t corepost_context_floor(corepost_context *context);
 
+/** Fills in the defaults. `size` is `sizeof *options`. Any thread. */
+corepost_status corepost_watermark_options_init(corepost_watermark_options *options, size_t size);
+
+/**
+ * Appends a stage that gives each record its timestamp, and emits watermarks in place of those from
+ * before. `options` may be NULL. One caller.
+ */
+corepost_status corepost_chain_add_event_time(corepost_chain *chain,
+                                              const corepost_watermark_options *options,
+                                              corepost_timestamp_fn timestamp,
+                                              void *state,
+                                              corepost_release_fn release);
+
 /**
  * Opens the operators on this thread, which becomes the chain's owner and drives it with the functions
  * that follow. None of those waits: one that answers WOULD_BLOCK has done no harm, so step and make
@@ -2117,6 +2373,16 @@ corepost_status corepost_job_builder_connect(corepost_job_builder *builder,
                                              corepost_edge edge);
 
 /**
+ * The same for the records that any operator of `from` emits to the side output `name`. Such an edge
+ * has no number among the outputs, but `from` must end in outputs all the same. One caller.
+ */
+corepost_status corepost_job_builder_connect_side(corepost_job_builder *builder,
+                                                  size_t from,
+                                                  const char *name,
+                                                  size_t to,
+                                                  corepost_edge edge);
+
+/**
  * Sets the options of one subtask's thread, all but its name. Their `user` is released once the task
  * has ended and the submit has returned, or with the builder. One caller.
  *
@@ -2171,6 +2437,148 @@ corepost_status corepost_job_builder_take_chains(corepost_job_builder *builder,
 
 /** Fills in the defaults. `size` is `sizeof *options`. Any thread. */
 corepost_status corepost_job_options_init(corepost_job_options *options, size_t size);
+
+/**
+ * Lends the current key, until the callback returns. Its fields are what
+ * corepost_context_register_timer() takes. Owner.
+ */
+corepost_status corepost_context_key(corepost_context *context, corepost_key *key);
+
+/**
+ * Calls `callback` at once, with `key` as the current key. This is how mail reaches state. Owner.
+ *
+ * Errors: that of `callback`; TOO_LARGE.
+ */
+corepost_status corepost_context_with_key(corepost_context *context,
+                                          const corepost_key *key,
+                                          corepost_callback_fn callback,
+                                          void *user);
+
+/**
+ * Lends the current key's value in a value state, or NULL if it has none. Like every pointer into a
+ * state, it is valid until that state is next changed, or the callback yields or returns. Owner.
+ */
+corepost_status corepost_value_get(corepost_context *context,
+                                   size_t state,
+                                   const void **value);
+
+/**
+ * The same, to change in place. With `create`, a new value is made if there is none. Owner.
+ *
+ * Errors: OUT_OF_MEMORY; INVALID_ARGUMENT if the key belongs to another subtask.
+ */
+corepost_status corepost_value_change(corepost_context *context,
+                                      size_t state,
+                                      bool create,
+                                      void **value);
+
+/**
+ * Removes all that the current key has in a state of any kind. Owner.
+ *
+ * Errors: OUT_OF_MEMORY.
+ */
+corepost_status corepost_state_clear(corepost_context *context, size_t state);
+
+/**
+ * Appends a copy of `value` to the current key's list. Owner.
+ *
+ * Errors: as for corepost_value_change().
+ */
+corepost_status corepost_list_push(corepost_context *context,
+                                   size_t state,
+                                   const void *value);
+
+/**
+ * Calls `visit` with each value of the current key's list, oldest first. That may emit, and may
+ * change any other state. Owner.
+ *
+ * Errors: the first of `visit`, which ends the walk.
+ */
+corepost_status corepost_list_each(corepost_context *context,
+                                   size_t state,
+                                   corepost_status (*visit)(void *user, const void *value),
+                                   void *user);
+
+/**
+ * Lets `keep` change each value of that list in place, and removes those that it refuses. Owner.
+ *
+ * Errors: OUT_OF_MEMORY.
+ */
+corepost_status corepost_list_retain(corepost_context *context,
+                                     size_t state,
+                                     bool (*keep)(void *user, void *value),
+                                     void *user);
+
+/** Lends the value of a field of the current key's map, or NULL if it has none. Owner. */
+corepost_status corepost_map_get(corepost_context *context,
+                                 size_t state,
+                                 const void *field,
+                                 size_t size,
+                                 const void **value);
+
+/**
+ * The same, to change in place. A new value is made if there is none. Owner.
+ *
+ * Errors: as for corepost_value_change(); TOO_LARGE.
+ */
+corepost_status corepost_map_change(corepost_context *context,
+                                    size_t state,
+                                    const void *field,
+                                    size_t size,
+                                    void **value);
+
+/**
+ * Removes a field, if the map has it. Owner.
+ *
+ * Errors: OUT_OF_MEMORY.
+ */
+corepost_status corepost_map_remove(corepost_context *context,
+                                    size_t state,
+                                    const void *field,
+                                    size_t size);
+
+/** As corepost_list_each(), for the fields of a map, in the order of their bytes. Owner. */
+corepost_status corepost_map_each(corepost_context *context,
+                                  size_t state,
+                                  corepost_status (*visit)(void *user,
+                                                           const void *field,
+                                                           size_t size,
+                                                           const void *value),
+                                  void *user);
+
+/**
+ * Appends an interval join, which counts as two operators, and takes its state over. A record with no
+ * timestamp fails the task. One caller.
+ */
+corepost_status corepost_chain_add_interval_join(corepost_chain *chain,
+                                                 const corepost_join_options *options);
+
+/**
+ * Appends an operator whose states belong to the current key: that of the record in `process`, and
+ * that of the timer in `on_timer`. It needs a name. Checkpoints save the states without stopping the
+ * task, and they move with their keys to any other parallelism. Takes its state over. One caller.
+ *
+ * It moves no record to another subtask: an edge by key does. State for a key that belongs to another
+ * subtask is refused.
+ */
+corepost_status corepost_chain_add_keyed(corepost_chain *chain,
+                                         const corepost_operator *stage,
+                                         const corepost_keyed_options *options);
+
+/**
+ * Appends bytes. One caller.
+ *
+ * Errors: OUT_OF_MEMORY.
+ */
+corepost_status corepost_encoder_append(corepost_encoder *encoder, const void *data, size_t size);
+
+/**
+ * Appends windows, which count as two operators, and takes their state over. A record in a sliding
+ * window costs one `add`, whatever the overlap. In event time, a record with no timestamp fails the
+ * task. One caller.
+ */
+corepost_status corepost_chain_add_window(corepost_chain *chain,
+                                          const corepost_window_options *options);
 
 /** Describes the operator's subtask. `size` is `sizeof *subtask`. Owner. */
 corepost_status corepost_context_subtask(corepost_context *context,
@@ -2260,6 +2668,29 @@ bool corepost_record_is_object(const corepost_record *record);
  */
 corepost_status corepost_record_retain(const corepost_record *record, corepost_object **object);
 
+/**
+ * Sends a record to the side output of this name, with the current meta. The later operators do not
+ * see it. A side output leads to corepost_chain_add_side_sink(), or by
+ * corepost_job_builder_connect_side() to another chain. Owner.
+ *
+ * Errors: as for corepost_context_emit(); NOT_FOUND if it leads nowhere.
+ */
+corepost_status corepost_context_emit_side(corepost_context *context,
+                                           const char *name,
+                                           const void *data,
+                                           size_t size);
+
+/**
+ * Has `consume` take the records that any operator of this chain emits to the side output `name`. It
+ * is no stage, and can be added at any time until the chain is built. One caller.
+ */
+corepost_status corepost_chain_add_side_sink(corepost_chain *chain,
+                                             const char *name,
+                                             corepost_status (*consume)(void *state,
+                                                                        const corepost_record *record),
+                                             void *state,
+                                             corepost_release_fn release);
+
 /** The id of the checkpoint being taken, or 0 once the writer is spent. One caller. */
 uint64_t corepost_snapshot_writer_checkpoint(const corepost_snapshot_writer *writer);
 
@@ -2327,6 +2758,34 @@ corepost_status corepost_snapshot_each_key_group(const corepost_snapshot *snapsh
  * for a null handle. Any thread.
  */
 uint64_t corepost_snapshot_position(const corepost_snapshot *snapshot);
+
+/**
+ * Adds a copy of an item to the operator's list of this name, which can be restored at any
+ * parallelism. `format` is the name and version of its bytes. All items of a list have the same
+ * sharing and format. One caller.
+ *
+ * Errors: OUT_OF_MEMORY.
+ */
+corepost_status corepost_snapshot_writer_add_item(corepost_snapshot_writer *writer,
+                                                  const char *list,
+                                                  corepost_sharing sharing,
+                                                  const char *format,
+                                                  const void *data,
+                                                  size_t size);
+
+/**
+ * Calls `visit` with each item that this subtask gets of a list, and the format that it was stored in.
+ * Any thread.
+ *
+ * Errors: the first of `visit`, which ends the walk.
+ */
+corepost_status corepost_snapshot_each_item(const corepost_snapshot *snapshot,
+                                            const char *list,
+                                            corepost_status (*visit)(void *user,
+                                                                     const char *format,
+                                                                     const void *data,
+                                                                     size_t size),
+                                            void *user);
 
 /** Appends a general operator, and takes its state over. One caller. */
 corepost_status corepost_chain_add_operator(corepost_chain *chain,

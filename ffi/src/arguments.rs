@@ -142,6 +142,21 @@ pub fn copy_text(text: &str) -> Result<String> {
     Ok(copy)
 }
 
+pub fn out_of_memory(_: std::collections::TryReserveError) -> Error {
+    ErrorKind::OutOfMemory.into()
+}
+
+pub fn append(to: &mut Vec<u8>, more: &[u8]) -> Result<()> {
+    to.try_reserve(more.len()).map_err(out_of_memory).map(|()| to.extend_from_slice(more))
+}
+
+pub fn copy_bytes(bytes: &[u8]) -> Result<Vec<u8>> {
+    let mut copy = Vec::new();
+    copy.try_reserve_exact(bytes.len()).map_err(out_of_memory)?;
+    copy.extend_from_slice(bytes);
+    Ok(copy)
+}
+
 pub fn c_string(text: &str) -> CString {
     CString::new(text.replace('\0', "\\0")).unwrap_or_default()
 }

@@ -44,7 +44,7 @@ pub unsafe extern "C" fn corepost_chain_from_source(
             let name = required(arguments::name(source.name)?, "the source's name")?;
             required(source.process, "process")?;
             let (frame, release) = (CallFrame::new(), source.release);
-            let context = corepost_context::for_operator(source, &frame, 1, true);
+            let context = corepost_context::for_operator(source, &frame, 1, true, None);
             context.node().state.accept(release);
             let head = Chain::source(name, COperator::<Pull>::new(Arc::clone(&context)));
             Ok(corepost_chain::new(head, options, frame, Some((name, Some(context)))))

@@ -22,7 +22,7 @@ pub(crate) fn domain_code(domain: TimeDomain) -> corepost_time_domain {
     if domain == TimeDomain::Event { COREPOST_EVENT_TIME } else { COREPOST_PROCESSING_TIME }
 }
 
-fn domain_of(code: corepost_time_domain) -> Result<TimeDomain> {
+pub(crate) fn domain_of(code: corepost_time_domain) -> Result<TimeDomain> {
     match code {
         COREPOST_EVENT_TIME => Ok(TimeDomain::Event),
         COREPOST_PROCESSING_TIME => Ok(TimeDomain::Processing),
@@ -32,7 +32,9 @@ fn domain_of(code: corepost_time_domain) -> Result<TimeDomain> {
 
 /// An operator's context and node, for a callback of its chain.
 #[inline(always)]
-fn running(context: Option<&corepost_context>) -> Result<(&corepost_context, &OperatorContext)> {
+pub(crate) fn running(
+    context: Option<&corepost_context>,
+) -> Result<(&corepost_context, &OperatorContext)> {
     let context = required(context, "context")?;
     match &context.role {
         Role::Operator(node) => node.frame.check().map(|()| (context, node)),

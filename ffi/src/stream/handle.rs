@@ -1,6 +1,7 @@
 //! The chain handle: a draft that grows, then a stream task, and perhaps one that the host drives.
 
 use std::cell::RefCell;
+use std::ffi::c_void;
 use std::sync::Arc;
 
 use corepost::mailbox::{MailboxOptions, Sender};
@@ -9,13 +10,15 @@ use corepost::stream::{
 };
 use corepost::{Error, ErrorKind, Owner, Result};
 
+use super::keyed::KeyedPart;
 use super::node::CallFrame;
 use super::operator::{COperator, corepost_operator};
 use crate::arguments::{invalid, required, wrong_state};
+use crate::callback::corepost_release_fn;
 use crate::context::corepost_context;
 use crate::status::spend_message;
 
-/// The most operators in one chain. An inlet counts as one, and an async operator as two.
+/// The most operators in one chain. An inlet counts as one; an async operator, windows or a join as two.
 pub const COREPOST_MAX_OPERATORS: usize = 256;
 const _: () = assert!(COREPOST_MAX_OPERATORS == MAX_OPERATORS);
 
@@ -33,7 +36,7 @@ pub struct corepost_chain {
 
 pub(crate) struct ChainContents {
     pub phase: ChainPhase,
-    /// The floor of each named C operator, and the inlet's name with none.
+    /// The floor of each named C operator, and the names of the library's with none.
     pub names: Vec<(String, Option<u16>)>,
     /// Keeps the operators' states until the handle goes, even if the task ends first.
     pub states: Vec<Arc<dyn Send + Sync>>,
@@ -70,8 +73,12 @@ impl Draft {
         count: u16,
         add: impl FnOnce(Chain<Boxed<Raw>>) -> Chain<P>,
     ) {
-        self.chain = self.chain.take().map(|chain| add(chain).boxed());
+        self.change(|chain| add(chain).boxed());
         (self.length, self.last) = (self.length + count, None);
+    }
+
+    pub fn change(&mut self, change: impl FnOnce(Chain<Boxed<Raw>>) -> Chain<Boxed<Raw>>) {
+        self.chain = self.chain.take().map(change);
     }
 
     fn build(mut self) -> Result<StreamTask> {
@@ -85,29 +92,47 @@ impl Draft {
 }
 
 impl ChainContents {
+    pub fn unbuilt(&mut self) -> Result<&mut Draft> {
+        match &mut self.phase {
+            ChainPhase::Draft(draft) => Ok(draft),
+            _ => Err(wrong_state("the chain has been built, and takes no more stages")),
+        }
+    }
+
     /// The draft, if it has room for `count` more operators.
     pub fn draft(&mut self, count: u16) -> Result<&mut Draft> {
-        match &mut self.phase {
-            ChainPhase::Draft(draft) if usize::from(draft.length + count) > MAX_OPERATORS => {
+        match self.unbuilt()? {
+            draft if usize::from(draft.length + count) > MAX_OPERATORS => {
                 Err(invalid(format!("a chain has at most {MAX_OPERATORS} operators")))
             }
-            ChainPhase::Draft(draft) if draft.ending.is_none() => Ok(draft),
-            ChainPhase::Draft(_) => {
-                Err(wrong_state("the chain already ends in a sink or in outputs"))
-            }
-            _ => Err(wrong_state("the chain has been built, and takes no more stages")),
+            draft if draft.ending.is_none() => Ok(draft),
+            _ => Err(wrong_state("the chain already ends in a sink or in outputs")),
+        }
+    }
+
+    fn check_unused(&self, name: &str) -> Result<()> {
+        match self.names.iter().any(|(taken, _)| taken == name) {
+            true => Err(invalid(format!("the name {name:?} is used twice"))),
+            false => Ok(()),
         }
     }
 
     /// Appends a C operator, and takes its state over.
     pub fn add(&mut self, name: Option<&str>, operator: corepost_operator) -> Result<()> {
+        self.add_with(name, operator, None)
+    }
+
+    pub fn add_with(
+        &mut self,
+        name: Option<&str>,
+        operator: corepost_operator,
+        keyed: Option<KeyedPart>,
+    ) -> Result<()> {
         required(operator.process, "process")?;
-        if let Some(name) = name.filter(|&name| self.names.iter().any(|(taken, _)| taken == name)) {
-            return Err(invalid(format!("the name {name:?} is used twice")));
-        }
+        name.map_or(Ok(()), |name| self.check_unused(name))?;
         let (draft, release) = (self.draft(1)?, operator.release);
         let floor = draft.length + 1;
-        let context = corepost_context::for_operator(operator, &draft.frame, floor, false);
+        let context = corepost_context::for_operator(operator, &draft.frame, floor, false, keyed);
         context.node().state.accept(release);
         draft.last.take().inspect(|last| last.link_to(&context));
         let operator = COperator::<Raw>::new(Arc::clone(&context));
@@ -118,6 +143,28 @@ impl ChainContents {
         draft.last = Some(Arc::clone(&context));
         self.states.push(context);
         self.names.extend(name.map(|name| (name.to_owned(), Some(floor))));
+        Ok(())
+    }
+
+    /// Appends two of the library's operators, of which the second is `name` and lets C emit through
+    /// the context that `prepare` gets. Takes the state over.
+    pub fn add_pair<P: Prefix<Out = Raw>, Add: FnOnce(Chain<Boxed<Raw>>) -> Chain<P>>(
+        &mut self,
+        name: &str,
+        state: *mut c_void,
+        release: corepost_release_fn,
+        prepare: impl FnOnce(&Arc<corepost_context>) -> Result<Add>,
+    ) -> Result<()> {
+        self.check_unused(name)?;
+        let (draft, callbacks) =
+            (self.draft(2)?, corepost_operator { state, ..Default::default() });
+        let context =
+            corepost_context::for_operator(callbacks, &draft.frame, draft.length + 2, false, None);
+        draft.grow(2, prepare(&context)?);
+        context.node().state.accept(release);
+        draft.last = Some(Arc::clone(&context));
+        self.states.push(context);
+        self.names.push((name.to_owned(), None));
         Ok(())
     }
 

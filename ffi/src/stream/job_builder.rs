@@ -158,17 +158,38 @@ pub extern "C" fn corepost_job_builder_connect(
     to: usize,
     edge: corepost_edge,
 ) -> corepost_status {
+    guard(|| edit(builder, |it| it.builder.connect(ChainId(from), ChainId(to), edge_of(edge)?)))
+}
+
+/// The same for the records that any operator of `from` emits to the side output `name`. Such an edge
+/// has no number among the outputs, but `from` must end in outputs all the same. One caller.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_job_builder_connect_side(
+    builder: Option<&corepost_job_builder>,
+    from: usize,
+    name: *const c_char,
+    to: usize,
+    edge: corepost_edge,
+) -> corepost_status {
     guard(|| {
-        let edge = match edge {
-            COREPOST_EDGE_FORWARD => Edge::Forward,
-            COREPOST_EDGE_REBALANCE => Edge::Rebalance,
-            COREPOST_EDGE_BROADCAST => Edge::Broadcast,
-            COREPOST_EDGE_BY_KEY => Edge::ByKey,
-            COREPOST_EDGE_CHOSEN => Edge::Chosen,
-            other => return Err(invalid(format!("{other} is no kind of edge"))),
-        };
-        edit(builder, |blueprint| blueprint.builder.connect(ChainId(from), ChainId(to), edge))
+        // SAFETY: the caller lends the name.
+        let name = required(unsafe { crate::arguments::name(name) }?, "name")?;
+        let side = corepost::stream::SideOutput::<corepost::stream::Raw>::named(name.into());
+        edit(builder, |it| {
+            it.builder.connect_side(ChainId(from), &side, ChainId(to), edge_of(edge)?)
+        })
     })
+}
+
+fn edge_of(edge: corepost_edge) -> Result<Edge> {
+    match edge {
+        COREPOST_EDGE_FORWARD => Ok(Edge::Forward),
+        COREPOST_EDGE_REBALANCE => Ok(Edge::Rebalance),
+        COREPOST_EDGE_BROADCAST => Ok(Edge::Broadcast),
+        COREPOST_EDGE_BY_KEY => Ok(Edge::ByKey),
+        COREPOST_EDGE_CHOSEN => Ok(Edge::Chosen),
+        other => Err(invalid(format!("{other} is no kind of edge"))),
+    }
 }
 
 /// Sets the options of one subtask's thread, all but its name. Their `user` is released once the task

@@ -17,6 +17,7 @@ use corepost::mailbox::Context;
 use corepost::stream::{Meta, Operators, Output, Pull, Raw, Record, Scope};
 use corepost::{Error, ErrorKind, Result};
 
+use super::keyed::KeyedPart;
 use super::operator::{COperator, corepost_operator};
 use super::record::{CurrentRecord, corepost_meta, corepost_record};
 use crate::arguments::wrong_state;
@@ -42,7 +43,9 @@ pub(crate) struct DirectLink {
     record: Cell<corepost_record>,
 }
 
-type Process = extern "C" fn(&corepost_context, *mut c_void, &corepost_record) -> corepost_status;
+/// cbindgen:ignore
+pub(crate) type Process =
+    extern "C" fn(&corepost_context, *mut c_void, &corepost_record) -> corepost_status;
 
 static NOBODY: AtomicUsize = AtomicUsize::new(0);
 
@@ -135,6 +138,7 @@ pub(crate) struct OperatorContext {
     pub floor: u16,
     pub is_source: bool,
     pub callbacks: corepost_operator,
+    pub keyed: Option<Box<KeyedPart>>,
     /// The next operator is written in C too.
     has_direct_link: Cell<bool>,
     this: Weak<corepost_context>,
@@ -152,6 +156,7 @@ impl corepost_context {
         frame: &Arc<CallFrame>,
         floor: u16,
         is_source: bool,
+        keyed: Option<KeyedPart>,
     ) -> Arc<Self> {
         let record = Cell::new(frame.current.lend(Record::Bytes(&[])));
         Arc::new_cyclic(|this| Self {
@@ -162,6 +167,7 @@ impl corepost_context {
                 is_source,
                 state: UserData::borrowed(callbacks.state),
                 callbacks,
+                keyed: keyed.map(Box::new),
                 has_direct_link: Cell::new(false),
                 this: this.clone(),
             }),
@@ -175,6 +181,12 @@ impl corepost_context {
             Role::Operator(node) => node,
             Role::Mailbox(_) => unreachable!("a chain holds only operators' contexts"),
         }
+    }
+
+    /// The host's pointer for an operator's callbacks.
+    #[inline(always)]
+    pub(crate) fn state(&self) -> *mut c_void {
+        self.node().callbacks.state
     }
 
     /// Lets this operator call the next one directly. The chain keeps both for as long as it runs.

@@ -11,6 +11,7 @@ use corepost::stream::{Data, Item, Operator, Output, Pull, Raw, Record, TimeDoma
 
 use super::checkpoint::COREPOST_NO_KEY_GROUP;
 use super::emit::{corepost_time_domain, domain_code};
+use super::keyed::{HostKey, KeyedPart};
 use super::record::corepost_record;
 use super::snapshot::{corepost_snapshot, corepost_snapshot_writer};
 use crate::arguments::Versioned;
@@ -187,7 +188,19 @@ impl<I: ?Sized> COperator<I> {
         out: &mut Output<Raw>,
         body: impl FnOnce(&corepost_context, *mut c_void) -> T,
     ) -> T {
-        self.0.enter(out, |_| body(&self.0, self.callbacks().state))
+        self.0.enter(out, |_| self.with_key(None, || body(&self.0, self.callbacks().state)))
+    }
+
+    pub fn keyed(&self) -> Option<&KeyedPart> {
+        self.0.node().keyed.as_deref()
+    }
+
+    /// Mail that runs in a yield must not see the key of the record that has yielded.
+    fn with_key<T>(&self, key: Option<&HostKey>, body: impl FnOnce() -> T) -> T {
+        match self.keyed() {
+            Some(keyed) => keyed.with_key(key, body),
+            None => body(),
+        }
     }
 
     fn tell(&self, callback: corepost_operator_fn, out: &mut Output<Raw>) -> Result<()> {
@@ -220,6 +233,7 @@ impl<I: InputKind + ?Sized> Operator for COperator<I> {
     }
 
     fn initialize(&mut self, mut saved: Option<Snapshot>, out: &mut Output<Raw>) -> Result<()> {
+        self.keyed().map_or(Ok(()), |keyed| keyed.open(out))?;
         if let (Some(saved), Some(call)) = (&mut saved, self.callbacks().restore_piece) {
             saved.drain(|group, piece| {
                 let group = group.map_or(COREPOST_NO_KEY_GROUP, |group| group as i32);
@@ -259,9 +273,13 @@ impl<I: InputKind + ?Sized> Operator for COperator<I> {
         let corepost_operator { on_timer: Some(call), state, .. } = *self.callbacks() else {
             return Ok(());
         };
+        let own_key =
+            self.keyed().map(|_| HostKey::new(&timer.key, out.meta().key_hash)).transpose()?;
         outcome(self.0.enter(out, |current| {
             let key = current.lend(Record::Bytes(&timer.key));
-            call(&self.0, state, domain_code(domain), timer.time, &key)
+            self.with_key(own_key.as_ref(), || {
+                call(&self.0, state, domain_code(domain), timer.time, &key)
+            })
         }))
     }
 
@@ -273,7 +291,8 @@ impl<I: InputKind + ?Sized> Operator for COperator<I> {
         self.tell_with(self.callbacks().prepare_snapshot, checkpoint, out)
     }
 
-    fn snapshot(&mut self, writer: SnapshotWriter, out: &mut Output<Raw>) -> Result<()> {
+    fn snapshot(&mut self, mut writer: SnapshotWriter, out: &mut Output<Raw>) -> Result<()> {
+        self.keyed().map_or(Ok(()), |keyed| keyed.save(&mut writer))?;
         let mut writer = corepost_snapshot_writer::borrowed(writer);
         if let Some(call) = self.callbacks().snapshot {
             outcome(self.enter(out, |context, state| call(context, state, &mut writer)))?;

@@ -4,10 +4,13 @@ use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 
 use corepost::Result;
-use corepost::stream::checkpoint::{Snapshot, SnapshotWriter};
+use corepost::stream::checkpoint::{Sharing, Snapshot, SnapshotWriter};
 
 use super::inlet::COREPOST_NO_POSITION;
-use crate::arguments::{bytes, free_if, hand_out, lend_bytes, lossy_text, required, wrong_state};
+use crate::arguments::{
+    bytes, c_string, copy_bytes, free_if, hand_out, invalid, lend_bytes, lossy_text, name,
+    required, wrong_state,
+};
 use crate::status::{corepost_status, guard, outcome};
 
 /// Where an operator saves its state for one checkpoint. It has one caller at a time.
@@ -180,4 +183,72 @@ pub extern "C" fn corepost_snapshot_each_key_group(
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_snapshot_position(snapshot: Option<&corepost_snapshot>) -> u64 {
     snapshot.and_then(|snapshot| snapshot.0.position).unwrap_or(COREPOST_NO_POSITION)
+}
+
+/// Who gets the items of an operator's list at a restore.
+pub type corepost_sharing = u32;
+/// Each goes to one subtask: the same at the same parallelism, and otherwise they are dealt out in turn.
+pub const COREPOST_SHARING_SPLIT: corepost_sharing = 0;
+/// Every subtask gets the items of all.
+pub const COREPOST_SHARING_UNION: corepost_sharing = 1;
+
+/// Adds a copy of an item to the operator's list of this name, which can be restored at any
+/// parallelism. `format` is the name and version of its bytes. All items of a list have the same
+/// sharing and format. One caller.
+///
+/// Errors: OUT_OF_MEMORY.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_snapshot_writer_add_item(
+    writer: Option<&mut corepost_snapshot_writer>,
+    list: *const c_char,
+    sharing: corepost_sharing,
+    format: *const c_char,
+    data: *const c_void,
+    size: usize,
+) -> corepost_status {
+    guard(|| {
+        let sharing = match sharing {
+            COREPOST_SHARING_SPLIT => Sharing::Split,
+            COREPOST_SHARING_UNION => Sharing::Union,
+            other => return Err(invalid(format_args!("{other} is no kind of sharing"))),
+        };
+        // SAFETY: the caller lends both strings and the data.
+        let (list, format, item) =
+            unsafe { (name(list)?, name(format)?, bytes(data, size, "data")?) };
+        open(writer)?.list_item(
+            required(list, "list")?,
+            sharing,
+            required(format, "format")?,
+            copy_bytes(item)?,
+        )
+    })
+}
+
+/// Calls `visit` with each item that this subtask gets of a list, and the format that it was stored in.
+/// Any thread.
+///
+/// Errors: the first of `visit`, which ends the walk.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_snapshot_each_item(
+    snapshot: Option<&corepost_snapshot>,
+    list: *const c_char,
+    visit: Option<
+        extern "C" fn(
+            user: *mut c_void,
+            format: *const c_char,
+            data: *const c_void,
+            size: usize,
+        ) -> corepost_status,
+    >,
+    user: *mut c_void,
+) -> corepost_status {
+    guard(|| {
+        // SAFETY: the caller lends the string.
+        let (list, visit) = (required(unsafe { name(list) }?, "list")?, required(visit, "visit")?);
+        let (format, items) = required(snapshot, "snapshot")?.0.list_items(list);
+        let format = c_string(format);
+        items.iter().try_for_each(|item| {
+            outcome(visit(user, format.as_ptr(), item.as_ptr().cast(), item.len()))
+        })
+    })
 }

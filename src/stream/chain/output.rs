@@ -124,8 +124,9 @@ impl<T: ?Sized + Data> Output<'_, T> {
 /// For the operators that come with the library.
 impl<T: ?Sized + Data> Output<'_, T> {
     /// Runs `body` as if the current record had this meta.
+    #[doc(hidden)]
     #[inline(always)]
-    pub(crate) fn with_meta<R>(&mut self, meta: Meta, body: impl FnOnce(&mut Self) -> R) -> R {
+    pub fn with_meta<R>(&mut self, meta: Meta, body: impl FnOnce(&mut Self) -> R) -> R {
         let current = std::mem::replace(&mut self.chain.meta, meta);
         let result = body(self);
         self.chain.meta = current;

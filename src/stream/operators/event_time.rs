@@ -13,8 +13,10 @@ use crate::{Error, Result};
 #[derive(Clone, Copy, Debug)]
 pub struct Watermarks {
     disorder: Duration,
-    records: u64,
-    period: Duration,
+    #[doc(hidden)]
+    pub records: u64,
+    #[doc(hidden)]
+    pub period: Duration,
     idle_timeout: Duration,
 }
 

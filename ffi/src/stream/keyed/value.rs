@@ -1,0 +1,285 @@
+//! A C host's values: memory that the library keeps, and functions that know what is in it.
+
+use std::alloc::{self, Layout};
+use std::ffi::{CString, c_char, c_void};
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+
+use corepost::stream::{Coding, take_bytes};
+use corepost::{Error, ErrorKind, Result};
+
+use crate::arguments::{self, Versioned, bytes, invalid, required};
+use crate::mailbox::corepost_bytes;
+use crate::status::{COREPOST_NOT_FOUND, corepost_status, guard, outcome};
+
+/// Where an `encode` function puts a value's bytes. It is borrowed.
+#[cfg_attr(all(), repr(transparent))] // cbindgen keeps it opaque only if it cannot see this.
+pub struct corepost_encoder(Vec<u8>);
+
+/// Appends bytes. One caller.
+///
+/// Errors: OUT_OF_MEMORY.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_encoder_append(
+    encoder: Option<&mut corepost_encoder>,
+    data: *const c_void,
+    size: usize,
+) -> corepost_status {
+    // SAFETY: the caller lends the data.
+    guard(|| {
+        arguments::append(&mut required(encoder, "encoder")?.0, unsafe {
+            bytes(data, size, "data")
+        }?)
+    })
+}
+
+/// A type of value that state can hold. Zero it, and set `size`, `format` and `value_size`. That is
+/// all for a plain struct, which starts as zeros and is copied and stored byte for byte.
+///
+/// A value that owns memory needs `copy`, `destroy`, `encode` and `decode`. They may run on any thread,
+/// and for as long as a checkpoint of the job exists. Two threads may read one value at once.
+#[derive(Default)]
+#[repr(C)]
+pub struct corepost_type {
+    /// The size of this struct.
+    pub size: usize,
+    /// The name and version of its bytes, such as "order/2": UTF-8, and copied. A checkpoint stores it,
+    /// so change it whenever the bytes change.
+    pub format: *const c_char,
+    /// The sizeof a value.
+    pub value_size: usize,
+    /// Its alignment, or 0 for 8.
+    pub alignment: usize,
+    /// Makes a new value in memory that has been zeroed.
+    pub create: Option<extern "C" fn(value: *mut c_void) -> corepost_status>,
+    /// Makes a copy in such memory. State is copied if it changes while a checkpoint reads it.
+    pub copy: Option<extern "C" fn(to: *mut c_void, from: *const c_void) -> corepost_status>,
+    /// Frees what a value owns.
+    pub destroy: Option<extern "C" fn(value: *mut c_void)>,
+    /// Appends a value's bytes, for a checkpoint.
+    pub encode: Option<
+        extern "C" fn(value: *const c_void, encoder: &mut corepost_encoder) -> corepost_status,
+    >,
+    /// Fills a new value from the front of `bytes`, and moves `bytes` past what it has read.
+    pub decode:
+        Option<extern "C" fn(value: *mut c_void, bytes: &mut corepost_bytes) -> corepost_status>,
+    /// The same for a value that was stored in another `format`. If it answers COREPOST_NOT_FOUND, or
+    /// is NULL, the checkpoint is refused.
+    pub migrate: Option<
+        extern "C" fn(
+            value: *mut c_void,
+            bytes: &mut corepost_bytes,
+            format: *const c_char,
+        ) -> corepost_status,
+    >,
+}
+
+// SAFETY: sizes and nullable pointers only.
+unsafe impl Versioned for corepost_type {}
+
+/// cbindgen:ignore
+type Words = [u64; 3];
+
+/// A [`corepost_type`] that has been checked.
+pub(crate) struct HostType {
+    functions: corepost_type,
+    format: String,
+    layout: Layout,
+    /// Whether its values may be moved by copying their bytes, and fit in [`Words`].
+    is_inline: bool,
+}
+
+// SAFETY: the pointer to the format is not used after `read`, and the rest is constant.
+unsafe impl Send for HostType {}
+// SAFETY: as above.
+unsafe impl Sync for HostType {}
+
+impl HostType {
+    /// # Safety
+    /// The pointer is null, or valid for the size that it starts with, as is its format.
+    pub unsafe fn read(from: *const corepost_type, name: &str) -> Result<Arc<Self>> {
+        // SAFETY: the caller's promise.
+        let functions = unsafe { corepost_type::read_required(from, name) }?;
+        // SAFETY: as above.
+        let format = required(unsafe { arguments::name(functions.format) }?, "a type's format")?;
+        let corepost_type { value_size, alignment, copy, destroy, encode, decode, .. } = functions;
+        let refuse = |fault| invalid(format_args!("the type {format:?} {fault}"));
+        let layout =
+            Layout::from_size_align(value_size, if alignment == 0 { 8 } else { alignment });
+        let layout = layout.ok().filter(|it| it.size() > 0);
+        let layout = layout.ok_or_else(|| refuse("has a value_size or alignment out of range"))?;
+        if encode.is_some() != decode.is_some() {
+            return Err(refuse("needs both encode and decode, or neither"));
+        }
+        if destroy.is_some() && (copy.is_none() || encode.is_none()) {
+            return Err(refuse("has destroy, and so needs copy, encode and decode"));
+        }
+        let fits = layout.size() <= size_of::<Words>() && layout.align() <= align_of::<Words>();
+        let is_inline = fits && copy.is_none();
+        Ok(Arc::new(Self { functions, format: format.into(), layout, is_inline }))
+    }
+
+    pub fn value_size(&self) -> usize {
+        self.layout.size()
+    }
+
+    /// Whether a value is no more than its bytes.
+    pub fn is_plain(&self) -> bool {
+        self.functions.copy.is_none()
+    }
+
+    /// Has `fill` make a value in zeroed memory.
+    #[inline(always)]
+    fn make(self: &Arc<Self>, fill: impl FnOnce(*mut c_void) -> Result<()>) -> Result<HostValue> {
+        if self.is_inline {
+            let mut words = Words::default();
+            return fill(words.as_mut_ptr().cast()).map(|()| HostValue::Inline(words));
+        }
+        // SAFETY: `read` has seen that the size is not zero.
+        let memory = NonNull::new(unsafe { alloc::alloc_zeroed(self.layout) });
+        let memory = memory.ok_or(ErrorKind::OutOfMemory)?.cast();
+        let mut boxed = BoxedValue { memory, of: Arc::clone(self), is_made: false };
+        fill(memory.as_ptr())?;
+        boxed.is_made = true;
+        Ok(HostValue::Boxed(boxed))
+    }
+
+    #[inline]
+    pub fn create(self: &Arc<Self>) -> Result<HostValue> {
+        self.make(|value| self.functions.create.map_or(Ok(()), |create| outcome(create(value))))
+    }
+
+    /// # Safety
+    /// `from` is a value of this type, or if that is plain, as many bytes.
+    #[inline]
+    pub unsafe fn copy(self: &Arc<Self>, from: *const c_void) -> Result<HostValue> {
+        self.make(|to| match self.functions.copy {
+            Some(copy) => outcome(copy(to, from)),
+            None => {
+                // SAFETY: the caller's promise, and `to` is new.
+                unsafe { to.copy_from_nonoverlapping(from, self.value_size()) };
+                Ok(())
+            }
+        })
+    }
+
+    pub fn coding(self: &Arc<Self>) -> Coding<HostValue> {
+        let (encoder, decoder) = (Arc::clone(self), Arc::clone(self));
+        Coding::new(
+            self.format.clone(),
+            move |value, bytes| encoder.encode(value, bytes),
+            move |stored, bytes| match stored {
+                None => Some(decoder.decode(bytes)),
+                Some(format) => decoder.migrate(format, bytes).transpose(),
+            },
+        )
+    }
+
+    fn encode(&self, value: &HostValue, to: &mut Vec<u8>) -> Result<()> {
+        let Some(encode) = self.functions.encode else {
+            // SAFETY: a value has that many bytes, which were zeroed before the host wrote them.
+            return arguments::append(to, unsafe {
+                bytes(value.get(), self.value_size(), "value")
+            }?);
+        };
+        // SAFETY: the encoder is a transparent wrapper.
+        outcome(encode(value.get(), unsafe { &mut *ptr::from_mut(to).cast() }))
+    }
+
+    fn decode(self: &Arc<Self>, bytes: &mut &[u8]) -> Result<HostValue> {
+        let mut value = self.create()?;
+        match self.functions.decode {
+            Some(decode) => outcome(read_front(bytes, |front| decode(value.get_mut(), front))?)?,
+            None => {
+                let own = take_bytes(bytes, self.value_size())?;
+                // SAFETY: the value has that many bytes, and owns nothing as it has no `destroy`.
+                unsafe { value.get_mut().copy_from_nonoverlapping(own.as_ptr().cast(), own.len()) };
+            }
+        }
+        Ok(value)
+    }
+
+    fn migrate(self: &Arc<Self>, format: &str, bytes: &mut &[u8]) -> Result<Option<HostValue>> {
+        let (Some(migrate), Ok(format)) = (self.functions.migrate, CString::new(format)) else {
+            return Ok(None);
+        };
+        let mut value = self.create()?;
+        match read_front(bytes, |front| migrate(value.get_mut(), front, format.as_ptr()))? {
+            COREPOST_NOT_FOUND => Ok(None),
+            status => outcome(status).map(|()| Some(value)),
+        }
+    }
+}
+
+/// Lets the host's `read` take what it needs off the front of `bytes`.
+fn read_front(
+    bytes: &mut &[u8],
+    read: impl FnOnce(&mut corepost_bytes) -> corepost_status,
+) -> Result<corepost_status> {
+    let mut rest = corepost_bytes { data: bytes.as_ptr().cast(), size: bytes.len() };
+    let status = read(&mut rest);
+    let overrun = || Error::new(ErrorKind::BadCheckpoint, "corrupt: a stored value ends too soon");
+    *bytes = &bytes[bytes.len().checked_sub(rest.size).ok_or_else(overrun)?..];
+    Ok(status)
+}
+
+pub(crate) enum HostValue {
+    Inline(Words),
+    Boxed(BoxedValue),
+}
+
+pub(crate) struct BoxedValue {
+    memory: NonNull<c_void>,
+    of: Arc<HostType>,
+    /// Whether there is anything to destroy.
+    is_made: bool,
+}
+
+// SAFETY: the header says that a type's functions run on any thread, and that readers may overlap.
+unsafe impl Send for BoxedValue {}
+// SAFETY: as above.
+unsafe impl Sync for BoxedValue {}
+
+impl HostValue {
+    #[inline(always)]
+    pub fn get(&self) -> *const c_void {
+        match self {
+            Self::Inline(words) => words.as_ptr().cast(),
+            Self::Boxed(boxed) => boxed.memory.as_ptr(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn get_mut(&mut self) -> *mut c_void {
+        match self {
+            Self::Inline(words) => words.as_mut_ptr().cast(),
+            Self::Boxed(boxed) => boxed.memory.as_ptr(),
+        }
+    }
+}
+
+impl Clone for HostValue {
+    /// A copy that fails unwinds to the export or task that needed it, with no message printed.
+    #[inline]
+    fn clone(&self) -> Self {
+        match self {
+            Self::Inline(words) => Self::Inline(*words),
+            // SAFETY: it is a value of its own type.
+            Self::Boxed(boxed) => unsafe { boxed.of.copy(self.get()) }.unwrap_or_else(|error| {
+                let cause =
+                    format!("a value of {:?} could not be copied: {error}", boxed.of.format);
+                std::panic::resume_unwind(Box::new(cause))
+            }),
+        }
+    }
+}
+
+impl Drop for BoxedValue {
+    fn drop(&mut self) {
+        if let Some(destroy) = self.of.functions.destroy.filter(|_| self.is_made) {
+            destroy(self.memory.as_ptr());
+        }
+        // SAFETY: `make` allocated it with this layout.
+        unsafe { alloc::dealloc(self.memory.as_ptr().cast(), self.of.layout) };
+    }
+}

@@ -1,0 +1,289 @@
+//! Windows whose keys, accumulators and results are a C host's.
+
+use std::ffi::{c_char, c_void};
+use std::sync::Arc;
+
+use corepost::Result;
+use corepost::stream::{
+    Aggregate, Boxed, Chain, Coding, Meta, Output, Raw, Record, TimeDomain, Window, WindowOperator,
+    Windows, WithKey,
+};
+
+use super::key::{HostKey, corepost_key, corepost_key_of_fn, key_format};
+use super::value::{HostType, HostValue, corepost_type};
+use crate::arguments::{self, Versioned, copy_bytes, duration, invalid, out_of_memory, required};
+use crate::callback::corepost_release_fn;
+use crate::context::corepost_context;
+use crate::mailbox::corepost_bytes;
+use crate::status::{corepost_status, guard, outcome};
+use crate::stream::{
+    CurrentRecord, corepost_chain, corepost_process_fn, corepost_record, domain_of, with_chain,
+};
+
+/// One key's window that is over. Only the library makes these, and may append fields.
+#[repr(C)]
+pub struct corepost_window {
+    /// Its first millisecond.
+    pub start: i64,
+    /// The first after it.
+    pub end: i64,
+    /// Its key.
+    pub key: *const corepost_key,
+    /// What `add` has made of its records, or NULL if the records are kept.
+    pub accumulator: *const c_void,
+    /// The records, if they are kept. In a tumbling window they are in the order of their arrival.
+    pub records: *const corepost_bytes,
+    /// How many there are.
+    pub record_count: usize,
+}
+
+/// An operator that gathers the records of each key by time. Zero it, and set `size`, `name`, `key`,
+/// `emit`, and either `length_ns` or `gap_ns`. Each duration is a whole number of milliseconds.
+#[derive(Default)]
+#[repr(C)]
+pub struct corepost_window_options {
+    /// The size of this struct.
+    pub size: usize,
+    /// What checkpoints know it by: UTF-8, copied, and unique in its job.
+    pub name: *const c_char,
+    /// Passed to every callback.
+    pub state: *mut c_void,
+    /// Releases `state` with the chain.
+    pub release: corepost_release_fn,
+    /// Finds a record's key.
+    pub key: corepost_key_of_fn,
+    /// The name and version of the keys' bytes, or NULL. A checkpoint with another is refused.
+    pub key_format: *const c_char,
+    /// How long a tumbling or sliding window is.
+    pub length_ns: u64,
+    /// How often a sliding one starts. With 0 they tumble.
+    pub slide_ns: u64,
+    /// Has them start this many milliseconds after each multiple of the slide.
+    pub offset_ms: i64,
+    /// For sessions: each record opens a window this long, and those that overlap or touch merge.
+    pub gap_ns: u64,
+    /// How long a window is kept after it has fired. Each record that then joins it fires it again.
+    pub lateness_ns: u64,
+    /// COREPOST_EVENT_TIME or COREPOST_PROCESSING_TIME.
+    pub domain: u64,
+    /// What a window keeps of its records, which is copied. With NULL it keeps their bytes.
+    pub accumulator: *const corepost_type,
+    /// Adds a record to an accumulator.
+    pub add: Option<
+        extern "C" fn(
+            state: *mut c_void,
+            accumulator: *mut c_void,
+            record: &corepost_record,
+        ) -> corepost_status,
+    >,
+    /// Adds all that a `later` accumulator has had. Tumbling windows do without it.
+    pub merge: Option<
+        extern "C" fn(
+            state: *mut c_void,
+            accumulator: *mut c_void,
+            later: *const c_void,
+        ) -> corepost_status,
+    >,
+    /// Emits a window's results, which get the timestamp `end - 1`. The context serves only to emit.
+    pub emit: Option<
+        extern "C" fn(
+            context: &corepost_context,
+            state: *mut c_void,
+            window: &corepost_window,
+        ) -> corepost_status,
+    >,
+    /// Takes each record that is too late for all its windows. With NULL it is dropped, as in Flink.
+    pub on_late: corepost_process_fn,
+}
+
+// SAFETY: sizes, 64-bit integers and nullable pointers only.
+unsafe impl Versioned for corepost_window_options {}
+
+impl corepost_window_options {
+    fn windows(&self) -> Result<Windows> {
+        let windows = match (self.length_ns, self.slide_ns, self.gap_ns) {
+            (0, 0, gap @ 1..) if self.offset_ms == 0 => Windows::sessions(duration(gap)),
+            (length @ 1.., 0, 0) => Windows::tumbling(duration(length)),
+            (length @ 1.., slide, 0) => Windows::sliding(duration(length), duration(slide)),
+            _ => return Err(invalid("windows have either a length, slide and offset, or a gap")),
+        };
+        let windows = windows.offset(self.offset_ms).allowed_lateness(duration(self.lateness_ns));
+        let windows = match domain_of(self.domain.try_into().unwrap_or(u32::MAX))? {
+            TimeDomain::Processing => windows.in_processing_time(),
+            _ => windows,
+        };
+        windows.check().map(|()| windows)
+    }
+}
+
+/// A record with its meta, which an aggregate could not otherwise show to C.
+/// cbindgen:ignore
+type Timed = WithKey<Meta, Raw>;
+
+/// An aggregate whose accumulator C can read.
+trait Shown: Aggregate<Timed> {
+    fn show<T>(
+        all: &Self::Accumulator,
+        body: impl FnOnce(*const c_void, &[corepost_bytes]) -> Result<T>,
+    ) -> Result<T>;
+}
+
+struct HostAggregate {
+    of: Arc<HostType>,
+    add: extern "C" fn(*mut c_void, *mut c_void, &corepost_record) -> corepost_status,
+    merge: Option<extern "C" fn(*mut c_void, *mut c_void, *const c_void) -> corepost_status>,
+    context: Arc<corepost_context>,
+}
+
+impl Aggregate<Timed> for HostAggregate {
+    type Accumulator = HostValue;
+
+    fn create(&mut self) -> Result<HostValue> {
+        self.of.create()
+    }
+
+    #[inline(always)]
+    fn add(&mut self, to: &mut HostValue, (meta, record): (Meta, Record<'_>)) -> Result<()> {
+        outcome((self.add)(
+            self.context.state(),
+            to.get_mut(),
+            &CurrentRecord::new(meta).lend(record),
+        ))
+    }
+
+    fn merge(&mut self, to: &mut HostValue, later: &HostValue) -> Result<()> {
+        outcome(required(self.merge, "merge")?(self.context.state(), to.get_mut(), later.get()))
+    }
+
+    fn is_bounded(&self) -> bool {
+        self.of.is_plain()
+    }
+}
+
+impl Shown for HostAggregate {
+    fn show<T>(
+        all: &HostValue,
+        body: impl FnOnce(*const c_void, &[corepost_bytes]) -> Result<T>,
+    ) -> Result<T> {
+        body(all.get(), &[])
+    }
+}
+
+struct KeepBytes;
+
+impl Aggregate<Timed> for KeepBytes {
+    type Accumulator = Vec<Vec<u8>>;
+
+    fn create(&mut self) -> Result<Vec<Vec<u8>>> {
+        Ok(Vec::new())
+    }
+
+    fn add(&mut self, to: &mut Vec<Vec<u8>>, (_, record): (Meta, Record<'_>)) -> Result<()> {
+        let Record::Bytes(bytes) = record else {
+            return Err(invalid("a window with no accumulator keeps bytes, and not objects"));
+        };
+        to.try_reserve(1).map_err(out_of_memory)?;
+        copy_bytes(bytes).map(|copy| to.push(copy))
+    }
+
+    fn merge(&mut self, to: &mut Vec<Vec<u8>>, later: &Vec<Vec<u8>>) -> Result<()> {
+        later.iter().try_for_each(|bytes| self.add(to, (Meta::NONE, Record::Bytes(bytes))))
+    }
+}
+
+impl Shown for KeepBytes {
+    fn show<T>(
+        all: &Vec<Vec<u8>>,
+        body: impl FnOnce(*const c_void, &[corepost_bytes]) -> Result<T>,
+    ) -> Result<T> {
+        let mut records = Vec::new();
+        records.try_reserve_exact(all.len()).map_err(out_of_memory)?;
+        records.extend(
+            all.iter().map(|it| corepost_bytes { data: it.as_ptr().cast(), size: it.len() }),
+        );
+        body(std::ptr::null(), &records)
+    }
+}
+
+/// # Safety
+/// The options' strings are null or valid.
+unsafe fn add_window<A: Shown>(
+    chain: Option<&corepost_chain>,
+    options: &corepost_window_options,
+    coding: Coding<A::Accumulator>,
+    aggregate: impl FnOnce(Arc<corepost_context>) -> A,
+) -> Result<()> {
+    // SAFETY: the caller's promise.
+    let (name, key_format) =
+        unsafe { (arguments::name(options.name)?, key_format(options.key_format)?) };
+    let (name, windows) = (required(name, "name")?, options.windows()?);
+    let (key_of, emit) = (required(options.key, "key")?, required(options.emit, "emit")?);
+    with_chain(chain, |inner| {
+        inner.add_pair(name, options.state, options.release, |context| {
+            let (keyer, emitter, late) =
+                (Arc::clone(context), Arc::clone(context), Arc::clone(context));
+            let fire =
+                move |key: &HostKey, Window { start, end }, all: &_, out: &mut Output<Raw>| {
+                    A::show(all, |accumulator, records| {
+                        let (key, record_count, records) =
+                            (&key.lend(), records.len(), records.as_ptr());
+                        let window =
+                            corepost_window { start, end, key, accumulator, records, record_count };
+                        outcome(emitter.enter(out, |_| emit(&emitter, emitter.state(), &window)))
+                    })
+                };
+            let aggregate = aggregate(Arc::clone(context));
+            let mut operator = WindowOperator::<HostKey, Timed, A, Raw, _>::with_coding(
+                windows, key_format, coding, aggregate, fire,
+            );
+            if let Some(on_late) = options.on_late {
+                operator =
+                    operator.on_late(move |(_, record), out| {
+                        outcome(late.enter(out, |current| {
+                            on_late(&late, late.state(), &current.lend(record))
+                        }))
+                    });
+            }
+            Ok(move |chain: Chain<Boxed<Raw>>| {
+                chain
+                    .process::<WithKey<HostKey, Timed>, _>(move |record, out| {
+                        let key = HostKey::of(
+                            &CurrentRecord::new(out.meta()).lend(record),
+                            key_of,
+                            keyer.state(),
+                        )?;
+                        out.emit((key, (out.meta(), record)))
+                    })
+                    .operator(name, operator)
+            })
+        })
+    })
+}
+
+/// Appends windows, which count as two operators, and takes their state over. A record in a sliding
+/// window costs one `add`, whatever the overlap. In event time, a record with no timestamp fails the
+/// task. One caller.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_chain_add_window(
+    chain: Option<&corepost_chain>,
+    options: *const corepost_window_options,
+) -> corepost_status {
+    // SAFETY: the caller lends the struct, and all that it points to.
+    guard(|| unsafe {
+        let options = &corepost_window_options::read_required(options, "options")?;
+        if options.accumulator.is_null() && options.add.is_none() {
+            return add_window(chain, options, Coding::named("list<bytes>".into()), |_| KeepBytes);
+        }
+        let (of, add) =
+            (HostType::read(options.accumulator, "accumulator")?, required(options.add, "add")?);
+        if options.gap_ns != 0 || ![0, options.length_ns].contains(&options.slide_ns) {
+            required(options.merge, "merge")?;
+        }
+        add_window(chain, options, of.coding(), |context| HostAggregate {
+            of,
+            add,
+            merge: options.merge,
+            context,
+        })
+    })
+}
