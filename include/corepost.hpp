@@ -16,6 +16,7 @@
 
 #include "corepost/chain.hpp"
 #include "corepost/feed.hpp"
+#include "corepost/flow.hpp"
 #include "corepost/job.hpp"
 #include "corepost/mailbox.hpp"
 #include "corepost/task.hpp"

@@ -8,6 +8,8 @@
 #include "inlet.hpp"
 #include "mailbox.hpp"
 #include "operator.hpp"
+#include "state.hpp"
+#include "window.hpp"
 
 namespace corepost {
 
@@ -35,7 +37,17 @@ struct ChainParts {
   /// The first failure to add a stage.
   Status status;
   std::map<std::string, const char *> operator_types;
+  /// That of the last stages, if they emit a type that is not trivially copyable.
+  Lending lending;
 };
+
+template <class T>
+Lending new_lending() {
+  if constexpr (!std::is_void_v<T>) {
+    if constexpr (!std::is_trivially_copyable_v<T>) return std::make_shared<bool>(true);
+  }
+  return {};
+}
 
 template <class... Parameters, class... Arguments>
 ChainParts head(corepost_status (*function)(Parameters...), Arguments... arguments) {
@@ -61,21 +73,24 @@ struct Source : Operator<void, T> {
 template <class In, class Out>
 class [[nodiscard]] Chain {
  public:
+  using OutRecord = Out;
+
   explicit Chain(detail::ChainParts parts) : parts_(std::move(parts)) {}
-  corepost_chain *native() const noexcept { return parts_.handle.native(); }
+  corepost_chain *native() const noexcept { return stop_lending(), handle(); }
   /// Gives the handle up.
-  corepost_chain *release() noexcept { return parts_.handle.release(); }
+  corepost_chain *release() noexcept { return stop_lending(), parts_.handle.release(); }
   /// Whether every stage was added.
   const Status &status() const noexcept { return parts_.status; }
 
   /// Calls `process(const Out &, Output<Next> &)`, which emits any number of records.
   template <class Next, class F>
   Chain<In, Next> flat_map(F process) && {
-    return stage<Next>([process = std::move(process)](const auto &value, auto *context,
-                                                      const corepost_record &record) mutable {
-      return detail::with_output<Next>(context, nullptr, &record,
-                                       [&](Output<Next> &out) { return process(value, out); });
-    });
+    return stage<Next>(
+        [process = std::move(process), lending = emits<Next>()](
+            const auto &value, auto *context, const corepost_record &record) mutable {
+          return detail::with_output<Next>(context, nullptr, &record, lending,
+                                           [&](Output<Next> &out) { return process(value, out); });
+        });
   }
 
   /// Emits what `function` returns.
@@ -115,6 +130,7 @@ class [[nodiscard]] Chain {
                                                   const corepost_record &record) mutable {
       return detail::guarded([&] { return apply(consume, value, *record.meta); });
     };
+    emits<void>();
     return stage<void>(std::move(process), corepost_chain_add_sink);
   }
 
@@ -123,9 +139,90 @@ class [[nodiscard]] Chain {
   Chain<In, typename Op::OutRecord> add(const std::string &name, Op op) && {
     static_assert(std::is_same_v<typename Op::InRecord, Out>, "it takes another type of record");
     parts_.operator_types[name] = &detail::type_mark<Op>;
-    return append<typename Op::OutRecord>(std::move(op), [&](void *state, auto release) {
-      const auto described = detail::Hooks<Op>::describe(name.c_str(), state, release);
-      return corepost_chain_add_operator(native(), &described);
+    using Next = typename Op::OutRecord;
+    return append<Next>(
+        detail::Held<Op>{std::move(op), emits<Next>()}, [&](void *state, auto release) {
+          const auto described = detail::Hooks<Op>::describe(name.c_str(), state, release);
+          return corepost_chain_add_operator(handle(), &described);
+        });
+  }
+
+  /// Appends a KeyedOperator, whose current key is what `key_of(const Out &)` returns. This moves
+  /// no record to another subtask: Flow::by_key() does. State for another subtask's key fails the
+  /// task.
+  template <class F, class Op>
+  Chain<In, typename Op::OutRecord> add_keyed(const std::string &name, F key_of, Op op) && {
+    static_assert(std::is_same_v<typename Op::InRecord, Out>, "it takes another type of record");
+    using Next = typename Op::OutRecord;
+    using Held = detail::HeldKeyed<Op, F>;
+    parts_.operator_types[name] = &detail::type_mark<Op>;
+    return append<Next>(Held{{std::move(op), emits<Next>()}, {std::move(key_of)}},
+                        [&](auto... state) { return Held::add(handle(), name.c_str(), state...); });
+  }
+
+  /// Gives each record the timestamp that `timestamp_of(const Out &)` finds, in milliseconds, and
+  /// emits watermarks by `rule`.
+  template <class F>
+  Chain event_time(const Watermarks &rule, F timestamp_of) && {
+    auto find = [](void *state, const corepost_record *record, std::int64_t *time) noexcept {
+      return detail::decode<Out>(*record, [&](const Out &value) {
+        return detail::guarded([&] { *time = std::int64_t((*static_cast<F *>(state))(value)); });
+      });
+    };
+    return append<Out>(std::move(timestamp_of), [&](auto... state) {
+      return corepost_chain_add_event_time(handle(), &rule, find, state...);
+    });
+  }
+
+  /// Gathers the records of each key in `windows`, with an aggregate such as Count. For each that
+  /// is over it calls `emit(const Key &, Window, const Accumulator &, Output<Next> &)`, whose
+  /// records get the timestamp `end - 1`. A record that is too late for all its windows goes to
+  /// `on_late(const Out &, Output<Next> &)`, or is dropped.
+  template <class Next, class F, class Aggregate, class Emit, class OnLate = detail::DropLate>
+  Chain<In, Next> window(const std::string &name, F key_of, const Windows &windows,
+                         Aggregate aggregate, Emit emit, OnLate on_late = {}) && {
+    using Held = detail::HeldWindows<Out, Next, F, Aggregate, Emit, OnLate>;
+    return append<Next>(
+        Held{{std::move(key_of)},
+             std::move(aggregate),
+             std::move(emit),
+             std::move(on_late),
+             emits<Next>()},
+        [&](auto... state) { return Held::add(handle(), name.c_str(), windows, state...); });
+  }
+
+  /// For a std::variant of two types: calls `emit(const First &, const Second &, Output<Next> &)`
+  /// for each pair of one key in which the second's timestamp, less the first's, is from `lower` to
+  /// `upper`. A record below the watermark goes to `on_late(const Out &, Output<Next> &)`, or is
+  /// dropped.
+  template <class Next, class F, class Emit, class OnLate = detail::DropLate>
+  Chain<In, Next> interval_join(const std::string &name, F key_of, std::int64_t lower,
+                                std::int64_t upper, Emit emit, OnLate on_late = {}) && {
+    using Held = detail::HeldJoin<Out, Next, F, Emit, OnLate>;
+    Chain sided = stage<Out>([](const Out &value, auto *context, const corepost_record &record) {
+      Meta meta = *record.meta;
+      meta.input = std::uint32_t(value.index());
+      return corepost_context_emit(context, record.data, record.size, &meta);
+    });
+    return sided.template append<Next>(
+        Held{
+            {std::move(key_of)}, std::move(emit), std::move(on_late), sided.template emits<Next>()},
+        [&](auto... state) {
+          return Held::add(sided.handle(), name.c_str(), lower, upper, state...);
+        });
+  }
+
+  /// Has `consume`, which is as for sink(), take what any operator of this chain emits to `side`.
+  template <class T, class F>
+  Chain side_sink(SideOutput<T> side, F consume) && {
+    auto take = [](void *state, const corepost_record *record) noexcept {
+      return detail::decode<T>(*record, [&](const T &value) {
+        return detail::guarded(
+            [&] { return apply(*static_cast<F *>(state), value, *record->meta); });
+      });
+    };
+    return append<Out>(std::move(consume), [&](auto... state) {
+      return corepost_chain_add_side_sink(handle(), side.name(), take, state...);
     });
   }
 
@@ -139,15 +236,20 @@ class [[nodiscard]] Chain {
             [&] { return (*static_cast<F *>(state))(value, std::move(completer)); });
       });
     };
+    stop_lending();
+    emits<void>();
     return append<Next>(std::move(request), [&](void *state, auto release) {
-      return corepost_chain_add_async(native(), &options, start, state, release);
+      return corepost_chain_add_async(handle(), &options, start, state, release);
     });
   }
 
   /// Ends the chain in the outputs that a job connects to other chains.
   Chain<In, Outputs<Out>> outputs() && {
-    parts_.status = call(corepost_chain_add_outputs);
-    return Chain<In, Outputs<Out>>(std::move(parts_));
+    if constexpr (detail::has_fields<Out> && !std::is_trivially_copyable_v<Out>) {
+      return crossing<true>([](const Out &, Meta &) {});
+    } else {
+      return stop_lending(), end_in_outputs();
+    }
   }
 
   /// A sender to the operator of this name and type.
@@ -194,7 +296,7 @@ class [[nodiscard]] Chain {
   /// needs that if one input can bring it more records than it has room for.
   Status allow_waiting(bool allowed = true) { return call(corepost_chain_allow_waiting, allowed); }
   Result<Step> step(Budget budget = {}) {
-    return status() ? detail::step(corepost_chain_step, native(), budget) : status();
+    return status() ? detail::step(corepost_chain_step, handle(), budget) : status();
   }
   Result<int> descriptor() { return fetch<int, int>(corepost_chain_descriptor); }
 
@@ -204,8 +306,8 @@ class [[nodiscard]] Chain {
     if (!status()) return status();
     return detail::encode<In>(
         std::forward<V>(value),
-        [&](auto... bytes) { return corepost_chain_push(native(), bytes..., &meta); },
-        [&](auto *object) { return corepost_chain_push_object(native(), object, &meta); });
+        [&](auto... bytes) { return corepost_chain_push(handle(), bytes..., &meta); },
+        [&](auto *object) { return corepost_chain_push_object(handle(), object, &meta); });
   }
   /// Passes copies of `count` records down, many to a call. `metas` has one for each, or is null.
   /// `accepted` is how many were passed on, also after a failure: those are the first.
@@ -250,6 +352,65 @@ class [[nodiscard]] Chain {
   Status disown() { return call(corepost_chain_disown); }
 
  private:
+  template <class>
+  friend class Flow;
+
+  corepost_chain *handle() const noexcept { return parts_.handle.native(); }
+
+  /// Says that the next stage emits `Next`. One that emits what it takes may pass records on.
+  template <class Next>
+  const detail::Lending &emits() {
+    if (!std::is_same_v<Next, Out> || !parts_.lending) parts_.lending = detail::new_lending<Next>();
+    return parts_.lending;
+  }
+
+  /// What comes next may keep the records that it gets.
+  void stop_lending() const noexcept {
+    if (parts_.lending) *parts_.lending = false;
+  }
+
+  Chain<In, Outputs<Out>> end_in_outputs() {
+    parts_.lending.reset();
+    parts_.status = call(corepost_chain_add_outputs);
+    return Chain<In, Outputs<Out>>(std::move(parts_));
+  }
+
+  /// Ends the chain in outputs, after `route(const Out &, Meta &)`, and if `encodes` the codec.
+  template <bool encodes, class Route>
+  Chain<In, Outputs<Out>> crossing(Route route) {
+    if (!encodes) stop_lending();
+    auto send = [route = std::move(route), buffer = std::string()](
+                    const Out &value, auto *context, const corepost_record &record) mutable {
+      Meta meta = *record.meta;
+      corepost_bytes bytes{record.data, record.size};
+      const corepost_status status = detail::guarded([&] {
+        route(value, meta);
+        if constexpr (encodes) bytes = detail::to_cross(value, buffer);
+      });
+      return status ? status : corepost_context_emit(context, bytes.data, bytes.size, &meta);
+    };
+    return stage<Out>(std::move(send)).end_in_outputs();
+  }
+
+  template <class F>
+  Chain<In, Outputs<Out>> keyed_outputs(F key_of) && {
+    return crossing < detail::has_codec<Out> &&
+           !std::is_trivially_copyable_v < Out >>
+               ([key_of = std::move(key_of)](const Out &value, Meta &meta) mutable {
+                 meta.key_hash = detail::hash_of(key_of(value));
+               });
+  }
+
+  /// Takes each record through its codec once, for all the stages that read it.
+  Chain decoded() && {
+    if constexpr (detail::has_codec<Out> && !std::is_trivially_copyable_v<Out>) {
+      return std::move(*this).template flat_map<Out>(
+          [](const Out &value, Output<Out> &out) { out.emit(value); });
+    } else {
+      return std::move(*this);
+    }
+  }
+
   template <class F, class Value>
   static decltype(auto) apply(F &function, const Value &value, const Meta &meta) {
     if constexpr (std::is_invocable_v<F &, const Value &, const Meta &>) {
@@ -261,14 +422,14 @@ class [[nodiscard]] Chain {
 
   template <class Function, class... Arguments>
   Status call(Function function, Arguments... arguments) {
-    return status() ? Status::of(function(native(), arguments...)) : status();
+    return status() ? Status::of(function(handle(), arguments...)) : status();
   }
 
   template <class... Types, class Function, class... Arguments>
   auto fetch(Function function, Arguments... arguments)
-      -> decltype(detail::fetch<Types...>(function, native(), arguments...)) {
+      -> decltype(detail::fetch<Types...>(function, handle(), arguments...)) {
     if (!status()) return status();
-    return detail::fetch<Types...>(function, native(), arguments...);
+    return detail::fetch<Types...>(function, handle(), arguments...);
   }
 
   /// Has `add(state, release)` take `state` over as the next stage.
@@ -291,7 +452,7 @@ class [[nodiscard]] Chain {
       });
     };
     return append<Next>(std::move(body), [&](void *state, auto release) {
-      return add(native(), process, state, release);
+      return add(handle(), process, state, release);
     });
   }
 
@@ -303,10 +464,13 @@ template <class Op>
 Chain<void, typename Op::OutRecord> from_source(const std::string &name, Op source,
                                                 const MailboxOptions &options = {}) {
   static_assert(std::is_void_v<typename Op::InRecord>, "a source is an Operator<void, T>");
-  auto state = detail::boxed(std::move(source));
+  using Held = detail::Held<Op>;
+  auto state =
+      detail::boxed(Held{std::move(source), detail::new_lending<typename Op::OutRecord>()});
   const auto described =
-      detail::Hooks<Op>::describe(name.c_str(), state.get(), detail::destroy<Op>);
+      detail::Hooks<Op>::describe(name.c_str(), state.get(), detail::destroy<Held>);
   auto parts = detail::head(corepost_chain_from_source, options.native(), &described);
+  parts.lending = state->lending;
   if (parts.status) static_cast<void>(state.release());
   parts.operator_types[name] = &detail::type_mark<Op>;
   return Chain<void, typename Op::OutRecord>(std::move(parts));

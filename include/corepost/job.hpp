@@ -130,6 +130,16 @@ class JobBuilder : public detail::Owner<corepost_job_builder, corepost_job_build
     return Status::of(corepost_job_builder_connect(native(), from.index, to.index, edge));
   }
 
+  /// Adds an edge for what any operator of `from` emits to `side`. It cannot go by key, as nothing
+  /// has said what the key of such a record is.
+  template <class T, class Before, class Main, class After>
+  Status connect_side(Vertex<Before, Outputs<Main>> from, SideOutput<T> side, Vertex<T, After> to,
+                      corepost_edge edge) {
+    if (!fits(from) || !fits(to)) return Status::failure("a vertex is from another job");
+    return Status::of(
+        corepost_job_builder_connect_side(native(), from.index, side.name(), to.index, edge));
+  }
+
   /// Sets the options of one subtask's thread, all but its name.
   template <class In, class Out>
   Status set_task_options(Vertex<In, Out> chain, std::size_t subtask, const TaskOptions &options) {

@@ -40,13 +40,33 @@ namespace detail {
 /// Calls `body` with an Output, whose failure comes before the body's own.
 template <class Out, class Body>
 corepost_status with_output(corepost_context *context, void *state, const corepost_record *record,
-                            Body body) noexcept {
-  Output<Out> out(context, state, record);
+                            const Lending &lending, Body body) noexcept {
+  Output<Out> out(context, state, record, lending);
   const corepost_status status = guarded([&] { return body(out); });
   return out.status() ? status : out.status().pass_on();
 }
 
-/// The C callbacks of an operator class.
+/// An operator in its chain. The C state is the address of both this and `op`.
+template <class Op>
+struct Held {
+  Op op;
+  Lending lending;
+};
+
+/// The members whose parameters differ for a keyed operator.
+template <class Op, class = void>
+struct Calls {
+  template <class In, class Out>
+  static auto process(Op &op, const In &value, Output<Out> &out) {
+    return op.process(value, out);
+  }
+  template <class Out>
+  static auto on_timer(Op &op, const KeyedTimer &timer, Output<Out> &out) {
+    return op.on_timer(timer, out);
+  }
+};
+
+/// The C callbacks of an operator class, whose state starts with a Held.
 template <class Op>
 class Hooks {
   using In = typename Op::InRecord;
@@ -84,6 +104,12 @@ class Hooks {
     return !std::is_same_v<Class, Base>;
   }
 
+  template <class Body>
+  static corepost_status enter(corepost_context *context, void *state,
+                               const corepost_record *record, Body body) noexcept {
+    return with_output<Out>(context, state, record, static_cast<Held<Op> *>(state)->lending, body);
+  }
+
   static Snapshot wrap(const corepost_snapshot *saved) noexcept { return Snapshot(saved); }
   template <class Plain>
   static Plain wrap(Plain value) noexcept {
@@ -102,7 +128,7 @@ class Hooks {
   static void set(corepost_status (*&callback)(corepost_context *, void *, Arguments...)) {
     if (!is_own(member)) return;
     callback = [](corepost_context *context, void *state, Arguments... arguments) noexcept {
-      return with_output<Out>(context, state, nullptr, [&](Output<Out> &out) {
+      return enter(context, state, nullptr, [&](Output<Out> &out) {
         return (declarer(member, state).*member)(wrap(arguments)..., out);
       });
     };
@@ -112,19 +138,18 @@ class Hooks {
                                  [[maybe_unused]] const corepost_record *record) noexcept {
     Op &op = *static_cast<Op *>(state);
     if constexpr (std::is_void_v<In>) {
-      return with_output<Out>(context, state, nullptr,
-                              [&](Output<Out> &out) { return op.process(out); });
+      return enter(context, state, nullptr, [&](Output<Out> &out) { return op.process(out); });
     } else {
       return decode<In>(*record, [&](const In &value) {
-        return with_output<Out>(context, state, record,
-                                [&](Output<Out> &out) { return op.process(value, out); });
+        return enter(context, state, record,
+                     [&](Output<Out> &out) { return Calls<Op>::process(op, value, out); });
       });
     }
   }
 
   static corepost_status restore_piece(corepost_context *context, void *state, std::int32_t group,
                                        const void *data, std::size_t size) noexcept {
-    return with_output<Out>(context, state, nullptr, [&](Output<Out> &out) {
+    return enter(context, state, nullptr, [&](Output<Out> &out) {
       return static_cast<Op *>(state)->restore_piece(group, view(data, size), out);
     });
   }
@@ -133,15 +158,15 @@ class Hooks {
                                   corepost_time_domain domain, std::int64_t time,
                                   const corepost_record *key) noexcept {
     const KeyedTimer timer{domain, time, view(key->data, key->size), key->meta->key_hash};
-    return with_output<Out>(context, state, key, [&](Output<Out> &out) {
-      return static_cast<Op *>(state)->on_timer(timer, out);
+    return enter(context, state, key, [&](Output<Out> &out) {
+      return Calls<Op>::on_timer(*static_cast<Op *>(state), timer, out);
     });
   }
 
   static corepost_status snapshot(corepost_context *context, void *state,
                                   corepost_snapshot_writer *borrowed) noexcept {
     SnapshotWriter writer(borrowed);
-    const corepost_status status = with_output<Out>(context, state, nullptr, [&](Output<Out> &out) {
+    const corepost_status status = enter(context, state, nullptr, [&](Output<Out> &out) {
       return static_cast<Op *>(state)->snapshot(std::as_const(writer), out);
     });
     writer.release();

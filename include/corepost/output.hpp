@@ -39,6 +39,13 @@ struct KeyedTimer {
   std::int32_t key_hash;
 };
 
+namespace detail {
+class KeyScope;
+}
+
+template <class T>
+class SideOutput;
+
 /// An operator's way to emit records of type `T`, for the length of one callback.
 ///
 /// It keeps the first failure, such as a later operator's, and the callback then fails with that.
@@ -52,6 +59,9 @@ class Output {
   /// `state` is the operator and `record` the one being handled. Either may be null.
   Output(corepost_context *context, const void *state, const corepost_record *record) noexcept
       : context_(context), state_(state), record_(record) {}
+  Output(corepost_context *context, const void *state, const corepost_record *record,
+         const detail::Lending &lending) noexcept
+      : context_(context), state_(state), record_(record), lending_(&lending) {}
   Output(const Output &) = delete;
   Output &operator=(const Output &) = delete;
 
@@ -119,6 +129,27 @@ class Output {
   }
 
  private:
+  friend class detail::KeyScope;
+  template <class>
+  friend class SideOutput;
+
+  /// A value that is moved in leaves its place, as it does when it goes to the heap.
+  template <class V, class AsBytes>
+  bool lend(V &&value, AsBytes as_bytes) {
+    const auto pass = [&](const T &it) {
+      const detail::Lent lent{detail::Lent::own_mark, std::addressof(it)};
+      return keep(Status::of(as_bytes(static_cast<const void *>(&lent), sizeof lent)));
+    };
+    if constexpr (std::is_lvalue_reference_v<V> && std::is_same_v<std::decay_t<V>, T>) {
+      return pass(value);
+    } else {
+      T own(std::forward<V>(value));
+      if (pass(own)) return true;
+      if constexpr (std::is_same_v<V, T> && std::is_move_assignable_v<T>) value = std::move(own);
+      return false;
+    }
+  }
+
   template <class V, class AsBytes>
   bool send(V &&value, AsBytes as_bytes, const corepost_meta *meta) {
     static_assert(!std::is_void_v<T>, "a sink emits no records");
@@ -129,9 +160,17 @@ class Output {
         return keep(Status::of(as_bytes(record_->data, record_->size)));
       }
     }
+    [[maybe_unused]] const bool lends =
+        !std::is_trivially_copyable_v<T> && lending_ && *lending_ && **lending_;
     if constexpr (may_be_lent && !std::is_copy_constructible_v<T>) {
+      if (record_ && detail::referent(*record_) == std::addressof(value)) {
+        return keep(Status::of(as_bytes(record_->data, record_->size)));
+      }
       return keep(Status::failure("a move-only record was emitted without std::move"));
     } else {
+      if constexpr (!std::is_trivially_copyable_v<T>) {
+        if (lends) return lend(std::forward<V>(value), as_bytes);
+      }
       auto as_object = [&](auto *it) { return corepost_context_emit_object(context_, it, meta); };
       return keep(detail::encode<T>(std::forward<V>(value), as_bytes, as_object));
     }
@@ -156,7 +195,32 @@ class Output {
   corepost_context *context_;
   const void *state_;
   const corepost_record *record_;
+  const detail::Lending *lending_ = nullptr;
   Status status_;
+};
+
+/// Names a second way out of a chain, for records of type `T`. The later operators do not see them.
+/// It leads to Chain::side_sink(), or by JobBuilder::connect_side() to another chain.
+template <class T>
+class SideOutput {
+  static_assert(std::is_trivially_copyable_v<T> || detail::has_codec<T>,
+                "it needs a corepost::Codec");
+
+ public:
+  /// The name is unique in its chain, and is not copied.
+  explicit constexpr SideOutput(const char *name) noexcept : name_(name) {}
+  constexpr const char *name() const noexcept { return name_; }
+
+  /// As Output::emit(). It fails with NOT_FOUND if the side output leads nowhere.
+  template <class Out>
+  bool emit(const T &value, Output<Out> &out) const {
+    std::string buffer;
+    const corepost_bytes bytes = detail::to_cross(value, buffer);
+    return out.call(corepost_context_emit_side, name_, bytes.data, bytes.size);
+  }
+
+ private:
+  const char *name_;
 };
 
 }  // namespace corepost

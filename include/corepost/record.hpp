@@ -1,9 +1,16 @@
 // How a C++ value travels as a record.
 //
 // std::string_view and trivially copyable types travel as bytes, which a channel copies: what such
-// a value points to is not copied. Any other type is moved to the heap and travels by pointer. Its
-// readers share it, and the last one destroys it, on whichever thread that is. If it is
-// refused, it is moved back, given that it is of the record's own type and can be assigned.
+// a value points to is not copied.
+//
+// Any other type goes from one C++ operator to the next by reference. It crosses a channel through
+// its Codec if it is a struct with fields(), and so does every type with a Codec in a Flow.
+//
+// Otherwise, and on its way to an async stage or a C operator, it is moved to the heap and travels
+// by pointer. Its readers share it, and the last one destroys it, on whichever thread that is.
+//
+// A record that is refused is moved back, given that it is of the record's own type and can be
+// assigned.
 
 #ifndef COREPOST_RECORD_HPP
 #define COREPOST_RECORD_HPP
@@ -11,7 +18,7 @@
 #include <iterator>
 #include <string_view>
 
-#include "detail.hpp"
+#include "codec.hpp"
 
 namespace corepost {
 
@@ -140,6 +147,41 @@ Status encode(Value &&value, AsBytes as_bytes, AsObject as_object) {
   }
 }
 
+/// Whether an operator may emit by reference. It is shared by a run of stages that emit one type,
+/// and is cleared if that run ends in something that keeps records.
+using Lending = std::shared_ptr<bool>;
+
+/// The bytes of a record that goes by reference.
+struct Lent {
+  static constexpr std::uint64_t own_mark = 0xC1'4C'45'4E'54'5F'5F'C1;
+
+  std::uint64_t mark;
+  const void *value;
+};
+
+/// The first byte of a record that has been through its codec, so that no text can pass for a Lent.
+inline constexpr char encoded_mark = '\xC0';
+
+/// The bytes in which a record that has a codec or is trivially copyable crosses a channel.
+template <class T>
+corepost_bytes to_cross(const T &value, [[maybe_unused]] std::string &buffer) {
+  if constexpr (std::is_trivially_copyable_v<T>) {
+    return detail::bytes_of(value);
+  } else {
+    buffer = encoded_mark;
+    corepost::encode(value, buffer);
+    return {buffer.data(), buffer.size()};
+  }
+}
+
+/// What a record holds that is an object or goes by reference, or else null.
+inline const void *referent(const corepost_record &record) noexcept {
+  if (corepost_record_is_object(&record)) return record.data;
+  Lent lent{};
+  if (record.size == sizeof lent) std::memcpy(&lent, record.data, sizeof lent);
+  return lent.mark == Lent::own_mark ? lent.value : nullptr;
+}
+
 /// A larger record is read in place if it is aligned, and from a copy on the heap if not.
 inline constexpr std::size_t largest_on_stack = 1024;
 
@@ -168,8 +210,19 @@ corepost_status decode(const corepost_record &record, Read read) noexcept {
       return read_at(std::memcpy(copy.get(), record.data, sizeof(T)));
     }
   } else {
-    if (!corepost_record_is_object(&record)) return corepost_fail(mismatch);
-    return read(*static_cast<const T *>(record.data));
+    const T *value = static_cast<const T *>(referent(record));
+    [[maybe_unused]] std::conditional_t<has_codec<T>, std::optional<T>, bool> decoded{};
+    if constexpr (has_codec<T>) {
+      std::string_view bytes(static_cast<const char *>(record.data), record.size);
+      if (!value && !bytes.empty() && bytes.front() == encoded_mark) {
+        bytes.remove_prefix(1);
+        const corepost_status status = guarded([&] {
+          if (corepost::decode(decoded.emplace(), bytes) && bytes.empty()) value = &*decoded;
+        });
+        if (status) return status;
+      }
+    }
+    return value ? read(*value) : corepost_fail(mismatch);
   }
 }
 
