@@ -1,0 +1,113 @@
+// Runs one NEXMark query over a file of events, and commits its rows exactly once. Killed at any
+// moment and started again with the same checkpoint directory, at any parallelism, it ends with the
+// right rows.
+// SIGTERM suspends it at a checkpoint.
+#include <getopt.h>
+
+#include <charconv>
+#include <csignal>
+#include <iostream>
+#include <random>
+
+#include "event_file.hpp"
+#include "queries.hpp"
+#include "row_files.hpp"
+
+using namespace nexmark;
+
+namespace {
+
+constexpr auto usage =
+    "usage: nexmark --query q5 [--parallelism N] [--checkpoint-dir DIR] [--checkpoint-every MS]\n"
+    "               [--events-per-second N] --output DIR FILE";
+
+constexpr std::uint64_t max_parallelism = 128;
+
+struct Settings {
+  std::string query, checkpoints, output, file;
+  std::uint64_t parallelism = 1, every_ms = 1000, events_per_second = 0;
+};
+
+std::uint64_t number(const char *flag, std::string_view text, std::uint64_t most) {
+  std::uint64_t value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error == std::errc() && end == text.end() && value >= 1 && value <= most) return value;
+  throw std::invalid_argument("--" + std::string(flag) + " takes a number from 1 to " +
+                              std::to_string(most));
+}
+
+Settings read_settings(int count, char **arguments) {
+  const option flags[] = {{"query", required_argument, nullptr, 'q'},
+                          {"parallelism", required_argument, nullptr, 'p'},
+                          {"checkpoint-dir", required_argument, nullptr, 'c'},
+                          {"checkpoint-every", required_argument, nullptr, 'e'},
+                          {"events-per-second", required_argument, nullptr, 'r'},
+                          {"output", required_argument, nullptr, 'o'},
+                          {}};
+  Settings it;
+  for (int flag, index = 0; (flag = getopt_long(count, arguments, "", flags, &index)) != -1;) {
+    if (flag == '?') throw std::invalid_argument(usage);
+    if (flag == 'q') it.query = optarg;
+    if (flag == 'c') it.checkpoints = optarg;
+    if (flag == 'o') it.output = optarg;
+    if (flag == 'p') it.parallelism = number(flags[index].name, optarg, max_parallelism);
+    if (flag == 'e') it.every_ms = number(flags[index].name, optarg, UINT32_MAX);
+    if (flag == 'r') it.events_per_second = number(flags[index].name, optarg, UINT32_MAX);
+  }
+  if (it.query.empty() || it.output.empty() || optind != count - 1)
+    throw std::invalid_argument(usage);
+  it.file = arguments[optind];
+  return it;
+}
+
+// Waits for the job's end, and suspends it at one of these signals, which are blocked.
+void supervise(const corepost::Job &job, const sigset_t &stop) {
+  for (const timespec no_wait{}; job.join(20ms).code() == COREPOST_TIMED_OUT;) {
+    if (sigtimedwait(&stop, nullptr, &no_wait) < 0) continue;
+    if (const auto it = job.suspend(); !it) std::cerr << "not suspended: " << it.message() << '\n';
+  }
+  job.join().check();
+}
+
+void run(const Settings &settings) {
+  const bool has_checkpoints = !settings.checkpoints.empty();
+  corepost::JobOptions options;
+  options.max_parallelism = max_parallelism;
+  if (has_checkpoints) options.checkpoint_every(std::chrono::milliseconds(settings.every_ms));
+  auto builder = corepost::JobBuilder::create(options).value();
+
+  // The source is named after the query, so that another query's checkpoint does not fit.
+  auto events = corepost::flow(builder, "read", 1, [&](std::size_t) {
+    return corepost::from_source("events for " + settings.query,
+                                 EventFile(settings.file, settings.events_per_second))
+        .event_time(
+            corepost::Watermarks(3999ms).every(1000, corepost::forever),
+            [](const Event &event) { return std::visit([](auto &it) { return it.time; }, event); });
+  });
+  std::random_device random;
+  const std::string run = std::to_string(std::uint64_t(random()) << 32 | random());
+  build(settings.query, std::move(events), settings.parallelism, [&](auto rows) {
+    auto write = [&](auto chain) {
+      return std::move(chain).add("rows", RowFiles(settings.output, run, has_checkpoints));
+    };
+    return corepost::Status(std::move(rows).map(ToLine()).then(write).end().status());
+  }).check();
+
+  fs::create_directories(settings.output);
+  if (has_checkpoints) builder.store_in(settings.checkpoints).check();
+  const auto executor = corepost::Executor::create(2 * settings.parallelism + 1).value();
+  sigset_t stop;
+  sigemptyset(&stop);
+  if (has_checkpoints) sigaddset(&stop, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &stop, nullptr);
+  supervise(builder.submit(executor).value(), stop);
+}
+
+}  // namespace
+
+int main(int count, char **arguments) try {
+  run(read_settings(count, arguments));
+} catch (const std::exception &error) {
+  std::cerr << error.what() << '\n';
+  return dynamic_cast<const std::invalid_argument *>(&error) ? 2 : 1;
+}

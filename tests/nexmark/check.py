@@ -1,0 +1,158 @@
+#!/usr/bin/env python3
+"""Checks the program of examples/nexmark against expected.py: check.py PROGRAM [EVENTS]."""
+
+import json
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from itertools import count
+from pathlib import Path
+
+from expected import QUERIES, load
+
+PROGRAM = sys.argv[1]
+EVENTS = int(sys.argv[2]) if len(sys.argv) > 2 else 30_000
+PATIENCE = 120
+Process = subprocess.Popen[bytes]
+
+
+class Input:
+    """A file of events, with the right rows for each query."""
+
+    def __init__(self, path: Path, lines: list[str]) -> None:
+        self.path, self.lines, self.database = path, lines, load(lines)
+        path.write_text("".join(lines), encoding="utf-8")
+
+    def rows(self, query: str) -> list[str]:
+        return sorted("\t".join(map(str, row)) for row in self.database.execute(QUERIES[query]))
+
+
+class Job:
+    """One query over one file, through any number of runs."""
+
+    numbers = count()
+
+    def __init__(self, query: str, events: Path) -> None:
+        self.query, self.events = query, events
+        self.home = events.parent / f"job-{next(self.numbers)}"
+        self.checkpoints = ["--checkpoint-dir", str(self.home / "checkpoints")]
+
+    def start(self, *flags: str) -> Process:
+        command = [PROGRAM, "--query", self.query, "--output", str(self.home / "rows"), *flags]
+        return subprocess.Popen([*command, str(self.events)], stderr=subprocess.PIPE)
+
+    def start_slowly(self, parallelism: int, *flags: str) -> Process:
+        pace = ["--checkpoint-every", "15", "--events-per-second", str(EVENTS)]
+        return self.start(*self.checkpoints, *pace, "--parallelism", str(parallelism), *flags)
+
+    def rows(self) -> list[str]:
+        files = self.home.glob("rows/*.tsv")
+        return sorted(row for file in files for row in file.read_text("utf-8").split("\n")[:-1])
+
+    def await_checkpoints(self, process: Process, more: int) -> None:
+        seen = set(self.home.glob("checkpoints/*"))
+        goal = len(seen) + more
+
+        def are_stored() -> bool:
+            seen.update(self.home.glob("checkpoints/*"))
+            return len(seen) >= goal or process.poll() is not None
+
+        wait_until(are_stored)
+
+
+def wait_until(holds: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + PATIENCE
+    while not holds():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.001)
+
+
+def ends(process: Process, code: int = 0, message: str = "") -> None:
+    said = process.communicate(timeout=PATIENCE)[1].decode()
+    assert process.returncode == code and message in said, (process.args, process.returncode, said)
+
+
+def generate(path: Path, *flags: str) -> Input:
+    command = [str(Path(__file__).with_name("events.sh")), str(EVENTS), *flags]
+    return Input(path, subprocess.check_output(command, text=True).splitlines(keepends=True))
+
+
+def check_unbroken(query: str, events: Input, parallelism: int) -> None:
+    job = Job(query, events.path)
+    ends(job.start("--parallelism", str(parallelism)))
+    assert job.rows() == events.rows(query) != [], (query, events.path)
+
+
+def check_kills(query: str, events: Input, chance: random.Random) -> None:
+    job = Job(query, events.path)
+    for parallelism in chance.sample(range(1, 5), 3):
+        process = job.start_slowly(parallelism)
+        job.await_checkpoints(process, chance.randint(2, 14))
+        process.kill()
+        process.communicate()
+    # The second run finds the job finished.
+    for parallelism in (2, 1):
+        ends(job.start(*job.checkpoints, "--parallelism", str(parallelism)))
+        assert job.rows() == events.rows(query), query
+
+
+def check_suspend(events: Input) -> None:
+    job = Job("q11", events.path)
+    for parallelism in (3, 1):
+        process = job.start_slowly(parallelism)
+        job.await_checkpoints(process, 6)
+        process.terminate()
+        ends(process)
+        assert not list(job.home.glob("rows/*.tsv-pending"))
+    ends(job.start(*job.checkpoints, "--parallelism", "2"))
+    assert job.rows() == events.rows("q11")
+
+
+def check_files(home: Path, clean: Input) -> None:
+    def reordered(line: str) -> str:
+        return json.dumps({kind: dict(reversed(it.items())) for kind, it in json.loads(line).items()})
+
+    untidy = home / "untidy"
+    untidy.write_bytes(("\ufeff" + "\r\n \r\n\n".join(map(reordered, clean.lines))).encode())
+    job = Job("q3", untidy)
+    ends(job.start(*job.checkpoints))
+    assert job.rows() == clean.rows("q3")
+    ends(job.start(), 1, "holds rows of another run")
+    job.query = "q2"
+    ends(job.start(*job.checkpoints), 1, "events for q3")
+
+    for bad in ("{", "[]", '{"Sale":{}}', '{"Bid":{"auction":"1"}}'):
+        (home / "bad").write_text(f"{clean.lines[0]}\n{bad}\n")
+        ends(Job("q5", home / "bad").start(), 1, "line 3: ")
+    ends(Job("q5", home / "absent").start(), 1, "No such file")
+    ends(Job("q6", clean.path).start(), 1, "the queries are")
+    ends(Job("q5", clean.path).start("--parallelism", "0"), 2, "from 1 to 128")
+
+
+def check_edges(home: Path) -> None:
+    """Ties for the highest price, and bids that are exactly one gap apart, or one more."""
+    times = (0, 5, 10_005, 20_006, 20_007)
+    bids = [{"Bid": {"auction": it, "bidder": 1, "price": 9, "date_time": it}} for it in times]
+    events = Input(home / "edges", [json.dumps(bid) + "\n" for bid in bids])
+    for query in ("q5", "q7", "q11"):
+        check_unbroken(query, events, 2)
+
+
+def main(home: Path) -> None:
+    busy = generate(home / "busy", "--rate", "1000", "--disorder", "3998")
+    slow = generate(home / "slow", "--rate", "100", "--disorder", "2000", "--seed", "7")
+    chance = random.Random(1)
+    for query in QUERIES:
+        check_unbroken(query, busy, 3)
+        check_unbroken(query, slow, 1)
+        check_kills(query, slow, chance)
+    check_suspend(slow)
+    check_files(home, busy)
+    check_edges(home)
+
+
+with tempfile.TemporaryDirectory() as directory:
+    main(Path(directory))
