@@ -137,7 +137,7 @@ pub(crate) struct OperatorContext {
     pub frame: Arc<CallFrame>,
     pub floor: u16,
     pub is_source: bool,
-    pub callbacks: corepost_operator,
+    pub callbacks: Box<corepost_operator>,
     pub keyed: Option<Box<KeyedPart>>,
     /// The next operator is written in C too.
     has_direct_link: Cell<bool>,
@@ -166,7 +166,7 @@ impl corepost_context {
                 floor,
                 is_source,
                 state: UserData::borrowed(callbacks.state),
-                callbacks,
+                callbacks: callbacks.into(),
                 keyed: keyed.map(Box::new),
                 has_direct_link: Cell::new(false),
                 this: this.clone(),

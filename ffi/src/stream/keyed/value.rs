@@ -25,11 +25,10 @@ pub unsafe extern "C" fn corepost_encoder_append(
     data: *const c_void,
     size: usize,
 ) -> corepost_status {
-    // SAFETY: the caller lends the data.
     guard(|| {
-        arguments::append(&mut required(encoder, "encoder")?.0, unsafe {
-            bytes(data, size, "data")
-        }?)
+        // SAFETY: the caller lends the data.
+        let more = unsafe { bytes(data, size, "data") }?;
+        arguments::append(&mut required(encoder, "encoder")?.0, more)
     })
 }
 
