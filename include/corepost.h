@@ -2087,6 +2087,13 @@ corepost_status corepost_chain_allow_waiting(corepost_chain *chain,
                                              bool allowed);
 
 /**
+ * For input that is a batch: the watermark INT64_MAX fires each operator's pending processing-time timers
+ * too, after those in event time, as in Flink's BATCH mode. One that is registered from then on is
+ * ignored, so that a timer which renews itself comes to an end. Owner.
+ */
+corepost_status corepost_chain_fire_timers_at_end(corepost_chain *chain);
+
+/**
  * Runs mail, timers and input, as corepost_mailbox_step() does. COREPOST_PROGRESS_DRAINED means that
  * the chain has finished and its operators are closed. Owner.
  *

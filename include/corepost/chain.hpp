@@ -295,6 +295,8 @@ class [[nodiscard]] Chain {
   /// For a host whose thread may block: lets operators wait, as they do in a task. An async stage
   /// needs that if one input can bring it more records than it has room for.
   Status allow_waiting(bool allowed = true) { return call(corepost_chain_allow_waiting, allowed); }
+  /// For input that is a batch: the last watermark fires the pending processing-time timers too.
+  Status fire_timers_at_end() { return call(corepost_chain_fire_timers_at_end); }
   Result<Step> step(Budget budget = {}) {
     return status() ? detail::step(corepost_chain_step, handle(), budget) : status();
   }

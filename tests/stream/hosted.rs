@@ -152,3 +152,45 @@ fn an_operator_waits_in_mid_record_only_if_the_host_allows_it() {
         }
     }
 }
+
+/// Sets a timer of each kind for each record, far ahead. One in processing time renews itself.
+struct Renewing;
+
+impl Operator for Renewing {
+    type In = u64;
+    type Out = u64;
+
+    fn process(&mut self, n: u64, out: &mut Output<u64>) -> corepost::Result<()> {
+        out.register_timer(TimeDomain::Event, b"", n as i64)?;
+        out.register_timer(TimeDomain::Processing, b"", i64::MAX / 2 + n as i64).map(drop)
+    }
+
+    fn on_timer(
+        &mut self,
+        domain: TimeDomain,
+        timer: &timer_queue::KeyedTimer,
+        out: &mut Output<u64>,
+    ) -> corepost::Result<()> {
+        if domain == TimeDomain::Event {
+            return out.emit(timer.time as u64);
+        }
+        assert!(!out.register_timer(domain, b"", timer.time + 1000)?);
+        out.emit((timer.time - i64::MAX / 2 + 1000) as u64)
+    }
+}
+
+#[test]
+fn the_end_of_a_batch_fires_processing_timers_once_and_ahead_of_the_last_watermark() {
+    for (is_batch, fired) in [(false, 1000), (true, 2000)] {
+        let log = Log::new();
+        let chain = Chain::input::<u64>().then(Renewing).then(Probe::new("a", &log));
+        let mut task = chain.build().unwrap().start().unwrap();
+        if is_batch {
+            task.fire_timers_at_end();
+        }
+        (0..1000).for_each(|n| task.push::<u64>(n, Meta::NONE).unwrap());
+        task.end_input().unwrap();
+        let records = String::from_iter((0..fired).map(|n| format!("a.{n} ")));
+        assert_eq!(log.line(), format!("a.open {records}a.max a.finish"));
+    }
+}

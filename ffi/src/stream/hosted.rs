@@ -72,6 +72,21 @@ pub extern "C" fn corepost_chain_allow_waiting(
     })
 }
 
+/// For input that is a batch: the watermark INT64_MAX fires each operator's pending processing-time timers
+/// too, after those in event time, as in Flink's BATCH mode. One that is registered from then on is
+/// ignored, so that a timer which renews itself comes to an end. Owner.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_chain_fire_timers_at_end(
+    chain: Option<&corepost_chain>,
+) -> corepost_status {
+    guard(|| {
+        started(chain, |task| {
+            task.fire_timers_at_end();
+            Ok(())
+        })
+    })
+}
+
 /// Runs mail, timers and input, as corepost_mailbox_step() does. COREPOST_PROGRESS_DRAINED means that
 /// the chain has finished and its operators are closed. Owner.
 ///

@@ -216,6 +216,9 @@ impl<T: ?Sized + Data> Output<'_, T> {
         time: i64,
     ) -> Result<bool> {
         check_key(key)?;
+        if domain == TimeDomain::Processing && self.state.timers.has_time_ended() {
+            return Ok(false);
+        }
         let registered = self.state.timers.queue(domain).try_register(key, key_hash, time);
         let is_new = registered.inspect_err(|_| self.chain.release_spare_memory())?;
         if domain == TimeDomain::Processing {

@@ -30,6 +30,8 @@ pub struct KeyedTimers {
     alarm: Option<(TimerId, i64)>,
     /// The next processing-time timer waits until the rest of the chain can take more.
     awaits_room: bool,
+    /// The last watermark makes the processing-time timers due as well.
+    pub all_fire_at_end: bool,
 }
 
 impl Default for KeyedTimers {
@@ -44,6 +46,7 @@ impl Default for KeyedTimers {
             deferred: false,
             alarm: None,
             awaits_room: false,
+            all_fire_at_end: false,
         }
     }
 }
@@ -51,6 +54,19 @@ impl Default for KeyedTimers {
 impl KeyedTimers {
     fn is_due(&mut self, domain: TimeDomain, now: i64) -> bool {
         self.queue(domain).next_time().is_some_and(|time| time <= now)
+    }
+
+    /// Whether the last watermark has ended processing time.
+    pub fn has_time_ended(&self) -> bool {
+        self.all_fire_at_end && self.watermark == i64::MAX
+    }
+
+    /// The kind of timer that must fire before the watermark is passed on, if any must.
+    fn holding_watermark(&mut self) -> Option<TimeDomain> {
+        if self.is_due(TimeDomain::Event, self.watermark) {
+            return Some(TimeDomain::Event);
+        }
+        (self.has_time_ended() && !self.processing.is_empty()).then_some(TimeDomain::Processing)
     }
 
     pub fn queue(&mut self, domain: TimeDomain) -> &mut PendingTimers {
@@ -141,10 +157,10 @@ impl OperatorRef<'_> {
     /// Fires the timers up to the watermark and passes that on, or defers what is left.
     fn catch_up(&mut self, may_start: bool, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
         let watermark = self.state.timers.watermark;
-        if may_start {
-            self.fire(TimeDomain::Event, watermark, chain, cx)?;
+        if let Some(domain) = self.state.timers.holding_watermark().filter(|_| may_start) {
+            self.fire(domain, watermark, chain, cx)?;
         }
-        self.state.timers.deferred = self.state.timers.is_due(TimeDomain::Event, watermark);
+        self.state.timers.deferred = self.state.timers.holding_watermark().is_some();
         if self.state.timers.deferred {
             chain.defer_timers();
             return Ok(());

@@ -83,6 +83,7 @@ static void use(corepost_chain *chain) {
       CALL(chain_checkpoint_aborted, chain, number(9));
       break;
     case 6:
+      if (ONE_IN(4)) CALL(chain_fire_timers_at_end, chain);
       CALL(chain_push_idle, chain, ONE_IN(2));
       break;
     case 7:
