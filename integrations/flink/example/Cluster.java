@@ -15,6 +15,9 @@ import org.apache.flink.api.common.JobID;
 import org.apache.flink.client.program.rest.RestClusterClient;
 import org.apache.flink.configuration.Configuration;
 import org.apache.flink.configuration.GlobalConfiguration;
+import org.apache.flink.core.execution.CheckpointType;
+import org.apache.flink.core.execution.SavepointFormatType;
+import org.apache.flink.runtime.execution.ExecutionState;
 import org.apache.flink.runtime.jobgraph.JobGraph;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.util.FileUtils;
@@ -36,7 +39,11 @@ final class Cluster implements AutoCloseable {
     /** The JobManager, and then the TaskManagers. */
     final List<Process> processes = new CopyOnWriteArrayList<>();
 
-    Cluster() throws Exception {
+    private final List<String> jvmOptions;
+    private int taskManagers;
+
+    Cluster(String... jvmOptions) throws Exception {
+        this.jvmOptions = List.of(jvmOptions);
         Runtime.getRuntime().addShutdownHook(new Thread(this::stop));
         try (ServerSocket rest = freePort();
                 ServerSocket rpc = freePort()) {
@@ -47,14 +54,23 @@ final class Cluster implements AutoCloseable {
                             + ports.formatted(rest.getLocalPort(), rpc.getLocalPort()));
         }
         launch("jobmanager", "entrypoint.StandaloneSessionClusterEntrypoint");
-        launch("taskmanager-1", "taskexecutor.TaskManagerRunner");
-        launch("taskmanager-2", "taskexecutor.TaskManagerRunner");
+        launchTaskManager();
+        launchTaskManager();
         client = new RestClusterClient<>(GlobalConfiguration.loadConfiguration(work.toString()), "local");
         await("the cluster to start", this::isReady);
     }
 
+    /** The path of one of the native libraries. */
+    static String library(String name) {
+        return HOME.resolve("lib" + name + ".so").toString();
+    }
+
     private static ServerSocket freePort() throws IOException {
         return new ServerSocket(0, 1, InetAddress.getByName("127.0.0.1"));
+    }
+
+    private void launchTaskManager() throws IOException {
+        launch("taskmanager-" + ++taskManagers, "taskexecutor.TaskManagerRunner");
     }
 
     private void launch(String name, String mainClass) throws IOException {
@@ -70,7 +86,10 @@ final class Cluster implements AutoCloseable {
                         "--add-opens=java.base/java.util=ALL-UNNAMED",
                         "-Djava.io.tmpdir=" + work,
                         "-Djava.library.path=" + HOME,
-                        "-Dlog4j2.level=INFO",
+                        "-Dlog4j2.level=INFO"));
+        command.addAll(jvmOptions);
+        command.addAll(
+                List.of(
                         "-cp",
                         flink + "/lib/*" + File.pathSeparator + HOME.resolve("corepost-flink.jar"),
                         "org.apache.flink.runtime." + mainClass,
@@ -94,6 +113,7 @@ final class Cluster implements AutoCloseable {
         Configuration config = new Configuration();
         config.setString("execution.checkpointing.interval", "2 s");
         config.setString("execution.checkpointing.dir", work.resolve("checkpoints").toUri().toString());
+        config.setString("execution.checkpointing.externalized-checkpoint-retention", "RETAIN_ON_CANCELLATION");
         config.setString("restart-strategy.type", "none");
         options.forEach(config::setString);
         return new StreamExecutionEnvironment(config).setParallelism(parallelism);
@@ -110,6 +130,48 @@ final class Cluster implements AutoCloseable {
     /** Waits for the job to end, and throws unless it finished. */
     JobExecutionResult join(JobID job) throws Exception {
         return client.requestJobResult(job).get().toJobExecutionResult(getClass().getClassLoader());
+    }
+
+    /** Takes a checkpoint. Flink refuses one until every task is running. */
+    void checkpoint(JobID job) throws Exception {
+        awaitRunning(job);
+        client.triggerCheckpoint(job, CheckpointType.CONFIGURED).get();
+    }
+
+    /** Ends the job, and returns the path of a checkpoint that it took just before. */
+    String checkpointAndCancel(JobID job) throws Exception {
+        checkpoint(job);
+        client.cancel(job).get();
+        client.requestJobResult(job).get();
+        try (var files = Files.walk(work.resolve("checkpoints").resolve(job.toString()))) {
+            return files.filter(file -> file.endsWith("_metadata")).findAny().orElseThrow().toUri().toString();
+        }
+    }
+
+    /** Ends the job, and returns the path of its savepoint. */
+    String stopWithSavepoint(JobID job) throws Exception {
+        awaitRunning(job);
+        String path = client.stopWithSavepoint(job, false, work.toUri().toString(), SavepointFormatType.CANONICAL).get();
+        join(job);
+        return path;
+    }
+
+    void killTaskManager() throws Exception {
+        processes.remove(1).destroyForcibly().waitFor();
+    }
+
+    void replaceTaskManager() throws Exception {
+        await("the loss to be noticed", () -> client.getClusterOverview().get().getNumTaskManagersConnected() == 1);
+        launchTaskManager();
+        await("a TaskManager to start", this::isReady);
+    }
+
+    private void awaitRunning(JobID job) throws Exception {
+        await(
+                "every task to run",
+                () ->
+                        client.getJobDetails(job).get().getJobVertexInfos().stream()
+                                .allMatch(it -> it.getTasksPerState().get(ExecutionState.RUNNING) == it.getParallelism()));
     }
 
     static void await(String what, Callable<Boolean> condition) throws Exception {

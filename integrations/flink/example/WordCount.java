@@ -1,6 +1,7 @@
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import static org.apache.flink.core.fs.Path.fromLocalFile;
 
+import corepost.flink.Blocks;
 import corepost.flink.CorepostOperator;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -11,6 +12,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.stream.Collectors;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
+import org.apache.flink.api.common.serialization.SerializationSchema;
 import org.apache.flink.api.common.serialization.SimpleStringEncoder;
 import org.apache.flink.api.common.serialization.SimpleStringSchema;
 import org.apache.flink.api.common.typeinfo.Types;
@@ -18,6 +20,7 @@ import org.apache.flink.connector.file.sink.FileSink;
 import org.apache.flink.connector.file.src.FileSource;
 import org.apache.flink.connector.file.src.enumerate.NonSplittingRecursiveEnumerator;
 import org.apache.flink.streaming.api.datastream.DataStream;
+import org.apache.flink.streaming.api.datastream.SingleOutputStreamOperator;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.streaming.api.functions.sink.filesystem.bucketassigners.BasePathBucketAssigner;
 
@@ -49,7 +52,7 @@ public final class WordCount {
         return file.toAbsolutePath();
     }
 
-    static DataStream<String> read(StreamExecutionEnvironment env, Path file) {
+    static SingleOutputStreamOperator<String> read(StreamExecutionEnvironment env, Path file) {
         FileSource<String> source =
                 FileSource.forRecordStreamFormat(new Words(), fromLocalFile(file.toFile()))
                         // By default Flink passes over a file whose name begins with "." or "_".
@@ -60,10 +63,17 @@ public final class WordCount {
 
     /** From words to one "count, tab, word" line for each, at the end of the input. */
     static DataStream<String> countNatively(DataStream<String> words) {
-        String library = Cluster.HOME.resolve("libcount_words.so").toString();
+        String library = Cluster.library("count_words");
         SimpleStringSchema bytes = new SimpleStringSchema(ISO_8859_1);
         return words.keyBy(word -> word)
                 .transform("count", Types.STRING, new CorepostOperator<>(library, "", bytes, bytes))
+                .uid("count");
+    }
+
+    /** The same from pieces of text that cut no word, in the block form. */
+    static <T> DataStream<String> countInBlocks(DataStream<T> text, SerializationSchema<T> encoder) {
+        return Blocks.from(text, encoder, Cluster.library("combine_words"), "")
+                .into(Cluster.library("count_words"), "sums", new SimpleStringSchema(ISO_8859_1))
                 .uid("count");
     }
 

@@ -17,7 +17,7 @@ taskmanager.memory.task.heap.size: 512m
 taskmanager.memory.task.off-heap.size: 16m
 taskmanager.memory.network.min: 32m
 taskmanager.memory.network.max: 32m
-taskmanager.memory.managed.size: 16m
+taskmanager.memory.managed.size: 64m
 taskmanager.memory.jvm-metaspace.size: 128m
 taskmanager.memory.jvm-overhead.min: 64m
 taskmanager.memory.jvm-overhead.max: 64m
@@ -26,3 +26,6 @@ taskmanager.memory.jvm-overhead.max: 64m
 heartbeat.interval: 1s
 cluster.registration.error-delay: 500ms
 rest.retry.delay: 500ms
+# Report the tasks' states and metrics as they are now.
+web.refresh-interval: 100ms
+metrics.fetcher.update-interval: 100ms

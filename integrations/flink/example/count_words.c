@@ -1,20 +1,14 @@
 /* The native half of WordCount.java. It counts the words of a keyed stream, and emits a line
- * "count<TAB>word" for each when the last watermark comes. Its state is such lines, by key group. */
+ * "count<TAB>word" for each when the last watermark comes. Its state is such lines, by key group.
+ * With the argument "sums", its records are those of combine_words.c. */
 #include <corepost_flink.h>
 
-#include "word_stream.h"
+#include "words.h"
 
 typedef struct {
   word_table table;
   buffer line;
 } counter;
-
-/* The job's key is a Java string with one char for each byte. This is its hashCode. */
-static int32_t key_hash(const word *key) {
-  uint32_t hash = 0;
-  for (size_t i = 0; i < key->size; i++) hash = 31 * hash + (unsigned char)key->text[i];
-  return hash;
-}
 
 /* Writes a word's line and a newline. Returns the size without that, or 0 if memory has run out. */
 static size_t write_line(buffer *line, const word *counted) {
@@ -25,13 +19,27 @@ static size_t write_line(buffer *line, const word *counted) {
   return start + counted->size;
 }
 
-static corepost_status count_word(corepost_context *context, void *state, const corepost_record *text) {
-  word_table *table = &((counter *)state)->table;
+static corepost_status add(corepost_context *context, word_table *table, const char *text,
+                           size_t size, uint64_t count, int32_t key_hash) {
   size_t known = table->words;
-  if (!add_word(table, text->data, text->size, 1)) return COREPOST_OUT_OF_MEMORY;
+  if (!add_word(table, text, size, count)) return COREPOST_OUT_OF_MEMORY;
   if (table->words == known) return COREPOST_OK;
-  return corepost_context_register_timer(context, COREPOST_EVENT_TIME, INT64_MAX, text->data, text->size,
-                                         text->meta->key_hash);
+  return corepost_context_register_timer(context, COREPOST_EVENT_TIME, INT64_MAX, text, size,
+                                         key_hash);
+}
+
+static corepost_status count_word(corepost_context *context, void *state,
+                                  const corepost_record *text) {
+  return add(context, &((counter *)state)->table, text->data, text->size, 1, text->meta->key_hash);
+}
+
+static corepost_status add_sum(corepost_context *context, void *state, const corepost_record *sum) {
+  uint64_t count;
+  if (sum->size < sizeof count) return corepost_fail("a sum lacks its count");
+  memcpy(&count, sum->data, sizeof count);
+  const char *text = (const char *)sum->data + sizeof count;
+  return add(context, &((counter *)state)->table, text, sum->size - sizeof count, count,
+             sum->meta->key_hash);
 }
 
 static corepost_status report(corepost_context *context, void *state, corepost_time_domain domain,
@@ -44,14 +52,16 @@ static corepost_status report(corepost_context *context, void *state, corepost_t
   return size ? corepost_emit(context, self->line.bytes, size) : COREPOST_OUT_OF_MEMORY;
 }
 
-static corepost_status save(corepost_context *context, void *state, corepost_snapshot_writer *writer) {
+static corepost_status save(corepost_context *context, void *state,
+                            corepost_snapshot_writer *writer) {
   counter *self = state;
   for (word **slot = self->table.slots, **end = slot + self->table.capacity; slot != end; slot++) {
     if (!*slot || (*slot)->count == 0) continue;
     size_t size = write_line(&self->line, *slot);
     if (!size) return COREPOST_OUT_OF_MEMORY;
-    uint32_t group = corepost_context_key_group(context, key_hash(*slot));
-    corepost_status status = corepost_snapshot_writer_append_keyed(writer, group, self->line.bytes, size + 1);
+    uint32_t group = corepost_context_key_group(context, java_hash(*slot));
+    corepost_status status =
+        corepost_snapshot_writer_append_keyed(writer, group, self->line.bytes, size + 1);
     if (status != COREPOST_OK) return status;
   }
   return COREPOST_OK;
@@ -63,12 +73,14 @@ static corepost_status read_lines(void *table, uint32_t group, const void *data,
     newline = memchr(line, '\n', end - line);
     const char *tab = newline ? memchr(line, '\t', newline - line) : NULL;
     if (!tab) return corepost_fail("the saved counts are damaged");
-    if (!add_word(table, tab + 1, newline - tab - 1, strtoull(line, NULL, 10))) return COREPOST_OUT_OF_MEMORY;
+    if (!add_word(table, tab + 1, newline - tab - 1, strtoull(line, NULL, 10)))
+      return COREPOST_OUT_OF_MEMORY;
   }
   return COREPOST_OK;
 }
 
-static corepost_status restore(corepost_context *context, void *state, const corepost_snapshot *saved) {
+static corepost_status restore(corepost_context *context, void *state,
+                               const corepost_snapshot *saved) {
   (void)context;
   word_table *table = &((counter *)state)->table;
   if (!grow_table(table)) return COREPOST_OUT_OF_MEMORY;
@@ -77,18 +89,22 @@ static corepost_status restore(corepost_context *context, void *state, const cor
 
 static void release(void *state) {
   counter *self = state;
-  for (size_t i = 0; i < self->table.capacity; i++) free(self->table.slots[i]);
-  free(self->table.slots);
+  free_words(&self->table);
   free(self->line.bytes);
   free(self);
 }
 
 corepost_status corepost_flink_build(corepost_chain *chain, const char *argument) {
-  (void)argument;
   counter *self = calloc(1, sizeof *self);
   if (!self) return COREPOST_OUT_OF_MEMORY;
-  corepost_operator counting = {.size = sizeof counting, .name = "count", .state = self, .release = release,
-                                .process = count_word, .on_timer = report, .snapshot = save, .initialize = restore};
+  corepost_operator counting = {.size = sizeof counting,
+                                .name = "count",
+                                .state = self,
+                                .release = release,
+                                .process = strcmp(argument, "sums") == 0 ? add_sum : count_word,
+                                .on_timer = report,
+                                .snapshot = save,
+                                .initialize = restore};
   corepost_status status = corepost_chain_add_operator(chain, &counting);
   if (status != COREPOST_OK) release(self);
   return status;

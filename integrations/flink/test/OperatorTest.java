@@ -1,5 +1,6 @@
-import static java.nio.file.StandardOpenOption.APPEND;
+import static java.nio.charset.StandardCharsets.UTF_8;
 
+import corepost.flink.Blocks;
 import corepost.flink.CorepostOperator;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -7,28 +8,29 @@ import java.time.Duration;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.concurrent.Semaphore;
 import org.apache.flink.api.common.JobID;
+import org.apache.flink.api.common.serialization.AbstractDeserializationSchema;
+import org.apache.flink.api.common.serialization.DeserializationSchema;
 import org.apache.flink.api.common.serialization.SimpleStringSchema;
 import org.apache.flink.api.common.typeinfo.Types;
-import org.apache.flink.core.execution.CheckpointType;
-import org.apache.flink.core.execution.SavepointFormatType;
 import org.apache.flink.runtime.client.JobExecutionException;
-import org.apache.flink.streaming.api.functions.source.legacy.SourceFunction;
+import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.operators.AbstractStreamOperator;
 import org.apache.flink.streaming.api.operators.OneInputStreamOperator;
 import org.apache.flink.streaming.api.watermark.Watermark;
+import org.apache.flink.streaming.runtime.streamrecord.LatencyMarker;
 import org.apache.flink.streaming.runtime.streamrecord.StreamRecord;
 import org.apache.flink.streaming.runtime.watermarkstatus.WatermarkStatus;
+import org.apache.flink.util.Collector;
 import org.apache.flink.util.ExceptionUtils;
 
 /** What passes between Flink and the chain in probe.c. Both sides write to one log. */
-@SuppressWarnings("deprecation") // The old source interface is the short way to script watermarks.
 final class OperatorTest {
     private final Cluster cluster;
     private final Path log;
-    private final Map<String, String> options = new HashMap<>();
-    private String library = Cluster.HOME.resolve("libprobe.so").toString();
+    private final Map<String, String> options = new HashMap<>(Tests.NO_PERIODIC_CHECKPOINTS);
+    private String library = Cluster.library("probe");
+    private DeserializationSchema<String> decoder = new SimpleStringSchema();
     /** So long that only what a test does can flush a batch. */
     private Duration delay = Duration.ofDays(1);
     private int parallelism = 1;
@@ -36,8 +38,6 @@ final class OperatorTest {
     OperatorTest(Cluster cluster) throws Exception {
         this.cluster = cluster;
         log = Files.createTempFile(cluster.work, "probe", ".log");
-        options.put("execution.checkpointing.interval", "600 d");
-        options.put("execution.checkpointing.min-pause", "300 d");
     }
 
     void eventsKeepTheirOrder() throws Exception {
@@ -55,7 +55,7 @@ final class OperatorTest {
     void barrierFlushesAndCancelFrees() throws Exception {
         JobID job = submit("a@1", "sent@0");
         awaitLine("sent");
-        cluster.client.triggerCheckpoint(job, CheckpointType.CONFIGURED).get();
+        cluster.checkpoint(job);
         awaitLine("complete");
         cluster.client.cancel(job).get();
         awaitLine("release");
@@ -102,32 +102,82 @@ final class OperatorTest {
     void plainStateKeepsItsParallelism() throws Exception {
         JobID job = submit("a@1", "b@2", "sent@0");
         awaitLine("sent");
-        String folder = cluster.work.toUri().toString();
-        options.put(
-                "execution.state-recovery.path",
-                cluster.client.stopWithSavepoint(job, false, folder, SavepointFormatType.CANONICAL).get());
-        cluster.join(job);
+        options.put(Tests.RESTORE_FROM, cluster.stopWithSavepoint(job));
         cluster.join(submit("end@0"));
         Tests.check(Files.readAllLines(log).contains("open 2"), "the probe's count was not restored");
         parallelism = 2;
         expectFailure(submit("end@0"), "cannot go from parallelism 1 to 2");
     }
 
+    void snapshotIsAwaitedOffTheTaskThread() throws Exception {
+        delay = Duration.ofMillis(10);
+        JobID job = submit("defer@1", "sent@0");
+        awaitLine("sent");
+        options.put(Tests.RESTORE_FROM, cluster.checkpointAndCancel(job));
+        cluster.join(submit("end@0"));
+        Tests.check(Files.readAllLines(log).contains("open 1"), "the probe's count was not restored");
+    }
+
+    void batchModeFiresProcessingTimers() throws Exception {
+        options.put("execution.runtime-mode", "BATCH");
+        var env = cluster.environment(1, options);
+        probe(env.fromData("tomorrow", "a").keyBy(key -> 0));
+        cluster.join(cluster.submit(env));
+        expect("open 0", "a", "tomorrow", "watermark " + Long.MAX_VALUE, "finish", "close", "release");
+    }
+
+    void decoderMayCollect() throws Exception {
+        decoder = new Letters();
+        cluster.join(submit("ab@1", "@2", "c@3", "end@0"));
+        List<String> records = Files.readAllLines(log).stream().filter(line -> line.contains("@")).toList();
+        Tests.check(records.equals(List.of("a@1", "b@1", "c@3")), "the records are " + records);
+    }
+
+    void latencyMarkerFollowsTheRecords() throws Exception {
+        var env = cluster.environment(1, options);
+        probe(Script.of(env, log, "a@1").transform("mark", Types.STRING, new Marker()));
+        JobID job = cluster.submit(env);
+        awaitLine("marker");
+        cluster.client.cancel(job).get();
+        awaitLine("release");
+        expect("open 0", "a@1", "marker", "close", "release");
+    }
+
+    /** The probe is the last of three chains, behind two shuffles. */
+    void blocksKeepTimesAndOrder() throws Exception {
+        String large = "x".repeat(100_000), unread = Files.createTempFile(cluster.work, "probe", ".log").toString();
+        var env = cluster.environment(1, options);
+        var script = Script.of(env, log, "a+b@1", large + "@2", "@3", "alarm@7", "watermark@6", "c@7", "watermark@7", "idle@0");
+        Blocks.from(script, new SimpleStringSchema(), library, unread)
+                .flushEvery(Duration.ofMillis(20))
+                .configure(operator -> operator.uid("first"))
+                .through(library, unread)
+                .into(library, log.toString(), decoder)
+                .transform("log", Types.STRING, new Logger(log.toString()));
+        JobID job = cluster.submit(env);
+        awaitLine("idle");
+        cluster.client.cancel(job).get();
+        awaitLine("release");
+        expect(
+                "open 0", "a@1", "b@1", large + "@2", "@3", "watermark 6", "c@7", "alarm@7", "watermark 7", "idle",
+                "close", "release");
+    }
+
     private JobID submit(String... script) throws Exception {
         var env = cluster.environment(parallelism, options);
-        env.getConfig().disableClosureCleaner(); // It cannot see inside a record.
-        var text = new SimpleStringSchema();
-        var probe = new CorepostOperator<>(library, log.toString(), text, text).flushEvery(delay);
-        env.addSource(new Script(List.of(script), log.toString(), new Semaphore(0)))
-                .uid("script")
-                .transform("probe", Types.STRING, probe)
-                .uid("probe")
-                .transform("log", Types.STRING, new Logger(log.toString()));
+        probe(Script.of(env, log, script));
         return cluster.submit(env);
     }
 
+    private void probe(DataStream<String> input) {
+        var probe = new CorepostOperator<>(library, log.toString(), new SimpleStringSchema(), decoder);
+        input.transform("probe", Types.STRING, probe.flushEvery(delay))
+                .uid("probe")
+                .transform("log", Types.STRING, new Logger(log.toString()));
+    }
+
     private void awaitLine(String line) throws Exception {
-        Cluster.await('"' + line + '"', () -> Files.readAllLines(log).contains(line));
+        Script.awaitLine(log, line);
     }
 
     private void expect(String... lines) throws Exception {
@@ -146,34 +196,31 @@ final class OperatorTest {
         }
     }
 
-    /** Sends each "text@time" as a record or the event it names, and stays open unless told to end. */
-    private record Script(List<String> steps, String log, Semaphore ended) implements SourceFunction<String> {
+    /** A record for each letter, by the form of the method that takes a collector. */
+    private static final class Letters extends AbstractDeserializationSchema<String> {
+        private static final long serialVersionUID = 1;
+
         @Override
-        public void run(SourceContext<String> out) throws Exception {
-            for (String step : steps) {
-                String text = step.substring(0, step.indexOf('@'));
-                long time = Long.parseLong(step.substring(text.length() + 1));
-                synchronized (out.getCheckpointLock()) {
-                    switch (text) {
-                        case "watermark" -> out.emitWatermark(new Watermark(time));
-                        case "idle" -> out.markAsTemporarilyIdle();
-                        case "sent" -> append(log, text);
-                        case "end" -> ended.release();
-                        default -> out.collectWithTimestamp(text, time);
-                    }
-                }
-            }
-            ended.acquire();
+        public String deserialize(byte[] bytes) {
+            return null;
         }
 
         @Override
-        public void cancel() {
-            ended.release();
+        public void deserialize(byte[] bytes, Collector<String> out) {
+            new String(bytes, UTF_8).chars().forEach(letter -> out.collect(Character.toString(letter)));
         }
     }
 
-    private static void append(String log, String line) throws Exception {
-        Files.writeString(Path.of(log), line + "\n", APPEND);
+    /** Sends a latency marker behind each record. */
+    private static final class Marker extends AbstractStreamOperator<String>
+            implements OneInputStreamOperator<String, String> {
+        private static final long serialVersionUID = 1;
+
+        @Override
+        public void processElement(StreamRecord<String> record) {
+            output.collect(record);
+            output.emitLatencyMarker(new LatencyMarker(0, getOperatorID(), 0));
+        }
     }
 
     private static final class Logger extends AbstractStreamOperator<String>
@@ -188,22 +235,27 @@ final class OperatorTest {
         @Override
         public void processElement(StreamRecord<String> record) throws Exception {
             Tests.check(!record.getValue().equals("throw"), "downstream objects");
-            append(log, record.getValue() + (record.hasTimestamp() ? "@" + record.getTimestamp() : ""));
+            Script.append(log, record.getValue() + (record.hasTimestamp() ? "@" + record.getTimestamp() : ""));
         }
 
         @Override
         public void processWatermark(Watermark watermark) throws Exception {
-            append(log, "watermark " + watermark.getTimestamp());
+            Script.append(log, "watermark " + watermark.getTimestamp());
         }
 
         @Override
         public void processWatermarkStatus(WatermarkStatus status) throws Exception {
-            append(log, status.isIdle() ? "idle" : "active");
+            Script.append(log, status.isIdle() ? "idle" : "active");
+        }
+
+        @Override
+        public void processLatencyMarker(LatencyMarker marker) throws Exception {
+            Script.append(log, "marker");
         }
 
         @Override
         public void prepareSnapshotPreBarrier(long id) throws Exception {
-            append(log, "barrier");
+            Script.append(log, "barrier");
         }
     }
 }

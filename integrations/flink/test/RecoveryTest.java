@@ -1,79 +1,90 @@
-import static java.nio.charset.StandardCharsets.ISO_8859_1;
-
+import java.io.DataInputStream;
+import java.net.URI;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.HashMap;
 import java.util.Map;
-import java.util.Random;
-import java.util.stream.Collectors;
 import org.apache.flink.api.common.JobID;
 import org.apache.flink.api.common.accumulators.LongCounter;
 import org.apache.flink.api.common.functions.OpenContext;
 import org.apache.flink.api.common.functions.RichMapFunction;
-import org.apache.flink.core.execution.CheckpointType;
-import org.apache.flink.core.execution.SavepointFormatType;
+import org.apache.flink.runtime.checkpoint.Checkpoints;
+import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 
-/** The example's counts stay exact through a change of parallelism and a lost TaskManager. */
+/** A job's results stay exact through a change of parallelism and a lost TaskManager. */
 final class RecoveryTest {
-    private static final int WORDS = 500_000;
+    /** A job with known results. */
+    interface Job {
+        /** Its source has parallelism 1, and goes through {@code test}'s brake. */
+        DataStream<String> build(StreamExecutionEnvironment env, RecoveryTest test);
 
-    /** How many words each attempt takes at full speed, before it crawls. */
-    private static final int STRIDE = 100_000;
+        /** How many records that source has. */
+        long records();
+
+        String expected();
+    }
 
     private final Cluster cluster;
+    private final Job job;
     private final Path folder;
-    private final String expected;
+    private final Map<String, String> options = new HashMap<>();
 
-    /** Writes a text whose counts are known from how it is made. */
-    RecoveryTest(Cluster cluster) throws Exception {
+    /** How many records each attempt takes at full speed, before it crawls. */
+    private final long stride;
+
+    RecoveryTest(Cluster cluster, Job job) throws Exception {
         this.cluster = cluster;
+        this.job = job;
         folder = Files.createTempDirectory(cluster.work, "recovery");
-        Random random = new Random(1);
-        Map<String, Long> counts = new HashMap<>();
-        StringBuilder text = new StringBuilder("\u00EF\u00BB\u00BF");
-        for (int i = 0; i < WORDS; i++) {
-            String tail = Integer.toString(random.nextInt(1 + random.nextInt(20_000)), 36) + "\u00C9".repeat(i % 2);
-            counts.merge("w" + tail, 1L, Long::sum);
-            text.append(i % 3 == 0 ? "W" : "w").append(tail).append(i % 9 == 0 ? ".\r\n" : " ");
-        }
-        Files.writeString(folder.resolve("_text"), text, ISO_8859_1);
-        var byCount = Map.Entry.<String, Long>comparingByValue().reversed();
-        expected =
-                counts.entrySet().stream()
-                        .sorted(byCount.thenComparing(Map.Entry.comparingByKey()))
-                        .map(entry -> entry.getValue() + "\t" + entry.getKey() + "\n")
-                        .collect(Collectors.joining());
+        stride = job.records() / 5;
     }
 
     void rescale() throws Exception {
-        Map<String, String> options = Map.of();
         for (int parallelism : new int[] {2, 3}) {
-            JobID job = submit(parallelism, options);
+            JobID running = submit(parallelism);
             awaitStride();
-            String savepoint =
-                    cluster.client
-                            .stopWithSavepoint(job, false, folder.toUri().toString(), SavepointFormatType.CANONICAL)
-                            .get();
-            options = Map.of("execution.state-recovery.path", savepoint);
+            options.put(Tests.RESTORE_FROM, cluster.stopWithSavepoint(running));
         }
-        finish(submit(1, options), 2);
+        finish(submit(1), 2);
+    }
+
+    /** A savepoint is always aligned, so this restores a checkpoint. */
+    void rescaleWithRecordsInFlight() throws Exception {
+        options.putAll(Tests.NO_PERIODIC_CHECKPOINTS);
+        options.put("execution.checkpointing.unaligned.enabled", "true");
+        options.put("execution.buffer-timeout.enabled", "false");
+        JobID running = submit(2);
+        awaitStride();
+        String checkpoint = cluster.checkpointAndCancel(running);
+        try (var in = new DataInputStream(Files.newInputStream(Path.of(URI.create(checkpoint))))) {
+            var saved = Checkpoints.loadCheckpointMetadata(in, getClass().getClassLoader(), checkpoint);
+            var subtasks = saved.getOperatorStates().stream().flatMap(operator -> operator.getStates().stream());
+            Tests.check(subtasks.anyMatch(it -> it.getResultSubpartitionState().hasState()), "nothing was in flight");
+        }
+        options.put(Tests.RESTORE_FROM, checkpoint);
+        finish(submit(3), 1);
     }
 
     void killTaskManager() throws Exception {
-        // The job's two slots are spread, so either TaskManager holds half of the counts.
-        JobID job = submit(2, Map.of("restart-strategy.type", "exponential-delay"));
+        // The job's two slots are spread, so either TaskManager holds half of the state.
+        options.put("restart-strategy.type", "exponential-delay");
+        JobID running = submit(2);
         awaitStride();
-        cluster.client.triggerCheckpoint(job, CheckpointType.CONFIGURED).get();
-        cluster.processes.get(1).destroyForcibly().waitFor();
+        cluster.checkpoint(running);
+        cluster.killTaskManager();
         awaitStride(); // Only a new attempt reports a stride again.
-        finish(job, 1);
+        finish(running, 1);
+        cluster.replaceTaskManager();
     }
 
-    private JobID submit(int parallelism, Map<String, String> options) throws Exception {
+    <T> DataStream<T> brake(DataStream<T> source) {
+        return source.map(new Brake<T>(folder.toString(), stride), source.getType()).uid("brake").setParallelism(1);
+    }
+
+    private JobID submit(int parallelism) throws Exception {
         StreamExecutionEnvironment env = cluster.environment(parallelism, options);
-        var words = WordCount.read(env, folder.resolve("_text")).map(new Brake(folder.toString())).uid("brake");
-        WordCount.write(WordCount.countNatively(words), folder.resolve("results"));
+        WordCount.write(job.build(env, this), folder.resolve("results"));
         return cluster.submit(env);
     }
 
@@ -81,22 +92,27 @@ final class RecoveryTest {
         Cluster.await("the job to be under way", () -> Files.deleteIfExists(folder.resolve("stride")));
     }
 
-    /** Lets the job end, and checks that it resumed behind {@code strides} and counted exactly. */
-    private void finish(JobID job, int strides) throws Exception {
+    /** Lets the job end, and checks that it resumed behind {@code strides} and was exact. */
+    private void finish(JobID running, int strides) throws Exception {
         Files.createFile(folder.resolve("released"));
-        long read = cluster.join(job).<Long>getAccumulatorResult("read");
-        Tests.check(0 < read && read <= WORDS - strides * STRIDE, "the last attempt read " + read + " words");
-        Tests.check(WordCount.report(folder.resolve("results")).equals(expected), "the counts are wrong");
+        long read = cluster.join(running).<Long>getAccumulatorResult("read");
+        Tests.check(0 < read && read <= job.records() - strides * stride, "the last attempt read " + read);
+        Tests.check(WordCount.report(folder.resolve("results")).equals(job.expected()), "the results are wrong");
     }
 
     /** Keeps the job in mid-file, yet moving so that barriers pass, until the test releases it. */
-    private static final class Brake extends RichMapFunction<String, String> {
+    private static final class Brake<T> extends RichMapFunction<T, T> {
         private static final long serialVersionUID = 1;
+        /** How long it crawls over one stride. */
+        private static final long CRAWL_MILLIS = 500_000;
+
         private final String folder;
+        private final long stride;
         private final LongCounter read = new LongCounter();
         private boolean released;
 
-        Brake(String folder) {
+        Brake(String folder, long stride) {
+            this.stride = stride;
             this.folder = folder;
         }
 
@@ -106,16 +122,16 @@ final class RecoveryTest {
         }
 
         @Override
-        public String map(String word) throws Exception {
+        public T map(T record) throws Exception {
             read.add(1);
-            if (read.getLocalValuePrimitive() == STRIDE) {
+            if (read.getLocalValuePrimitive() == stride) {
                 Files.writeString(Path.of(folder, "stride"), "");
             }
-            if (read.getLocalValuePrimitive() >= STRIDE && !released) {
-                Thread.sleep(5);
+            if (read.getLocalValuePrimitive() >= stride && !released) {
+                Thread.sleep(CRAWL_MILLIS / stride);
                 released = Files.exists(Path.of(folder, "released"));
             }
-            return word;
+            return record;
         }
     }
 }

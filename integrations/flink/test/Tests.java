@@ -1,26 +1,56 @@
+import java.util.Map;
+import java.util.regex.Pattern;
 import org.apache.flink.util.function.ThrowingRunnable;
 
-/** Runs every test on one cluster, and stops at the first that fails. */
+/** Runs the tests in whose names the pattern "only" is found, and stops at the first that fails. */
 public final class Tests {
+    static final String RESTORE_FROM = "execution.state-recovery.path";
+    static final Map<String, String> NO_PERIODIC_CHECKPOINTS =
+            Map.of("execution.checkpointing.interval", "600 d", "execution.checkpointing.min-pause", "300 d");
+
+    private static int ran;
+
     public static void main(String[] args) throws Exception {
-        try (Cluster cluster = new Cluster()) {
-            run("events keep their order", new OperatorTest(cluster)::eventsKeepTheirOrder);
-            run("a barrier flushes, and cancel frees", new OperatorTest(cluster)::barrierFlushesAndCancelFrees);
-            run("the delay flushes and fires timers", new OperatorTest(cluster)::delayFlushesAndFiresTimers);
-            run("cancel ends a wait", new OperatorTest(cluster)::cancelEndsAWaitAndSurvivesAFailedClose);
-            run("failures keep their message", new OperatorTest(cluster)::failuresKeepTheirMessage);
-            run("plain state keeps its parallelism", new OperatorTest(cluster)::plainStateKeepsItsParallelism);
-            run("exact counts at parallelism 2, then 3, then 1", new RecoveryTest(cluster)::rescale);
-            // Last, as it leaves one TaskManager.
-            run("exact counts after a TaskManager is killed", new RecoveryTest(cluster)::killTaskManager);
+        try (Cluster cluster = new Cluster("-Xmx300m", "-XX:TieredStopAtLevel=1")) {
+            run("operator: events keep their order", new OperatorTest(cluster)::eventsKeepTheirOrder);
+            run("operator: a barrier flushes, and cancel frees", new OperatorTest(cluster)::barrierFlushesAndCancelFrees);
+            run("operator: the delay flushes and fires timers", new OperatorTest(cluster)::delayFlushesAndFiresTimers);
+            run("operator: cancel ends a wait", new OperatorTest(cluster)::cancelEndsAWaitAndSurvivesAFailedClose);
+            run("operator: failures keep their message", new OperatorTest(cluster)::failuresKeepTheirMessage);
+            run("operator: BATCH fires processing timers", new OperatorTest(cluster)::batchModeFiresProcessingTimers);
+            run("operator: a decoder may collect", new OperatorTest(cluster)::decoderMayCollect);
+            run("operator: a latency marker keeps its place", new OperatorTest(cluster)::latencyMarkerFollowsTheRecords);
+
+            run("state: plain state keeps its parallelism", new OperatorTest(cluster)::plainStateKeepsItsParallelism);
+            run("state: the task goes on in a snapshot", new OperatorTest(cluster)::snapshotIsAwaitedOffTheTaskThread);
+            run("state: RocksDB and ForSt with heap timers", new StateTest(cluster)::backendsWithTimersOnTheHeap);
+            run("state: more than the heap holds", new StateTest(cluster)::stateLargerThanTheHeap);
+            run("state: a savepoint of the first release", new StateTest(cluster)::savepointOfTheFirstRelease);
+
+            recover("records", cluster, KnownWords.write(cluster.work, false));
+
+            run("blocks: times and order are kept", new OperatorTest(cluster)::blocksKeepTimesAndOrder);
+            KnownWords words = KnownWords.write(cluster.work, true);
+            run("blocks: exact from an unaligned checkpoint", new RecoveryTest(cluster, words)::rescaleWithRecordsInFlight);
+            recover("blocks", cluster, words);
         }
+        check(ran > 0, "no test has such a name");
+    }
+
+    private static void recover(String form, Cluster cluster, RecoveryTest.Job job) throws Exception {
+        run(form + ": exact at parallelism 2, then 3, then 1", new RecoveryTest(cluster, job)::rescale);
+        run(form + ": exact after a TaskManager is killed", new RecoveryTest(cluster, job)::killTaskManager);
     }
 
     private static void run(String name, ThrowingRunnable<Exception> test) throws Exception {
+        if (!Pattern.compile(System.getProperty("only", "")).matcher(name).find()) {
+            return;
+        }
         System.out.print(name + " ... ");
         System.out.flush();
         test.run();
         System.out.println("ok");
+        ran++;
     }
 
     static void check(boolean holds, String otherwise) {

@@ -1,32 +1,45 @@
 package corepost.flink;
 
 import java.time.Duration;
+import java.util.Optional;
 import org.apache.flink.api.common.serialization.DeserializationSchema;
 import org.apache.flink.api.common.serialization.RuntimeContextInitializationContextAdapters;
 import org.apache.flink.api.common.serialization.SerializationSchema;
+import org.apache.flink.runtime.checkpoint.CheckpointOptions;
+import org.apache.flink.runtime.event.WatermarkEvent;
+import org.apache.flink.runtime.jobgraph.JobType;
+import org.apache.flink.runtime.state.CheckpointStreamFactory;
 import org.apache.flink.runtime.state.StateInitializationContext;
-import org.apache.flink.runtime.state.StateSnapshotContext;
 import org.apache.flink.streaming.api.operators.AbstractStreamOperator;
 import org.apache.flink.streaming.api.operators.OneInputStreamOperator;
+import org.apache.flink.streaming.api.operators.OperatorSnapshotFutures;
+import org.apache.flink.streaming.api.operators.TimestampedCollector;
 import org.apache.flink.streaming.api.watermark.Watermark;
+import org.apache.flink.streaming.runtime.streamrecord.LatencyMarker;
+import org.apache.flink.streaming.runtime.streamrecord.RecordAttributes;
 import org.apache.flink.streaming.runtime.streamrecord.StreamRecord;
 import org.apache.flink.streaming.runtime.watermarkstatus.WatermarkStatus;
 import org.apache.flink.util.IOUtils;
 import org.apache.flink.util.Preconditions;
 
-/** A Flink operator that runs a native corepost chain on Flink's task thread. */
+/**
+ * A Flink operator that runs a native corepost chain on Flink's task thread, a record at a time.
+ * {@link Blocks} keeps the records native from one chain to the next.
+ */
 public final class CorepostOperator<IN, OUT> extends AbstractStreamOperator<OUT>
         implements OneInputStreamOperator<IN, OUT> {
     private static final long serialVersionUID = 1;
 
     private final String library;
     private final String argument;
+    // Each is null if that side's records are blocks.
     private final SerializationSchema<IN> encoder;
     private final DeserializationSchema<OUT> decoder;
     private long flushMillis = 10;
 
     private transient NativeChain chain;
     private transient ChainState state;
+    private transient NativeSnapshot snapshot;
     private transient boolean keyed;
     private transient long lastSnapshot;
 
@@ -41,10 +54,25 @@ public final class CorepostOperator<IN, OUT> extends AbstractStreamOperator<OUT>
             String argument,
             SerializationSchema<IN> encoder,
             DeserializationSchema<OUT> decoder) {
+        this(
+                Preconditions.checkNotNull(encoder, "encoder"),
+                Preconditions.checkNotNull(decoder, "decoder"),
+                library,
+                argument);
+    }
+
+    private CorepostOperator(
+            SerializationSchema<IN> encoder, DeserializationSchema<OUT> decoder, String library, String argument) {
         this.library = Preconditions.checkNotNull(library, "library");
         this.argument = Preconditions.checkNotNull(argument, "argument");
-        this.encoder = Preconditions.checkNotNull(encoder, "encoder");
-        this.decoder = Preconditions.checkNotNull(decoder, "decoder");
+        this.encoder = encoder;
+        this.decoder = decoder;
+    }
+
+    /** A side that has no schema takes or gives blocks, and its type must be {@code byte[]}. */
+    static <IN, OUT> CorepostOperator<IN, OUT> withBlocks(
+            String library, String argument, SerializationSchema<IN> encoder, DeserializationSchema<OUT> decoder) {
+        return new CorepostOperator<>(encoder, decoder, library, argument);
     }
 
     /** Sets how long a part-filled batch, mail or a due timer may wait. The default is 10 ms. */
@@ -52,6 +80,15 @@ public final class CorepostOperator<IN, OUT> extends AbstractStreamOperator<OUT>
         Preconditions.checkArgument(delay.toMillis() > 0, "the delay must be at least 1 ms");
         flushMillis = delay.toMillis();
         return this;
+    }
+
+    Duration flushDelay() {
+        return Duration.ofMillis(flushMillis);
+    }
+
+    /** The library's file name. The argument stays out of Flink's logs, as it may hold a secret. */
+    String name() {
+        return library.substring(library.lastIndexOf('/') + 1);
     }
 
     @Override
@@ -62,24 +99,34 @@ public final class CorepostOperator<IN, OUT> extends AbstractStreamOperator<OUT>
     @Override
     public void initializeState(StateInitializationContext context) throws Exception {
         keyed = getKeyedStateBackend() != null;
-        chain = new NativeChain(new Downstream());
-        int parallelism = getRuntimeContext().getTaskInfo().getNumberOfParallelSubtasks();
-        state = new ChainState(context, parallelism, keyed, chain);
+        Lanes lanes = decoder == null ? Lanes.after(config, getContainingTask().getEnvironment()) : Lanes.ONE;
+        chain = new NativeChain(new Downstream(), lanes);
+        state = new ChainState(getRuntimeContext().getTaskInfo(), keyed);
+        state.restore(context, chain);
     }
 
     @Override
     public void open() throws Exception {
         var context = getRuntimeContext();
-        encoder.open(RuntimeContextInitializationContextAdapters.serializationAdapter(context));
-        decoder.open(RuntimeContextInitializationContextAdapters.deserializationAdapter(context));
-        chain.start(library, argument, context.getTaskInfo());
+        if (encoder != null) {
+            encoder.open(RuntimeContextInitializationContextAdapters.serializationAdapter(context));
+        }
+        if (decoder != null) {
+            decoder.open(RuntimeContextInitializationContextAdapters.deserializationAdapter(context));
+        }
+        boolean batchMode = getContainingTask().getEnvironment().getJobType() == JobType.BATCH;
+        chain.start(library, argument, context.getTaskInfo(), batchMode);
         processingTimeService.scheduleWithFixedDelay(now -> chain.flush(), flushMillis, flushMillis);
     }
 
     @Override
     public void processElement(StreamRecord<IN> record) throws Exception {
-        int keyHash = keyed ? getCurrentKey().hashCode() : 0;
-        chain.record(encoder.serialize(record.getValue()), keyHash, record.getTimestamp());
+        if (encoder == null) {
+            chain.block((byte[]) record.getValue());
+        } else {
+            int keyHash = keyed ? getCurrentKey().hashCode() : 0;
+            chain.record(encoder.serialize(record.getValue()), keyHash, record.getTimestamp());
+        }
     }
 
     @Override
@@ -92,17 +139,46 @@ public final class CorepostOperator<IN, OUT> extends AbstractStreamOperator<OUT>
         chain.event(status.isIdle() ? NativeChain.IDLE : NativeChain.ACTIVE, 0);
     }
 
+    // These three pass the chain by, but not the records that came before them.
+
+    @Override
+    public void processLatencyMarker(LatencyMarker marker) throws Exception {
+        chain.flush();
+        super.processLatencyMarker(marker);
+    }
+
+    @Override
+    public void processRecordAttributes(RecordAttributes attributes) throws Exception {
+        chain.flush();
+        super.processRecordAttributes(attributes);
+    }
+
+    @Override
+    public void processWatermark(WatermarkEvent watermark) throws Exception {
+        chain.flush();
+        super.processWatermark(watermark);
+    }
+
     /** The chain may emit as it prepares, so its snapshot is taken here, ahead of the barrier. */
     @Override
     public void prepareSnapshotPreBarrier(long id) throws Exception {
-        state.clear();
-        chain.snapshot(id);
+        IOUtils.closeAll(snapshot); // One that Flink did not come back for.
+        snapshot = new NativeSnapshot();
+        chain.snapshot(id, snapshot);
         lastSnapshot = id;
     }
 
     @Override
-    public void snapshotState(StateSnapshotContext context) throws Exception {
-        state.write(context);
+    public OperatorSnapshotFutures snapshotState(
+            long id, long timestamp, CheckpointOptions options, CheckpointStreamFactory storage) throws Exception {
+        // The operator has none of Flink's timers, for which some backends would claim the raw keyed state.
+        OperatorSnapshotFutures futures =
+                stateHandler.snapshotState(
+                        this, Optional.empty(), getOperatorName(), id, timestamp, options, storage, true, false);
+        NativeSnapshot taken = snapshot;
+        snapshot = null;
+        state.save(taken, id, timestamp, storage, getContainingTask().getCancelables(), futures);
+        return futures;
     }
 
     @Override
@@ -128,7 +204,7 @@ public final class CorepostOperator<IN, OUT> extends AbstractStreamOperator<OUT>
     @Override
     public void close() throws Exception {
         try {
-            IOUtils.closeAll(chain, super::close);
+            IOUtils.closeAll(snapshot, chain, super::close);
         } catch (Exception failure) {
             // Flink stops the whole TaskManager if the clean-up after a failure or a cancel throws.
             if (!getContainingTask().isFailing() && !getContainingTask().isCanceled()) {
@@ -139,12 +215,23 @@ public final class CorepostOperator<IN, OUT> extends AbstractStreamOperator<OUT>
     }
 
     private final class Downstream implements NativeChain.Receiver {
+        private final TimestampedCollector<OUT> collector = new TimestampedCollector<>(output);
+
         @Override
-        public void record(byte[] bytes, long timestamp) throws Exception {
-            OUT value = decoder.deserialize(bytes);
-            if (value != null) {
-                boolean timed = timestamp != Long.MIN_VALUE;
-                output.collect(timed ? new StreamRecord<>(value, timestamp) : new StreamRecord<>(value));
+        @SuppressWarnings("unchecked") // Without a decoder, OUT is byte[].
+        public void frames(byte[] frames) throws Exception {
+            if (decoder == null) {
+                collector.collect((OUT) frames);
+                return;
+            }
+            for (int at = 0; at < frames.length; at = Frames.end(frames, at)) {
+                long timestamp = Frames.timestamp(frames, at);
+                if (timestamp == Long.MIN_VALUE) {
+                    collector.eraseTimestamp();
+                } else {
+                    collector.setAbsoluteTimestamp(timestamp);
+                }
+                decoder.deserialize(Frames.record(frames, at), collector);
             }
         }
 
@@ -156,11 +243,6 @@ public final class CorepostOperator<IN, OUT> extends AbstractStreamOperator<OUT>
                 output.emitWatermarkStatus(
                         kind == NativeChain.IDLE ? WatermarkStatus.IDLE : WatermarkStatus.ACTIVE);
             }
-        }
-
-        @Override
-        public void state(int keyGroup, byte[] part) {
-            state.add(keyGroup, part);
         }
     }
 }

@@ -2,75 +2,71 @@ package corepost.flink;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import java.io.InputStream;
+import java.lang.annotation.Native;
 import java.nio.ByteBuffer;
-import java.nio.ByteOrder;
 import java.util.ArrayDeque;
 import java.util.Queue;
 import org.apache.flink.api.common.TaskInfo;
-import org.apache.flink.util.FlinkException;
 import org.apache.flink.util.Preconditions;
 import org.apache.flink.util.function.ThrowingRunnable;
 
-/**
- * A corepost chain behind shim.c, for one thread. Records and events cross in batches of frames.
- *
- * <p>A frame is a kind (for a record, its length), a key hash, a time or checkpoint id, and then a
- * record's bytes.
- */
-final class NativeChain implements AutoCloseable {
-    // The kinds of frame other than a record.
-    static final int WATERMARK = -1, IDLE = -2, ACTIVE = -3, END = -4, COMPLETE = -5, ABORTED = -6;
-
-    private static final int HEADER = 16;
-    private static final int BATCH = 32 * 1024;
-
-    static {
-        System.loadLibrary("corepost_flink");
-    }
+/** A corepost chain behind chain.c, for one thread. Records cross in batches of {@link Frames}. */
+final class NativeChain extends NativePeer implements AutoCloseable {
+    // The events. Any but NONE also brings out all that the chain has emitted.
+    @Native static final int NONE = 0, FLUSH = 1, WATERMARK = 2, IDLE = 3, ACTIVE = 4, END = 5;
+    @Native static final int COMPLETE = 6, ABORTED = 7;
 
     /** Takes what comes out of the chain. */
     interface Receiver {
-        void record(byte[] bytes, long timestamp) throws Exception;
+        /** Records of one lane. */
+        void frames(byte[] frames) throws Exception;
 
         void event(int kind, long time) throws Exception;
-
-        /** A part of a snapshot. The key group is negative for what belongs to none. */
-        void state(int keyGroup, byte[] part);
     }
 
     private record Event(int kind, long value) {}
 
     private final Receiver receiver;
     private final Queue<Event> events = new ArrayDeque<>();
-    private ByteBuffer input = allocate(BATCH);
+    private final byte[] batch = new byte[Frames.BATCH];
+    private int used;
     private long handle;
     private boolean busy;
 
-    NativeChain(Receiver receiver) throws Exception {
+    NativeChain(Receiver receiver, Lanes lanes) throws Exception {
         this.receiver = receiver;
-        handle = create();
+        handle = create(lanes.count(), lanes.keyGroups());
     }
 
     /** Adds one part of an earlier snapshot to the state that the chain starts with. */
-    void restore(byte[] part) throws Exception {
+    void restore(InputStream part) throws Exception {
         restore(handle, part);
     }
 
-    void start(String library, String argument, TaskInfo task) throws Exception {
+    void start(String library, String argument, TaskInfo task, boolean batchMode) throws Exception {
         int subtask = task.getIndexOfThisSubtask();
         int parallelism = task.getNumberOfParallelSubtasks();
         int keyGroups = task.getMaxNumberOfParallelSubtasks();
-        call(() -> start(handle, cString(library), cString(argument), subtask, parallelism, keyGroups));
+        call(() -> start(handle, cString(library), cString(argument), subtask, parallelism, keyGroups, batchMode));
     }
 
     void record(byte[] bytes, int keyHash, long timestamp) throws Exception {
-        if (input.remaining() - HEADER < bytes.length) {
-            flush();
-            if (input.capacity() - HEADER < bytes.length) {
-                input = allocate(Math.addExact(HEADER, bytes.length));
+        if (bytes.length > Frames.BATCH - Frames.HEADER - used) {
+            call(() -> send(NONE, 0));
+            if (bytes.length > Frames.BATCH - Frames.HEADER) {
+                byte[] alone = new byte[Math.addExact(Frames.HEADER, bytes.length)];
+                Frames.put(alone, 0, bytes, keyHash, timestamp);
+                block(alone);
+                return;
             }
         }
-        input.putInt(bytes.length).putInt(keyHash).putLong(timestamp).put(bytes);
+        used = Frames.put(batch, used, bytes, keyHash, timestamp);
+    }
+
+    /** Sends frames at once. No single record may be waiting. */
+    void block(byte[] frames) throws Exception {
+        call(() -> process(handle, frames, frames.length, NONE, 0));
     }
 
     /** Sends an event, behind the records so far. */
@@ -78,19 +74,19 @@ final class NativeChain implements AutoCloseable {
         events.add(new Event(kind, value));
         // A downstream operator that yields can bring a checkpoint's notice while the chain runs.
         if (!busy) {
-            flush();
+            call(() -> {});
         }
     }
 
     /** Sends the records so far, and lets the chain run its mail and its due timers. */
     void flush() throws Exception {
-        call(this::send);
+        event(FLUSH, 0);
     }
 
-    /** Takes a snapshot behind the records so far. Its parts go to the receiver. */
-    void snapshot(long id) throws Exception {
+    /** Takes a snapshot behind the records so far, and gives it to {@code into}. */
+    void snapshot(long id, NativeSnapshot into) throws Exception {
         flush();
-        call(() -> snapshot(handle, id));
+        call(() -> into.adopt(snapshot(handle, id)));
     }
 
     @Override
@@ -107,75 +103,53 @@ final class NativeChain implements AutoCloseable {
         busy = true;
         try {
             body.run();
-            for (Event event; (event = events.poll()) != null; send()) {
-                input.putInt(event.kind()).putInt(0).putLong(event.value());
+            for (Event event; (event = events.poll()) != null; ) {
+                send(event.kind(), event.value());
             }
         } finally {
             busy = false;
         }
     }
 
-    private void send() throws Exception {
-        int length = input.position();
-        process(handle, input.clear(), length);
-    }
-
-    private static ByteBuffer allocate(int size) {
-        return ByteBuffer.allocateDirect(size).order(ByteOrder.nativeOrder());
+    private void send(int event, long value) throws Exception {
+        int size = used;
+        used = 0;
+        process(handle, batch, size, event, value);
     }
 
     private static ByteBuffer cString(String text) {
         Preconditions.checkArgument(text.indexOf('\0') < 0, "a C string cannot hold NUL");
         byte[] bytes = text.getBytes(UTF_8);
-        return allocate(bytes.length + 1).put(bytes);
+        return ByteBuffer.allocateDirect(bytes.length + 1).put(bytes);
     }
 
-    // The shim calls these four. A buffer is valid only during the call.
+    // outlet.c calls these two.
 
-    private void onOutput(int size, ByteBuffer frames) throws Exception {
-        frames.order(ByteOrder.nativeOrder());
-        while (frames.position() < size) {
-            int kind = frames.getInt();
-            frames.getInt(); // Flink keys the output afresh.
-            long time = frames.getLong();
-            if (kind < 0) {
-                receiver.event(kind, time);
-            } else {
-                byte[] bytes = new byte[kind];
-                frames.get(bytes);
-                receiver.record(bytes, time);
-            }
-        }
+    private void onFrames(byte[] frames) throws Exception {
+        receiver.frames(frames);
     }
 
-    private void onState(int keyGroup, ByteBuffer part) {
-        byte[] bytes = new byte[part.remaining()];
-        part.get(bytes);
-        receiver.state(keyGroup, bytes);
+    private void onEvent(int kind, long time) throws Exception {
+        receiver.event(kind, time);
     }
 
-    /** Flink cancels a task that does not return by interrupting it. */
-    private void onWait() throws InterruptedException {
-        if (Thread.interrupted()) {
-            throw new InterruptedException("interrupted while waiting for the corepost chain");
-        }
-    }
+    private native long create(int lanes, int keyGroups) throws Exception;
 
-    private void onFailure(int status, ByteBuffer message) throws FlinkException {
-        throw new FlinkException("corepost status " + status + ", " + UTF_8.decode(message));
-    }
-
-    private native long create() throws Exception;
-
-    private native void restore(long handle, byte[] part) throws Exception;
+    private native void restore(long handle, InputStream part) throws Exception;
 
     private native void start(
-            long handle, ByteBuffer library, ByteBuffer argument, int subtask, int parallelism, int keyGroups)
+            long handle,
+            ByteBuffer library,
+            ByteBuffer argument,
+            int subtask,
+            int parallelism,
+            int keyGroups,
+            boolean batchMode)
             throws Exception;
 
-    private native void process(long handle, ByteBuffer frames, int length) throws Exception;
+    private native void process(long handle, byte[] frames, int size, int event, long value) throws Exception;
 
-    private native void snapshot(long handle, long id) throws Exception;
+    private native long snapshot(long handle, long id) throws Exception;
 
     private native void close(long handle) throws Exception;
 }

@@ -1,0 +1,10 @@
+/* The parts of a chain's snapshot, on their way to and from Flink's streams. */
+#ifndef SNAPSHOT_H
+#define SNAPSHOT_H
+
+#include "java.h"
+
+/* Reads one part from an InputStream, and adds it to `*whole`, which may be NULL. */
+corepost_status snapshot_read_part(java stream, corepost_checkpoint **whole);
+
+#endif
