@@ -166,9 +166,10 @@ JNIEXPORT void JNICALL NATIVE(start)(JNIEnv *env, jobject object, jlong handle, 
                                  (*env)->GetDirectBufferAddress(env, argument));
   if (status == COREPOST_OK)
     status = corepost_chain_set_subtask(h->chain, subtask, parallelism, key_groups);
-  if (status == COREPOST_OK && h->restored) status = corepost_chain_restore(h->chain, h->restored);
-  corepost_checkpoint_free(h->restored);
-  h->restored = NULL;
+  if (status == COREPOST_OK && h->restored) {
+    status = corepost_chain_restore_and_free(h->chain, h->restored);
+    h->restored = NULL;
+  }
   if (status == COREPOST_OK) status = corepost_chain_start(h->chain);
   h->started = status == COREPOST_OK;
   if (status == COREPOST_OK) status = corepost_chain_allow_waiting(h->chain, true);
