@@ -2,9 +2,9 @@
 
 CARGO ?= cargo
 # The tests and lints have these on. `make libs` and `make lint-loom` see the crate without them.
-FEATURES := --features corepost/serde
+FEATURES := --features corepost/serde,corepost/prometheus
 
-.PHONY: all test test-all test-rust lint lint-scripts clean
+.PHONY: all test test-all test-rust test-promtool lint lint-scripts clean
 all: libs
 
 include $(sort $(wildcard make/*.mk))
@@ -12,11 +12,16 @@ include $(sort $(wildcard make/*.mk))
 # An area joins these with a rule of its own, such as `test: test-c`. The first needs only Rust and a
 # C compiler; the second also needs the packages that .ci/run lists.
 test: test-rust
-test-all: test
+test-all: test test-promtool
+
+RUST_TESTS = $(CARGO) test --locked --workspace $(FEATURES) --exclude corepost-loom-tests \
+	--exclude corepost-benches --exclude corepost-tokio-example
 
 test-rust:
-	$(CARGO) test --locked --workspace $(FEATURES) --exclude corepost-loom-tests \
-		--exclude corepost-benches --exclude corepost-tokio-example
+	$(RUST_TESTS)
+
+test-promtool:
+	$(RUST_TESTS) --test stream -- --ignored promtool | grep ' 1 passed'
 
 lint:
 	$(CARGO) fmt --all --check

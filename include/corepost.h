@@ -189,6 +189,9 @@ typedef struct corepost_job_builder corepost_job_builder;
 /** A bounded, lock-free mailbox and its loop. Any thread posts; the one that owns it runs the mail. */
 typedef struct corepost_mailbox corepost_mailbox;
 
+/** A copy of the measurements at one moment. docs/operating.md lists their names. */
+typedef struct corepost_metrics corepost_metrics;
+
 /**
  * A counted reference to a record that moves by pointer, such as a columnar batch. Several threads
  * may read it at once.
@@ -239,6 +242,12 @@ typedef struct corepost_stream corepost_stream;
  * that call; corepost_task_clone() makes one to keep.
  */
 typedef struct corepost_task corepost_task;
+
+/**
+ * Calls the host when one piece of a task's work has run too long, or a task ignores a cancel. The
+ * field `watchdog` of a task's or a job's options puts tasks under it.
+ */
+typedef struct corepost_watchdog corepost_watchdog;
 
 /** The answer of a call or a callback. Codes are never renumbered. */
 typedef int32_t corepost_status;
@@ -366,6 +375,11 @@ typedef struct {
    * and which a seccomp filter may punish. Each post and push then pays for a fence instead.
    */
   uint64_t forbid_membarrier;
+  /**
+   * For the histograms of the metrics: times one in this many mails and values of feeds, and in a
+   * chain one record each millisecond. A power of two up to 2^31, or by default 0 for none.
+   */
+  uint64_t sample_every;
 } corepost_mailbox_options;
 
 /** Where a run or step left off. */
@@ -412,6 +426,8 @@ typedef struct {
   const int *blocked_signals;
   /** How many `blocked_signals` there are. With 0 and a pointer that is not NULL, none is blocked. */
   size_t blocked_signal_count;
+  /** Looks at the task from its start to its end. It is borrowed for the call, and may be NULL. */
+  const corepost_watchdog *watchdog;
 } corepost_task_options;
 
 /**
@@ -445,6 +461,49 @@ typedef struct {
   /** The library's. */
   uint64_t opaque[14];
 } corepost_reservation;
+
+/** Says what was measured, such as "operator" and its name. */
+typedef struct {
+  /** Its name. */
+  const char *name;
+  /** Its value, in UTF-8. */
+  const char *value;
+} corepost_label;
+
+/** What a metric has measured. */
+typedef uint64_t corepost_metric_kind;
+
+/** How many of a histogram's times were no longer than a limit. */
+typedef struct {
+  /** In seconds. */
+  double limit;
+  /** It includes the earlier buckets. */
+  uint64_t count;
+} corepost_bucket;
+
+/** One measurement. */
+typedef struct {
+  /** The size of this struct. */
+  size_t size;
+  /** Its name in Prometheus, such as "corepost_queue_depth". */
+  const char *name;
+  /** What it means, in a sentence. */
+  const char *help;
+  /** What was measured. */
+  const corepost_label *labels;
+  /** How many `labels` there are. */
+  size_t label_count;
+  /** A counter, a gauge or a histogram. */
+  corepost_metric_kind kind;
+  /** The total or level, or the sum of a histogram's times. Times are in seconds. */
+  double value;
+  /** How many times a histogram has. */
+  uint64_t count;
+  /** Its buckets, in rising order. */
+  const corepost_bucket *buckets;
+  /** How many `buckets` there are. */
+  size_t bucket_count;
+} corepost_metric;
 
 /** The limits of an async operator. */
 typedef struct {
@@ -966,6 +1025,39 @@ typedef struct {
   corepost_release_fn release;
 } corepost_submission;
 
+/** What a task is running. */
+typedef uint32_t corepost_work;
+
+/** What a watchdog has found. */
+typedef struct {
+  /** The size of this struct. */
+  size_t size;
+  /** The task that is stuck. */
+  const corepost_task *task;
+  /** 1 if this is about a cancel or a failure that has not ended it. */
+  uint32_t ignores_cancel;
+  /** What it is running. */
+  corepost_work work;
+  /** The time since that cancel, or else the least time for which this work has run. */
+  uint64_t age_ns;
+  /** The class of a mail or a feed, and otherwise 0. */
+  uint32_t class_index;
+  /** The floor of the operator that is running, which is its place in the chain from 1, or 0. */
+  uint32_t floor;
+  /** The name of that operator, or NULL. */
+  const char *operator_name;
+  /** The address of a mail's function, or 0. For a C++ lambda, that function's name has its type. */
+  size_t function;
+  /** All of this as a sentence for a log. */
+  const char *text;
+} corepost_stall;
+
+/**
+ * Hears of a stall on the watchdog's thread. `stall` is borrowed. It may cancel or fail any task,
+ * and any status but COREPOST_OK fails the one that is stuck.
+ */
+typedef corepost_status (*corepost_stall_fn)(void *user, const corepost_stall *stall);
+
 /** When a timer fires. Zero it, and set `size` and what else you need. */
 typedef struct {
   /** The size of this struct. */
@@ -1045,6 +1137,15 @@ typedef corepost_status (*corepost_done_fn)(corepost_context *context,
 
 /** The mailbox is closed, and any mail that was queued has been released. */
 #define COREPOST_PROGRESS_CLOSED 5
+
+/** A total, which never falls. */
+#define COREPOST_METRIC_COUNTER 1
+
+/** A level, which may. */
+#define COREPOST_METRIC_GAUGE 2
+
+/** How some times were spread. */
+#define COREPOST_METRIC_HISTOGRAM 3
 
 /** Success. */
 #define COREPOST_OK 0
@@ -1165,6 +1266,27 @@ typedef corepost_status (*corepost_done_fn)(corepost_context *context,
 
 /** It failed, and may still be cleaning up. */
 #define COREPOST_TASK_FAILED 8
+
+/** It ignores a cancel outside its loop. */
+#define COREPOST_WORK_UNKNOWN 0
+
+/** A mail. */
+#define COREPOST_WORK_MAIL 1
+
+/** A slice of a feed. */
+#define COREPOST_WORK_FEED 2
+
+/** A signal, or the callback of a reply or a descriptor. */
+#define COREPOST_WORK_SIGNAL 3
+
+/** A timer of the mailbox, or a keyed one. */
+#define COREPOST_WORK_TIMER 4
+
+/** A record, or one call of a source. */
+#define COREPOST_WORK_RECORD 5
+
+/** Any other callback: a default action, a hook, or one such as an operator's `snapshot`. */
+#define COREPOST_WORK_CALLBACK 6
 
 #ifdef __cplusplus
 extern "C" {
@@ -1754,6 +1876,54 @@ const corepost_control *corepost_sender_control(const corepost_sender *sender);
 
 /** Frees the sender. Its mail and its mailbox are unaffected. Any thread. */
 corepost_status corepost_sender_free(corepost_sender *sender);
+
+/**
+ * Reads the measurements of a mailbox and its feeds, and of the chain that it serves, if any. Their
+ * label "task" is empty until a task runs it. Any thread.
+ */
+corepost_status corepost_control_metrics(const corepost_control *control,
+                                         corepost_metrics **metrics);
+
+/**
+ * Reads those of a task's mailbox and chain, which stay after its end. There are none until its
+ * thread has started on a mailbox. Any thread.
+ */
+corepost_status corepost_task_metrics(const corepost_task *task, corepost_metrics **metrics);
+
+/** Reads those of all of a job's tasks, and of its checkpoints. Any thread. */
+corepost_status corepost_job_metrics(const corepost_job *job, corepost_metrics **metrics);
+
+/** Calls `visit` for each measurement, which is borrowed for that call. Any thread. */
+corepost_status corepost_metrics_each(const corepost_metrics *metrics,
+                                      void (*visit)(void *user, const corepost_metric *metric),
+                                      void *user);
+
+/**
+ * Gives all of them in Prometheus's text format, version 0.0.4. The text ends in a NUL, and is valid as
+ * long as the handle is. `size`, which leaves the NUL out, may be NULL. Any thread.
+ */
+corepost_status corepost_metrics_prometheus(const corepost_metrics *metrics,
+                                            const char **text,
+                                            size_t *size);
+
+/**
+ * Makes a copy in which each measurement has one more label, for instance to tell two jobs apart.
+ * Any thread.
+ *
+ * Errors: INVALID_ARGUMENT if the name is in use, or is not one that Prometheus allows.
+ */
+corepost_status corepost_metrics_with_label(const corepost_metrics *metrics,
+                                            const char *label_name,
+                                            const char *label_value,
+                                            corepost_metrics **labelled);
+
+/** Makes a copy that has the measurements of both, to report them together. Any thread. */
+corepost_status corepost_metrics_join(const corepost_metrics *first,
+                                      const corepost_metrics *second,
+                                      corepost_metrics **both);
+
+/** Frees the copy. Any thread. */
+corepost_status corepost_metrics_free(corepost_metrics *metrics);
 
 /** A status in words, such as "timed out", as a static string. Any thread. */
 const char *corepost_status_name(corepost_status status);
@@ -3190,6 +3360,26 @@ corepost_status corepost_set_allowed_cores(const int64_t *cores,
  * Errors: INVALID_ARGUMENT if the kernel knows no such core, or does not allow it; SYSTEM.
  */
 corepost_status corepost_pin_current_thread(int64_t core);
+
+/**
+ * Starts a watchdog's thread, which calls `on_stall` when work has run for `limit_ns`, and again each
+ * time that its age has doubled. The limit is at least a millisecond, and it looks at least four
+ * times within each. Work that waits in a yield, or for room in a chain's outputs, is not running.
+ * Any thread.
+ *
+ * Errors: SYSTEM if the thread cannot start.
+ */
+corepost_status corepost_watchdog_start(uint64_t limit_ns,
+                                        corepost_stall_fn on_stall,
+                                        void *user,
+                                        corepost_release_fn release,
+                                        corepost_watchdog **watchdog);
+
+/**
+ * Stops the watchdog and frees the handle. Its tasks carry on unwatched. Except inside `on_stall`, it
+ * waits until that has returned and its pointer has been released. Any thread.
+ */
+corepost_status corepost_watchdog_free(corepost_watchdog *watchdog);
 
 /**
  * Registers a callback that any thread can raise, however full the mailbox is. It may run in a yield

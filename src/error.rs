@@ -79,19 +79,29 @@ thread_local! {
 
 /// An [`ErrorKind`] and, where there is more to say, its cause.
 ///
+/// The text of a failure ends with the operator and the task that it came from.
+///
 /// Ordinary answers such as full, closed and timed out carry no cause and allocate nothing.
 #[derive(Clone, Debug, thiserror::Error)]
 pub struct Error {
     kind: ErrorKind,
-    // Boxed twice to stay one pointer wide, so that `Result<()>` is returned in registers.
-    cause: Option<Arc<Cause>>,
+    // One pointer wide, so that `Result<()>` is returned in registers.
+    detail: Option<Arc<Detail>>,
+}
+
+#[derive(Debug)]
+enum Detail {
+    Cause(Cause),
+    /// An error, and the words for where it happened.
+    InOperator(Error, String),
+    InTask(Error, String),
 }
 
 impl Error {
     /// An error of `kind` whose cause is a message or another error.
     #[cold]
     pub fn new(kind: ErrorKind, cause: impl Into<Cause>) -> Self {
-        Self { kind, cause: Some(Arc::new(cause.into())) }
+        Self { kind, detail: Some(Arc::new(Detail::Cause(cause.into()))) }
     }
 
     /// The failure of a mail, operator or invokable.
@@ -112,8 +122,8 @@ impl Error {
 
     #[cold]
     #[inline(never)]
-    fn cause_of_deadlock() -> Option<Arc<Cause>> {
-        DEADLOCK.try_with(|last| last.borrow().as_ref()?.cause.clone()).ok()?
+    fn cause_of_deadlock() -> Option<Arc<Detail>> {
+        DEADLOCK.try_with(|last| last.borrow().as_ref()?.detail.clone()).ok()?
     }
 
     /// Another's failure, as whoever waited for it hears it. `Cancelled` and `TimedOut` are wrapped
@@ -125,6 +135,26 @@ impl Error {
         }
     }
 
+    /// The same error from the operator at `floor`, unless it has just been put down to another.
+    pub(crate) fn in_operator(self, name: Option<&str>, floor: u16) -> Self {
+        if let Some(Detail::InOperator(..)) = self.detail.as_deref() {
+            return self;
+        }
+        let place = operator_in_words(name, floor);
+        Self { kind: self.kind, detail: Some(Arc::new(Detail::InOperator(self, place))) }
+    }
+
+    pub(crate) fn in_task(self, name: &str) -> Self {
+        let place = format!("task {:?}", abridged(name));
+        Self { kind: self.kind, detail: Some(Arc::new(Detail::InTask(self, place))) }
+    }
+
+    /// Whether its text says more than its kind does.
+    #[doc(hidden)]
+    pub fn has_detail(&self) -> bool {
+        self.detail.is_some()
+    }
+
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.kind
@@ -132,7 +162,10 @@ impl Error {
 
     /// The message or error that this one was made from.
     pub fn cause(&self) -> Option<&(dyn std::error::Error + Send + Sync + 'static)> {
-        self.cause.as_deref().map(Box::as_ref)
+        match self.detail.as_deref()? {
+            Detail::Cause(cause) => Some(&**cause),
+            Detail::InOperator(error, _) | Detail::InTask(error, _) => error.cause(),
+        }
     }
 
     /// Runs `body` and turns a panic into [`ErrorKind::Panicked`].
@@ -156,8 +189,11 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.cause {
-            Some(cause) => write!(f, "{}: {cause}", self.kind),
+        match self.detail.as_deref() {
+            Some(Detail::Cause(cause)) => write!(f, "{}: {cause}", self.kind),
+            Some(Detail::InOperator(error, place) | Detail::InTask(error, place)) => {
+                write!(f, "{error}, in {place}")
+            }
             None => self.kind.fmt(f),
         }
     }
@@ -166,7 +202,7 @@ impl fmt::Display for Error {
 impl From<ErrorKind> for Error {
     #[inline]
     fn from(kind: ErrorKind) -> Self {
-        Self { kind, cause: (kind == ErrorKind::Deadlock).then(Self::cause_of_deadlock).flatten() }
+        Self { kind, detail: (kind == ErrorKind::Deadlock).then(Self::cause_of_deadlock).flatten() }
     }
 }
 
@@ -226,6 +262,15 @@ impl Outcome for Result<()> {
     fn into_result(self) -> Result<()> {
         self
     }
+}
+
+/// As much of a name as is worth copying, for a thread, a label or a message.
+pub(crate) fn abridged(name: &str) -> &str {
+    name.char_indices().nth(256).map_or(name, |(end, _)| &name[..end])
+}
+
+pub(crate) fn operator_in_words(name: Option<&str>, floor: u16) -> String {
+    name.map_or_else(|| format!("the operator at floor {floor}"), |it| format!("operator {it:?}"))
 }
 
 pub(crate) fn check_range(what: &str, value: usize, least: usize, most: usize) -> Result<()> {

@@ -7,6 +7,8 @@
 //! - [`task`]: a named, pinned thread with Flink's task states, and an executor with slots;
 //! - [`stream`]: operator chains, and parallel jobs with watermarks and checkpoints.
 //!
+//! Each of them has [`metrics`].
+//!
 //! Every failure is an [`Error`]. A panic in user code is caught and becomes one, so build with
 //! `panic = "unwind"`, which is the default.
 
@@ -14,6 +16,7 @@
 
 mod error;
 pub mod mailbox;
+pub mod metrics;
 #[cfg(doctest)]
 mod must_not_compile;
 mod os;
@@ -31,6 +34,7 @@ pub use sync::{Owner, observer};
 /// What the models in `loom-tests` need beyond the public interface.
 #[cfg(corepost_loom)]
 pub mod model {
+    pub use crate::mailbox::ModelActivity;
     pub use crate::os::platform::{poll_descriptor, set_barrier};
     pub use crate::sync::model::*;
     pub use crate::task::model::{Threadless, wind_down};

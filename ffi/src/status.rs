@@ -111,7 +111,7 @@ pub(crate) fn report(error: Error) -> corepost_status {
     let entry = STATUSES.iter().find(|(_, kind, _)| *kind == error.kind());
     let status = entry.map_or(COREPOST_FAILED, |(status, ..)| *status);
     // While a thread exits, `MESSAGE` may be gone. The status's name then has to do.
-    let kept = error.cause().is_some() && {
+    let kept = error.has_detail() && {
         let text = c_string(&error.to_string());
         MESSAGE.try_with(|message| message.replace(Some((error, text)))).is_ok()
     };

@@ -5,6 +5,7 @@
 
 #include "detail.hpp"
 #include "duration.hpp"
+#include "metrics.hpp"
 
 namespace corepost {
 
@@ -48,6 +49,11 @@ class Control {
     corepost_mailbox_stats stats{};
     corepost_control_stats(control_, &stats, sizeof stats);
     return stats;
+  }
+
+  /// The measurements of the mailbox and its feeds, and of the chain that it serves, if any.
+  Result<Metrics> metrics() const {
+    return detail::fetch<Metrics>(corepost_control_metrics, control_);
   }
 
  private:

@@ -71,6 +71,9 @@ class Job {
     return detail::share_tasks(corepost_job_each_task, native());
   }
 
+  /// The measurements of all its tasks and of its checkpoints.
+  Result<Metrics> metrics() const { return detail::fetch<Metrics>(corepost_job_metrics, native()); }
+
   /// One subtask of one chain, for its counters.
   template <class In, class Out>
   Result<Stream> stream(Vertex<In, Out> chain, std::size_t subtask = 0) const {

@@ -58,6 +58,11 @@ class MailboxOptions {
   /// Never calls Linux's membarrier(). Each post and push then pays for a fence instead.
   MailboxOptions &forbid_membarrier() noexcept { return options_.forbid_membarrier = 1, *this; }
 
+  /// Times one in so many mails, a power of two, and some records, for the metrics' histograms.
+  MailboxOptions &sample_every(std::uint32_t mails) noexcept {
+    return options_.sample_every = mails, *this;
+  }
+
   /// Starts with no owner, so that the thread that runs it is the first to touch its memory.
   MailboxOptions &unowned() noexcept { return options_.unowned = 1, *this; }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "context.hpp"
+#include "watchdog.hpp"
 
 namespace corepost {
 
@@ -71,6 +72,11 @@ class Task {
   std::string_view name() const noexcept { return task_ ? corepost_task_name(native()) : ""; }
   /// Or COREPOST_ANY_CORE.
   std::int64_t core() const noexcept { return corepost_task_core(native()); }
+
+  /// The measurements of its mailbox and its chain, which stay after its end.
+  Result<Metrics> metrics() const {
+    return detail::fetch<Metrics>(corepost_task_metrics, native());
+  }
 
   bool operator==(const Task &other) const noexcept {
     return corepost_task_equals(native(), other.native());
@@ -177,6 +183,11 @@ class TaskOptions {
   /// faults and a profiler's.
   TaskOptions &blocked_signals(std::vector<int> signals) noexcept {
     return blocked_signals_ = std::move(signals), *this;
+  }
+
+  /// Has `it` look at the task. It must still exist when the task is started.
+  TaskOptions &watchdog(const Watchdog &it) noexcept {
+    return options_.watchdog = it.native(), *this;
   }
 
   /// Calls `hook()` on the thread once it is pinned. If that fails, the task does not start.

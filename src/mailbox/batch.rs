@@ -113,7 +113,7 @@ impl<S: State + ?Sized> Context<S> {
             self.note_work();
             // The first piece of work runs before anything else is looked at, for its latency.
             let (slice, mut outcome) = match work {
-                Work::Mail(mail) => (Handled::default(), self.run_mail(state, mail)),
+                Work::Mail(mail) => (Handled::default(), self.run_measured_mail(state, mail)),
                 Work::Feed(feed) => self.run_feed(state, feed),
             };
             let (has_timers, has_waiters) = (self.has_timers_to_pace(), self.has_waiters());
@@ -121,7 +121,7 @@ impl<S: State + ?Sized> Context<S> {
             let (items, mails, caught_up) = match work {
                 Work::Mail(mail) if outcome.is_ok() => {
                     let most = (allowance.spare().min(self.round.left.into()) as u32)
-                        .min(self.inbox.longest_streak(mail.class))
+                        .min(self.inbox.longest_streak(mail))
                         .min(if has_timers { self.round.timer_pace.spare() } else { u32::MAX })
                         .min(if has_waiters { self.round.waiter_pace.spare() } else { u32::MAX });
                     let more;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::mail::{PooledBytes, too_large};
 use super::reply::{Answerer, answerer};
-use super::{Context, Control, Handler, MAX_MAIL_SIZE, Payload, Reply, Sender, State};
+use super::{Context, Control, Function, Handler, MAX_MAIL_SIZE, Payload, Reply, Sender, State};
 use crate::os::Deadline;
 use crate::{Refused, Result};
 
@@ -80,6 +80,11 @@ pub trait BytesHandler<S: State + ?Sized>: ReleaseBytes {
         cx: &mut Context<S>,
         payload: Payload<'_>,
     ) -> Result<()>;
+
+    /// What a watchdog calls it.
+    fn function(&self) -> Function {
+        Function::of::<Self>()
+    }
 }
 
 #[doc(hidden)]
@@ -201,6 +206,10 @@ where
     fn run(self, state: &mut S::Target<'_>, cx: &mut Context<S>, _: Payload<'_>) -> Result<()> {
         self.answerer.fulfil(|| Ok((self.question)(state, cx)))
     }
+
+    fn function(&self) -> Function {
+        Function::of::<F>()
+    }
 }
 
 struct BytesQuestion<H: ReleaseBytes>(Answerer<Parcel<H>>);
@@ -215,6 +224,7 @@ impl<H: ReleaseBytes> Drop for BytesQuestion<H> {
 impl<S: State + ?Sized, H: BytesHandler<S>> Handler<S> for BytesQuestion<H> {
     fn run(self, state: &mut S::Target<'_>, cx: &mut Context<S>, mail: Payload<'_>) -> Result<()> {
         let Some(mut question) = self.0.take_question() else { return Ok(()) };
+        cx.name_mail(question.handler.function());
         self.0.fulfil(|| {
             let payload = Payload { bytes: question.bytes.get_mut(), floor: mail.floor };
             question.handler.answer(state, cx, payload).map(|()| question)

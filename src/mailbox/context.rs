@@ -11,7 +11,7 @@ use super::mail::{self, Inbox, TailSnapshot};
 use super::signal::Signals;
 use super::timer::Timers;
 use super::watch::Watches;
-use super::{ActionGuard, Control, Exit, Idle, MailboxOptions, Sender, State};
+use super::{ActionGuard, Control, Exit, Function, Idle, MailboxOptions, Sender, State, Work};
 use crate::os::{try_box, uninterrupted};
 use crate::{Error, Outcome, Result};
 
@@ -56,6 +56,8 @@ pub struct Context<S: State + ?Sized, Thread: ?Sized = dyn OnOwnerThread> {
     pub(super) idle: Idle,
     /// Taken out while it is held, so that a yield does not take it again.
     guard: Option<Arc<dyn ActionGuard>>,
+    /// It has a guard or a watchdog. One test serves both.
+    wraps_work: bool,
     /// Requests received and not yet acted on.
     pub(super) requests: u32,
     /// Why the loop must return before it runs anything else.
@@ -94,6 +96,7 @@ impl<S: State + ?Sized> Context<S, ()> {
             flusher: Flusher::default(),
             idle: options.idle,
             guard: options.guard.clone(),
+            wraps_work: options.guard.is_some(),
             requests: 0,
             exit: None,
             suspended: false,
@@ -231,6 +234,7 @@ impl<S: State + ?Sized> Context<S> {
         if requests & request::FEEDS != 0 {
             self.inbox.feeds.read_notices();
         }
+        self.wraps_work |= requests & request::WATCH != 0;
         self.quiesced |= requests & request::QUIESCE != 0;
         self.stopping |= requests & request::STOP != 0;
         self.winding_down.has_begun |= requests & request::GROUP != 0;
@@ -250,17 +254,50 @@ impl<S: State + ?Sized> Context<S> {
         self.winding_down.disturb();
     }
 
-    /// Calls user code once: under the guard, and with a panic turned into an error.
+    /// Calls user code once: under the guard, in sight of the watchdog, and with a panic turned into
+    /// an error.
     #[inline(always)]
-    pub(super) fn perform(&mut self, action: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        if self.guard.is_some() {
-            self.perform_guarded(action)
+    pub(super) fn perform(
+        &mut self,
+        work: Work,
+        action: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        self.perform_as(move || (work, 0, None), action)
+    }
+
+    /// The same for work that has a class, and perhaps a function.
+    #[inline(always)]
+    pub(super) fn perform_as(
+        &mut self,
+        describe: impl FnOnce() -> (Work, usize, Option<Function>),
+        action: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        if self.wraps_work {
+            self.perform_wrapped(describe, action)
         } else {
             Error::catch(|| action(self))
         }
     }
 
     #[inline(never)]
+    fn perform_wrapped(
+        &mut self,
+        describe: impl FnOnce() -> (Work, usize, Option<Function>),
+        action: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let outer = self.is_watched().then(|| {
+            let (work, class, function) = describe();
+            self.control().meters().activity.begin(work, class, function)
+        });
+        let outcome = match self.guard {
+            Some(_) => self.perform_guarded(action),
+            None => Error::catch(|| action(self)),
+        };
+        outer.inspect(|&outer| self.control().meters().activity.replace(outer));
+        outcome
+    }
+
+    #[inline(always)]
     fn perform_guarded(&mut self, action: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let guard = self.guard.take();
         let (mut action, mut outcome) = (Some(action), Ok(()));

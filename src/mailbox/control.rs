@@ -10,7 +10,8 @@ use super::group::Membership;
 use super::mail::Pool;
 use super::room::WaitingRoom;
 use super::signal::Flags;
-use super::{Event, Stats};
+use super::{Event, Meters, Stats};
+use crate::metrics::Level;
 use crate::os::{Interrupt, Stopwatch};
 use crate::ring::Ring;
 use crate::sync::{
@@ -34,6 +35,8 @@ pub(super) mod request {
     pub const FEEDS: u32 = 1 << 7;
     /// The mailbox has joined a group that is winding down.
     pub const GROUP: u32 = 1 << 8;
+    /// A watchdog has begun to read what the owner runs.
+    pub const WATCH: u32 = 1 << 9;
     /// Those that bring no work of their own, and only make the loop look up from its mail.
     pub const INTERRUPTS: u32 = WAITING | FEEDS;
 }
@@ -53,6 +56,9 @@ pub(super) struct Shared {
     requests: CachePadded<AtomicU32>,
     /// Runs while the mailbox is busy.
     pub(super) stopwatch: CachePadded<Stopwatch>,
+    pub(super) meters: std::sync::Arc<Meters>,
+    /// 1 once a watchdog reads the activity in `meters`.
+    pub(super) is_watched: Level,
     pub(super) flushes: Flushes,
     pub(super) signals: CachePadded<Flags>,
     pub(super) feeds: Hub,
@@ -74,11 +80,18 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub(super) fn new(classes: Box<[Class]>, pool: Pool, refuse_large: bool) -> Self {
+    pub(super) fn new(
+        classes: Box<[Class]>,
+        meters: Meters,
+        pool: Pool,
+        refuse_large: bool,
+    ) -> Self {
         Self {
             owner_wakeup: CachePadded::new(Event::new()),
             requests: CachePadded::new(AtomicU32::new(0)),
             stopwatch: CachePadded::new(Stopwatch::new()),
+            meters: meters.into(),
+            is_watched: Level::default(),
             flushes: Flushes::new(),
             signals: CachePadded::default(),
             feeds: Hub::new(),

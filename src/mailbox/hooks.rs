@@ -1,7 +1,7 @@
 //! Callbacks at the end of a batch, and before the loop idles.
 
 use super::context::{Callback, callback, dispose};
-use super::{Context, State};
+use super::{Context, State, Work};
 use crate::{ErrorKind, Outcome, Result};
 
 #[derive(Clone, Copy)]
@@ -96,7 +96,7 @@ impl<S: State + ?Sized> Context<S> {
         let Some(mut callback) = self.hooks.callbacks[hook].take() else { return Ok(()) };
         self.hooks.has_work_for[hook] = false;
         self.winding_down.disturb();
-        let outcome = self.perform(|cx| callback(state, cx));
+        let outcome = self.perform(Work::Callback, |cx| callback(state, cx));
         if self.is_closed() || self.hooks.callbacks[hook].is_some() {
             return outcome.and(dispose(callback));
         }

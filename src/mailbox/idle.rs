@@ -55,6 +55,7 @@ impl Idle {
         look: &mut impl FnMut(Look) -> bool,
     ) -> bool {
         let was_busy = shared.stopwatch.set_running(false);
+        let waiter = (shared.is_watched.get() != 0).then(|| shared.meters.activity.rest());
         let deadline = Deadline::after(timeout);
         let mut spin = |until: Deadline, pause: fn()| loop {
             if look(Look::Thorough) || deadline.passed() {
@@ -80,6 +81,7 @@ impl Idle {
                 None => event.sleep_alone(timeout, || look(Look::Last)),
             }
         }
+        waiter.inspect(|&waiter| shared.meters.activity.replace(waiter));
         shared.stopwatch.set_running(was_busy);
         !done
     }

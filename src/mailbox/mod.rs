@@ -25,6 +25,7 @@
 //! Every timeout is a [`Duration`](std::time::Duration): zero means one attempt, and
 //! `Duration::MAX` means no deadline.
 
+mod activity;
 mod agenda;
 mod batch;
 mod broadcast;
@@ -42,6 +43,7 @@ mod hooks;
 mod idle;
 mod local;
 mod mail;
+mod meters;
 mod options;
 mod owner;
 mod pace;
@@ -59,6 +61,12 @@ mod watch;
 mod yielding;
 
 #[doc(hidden)]
+pub use activity::Function;
+#[cfg(corepost_loom)]
+pub use activity::ModelActivity;
+pub use activity::Work;
+pub(crate) use activity::{Activity, Mark};
+#[doc(hidden)]
 pub use call::{BytesHandler, Parcel, ReleaseBytes};
 pub use context::Context;
 pub use control::{Control, Lifecycle};
@@ -71,6 +79,7 @@ pub use feed::{
 pub(crate) use group::Group;
 pub use local::Local;
 pub use mail::{Handler, Payload, Reservation, State};
+pub(crate) use meters::Meters;
 pub use options::{
     ActionGuard, BACKGROUND, ClassOptions, Idle, MAX_CAPACITY, MAX_CLASSES, MAX_MAIL_SIZE,
     MAX_SLOT_SIZE, MIN_SLOT_SIZE, MailboxOptions, NORMAL, Priority, URGENT,

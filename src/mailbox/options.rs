@@ -125,6 +125,9 @@ pub struct MailboxOptions {
     /// Never call Linux's `membarrier`, which interrupts the process's other running threads and
     /// which a seccomp filter may punish. Each post and push then pays for a fence instead.
     pub forbid_membarrier: bool,
+    /// For the histograms of [`metrics`](crate::metrics): times one in this many mails and values of
+    /// feeds, and in a chain one record each millisecond. A power of two, or by default 0 for none.
+    pub sample_every: u32,
 }
 
 impl Default for MailboxOptions {
@@ -137,6 +140,7 @@ impl Default for MailboxOptions {
             clock: None,
             guard: None,
             forbid_membarrier: false,
+            sample_every: 0,
         }
     }
 }
@@ -157,6 +161,11 @@ impl MailboxOptions {
         Self { priority, ..self }
     }
 
+    /// Turns sampling on.
+    pub fn sample_every(self, sample_every: u32) -> Self {
+        Self { sample_every, ..self }
+    }
+
     /// Checks the ranges, as making a mailbox does. The error is `InvalidArgument`.
     pub fn validate(&self) -> Result<()> {
         check_range("the number of classes", self.classes.len(), 1, MAX_CLASSES)?;
@@ -174,6 +183,12 @@ impl MailboxOptions {
                 MAX_SLOT_SIZE,
             )?;
         }
+        if self.sample_every.count_ones() > 1 {
+            let every = self.sample_every;
+            return Err(Error::invalid(format!(
+                "sample_every is {every}, but must be a power of two or 0"
+            )));
+        }
         if self.priority == Priority::Fair(0) {
             return Err(Error::invalid("the number of mails between fairness turns is 0"));
         }
@@ -189,6 +204,7 @@ impl std::fmt::Debug for MailboxOptions {
             .field("priority", &self.priority)
             .field("refuse_large", &self.refuse_large)
             .field("forbid_membarrier", &self.forbid_membarrier)
+            .field("sample_every", &self.sample_every)
             .finish_non_exhaustive()
     }
 }

@@ -7,7 +7,7 @@ use std::os::fd::BorrowedFd;
 use super::hooks::Hook;
 use super::mail::TailSnapshot;
 use super::processor::NoAction;
-use super::{Budget, Context, Control, Exit, MailboxOptions, Sender, State, Step, deadlock};
+use super::{Budget, Context, Control, Exit, MailboxOptions, Sender, State, Step, Work, deadlock};
 use crate::{Error, ErrorKind, Outcome, Result};
 
 /// A mailbox that no thread owns. It accepts posts, and can be sent to the thread that will run it.
@@ -135,7 +135,9 @@ impl<S: State + ?Sized> Mailbox<S> {
         body: impl FnOnce(&mut Context<S>) -> Result<T>,
     ) -> Result<T> {
         let mut value = None;
-        self.entering(stepping, |cx| cx.perform(|cx| body(cx).map(|result| value = Some(result))))?;
+        self.entering(stepping, |cx| {
+            cx.perform(Work::Callback, |cx| body(cx).map(|result| value = Some(result)))
+        })?;
         value.ok_or_else(|| ErrorKind::WrongState.into())
     }
 

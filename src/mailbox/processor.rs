@@ -10,7 +10,7 @@ use super::batch::Phase;
 use super::hooks::Hook;
 use super::idle::Look;
 use super::step::Allowance;
-use super::{Budget, Context, Exit, State, Step};
+use super::{Budget, Context, Exit, State, Step, Work};
 use crate::Result;
 
 /// The type of a default action that is absent.
@@ -90,7 +90,7 @@ impl<S: State + ?Sized> Context<S> {
                     self.round.awaits_resume = action.is_some() && !acts;
                     if let Some(action) = action.as_mut().filter(|_| acts) {
                         self.hooks.note_action();
-                        self.perform(|cx| action(state, cx))?;
+                        self.perform(Work::Callback, |cx| action(state, cx))?;
                         allowance.spend(1);
                     } else if action.is_none() && self.quiesced && !self.inbox.has_mail(true) {
                         self.close_if_dry(state)?;

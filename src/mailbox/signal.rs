@@ -6,7 +6,7 @@
 use super::agenda::{Agenda, Index};
 use super::context::{Callback, callback, dispose};
 use super::control::request;
-use super::{Context, Control, State};
+use super::{Context, Control, State, Work};
 use crate::os::try_box;
 use crate::sync::{AtomicU32, AtomicU64, OnceLock, Ordering};
 use crate::{ErrorKind, Outcome, Result};
@@ -239,7 +239,7 @@ impl<S: State + ?Sized> Context<S> {
                 continue;
             };
             self.note_work();
-            let outcome = self.perform(|cx| callback(state, cx));
+            let outcome = self.perform(Work::Signal, |cx| callback(state, cx));
             // A yield inside may have ended a pass of its own, and this one may yet be cut short.
             self.requests |= request::SIGNAL;
             let flag = self.sender.control().0.signals.find(index);

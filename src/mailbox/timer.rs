@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::agenda::{Agenda, Index};
 use super::context::{Callback, callback, dispose};
-use super::{Context, State};
+use super::{Context, State, Work};
 use crate::{Error, ErrorKind, Outcome, Result};
 
 /// When the last timer goes, the memory of more timers than this is given back.
@@ -222,7 +222,7 @@ impl<S: State + ?Sized> Context<S> {
     pub(super) fn fire_timer(&mut self, state: &mut S::Target<'_>, floor: u16) -> Result<bool> {
         let Some((due, id, mut callback)) = self.timers.start(floor) else { return Ok(false) };
         self.note_work();
-        let outcome = self.perform(|cx| callback(state, cx));
+        let outcome = self.perform(Work::Timer, |cx| callback(state, cx));
         outcome.and(self.timers.finish(due, id, callback)).map(|()| true)
     }
 }

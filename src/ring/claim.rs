@@ -101,7 +101,7 @@ impl Ring {
                 producers.known_limit.store(limit, Ordering::Release);
             }
             let end = limit.min(first + wanted);
-            // Ordering: pairs with `Reader::end_skipping`, so a later claim sees `careful`.
+            // Ordering: pairs with `Reader::end_skipping`, so a later claim is careful.
             match producers.tail.compare_exchange_weak(
                 tail,
                 end | gate,
@@ -143,13 +143,13 @@ impl Ring {
     }
 
     /// Whether a post that has just published must go on to fence, wake the reader and ask
-    /// [`is_sealed`](Self::is_sealed). If not, the reader is sure to find it.
+    /// [`is_sealed`](Self::is_sealed). If not, the reader is sure to find it. A sampled one always must.
     #[inline(always)]
-    pub(crate) fn is_careful(&self) -> bool {
+    pub(crate) fn is_careful(&self, ticket: u64) -> bool {
         // Pairs with the heavy one in `Reader::end_skipping`.
         barrier::light();
         // Ordering: the claim or that barrier makes it visible.
-        self.careful.load(Ordering::Relaxed)
+        ticket & self.careless_bits.load(Ordering::Relaxed) == 0
     }
 
     /// Tells the reader that a parked reservation has been published.
@@ -250,7 +250,7 @@ impl LongClaim<'_> {
     #[inline(always)]
     pub(crate) fn publish(self, tag: u32) -> (u64, bool) {
         let claim = ManuallyDrop::new(self);
-        (claim.0.ticket, claim.end(tag) || claim.0.ring.is_careful())
+        (claim.0.ticket, claim.end(tag) || claim.0.ring.is_careful(claim.0.ticket))
     }
 
     /// Says whether it was parked, in which case the reader sleeps without a barrier for it.

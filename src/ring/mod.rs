@@ -69,8 +69,11 @@ pub(crate) struct Ring {
     capacity: u64,
     /// Keeps producers out of `holds` unless their ticket is at most this.
     highest_void: AtomicU64,
-    /// The reader may be asleep or sealing, so a post must end with a fence.
-    careful: AtomicBool,
+    /// A post ends with a fence if its ticket has none of these bits. There are none while the reader
+    /// is *careful*, as it may be asleep or sealing, and otherwise they are `sample_mask`.
+    careless_bits: AtomicU64,
+    /// A ticket that has none of these bits is sampled. One test serves both.
+    sample_mask: u64,
     /// The reader has had its last look; see [`Reader::seal`].
     sealed: AtomicBool,
 }
@@ -116,14 +119,17 @@ fn list<T>(capacity: usize) -> Result<Vec<T>> {
 
 impl Ring {
     /// A ring for `capacity` mails of up to `body_size` bytes, and its one reader. Posts
-    /// `may_skip_fences` only if the heavy barrier is available.
+    /// `may_skip_fences` only if the heavy barrier is available. With a `sample_every` other
+    /// than 0, the tickets that are multiples of that power of two are sampled.
     pub(crate) fn new(
         capacity: usize,
         body_size: usize,
         may_skip_fences: bool,
+        sample_every: u32,
     ) -> Result<(Arc<Self>, Reader)> {
         let slots = Self::slot_count(capacity);
         let memory = SlotMemory::new(slots, body_size)?;
+        let sample_mask = u64::from(sample_every).wrapping_sub(1);
         let limit = FIRST_TICKET + capacity as u64;
         let ring = Arc::new(Self {
             producers: CachePadded::new(Producers {
@@ -138,7 +144,8 @@ impl Ring {
             holds: Table::new(slots, size_of::<Hold>())?,
             capacity: capacity as u64,
             highest_void: AtomicU64::new(0),
-            careful: AtomicBool::new(!may_skip_fences),
+            careless_bits: AtomicU64::new(if may_skip_fences { sample_mask } else { 0 }),
+            sample_mask,
             sealed: AtomicBool::new(false),
         });
         Ok((Arc::clone(&ring), Reader::new(ring, may_skip_fences)?))
@@ -151,6 +158,11 @@ impl Ring {
 
     pub(crate) fn capacity(&self) -> u64 {
         self.capacity
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_sampled(&self, ticket: u64) -> bool {
+        ticket & self.sample_mask == 0
     }
 
     /// Refuses every later claim. Claims already made may still be published.

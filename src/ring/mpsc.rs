@@ -11,7 +11,7 @@ use crate::Result;
 
 /// A ring with room for `capacity` values, at least one.
 pub fn ring<T: Default>(capacity: usize) -> Result<(Producer<T>, Consumer<T>)> {
-    let (ring, reader) = Ring::new(capacity, 0, false)?;
+    let (ring, reader) = Ring::new(capacity, 0, false, 0)?;
     let count = Ring::slot_count(capacity);
     let mut values = list(count)?;
     values.resize_with(count, Default::default);

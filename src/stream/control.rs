@@ -44,13 +44,13 @@ struct Shared {
     // Ordering: each of these has one writer and orders nothing.
     records_in: Counter,
     records_out: Counter,
-    back_pressure: Stopwatch,
+    back_pressure: std::sync::Arc<Stopwatch>,
 }
 
 impl TaskHandle {
     pub(crate) fn new(control: Control) -> Self {
         let [records_in, records_out] = [0; 2].map(Counter::new);
-        let (requests, back_pressure) = (AtomicU8::new(0), Stopwatch::new());
+        let (requests, back_pressure) = (AtomicU8::new(0), Stopwatch::new().into());
         Self(Arc::new(Shared { control, requests, records_in, records_out, back_pressure }))
     }
 
@@ -101,6 +101,10 @@ impl TaskHandle {
     pub(crate) fn set_records(&self, records_in: u64, records_out: u64) {
         self.0.records_in.store(records_in, Ordering::Relaxed);
         self.0.records_out.store(records_out, Ordering::Relaxed);
+    }
+
+    pub(crate) fn back_pressure(&self) -> std::sync::Arc<Stopwatch> {
+        self.0.back_pressure.clone()
     }
 
     pub(crate) fn set_back_pressured(&self, now: bool) {

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::invokable::catch;
-use super::options::{StartHook, abridged};
+use super::options::StartHook;
 use super::{Environment, Invokable, Task, TaskOptions, TaskState};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, abridged};
 use crate::mailbox::Event;
 use crate::os::{Deadline, SignalMask, cores};
 use crate::sync::{self, Arc, Mutex};
@@ -79,7 +79,7 @@ impl Reserved {
 
     /// Starts the thread, and waits to hear whether its pin and start hook worked.
     pub fn deploy(self, options: TaskOptions) -> Result<Deployment> {
-        let TaskOptions { stack_size, signal_mask, start_hook, listeners, .. } = options;
+        let TaskOptions { stack_size, signal_mask, start_hook, listeners, watchdog, .. } = options;
         let signal_mask = signal_mask.transpose()?;
         let task = self.begin_deploying();
         let (from_thread, to_thread) = (Handoff::new(), Handoff::new());
@@ -92,7 +92,10 @@ impl Reserved {
                 from_thread
                     .put(Error::catch(|| prepare_thread(task.core(), signal_mask, start_hook)));
                 match to_thread.take() {
-                    Some(invokable) => Environment::run(task.clone(), listeners, invokable),
+                    Some(invokable) => {
+                        let _watched = watchdog.map(|watchdog| watchdog.watch(&task));
+                        Environment::run(task.clone(), listeners, invokable);
+                    }
                     None => {
                         let _ = catch(|| drop(listeners));
                         task.lifecycle().clean_up();

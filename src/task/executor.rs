@@ -5,10 +5,9 @@ use std::collections::btree_map::Entry;
 use std::time::{Duration, Instant};
 
 use super::deployment::Reserved;
-use super::options::abridged;
 use super::slots::Slots;
 use super::{Deployment, Invokable, Task, TaskOptions};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, abridged};
 use crate::os::check_spare_memory;
 use crate::sync::{self, Mutex};
 

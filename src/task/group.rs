@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use super::Task;
-use super::options::abridged;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, abridged};
 use crate::mailbox::{Control, Group};
 use crate::os::Deadline;
 

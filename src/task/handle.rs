@@ -3,13 +3,13 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use super::options::abridged;
 use super::state::{Lifecycle, TaskState};
 use super::{Deployment, Invokable, TaskOptions};
-use crate::error::{Error, ErrorKind, Result};
-use crate::mailbox::{Control, Event};
+use crate::error::{Error, ErrorKind, Result, abridged};
+use crate::mailbox::{Control, Event, Meters, Stats};
+use crate::metrics::Metrics;
 use crate::os::{Deadline, Thread};
-use crate::sync::{Arc, Mutex, MutexGuard, Owner, lock};
+use crate::sync::{Arc, Mutex, MutexGuard, Owner, SPINS, lock};
 
 /// A handle to a task. Clones are equal, and dropping them all leaves the task running.
 #[derive(Clone)]
@@ -36,6 +36,25 @@ struct Details {
     is_introduced: bool,
     cause: Option<Error>,
     aborted_at: Option<Instant>,
+    is_watched: bool,
+    /// What is kept of its mailbox once it has ended.
+    last_readings: Option<(std::sync::Arc<Meters>, Stats)>,
+}
+
+impl Details {
+    fn readings(&self) -> Option<(std::sync::Arc<Meters>, Stats)> {
+        let now = self.control.as_ref().map(|control| (control.meters().clone(), control.stats()));
+        now.or_else(|| self.last_readings.clone())
+    }
+
+    /// Returns the earlier one.
+    fn set_control(&mut self, control: Control, task: &str) -> Option<Control> {
+        control.name_after(abridged(task));
+        if self.is_watched {
+            control.note_activity();
+        }
+        self.control.replace(control)
+    }
 }
 
 impl Task {
@@ -96,9 +115,16 @@ impl Task {
         (!self.lifecycle().load().is_cleaned_up()).then(|| aborted_at.elapsed())
     }
 
+    /// The measurements of its mailbox and its chain, which stay after its end. There are none until
+    /// its thread has started on an invokable that has a mailbox.
+    pub fn metrics(&self) -> Metrics {
+        let readings = self.details().readings();
+        readings.map(|(meters, stats)| meters.read(self.name(), &stats)).unwrap_or_default()
+    }
+
     /// Waits for the end, and gives the same answer to every caller.
     ///
-    /// The error is the task's first failure, `Cancelled`, `TimedOut` while it is still alive, or
+    /// The error is the task's first failure, whose text names the task, `Cancelled`, `TimedOut` while it is still alive, or
     /// `WrongThread` on its own thread. A failure that is itself of the kind `Cancelled` or
     /// `TimedOut` is wrapped in `Failed`, so that those two answers always mean the same.
     ///
@@ -113,7 +139,7 @@ impl Task {
         }
         self.0.thread.join(deadline);
         match self.failure() {
-            Some(cause) => Err(cause.for_waiter()),
+            Some(cause) => Err(cause.for_waiter().in_task(self.name())),
             None if self.state() == TaskState::Canceled => Err(ErrorKind::Cancelled.into()),
             None => Ok(()),
         }
@@ -210,19 +236,26 @@ impl Task {
         stopper: Option<Box<dyn Fn() + Send + Sync>>,
         control: Option<Control>,
     ) {
-        control.as_ref().inspect(|control| control.name_after(abridged(self.name())));
         let mut details = self.details();
-        (details.stopper, details.control, details.is_introduced) =
-            (stopper.map(Into::into), control, true);
+        (details.stopper, details.is_introduced) = (stopper.map(Into::into), true);
+        control.map(|control| details.set_control(control, self.name()));
         self.pass_on_requests(details);
         self.0.changed.notify_all();
     }
 
     pub(super) fn attach(&self, control: Control) {
-        control.name_after(abridged(self.name()));
         let mut details = self.details();
-        let _earlier = details.control.replace(control);
+        let _earlier = details.set_control(control, self.name());
         self.pass_on_requests(details);
+    }
+
+    /// Has each mailbox that it is given from now on note what it runs, for a watchdog.
+    pub(super) fn note_activity(&self) {
+        self.details().is_watched = true;
+    }
+
+    pub(super) fn meters(&self) -> Option<std::sync::Arc<Meters>> {
+        self.details().control.as_ref().map(|control| control.meters().clone())
     }
 
     /// Keeps a stop from being reported as a success when it has lost mail.
@@ -249,6 +282,8 @@ impl Task {
     /// Lets go of the mailbox and wakes joiners.
     pub(super) fn end(&self) {
         let mut details = self.details();
+        // To a model, reading the counters would add only schedules.
+        details.last_readings = SPINS.then(|| details.readings()).flatten();
         let _hooks = (details.control.take(), details.stopper.take());
         drop(details);
         self.lifecycle().end();

@@ -30,6 +30,7 @@ pub(crate) mod model;
 mod options;
 mod slots;
 mod state;
+mod watchdog;
 
 pub use crate::os::cores::{allowed_cores, pin_current_thread, set_allowed_cores};
 pub use deployment::Deployment;
@@ -40,3 +41,4 @@ pub use invokable::{Environment, Invokable, from_fn};
 pub use mailbox_task::MailboxTask;
 pub use options::TaskOptions;
 pub use state::TaskState;
+pub use watchdog::{Stall, Watchdog};

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::{Task, TaskState};
-use crate::error::{Error, Result};
+use super::{Task, TaskState, Watchdog};
+use crate::error::{Error, Result, abridged};
 use crate::os::{SignalMask, cores};
 
 pub(super) type StartHook = Box<dyn FnOnce() -> Result<()> + Send>;
@@ -18,6 +18,7 @@ pub struct TaskOptions {
     pub(super) signal_mask: Option<Result<SignalMask>>,
     pub(super) start_hook: Option<StartHook>,
     pub(super) listeners: Vec<Listener>,
+    pub(super) watchdog: Option<Watchdog>,
 }
 
 impl TaskOptions {
@@ -37,6 +38,7 @@ impl TaskOptions {
             signal_mask: None,
             start_hook: None,
             listeners: Vec::new(),
+            watchdog: None,
         }
     }
 
@@ -75,6 +77,11 @@ impl TaskOptions {
         self
     }
 
+    /// Has `watchdog` look at the task from its start to its end.
+    pub fn watchdog(self, watchdog: &Watchdog) -> Self {
+        Self { watchdog: Some(watchdog.clone()), ..self }
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         let (name, stack_size) = (abridged(&self.name), &self.stack_size);
         if self.name.contains('\0') {
@@ -91,11 +98,6 @@ impl TaskOptions {
         }
         self.core.map_or(Ok(()), cores::check_core)
     }
-}
-
-/// As much of a name as is worth copying, for a thread or a message.
-pub(super) fn abridged(name: &str) -> &str {
-    name.char_indices().nth(256).map_or(name, |(end, _)| &name[..end])
 }
 
 impl Default for TaskOptions {

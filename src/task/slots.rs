@@ -3,9 +3,8 @@
 use std::collections::VecDeque;
 
 use super::deployment::Reserved;
-use super::options::abridged;
 use super::{Executor, Task, TaskOptions};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, abridged};
 use crate::os::check_spare_memory;
 use crate::os::cores::check_core;
 

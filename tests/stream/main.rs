@@ -15,6 +15,10 @@ mod joins;
 mod keyed;
 mod lists;
 mod mail;
+mod metrics;
+mod operating;
+#[path = "../mailbox/readings.rs"]
+mod readings;
 mod recovery;
 mod scripted;
 mod sections;

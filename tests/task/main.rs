@@ -4,9 +4,12 @@ mod executor;
 mod group;
 mod lifecycle;
 mod mailbox;
+#[path = "../mailbox/readings.rs"]
+mod readings;
 mod stopping;
 #[cfg(target_os = "linux")]
 mod thread;
+mod watchdog;
 
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 
 use corepost::Result;
-use corepost::mailbox::{Context, Handler, Payload, State};
+use corepost::mailbox::{Context, Function, Handler, Payload, State};
 
 use crate::arguments::required;
 use crate::{corepost_context, corepost_status, outcome};
@@ -71,6 +71,10 @@ impl Mail {
         outcome((self.run)(context, state, bytes.as_mut_ptr().cast(), bytes.len()))
     }
 
+    pub fn address(self) -> Function {
+        Function::At(self.run as usize)
+    }
+
     #[inline(always)]
     pub fn dispose(self, bytes: &mut [u8]) {
         if let Some(release) = self.release {
@@ -95,5 +99,9 @@ impl<S: CallbackTarget + ?Sized> Handler<S> for Mail {
 
     fn release(self, bytes: &mut [u8]) {
         self.dispose(bytes);
+    }
+
+    fn function(&self) -> Function {
+        self.address()
     }
 }

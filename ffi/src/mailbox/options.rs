@@ -109,6 +109,9 @@ pub struct corepost_mailbox_options {
     /// 1 never to call Linux's membarrier(), which interrupts the process's other running threads
     /// and which a seccomp filter may punish. Each post and push then pays for a fence instead.
     pub forbid_membarrier: u64,
+    /// For the histograms of the metrics: times one in this many mails and values of feeds, and in a
+    /// chain one record each millisecond. A power of two up to 2^31, or by default 0 for none.
+    pub sample_every: u64,
 }
 
 // SAFETY: integers and nullable pointers only, with the 32-bit fields in pairs.
@@ -137,6 +140,7 @@ impl Default for corepost_mailbox_options {
             lock_user: null_mut(),
             reserved: 0,
             forbid_membarrier: 0,
+            sample_every: 0,
         }
     }
 }
@@ -155,6 +159,9 @@ impl corepost_mailbox_options {
         options.classes = classes.iter().map(class).collect();
         options.refuse_large = flag(self.refuse_large, "refuse_large")?;
         options.forbid_membarrier = flag(self.forbid_membarrier, "forbid_membarrier")?;
+        options.sample_every = u32::try_from(self.sample_every).map_err(|_| {
+            invalid(format!("sample_every is {}, but at most 2^31", self.sample_every))
+        })?;
         options.idle = match self.idle {
             COREPOST_IDLE_SPIN_THEN_SLEEP => Idle::SpinThenSleep(duration(self.spin_ns)),
             COREPOST_IDLE_SPIN => Idle::Spin,

@@ -60,6 +60,10 @@ impl<S: CallbackTarget + ?Sized> BytesHandler<S> for Mail {
         })?;
         answer
     }
+
+    fn function(&self) -> corepost::mailbox::Function {
+        self.address()
+    }
 }
 
 impl ReleaseBytes for Mail {

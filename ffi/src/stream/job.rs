@@ -15,7 +15,7 @@ use crate::status::{corepost_status, guard};
 use crate::task::corepost_task;
 
 /// Chains that start, fail and are checkpointed together. One task's failure cancels the rest.
-pub struct corepost_job(Job, corepost_coordinator);
+pub struct corepost_job(pub(crate) Job, corepost_coordinator);
 
 /// Takes a job's checkpoints, and passes on the host's word about them. It is borrowed from a job or by
 /// a listener, unless it is a clone or came from corepost_job_builder_take_chains().

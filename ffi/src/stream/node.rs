@@ -37,7 +37,7 @@ pub(crate) struct DirectLink {
     /// Copies of the next operator's, so that an emit touches only its own link.
     process: Cell<Process>,
     state: Cell<*mut c_void>,
-    /// The records that it has handed on directly. The task does not see a source's otherwise.
+    /// The records that it has handed on directly. The task does not see them otherwise.
     emitted: Cell<u64>,
     /// The record that it is lending to the next operator.
     record: Cell<corepost_record>,
@@ -141,6 +141,8 @@ pub(crate) struct OperatorContext {
     pub keyed: Option<Box<KeyedPart>>,
     /// The next operator is written in C too.
     has_direct_link: Cell<bool>,
+    /// How many of a source's direct emits the task has been told of.
+    counted: Cell<u64>,
     this: Weak<corepost_context>,
 }
 
@@ -169,6 +171,7 @@ impl corepost_context {
                 callbacks: callbacks.into(),
                 keyed: keyed.map(Box::new),
                 has_direct_link: Cell::new(false),
+                counted: Cell::new(0),
                 this: this.clone(),
             }),
         })
@@ -232,9 +235,15 @@ impl corepost_context {
             callback(&frame.current)
         };
         if *is_source {
-            out.count_input(self.link.emitted.take());
+            out.count_input(self.emitted() - node.counted.replace(self.emitted()));
         }
         result
+    }
+
+    /// The records that it has handed on directly.
+    #[inline(always)]
+    pub(crate) fn emitted(&self) -> u64 {
+        self.link.emitted.get()
     }
 
     /// Calls `process` with a record, while C has control.

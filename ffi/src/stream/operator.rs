@@ -228,6 +228,10 @@ impl<I: InputKind + ?Sized> Operator for COperator<I> {
         I::process(&self.0, item, out)
     }
 
+    fn bypassed(&self) -> u64 {
+        self.0.emitted()
+    }
+
     fn pull_many(&mut self, pulls: usize, out: &mut Output<Raw>) -> Option<Result<usize>> {
         Some(self.0.pull(pulls, out))
     }

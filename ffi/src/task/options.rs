@@ -6,13 +6,15 @@ use std::ptr;
 
 use corepost::Result;
 use corepost::observer::Share;
-use corepost::task::{self, Deployment, TaskOptions};
+use corepost::task::{self, Deployment, TaskOptions, Watchdog};
 
 use crate::arguments::{Versioned, copy_text, invalid, items, name, required};
 use crate::callback::UserData;
 use crate::callback::corepost_release_fn;
 use crate::status::{corepost_status, guard, outcome};
-use crate::task::{corepost_executor, corepost_task, corepost_task_state, state_code};
+use crate::task::{
+    corepost_executor, corepost_task, corepost_task_state, corepost_watchdog, state_code,
+};
 
 /// In place of a core: not pinned.
 pub const COREPOST_ANY_CORE: i64 = -1;
@@ -46,6 +48,8 @@ pub struct corepost_task_options {
     pub blocked_signals: *const c_int,
     /// How many `blocked_signals` there are. With 0 and a pointer that is not NULL, none is blocked.
     pub blocked_signal_count: usize,
+    /// Looks at the task from its start to its end. It is borrowed for the call, and may be NULL.
+    pub watchdog: *const corepost_watchdog,
 }
 
 // SAFETY: 64-bit integers and nullable pointers only.
@@ -64,6 +68,7 @@ impl Default for corepost_task_options {
             release: None,
             blocked_signals: ptr::null(),
             blocked_signal_count: 0,
+            watchdog: ptr::null(),
         }
     }
 }
@@ -98,6 +103,7 @@ pub(crate) struct Hooks {
     core: Option<usize>,
     stack_size: usize,
     blocked_signals: Option<Vec<c_int>>,
+    watchdog: Option<Watchdog>,
     on_start: Option<extern "C" fn(*mut c_void) -> corepost_status>,
     on_state: Option<extern "C" fn(*mut c_void, &corepost_task, corepost_task_state)>,
     user: Share<UserData>,
@@ -112,7 +118,9 @@ impl Hooks {
             Some(signals) => options.blocked_signals(signals.iter().copied()),
             None => options,
         };
-        options
+        self.watchdog
+            .iter()
+            .fold(options, TaskOptions::watchdog)
             .core(core)
             .stack_size(stack_size)
             .on_start(move || on_start.map_or(Ok(()), |hook| outcome(hook(for_hook.get()))))
@@ -139,7 +147,10 @@ pub(crate) unsafe fn task_options(
     let (core, user) = (core(given.core)?, UserData::shared(given.user));
     // SAFETY: the caller's promise.
     let blocked_signals = unsafe { given.blocked_signals()? };
-    let hooks = Hooks { core, stack_size, blocked_signals, on_start, on_state, user, release };
+    // SAFETY: the caller's promise.
+    let watchdog = unsafe { given.watchdog.as_ref() }.map(|it| it.0.clone());
+    let hooks =
+        Hooks { core, stack_size, blocked_signals, watchdog, on_start, on_state, user, release };
     // SAFETY: the caller's promise.
     let name = unsafe { name(given.name)? }.map(copy_text).transpose()?;
     let named = name.map_or_else(TaskOptions::default, TaskOptions::named);

@@ -2,6 +2,7 @@
 
 #![cfg(corepost_loom)]
 
+mod activity;
 mod c_handles;
 mod calls;
 mod closing;

@@ -7,6 +7,7 @@
 
 mod bytes;
 mod hub;
+mod meter;
 mod raw;
 mod readers;
 mod values;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::hub::Notice;
+use super::meter::FeedMeter;
 use super::readers::{OpenFeed, SliceHandler};
 use super::{MAX_FEED_BYTES, Records};
 use crate::error::check_range;
@@ -26,6 +27,7 @@ pub struct RawFeed {
     writer: FeedWriter,
     notice: Arc<Notice>,
     number: usize,
+    meter: Arc<FeedMeter>,
     control: Control,
 }
 
@@ -74,10 +76,15 @@ impl RawFeed {
     ) -> Result<Self> {
         let control = sender.control().clone();
         let hub = &control.0.feeds;
-        let (writer, reader) = feed_ring(size, value_size)?;
+        let (mut writer, reader) = feed_ring(size, value_size)?;
         let (class, floor, number) = (sender.class(), sender.floor(), hub.enrol());
-        let notice = Notice::new(Box::new(OpenFeed { reader, handler, class, floor, number }));
-        let feed = Self { refusing: NonNull::from(&hub.refusing), writer, notice, number, control };
+        let meter =
+            Arc::new(FeedMeter::new(&writer, class, number, control.meters().sample_every)?);
+        meter.before_push(&mut writer, 0);
+        control.meters().add(meter.clone());
+        let open = OpenFeed { reader, handler, class, floor, number, meter: meter.clone() };
+        let (refusing, notice) = (NonNull::from(&hub.refusing), Notice::new(Box::new(open)));
+        let feed = Self { refusing, writer, notice, number, meter, control };
         if feed.is_refused() || !feed.announce() {
             // Dropped here, as the feed's own end must not send it to the owner after all.
             drop(feed.notice.take_newcomer());
@@ -156,14 +163,17 @@ impl RawFeed {
             (writer.find_room() >= bytes).then_some(Ok(()))
         };
         match settled() {
-            Some(outcome) => outcome,
-            None if timeout.is_zero() || shared.is_owner() => Err(ErrorKind::Full),
+            Some(outcome) => outcome?,
+            None if timeout.is_zero() || shared.is_owner() => return Err(ErrorKind::Full),
             None => {
+                let _blocked = self.meter.queue.blocked.start();
                 let (room, owner) =
                     (&shared.feeds.room(self.number).threads, (&self.control).into());
-                room.wait_for(Some(owner), Deadline::after(timeout), settled)?
+                room.wait_for(Some(owner), Deadline::after(timeout), settled)??;
             }
         }
+        self.meter.before_push(&mut self.writer, bytes);
+        Ok(())
     }
 
     /// A future that waits until `length` values, or a record of `length` bytes, can be pushed.
@@ -175,13 +185,14 @@ impl RawFeed {
             true => Ok(self.writer.room_test(bytes)),
             false => Err(self.explain(ErrorKind::TooLarge)),
         };
-        let (control, number) = (self.control.clone(), self.number);
+        let (control, number, meter) = (self.control.clone(), self.number, self.meter.clone());
         async move {
             let (has_room, shared) = (test?, &*control.0);
             let settled = || match refuses_this_thread(shared) {
                 true => Some(Err(ErrorKind::Closed)),
                 false => has_room().then_some(Ok(())),
             };
+            let _blocked = meter.queue.blocked.start();
             Ok(shared.feeds.room(number).until(settled).await??)
         }
     }

@@ -14,9 +14,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::MAX_FEED_SLICE;
 use super::hub::Notice;
+use super::meter::FeedMeter;
 use crate::Result;
 use crate::mailbox::context::dispose;
-use crate::mailbox::{Context, Control, MAX_CLASSES, State};
+use crate::mailbox::{Context, Control, MAX_CLASSES, State, Work};
 use crate::os::barrier;
 use crate::ring::feed::{Duty, FeedReader};
 use crate::sync::{Ordering, SPINS, fence};
@@ -42,6 +43,7 @@ pub(super) struct OpenFeed<S: State + ?Sized> {
     pub(super) class: usize,
     pub(super) floor: u16,
     pub(super) number: usize,
+    pub(super) meter: Arc<FeedMeter>,
 }
 
 struct Entry<S: State + ?Sized> {
@@ -381,7 +383,10 @@ impl<S: State + ?Sized> Context<S> {
         feeds.watched[found.class].rotate_left(1);
         let slice = feed.reader.slice(MAX_FEED_SLICE);
         let (first, count) = (slice.first, slice.count);
-        let outcome = self.perform(|cx| (feed.handler)(state, cx, first, count));
+        let sample = feed.meter.before_slice(feed.reader.waiting(), slice.bytes);
+        let describe = || (Work::Feed, found.class, None);
+        let outcome = self.perform_as(describe, |cx| (feed.handler)(state, cx, first, count));
+        feed.meter.after_slice(sample);
         feed.reader.consume(slice);
         self.control().0.feeds.room(feed.number).notify_all();
 

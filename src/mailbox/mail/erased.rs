@@ -7,7 +7,7 @@ use std::ptr::NonNull;
 
 use super::{Handler, Payload, State};
 use crate::Result;
-use crate::mailbox::Context;
+use crate::mailbox::{Context, Function};
 use crate::ring::Slot;
 
 const ALIGNMENT: usize = 16;
@@ -44,6 +44,7 @@ type Run<S> = unsafe fn(Slot, Tag, &mut <S as State>::Target<'_>, &mut Context<S
 struct Functions<S: State + ?Sized> {
     run: Run<S>,
     release: unsafe fn(Slot, Tag),
+    function: unsafe fn(Slot) -> Function,
 }
 
 /// Whether an `H` and `len` bytes fit a body of `body_size` bytes.
@@ -73,7 +74,13 @@ pub(super) unsafe fn payload<H>(slot: Slot) -> NonNull<u8> {
 /// The caller has claimed the slot, in a ring for `S`, and the mail [`fits`].
 #[inline(always)]
 pub(super) unsafe fn write<S: State + ?Sized, H: Handler<S>>(slot: Slot, handler: H, bytes: &[u8]) {
-    let functions = const { &Functions::<S> { run: run_as::<S, H>, release: release_as::<S, H> } };
+    let functions = const {
+        &Functions::<S> {
+            run: run_as::<S, H>,
+            release: release_as::<S, H>,
+            function: function_as::<S, H>,
+        }
+    };
     // SAFETY: the caller owns the slot, and it is large enough and aligned for all three.
     unsafe {
         slot.label::<&Functions<S>>().write(functions);
@@ -139,6 +146,21 @@ pub(super) unsafe fn run<S: State + ?Sized>(
 pub(super) unsafe fn release<S: State + ?Sized>(slot: Slot, tag: Tag) {
     // SAFETY: `write` chose the functions for the handler's type.
     unsafe { (slot.label::<&Functions<S>>().read().release)(slot, tag) }
+}
+
+/// What the mail in the slot calls.
+///
+/// # Safety
+/// As for [`run`], and the mail has not been taken.
+#[inline(always)]
+pub(super) unsafe fn function<S: State + ?Sized>(slot: Slot) -> Function {
+    // SAFETY: `write` chose the functions for the handler's type.
+    unsafe { (slot.label::<&Functions<S>>().read().function)(slot) }
+}
+
+unsafe fn function_as<S: State + ?Sized, H: Handler<S>>(slot: Slot) -> Function {
+    // SAFETY: reached only from `function`, through the label written with this `H`.
+    unsafe { slot.body().cast::<H>().as_ref() }.function()
 }
 
 unsafe fn run_as<S: State + ?Sized, H: Handler<S>>(

@@ -9,10 +9,10 @@ use super::erased::{self, Tag};
 use crate::mailbox::feed::{FeedFilter, FoundFeed, Readers};
 use crate::mailbox::idle::Look;
 use crate::mailbox::room::Line;
-use crate::mailbox::{Context, Control, MAX_CLASSES};
+use crate::mailbox::{self, Context, Control, MAX_CLASSES};
 use crate::os::Interrupt;
 use crate::ring::{Reader, Ready, Wanted};
-use crate::sync::Ordering;
+use crate::sync::{Ordering, SPINS};
 use crate::{Error, Result};
 
 /// The most mails in a row while a feed of their class may be waiting.
@@ -146,14 +146,16 @@ impl<S: State + ?Sized> Inbox<S> {
         }
     }
 
-    /// How many mails of `class` may follow one with no look at the feeds.
+    /// How many mails may follow `first` with no look at the feeds, and none of them sampled.
     #[inline(always)]
-    pub(in crate::mailbox) fn longest_streak(&self, class: usize) -> u32 {
-        match (self.feeds.watched_classes().trailing_zeros() as usize).cmp(&class) {
+    pub(in crate::mailbox) fn longest_streak(&self, first: Found) -> u32 {
+        let most = match (self.feeds.watched_classes().trailing_zeros() as usize).cmp(&first.class)
+        {
             Less => 0,
             Equal => MAILS_BETWEEN_SLICES - 1,
             Greater => u32::MAX,
-        }
+        };
+        self.readers[first.class].unsampled_after(first.ready).min(most.into()) as u32
     }
 
     /// The mail straight after `previous` in its class, if it is plainly the next mail to run.
@@ -387,9 +389,42 @@ impl<S: State + ?Sized> Context<S> {
         self.inbox.begin_turn(work);
         self.note_work();
         match work {
-            Work::Mail(mail) => self.run_mail(state, mail),
+            Work::Mail(mail) => self.run_measured_mail(state, mail),
             Work::Feed(feed) => self.run_feed(state, feed).1,
         }
+    }
+
+    /// Runs a mail that has just been found, times it if it is sampled, and looks at its class's depth.
+    #[inline(always)]
+    pub(in crate::mailbox) fn run_measured_mail(
+        &mut self,
+        state: &mut S::Target<'_>,
+        mail: Found,
+    ) -> Result<()> {
+        let Found { class, ready } = mail;
+        let outcome = match self.inbox.readers[class].is_sampled(ready) {
+            true => self.run_sampled_mail(state, mail),
+            false => self.run_mail(state, mail),
+        };
+        let high_water = &self.control().meters().classes[class].high_water;
+        if SPINS
+            && let Some(depth) = self.inbox.readers[class].depth_beyond(high_water.get(), ready)
+        {
+            high_water.raise_to(depth);
+        }
+        outcome
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn run_sampled_mail(&mut self, state: &mut S::Target<'_>, mail: Found) -> Result<()> {
+        let ticket = mail.ready.ticket;
+        let start = self.control().sampler(mail.class).and_then(|it| it.start(ticket..ticket + 1));
+        let outcome = self.run_mail(state, mail);
+        if let Some((sampler, start)) = self.control().sampler(mail.class).zip(start) {
+            sampler.finish(start);
+        }
+        outcome
     }
 
     /// Runs a mail that has just been found.
@@ -404,8 +439,12 @@ impl<S: State + ?Sized> Context<S> {
         // SAFETY: an outbox for `S` published it, and the reader gives it out once and keeps the
         // slot until `finish`. The ring outlives the call: a `Context` is unsized, so the mail
         // cannot move it out or swap it.
-        let outcome = self
-            .perform(move |cx| unsafe { erased::run::<S>(ready.slot, Tag(ready.tag), state, cx) });
+        let outcome = unsafe {
+            self.perform_as(
+                move || (mailbox::Work::Mail, class, Some(erased::function::<S>(ready.slot))),
+                move |cx| erased::run::<S>(ready.slot, Tag(ready.tag), state, cx),
+            )
+        };
         self.inbox.readers[class].finish(ready);
         outcome
     }

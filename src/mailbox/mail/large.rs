@@ -1,7 +1,7 @@
 //! Mail that does not fit its slot.
 
 use super::{Handler, Payload, State};
-use crate::mailbox::{Context, MAX_MAIL_SIZE};
+use crate::mailbox::{Context, Function, MAX_MAIL_SIZE};
 use crate::os::try_box;
 use crate::{Error, ErrorKind, Refused, Result};
 
@@ -54,5 +54,9 @@ impl<S: State + ?Sized, H: Handler<S>> Handler<S> for Large<H> {
 
     fn release(mut self, _: &mut [u8]) {
         (*self.handler).release(&mut self.buffer[self.start..]);
+    }
+
+    fn function(&self) -> Function {
+        self.handler.function()
     }
 }

@@ -24,7 +24,7 @@ pub use reservation::Reservation;
 
 use super::control::{Class, Shared};
 use super::room::WaitingRoom;
-use super::{Context, Control, MIN_SLOT_SIZE, MailboxOptions, NORMAL};
+use super::{Context, Control, Function, MIN_SLOT_SIZE, MailboxOptions, Meters, NORMAL};
 use crate::os::barrier;
 use crate::ring::Ring;
 use crate::sync::Arc;
@@ -61,6 +61,12 @@ pub trait Handler<S: State + ?Sized>: Send + Sized + 'static {
 
     /// Disposes of the mail unrun, on the thread that closes the mailbox.
     fn release(self, _bytes: &mut [u8]) {}
+
+    /// What a watchdog calls it.
+    #[doc(hidden)]
+    fn function(&self) -> Function {
+        Function::of::<Self>()
+    }
 }
 
 /// What a [`Handler`] was posted with.
@@ -86,6 +92,10 @@ where
     fn run(self, state: &mut S::Target<'_>, cx: &mut Context<S>, _: Payload<'_>) -> Result<()> {
         (self.0)(state, cx).into_result()
     }
+
+    fn function(&self) -> Function {
+        Function::of::<F>()
+    }
 }
 
 /// Allocates the rings of a mailbox and returns its two ends.
@@ -95,14 +105,19 @@ pub(super) fn open<S: State + ?Sized>(options: &MailboxOptions) -> Result<(Outbo
     let (mut classes, mut readers) = (Vec::new(), Vec::new());
     for class in &options.classes {
         let body_size = HANDLER_SIZE + class.slot_size.max(MIN_SLOT_SIZE);
-        let (ring, reader) = Ring::new(class.capacity, body_size, may_skip_fences)?;
+        let (ring, reader) =
+            Ring::new(class.capacity, body_size, may_skip_fences, options.sample_every)?;
         let (room, refused) =
             (CachePadded::new(WaitingRoom::new()), CachePadded::new(AtomicU64::new(0)));
         classes.push(Class { ring, body_size, room, refused });
         readers.push(reader);
     }
     let class = NORMAL.min(classes.len() - 1);
-    let control =
-        Control(Arc::new(Shared::new(classes.into(), Pool::new()?, options.refuse_large)));
+    let control = Control(Arc::new(Shared::new(
+        classes.into(),
+        Meters::new(options)?,
+        Pool::new()?,
+        options.refuse_large,
+    )));
     Ok((Outbox::new(control.clone(), class, 0), Inbox::new(control, readers, may_skip_fences)))
 }

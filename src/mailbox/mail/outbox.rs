@@ -85,7 +85,7 @@ impl<S: State + ?Sized> Outbox<S> {
                 erased::write::<S, H>(claim.slot(), handler, bytes);
                 let tag = self.tag(bytes.len());
                 let ticket = claim.publish(tag.0);
-                if !self.ring.is_careful() {
+                if !self.ring.is_careful(ticket) {
                     return Ok(());
                 }
                 self.end_carefully::<H>(ticket, tag).map_err(|refused| refused.map(|mail| mail.0))
@@ -143,6 +143,9 @@ impl<S: State + ?Sized> Outbox<S> {
         ticket: u64,
         tag: Tag,
     ) -> Result<(), Refused<(H, &'ring mut [u8])>> {
+        if self.ring.is_sampled(ticket) {
+            self.stamp(ticket..ticket + 1);
+        }
         // That fence is also the one that `is_sealed` asks for.
         self.control.0.owner_wakeup.notify_all();
         if self.ring.is_sealed()
@@ -179,6 +182,7 @@ impl<S: State + ?Sized> Outbox<S> {
             let claims: Claims<'_> = claim(Need::AmpleRoom)
                 .or_else(|kind| self.wait_for_room(kind, deadline.remaining(), claim))
                 .map_err(|kind| Refused { kind, value: Vec::new() })?;
+            self.stamp(claims.tickets());
             let first = claims.tickets().start;
             let mut end = first;
             let mut going = Ok(true);
@@ -196,7 +200,7 @@ impl<S: State + ?Sized> Outbox<S> {
                     }
                 }
             }
-            let careful = self.ring.is_careful();
+            let careful = self.ring.is_careful(first);
             if careful {
                 // That fence is also the one that `is_sealed` asks for.
                 self.control.0.owner_wakeup.notify_all();
@@ -218,6 +222,22 @@ impl<S: State + ?Sized> Outbox<S> {
             }
         }
         Ok(())
+    }
+
+    /// Notes the time for those of these tickets that are sampled.
+    #[inline]
+    fn stamp(&self, tickets: std::ops::Range<u64>) {
+        self.control.sampler(self.class).inspect(|sampler| sampler.stamp(tickets));
+    }
+
+    /// The class is full, and a producer waits until the result is dropped.
+    fn count_wait(&self) -> impl Drop + Send {
+        self.note_full();
+        self.control.meters().classes[self.class].blocked.start()
+    }
+
+    fn note_full(&self) {
+        self.control.meters().classes[self.class].high_water.raise_to(self.ring.capacity());
     }
 
     #[inline(always)]
@@ -248,7 +268,7 @@ impl<S: State + ?Sized> Outbox<S> {
         let may_wait = kind == ErrorKind::Full && !timeout.is_zero() && !shared.is_owner();
         let (little, room) = (self.ring.little_room(), &shared.classes[self.class].room);
         let wait = || {
-            let deadline = Deadline::after(timeout);
+            let (deadline, _blocked) = (Deadline::after(timeout), self.count_wait());
             // A spin behind those who are in line must not take the few places that they wait for.
             let spun = match room.is_empty() {
                 true => spin_until(deadline, || settled(Need::AnyRoom)),
@@ -300,7 +320,7 @@ impl<S: State + ?Sized> Outbox<S> {
         match look() {
             Some(done) => Ok(done),
             None => {
-                let shared = &*self.control.0;
+                let (shared, _blocked) = (&*self.control.0, self.count_wait());
                 shared.classes[self.class].room.until(look, || shared.report_waiting()).await
             }
         }
@@ -309,6 +329,9 @@ impl<S: State + ?Sized> Outbox<S> {
     /// Counts a refusal.
     #[cold]
     pub(super) fn refuse(&self, kind: ErrorKind) -> ErrorKind {
+        if kind == ErrorKind::Full {
+            self.note_full();
+        }
         // Ordering: a statistic.
         self.control.0.classes[self.class].refused.fetch_add(1, Ordering::Relaxed);
         kind

@@ -16,7 +16,7 @@ mod writer;
 
 use std::cell::UnsafeCell;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use crossbeam_utils::CachePadded;
 
@@ -77,6 +77,23 @@ pub(crate) fn feed_ring(size: usize, value_size: usize) -> Result<(FeedWriter, F
         witnesses: (0..witnesses).map(|_| Witness::default()).collect(),
     });
     Ok((FeedWriter::new(Arc::clone(&ring)), FeedReader::new(ring)))
+}
+
+/// Tells any thread how full a ring is, for as long as one of its ends is alive.
+pub(crate) struct FeedGauge(Weak<FeedRing>);
+
+impl FeedGauge {
+    /// The bytes that have been published and not consumed.
+    pub(crate) fn waiting(&self) -> Option<u64> {
+        let ring = self.0.upgrade()?;
+        // Ordering: a statistic.
+        let (tail, head) = (ring.tail.load(Ordering::Relaxed), ring.head.load(Ordering::Relaxed));
+        Some(tail.saturating_sub(head).min(ring.size as u64))
+    }
+
+    pub(crate) fn is_over(&self) -> bool {
+        self.0.strong_count() == 0
+    }
 }
 
 impl FeedRing {

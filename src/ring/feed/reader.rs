@@ -24,7 +24,7 @@ fn prefetch(_address: *const u8) {
 pub(crate) struct Slice {
     pub(crate) first: *const u8,
     pub(crate) count: usize,
-    bytes: usize,
+    pub(crate) bytes: usize,
 }
 
 /// The one reader of a feed's ring.
@@ -49,6 +49,12 @@ impl FeedReader {
     #[inline]
     pub(crate) fn has_values(&self) -> bool {
         self.head < self.tail
+    }
+
+    /// Their positions.
+    #[inline]
+    pub(crate) fn waiting(&self) -> std::ops::Range<u64> {
+        self.head..self.tail
     }
 
     /// Whether the last value has been consumed, going by the last poll.

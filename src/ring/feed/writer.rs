@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Duty, FeedRing, RECORDS};
+use super::{Duty, FeedGauge, FeedRing, RECORDS};
 use crate::os::barrier;
 use crate::sync::{AtomicU64, Ordering, unreported};
 
@@ -85,6 +85,15 @@ impl FeedWriter {
         let end = self.ring.head.load(Ordering::Acquire) + size as u64;
         self.cursor.limit = end.min(self.lap_end);
         (end - self.cursor.position) as usize
+    }
+
+    /// Has a push past `position`, which is between two values, look at the reader again.
+    pub(crate) fn end_plain_room_at(&mut self, position: u64) {
+        self.cursor.limit = self.cursor.limit.min(position);
+    }
+
+    pub(crate) fn gauge(&self) -> FeedGauge {
+        FeedGauge(Arc::downgrade(&self.ring))
     }
 
     /// A test, for any thread, of whether `bytes` could be written at the present position.

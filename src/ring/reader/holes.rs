@@ -11,7 +11,7 @@ const STEADY_TRAFFIC: u64 = if SPINS { 64 } else { 1 };
 /// How often to look at a hole before paying for a barrier: a few microseconds in all.
 const LOOKS_AT_A_HOLE: u32 = if SPINS { 256 } else { 0 };
 
-/// Whether producers pass a fence after each post, as `Ring::careful` tells them.
+/// Whether producers pass a fence after each post, as `Ring::careless_bits` tells them.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Fencing {
     Skipped,
@@ -118,8 +118,8 @@ impl Reader {
     #[cold]
     fn end_skipping(&mut self) {
         // Ordering: published by the write to `tail`.
-        self.ring.careful.store(true, Ordering::Relaxed);
-        // Ordering: pairs with `Ring::claim_tickets`, so whoever claims later sees `careful`.
+        self.ring.careless_bits.store(0, Ordering::Relaxed);
+        // Ordering: pairs with `Ring::claim_tickets`, so whoever claims later is careful.
         let claimed = self.ring.producers.tail.fetch_or(0, Ordering::Release) & !REFUSALS;
         // An earlier claim matters only while it is a hole, which is seldom for long.
         for _ in 0..=LOOKS_AT_A_HOLE {
@@ -132,7 +132,7 @@ impl Reader {
             }
         }
         // Pairs with the light one in `Ring::is_careful`: after this, a hole's stamp is visible or
-        // its producer has yet to read `careful`.
+        // its producer has yet to read `careless_bits`.
         barrier::heavy();
     }
 
@@ -146,7 +146,7 @@ impl Reader {
         {
             self.fencing = Fencing::Skipped;
             // Ordering: a producer that misses this only fences needlessly.
-            self.ring.careful.store(false, Ordering::Relaxed);
+            self.ring.careless_bits.store(self.ring.sample_mask, Ordering::Relaxed);
         }
     }
 

@@ -44,8 +44,9 @@ impl Wanted {
 /// the capacity, so nothing here allocates.
 pub(crate) struct Reader {
     ring: Arc<Ring>,
-    /// A copy of the ring's, which saves a load for each mail.
+    /// Copies of the ring's, which save a load for each mail.
     slots: Slots,
+    sample_mask: u64,
     head: u64,
     /// While `head` is below this, nothing waits before it and its slot holds no older ticket.
     clear_until: u64,
@@ -71,6 +72,7 @@ impl Reader {
         let capacity = ring.capacity as usize;
         Ok(Self {
             slots: ring.slots,
+            sample_mask: ring.sample_mask,
             head: FIRST_TICKET,
             clear_until: u64::MAX,
             limit: FIRST_TICKET + ring.capacity,
@@ -109,6 +111,27 @@ impl Reader {
             return None;
         }
         self.published(ticket).filter(|mail| mail.tag != BLANK)
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_sampled(&self, mail: Ready) -> bool {
+        mail.ticket & self.sample_mask == 0
+    }
+
+    /// How many tickets lie between this mail's and the next that is sampled.
+    #[inline(always)]
+    pub(crate) fn unsampled_after(&self, mail: Ready) -> u64 {
+        !mail.ticket & self.sample_mask
+    }
+
+    /// The places that were taken as `last` finished, if they seem to be more than `known`. Looking
+    /// at one slot spares the producers their cache line.
+    #[inline(always)]
+    pub(crate) fn depth_beyond(&self, known: u64, last: Ready) -> Option<u64> {
+        let capacity = self.ring.capacity;
+        let is_deeper =
+            known == 0 || known < capacity && self.published(last.ticket + known).is_some();
+        is_deeper.then(|| capacity.min((capacity + 1).saturating_sub(self.free_room())))
     }
 
     /// Whether it is plain, from `tail`, that nothing is waiting.

@@ -8,6 +8,9 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::Cx;
+use super::meters::ChainMeter;
+use super::stage::Stage;
+use super::tracer::Tracer;
 use crate::stream::control::TaskHandle;
 use crate::stream::memory::{HEADROOM, try_with_capacity};
 use crate::stream::record::{Meta, Subtask};
@@ -22,7 +25,11 @@ pub struct ChainState {
     /// The position of the last record from an inlet.
     pub position: Option<u64>,
     pub records_in: u64,
+    /// The pulls of the present run for which the source emitted nothing.
+    pub empty_pulls: u64,
     pub records_out: u64,
+    pub(super) meter: Arc<ChainMeter>,
+    pub(super) tracer: Tracer,
     pub subtask: Subtask,
     pub handle: TaskHandle,
     pub side_sinks: SideSinks,
@@ -207,12 +214,16 @@ impl ChainState {
 }
 
 impl ChainState {
-    pub fn new(handle: TaskHandle, has_source: bool) -> Self {
+    pub fn new(handle: TaskHandle, has_source: bool, stages: &mut dyn Stage) -> Self {
+        let meters = handle.control().meters();
         Self {
             meta: Meta::NONE,
             position: None,
             records_in: 0,
+            empty_pulls: 0,
             records_out: 0,
+            meter: ChainMeter::new(stages, has_source, handle.back_pressure(), meters),
+            tracer: Tracer::default(),
             subtask: Subtask::default(),
             handle,
             side_sinks: Vec::new(),

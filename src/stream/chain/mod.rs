@@ -2,6 +2,7 @@
 
 mod chain_state;
 mod channel_options;
+mod meters;
 mod operator;
 pub(super) mod operator_ref;
 mod output;
@@ -11,6 +12,7 @@ mod sender;
 mod slice;
 pub(super) mod stage;
 mod timers;
+mod tracer;
 
 pub(super) use chain_state::{ChainState, SideSinks};
 pub use channel_options::ChannelOptions;

@@ -76,6 +76,12 @@ pub trait Operator: Send + 'static {
         None
     }
 
+    /// How many records it has handed to the next operator by itself, as one written in C does.
+    #[doc(hidden)]
+    fn bypassed(&self) -> u64 {
+        0
+    }
+
     /// Takes its share of the checkpoint that the task restores, if there is one. Its timers have
     /// been taken out and are pending again.
     fn initialize(&mut self, saved: Option<Snapshot>, out: &mut Output<Self::Out>) -> Result<()> {

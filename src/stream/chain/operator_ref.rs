@@ -2,11 +2,12 @@
 
 use std::any::Any;
 
+use super::meters::Tally;
 use super::output::Mode;
 use super::stage::{Stage, is_source};
 use super::timers::KeyedTimers;
 use super::{ChainState, Cx, Operator, Output, TimeDomain};
-use crate::mailbox::Signal;
+use crate::mailbox::{Signal, Work};
 use crate::stream::codec::mismatched;
 use crate::stream::state::{Snapshot, SnapshotWriter, Tables};
 use crate::stream::time::timer_queue::KeyedTimer;
@@ -20,6 +21,7 @@ pub struct OperatorState {
     /// Its position, counted from 1.
     pub floor: u16,
     pub timers: KeyedTimers,
+    pub tally: Tally,
     pub pauses_input: bool,
     pub finished: bool,
     /// Raised once the rest of the chain can take more.
@@ -71,6 +73,8 @@ pub trait AnyOperator: Any + Send {
     ) -> Result<()>;
 
     fn settled(&self) -> bool;
+
+    fn bypassed(&self) -> u64;
 }
 
 impl<O: Operator> AnyOperator for O {
@@ -108,6 +112,10 @@ impl<O: Operator> AnyOperator for O {
     fn settled(&self) -> bool {
         self.is_settled()
     }
+
+    fn bypassed(&self) -> u64 {
+        Operator::bypassed(self)
+    }
 }
 
 fn output<'a, O: Operator>(
@@ -118,13 +126,17 @@ fn output<'a, O: Operator>(
     let next = next.typed().expect("the next stage takes what this one emits");
     let is_source = is_source::<O>();
     let mode = if state.finished { Mode::Sealed } else { Mode::unsealed(is_source, chain) };
-    Output { next, state, chain, cx, mode, is_source }
+    let is_traced = chain.is_traced();
+    Output { next, state, chain, cx, mode, is_source, is_traced, has_counted_emit: false }
 }
 
 impl OperatorRef<'_> {
     /// Makes the call, which also fails if it has ignored a failure further down the chain.
     pub fn call(&mut self, call: Call<'_>, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
-        let result = self.instance.call(call, (self.state, self.next), chain, cx);
+        let work = if matches!(call, Call::Timer(..)) { Work::Timer } else { Work::Callback };
+        let result = chain.in_operator((self.state.floor, work, chain.is_traced()), |chain| {
+            self.instance.call(call, (self.state, self.next), chain, cx)
+        });
         result.map_err(|error| chain.record_failure(error))?;
         chain.check()
     }

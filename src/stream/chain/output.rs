@@ -6,6 +6,7 @@ use super::operator_ref::{OperatorState, out_of_reach};
 use super::stage::{Push, Stage};
 use super::{ChainState, Cx, Operator, OperatorSender, Outputs, Scope, TimeDomain, WorkSlice};
 use crate::mailbox::{Readiness, Signal, Timer, TimerId};
+use crate::metrics::Level;
 use crate::stream::control::TaskHandle;
 use crate::stream::record::{Data, Item, Meta, Subtask};
 use crate::stream::state::Tables;
@@ -22,6 +23,10 @@ pub struct Output<'a, T: ?Sized + Data> {
     pub(super) cx: &'a mut Cx,
     pub(super) mode: Mode,
     pub(super) is_source: bool,
+    /// The next operator must tell the chain's tracer of its calls.
+    pub(super) is_traced: bool,
+    /// The record being processed already counts as one emit, which has yet to be made.
+    pub(super) has_counted_emit: bool,
 }
 
 /// What an emit must do first. It is a constant on the path of a record, and so costs nothing there.
@@ -51,12 +56,13 @@ impl<T: ?Sized + Data> Output<'_, T> {
     #[inline(always)]
     pub fn emit(&mut self, record: Item<'_, T>) -> Result<()> {
         self.prepare_to_emit()?;
-        if self.is_source {
-            self.chain.records_in += 1;
+        match std::mem::take(&mut self.has_counted_emit) {
+            true => {}
+            false if self.is_source => self.chain.records_in += 1,
+            false => self.state.tally.surplus += 1,
         }
-        self.next
-            .push(record, self.chain, self.cx)
-            .map_err(|error| self.chain.record_failure(error))
+        let pushed = self.next.push_as(self.is_traced, record, self.chain, self.cx);
+        pushed.map_err(|error| self.chain.record_failure_at(error, self.state.floor))
     }
 
     /// Emits a record with another timestamp, key hash or destination than the current one.
@@ -151,7 +157,17 @@ impl<T: ?Sized + Data> Output<'_, T> {
     ) -> Result<()> {
         self.prepare_to_emit()?;
         emit((self.next as &mut dyn Stage).outputs(), self.chain, self.cx)
-            .map_err(|error| self.chain.record_failure(error))
+            .map_err(|error| self.chain.record_failure_at(error, self.state.floor))
+    }
+
+    /// The current record came too late for a window or a join.
+    pub(crate) fn count_late(&mut self) {
+        self.state.tally.late += 1;
+    }
+
+    /// Adds a state's number of keys to this operator's metrics.
+    pub(crate) fn report_keys(&mut self, keys: std::sync::Arc<Level>) {
+        self.state.tally.keys.push(keys);
     }
 
     /// Whether back-pressure or an operator keeps the input from the chain.
@@ -379,13 +395,13 @@ impl<T: ?Sized + Data> Output<'_, T> {
     #[doc(hidden)]
     #[inline(always)]
     pub fn may_be_bypassed(&self) -> bool {
-        self.mode == Mode::Open
+        self.mode == Mode::Open && !self.is_traced
     }
 
     /// Fails the task with an error that such a call has returned, as an emit would.
     #[doc(hidden)]
     pub fn record_failure(&mut self, error: Error) -> Error {
-        self.chain.record_failure(error)
+        self.chain.record_failure_at(error, self.state.floor + 1)
     }
 
     /// Runs `body` as the later operator at `floor`, which is a `D`.

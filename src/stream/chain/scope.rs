@@ -3,7 +3,7 @@
 use super::operator_ref::{AnyOperator, OperatorRef, OperatorState, out_of_reach};
 use super::stage::Stage;
 use super::{ChainState, Cx, Operator, Output};
-use crate::mailbox::State;
+use crate::mailbox::{State, Work};
 use crate::stream::record::Meta;
 use crate::{ErrorKind, Outcome, Result};
 
@@ -60,7 +60,8 @@ impl Scope<'_> {
         };
         let finished = operator.state.finished;
         let outer = std::mem::replace(&mut self.chain.meta, Meta::NONE);
-        let result = mail(operator, self.chain, cx);
+        let turn = (floor, Work::Callback, self.chain.is_traced());
+        let result = self.chain.in_operator(turn, |chain| mail(operator, chain, cx));
         self.chain.meta = outer;
         // Mail can leave output to flush or end a wait, which is for the default action to see.
         cx.resume();

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use super::{Cx, Operator, Operators, Output, Scope};
-use crate::mailbox::{Handler, Payload, Sender};
+use crate::mailbox::{Function, Handler, Payload, Sender};
 use crate::{Outcome, Refused, Result};
 
 /// Posts mail to one operator, from any thread. The mail reaches its state without a lock.
@@ -132,5 +132,9 @@ where
 {
     fn run(self, scope: &mut Scope<'_>, cx: &mut Cx, payload: Payload<'_>) -> Result<()> {
         scope.enter(cx, payload.floor, self.0)
+    }
+
+    fn function(&self) -> Function {
+        Function::of::<F>()
     }
 }

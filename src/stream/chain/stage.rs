@@ -10,6 +10,7 @@ use super::operator_ref::{OperatorRef, OperatorState};
 use super::output::Mode;
 use super::{ChainState, Cx, Operator, Output, Outputs, Pull};
 use crate::Result;
+use crate::mailbox::Work;
 use crate::stream::record::{Data, Item};
 
 /// The rest of a chain, from some point on.
@@ -31,6 +32,19 @@ pub enum Front<'a> {
 pub trait Push<T: ?Sized + Data>: Stage {
     fn push(&mut self, record: Item<'_, T>, chain: &mut ChainState, cx: &mut Cx) -> Result<()>;
 
+    /// The same, for a caller that knows whether the chain [is traced](ChainState::is_traced). A
+    /// constant answer passes down the chain, and no operator need test it.
+    #[inline(always)]
+    fn push_as(
+        &mut self,
+        _is_traced: bool,
+        record: Item<'_, T>,
+        chain: &mut ChainState,
+        cx: &mut Cx,
+    ) -> Result<()> {
+        self.push(record, chain, cx)
+    }
+
     /// As `push`, for a source that is idle. It is apart so that `push` need not test for that.
     fn push_while_idle(
         &mut self,
@@ -41,7 +55,7 @@ pub trait Push<T: ?Sized + Data>: Stage {
         self.push(record, chain, cx)
     }
 
-    /// See [`Operator::pull_many`].
+    /// See [`Operator::pull_many`]. A chain that is traced is pulled one by one instead.
     fn pull_many(&mut self, _: usize, _: &mut ChainState, _: &mut Cx) -> Option<Result<usize>> {
         None
     }
@@ -110,9 +124,47 @@ impl dyn Stage {
 
 /// An operator and all that follows it.
 pub struct OperatorStage<O, N> {
-    pub operator: O,
-    pub state: OperatorState,
-    pub next: N,
+    operator: O,
+    state: OperatorState,
+    next: N,
+}
+
+impl<O: Operator, N: Push<O::Out>> OperatorStage<O, N> {
+    pub fn new(operator: O, mut state: OperatorState, next: N) -> Self {
+        state.tally.is_last = Self::is_last();
+        Self { operator, state, next }
+    }
+
+    /// Calls a source whose every emit is counted as it is made.
+    #[inline(always)]
+    fn as_source<R>(
+        &mut self,
+        (mode, is_traced): (Mode, bool),
+        chain: &mut ChainState,
+        cx: &mut Cx,
+        body: impl FnOnce(&mut O, &mut Output<O::Out>) -> Result<R>,
+    ) -> Result<R> {
+        let (next, state) = (self.next.direct(), &mut self.state);
+        chain.in_operator((state.floor, Work::Record, is_traced), |chain| {
+            let (is_source, has_counted_emit) = (true, false);
+            let out = &mut Output {
+                next,
+                state,
+                chain,
+                cx,
+                mode,
+                is_source,
+                is_traced,
+                has_counted_emit,
+            };
+            body(&mut self.operator, out)
+        })
+    }
+
+    #[inline(always)]
+    fn is_last() -> bool {
+        TypeId::of::<N>() == TypeId::of::<Discard<O::Out>>()
+    }
 }
 
 impl<O: Operator, N: Push<O::Out>> Stage for OperatorStage<O, N> {
@@ -127,13 +179,42 @@ impl<O: Operator, N: Push<O::Out>> Stage for OperatorStage<O, N> {
 }
 
 impl<O: Operator, N: Push<O::Out>> Push<O::In> for OperatorStage<O, N> {
+    #[inline(always)]
+    fn push(&mut self, record: Item<'_, O::In>, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
+        match chain.is_traced() {
+            true => push_traced(self, record, chain, cx),
+            false => self.push_as(false, record, chain, cx),
+        }
+    }
+
     // `Output` holds the next stage as a trait object. Once the operator is inlined here the
     // compiler knows which one, and inlines that too.
     #[inline(always)]
-    fn push(&mut self, record: Item<'_, O::In>, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
-        let (next, state) = (self.next.direct(), &mut self.state);
+    fn push_as(
+        &mut self,
+        is_traced: bool,
+        record: Item<'_, O::In>,
+        chain: &mut ChainState,
+        cx: &mut Cx,
+    ) -> Result<()> {
+        let Self { operator, state, next } = self;
         let (mode, is_source) = (Mode::Open, is_source::<O>());
-        self.operator.process(record, &mut Output { next, state, chain, cx, mode, is_source })
+        chain.in_operator(
+            (state.floor, Work::Record, is_traced),
+            #[inline(always)]
+            |chain| {
+                let (next, has_counted_emit) = (next.direct(), is_source || !Self::is_last());
+                let mut out =
+                    Output { next, state, chain, cx, mode, is_source, is_traced, has_counted_emit };
+                let outcome = operator.process(record, &mut out);
+                match out.has_counted_emit {
+                    true if is_source => chain.empty_pulls += 1,
+                    true => state.tally.surplus -= 1,
+                    false => {}
+                }
+                outcome
+            },
+        )
     }
 
     fn push_while_idle(
@@ -144,9 +225,9 @@ impl<O: Operator, N: Push<O::Out>> Push<O::In> for OperatorStage<O, N> {
     ) -> Result<()> {
         // This keeps the compiler from making a second copy of every other operator.
         assert!(is_source::<O>(), "only a source is pulled");
-        let (next, state) = (self.next.direct(), &mut self.state);
-        let mut out = Output { next, state, chain, cx, mode: Mode::Idle, is_source: true };
-        self.operator.process(record, &mut out)
+        self.as_source((Mode::Idle, chain.is_traced()), chain, cx, |source, out| {
+            source.process(record, out)
+        })
     }
 
     #[inline(always)]
@@ -156,15 +237,28 @@ impl<O: Operator, N: Push<O::Out>> Push<O::In> for OperatorStage<O, N> {
         chain: &mut ChainState,
         cx: &mut Cx,
     ) -> Option<Result<usize>> {
-        let (next, state) = (self.next.direct(), &mut self.state);
-        let mut out = Output { next, state, chain, cx, mode: Mode::Open, is_source: true };
-        self.operator.pull_many(pulls, &mut out)
+        self.as_source((Mode::Open, false), chain, cx, |it, out| {
+            it.pull_many(pulls, out).transpose()
+        })
+        .transpose()
     }
 
     #[inline(always)]
     fn direct(&mut self) -> &mut dyn Push<O::In> {
         self
     }
+}
+
+/// Apart from the loop over records, which so holds only the chain that is not traced.
+#[cold]
+#[inline(never)]
+fn push_traced<T: ?Sized + Data>(
+    stage: &mut dyn Push<T>,
+    record: Item<'_, T>,
+    chain: &mut ChainState,
+    cx: &mut Cx,
+) -> Result<()> {
+    stage.push_as(true, record, chain, cx)
 }
 
 #[inline(always)]
@@ -188,7 +282,18 @@ impl<T: ?Sized + Data> Stage for Dynamic<T> {
 impl<T: ?Sized + Data> Push<T> for Dynamic<T> {
     #[inline(always)]
     fn push(&mut self, record: Item<'_, T>, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
-        self.0.push(record, chain, cx)
+        self.push_as(chain.is_traced(), record, chain, cx)
+    }
+
+    #[inline(always)]
+    fn push_as(
+        &mut self,
+        is_traced: bool,
+        record: Item<'_, T>,
+        chain: &mut ChainState,
+        cx: &mut Cx,
+    ) -> Result<()> {
+        self.0.push_as(is_traced, record, chain, cx)
     }
 
     fn push_while_idle(

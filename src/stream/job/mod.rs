@@ -5,6 +5,7 @@ mod coordinator;
 mod graph;
 mod keeper;
 mod layout;
+mod metrics;
 
 use std::sync::OnceLock;
 use std::time::Duration;

@@ -78,6 +78,10 @@ impl<K: Key, C: Expiring> Managed for ExpiringStore<K, C> {
         self.store.name()
     }
 
+    fn keys(&self) -> std::sync::Arc<crate::metrics::Level> {
+        self.store.table.keys.clone()
+    }
+
     fn expires(&self) -> bool {
         self.time_to_live.is_some()
     }

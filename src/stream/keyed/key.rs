@@ -3,10 +3,12 @@
 use std::cell::RefCell;
 use std::hash::Hash;
 use std::ops::Deref;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::Result;
 use crate::error::check_unique;
+use crate::metrics::Level;
 use crate::stream::chain::{Output, TimeDomain};
 use crate::stream::codec::Codec;
 use crate::stream::record::key_groups::KeyHash;
@@ -77,6 +79,9 @@ pub trait Managed {
 
     fn expires(&self) -> bool;
 
+    /// How many keys it has.
+    fn keys(&self) -> Arc<Level>;
+
     fn open(
         &mut self,
         subtask: Subtask,
@@ -110,6 +115,7 @@ impl Keying {
         let states = Vec::from_iter(states.into_iter().map(|state| state.managed()));
         check_unique(states.iter().map(|state| state.name().into()).collect())?;
         self.expires = states.iter().any(|state| state.expires());
+        states.iter().for_each(|state| out.report_keys(state.keys()));
         let (subtask, now) = (out.subtask(), out.processing_time());
         states
             .into_iter()

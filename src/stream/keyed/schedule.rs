@@ -119,6 +119,7 @@ impl<K: Key, C: Cell> Scheduled<K, C> {
         let list = |key: &K, listed: &mut Listed<C>| {
             self.agenda.list(key, listed, next_time(&listed.cell).unwrap_or(i64::MIN)).map(drop)
         };
+        out.report_keys(self.store.table.keys.clone());
         self.store.open(out.subtask(), &self.key_format, out.saved_tables(), list)?;
         self.agenda.set_alarm(out)
     }

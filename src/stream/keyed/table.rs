@@ -4,9 +4,11 @@
 //! that is full splits in two. A checkpoint borrows every part, and a change copies only its own.
 
 use std::hash::{BuildHasher, Hash};
+use std::sync::Arc;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 
+use crate::metrics::Level;
 use crate::stream::lendable::{Lendable, Loan};
 use crate::stream::memory::{HEADROOM, check_available, out_of_memory, try_collect};
 use crate::sync::observer::Share;
@@ -30,6 +32,8 @@ pub struct KeyTable<K, V> {
     /// The part for each value of the bits in use. Its length is a power of two.
     directory: Vec<u32>,
     parts: Vec<Part<K, V>>,
+    /// How many keys it has, for the metrics.
+    pub keys: Arc<Level>,
 }
 
 /// The most keys in a part whose keys have so many bits in common: what 16 to 2,048 buckets hold.
@@ -54,7 +58,12 @@ fn free_if_unused<K, V>(entries: &mut Entries<K, V>) {
 impl<K: Clone + Eq + Hash, V: Clone> KeyTable<K, V> {
     pub fn new() -> Self {
         let parts = vec![Part { bits: 0, entries: Lendable::Own(HashTable::new()) }];
-        Self { hasher: DefaultHashBuilder::default(), directory: vec![0], parts }
+        Self {
+            hasher: DefaultHashBuilder::default(),
+            directory: vec![0],
+            parts,
+            keys: Arc::default(),
+        }
     }
 
     pub fn parts(&self) -> usize {
@@ -98,7 +107,9 @@ impl<K: Clone + Eq + Hash, V: Clone> KeyTable<K, V> {
                 let (entries, rehash) =
                     (absent.into_table(), |it: &(K, V)| self.hasher.hash_one(&it.0));
                 entries.try_reserve(1, rehash).map_err(|_| ErrorKind::OutOfMemory)?;
-                Ok(&mut entries.insert_unique(hash, (key.clone(), make()?), rehash).into_mut().1)
+                let entry = entries.insert_unique(hash, (key.clone(), make()?), rehash);
+                self.keys.add(1);
+                Ok(&mut entry.into_mut().1)
             }
         }
     }
@@ -109,6 +120,7 @@ impl<K: Clone + Eq + Hash, V: Clone> KeyTable<K, V> {
         let entries = self.parts[part].entries.get_mut(copy)?;
         let removed =
             entries.find_entry(hash, |entry| entry.0 == *key).ok().map(|it| it.remove().0.1);
+        self.keys.add(-i64::from(removed.is_some()));
         free_if_unused(entries);
         Ok(removed)
     }
@@ -125,7 +137,9 @@ impl<K: Clone + Eq + Hash, V: Clone> KeyTable<K, V> {
         let has_stale = entries.iter().any(|entry| is_stale(&entry.1));
         if has_stale {
             let entries = entries.get_mut(copy)?;
+            let before = entries.len();
             entries.retain(|entry| keep(&mut entry.1));
+            self.keys.add(entries.len() as i64 - before as i64);
             free_if_unused(entries);
         }
         Ok(has_stale)

@@ -195,7 +195,7 @@ impl<P: Prefix, O: Operator<In = P::Out>> Prefix for Then<P, O> {
     fn attach<N: Push<O::Out>>(self, next: N) -> Assembled {
         let state =
             OperatorState { name: self.name, floor: self.empty_floors, ..OperatorState::default() };
-        self.prefix.attach(OperatorStage { operator: self.operator, state, next })
+        self.prefix.attach(OperatorStage::new(self.operator, state, next))
     }
 }
 

@@ -177,6 +177,7 @@ where
     fn process(&mut self, (key, record): (K, Either<A, B>), out: &mut Output<U>) -> Result<()> {
         let (time, bounds @ (lower, upper)) = (out.timestamp()?, self.bounds);
         if time < out.watermark() {
+            out.count_late();
             return self.on_late.as_mut().map_or(Ok(()), |on_late| on_late(record, out));
         }
         let empty = || Held(Side(VecDeque::new()), Side(VecDeque::new()));

@@ -133,6 +133,9 @@ impl HostedTask {
         let body = |cx: &mut Cx| {
             let answer = call(&mut scope, driver, cx)?;
             scope.chain.publish_counters();
+            if is_timed {
+                scope.rest.publish_meters(scope.chain);
+            }
             cx.resume();
             scope.chain.check().map(|()| answer)
         };

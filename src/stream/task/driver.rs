@@ -101,6 +101,7 @@ impl Driver {
                 cx.suspend();
             }
         }
+        scope.rest.publish_meters(scope.chain);
         scope.wake_emitters(cx);
         if self.checkpoints.is_halted() {
             self.settling.hold_all_timers(cx);
@@ -164,7 +165,8 @@ impl Driver {
         scope.chain.begin_reading()?;
         let (start, mut done) = (cx.now(), 0);
         while let run @ 1.. = self.pace.next_run(done, scope.chain.is_on_loan()) {
-            match self.input.poll(run, scope.rest, scope.chain, cx)? {
+            let poll = |chain: &mut _, run| self.input.poll(run, scope.rest, chain, cx);
+            match scope.chain.sampling(start, run, poll)? {
                 Polled::Read(count) => done += count,
                 Polled::Nothing => break,
                 Polled::Barrier(id) => {

@@ -111,6 +111,7 @@ impl HostedTask {
         }
         let mut saved = parts.unopened.take();
         let (mut scope, driver) = parts.split();
+        scope.chain.follow_watchdog(mailbox);
         // No host is left to close it after a direct `end_input`.
         driver.released |= driver.job.is_none();
         let mut open = |scope: &mut Scope<'_>, cx: &mut Cx| {
@@ -124,7 +125,8 @@ impl HostedTask {
             mailbox.run_with(&mut scope, |scope, cx| driver.act(scope, cx))
         });
         let outcome = exit.and_then(|exit| self.drain(exit));
-        if let (Err(cause), Some(env)) = (self.first_cause(outcome.clone()), env) {
+        let outcome = self.first_cause(outcome);
+        if let (Err(cause), Some(env)) = (outcome.clone(), env) {
             // Closing the mailbox is a cancel, whoever does it.
             if mailbox_is_closed(self.parts().0) && cause.kind() == ErrorKind::Cancelled {
                 env.task().cancel();
@@ -149,6 +151,7 @@ impl HostedTask {
     /// The error to report for `outcome`: not one that an earlier error, or a cancel, has caused.
     fn first_cause(&mut self, outcome: Result<()>) -> Result<()> {
         let (mailbox, parts) = self.parts();
+        let outcome = outcome.map_err(|error| parts.chain.blame_panic(error));
         parts.chain.check().and(outcome).map_err(|error| match error.kind() {
             ErrorKind::Closed if mailbox_is_closed(mailbox) => ErrorKind::Cancelled.into(),
             // From the task as a whole, that answer would invite another try.
@@ -168,6 +171,7 @@ impl HostedTask {
         driver.leave_job(outcome.is_ok());
         scope.chain.set_output_full(false);
         scope.chain.publish_counters();
+        scope.rest.publish_meters(scope.chain);
         let released = mailbox.close();
         let closed = mailbox.enter(|cx| scope.tell_all(|| Call::Close, cx));
         let disconnected = Error::catch(|| {

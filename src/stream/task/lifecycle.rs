@@ -40,7 +40,7 @@ impl Scope<'_> {
     pub(super) fn tell_all(&mut self, call: impl Fn() -> Call<'static>, cx: &mut Cx) -> Result<()> {
         let outcomes = self.floors().rev().map(|floor| {
             let (mut operator, chain) = self.at(floor);
-            Error::catch(|| operator.call(call(), chain, cx))
+            Error::catch(|| operator.call(call(), chain, cx)).map_err(|it| chain.blame_panic(it))
         });
         outcomes.fold(Ok(()), Result::and)
     }

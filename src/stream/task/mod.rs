@@ -83,7 +83,7 @@ impl StreamTask {
         check_range("the number of operators in a chain", count, 0, MAX_OPERATORS)?;
         let mailbox = Unowned::new(options)?;
         let handle = TaskHandle::new(mailbox.control().clone());
-        let mut chain = ChainState::new(handle, input.origin() == Origin::Source);
+        let mut chain = ChainState::new(handle, input.origin() == Origin::Source, &mut *stages);
         chain.side_sinks = side_sinks;
         let (driver, unopened) = (Driver::new(input), Some(BTreeMap::new()));
         let mut parts = Box::new(TaskParts { stages, chain, driver, unopened, outcome: None });

@@ -24,16 +24,48 @@ impl<N: Push<Pull>> SourceInput<N> {
         if let Some(done) = stages.pull_many(budget, chain, cx) {
             return done;
         }
-        let mut left = budget;
+        Self::repeat(
+            budget,
+            chain,
+            #[inline(always)]
+            |chain| stages.push_as(false, Pull, chain, cx),
+        )
+    }
+
+    #[inline(never)]
+    fn pull_traced(
+        budget: usize,
+        stages: &mut dyn Push<Pull>,
+        chain: &mut ChainState,
+        cx: &mut Cx,
+    ) -> Result<usize> {
+        if chain.is_interrupted() {
+            return Ok(0);
+        }
+        Self::repeat(budget, chain, |chain| stages.push_as(true, Pull, chain, cx))
+    }
+
+    /// Pulls up to `budget` times, and counts the record that each pull is taken to bring.
+    #[inline(always)]
+    fn repeat(
+        budget: usize,
+        chain: &mut ChainState,
+        mut pull: impl FnMut(&mut ChainState) -> Result<()>,
+    ) -> Result<usize> {
+        let (mut left, mut outcome) = (budget, Ok(()));
         while left > 0 {
-            stages.push(Pull, chain, cx)?;
             left -= 1;
+            if let Err(error) = pull(chain) {
+                outcome = Err(error);
+                break;
+            }
             // Tested after the push, the flag costs nothing on the paths that cannot set it.
             if chain.is_interrupted() {
                 break;
             }
         }
-        Ok(budget - left)
+        chain.records_in += (budget - left) as u64 - std::mem::take(&mut chain.empty_pulls);
+        outcome.map(|()| budget - left)
     }
 }
 
@@ -55,7 +87,11 @@ impl<N: Push<Pull>> Input for SourceInput<N> {
                 .push_while_idle(Pull, chain, cx)
                 .map(|()| Polled::Read(1));
         }
-        Ok(match Self::pull(budget, stages.downcast(), chain, cx)? {
+        let done = match chain.is_traced() {
+            true => Self::pull_traced(budget, stages.downcast::<N>(), chain, cx)?,
+            false => Self::pull(budget, stages.downcast(), chain, cx)?,
+        };
+        Ok(match done {
             0 if chain.has_source_ended() => Polled::End,
             0 => Polled::Nothing,
             done => Polled::Read(done),

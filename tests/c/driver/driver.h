@@ -79,6 +79,7 @@ typedef enum {
   PROMISE,
   REPLY,
   FEED,
+  METRICS,
   MAILBOX,
   BUILDER,
   CHAIN,
@@ -94,6 +95,7 @@ typedef enum {
   TASK,
   JOB,
   EXECUTOR,
+  WATCHDOG,
   KINDS
 } kind;
 /* A handle that stays alive until the end of this move, or NULL. */

@@ -19,6 +19,7 @@ MOVE(new_mailbox, 5) {
   if (memory_is_capped && ONE_IN(20)) options.classes[0].capacity = COREPOST_MAX_CAPACITY;
   options.idle = ONE_IN(20) ? 3 + number(2) % 9 : COREPOST_IDLE_SLEEP;
   options.priority = number(2);
+  options.sample_every = ONE_IN(2) ? 0 : number(3);
   options.fair_mails = 1 + number(8);
   options.refuse_large = number(2);
   /* Any other thread would end while it is the owner. */

@@ -45,6 +45,7 @@ const corepost_task_options *task_options(corepost_task_options *options) {
   options->stack_size = ONE_IN(16) ? SIZE_MAX >> below(4) : 1 << 20;
   options->on_start = ONE_IN(2) ? on_start : NULL;
   options->on_state = ONE_IN(2) ? on_state : NULL;
+  options->watchdog = ONE_IN(2) ? borrow(WATCHDOG) : NULL;
   options->user = lend();
   options->release = release;
   return options;

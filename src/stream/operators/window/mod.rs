@@ -136,10 +136,9 @@ where
                 panes.add::<T, A>(&mut unused, span, now, assigner, aggregate, fire)?;
             Ok(if is_reshaped { panes.next_time(assigner) } else { None })
         })?;
-        match (unused, on_late) {
-            (Some(record), Some(on_late)) if assigner.is_dropped(time, now) => on_late(record, out),
-            _ => Ok(()),
-        }
+        let Some(record) = unused.filter(|_| assigner.is_dropped(time, now)) else { return Ok(()) };
+        out.count_late();
+        on_late.as_mut().map_or(Ok(()), |on_late| on_late(record, out))
     }
 
     fn initialize(&mut self, _: Option<Snapshot>, out: &mut Output<U>) -> Result<()> {

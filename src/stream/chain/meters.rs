@@ -1,0 +1,147 @@
+//! The instruments of a chain's operators.
+//!
+//! Counting each record at each operator would cost more than a simple operator does. So an operator
+//! is taken to emit one record for each that it gets, and only the difference is counted: its
+//! *surplus*. For a map, the compiler finds that there is nothing to count.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use super::ChainState;
+use super::stage::Stage;
+use crate::error::abridged;
+use crate::mailbox::Meters;
+use crate::metrics::{Histogram, Level, Meter, Report, Value};
+use crate::os::Stopwatch;
+
+/// What an operator's own thread counts.
+#[derive(Default)]
+pub struct Tally {
+    pub surplus: i64,
+    /// It is taken to emit nothing, as what it emits is dropped.
+    pub is_last: bool,
+    pub late: u64,
+    /// How many keys each of its keyed states has.
+    pub keys: Vec<Arc<Level>>,
+}
+
+pub struct ChainMeter {
+    operators: Box<[OperatorMeter]>,
+    has_source: bool,
+    back_pressure: Arc<Stopwatch>,
+}
+
+#[derive(Default)]
+struct OperatorMeter {
+    name: String,
+    floor: u16,
+    records_in: Level,
+    records_out: Level,
+    late: Level,
+    // Ordering: it orders nothing.
+    watermark: AtomicI64,
+    event_timers: Level,
+    processing_timers: Level,
+    keys: Level,
+    runs: Option<Box<Histogram>>,
+}
+
+impl ChainMeter {
+    /// Adds itself to those of the mailbox.
+    pub fn new(
+        stages: &mut dyn Stage,
+        has_source: bool,
+        back_pressure: Arc<Stopwatch>,
+        meters: &Meters,
+    ) -> Arc<Self> {
+        let (mut operators, mut names) = (Vec::new(), Vec::new());
+        stages.each_operator(|operator| {
+            let (floor, name) =
+                (operator.state.floor, operator.state.name.as_deref().map(abridged));
+            names.extend(name.map(|name| (floor, name.to_owned())));
+            operators.push(OperatorMeter {
+                name: name.unwrap_or_default().into(),
+                floor,
+                watermark: i64::MIN.into(),
+                runs: (meters.sample_every > 0).then(Box::default),
+                ..OperatorMeter::default()
+            });
+        });
+        meters.operator_names.get_or_init(|| names);
+        let meter = Arc::new(Self { operators: operators.into(), has_source, back_pressure });
+        meters.add(meter.clone());
+        meter
+    }
+
+    /// The times of the operator at `floor`, if the chain samples them.
+    pub fn runs(&self, floor: u16) -> Option<&Histogram> {
+        let index = self.operators.binary_search_by_key(&floor, |it| it.floor).ok()?;
+        self.operators[index].runs.as_deref()
+    }
+}
+
+impl dyn Stage {
+    /// Brings the instruments up to date. This is the whole chain, between two runs of records.
+    pub fn publish_meters(&mut self, chain: &ChainState) {
+        let mut meters = chain.meter.operators.iter();
+        let (mut records, mut bypassed) = (chain.records_in as i64, 0);
+        self.each_operator(|operator| {
+            let (meter, state) = (meters.next().expect("each has one"), &*operator.state);
+            // A failure leaves its run uncounted, so a total could fall.
+            let publish = |total: &Level, now: i64| total.set(now.max(total.get() as i64) as u64);
+            publish(&meter.records_in, records);
+            let pushed =
+                records - std::mem::replace(&mut bypassed, operator.instance.bypassed() as i64);
+            if state.floor > 1 || !chain.has_source() {
+                records =
+                    if state.tally.is_last { 0 } else { pushed } + state.tally.surplus + bypassed;
+            }
+            publish(&meter.records_out, records);
+            meter.late.set(state.tally.late);
+            meter.watermark.store(state.timers.watermark, Relaxed);
+            meter.event_timers.set(state.timers.event.len() as u64);
+            meter.processing_timers.set(state.timers.processing.len() as u64);
+            meter.keys.set(state.tally.keys.iter().map(|keys| keys.get()).sum());
+        });
+    }
+}
+
+impl Meter for ChainMeter {
+    fn report(&self, report: &mut Report<'_>) {
+        let help = "How long a full output has held the chain up.";
+        report.time(
+            "corepost_task_back_pressured_seconds_total",
+            self.back_pressure.read().0,
+            help,
+        );
+        for it in &self.operators {
+            let report = &mut report.with(&[("operator", &it.name), ("floor", &it.floor)]);
+            if it.floor > 1 || !self.has_source {
+                let help = "The records that the operator has been given.";
+                report.counter("corepost_operator_records_in_total", it.records_in.get(), help);
+            }
+            let help = "The records that it has emitted, not counting side outputs.";
+            report.counter("corepost_operator_records_out_total", it.records_out.get(), help);
+            let help = "The records that came too late for a window or a join.";
+            report.counter("corepost_operator_late_records_total", it.late.get(), help);
+            let watermark = it.watermark.load(Relaxed);
+            if watermark > i64::MIN {
+                let help = "The highest watermark that has reached it.";
+                report.add("corepost_operator_watermark", Value::Gauge(watermark as f64), help);
+            }
+            for (domain, timers) in
+                [("event", &it.event_timers), ("processing", &it.processing_timers)]
+            {
+                let (mut report, help) =
+                    (report.with(&[("domain", &domain)]), "Its pending keyed timers.");
+                report.gauge("corepost_operator_timers", timers.get(), help);
+            }
+            let help = "The keys that have state, summed over its states.";
+            report.gauge("corepost_operator_keys", it.keys.get(), help);
+            if let Some(runs) = &it.runs {
+                let help = "How long it took over sampled records and watermarks, without later operators.";
+                report.histogram("corepost_operator_run_seconds", runs, help);
+            }
+        }
+    }
+}
