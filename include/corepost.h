@@ -673,6 +673,11 @@ typedef struct {
   size_t capacity;
   /** How many bytes it holds: up to 1 GiB, by default 1 MiB. The last push may go past this. */
   size_t bytes;
+  /**
+   * If this is set, it holds only about as many pushes as the task gets through in this time. By
+   * default COREPOST_FOREVER.
+   */
+  uint64_t drain_time_ns;
 } corepost_inlet_options;
 
 /** How watermarks follow the timestamps: Flink's `forBoundedOutOfOrderness`. */
@@ -724,6 +729,18 @@ typedef struct {
   uint64_t checkpoint_every_ns;
   /** How long the tasks may take over a checkpoint for either: by default 10 minutes. */
   uint64_t checkpoint_timeout_ns;
+  /**
+   * A channel holds only about what its reader gets through in this time, so that a checkpoint's
+   * barrier does not wait long in it: by default 100 ms. With COREPOST_FOREVER it always holds all
+   * its buffers.
+   */
+  uint64_t drain_time_ns;
+  /**
+   * Watermark alignment: a source or inlet is not read while the watermark that its chain sends is
+   * more than this ahead of another's, unless that one is idle or has ended. Watermarks count as
+   * milliseconds. By default COREPOST_FOREVER.
+   */
+  uint64_t max_watermark_drift_ns;
 } corepost_job_options;
 
 /** How the records of one chain are shared among the subtasks of the next. */

@@ -11,6 +11,8 @@ namespace corepost {
 /// The limits of an inlet, which are the fields of the C struct.
 struct InletOptions : corepost_inlet_options {
   InletOptions() noexcept { corepost_inlet_options_init(this, sizeof(corepost_inlet_options)); }
+
+  InletOptions &drain_time(Duration it) noexcept { return drain_time_ns = it.ns(), *this; }
 };
 
 /// Pushes records into a chain, with back-pressure. Destroying the last one ends the input or, if

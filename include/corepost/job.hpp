@@ -18,6 +18,10 @@ struct JobOptions : corepost_job_options {
   JobOptions &checkpoint_timeout(Duration it) noexcept {
     return checkpoint_timeout_ns = it.ns(), *this;
   }
+  JobOptions &drain_time(Duration it) noexcept { return drain_time_ns = it.ns(), *this; }
+  JobOptions &max_watermark_drift(Duration it) noexcept {
+    return max_watermark_drift_ns = it.ns(), *this;
+  }
 };
 
 /// A chain's place in a job, with the types that its edges must have.

@@ -735,3 +735,8 @@ FUNCTION(corepost_metrics_join, corepost_status (const corepost_metrics *, const
 FUNCTION(corepost_metrics_free, corepost_status (corepost_metrics *));
 FUNCTION(corepost_watchdog_start, corepost_status (uint64_t, corepost_stall_fn, void *, corepost_release_fn, corepost_watchdog **));
 FUNCTION(corepost_watchdog_free, corepost_status (corepost_watchdog *));
+FIELD(corepost_inlet_options, drain_time_ns, 24u, uint64_t);
+MIN_SIZE(corepost_inlet_options, 32u);
+FIELD(corepost_job_options, drain_time_ns, 64u, uint64_t);
+FIELD(corepost_job_options, max_watermark_drift_ns, 72u, uint64_t);
+MIN_SIZE(corepost_job_options, 80u);

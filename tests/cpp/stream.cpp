@@ -286,6 +286,24 @@ TEST_CASE("an object is shared by the tasks that read it, and destroyed after th
   for (int sum : sums) CHECK_EQ(sum, 125'250);
 }
 
+TEST_CASE("the options for back-pressure reach the library, and a timeout names its task") {
+  FAILS(JobBuilder::create(JobOptions().drain_time(0s)), INVALID_ARGUMENT, "drain time");
+  auto builder = JobBuilder::create(JobOptions().max_watermark_drift(10ms)).value();
+  Inlet<int> inlets[2];
+  const auto reading = builder.add("read", 2, [&](std::size_t subtask) {
+    return from_inlet("in", inlets[subtask], InletOptions().drain_time(100ms)).outputs();
+  });
+  const auto dropping = builder.add("drop", from_input<int>().sink([](int) {}));
+  OK(builder.connect(reading.value(), dropping.value(), COREPOST_EDGE_REBALANCE));
+  HostedJob job = builder.take_chains().value();
+  FAILS(job.coordinator.take(0s), TIMED_OUT, "task \"read/1\"");
+  OK(job.chains[0].start());
+  OK(inlets[0].push_watermark(50));
+  int accepted = 0;
+  for (; accepted < 100 && inlets[0].try_push(1); accepted++) OK(job.chains[0].step());
+  CHECK_LT(accepted, 20);
+}
+
 TEST_CASE("destroying a job ends its input and waits") {
   Inlet<int> inlet;
   int sum = 0;

@@ -9,6 +9,7 @@ mod codecs;
 mod event_time;
 mod flows;
 mod hosted;
+mod in_flight;
 mod inlet;
 mod jobs;
 mod joins;

@@ -9,7 +9,7 @@ use corepost::stream::{Inlet, InletOptions, Raw, Record};
 use super::record::{
     corepost_meta, corepost_object, meta_or_none, record_of_bytes, record_of_object,
 };
-use crate::arguments::{Versioned, duration, free_if, hand_out, required};
+use crate::arguments::{Versioned, duration, free_if, hand_out, nanoseconds, required};
 use crate::status::{corepost_status, guard};
 
 /// In place of a position: none.
@@ -28,15 +28,18 @@ pub struct corepost_inlet_options {
     pub capacity: usize,
     /// How many bytes it holds: up to 1 GiB, by default 1 MiB. The last push may go past this.
     pub bytes: usize,
+    /// If this is set, it holds only about as many pushes as the task gets through in this time. By
+    /// default COREPOST_FOREVER.
+    pub drain_time_ns: u64,
 }
 
-// SAFETY: sizes only.
+// SAFETY: 64-bit integers only.
 unsafe impl Versioned for corepost_inlet_options {}
 
 impl Default for corepost_inlet_options {
     fn default() -> Self {
-        let InletOptions { capacity, bytes, .. } = InletOptions::default();
-        Self { size: size_of::<Self>(), capacity, bytes }
+        let InletOptions { capacity, bytes, drain_time, .. } = InletOptions::default();
+        Self { size: size_of::<Self>(), capacity, bytes, drain_time_ns: nanoseconds(drain_time) }
     }
 }
 
@@ -44,6 +47,7 @@ impl corepost_inlet_options {
     pub(crate) fn to_rust(&self) -> InletOptions {
         let mut options = InletOptions::default();
         (options.capacity, options.bytes) = (self.capacity, self.bytes);
+        options.drain_time = duration(self.drain_time_ns);
         options
     }
 }

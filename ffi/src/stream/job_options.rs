@@ -27,6 +27,14 @@ pub struct corepost_job_options {
     pub checkpoint_every_ns: u64,
     /// How long the tasks may take over a checkpoint for either: by default 10 minutes.
     pub checkpoint_timeout_ns: u64,
+    /// A channel holds only about what its reader gets through in this time, so that a checkpoint's
+    /// barrier does not wait long in it: by default 100 ms. With COREPOST_FOREVER it always holds all
+    /// its buffers.
+    pub drain_time_ns: u64,
+    /// Watermark alignment: a source or inlet is not read while the watermark that its chain sends is
+    /// more than this ahead of another's, unless that one is idle or has ended. Watermarks count as
+    /// milliseconds. By default COREPOST_FOREVER.
+    pub max_watermark_drift_ns: u64,
 }
 
 // SAFETY: 64-bit integers only.
@@ -34,8 +42,9 @@ unsafe impl Versioned for corepost_job_options {}
 
 impl Default for corepost_job_options {
     fn default() -> Self {
-        let JobOptions { channels, checkpoint_every, checkpoint_timeout, .. } =
-            JobOptions::default();
+        let JobOptions {
+            channels, checkpoint_every, checkpoint_timeout, max_watermark_drift, ..
+        } = JobOptions::default();
         Self {
             size: size_of::<Self>(),
             max_parallelism: 0,
@@ -45,6 +54,8 @@ impl Default for corepost_job_options {
             flush_delay_ns: nanoseconds(channels.flush_delay),
             checkpoint_every_ns: nanoseconds(checkpoint_every),
             checkpoint_timeout_ns: nanoseconds(checkpoint_timeout),
+            drain_time_ns: nanoseconds(channels.drain_time),
+            max_watermark_drift_ns: nanoseconds(max_watermark_drift),
         }
     }
 }
@@ -60,6 +71,8 @@ impl corepost_job_options {
         options.channels.flush_delay = duration(self.flush_delay_ns);
         options.checkpoint_every = duration(self.checkpoint_every_ns);
         options.checkpoint_timeout = duration(self.checkpoint_timeout_ns);
+        options.channels.drain_time = duration(self.drain_time_ns);
+        options.max_watermark_drift = duration(self.max_watermark_drift_ns);
         options
     }
 }

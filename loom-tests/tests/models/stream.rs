@@ -39,7 +39,15 @@ fn connect<const N: usize>(
     reader: StreamTask,
     buffers: usize,
 ) -> ([Parked; N], Checkpoints) {
-    let mut options = JobOptions::default();
+    connect_with(JobOptions::default(), sources, reader, buffers)
+}
+
+fn connect_with<const N: usize>(
+    mut options: JobOptions,
+    sources: Vec<StreamTask>,
+    reader: StreamTask,
+    buffers: usize,
+) -> ([Parked; N], Checkpoints) {
     (options.channels.buffers, options.channels.buffer_size) = (buffers, 1);
     options.channels.overdraft = 0;
     let mut job = JobBuilder::new(&options).unwrap();
@@ -109,6 +117,25 @@ fn a_push_wakes_the_task_and_room_wakes_the_pusher() {
         let task = chain.sink(Letter::open).build().unwrap();
         let pusher = spawn((inlet, ledger.clone()), |(inlet, ledger)| {
             ['a', 'b'].into_iter().for_each(|name| inlet.push(ledger.letter(name)).unwrap());
+            inlet.end();
+        });
+        task.run().unwrap();
+        pusher.join();
+        reached(ledger.ran());
+    });
+}
+
+/// The allowance doubles whenever the task runs dry, and is worn down again by the next push.
+#[test]
+fn an_inlet_that_grows_and_shrinks_strands_no_pusher() {
+    Model::bounded(2).reaching(["ab"]).check(|| {
+        let (ledger, mut options) = (Ledger::default(), InletOptions::default());
+        (options.capacity, options.drain_time) = (2, Duration::from_nanos(1));
+        let (inlet, chain) = Chain::inlet::<Letter>("in", &options).unwrap();
+        let task = still(chain).sink(Letter::open).build().unwrap();
+        inlet.try_push(ledger.letter('a')).unwrap();
+        let pusher = spawn((inlet, ledger.clone()), |(inlet, ledger)| {
+            inlet.push(ledger.letter('b')).unwrap();
             inlet.end();
         });
         task.run().unwrap();
@@ -261,6 +288,37 @@ fn room_ends_a_wait_in_emit() {
         let writer = spawn(writer, |writer| writer.0.take().unwrap().run());
         let _ = reader.step(1);
         reached(writer.join().unwrap_err().kind());
+    });
+}
+
+/// A source that sends this watermark, and fails if it is pulled again. At 1 it pauses instead.
+fn with_watermark(time: i64) -> StreamTask {
+    let mut has_sent = false;
+    let source = Chain::pull::<char, _>(move |out| {
+        if std::mem::replace(&mut has_sent, true) {
+            return Err(ErrorKind::Failed.into());
+        }
+        if time == 1 {
+            out.pause_input();
+        }
+        out.emit_watermark(time)
+    });
+    still(source).build_with_outputs().unwrap()
+}
+
+#[test]
+fn a_source_that_catches_up_resumes_the_one_ahead() {
+    Model::exhaustive().reaching([ErrorKind::Failed]).check(|| {
+        let mut options = JobOptions::default();
+        options.max_watermark_drift = Duration::from_millis(1);
+        let sources = vec![with_watermark(2), with_watermark(1)];
+        let reader = still(Chain::input::<char>()).build().unwrap();
+        let ([mut ahead, behind, _reader], _) = connect_with(options, sources, reader, 1);
+        let behind = spawn(behind, |behind| behind.step(1));
+        let _ = ahead.step(1);
+        let _behind = behind.finish();
+        let mut ahead = ahead.0.take().unwrap().start().unwrap();
+        reached(ahead.step(Budget::UNLIMITED).unwrap_err().kind());
     });
 }
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::Result;
 use crate::error::check_range;
+use crate::{Error, Result};
 
 pub const MAX_BUFFERS: usize = 1 << 16;
 pub const MAX_BYTES: usize = 1 << 30;
@@ -22,12 +22,16 @@ pub struct ChannelOptions {
     pub overdraft: usize,
     /// How long a busy task keeps a part-filled buffer: by default 10 ms. An idle one keeps none.
     pub flush_delay: Duration,
+    /// A channel holds only about what its reader gets through in this time, so that a checkpoint's
+    /// barrier does not wait long in it: by default 100 ms. With `Duration::MAX` it always holds all
+    /// its buffers.
+    pub drain_time: Duration,
 }
 
 impl Default for ChannelOptions {
     fn default() -> Self {
-        let flush_delay = Duration::from_millis(10);
-        Self { buffers: 8, buffer_size: 32 << 10, overdraft: 256 << 10, flush_delay }
+        let (flush_delay, drain_time) = (Duration::from_millis(10), Duration::from_millis(100));
+        Self { buffers: 8, buffer_size: 32 << 10, overdraft: 256 << 10, flush_delay, drain_time }
     }
 }
 
@@ -35,6 +39,11 @@ impl ChannelOptions {
     pub(crate) fn check(&self) -> Result<()> {
         check_range("a channel's number of buffers", self.buffers, 1, MAX_BUFFERS)?;
         check_range("a channel's buffer size", self.buffer_size, 1, MAX_BYTES)?;
-        check_range("a channel's overdraft", self.overdraft, 0, MAX_BYTES)
+        check_range("a channel's overdraft", self.overdraft, 0, MAX_BYTES)?;
+        check_drain_time(self.drain_time)
     }
+}
+
+pub fn check_drain_time(time: Duration) -> Result<()> {
+    if time.is_zero() { Err(Error::invalid("a drain time cannot be zero")) } else { Ok(()) }
 }

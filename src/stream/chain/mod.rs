@@ -16,7 +16,7 @@ mod tracer;
 
 pub(super) use chain_state::{ChainState, SideSinks};
 pub use channel_options::ChannelOptions;
-pub(super) use channel_options::{MAX_BUFFERS, MAX_BYTES};
+pub(super) use channel_options::{MAX_BUFFERS, MAX_BYTES, check_drain_time};
 pub use operator::{Operator, Pull, TimeDomain};
 pub use output::{MAX_TIMER_KEY, Output};
 pub(super) use ports::{Input, Origin, Outputs, Polled, Prepared, Routing, port_of};

@@ -6,6 +6,7 @@
 //! side outputs; see [`port_of`].
 
 use std::any::Any;
+use std::sync::Arc;
 
 use super::stage::Stage;
 use super::{ChainState, ChannelOptions, Cx};
@@ -14,6 +15,8 @@ use crate::mailbox::Signal;
 use crate::stream::control::TaskHandle;
 use crate::stream::record::key_groups::KeyGroups;
 use crate::stream::record::{Edge, Mark, RecordType};
+use crate::stream::state::BarrierLog;
+use crate::stream::time::drift::Drift;
 
 /// The input port that edge number `edge` uses, of so many `ports`. The first edges get one each, and the
 /// last port takes the rest.
@@ -63,7 +66,10 @@ pub trait Input: Send {
     /// Adds the receiving end of a channel, as part of the chain's input number `input`.
     fn connect(&mut self, _input: u32, _receiver: Box<dyn Any>) {}
 
-    /// Names the task to wake, before the first `poll`.
+    /// Names the place to note each channel's barriers in.
+    fn log_barriers(&mut self, _log: &Arc<BarrierLog>) {}
+
+    /// Names the task to wake, before the first `poll`. It may be called twice.
     fn open(&mut self, _task: &TaskHandle) {}
 
     /// Releases unread records, and refuses more.
@@ -97,6 +103,12 @@ pub trait Outputs {
         senders: Box<dyn Any>,
         routing: Routing,
     );
+
+    /// Has a source task pause its input while its watermark is too far ahead.
+    fn limit_drift(&mut self, drift: Drift);
+
+    /// Lets it read however far ahead it is, or ends that.
+    fn waive_drift(&mut self, is_waived: bool, chain: &mut ChainState);
 
     /// Waits until a record may be stored. Returns the ports of the side outputs, for `channel` to use.
     fn sides(&mut self, chain: &mut ChainState, cx: &mut Cx) -> Result<&mut dyn Any>;

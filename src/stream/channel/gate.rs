@@ -1,6 +1,7 @@
 //! The input gate: reads a task's channels in turn, merges their watermarks and aligns barriers.
 
 use std::any::Any;
+use std::sync::Arc;
 
 use super::alignment::Alignment;
 use super::input_port::{InputPort, Next, Reader};
@@ -10,7 +11,8 @@ use crate::stream::chain::stage::Stage;
 use crate::stream::chain::{ChainState, Cx, Input, Origin, Polled, Scope, port_of};
 use crate::stream::control::TaskHandle;
 use crate::stream::record::{Mark, Meta, RecordType};
-use crate::stream::time::watermark::{Merged, Valve};
+use crate::stream::state::BarrierLog;
+use crate::stream::time::watermark::Valve;
 
 pub struct InputGate {
     /// There are none if the one channel comes from an inlet.
@@ -20,6 +22,7 @@ pub struct InputGate {
     turn: usize,
     valve: Valve,
     alignment: Alignment,
+    barriers: Option<Arc<BarrierLog>>,
     /// How many channels may still bring records.
     open_channels: usize,
     /// The end of input is yet to be reported.
@@ -43,6 +46,7 @@ impl InputGate {
             turn: 0,
             valve: Valve::new(0),
             alignment: Alignment::default(),
+            barriers: None,
             open_channels: 0,
             ending: false,
             reminder: None,
@@ -121,10 +125,11 @@ impl InputGate {
             Mark::Watermark(time) => self.valve.watermark(channel, time),
             Mark::Idle(true) => self.valve.idle(channel),
             Mark::Idle(false) => self.valve.active(channel),
-            Mark::Barrier(id) if self.alignment.arrive(channel, id) => {
-                return Ok(Polled::Barrier(id));
+            Mark::Barrier(id) => {
+                self.barriers.iter().for_each(|log| log.note_arrival(channel, id));
+                let is_aligned = self.alignment.arrive(channel, id);
+                return Ok(if is_aligned { Polled::Barrier(id) } else { Polled::Read(1) });
             }
-            Mark::Barrier(_) => Merged::default(),
             Mark::End => {
                 self.end(channel);
                 self.valve.end(channel)
@@ -178,6 +183,10 @@ impl Input for InputGate {
     fn connect(&mut self, input: u32, receiver: Box<dyn Any>) {
         let port = &self.ports[port_of(input as usize, self.ports.len())];
         self.add(input, (port.attach)(receiver));
+    }
+
+    fn log_barriers(&mut self, log: &Arc<BarrierLog>) {
+        self.barriers = Some(log.clone());
     }
 
     fn open(&mut self, task: &TaskHandle) {

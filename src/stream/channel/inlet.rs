@@ -6,7 +6,7 @@ use super::buffer::{Buffer, MARK_WEIGHT};
 use super::inlet_queue::{Queue, queue};
 use super::input_port::Receiver;
 use crate::error::check_range;
-use crate::stream::chain::{MAX_BUFFERS, MAX_BYTES};
+use crate::stream::chain::{MAX_BUFFERS, MAX_BYTES, check_drain_time};
 use crate::stream::record::{Data, Item, Mark, Meta};
 use crate::sync::Arc;
 use crate::{ErrorKind, Refused, Result};
@@ -19,11 +19,14 @@ pub struct InletOptions {
     pub capacity: usize,
     /// How many bytes it holds: up to 1 GiB, by default 1 MiB. The last push may go past this.
     pub bytes: usize,
+    /// If this is set, it holds only about as many pushes as the task gets through in this time. By
+    /// default it is `Duration::MAX`.
+    pub drain_time: Duration,
 }
 
 impl Default for InletOptions {
     fn default() -> Self {
-        Self { capacity: 64, bytes: 1 << 20 }
+        Self { capacity: 64, bytes: 1 << 20, drain_time: Duration::MAX }
     }
 }
 
@@ -67,7 +70,8 @@ impl<T: ?Sized + Data> Inlet<T> {
     pub(crate) fn new(options: &InletOptions) -> Result<(Self, impl Receiver<T> + use<T>)> {
         check_range("an inlet's capacity", options.capacity, 1, MAX_BUFFERS)?;
         check_range("an inlet's size in bytes", options.bytes, 1, MAX_BYTES)?;
-        let reader = queue(options.capacity, options.bytes)?;
+        check_drain_time(options.drain_time)?;
+        let reader = queue(options.capacity, options.bytes, options.drain_time)?;
         Ok((Self(EndOnDrop { queue: reader.queue.clone(), has_failed: false }.into()), reader))
     }
 

@@ -3,9 +3,12 @@
 //!
 //! A push is *admitted* by one update of a word that holds both totals and the end of input. It
 //! then fills a buffer in its own time, and the task reads past it meanwhile.
+//!
+//! The task shrinks the queue by *withholding* places, which count in that word as pushes do.
 
 use std::time::Duration;
 
+use super::allowance::Allowance;
 use super::buffer::Buffer;
 use super::input_port::Receiver;
 use super::wake_request::WakeRequest;
@@ -22,13 +25,21 @@ const ONE_PUSH: u64 = 1 << 46;
 const CLOSED: u64 = 1 << 63;
 /// A buffer's tag is the bytes that it is charged, with this bit if its push has failed.
 const FAILED: u32 = 1 << 31;
+/// The pushes that an inlet may hold however slow its task is.
+const LEAST_ALLOWANCE: usize = if cfg!(corepost_loom) { 1 } else { 16 };
 
 /// A queue for `capacity` pushes, or for as many as first reach `bytes` (at most 1 GiB) together.
-pub fn queue<T: ?Sized + Data>(capacity: usize, bytes: usize) -> Result<QueueReader<T>> {
+pub fn queue<T: ?Sized + Data>(
+    capacity: usize,
+    bytes: usize,
+    drain_time: Duration,
+) -> Result<QueueReader<T>> {
+    let allowance = Allowance::new(LEAST_ALLOWANCE, capacity, drain_time);
+    let withheld = (capacity - allowance.current()) as u64;
     let (buffers, consumer) = mpsc::ring(capacity)?;
     let queue = Queue {
         buffers,
-        load: AtomicU64::new(0),
+        load: AtomicU64::new(withheld * ONE_PUSH),
         is_abandoned: AtomicBool::new(false),
         capacity: capacity as u64,
         bytes: bytes as u64,
@@ -36,12 +47,20 @@ pub fn queue<T: ?Sized + Data>(capacity: usize, bytes: usize) -> Result<QueueRea
         wants_data: WakeRequest::new(),
         room: WaitingRoom::new(),
     };
-    Ok(QueueReader { queue: Arc::new(queue), consumer, line: Line::EMPTY })
+    Ok(QueueReader {
+        queue: Arc::new(queue),
+        consumer,
+        line: Line::EMPTY,
+        allowance,
+        withheld,
+        is_shrinking: false,
+        uncounted: 0,
+    })
 }
 
 pub struct Queue<T: ?Sized + Data> {
     buffers: mpsc::Producer<Buffer<T>>,
-    /// What has been admitted and not yet received.
+    /// What has been admitted and not yet received, and the places withheld.
     load: AtomicU64,
     is_abandoned: AtomicBool,
     capacity: u64,
@@ -151,21 +170,56 @@ pub struct QueueReader<T: ?Sized + Data> {
     pub queue: Arc<Queue<T>>,
     consumer: mpsc::Consumer<Buffer<T>>,
     line: Line,
+    allowance: Allowance,
+    withheld: u64,
+    /// Whether the place of the last push taken was withheld.
+    is_shrinking: bool,
+    /// The pushes taken that have yet to add to the allowance.
+    uncounted: usize,
 }
 
 impl<T: ?Sized + Data> QueueReader<T> {
     /// Fills the empty `buffer` with the oldest push that has been sent.
     fn take(&mut self, buffer: &mut Buffer<T>) -> bool {
         while let Some(tag) = self.consumer.exchange(buffer) {
-            // Ordering: pairs with `Queue::admit`.
-            self.queue.load.fetch_sub(ONE_PUSH + u64::from(tag & !FAILED), Ordering::Release);
-            self.call_pushers(1);
+            self.count_push();
+            let (usable, was_shrinking) = (self.queue.capacity - self.withheld, self.is_shrinking);
+            self.withheld += 1;
+            let load = self.give_back(u64::from(tag & !FAILED));
+            // While it shrinks it stays full, whether or not anyone pushes.
+            if load / ONE_PUSH == self.queue.capacity && !was_shrinking {
+                self.allowance.use_up(usable as usize);
+            }
             if tag & FAILED == 0 {
                 return true;
             }
             buffer.clear(0);
         }
         false
+    }
+
+    fn count_push(&mut self) {
+        self.uncounted += 1;
+        // Reading the clock for every push would slow a fast task.
+        if self.uncounted > self.allowance.current() / 8 {
+            self.allowance.earn(std::mem::take(&mut self.uncounted));
+        }
+    }
+
+    /// The places withheld that the allowance covers. That is never 0, so an empty queue has room.
+    fn spare_places(&self) -> u64 {
+        self.withheld.saturating_sub(self.queue.capacity - self.allowance.current() as u64)
+    }
+
+    /// Gives the pushers the spare places and so many bytes, and returns the load before that.
+    fn give_back(&mut self, bytes: u64) -> u64 {
+        let places = self.spare_places();
+        (self.withheld, self.is_shrinking) = (self.withheld - places, places == 0);
+        // Ordering: pairs with `Queue::admit`.
+        let load = self.queue.load.fetch_sub(places * ONE_PUSH + bytes, Ordering::Release);
+        // With no place given back, the bytes may still be what a pusher waits for.
+        self.call_pushers(places.max(1));
+        load
     }
 
     fn call_pushers(&mut self, returned: u64) {
@@ -183,6 +237,10 @@ impl<T: ?Sized + Data> Receiver<T> for QueueReader<T> {
 
     fn receive(&mut self, buffer: &mut Buffer<T>) -> bool {
         self.take(buffer) || {
+            self.allowance.go_on(true);
+            if self.spare_places() > 0 {
+                self.give_back(0);
+            }
             self.queue.wants_data.ask();
             self.take(buffer)
         }
@@ -194,7 +252,7 @@ impl<T: ?Sized + Data> Receiver<T> for QueueReader<T> {
             self.queue.task.get().expect("it has been opened").control().close();
             return false;
         }
-        self.queue.load.load(Ordering::Relaxed) == CLOSED
+        self.queue.load.load(Ordering::Relaxed) == CLOSED + self.withheld * ONE_PUSH
     }
 
     fn bytes_to_keep(&self) -> usize {
@@ -209,7 +267,7 @@ impl<T: ?Sized + Data> Receiver<T> for QueueReader<T> {
     /// A push has at most two marks, and the task may be part of the way through one more.
     fn backlog(&self) -> u64 {
         // Ordering: the coordinator's lock orders the pushes that matter before this.
-        2 * ((self.queue.load.load(Ordering::Relaxed) & !CLOSED) / ONE_PUSH + 1)
+        2 * ((self.queue.load.load(Ordering::Relaxed) & !CLOSED) / ONE_PUSH - self.withheld + 1)
     }
 
     fn stop(&mut self) {

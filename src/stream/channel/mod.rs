@@ -1,12 +1,14 @@
 //! Channels: records move between threads in recycled buffers, with marks in line with them.
 
 mod alignment;
+mod allowance;
 mod buffer;
 mod entrance;
 mod gate;
 mod inlet;
 mod inlet_queue;
 mod input_port;
+mod keeping_pace;
 mod output_port;
 mod pipe;
 mod wake_request;

@@ -47,8 +47,9 @@ struct Route<T: ?Sized + Data> {
 /// A channel and the buffer being filled for it, which goes on growing while the channel is full.
 struct OutputChannel<T: ?Sized + Data> {
     buffer: Buffer<T>,
-    /// The weight at which the buffer is sent, and that at which no more records may be added.
+    /// The weight at which to see whether the buffer is full, which changes with the reader's rate.
     full: usize,
+    /// The weight at which no more records may be added.
     ceiling: usize,
     /// Whether it counts in each part of the [`Backlog`].
     is_full: bool,
@@ -63,7 +64,7 @@ impl<T: ?Sized + Data> OutputChannel<T> {
         self.buffer.store(record, meta).map_err(|_| ErrorKind::OutOfMemory)?;
         let filled = self.buffer.weight() >= self.full;
         if filled {
-            self.send(true, false, backlog);
+            self.send(false, false, backlog);
         }
         Ok(filled)
     }
@@ -72,8 +73,9 @@ impl<T: ?Sized + Data> OutputChannel<T> {
     #[inline(never)]
     fn send(&mut self, is_due: bool, early: bool, backlog: &mut Backlog) {
         let weight = self.buffer.weight();
-        let is_due = is_due || self.is_full || weight >= self.full;
+        let is_due = is_due || self.is_full || weight >= self.pipe.buffer_size();
         let sent = (is_due || early && weight > 0) && self.pipe.send(&mut self.buffer);
+        self.full = if is_due && !sent { 0 } else { self.pipe.buffer_size() };
         let recount = |count: &mut usize, counted: &mut bool, counts: bool| {
             *count = *count + usize::from(counts) - usize::from(std::mem::replace(counted, counts));
         };
@@ -175,16 +177,16 @@ impl<T: ?Sized + Data> OutputPort<T> {
 
 impl<T: ?Sized + Data> AnyOutputPort for OutputPort<T> {
     fn prepare(&self, count: usize, options: &ChannelOptions) -> Result<Prepared> {
-        let &ChannelOptions { buffer_size: full, overdraft, .. } = options;
+        let &ChannelOptions { buffer_size, overdraft, .. } = options;
         let mut channels = try_with_capacity(count)?;
         let mut receivers = try_with_capacity::<Box<dyn Any>>(count)?;
         for _ in 0..count {
             let (pipe, receiver) = pipe::<T>(options)?;
             check_available(HEADROOM)?;
-            let (buffer, ceiling) = (Buffer::default(), full + overdraft);
+            let (buffer, ceiling) = (Buffer::default(), buffer_size + overdraft);
             channels.push(OutputChannel {
                 buffer,
-                full,
+                full: 0,
                 ceiling,
                 is_full: false,
                 is_overdrawn: false,

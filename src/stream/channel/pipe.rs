@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::allowance::Allowance;
 use super::buffer::Buffer;
 use super::input_port::Receiver;
 use super::wake_request::WakeRequest;
@@ -14,9 +15,14 @@ use crate::stream::memory::{HEADROOM, check_available, try_with_capacity};
 use crate::stream::record::Data;
 use crate::sync::{Arc, OnceLock};
 
-/// A channel that is full at so many buffers, or when they first weigh as much as that many full ones.
+/// The bytes that a channel may hold however slow its reader is: about 20 small records.
+const LEAST_ALLOWANCE: usize = 256;
+/// The most buffers that a small allowance is cut into.
+const MAX_PIECES: usize = 8;
+
+/// A channel that is full at so many buffers, or when they first weigh as much as its allowance.
 pub fn pipe<T: ?Sized + Data>(options: &ChannelOptions) -> Result<(Sending<T>, Receiving<T>)> {
-    let &ChannelOptions { buffers, buffer_size, overdraft, .. } = options;
+    let &ChannelOptions { buffers, buffer_size, overdraft, drain_time, .. } = options;
     let weights = try_with_capacity(buffers + 1)?.into();
     let (producer, consumer) = spsc::ring(buffers)?;
     check_available(HEADROOM)?;
@@ -30,7 +36,9 @@ pub fn pipe<T: ?Sized + Data>(options: &ChannelOptions) -> Result<(Sending<T>, R
         ring: producer,
         weights,
         load: 0,
-        limit: buffers * buffer_size,
+        last_taken: 0,
+        allowance: Allowance::new(LEAST_ALLOWANCE, buffers * buffer_size, drain_time),
+        buffer_size,
         shared: shared.clone(),
     };
     // A column of a buffer doubles as it grows, and can take 8 bytes for a record that weighs 4.
@@ -48,10 +56,13 @@ struct Shared {
 }
 
 impl Shared {
-    fn wake_reader(&self) {
-        if self.wants_data.take() {
+    /// Returns whether it had found the channel empty.
+    fn wake_reader(&self) -> bool {
+        let has_asked = self.wants_data.take();
+        if has_asked {
             self.reader.get().expect("a reader is named before it asks").control().resume();
         }
+        has_asked
     }
 
     fn wake_writer(&self) {
@@ -68,7 +79,10 @@ pub struct Sending<T: ?Sized + Data> {
     /// The weights of the buffers last known to be in the ring, oldest first, and their sum.
     weights: VecDeque<usize>,
     load: u128,
-    limit: usize,
+    /// The weight of the buffer that the reader may still be working on.
+    last_taken: usize,
+    allowance: Allowance,
+    buffer_size: usize,
     shared: Arc<Shared>,
 }
 
@@ -76,6 +90,17 @@ impl<T: ?Sized + Data> Sending<T> {
     /// Names the signal to raise when there is room again.
     pub fn open(&mut self, has_room: &Signal) {
         self.shared.writer.get_or_init(|| has_room.clone());
+    }
+
+    /// The weight at which a buffer is full for now.
+    pub fn buffer_size(&self) -> usize {
+        self.buffer_size.min(self.limit().div_ceil(self.ring.capacity().min(MAX_PIECES)))
+    }
+
+    /// A host may run the writer to its end before it starts the reader, so until then all fits.
+    fn limit(&self) -> usize {
+        let (current, most) = (self.allowance.current(), self.allowance.most());
+        if current < most && self.shared.reader.get().is_some() { current } else { most }
     }
 
     /// Whether [`send`](Self::send) would work. If not, the writer is woken when that may change.
@@ -87,12 +112,19 @@ impl<T: ?Sized + Data> Sending<T> {
     }
 
     fn fits(&self) -> bool {
-        self.weights.len() < self.ring.capacity() && self.load < self.limit as u128
+        self.weights.len() < self.ring.capacity() && self.load < self.limit() as u128
     }
 
     fn fits_now(&mut self) -> bool {
         let taken = self.weights.len() - self.ring.refresh();
-        self.load -= self.weights.drain(..taken).map(|weight| weight as u128).sum::<u128>();
+        let mut finished = 0_usize;
+        for weight in self.weights.drain(..taken) {
+            self.load -= weight as u128;
+            finished = finished.saturating_add(std::mem::replace(&mut self.last_taken, weight));
+        }
+        if taken > 0 {
+            self.allowance.earn(finished);
+        }
         self.fits()
     }
 
@@ -100,11 +132,14 @@ impl<T: ?Sized + Data> Sending<T> {
     pub fn send(&mut self, buffer: &mut Buffer<T>) -> bool {
         let weight = buffer.weight();
         if !(self.has_room() && self.ring.exchange(buffer)) {
+            if weight >= self.buffer_size() {
+                self.allowance.use_up(self.allowance.current());
+            }
             return false;
         }
         self.weights.push_back(weight);
         self.load += weight as u128;
-        self.shared.wake_reader();
+        self.allowance.go_on(self.shared.wake_reader());
         true
     }
 }

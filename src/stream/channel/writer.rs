@@ -2,18 +2,21 @@
 
 use std::any::Any;
 
+use super::keeping_pace::KeepingPace;
 use super::output_port::{AnyOutputPort, Backlog, OutputPort};
 use crate::Result;
 use crate::mailbox::Signal;
 use crate::stream::chain::stage::{Front, Push, Stage, caster};
 use crate::stream::chain::{ChainState, ChannelOptions, Cx, Outputs, Prepared, Routing};
 use crate::stream::record::{Data, Item, Mark, Meta, RecordType};
+use crate::stream::time::drift::Drift;
 
 pub struct Writer<T: ?Sized + Data> {
     /// The port for what the chain's last operator emits.
     main: OutputPort<T>,
     rest: Rest,
     idle: bool,
+    pace: Option<Box<KeepingPace>>,
 }
 
 /// All of a writer's ports and counts that is the same whatever the main port's type.
@@ -72,7 +75,7 @@ where
 
 impl<T: ?Sized + Data> Writer<T> {
     pub fn new() -> Self {
-        Self { main: OutputPort::new(), rest: Rest::default(), idle: false }
+        Self { main: OutputPort::new(), rest: Rest::default(), idle: false, pace: None }
     }
 
     /// Every port, whatever its type. All but records goes this way.
@@ -89,6 +92,7 @@ impl<T: ?Sized + Data> Writer<T> {
     }
 
     fn mark(&mut self, mark: Mark, is_due: bool, chain: &mut ChainState) -> Result<()> {
+        self.pace.iter_mut().for_each(|pace| pace.follow(mark, chain));
         let (ports, backlog) = self.ports();
         let marked = { ports }.try_for_each(|port| port.mark(mark, is_due, backlog));
         self.report_backlog(chain);
@@ -175,6 +179,14 @@ impl<T: ?Sized + Data> Outputs for Writer<T> {
         sides[index].1.connect(senders, routing);
     }
 
+    fn limit_drift(&mut self, drift: Drift) {
+        self.pace = Some(Box::new(KeepingPace::new(drift)));
+    }
+
+    fn waive_drift(&mut self, is_waived: bool, chain: &mut ChainState) {
+        self.pace.iter_mut().for_each(|pace| pace.waive(is_waived, chain));
+    }
+
     fn sides(&mut self, chain: &mut ChainState, cx: &mut Cx) -> Result<&mut dyn Any> {
         if self.rest.backlog.overdrawn > 0 {
             self.wait_for_room(chain, cx)?;
@@ -184,6 +196,7 @@ impl<T: ?Sized + Data> Outputs for Writer<T> {
 
     fn open(&mut self, has_room: &Signal) {
         self.ports().0.for_each(|port| port.open(has_room));
+        self.pace.iter_mut().for_each(|pace| pace.open(has_room));
     }
 
     fn watermark(&mut self, time: i64, chain: &mut ChainState) -> Result<()> {
@@ -205,6 +218,7 @@ impl<T: ?Sized + Data> Outputs for Writer<T> {
 
     fn retry(&mut self, chain: &mut ChainState) {
         self.send(false, chain);
+        self.pace.iter_mut().for_each(|pace| pace.retry(chain));
     }
 
     fn flush(&mut self, chain: &mut ChainState) {

@@ -41,6 +41,10 @@ pub struct JobOptions {
     pub checkpoint_every: Duration,
     /// How long the tasks may take over a checkpoint for either: by default 10 minutes.
     pub checkpoint_timeout: Duration,
+    /// Watermark alignment: a source or inlet is not read while the watermark that its chain sends is
+    /// more than this ahead of another's, unless that one is idle or has ended. By default there is
+    /// no limit.
+    pub max_watermark_drift: Duration,
 }
 
 impl Default for JobOptions {
@@ -50,6 +54,7 @@ impl Default for JobOptions {
             channels: ChannelOptions::default(),
             checkpoint_every: Duration::MAX,
             checkpoint_timeout: Duration::from_secs(600),
+            max_watermark_drift: Duration::MAX,
         }
     }
 }
@@ -248,11 +253,12 @@ impl JobBuilder {
 
         // Nothing fails from here on.
         let handles = self.graph.handles();
-        let (tasks, checkpoints) = layout.apply(
+        let (mut tasks, checkpoints) = layout.apply(
             take(&mut self.graph),
             keeper_thread.is_some(),
             take(&mut self.last_stored),
         );
+        tasks.iter_mut().for_each(StreamTask::promise_to_read);
         group
             .enlist(deployments.iter().chain(&keeper_thread).map(|it| it.task().clone()).collect());
         deployments.into_iter().zip(tasks).for_each(|(thread, task)| drop(thread.start(task)));

@@ -8,6 +8,7 @@ use std::mem::take;
 use std::time::Duration;
 
 use super::keeper::Keeper;
+use super::stragglers::Stragglers;
 use crate::mailbox::Event;
 use crate::os::Deadline;
 use crate::stream::control::{Request, TaskHandle};
@@ -43,6 +44,7 @@ pub(crate) struct Plan {
     pub last_id: u64,
     /// Whether there is a listener or a store, and so a final checkpoint.
     pub has_keeper: bool,
+    pub stragglers: Stragglers,
 }
 
 /// Who takes a checkpoint.
@@ -150,17 +152,21 @@ impl Checkpoints {
         receive: impl FnOnce(PendingCheckpoint) -> Result<T>,
     ) -> Result<T> {
         let begun = self.0.changed.wait_until(deadline, || self.begin(taker, deadline));
-        let collector = begun.map_err(Error::from).and_then(|it| it).inspect_err(|error| {
-            let mut state = self.state();
-            if taker.is_keeper() && matches!(state.suspension, Suspension::Wanted) {
-                state.suspension = Suspension::Failed(error.clone());
-                drop(state);
-                self.0.changed.notify_all();
-            }
-        })?;
+        let collector = begun
+            .map_err(|kind| self.explain(kind.into()))
+            .and_then(|it| it)
+            .inspect_err(|error| {
+                let mut state = self.state();
+                if taker.is_keeper() && matches!(state.suspension, Suspension::Wanted) {
+                    state.suspension = Suspension::Failed(error.clone());
+                    drop(state);
+                    self.0.changed.notify_all();
+                }
+            })?;
         self.announce();
 
         let outcome = Error::catch(|| receive(PendingCheckpoint::new(collector.clone())));
+        let outcome = outcome.map_err(|error| self.explain(error));
         if let (Err(error), Taker::Store) = (&outcome, taker) {
             // Operators may be waiting to send it more.
             collector.fail(error.clone());
@@ -226,6 +232,13 @@ impl Checkpoints {
         drop(state);
         self.announce();
         Ok(())
+    }
+
+    /// Has a bare timeout say what the checkpoint that is being collected still waits for.
+    fn explain(&self, error: Error) -> Error {
+        let is_bare = error.kind() == ErrorKind::TimedOut && error.cause().is_none();
+        let collecting = self.state().status.collecting.clone().filter(|_| is_bare);
+        collecting.map_or(error, |it| self.0.plan.stragglers.timed_out(it.id, it.unfinished()))
     }
 
     fn check_has_keeper(&self) -> Result<()> {
@@ -295,6 +308,7 @@ impl Checkpoints {
         })?;
         self.0.changed.notify_all();
         let waited = self.0.changed.wait_until(deadline, || self.state().suspended());
+        let waited = waited.map_err(|kind| self.explain(kind.into()));
 
         let mut state = self.state();
         // A confirmation that came after the wait had ended counts all the same.

@@ -20,9 +20,13 @@ pub struct Vertex {
     pub tasks: Vec<StreamTask>,
 }
 
+pub fn task_name(chain: &str, subtask: usize) -> String {
+    format!("{chain}/{subtask}")
+}
+
 impl Vertex {
     pub fn task_name(&self, subtask: usize) -> String {
-        format!("{}/{subtask}", self.name)
+        task_name(&self.name, subtask)
     }
 
     /// Checks that it has subtasks, and that they are copies of one chain.

@@ -5,13 +5,15 @@ use std::time::Duration;
 use super::JobOptions;
 use super::coordinator::{Checkpoints, Plan};
 use super::graph::Graph;
+use super::stragglers::Stragglers;
 use crate::Result;
-use crate::stream::chain::{ChannelOptions, Prepared, Routing};
+use crate::stream::chain::{ChannelOptions, Origin, Prepared, Routing};
 use crate::stream::memory::{HEADROOM, check_available, try_push};
 use crate::stream::record::key_groups::{KeyGroups, default_max_parallelism};
 use crate::stream::record::{Edge, Subtask};
 use crate::stream::state::Checkpoint;
 use crate::stream::task::{Membership, StreamTask};
+use crate::stream::time::drift::Drift;
 
 /// More than a task takes to read one more channel.
 const READER_SIZE: usize = 1 << 10;
@@ -23,6 +25,7 @@ pub struct Layout {
     saved: Option<Checkpoint>,
     channels: Vec<Prepared>,
     flush_delay: Duration,
+    max_drift: Duration,
 }
 
 impl Layout {
@@ -44,7 +47,8 @@ impl Layout {
         // `apply` cannot fail, so the memory that it takes for each channel must be there now.
         let count: usize = channels.iter().map(|prepared| prepared.receivers.len()).sum();
         check_available(HEADROOM + count * READER_SIZE)?;
-        Ok(Self { groups, saved: None, channels, flush_delay: options.channels.flush_delay })
+        let (flush_delay, max_drift) = (options.channels.flush_delay, options.max_watermark_drift);
+        Ok(Self { groups, saved: None, channels, flush_delay, max_drift })
     }
 
     /// Shares out the checkpoint that `new` has checked. This is the last step that can fail.
@@ -61,15 +65,21 @@ impl Layout {
         last_stored: u64,
     ) -> (Vec<StreamTask>, Checkpoints) {
         graph.install_channels(self.channels, &self.groups);
+        if self.max_drift != Duration::MAX {
+            graph.limit_drift(self.max_drift);
+        }
+        let stragglers = Stragglers::new(&graph);
+        let logs = stragglers.logs();
         let checkpoints = Checkpoints::new(Plan {
             tasks: graph.handles().concat(),
             operators: graph.operators(),
             max_parallelism: self.groups[0].max_parallelism(),
             last_id: self.saved.as_ref().map_or(0, Checkpoint::id).max(last_stored),
             has_keeper,
+            stragglers,
         });
         let mut all = Vec::new();
-        for (mut chain, groups) in graph.chains.into_iter().zip(self.groups) {
+        for ((mut chain, groups), logs) in graph.chains.into_iter().zip(self.groups).zip(logs) {
             let share =
                 |name: String| Some((self.saved.as_mut()?.remove(&name)?.into_iter(), name));
             let mut shares: Vec<_> = chain.tasks[0].names().into_iter().filter_map(share).collect();
@@ -78,7 +88,8 @@ impl Layout {
                     shares.iter_mut().filter_map(|(rest, name)| Some((name.clone(), rest.next()?)));
                 task.set_saved(own.collect());
                 let (name, coordinator) = (chain.task_name(index), Box::new(checkpoints.clone()));
-                let job = Membership { name, coordinator, flush_delay: self.flush_delay };
+                let barriers = logs[index].clone();
+                let job = Membership { name, coordinator, barriers, flush_delay: self.flush_delay };
                 task.join_job(Subtask { index, groups }, job);
                 all.push(task);
             }
@@ -92,6 +103,16 @@ fn named(operators: &[(String, usize)]) -> impl Iterator<Item = (&str, usize)> {
 }
 
 impl Graph {
+    /// Aligns the tasks that start with a source or an inlet, and send to other tasks.
+    fn limit_drift(&mut self, max: Duration) {
+        let tasks = self.chains.iter_mut().flat_map(|chain| &mut chain.tasks);
+        let sources = Vec::from_iter(tasks.filter_map(|task| {
+            (task.input().origin() != Origin::Channels).then(|| task.outputs()).flatten()
+        }));
+        let places = Drift::among(sources.len(), max);
+        sources.into_iter().zip(places).for_each(|(outputs, place)| outputs.limit_drift(place));
+    }
+
     /// Allocates the channels of each edge for each of its senders, and changes no task.
     fn prepare_channels(&mut self, options: &ChannelOptions) -> Result<Vec<Prepared>> {
         let mut prepared = Vec::new();

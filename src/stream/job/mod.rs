@@ -6,6 +6,7 @@ mod graph;
 mod keeper;
 mod layout;
 mod metrics;
+mod stragglers;
 
 use std::sync::OnceLock;
 use std::time::Duration;

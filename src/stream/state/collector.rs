@@ -41,7 +41,7 @@ pub(crate) struct Collector {
 
 struct Progress {
     /// By operator and subtask.
-    drafts: Vec<Vec<Draft>>,
+    drafts: Vec<Vec<Option<Draft>>>,
     /// What has been sent ahead of its draft.
     pieces: VecDeque<(Place, Snapshot)>,
     /// How many snapshots and tasks have yet to report.
@@ -51,7 +51,7 @@ struct Progress {
 
 enum Arrival {
     Piece(Place, Snapshot),
-    Drafts(Vec<Vec<Draft>>),
+    Drafts(Vec<Vec<Option<Draft>>>),
 }
 
 impl Progress {
@@ -79,7 +79,7 @@ impl Collector {
         let copy = |(name, count): &(String, usize)| Ok((try_copy_text(name)?, *count));
         let mut operators = try_collect(named.iter().map(copy))?;
         operators.sort_unstable();
-        let blank = |count| try_collect((0..count).map(|_| Ok(Draft::default())));
+        let blank = |count| try_collect((0..count).map(|_| Ok(None)));
         let drafts = try_collect(operators.iter().map(|&(_, count)| blank(count)))?;
         let missing = tasks + named.iter().map(|(_, count)| count).sum::<usize>();
         let progress = Progress { drafts, pieces: VecDeque::new(), missing, failure: None };
@@ -91,13 +91,23 @@ impl Collector {
         self.operators.binary_search_by(|(name, _)| name.as_str().cmp(operator)).ok()
     }
 
+    /// The operator and subtask of each snapshot that has yet to be handed in.
+    pub fn unfinished(&self) -> Vec<(&str, usize)> {
+        let mut unfinished = Vec::new();
+        for ((name, _), drafts) in self.operators.iter().zip(&sync::lock(&self.progress).drafts) {
+            let missing = (0..drafts.len()).filter(|&subtask| drafts[subtask].is_none());
+            unfinished.extend(missing.map(|subtask| (name.as_str(), subtask)));
+        }
+        unfinished
+    }
+
     /// A task has called all its operators, and none has failed.
     pub fn acknowledge(&self) {
         self.report(|_| {});
     }
 
     pub(super) fn hand_in(&self, (operator, subtask): Place, draft: Draft) {
-        self.report(|drafts| drafts[operator][subtask] = draft);
+        self.report(|drafts| drafts[operator][subtask] = Some(draft));
     }
 
     /// Sends part of a snapshot ahead, and waits for room for it. If the checkpoint fails, the piece
@@ -127,7 +137,7 @@ impl Collector {
         self.changed.notify_all();
     }
 
-    fn report(&self, record: impl FnOnce(&mut [Vec<Draft>])) {
+    fn report(&self, record: impl FnOnce(&mut [Vec<Option<Draft>>])) {
         let mut progress = sync::lock(&self.progress);
         record(&mut progress.drafts);
         progress.missing -= 1;
@@ -154,7 +164,9 @@ impl Collector {
             }
         };
         for (operator, subtasks) in drafts.into_iter().enumerate() {
-            for (subtask, Draft { saved, deferred, loan }) in subtasks.into_iter().enumerate() {
+            for (subtask, Draft { saved, deferred, loan }) in
+                subtasks.into_iter().flatten().enumerate()
+            {
                 let mut take = |piece| take((operator, subtask), piece);
                 take(saved)?;
                 deferred.into_iter().try_for_each(|work| Error::catch(|| work(&mut take)))?;

@@ -1,6 +1,7 @@
 //! Saved state: snapshots, the checkpoints that they make up, their bytes, their store and
 //! their rescaling.
 
+mod barriers;
 mod collector;
 mod format;
 mod parts;
@@ -14,6 +15,7 @@ mod writer;
 
 use std::collections::BTreeMap;
 
+pub(super) use barriers::BarrierLog;
 pub(super) use collector::Collector;
 pub use pending::PendingCheckpoint;
 pub use sections::Sharing;

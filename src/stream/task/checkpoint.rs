@@ -128,6 +128,7 @@ impl Driver {
             self.checkpoints.suspending = status.suspending;
             save(scope, &collector, scope.chain.subtask.index(), cx)?;
             self.checkpoints.joined = collector.id;
+            self.job.iter().for_each(|job| job.barriers.note_saved(collector.id));
         }
         Ok(true)
     }

@@ -9,7 +9,7 @@ use super::settling::Settling;
 use crate::stream::chain::{Cx, Input, Origin, Polled, Scope};
 use crate::stream::control::Request;
 use crate::stream::record::Mark;
-use crate::stream::state::Snapshot;
+use crate::stream::state::{BarrierLog, Snapshot};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -36,6 +36,7 @@ impl Phase {
 pub struct Membership {
     pub name: String,
     pub coordinator: Box<dyn Coordinator>,
+    pub barriers: std::sync::Arc<BarrierLog>,
     pub flush_delay: Duration,
 }
 
@@ -197,6 +198,8 @@ impl Driver {
     #[cold]
     fn read_backlog(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<bool> {
         let before = scope.chain.records_in;
+        // The other sources halt, so this one cannot wait for their watermarks.
+        scope.rest.outputs().into_iter().for_each(|outputs| outputs.waive_drift(true, scope.chain));
         let moved = self.read(scope, cx)?;
         let backlog = &mut self.checkpoints.backlog;
         if moved {
@@ -204,6 +207,11 @@ impl Driver {
         } else if scope.chain.may_read() {
             *backlog = 0;
         }
+        scope
+            .rest
+            .outputs()
+            .into_iter()
+            .for_each(|outputs| outputs.waive_drift(false, scope.chain));
         Ok(moved || *backlog == 0)
     }
 

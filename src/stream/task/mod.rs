@@ -175,7 +175,15 @@ impl StreamTask {
     pub(super) fn join_job(&mut self, subtask: Subtask, job: Membership) {
         self.parts.chain.subtask = subtask;
         self.parts.driver.released = job.coordinator.status().released;
+        self.input().log_barriers(&job.barriers);
         self.parts.driver.job = Some(job);
+    }
+
+    /// Tells its channels that it is about to run, so that they are sized by its rate from the start.
+    pub(super) fn promise_to_read(&mut self) {
+        if self.parts.driver.reads_channels() {
+            self.parts.driver.input.open(&self.parts.chain.handle);
+        }
     }
 }
 

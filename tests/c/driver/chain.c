@@ -14,6 +14,7 @@ static bool from_inlet(const corepost_mailbox_options *mailbox, corepost_chain *
   CHECK(CALL(inlet_options_init, &options, sizeof options));
   options.capacity = 1 + number(4);
   options.bytes = 1 + number(200);
+  if (ONE_IN(2)) options.drain_time_ns = 1 + number(100000);
   bool made = CALL(chain_from_inlet, mailbox, name(), OR_NULL(&options), OR_NULL(&inlet), chain);
   if (made) keep(INLET, inlet);
   return made;

@@ -75,6 +75,7 @@ MOVE(make_job, 3) {
   options.buffer_size = 1 + number(64);
   options.overdraft = number(64);
   options.flush_delay_ns = number(100000);
+  if (ONE_IN(2)) options.drain_time_ns = 1 + number(100000);
   if (ONE_IN(2)) options.checkpoint_every_ns = 1000000 | number(2);
   CALL(job_builder_new, OR_NULL(&options), OR_NULL(&builder));
   add_chain(builder, ONE_IN(8) ? name() : "from", ONE_IN(2) ? FROM_SOURCE : FROM_INLET);

@@ -1,6 +1,7 @@
 //! corepost alone, to catch a change in its speed. `make compare` measures it beside its rivals.
 
 mod chain;
+mod channel;
 mod mailbox;
 
 use std::time::Duration;
@@ -15,5 +16,7 @@ fn main() {
     mailbox::latency(&mut criterion);
     mailbox::throughput(&mut criterion);
     chain::five_operators(&mut criterion);
+    channel::fast_reader(&mut criterion);
+    channel::checkpoint_behind_a_slow_sink(&mut criterion);
     criterion.final_summary();
 }

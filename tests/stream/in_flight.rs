@@ -1,0 +1,272 @@
+//! Checkpoints under back-pressure: the data in flight, what a timeout says, and watermark alignment.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use corepost::ErrorKind;
+use corepost::mailbox::{Budget, Step};
+use corepost::stream::*;
+
+use crate::support::*;
+
+const MILLISECOND: Duration = Duration::from_millis(1);
+
+/// A sink that takes at least a millisecond for each record. A slower machine only lowers the counts
+/// that the tests bound, so none depends on the time.
+fn slow_sink(done: &Arc<AtomicU64>) -> impl FnMut(u64) + Send + use<> {
+    let done = done.clone();
+    move |_| {
+        std::thread::sleep(MILLISECOND);
+        done.fetch_add(1, Relaxed);
+    }
+}
+
+#[test]
+fn a_barrier_waits_behind_less_than_a_seconds_work_from_the_start_and_over_two_hops() {
+    let done = Arc::default();
+    let source = |_| Chain::iter(0_u64..).build_with_outputs().unwrap();
+    let relay = Chain::input::<u64>().build_with_outputs().unwrap();
+    let mut job =
+        pair(&JobOptions::default(), (0..2).map(source).collect(), Edge::Rebalance, vec![relay]);
+    let sink = Chain::input::<u64>().sink(slow_sink(&done)).build().unwrap();
+    let sink = job.chain("sink", vec![sink]).unwrap();
+    job.connect(ChainId(1), sink, Edge::Forward).unwrap();
+    let job = submit(job);
+    for _ in 0..3 {
+        let later = done.load(Relaxed) + 100;
+        eventually(|| done.load(Relaxed) > later);
+        let read = [0, 1].map(|at| job.subtask(ChainId(0), at).unwrap().counters().records_in);
+        let in_flight = read.iter().sum::<u64>().saturating_sub(done.load(Relaxed));
+        assert!(in_flight < 1000, "{in_flight}");
+        job.checkpoints().take(PATIENCE).unwrap();
+    }
+    job.cancel();
+}
+
+/// An endless source and a fast sink, for the test to step.
+fn stepped(drain_time: Duration) -> [StreamTask; 2] {
+    let mut options = JobOptions::default();
+    options.channels.drain_time = drain_time;
+    // A clock that stands still flushes no part-filled buffers.
+    let from =
+        Chain::iter(0_u64..).mailbox(ManualClock::with_mailbox().1).build_with_outputs().unwrap();
+    let mut job =
+        pair(&options, vec![from], Edge::Forward, vec![Chain::input::<u64>().build().unwrap()]);
+    job.take_tasks().unwrap().0.try_into().ok().unwrap()
+}
+
+/// How many records the source sends before it is held up.
+fn fill(source: &mut HostedTask) -> u64 {
+    let before = source.handle().counters().records_out;
+    assert!(matches!(settle(source), Step::Idle { .. }));
+    source.handle().counters().records_out - before
+}
+
+/// Eight buffers of 32 KiB, at 12 bytes a record.
+const WHOLE_CHANNEL: u64 = 8 * (32 << 10) / 12;
+
+#[test]
+fn a_fast_reader_soon_gets_the_whole_channel() {
+    let [mut source, mut sink] = stepped(100 * MILLISECOND).map(|it| it.start().unwrap());
+    let rounds = Vec::from_iter((0..13).map(|_| (fill(&mut source), settle(&mut sink)).0));
+    assert!(rounds[0] < 50 && rounds.iter().any(|&sent| sent >= WHOLE_CHANNEL), "{rounds:?}");
+}
+
+#[test]
+fn a_channel_holds_all_its_buffers_with_no_drain_time_or_before_a_host_starts_its_reader() {
+    let [mut source, _sink] = stepped(Duration::MAX).map(|it| it.start().unwrap());
+    assert!(fill(&mut source) >= WHOLE_CHANNEL);
+    let [source, _sink] = stepped(100 * MILLISECOND);
+    assert!(fill(&mut source.start().unwrap()) >= WHOLE_CHANNEL);
+}
+
+fn large_inlet(drain_time: Duration) -> (Inlet<u64>, Chain<impl Prefix<Out = u64>>) {
+    let mut options = InletOptions::default();
+    (options.capacity, options.drain_time) = (2000, drain_time);
+    Chain::inlet::<u64>("in", &options).unwrap()
+}
+
+fn top_up(inlet: &Inlet<u64>) -> u64 {
+    (0..).take_while(|&n| inlet.try_push(n).is_ok()).count() as u64
+}
+
+#[test]
+fn an_inlet_with_a_drain_time_stays_small_for_a_slow_task_and_loses_nothing() {
+    let (done, (inlet, chain)) = (Arc::default(), large_inlet(20 * MILLISECOND));
+    let mut task = chain.sink(slow_sink(&done)).build().unwrap().start().unwrap();
+    let mut pushed = 0;
+    while done.load(Relaxed) < 200 {
+        pushed += top_up(&inlet);
+        assert!(pushed - done.load(Relaxed) < 100);
+        let _ = task.step(Budget::count(1)).unwrap();
+    }
+    inlet.end();
+    assert!(matches!(settle(&mut task), Step::Exited(_)));
+    assert_eq!(done.load(Relaxed), pushed);
+}
+
+#[test]
+fn an_inlet_with_a_drain_time_grows_to_its_capacity_while_it_starves_the_task() {
+    let (inlet, chain) = large_inlet(Duration::from_nanos(1));
+    let mut task = chain.build().unwrap().start().unwrap();
+    let rounds = Vec::from_iter((0..12).map(|_| (top_up(&inlet), settle(&mut task)).0));
+    assert_eq!((rounds[0], rounds[11]), (16, 2000));
+}
+
+#[test]
+fn a_drain_time_of_zero_is_refused() {
+    let (mut job, mut inlet) = (JobOptions::default(), InletOptions::default());
+    (job.channels.drain_time, inlet.drain_time) = (Duration::ZERO, Duration::ZERO);
+    assert_error(JobBuilder::new(&job), ErrorKind::InvalidArgument, "drain time");
+    assert_error(Chain::inlet::<u64>("in", &inlet), ErrorKind::InvalidArgument, "drain time");
+}
+
+/// Has checkpoints time out while `tasks` are stepped, until one says what is `expected`.
+#[track_caller]
+fn times_out_with(checkpoints: &checkpoint::Checkpoints, tasks: &mut [HostedTask], expected: &str) {
+    let mut timeout = 5 * MILLISECOND;
+    loop {
+        let error = std::thread::scope(|scope| {
+            let taking = scope.spawn(|| checkpoints.take(timeout));
+            while !taking.is_finished() {
+                tasks.iter_mut().for_each(|task| _ = settle(task));
+                std::thread::yield_now();
+            }
+            taking.join().unwrap().unwrap_err()
+        });
+        assert_eq!(error.kind(), ErrorKind::TimedOut);
+        if error.to_string().ends_with(&format!(" was waiting for {expected}")) {
+            return;
+        }
+        // The tasks may not have had their turn yet.
+        timeout *= 2;
+        assert!(timeout < PATIENCE / 8, "{error}");
+    }
+}
+
+#[test]
+fn a_timeout_names_the_tasks_inputs_and_snapshots_that_it_waited_for() {
+    let (snapshots, mut inlets) = (Log::new(), Vec::new());
+    let mut source = |name| {
+        let (inlet, chain) = inlet(name);
+        inlets.push(inlet);
+        chain.build_with_outputs().unwrap()
+    };
+    let sink = || reader(Probe::new("slow", &Log::new()).deferring(&snapshots));
+    let mut job = pair(
+        &JobOptions::default(),
+        vec![source("a"), source("a")],
+        Edge::Forward,
+        vec![sink(), sink()],
+    );
+    let other = job.chain("other", vec![source("b"), source("b")]).unwrap();
+    job.connect(other, ChainId(1), Edge::Broadcast).unwrap();
+    let (tasks, checkpoints) = job.take_tasks().unwrap();
+    let mut tasks = Vec::from_iter(tasks.into_iter().map(|it| it.start().unwrap()));
+
+    let expected = concat!(
+        r#"task "to/0", which has not reached the barrier from "other/1" on input 1; "#,
+        r#"task "to/1", which has not reached the barrier from "other/1" on input 1; "#,
+        r#"task "other/1", which is busy or has work in flight"#
+    );
+    times_out_with(&checkpoints, &mut tasks[..5], expected);
+    tasks.swap(3, 5);
+    let expected = concat!(
+        r#"task "to/1", which has not reached the barrier from "from/1" on input 0, "#,
+        r#""other/0" on input 1, "other/1" on input 1"#
+    );
+    times_out_with(&checkpoints, &mut tasks[..5], expected);
+    let expected =
+        [0, 1].map(|at| format!(r#"subtask {at} of operator "slow" to finish its snapshot"#));
+    times_out_with(&checkpoints, &mut tasks, &expected.join("; "));
+}
+
+#[test]
+fn a_timeout_in_a_wide_job_stays_short() {
+    let tasks = (0..20).map(|_| Chain::iter([0]).build().unwrap()).collect();
+    let mut job = JobBuilder::new(&JobOptions::default()).unwrap();
+    job.chain("wide", tasks).unwrap();
+    let (_tasks, checkpoints) = job.take_tasks().unwrap();
+    assert_error(checkpoints.take(Duration::ZERO), ErrorKind::TimedOut, "flight; and 12 more");
+}
+
+fn with_drift(drift: Duration) -> JobOptions {
+    let mut options = JobOptions::default();
+    options.max_watermark_drift = drift;
+    options
+}
+
+/// A source whose watermark is its last number.
+fn counting(end: i64) -> StreamTask {
+    let rule = Watermarks::with_disorder(Duration::ZERO).every(1, Duration::MAX);
+    let chain = Chain::iter(0..end).event_time(rule, |&n| n + 1);
+    chain.map(|n| n as u64).build_with_outputs().unwrap()
+}
+
+#[test]
+fn a_source_waits_for_one_that_lags_unless_that_is_idle_or_has_ended() {
+    let (lagging, chain) = inlet("in");
+    let sink = Chain::input::<u64>().build().unwrap();
+    let mut job =
+        pair(&with_drift(10 * MILLISECOND), vec![counting(1000)], Edge::Forward, vec![sink]);
+    let other = job.chain("lagging", vec![chain.build_with_outputs().unwrap()]).unwrap();
+    job.connect(other, ChainId(1), Edge::Forward).unwrap();
+    let (tasks, checkpoints) = job.take_tasks().unwrap();
+    let mut tasks = Vec::from_iter(tasks.into_iter().map(|it| it.start().unwrap()));
+    let mut read_after = |action: &dyn Fn()| {
+        action();
+        (0..50).for_each(|_| tasks.iter_mut().for_each(|task| _ = settle(task)));
+        tasks[0].handle().counters().records_in
+    };
+    assert_eq!(read_after(&|| ()), 1, "the other has no watermark yet");
+    assert_eq!(read_after(&|| lagging.push_watermark(20, PATIENCE).unwrap()), 32);
+    let taking = std::thread::spawn(move || checkpoints.take(PATIENCE));
+    eventually(|| read_after(&|| ()) == 32 && taking.is_finished());
+    taking.join().unwrap().unwrap();
+
+    assert_eq!(read_after(&|| lagging.push_watermark(100, PATIENCE).unwrap()), 112);
+    assert_eq!(read_after(&|| lagging.push_idle(true, PATIENCE).unwrap()), 1000);
+    read_after(&|| lagging.end());
+    assert!(tasks.iter_mut().all(|task| matches!(settle(task), Step::Exited(_))));
+}
+
+#[test]
+fn sources_in_lockstep_all_come_to_their_ends() {
+    let sink = Chain::input::<u64>().build().unwrap();
+    let sources = [10, 300, 500].map(counting).into();
+    let job = submit(pair(&with_drift(Duration::ZERO), sources, Edge::Rebalance, vec![sink]));
+    job.join(PATIENCE).unwrap();
+    assert_eq!(job.subtask(ChainId(1), 0).unwrap().counters().records_in, 810);
+}
+
+#[test]
+fn a_stop_ends_a_source_that_is_waiting() {
+    let (_lagging, chain) = inlet("in");
+    let sink = Chain::input::<u64>().build().unwrap();
+    let mut job =
+        pair(&with_drift(Duration::ZERO), vec![counting(i64::MAX)], Edge::Forward, vec![sink]);
+    let other = job.chain("lagging", vec![chain.build_with_outputs().unwrap()]).unwrap();
+    job.connect(other, ChainId(1), Edge::Forward).unwrap();
+    let job = submit(job);
+    eventually(|| job.subtask(ChainId(1), 0).unwrap().counters().records_in == 1);
+    job.subtask(ChainId(0), 0).unwrap().stop();
+    job.tasks()[0].join(PATIENCE).unwrap();
+    job.stop();
+    job.join(PATIENCE).unwrap();
+}
+
+#[test]
+fn a_suspension_reads_what_a_waiting_inlet_has_accepted() {
+    let (log, [(ahead, first), (_lagging, second)]) = (Log::new(), ["in"; 2].map(inlet));
+    let sources = [first, second].map(|chain| chain.build_with_outputs().unwrap()).into();
+    let sink = Chain::input::<u64>().sink(log.adder()).build().unwrap();
+    let mut job = pair(&with_drift(Duration::ZERO), sources, Edge::Rebalance, vec![sink]);
+    job.on_checkpoint(|job, taken| job.confirm(taken?.id()));
+    for time in 1..=3 {
+        ahead.push_watermark(time, PATIENCE).unwrap();
+        ahead.push(time as u64).unwrap();
+    }
+    submit(job).suspend(PATIENCE).unwrap();
+    assert_eq!(log.take(), [1, 2, 3]);
+}
