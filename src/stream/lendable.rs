@@ -1,10 +1,15 @@
 //! A piece of state that a checkpoint can borrow while the task goes on changing it.
 
-use std::ops::Deref;
-use std::sync::Arc;
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use crate::Result;
+use crate::mailbox::Control;
 use crate::sync::observer::{self, Share};
+
+/// So many pieces may always be copied.
+const FEW_COPIES: usize = if cfg!(corepost_loom) { 0 } else { 8 };
 
 /// While a loan is out, the first change makes a copy. At other times a change costs one test.
 pub enum Lendable<T> {
@@ -13,22 +18,53 @@ pub enum Lendable<T> {
 }
 
 /// What a checkpoint holds.
-pub struct Loan<T>(pub T);
+pub struct Loan<T> {
+    value: T,
+    copies: Count,
+    is_copied: AtomicBool,
+}
+
+impl<T> Deref for Loan<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+/// How many pieces of one table or set of timers are in memory twice, because of a loan.
+#[derive(Default)]
+pub struct Copies(OnceLock<Count>);
+
+type Count = Arc<AtomicUsize>;
+
+impl Copies {
+    /// It is made for the first loan, so that an operator without state pays nothing.
+    fn count(&self) -> Count {
+        self.0.get_or_init(Count::default).clone()
+    }
+}
 
 impl<T> Drop for Loan<T> {
     fn drop(&mut self) {
         observer::acquire(self);
+        if *self.is_copied.get_mut() {
+            // Ordering: it carries no data. `Loans::remind` comes after it, and makes it visible.
+            self.copies.fetch_sub(1, Ordering::Relaxed);
+        }
     }
 }
 
 impl<T: Default> Lendable<T> {
     /// The value as it is now, which costs no copy.
-    pub fn lend(&mut self) -> Share<Loan<T>> {
+    pub fn lend(&mut self, copies: &Copies) -> Share<Loan<T>> {
         match self {
             Self::Lent(loan) => loan.clone(),
             Self::Own(value) => {
-                *self = Self::Lent(Share(Arc::new(Loan(std::mem::take(value)))));
-                self.lend()
+                let (value, is_copied) = (std::mem::take(value), false.into());
+                let loan = Loan { value, copies: copies.count(), is_copied };
+                *self = Self::Lent(Share(Arc::new(loan)));
+                self.lend(copies)
             }
         }
     }
@@ -48,9 +84,15 @@ impl<T: Default> Lendable<T> {
         *self = Self::Own(match Arc::get_mut(loan) {
             Some(returned) => {
                 observer::acquire(returned);
-                std::mem::take(&mut returned.0)
+                std::mem::take(&mut returned.value)
             }
-            None => copy(&loan.0)?,
+            None => {
+                let copy = copy(loan)?;
+                // Ordering: both come before this thread's drop of the loan, and so before the last.
+                loan.copies.fetch_add(1, Ordering::Relaxed);
+                loan.is_copied.store(true, Ordering::Relaxed);
+                copy
+            }
         });
         Ok(())
     }
@@ -63,7 +105,43 @@ impl<T> Deref for Lendable<T> {
     fn deref(&self) -> &T {
         match self {
             Self::Own(value) => value,
-            Self::Lent(loan) => &loan.0.0,
+            Self::Lent(loan) => &loan.0,
         }
+    }
+}
+
+/// All that one task has lent. A checkpoint holds a count of this for as long as it holds any of that.
+pub struct Loans {
+    task: Control,
+    /// For the latest checkpoint: the copies of each thing lent, and how many it may have.
+    limits: Mutex<Vec<(Count, usize)>>,
+}
+
+impl Loans {
+    pub fn new(task: Control) -> Arc<Self> {
+        Arc::new(Self { task, limits: Mutex::default() })
+    }
+
+    fn limits(&self) -> impl DerefMut<Target = Vec<(Count, usize)>> {
+        self.limits.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn begin_checkpoint(&self) {
+        self.limits().clear();
+    }
+
+    /// Something has been lent in so many `pieces`, of which a third may be copied.
+    pub fn add(&self, copies: &Copies, pieces: usize) {
+        self.limits().push((copies.count(), FEW_COPIES.max(pieces / 3)));
+    }
+
+    pub fn has_too_many_copies(&self) -> bool {
+        // Ordering: a stale count is too high, and is followed by a reminder.
+        self.limits().iter().any(|(copies, most)| copies.load(Ordering::Relaxed) > *most)
+    }
+
+    /// Pieces have gone back. A task that waits for that looks again.
+    pub fn remind(&self) {
+        self.task.resume();
     }
 }

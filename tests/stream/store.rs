@@ -2,9 +2,11 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use corepost::stream::checkpoint::{Checkpoint, CheckpointStore, Snapshot, SnapshotWriter};
+use corepost::stream::key_groups::KeyHash;
 use corepost::stream::*;
 use corepost::task::Executor;
 use corepost::{Error, ErrorKind, Result};
@@ -254,4 +256,153 @@ fn an_operator_that_waits_for_the_store_goes_on_after_a_failure_a_timeout_or_a_c
         go.add(Ok(()));
         assert_error(job.join(PATIENCE), ErrorKind::Cancelled, "");
     }
+}
+
+/// A value that counts its clones.
+struct Counted(u64, &'static AtomicUsize);
+
+static UNWATCHED: AtomicUsize = AtomicUsize::new(0);
+
+impl Clone for Counted {
+    fn clone(&self) -> Self {
+        self.1.fetch_add(1, Ordering::Relaxed);
+        Self(self.0, self.1)
+    }
+}
+
+impl Codec for Counted {
+    fn format() -> String {
+        u64::format()
+    }
+
+    fn encode(&self, bytes: &mut Vec<u8>) -> Result<()> {
+        self.0.encode(bytes)
+    }
+
+    fn decode(bytes: &mut &[u8]) -> Result<Self> {
+        Ok(Self(u64::decode(bytes)?, &UNWATCHED))
+    }
+}
+
+/// Counts each key's records, and tells the count when the key's timer fires.
+struct Count(ValueState<u64, Counted>, &'static AtomicUsize);
+
+impl KeyedOperator for Count {
+    type Key = u64;
+    type In = u64;
+    type Out = (u64, u64);
+
+    fn states(&mut self) -> Vec<&mut dyn KeyedState<u64>> {
+        vec![&mut self.0]
+    }
+
+    fn process(
+        &mut self,
+        n: u64,
+        key: &CurrentKey<u64>,
+        out: &mut Output<Self::Out>,
+    ) -> Result<()> {
+        self.0.get_or_insert_with(key, || Counted(0, self.1))?.0 += 1;
+        key.register_timer(TimeDomain::Event, n as i64, out).map(drop)
+    }
+
+    fn on_timer(
+        &mut self,
+        _: TimeDomain,
+        _: i64,
+        key: &CurrentKey<u64>,
+        out: &mut Output<Self::Out>,
+    ) -> Result<()> {
+        out.emit((**key, self.0.get(key).expect("it has been counted").0))
+    }
+}
+
+const KEYS: u64 = 3000;
+
+fn roomy_inlet() -> (Inlet<u64>, Chain<impl Prefix<Out = u64>>) {
+    let mut options = InletOptions::default();
+    options.capacity = KEYS as usize;
+    Chain::inlet::<u64>("in", &options).unwrap()
+}
+
+fn counting_job(parallelism: usize, fired: &Log<(u64, u64)>) -> (Inlet<u64>, JobBuilder) {
+    let (inlet, keys) = roomy_inlet();
+    let counter = |_| {
+        let count = Count(ValueState::new("count"), &UNWATCHED);
+        let keyed = Chain::input::<u64>().keyed(|&key| key).keyed_operator("count", count);
+        keyed.sink(fired.adder()).build().unwrap()
+    };
+    let from = vec![keys.key_by(KeyHash::key_hash).build_with_outputs().unwrap()];
+    (
+        inlet,
+        pair(&JobOptions::default(), from, Edge::ByKey, (0..parallelism).map(counter).collect()),
+    )
+}
+
+#[test]
+fn keyed_state_and_timers_go_through_suspensions_at_any_parallelism() {
+    let (scratch, fired) = (Scratch::new("keyed"), Log::new());
+    for parallelism in [2, 2, 3] {
+        let (inlet, mut job) = counting_job(parallelism, &fired);
+        job.store_in(&scratch.0, 1).unwrap();
+        let job = submit(job);
+        (0..KEYS).for_each(|key| inlet.push(key).unwrap());
+        job.suspend(PATIENCE).unwrap();
+        assert_eq!(fired.take(), []);
+    }
+    let stored = fs::read(scratch.0.join("checkpoint-3")).unwrap();
+    let (inlet, mut job) = counting_job(1, &fired);
+    job.restore_from(&stored[..]).unwrap();
+
+    // The timers that it does not show are in its copies, its parts and its bytes all the same.
+    let (parts, mut merged) = job.restored().unwrap().try_clone().unwrap().try_split().unwrap();
+    parts.into_values().for_each(|part| merged.merge(part).unwrap());
+    let timers = |bytes: &[u8]| {
+        let saved = Checkpoint::from_bytes(bytes).unwrap().remove("count").unwrap();
+        sorted(saved.into_iter().flat_map(|it| it.event_timers).collect())
+    };
+    assert_eq!(timers(&merged.to_bytes()), timers(&stored));
+
+    inlet.end();
+    submit(job).join(PATIENCE).unwrap();
+    assert_eq!(fired.take(), Vec::from_iter((0..KEYS).map(|key| (key, 3))));
+}
+
+#[test]
+fn input_waits_rather_than_copy_most_of_a_state_unless_that_is_known_to_be_small() {
+    static CLONES: AtomicUsize = AtomicUsize::new(0);
+    let (log, go, (inlet, keys)) = (Log::new(), Log::new(), roomy_inlet());
+    let counting = keys.operator("a", Probe::new("a", &log)).keyed(|&key| key);
+    let count = Count(ValueState::new("count"), &CLONES);
+    let mut task = counting.keyed_operator("count", count).build().unwrap();
+    let (mail, handle) = (task.operator::<Probe>("a").unwrap(), task.handle());
+    let (mut job, told) = (JobBuilder::new(&JobOptions::default()).unwrap(), go.clone());
+    job.chain("count", vec![task]).unwrap();
+    job.store_with(move |pending| {
+        told.next(1);
+        pending.write_to(std::io::sink(), PATIENCE)
+    });
+    let job = submit(job);
+    let push_all = || (0..KEYS).for_each(|key| inlet.push(key).unwrap());
+    let has_read = |rounds| handle.counters().records_in == rounds * KEYS;
+    push_all();
+    eventually(|| has_read(1));
+
+    job.checkpoints().trigger().unwrap();
+    log.until("a.snapshot:1");
+    push_all();
+    // Each round of mail gives the task a chance to read.
+    (0..KEYS).for_each(|_| mail.call(|_, _| (), PATIENCE).unwrap());
+    let clones = CLONES.load(Ordering::Relaxed) as u64;
+    assert!((KEYS / 5..KEYS / 2).contains(&clones), "{clones} clones");
+    go.add(());
+    log.until("a.complete:1");
+    eventually(|| has_read(2));
+
+    job.checkpoints().trigger().unwrap();
+    log.until("a.snapshot:2");
+    push_all();
+    eventually(|| has_read(3));
+    go.add(());
+    job.cancel();
 }

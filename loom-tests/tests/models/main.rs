@@ -17,6 +17,7 @@ mod interrupts;
 mod quick;
 mod requests;
 mod ring;
+mod storing;
 mod stream;
 mod task_pieces;
 mod tasks;

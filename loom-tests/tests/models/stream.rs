@@ -13,7 +13,7 @@ use corepost_loom_tests::{
 };
 
 /// Builds with a clock that stands still, so that every execution paces and flushes alike.
-fn still<P: Prefix>(chain: Chain<P>) -> Chain<P> {
+pub fn still<P: Prefix>(chain: Chain<P>) -> Chain<P> {
     struct Still;
     impl Clock for Still {
         fn now(&self) -> Duration {

@@ -12,6 +12,7 @@ use super::meters::ChainMeter;
 use super::stage::Stage;
 use super::tracer::Tracer;
 use crate::stream::control::TaskHandle;
+use crate::stream::lendable::Loans;
 use crate::stream::memory::{HEADROOM, try_with_capacity};
 use crate::stream::record::{Meta, Subtask};
 use crate::{Error, ErrorKind, Result};
@@ -33,8 +34,7 @@ pub struct ChainState {
     pub subtask: Subtask,
     pub handle: TaskHandle,
     pub side_sinks: SideSinks,
-    /// A checkpoint holds a count for as long as it has state of this chain on loan.
-    loan: Arc<()>,
+    pub loans: Arc<Loans>,
     /// The task must look at the other flags before it takes another record.
     interrupted: bool,
     /// An output has a buffer that is due, and no room for it.
@@ -108,7 +108,7 @@ impl ChainState {
     }
 
     pub fn is_on_loan(&self) -> bool {
-        Arc::strong_count(&self.loan) > 1
+        Arc::strong_count(&self.loans) > 1
     }
 
     pub fn has_source_ended(&self) -> bool {
@@ -217,6 +217,7 @@ impl ChainState {
     pub fn new(handle: TaskHandle, has_source: bool, stages: &mut dyn Stage) -> Self {
         let meters = handle.control().meters();
         Self {
+            loans: Loans::new(handle.control().clone()),
             meta: Meta::NONE,
             position: None,
             records_in: 0,
@@ -227,7 +228,6 @@ impl ChainState {
             subtask: Subtask::default(),
             handle,
             side_sinks: Vec::new(),
-            loan: Arc::default(),
             interrupted: false,
             output_full: false,
             pauses: 0,
@@ -240,10 +240,6 @@ impl ChainState {
             failure: None,
             spare_memory: Vec::new(),
         }
-    }
-
-    pub fn loan(&self) -> Arc<()> {
-        Arc::clone(&self.loan)
     }
 
     /// The first failure, if there has been one.

@@ -1,5 +1,6 @@
 //! Describes a job, and submits it as a whole or not at all.
 
+use std::io::Read;
 use std::mem::{replace, take};
 use std::path::Path;
 use std::time::Duration;
@@ -174,7 +175,14 @@ impl JobBuilder {
         self.restored = Ok(checkpoint.into());
     }
 
+    /// The same for a checkpoint that [`Checkpoint::read_from`] could read, with its errors. This
+    /// needs less memory for timers.
+    pub fn restore_from(&mut self, mut reader: impl Read) -> Result<()> {
+        Checkpoint::read_packed(&mut reader, 0).map(|checkpoint| self.restore(checkpoint))
+    }
+
     /// The checkpoint that the job will start from, which tells an inlet's host where to read on.
+    /// If this builder has read it, its snapshots do not show their timers.
     pub fn restored(&self) -> Option<&Checkpoint> {
         self.restored.as_ref().ok()?.as_ref()
     }
@@ -186,7 +194,7 @@ impl JobBuilder {
     /// [`CheckpointStore::open`] and [`load`](CheckpointStore::load).
     pub fn store_in(&mut self, directory: impl AsRef<Path>, keep: usize) -> Result<()> {
         let mut store = CheckpointStore::open(directory, keep)?;
-        if let Some(newest) = store.load()? {
+        if let Some(newest) = store.load_packed()? {
             self.last_stored = newest.id();
             self.restore(newest);
         }

@@ -54,12 +54,14 @@ pub(super) enum Taker {
     HaltingHost,
     Listener,
     /// It takes the snapshots piece by piece.
-    Store,
+    Store {
+        likely_size: u64,
+    },
 }
 
 impl Taker {
     fn is_keeper(self) -> bool {
-        matches!(self, Self::Listener | Self::Store)
+        matches!(self, Self::Listener | Self::Store { .. })
     }
 }
 
@@ -167,7 +169,7 @@ impl Checkpoints {
 
         let outcome = Error::catch(|| receive(PendingCheckpoint::new(collector.clone())));
         let outcome = outcome.map_err(|error| self.explain(error));
-        if let (Err(error), Taker::Store) = (&outcome, taker) {
+        if let (Err(error), Taker::Store { .. }) = (&outcome, taker) {
             // Operators may be waiting to send it more.
             collector.fail(error.clone());
         }
@@ -258,7 +260,7 @@ impl Checkpoints {
         let Some(id) = state.last_id.checked_add(1) else {
             return Some(Err(declined(NO_MORE_IDS)));
         };
-        let (outline, streams) = ((id, plan.max_parallelism), matches!(taker, Taker::Store));
+        let (outline, streams) = ((id, plan.max_parallelism), matches!(taker, Taker::Store { .. }));
         let collector = match Collector::new(
             outline,
             plan.tasks.len(),
@@ -268,6 +270,9 @@ impl Checkpoints {
             Ok(collector) => collector,
             Err(no_memory) => return Some(Err(no_memory)),
         };
+        if let Taker::Store { likely_size } = taker {
+            collector.expect_size(likely_size);
+        }
         state.last_id = id;
         if taker.is_keeper() && matches!(state.suspension, Suspension::Wanted) {
             (state.suspension, state.status.suspending) = (Suspension::Begun(id), id);

@@ -22,6 +22,8 @@ pub struct Keeper {
     pub store: Option<Store>,
     pub on_stored: Option<StoreListener>,
     failed_finals: u32,
+    /// The size of the last checkpoint stored.
+    last_size: Option<u64>,
 }
 
 pub enum Taken {
@@ -48,11 +50,17 @@ impl Keeper {
         let Some(store) = &mut self.store else {
             return job.take_for(Taker::Listener, timeout).map(Taken::Whole);
         };
-        let stored = job.collect(Taker::Store, Deadline::after(timeout), |mut pending| {
-            store(&mut pending)?;
-            let unread = || Error::new(ErrorKind::WrongState, "the store did not take all of it");
-            pending.is_handed_out.then_some(pending).ok_or_else(unread)
-        })?;
+        let stored = job.collect(
+            Taker::Store { likely_size: self.last_size.unwrap_or(u64::MAX) },
+            Deadline::after(timeout),
+            |mut pending| {
+                store(&mut pending)?;
+                let unread =
+                    || Error::new(ErrorKind::WrongState, "the store did not take all of it");
+                pending.is_handed_out.then_some(pending).ok_or_else(unread)
+            },
+        )?;
+        self.last_size = Some(stored.size);
         // This is refused only if the host has given an answer of its own, which then stands.
         let _ = job.confirm(stored.id());
         Ok(Taken::Stored(stored))

@@ -118,6 +118,7 @@ impl<K: Key, C: Cell> Store<K, C> {
         let (groups, formats) = (subtask.key_groups(), self.formats(key_format));
         let (parts, name, codings) = (self.table.lend(), self.name.clone(), self.codings.clone());
         let piece_size = writer.piece_size();
+        writer.limit_copies(&self.table.copies, self.table.parts());
         writer.defer(move |send| {
             let count = groups.max_parallelism() as usize;
             let (mut by_group, mut entry) = (try_with_capacity::<Vec<u8>>(count)?, Vec::new());
@@ -133,7 +134,7 @@ impl<K: Key, C: Cell> Store<K, C> {
             let mut unsent = 0;
             // Each part goes back as soon as it is done, which may spare the task its copy.
             for part in parts? {
-                for (key, cell) in &part.0.0 {
+                for (key, cell) in part.0.iter() {
                     entry.clear();
                     let encoded =
                         key.encode(&mut entry).and_then(|()| cell.encode(&codings, &mut entry));

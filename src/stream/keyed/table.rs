@@ -9,7 +9,7 @@ use std::sync::Arc;
 use hashbrown::{DefaultHashBuilder, HashTable};
 
 use crate::metrics::Level;
-use crate::stream::lendable::{Lendable, Loan};
+use crate::stream::lendable::{Copies, Lendable, Loan};
 use crate::stream::memory::{HEADROOM, check_available, out_of_memory, try_collect};
 use crate::sync::observer::Share;
 use crate::{ErrorKind, Result};
@@ -34,6 +34,7 @@ pub struct KeyTable<K, V> {
     parts: Vec<Part<K, V>>,
     /// How many keys it has, for the metrics.
     pub keys: Arc<Level>,
+    pub copies: Copies,
 }
 
 /// The most keys in a part whose keys have so many bits in common: what 16 to 2,048 buckets hold.
@@ -63,6 +64,7 @@ impl<K: Clone + Eq + Hash, V: Clone> KeyTable<K, V> {
             directory: vec![0],
             parts,
             keys: Arc::default(),
+            copies: Copies::default(),
         }
     }
 
@@ -146,7 +148,7 @@ impl<K: Clone + Eq + Hash, V: Clone> KeyTable<K, V> {
     }
 
     pub fn lend(&mut self) -> Result<Vec<LentPart<K, V>>> {
-        try_collect(self.parts.iter_mut().map(|part| Ok(part.entries.lend())))
+        try_collect(self.parts.iter_mut().map(|part| Ok(part.entries.lend(&self.copies))))
     }
 
     /// Divides the part that `hash` leads to by one more bit. A failure changes nothing.
@@ -204,10 +206,7 @@ mod tests {
                     assert_eq!(table.remove(&key).unwrap(), expected.remove(&key));
                 }
             }
-            assert_eq!(
-                BTreeMap::from_iter(loan.iter().flat_map(|it| it.0.0.iter().copied())),
-                lent
-            );
+            assert_eq!(BTreeMap::from_iter(loan.iter().flat_map(|it| it.0.iter().copied())), lent);
         }
         assert!(table.parts() > 32);
     }

@@ -1,16 +1,21 @@
 //! Gathers the snapshots of one checkpoint, from whichever threads finish them.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::Snapshot;
 use crate::mailbox::Event;
 use crate::os::Deadline;
+use crate::stream::lendable::Loans;
 use crate::stream::memory::{try_collect, try_copy_text};
 use crate::sync::{self, Arc, Mutex};
 use crate::{Error, ErrorKind, Result};
 
 /// How many pieces may wait to be written before their operators have to wait too.
 const MAX_PIECES: usize = if cfg!(corepost_loom) { 1 } else { 4 };
+
+/// From this size on, memory matters more than that a task never holds its input.
+const LARGE: u64 = 16 << 20;
 
 /// Takes the next piece of a snapshot.
 pub type Pieces<'a> = &'a mut dyn FnMut(Snapshot) -> Result<()>;
@@ -25,7 +30,7 @@ pub(super) struct Draft {
     pub saved: Snapshot,
     pub deferred: Vec<Deferred>,
     /// Shows the task that its state is on loan.
-    pub loan: Option<std::sync::Arc<()>>,
+    pub loans: Option<std::sync::Arc<Loans>>,
 }
 
 pub(crate) struct Collector {
@@ -35,6 +40,7 @@ pub(crate) struct Collector {
     pub(super) operators: Vec<(String, usize)>,
     /// Set if another thread takes the pieces of snapshots as they come, until this deadline.
     pub(super) streams_until: Option<Deadline>,
+    spares_memory: AtomicBool,
     progress: Mutex<Progress>,
     changed: Event,
 }
@@ -84,7 +90,28 @@ impl Collector {
         let missing = tasks + named.iter().map(|(_, count)| count).sum::<usize>();
         let progress = Progress { drafts, pieces: VecDeque::new(), missing, failure: None };
         let (progress, changed) = (Mutex::new(progress), Event::new());
-        Ok(Arc::new(Self { id, max_parallelism, operators, streams_until, progress, changed }))
+        Ok(Arc::new(Self {
+            id,
+            max_parallelism,
+            operators,
+            streams_until,
+            spares_memory: false.into(),
+            progress,
+            changed,
+        }))
+    }
+
+    /// Says how many bytes a streamed checkpoint has, or is likely to have.
+    pub fn expect_size(&self, bytes: u64) {
+        if bytes >= LARGE && self.streams_until.is_some() {
+            // Ordering: only the thread that gathers stores this. A task that misses it goes on longer.
+            self.spares_memory.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// Whether a task should rather hold its input than copy much of what it has lent.
+    pub fn spares_memory(&self) -> bool {
+        self.spares_memory.load(Ordering::Relaxed)
     }
 
     pub(super) fn index_of(&self, operator: &str) -> Option<usize> {
@@ -164,13 +191,15 @@ impl Collector {
             }
         };
         for (operator, subtasks) in drafts.into_iter().enumerate() {
-            for (subtask, Draft { saved, deferred, loan }) in
-                subtasks.into_iter().flatten().enumerate()
-            {
-                let mut take = |piece| take((operator, subtask), piece);
-                take(saved)?;
-                deferred.into_iter().try_for_each(|work| Error::catch(|| work(&mut take)))?;
-                drop(loan);
+            for (subtask, Draft { saved, deferred, loans }) in subtasks.into_iter().flatten().enumerate() {
+                take((operator, subtask), saved)?;
+                let remind =
+                    || loans.iter().filter(|_| self.spares_memory()).for_each(|it| it.remind());
+                let mut send = |piece| take((operator, subtask), piece).map(|()| remind());
+                for work in deferred {
+                    Error::catch(|| work(&mut send))?;
+                    remind();
+                }
             }
         }
         Ok(())

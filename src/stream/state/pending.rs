@@ -62,7 +62,9 @@ impl PendingCheckpoint {
         let collector = self.collector.clone();
         let outline = (collector.id, collector.max_parallelism);
         self.size = StreamWriter::run(&mut writer, outline, &collector.operators, |out| {
-            self.gather(timeout, |(operator, subtask), piece| out.piece(operator, subtask, &piece))
+            self.gather(timeout, |(operator, subtask), piece| {
+                out.piece(operator, subtask, &piece).map(|size| collector.expect_size(size))
+            })
         })?;
         self.is_handed_out = true;
         Ok(())

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::mem::take;
 
+use super::format::{PackedTimer, PackedTimers};
 use super::refusal;
 use super::sections::{List, Table, Tables};
 use crate::Result;
@@ -32,14 +33,18 @@ pub struct Snapshot {
     pub watermark: Option<i64>,
     pub(crate) tables: Tables,
     pub(crate) lists: BTreeMap<String, List>,
+    /// More timers, in event time and in processing time.
+    pub(crate) packed_timers: [PackedTimers; 2],
 }
 
 /// One of the things in a snapshot that belong to a key group.
-pub(super) enum Keyed {
+pub(super) enum Keyed<'a> {
     State(Vec<u8>),
     Table(String, Table),
     EventTimer(KeyedTimer),
     ProcessingTimer(KeyedTimer),
+    /// With its index in `packed_timers`.
+    PackedTimer(usize, PackedTimer<'a>),
 }
 
 impl Snapshot {
@@ -52,6 +57,7 @@ impl Snapshot {
         watermark: None,
         tables: BTreeMap::new(),
         lists: BTreeMap::new(),
+        packed_timers: [PackedTimers::EMPTY; 2],
     };
 
     /// Whether nothing was saved. A watermark does not count, as nothing is lost with it alone.
@@ -114,6 +120,11 @@ impl Snapshot {
         for timer in consume_items(take(&mut self.processing_timers)) {
             deliver(groups.group_of(timer.key_hash), Keyed::ProcessingTimer(timer))?;
         }
+        for (index, timers) in take(&mut self.packed_timers).into_iter().enumerate() {
+            timers.consume(|it| {
+                deliver(groups.group_of(it.key_hash), Keyed::PackedTimer(index, it))
+            })?;
+        }
         Ok(())
     }
 
@@ -123,6 +134,7 @@ impl Snapshot {
             Keyed::Table(name, table) => self.put_table(group, name, table),
             Keyed::EventTimer(timer) => try_push(&mut self.event_timers, timer),
             Keyed::ProcessingTimer(timer) => try_push(&mut self.processing_timers, timer),
+            Keyed::PackedTimer(index, timer) => self.packed_timers[index].push(timer),
         }
     }
 
@@ -136,12 +148,17 @@ impl Snapshot {
             watermark,
             tables,
             lists,
+            packed_timers,
         } = self;
         let mut copy = Self {
             state: try_copy(state)?,
             key_groups: BTreeMap::new(),
             event_timers: try_collect(event_timers.iter().map(KeyedTimer::try_clone))?,
             processing_timers: try_collect(processing_timers.iter().map(KeyedTimer::try_clone))?,
+            packed_timers: [
+                PackedTimers(try_copy(&packed_timers[0].0)?),
+                PackedTimers(try_copy(&packed_timers[1].0)?),
+            ],
             position: *position,
             watermark: *watermark,
             tables: tables
@@ -173,6 +190,9 @@ impl Snapshot {
                 None => self.put_table(place.0, place.1, table)?,
             }
         }
+        for (own, more) in self.packed_timers.iter_mut().zip(take(&mut piece.packed_timers)) {
+            try_append(&mut own.0, more.0)?;
+        }
         if self.overlaps(&piece) {
             return Err(refusal("corrupt", "two pieces hold one list or position"));
         }
@@ -192,6 +212,9 @@ impl Snapshot {
 
     /// Makes room for the timers of `other`, ahead of [`absorb`](Self::absorb).
     pub(super) fn reserve_for(&mut self, other: &Self) -> Result<()> {
+        for (own, more) in self.packed_timers.iter_mut().zip(&other.packed_timers) {
+            own.0.try_reserve(more.0.len()).map_err(out_of_memory)?;
+        }
         self.event_timers.try_reserve(other.event_timers.len()).map_err(out_of_memory)?;
         self.processing_timers.try_reserve(other.processing_timers.len()).map_err(out_of_memory)
     }
@@ -207,6 +230,7 @@ impl Snapshot {
             watermark,
             tables,
             lists,
+            packed_timers,
         } = other;
         if !state.is_empty() {
             self.state = state;
@@ -216,6 +240,10 @@ impl Snapshot {
         self.lists.extend(lists);
         self.event_timers.extend(event_timers);
         self.processing_timers.extend(processing_timers);
+        self.packed_timers
+            .iter_mut()
+            .zip(packed_timers)
+            .for_each(|(own, more)| own.0.extend(more.0));
         self.position = self.position.or(position);
         self.watermark = self.watermark.into_iter().chain(watermark).min();
     }

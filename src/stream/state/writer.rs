@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::Snapshot;
 use super::collector::{Collector, Draft, Pieces, Place};
+use crate::stream::lendable::{Copies, Loans};
 use crate::stream::memory::{PIECE, out_of_memory};
 use crate::stream::record::Subtask;
 use crate::sync::Arc;
@@ -25,7 +26,7 @@ pub struct SnapshotWriter {
     draft: Draft,
     /// How many bytes have been appended since the last piece went ahead.
     appended: usize,
-    loan: std::sync::Arc<()>,
+    loans: std::sync::Arc<Loans>,
 }
 
 impl SnapshotWriter {
@@ -34,7 +35,7 @@ impl SnapshotWriter {
         collector: Arc<Collector>,
         (name, index): (Option<&str>, usize),
         subtask: Subtask,
-        loan: std::sync::Arc<()>,
+        loans: std::sync::Arc<Loans>,
     ) -> Self {
         let operator = |name| collector.index_of(name).expect("it expects every named operator");
         let place = name.map(|name| (operator(name), index));
@@ -44,7 +45,7 @@ impl SnapshotWriter {
             owned: subtask.owned(),
             draft: Draft::default(),
             appended: 0,
-            loan,
+            loans,
         }
     }
 
@@ -57,9 +58,14 @@ impl SnapshotWriter {
         PIECE.max(self.owned.len() * PER_KEY_GROUP)
     }
 
+    /// Something is lent to this snapshot in so many `pieces`.
+    pub(crate) fn limit_copies(&self, copies: &Copies, pieces: usize) {
+        self.loans.add(copies, pieces);
+    }
+
     /// Leaves `work`, which makes more pieces, to the thread that waits for the checkpoint.
     pub(crate) fn defer(&mut self, work: impl FnOnce(Pieces<'_>) -> Result<()> + Send + 'static) {
-        self.draft.loan = Some(self.loan.clone());
+        self.draft.loans = Some(self.loans.clone());
         self.draft.deferred.push(Box::new(work));
     }
 

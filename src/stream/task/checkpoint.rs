@@ -49,6 +49,8 @@ pub struct CheckpointProgress {
     /// The last that they have heard to be complete, and to be aborted.
     confirmed: u64,
     aborted: u64,
+    /// The checkpoint that was joined last, while it is still being collected.
+    borrower: Option<Arc<Collector>>,
     /// As in the [`Status`].
     suspending: u64,
     /// At most how much of an inlet's input was pushed before that checkpoint, and is still unread.
@@ -59,6 +61,14 @@ impl CheckpointProgress {
     /// This checkpoint's barrier has come on every channel.
     pub fn barrier_aligned(&mut self, id: u64) {
         self.due = Some(id);
+    }
+
+    /// Whether more input has to wait until the checkpoint has given some of the state back.
+    #[inline]
+    pub fn is_short_of_memory(&self, chain: &ChainState) -> bool {
+        self.borrower
+            .as_ref()
+            .is_some_and(|it| it.spares_memory() && chain.loans.has_too_many_copies())
     }
 
     /// Whether the task has saved its state for a suspension, and so must not add to it.
@@ -75,6 +85,8 @@ impl Driver {
             return Ok(());
         };
         self.released = status.released;
+        let collecting = status.collecting.as_ref().map(|collector| collector.id);
+        self.checkpoints.borrower.take_if(|joined| Some(joined.id) != collecting);
         // A task that reads channels waits for their barriers instead.
         let starting = status.collecting.filter(|_| !self.reads_channels());
         let progress = &mut self.checkpoints;
@@ -129,6 +141,7 @@ impl Driver {
             save(scope, &collector, scope.chain.subtask.index(), cx)?;
             self.checkpoints.joined = collector.id;
             self.job.iter().for_each(|job| job.barriers.note_saved(collector.id));
+            self.checkpoints.borrower = scope.chain.is_on_loan().then_some(collector);
         }
         Ok(true)
     }
@@ -214,10 +227,12 @@ fn save(scope: &mut Scope<'_>, into: &Arc<Collector>, index: usize, cx: &mut Cx)
         operator.call(Call::PrepareSnapshot(into.id), chain, cx)?;
     }
     scope.announce(Mark::Barrier(into.id))?;
+    scope.chain.loans.begin_checkpoint();
     for floor in scope.floors().rev() {
         let (mut operator, chain) = scope.at(floor);
         let owner = (operator.state.name.as_deref(), index);
-        let mut writer = SnapshotWriter::new(into.clone(), owner, chain.subtask, chain.loan());
+        let mut writer =
+            SnapshotWriter::new(into.clone(), owner, chain.subtask, chain.loans.clone());
         capture(operator.state, chain, &mut writer);
         operator.call(Call::Snapshot(writer), chain, cx)?;
     }
@@ -231,6 +246,8 @@ fn capture(operator: &mut OperatorState, chain: &ChainState, writer: &mut Snapsh
     writer.saved().position = chain.position.filter(|_| operator.floor == 1);
     writer.saved().watermark = timers.watermark_to_save();
     if !timers.event.is_empty() || !timers.processing.is_empty() {
+        writer.limit_copies(&timers.event.copies, timers.event.runs());
+        writer.limit_copies(&timers.processing.copies, timers.processing.runs());
         let (event, processing) = (timers.event.lend(), timers.processing.lend());
         writer.defer(move |send| {
             event?.try_for_each(|run| send(Snapshot { event_timers: run?, ..Snapshot::EMPTY }))?;
@@ -258,6 +275,11 @@ pub(super) fn restore(
     operator.timers.event.try_extend(in_order(&mut saved.event_timers))?;
     operator.timers.processing.try_extend(in_order(&mut saved.processing_timers))?;
     operator.saved_tables = take(&mut saved.tables);
+    let queues = [&mut operator.timers.event, &mut operator.timers.processing];
+    for (queue, packed) in queues.into_iter().zip(take(&mut saved.packed_timers)) {
+        packed
+            .consume(|timer| queue.try_register(timer.key, timer.key_hash, timer.time).map(drop))?;
+    }
     chain.position = saved.position.or(chain.position);
     if let Some(watermark) = saved.watermark {
         operator.timers.restore_watermark(watermark);

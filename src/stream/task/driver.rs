@@ -121,7 +121,7 @@ impl Driver {
             return Ok(true);
         } else if self.is_checkpoint_due() {
             return self.try_join_checkpoint(scope, cx);
-        } else if self.checkpoints.is_halted() {
+        } else if self.checkpoints.is_halted() || self.checkpoints.is_short_of_memory(scope.chain) {
             return Ok(false);
         }
         let fired = scope.chain.has_deferred_timers() && Self::fire_timers(scope, cx)?;
@@ -179,7 +179,8 @@ impl Driver {
                     return Ok(true);
                 }
             }
-            if scope.chain.is_interrupted() || cx.has_mail() {
+            let is_short_of_memory = self.checkpoints.is_short_of_memory(scope.chain);
+            if scope.chain.is_interrupted() || cx.has_mail() || is_short_of_memory {
                 break;
             }
             // Records may turn slow at any time. The clock is left alone if nothing depends on it.

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use super::sorted_set::SortedSet;
 use super::timer_queue::KeyedTimer;
 use crate::Result;
-use crate::stream::lendable::Lendable;
+use crate::stream::lendable::{Copies, Lendable};
 use crate::stream::memory::{out_of_memory, try_collect, try_copy};
 
 /// The most timers in a run.
@@ -75,11 +75,16 @@ pub struct PendingTimers {
     /// Only a sole run is ever empty.
     runs: VecDeque<Lendable<Run>>,
     len: usize,
+    pub copies: Copies,
 }
 
 impl PendingTimers {
     pub fn len(&self) -> usize {
         self.len
+    }
+
+    pub fn runs(&self) -> usize {
+        self.runs.len()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -146,8 +151,8 @@ impl PendingTimers {
 
     /// Lends the timers, as they are now, to an iterator that copies a run at a time on any thread.
     pub fn lend(&mut self) -> Result<impl Iterator<Item = Result<Vec<KeyedTimer>>> + Send + use<>> {
-        let runs = try_collect(self.runs.iter_mut().map(|it| Ok(it.lend())))?;
-        Ok(runs.into_iter().map(|run| try_collect(run.0.0.iter().map(Timer::to_keyed))))
+        let runs = try_collect(self.runs.iter_mut().map(|it| Ok(it.lend(&self.copies))))?;
+        Ok(runs.into_iter().map(|run| try_collect(run.0.iter().map(Timer::to_keyed))))
     }
 
     /// The run that holds a timer, or would. `compare` orders another timer against it.

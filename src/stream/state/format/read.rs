@@ -24,13 +24,18 @@ impl Checkpoint {
     /// The same for all that `reader` has, without making a copy of its bytes first.
     ///
     /// The error may also be the reader's, as `System`.
-    pub fn read_from(mut reader: impl Read) -> Result<Self> {
-        Self::read_sized(&mut reader, 0)
+    pub fn read_from(reader: impl Read) -> Result<Self> {
+        Input::new(&mut BufReader::with_capacity(BUFFER, reader), 0).checkpoint()
     }
 
-    /// The same for a reader that is known to have `size` bytes, which spares some copying.
-    pub(crate) fn read_sized(reader: &mut dyn Read, size: u64) -> Result<Self> {
-        Input::new(&mut BufReader::with_capacity(BUFFER, reader), size).checkpoint()
+    /// The same for a restore, and for the C interface: its snapshots hold their timers compactly,
+    /// and do not show them. `known_size`, which may be 0, spares some copying.
+    #[doc(hidden)]
+    pub fn read_packed(reader: &mut dyn Read, known_size: u64) -> Result<Self> {
+        let mut reader = BufReader::with_capacity(BUFFER, reader);
+        let mut input = Input::new(&mut reader, known_size);
+        input.packs_timers = true;
+        input.checkpoint()
     }
 }
 
@@ -132,6 +137,10 @@ impl Input<'_> {
         match tag {
             STATE => into.state = self.rest()?,
             KEY_GROUPS => self.key_groups(into)?,
+            EVENT_TIMERS | PROCESSING_TIMERS if self.packs_timers => {
+                into.packed_timers[(tag - EVENT_TIMERS) as usize] =
+                    PackedTimers::check(self.rest()?)?;
+            }
             EVENT_TIMERS => into.event_timers = self.each(Self::timer)?,
             PROCESSING_TIMERS => into.processing_timers = self.each(Self::timer)?,
             POSITION => into.position = Some(u64::from_le_bytes(self.only_number("a position")?)),

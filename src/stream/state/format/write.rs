@@ -60,13 +60,14 @@ impl StreamWriter<'_, '_> {
         })
     }
 
-    pub fn piece(&mut self, operator: usize, subtask: usize, piece: &Snapshot) -> Result<()> {
+    /// Returns how many bytes have been written so far.
+    pub fn piece(&mut self, operator: usize, subtask: usize, piece: &Snapshot) -> Result<u64> {
         self.0.frame(|out| {
             out.put((operator as u32).to_le_bytes());
             out.put((subtask as u32).to_le_bytes());
             out.snapshot(piece);
         });
-        self.0.outcome.clone()
+        self.0.outcome.clone().map(|()| self.0.size)
     }
 }
 
@@ -172,14 +173,15 @@ impl<'a> Writer<'a> {
             watermark,
             tables,
             lists,
+            packed_timers: [packed_event, packed_processing],
         } = snapshot;
         self.section(STATE, (!state.is_empty()).then_some(state), Self::put);
         self.section(KEY_GROUPS, key_groups, |out, (group, state)| {
             out.put(group.to_le_bytes());
             out.bytes(state);
         });
-        self.section(EVENT_TIMERS, event_timers, Self::timer);
-        self.section(PROCESSING_TIMERS, processing_timers, Self::timer);
+        self.timers(EVENT_TIMERS, event_timers, packed_event);
+        self.timers(PROCESSING_TIMERS, processing_timers, packed_processing);
         self.section(POSITION, position.map(u64::to_le_bytes), Self::put);
         self.section(WATERMARK, watermark.map(i64::to_le_bytes), Self::put);
         self.section(TABLES, tables, |out, ((group, name), Table { formats, entries })| {
@@ -194,6 +196,16 @@ impl<'a> Writer<'a> {
             out.bytes(format.as_bytes());
             out.block(|out| items.iter().for_each(|item| out.bytes(item)));
         });
+    }
+
+    fn timers(&mut self, tag: u32, timers: &[KeyedTimer], packed: &PackedTimers) {
+        if !timers.is_empty() || !packed.0.is_empty() {
+            self.put(tag.to_le_bytes());
+            self.block(|out| {
+                timers.iter().for_each(|timer| out.timer(timer));
+                out.put(&packed.0);
+            });
+        }
     }
 
     fn timer(&mut self, KeyedTimer { time, key_hash, key }: &KeyedTimer) {
