@@ -128,6 +128,12 @@ impl<K: Key, C: Cell> Scheduled<K, C> {
         self.store.save(writer);
     }
 
+    /// A key's cell and the time for which it is listed, for a change that needs attention no sooner.
+    #[inline(always)]
+    pub fn listed(&mut self, key: &K) -> Result<Option<(&mut C, i64)>> {
+        Ok(self.store.table.get_mut(key)?.and_then(|it| Some((&mut it.cell, it.time?))))
+    }
+
     /// Has `change` work on a key's cell, which `make` makes if need be. It returns a time by which
     /// the cell needs attention, unless that is as before.
     #[inline(always)]

@@ -79,13 +79,13 @@ impl<K: Clone + Eq + Hash, V: Clone> KeyTable<K, V> {
         (hash, self.directory[(hash >> FIRST_BIT) as usize & (self.directory.len() - 1)] as usize)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, key: &K) -> Option<&V> {
         let (hash, part) = self.place(key);
         self.parts[part].entries.find(hash, |entry| entry.0 == *key).map(|entry| &entry.1)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get_mut(&mut self, key: &K) -> Result<Option<&mut V>> {
         let (hash, part) = self.place(key);
         let entries = self.parts[part].entries.get_mut(copy)?;

@@ -189,7 +189,7 @@ impl<O: KeyedOperator> Operator for Keyed<O> {
         (key, record): Item<'_, Self::In>,
         out: &mut Output<O::Out>,
     ) -> Result<()> {
-        self.with_key(&key, out, |operator, key, out| operator.process(record, key, out))
+        self.operator.process(record, &self.keying.current(&key, || out.processing_time()), out)
     }
 
     fn initialize(&mut self, saved: Option<Snapshot>, out: &mut Output<O::Out>) -> Result<()> {

@@ -61,25 +61,26 @@ impl Event {
     }
 
     #[inline(always)]
-    fn in_lap(mut self, lap: i64) -> Self {
-        match &mut self {
-            Self::Person { time, id, .. } => {
-                *time += lap * MILLISECONDS;
-                *id += lap * PERSONS;
+    fn in_lap(&self, lap: i64) -> Self {
+        let (persons, auctions, later) = (lap * PERSONS, lap * AUCTIONS, lap * MILLISECONDS);
+        match *self {
+            Self::Person { time, id, details } => {
+                Self::Person { time: time + later, id: id + persons, details }
             }
-            Self::Auction { time, id, seller, expires, .. } => {
-                *time += lap * MILLISECONDS;
-                *id += lap * AUCTIONS;
-                *seller += lap * PERSONS;
-                *expires += lap * MILLISECONDS;
-            }
-            Self::Bid { time, auction, bidder, .. } => {
-                *time += lap * MILLISECONDS;
-                *auction += lap * AUCTIONS;
-                *bidder += lap * PERSONS;
-            }
+            Self::Auction { time, id, seller, category, expires } => Self::Auction {
+                time: time + later,
+                id: id + auctions,
+                seller: seller + persons,
+                category,
+                expires: expires + later,
+            },
+            Self::Bid { time, auction, bidder, price } => Self::Bid {
+                time: time + later,
+                auction: auction + auctions,
+                bidder: bidder + persons,
+                price,
+            },
         }
-        self
     }
 }
 

@@ -57,13 +57,16 @@ pub fn run(
 fn source(replay: Arc<Replay>) -> Chain<impl Prefix<Out = Event>> {
     let watermarks = Watermarks::with_disorder(Duration::from_millis(LAG as u64 - 1))
         .every(BLOCK as u64, Duration::MAX);
-    Chain::pull::<Event, _>(move |out| {
-        let Some(block) = replay.next_block() else { return out.end_input() };
-        for event in block {
-            out.emit(event)?;
-        }
-        Ok(())
-    })
+    Chain::pull::<Event, _>(
+        #[inline(always)]
+        move |out| {
+            let Some(block) = replay.next_block() else { return out.end_input() };
+            for event in block {
+                out.emit(event)?;
+            }
+            Ok(())
+        },
+    )
     .event_time(watermarks, Event::time)
 }
 

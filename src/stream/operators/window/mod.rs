@@ -1,6 +1,7 @@
 //! Windows: the records of each key, gathered by time.
 
 mod aggregate;
+mod few;
 mod overlap;
 mod panes;
 mod shape;
@@ -82,6 +83,31 @@ where
         }
     }
 
+    /// Takes any record.
+    #[inline(never)]
+    fn add(&mut self, key: K, record: Item<'_, T>, out: &mut Output<U>) -> Result<()> {
+        let Self { assigner, state, aggregate, emit, on_late, .. } = self;
+        let assigner = assigner.as_mut().map_err(|error| error.clone())?;
+        let (mut now, mut time, mut unused) = (state.now(out), 0, Some(record));
+        state.change(&key, out, Panes::new, |panes, listed, out| {
+            now = panes.now(now);
+            time = if assigner.domain == TimeDomain::Event { out.timestamp()? } else { now + 1 };
+            let span = assigner.span_of(time)?;
+            let fire = &mut |window, all: &_| Self::fire(emit, &key, window, all, out);
+            if listed.is_some_and(|time| time <= now) {
+                // Its timers wait their turn, and a window that is over must not get this record first.
+                panes.advance::<T, A>(now, assigner, aggregate, fire)?;
+            }
+            let is_reshaped =
+                panes.add::<T, A>(&mut unused, span, now, assigner, aggregate, fire)?;
+            Ok(if is_reshaped { panes.next_time(assigner) } else { None })
+        })?;
+        match (unused, on_late) {
+            (Some(record), Some(on_late)) if assigner.is_dropped(time, now) => on_late(record, out),
+            _ => Ok(()),
+        }
+    }
+
     /// Fires some of the windows that are over at `now`, and says whether there may be more.
     fn fire_due(&mut self, now: i64, out: &mut Output<U>) -> Result<bool> {
         let Self { assigner, state, aggregate, emit, .. } = self;
@@ -120,25 +146,19 @@ where
 
     #[inline(always)]
     fn process(&mut self, (key, record): Item<'_, Self::In>, out: &mut Output<U>) -> Result<()> {
-        let Self { assigner, state, aggregate, emit, on_late, .. } = self;
-        let assigner = assigner.as_mut().map_err(|error| error.clone())?;
-        let (mut now, mut time, mut unused) = (state.now(out), 0, Some(record));
-        state.change(&key, out, Panes::new, |panes, listed, out| {
-            now = panes.now(now);
-            time = if assigner.domain == TimeDomain::Event { out.timestamp()? } else { now + 1 };
-            let span = assigner.span_of(time)?;
-            let fire = &mut |window, all: &_| Self::fire(emit, &key, window, all, out);
-            if listed.is_some_and(|time| time <= now) {
-                // Its timers wait their turn, and a window that is over must not get this record first.
-                panes.advance::<T, A>(now, assigner, aggregate, fire)?;
-            }
-            let is_reshaped =
-                panes.add::<T, A>(&mut unused, span, now, assigner, aggregate, fire)?;
-            Ok(if is_reshaped { panes.next_time(assigner) } else { None })
-        })?;
-        let Some(record) = unused.filter(|_| assigner.is_dropped(time, now)) else { return Ok(()) };
-        out.count_late();
-        on_late.as_mut().map_or(Ok(()), |on_late| on_late(record, out))
+        // This short way is all that is inlined, so the record can stay in registers.
+        let time = out.meta().timestamp;
+        if let Ok(assigner) = &mut self.assigner
+            && assigner.domain == TimeDomain::Event
+            && time != Meta::NO_TIMESTAMP
+            && let Some((panes, due)) = self.state.listed(&key)?
+            && let now = panes.now(out.watermark())
+            && due > now
+            && let Some(all) = panes.newest_for(assigner.span_of(time)?, now, assigner)
+        {
+            return self.aggregate.add(all, record);
+        }
+        self.add(key, record, out)
     }
 
     fn initialize(&mut self, _: Option<Snapshot>, out: &mut Output<U>) -> Result<()> {

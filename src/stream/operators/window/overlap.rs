@@ -4,9 +4,9 @@
 //! and the newer ones are kept merged as one. A window is then one merge of two values, and each pane
 //! is merged twice in its life, however many windows it is in.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 
+use super::few::Few;
 use super::shape::Span;
 use crate::Result;
 use crate::stream::memory::try_push;
@@ -29,7 +29,7 @@ impl<A: Clone> Overlap<A> {
     /// than at the last call, and no pane that was merged then has changed since.
     pub fn merged(
         &mut self,
-        panes: &VecDeque<(Span, A)>,
+        panes: &Few<(Span, A)>,
         range: Range<usize>,
         end: i64,
         mut merge: impl FnMut(&mut A, &A) -> Result<()>,

@@ -3,16 +3,15 @@
 //! A record goes into one *pane*. A session is a pane. A sliding window is a run of panes, which it
 //! shares with its neighbours and merges when it fires.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::Aggregate;
+use super::few::Few;
 use super::overlap::Overlap;
 use super::shape::{Assigner, Span, Window};
 use crate::Result;
 use crate::stream::codec::{Codec, Coding, decode_many, encode_length};
 use crate::stream::keyed::Cell;
-use crate::stream::memory::out_of_memory;
 use crate::stream::record::{Data, Item};
 
 /// A window of fewer panes is quicker to merge afresh.
@@ -21,17 +20,15 @@ const PANES_WORTH_SHARING: usize = 8;
 #[derive(Clone)]
 pub struct Panes<A> {
     /// In order, by either end of their spans.
-    panes: VecDeque<(Span, A)>,
+    panes: Few<(Span, A)>,
     /// The windows whose last millisecond is at most this have had their turn to fire.
     fired_through: i64,
     overlap: Option<Box<Overlap<A>>>,
 }
 
-type Fire<'a, A> = dyn FnMut(Window, &A) -> Result<()> + 'a;
-
 impl<A: Clone> Panes<A> {
     pub fn new() -> Self {
-        Self { panes: VecDeque::new(), fired_through: i64::MIN, overlap: None }
+        Self { panes: Few::default(), fired_through: i64::MIN, overlap: None }
     }
 
     /// The last millisecond that is over for this key. After a restore, the watermark or the clock may
@@ -42,11 +39,13 @@ impl<A: Clone> Panes<A> {
     }
 
     /// When a window is next to fire or a pane to be dropped, or `None` if no pane is left.
+    #[inline(always)]
     pub fn next_time(&self, assigner: &Assigner) -> Option<i64> {
-        let dropping = assigner.drop_time(self.panes.front()?.0.1 - 1);
+        let dropping = assigner.drop_time(self.panes.get(0)?.0.1 - 1);
         Some(self.next_to_fire(assigner).map_or(dropping, |window| dropping.min(window.end - 1)))
     }
 
+    #[inline(always)]
     fn next_to_fire(&self, assigner: &Assigner) -> Option<Window> {
         let done = self.fired_through;
         let &((from, to), _) =
@@ -62,7 +61,7 @@ impl<A: Clone> Panes<A> {
         now: i64,
         assigner: &Assigner,
         aggregate: &mut G,
-        fire: &mut Fire<'_, A>,
+        fire: &mut impl FnMut(Window, &A) -> Result<()>,
     ) -> Result<()> {
         while let Some(window) = self.next_to_fire(assigner).filter(|window| window.end - 1 <= now)
         {
@@ -77,12 +76,13 @@ impl<A: Clone> Panes<A> {
             }
         }
         self.fired_through = self.fired_through.max(now);
-        while self.panes.front().is_some_and(|pane| assigner.is_dropped(pane.0.1 - 1, now)) {
-            self.panes.pop_front();
+        while self.panes.get(0).is_some_and(|pane| assigner.is_dropped(pane.0.1 - 1, now)) {
+            self.panes.remove(0);
         }
         Ok(())
     }
 
+    #[inline(always)]
     fn panes_of(&self, window: Window, assigner: &Assigner) -> Range<usize> {
         let first = self.panes.partition_point(|pane| pane.0.1 < window.end);
         match assigner.slide {
@@ -96,7 +96,7 @@ impl<A: Clone> Panes<A> {
         window: Window,
         range: Range<usize>,
         aggregate: &mut G,
-        fire: &mut Fire<'_, A>,
+        fire: &mut impl FnMut(Window, &A) -> Result<()>,
     ) -> Result<()> {
         let mut panes = self.panes.range(range).map(|pane| &pane.1);
         let Some(first) = panes.next() else { return Ok(()) };
@@ -108,9 +108,21 @@ impl<A: Clone> Panes<A> {
         fire(window, &all)
     }
 
+    /// The newest pane, made to cover `span`, if a record belongs there and is on time, as most do.
+    #[inline(always)]
+    pub fn newest_for(&mut self, span: Span, now: i64, assigner: &Assigner) -> Option<&mut A> {
+        let (newest, all) = self.panes.last_mut()?;
+        if assigner.slide.is_some() {
+            return (*newest == span && span.0 - 1 > now).then_some(all);
+        }
+        ((newest.0..=newest.1).contains(&span.0) && newest.1 - 1 > now).then(|| {
+            newest.1 = newest.1.max(span.1);
+            all
+        })
+    }
+
     /// Takes the record, unless it joins no window, and fires those of its windows that are over. Every
     /// window that was over before has had its turn. Returns whether the next time may now be sooner.
-    #[inline(always)]
     pub fn add<T: ?Sized + Data, G: Aggregate<T, Accumulator = A>>(
         &mut self,
         record: &mut Option<Item<'_, T>>,
@@ -118,38 +130,17 @@ impl<A: Clone> Panes<A> {
         now: i64,
         assigner: &Assigner,
         aggregate: &mut G,
-        fire: &mut Fire<'_, A>,
+        fire: &mut impl FnMut(Window, &A) -> Result<()>,
     ) -> Result<bool> {
-        // Most records are on time, and belong to the newest pane.
-        if let Some((newest, all)) = self.panes.back_mut()
-            && match assigner.slide {
-                Some(_) => *newest == span && span.0 - 1 > now,
-                None => (newest.0..=newest.1).contains(&span.0) && newest.1 - 1 > now,
-            }
-            && let Some(record) = record.take()
-        {
-            newest.1 = newest.1.max(span.1);
-            return aggregate.add(all, record).map(|()| false);
+        if let Some(all) = self.newest_for(span, now, assigner) {
+            return record.take().map_or(Ok(()), |it| aggregate.add(all, it)).map(|()| false);
         }
-        self.add_elsewhere(record, span, now, assigner, aggregate, fire)
-    }
-
-    #[inline(never)]
-    fn add_elsewhere<T: ?Sized + Data, G: Aggregate<T, Accumulator = A>>(
-        &mut self,
-        record: &mut Option<Item<'_, T>>,
-        span: Span,
-        now: i64,
-        assigner: &Assigner,
-        aggregate: &mut G,
-        fire: &mut Fire<'_, A>,
-    ) -> Result<bool> {
         // The panes that the record's own becomes one with.
         let joined = match assigner.slide {
-            Some(_) => self
-                .panes
-                .binary_search_by_key(&span, |pane| pane.0)
-                .map_or_else(|at| at..at, |at| at..at + 1),
+            Some(_) => {
+                let at = self.panes.partition_point(|pane| pane.0 < span);
+                at..at + usize::from(self.panes.get(at).is_some_and(|pane| pane.0 == span))
+            }
             None => {
                 self.panes.partition_point(|pane| pane.0.1 < span.0)
                     ..self.panes.partition_point(|pane| pane.0.0 <= span.1)
@@ -164,11 +155,7 @@ impl<A: Clone> Panes<A> {
             return Ok(false);
         };
         if joined.is_empty() {
-            // Most keys only ever have one.
-            let more =
-                self.panes.len().max(1) * usize::from(self.panes.len() == self.panes.capacity());
-            self.panes.try_reserve_exact(more).map_err(out_of_memory)?;
-            self.panes.insert(joined.start, (span, aggregate.create()?));
+            self.panes.insert(joined.start, (span, aggregate.create()?))?;
         }
         for _ in joined.clone().skip(1) {
             let (_, later) = self.panes.remove(joined.start + 1).expect("it is in the range");
@@ -208,7 +195,7 @@ impl<A: Clone + Send + Sync + 'static> Cell for Panes<A> {
         self.fired_through.encode(bytes)?;
         encode_length(self.panes.len(), bytes)?;
         self.panes
-            .iter()
+            .range(0..self.panes.len())
             .try_for_each(|(span, all)| span.encode(bytes).and_then(|()| coding.encode(all, bytes)))
     }
 
