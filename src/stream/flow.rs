@@ -2,7 +2,7 @@
 
 use super::job::{ChainId, JobBuilder};
 use super::keyed::Key;
-use super::operators::{AddKey, Boxed, Chain, Prefix, Then};
+use super::operators::{AddKey, Chain, Origin, Prefix, Then};
 use super::record::{Edge, Either, Item, WithKey};
 use super::task::StreamTask;
 use crate::Result;
@@ -35,9 +35,9 @@ pub struct Flow<P> {
     inputs: Vec<Built>,
 }
 
-/// What follows [`Flow::by_key`]. An `impl Prefix` would have to hold the type of all that came before,
-/// on which the compiler fails once one window follows another.
-type ByKey<K, T, F> = Then<Boxed<T>, AddKey<K, T, F>>;
+/// What follows [`Flow::by_key`]. As an `impl Prefix` it crashes the compiler, once one window
+/// follows another.
+type ByKey<P, K, F> = Then<Origin<P>, AddKey<K, <P as Prefix>::Out, F>>;
 
 /// A chain that has been ended. Its inputs come by key.
 struct Built {
@@ -75,16 +75,16 @@ impl<P: Prefix> Flow<P> {
         name: &str,
         parallelism: usize,
         key_of: F,
-    ) -> Flow<ByKey<K, P::Out, F>>
+    ) -> Flow<ByKey<P, K, F>>
     where
         F: Fn(&Item<'_, P::Out>) -> K + Clone + Send + 'static,
         for<'a> Item<'a, P::Out>: Clone,
     {
         let moved = if self.copies.len() == 1 && parallelism == 1 {
-            self.then(Chain::boxed)
+            self.then(Chain::after)
         } else {
             let inputs = vec![self.send_by_key(key_of.clone())];
-            Flow { inputs, ..Flow::new(name, parallelism, |_| Chain::input::<P::Out>().boxed()) }
+            Flow { inputs, ..Flow::new(name, parallelism, |_| Chain::from_channels()) }
         };
         moved.then(move |chain| chain.then(AddKey::new(key_of.clone())))
     }

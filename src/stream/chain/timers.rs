@@ -177,9 +177,11 @@ impl OperatorRef<'_> {
         chain: &mut ChainState,
         cx: &mut Cx,
     ) -> Result<()> {
-        let mut slice = WorkSlice::default();
+        let (mut slice, mut timer) = (WorkSlice::default(), KeyedTimer::new([], 0, 0));
         for _ in 0..SLICE {
-            let Some(timer) = self.state.timers.queue(domain).try_pop_due(now)? else { break };
+            if !self.state.timers.queue(domain).try_pop_due(now, &mut timer)? {
+                break;
+            }
             self.fire_one(domain, &timer, chain, cx)?;
             if chain.is_held() || slice.ends_here(cx) {
                 break;

@@ -4,6 +4,7 @@
 //! *alarm*, stands for its first entry. A checkpoint leaves the agenda out, and a restore makes it anew.
 
 use std::collections::BTreeMap;
+use std::hint::black_box;
 
 use super::Key;
 use super::store::{Cell, Store};
@@ -71,6 +72,15 @@ impl<K: Key> Agenda<K> {
             out.register_timer_for(self.domain, &[], hash, first.saturating_add(self.lag()))?;
         }
         Ok(())
+    }
+
+    /// Those of the first time that one ring of the alarm would pop.
+    fn first_keys(&self) -> impl Iterator<Item = &K> {
+        self.keys
+            .values()
+            .next()
+            .into_iter()
+            .flat_map(|keys| keys.iter().rev().take(KEYS_PER_ALARM))
     }
 
     fn pop_due(&mut self, now: i64) -> Option<(i64, K)> {
@@ -162,6 +172,8 @@ impl<K: Key, C: Cell> Scheduled<K, C> {
         out: &mut Output<T>,
         mut attend: impl FnMut(&K, &mut C, i64, &mut Output<T>) -> Result<Option<i64>>,
     ) -> Result<bool> {
+        // These keys have lain untouched for a while. Looked up together, their cache misses overlap.
+        self.agenda.first_keys().for_each(|key| _ = black_box(self.store.table.get(key)));
         for _ in 0..KEYS_PER_ALARM {
             let Some((time, key)) = self.agenda.pop_due(now) else { break };
             let listed = self.store.table.get_mut(&key)?.filter(|it| it.time == Some(time));

@@ -116,7 +116,7 @@ impl<K: Clone + Eq + Hash, V: Clone> KeyTable<K, V> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, key: &K) -> Result<Option<V>> {
         let (hash, part) = self.place(key);
         let entries = self.parts[part].entries.get_mut(copy)?;

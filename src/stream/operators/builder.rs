@@ -158,6 +158,33 @@ impl<T: ?Sized + Data> Prefix for FromChannels<T> {
     }
 }
 
+/// Where the records of a keyed chain come from. Unlike [`Boxed`], either way inlines into one loop.
+pub enum Origin<P> {
+    Prefix(P),
+    Channels,
+}
+
+impl<P: Prefix> Chain<Origin<P>> {
+    pub(in crate::stream) fn after(Chain { prefix, mailbox, side_sinks }: Chain<P>) -> Self {
+        Self { prefix: Origin::Prefix(prefix), mailbox, side_sinks }
+    }
+
+    pub(in crate::stream) fn from_channels() -> Self {
+        Chain::start(Origin::Channels)
+    }
+}
+
+impl<P: Prefix> Prefix for Origin<P> {
+    type Out = P::Out;
+
+    fn attach<N: Push<P::Out>>(self, next: N) -> Assembled {
+        match self {
+            Self::Prefix(prefix) => prefix.attach(next),
+            Self::Channels => FromChannels::<P::Out>(PhantomData).attach(next),
+        }
+    }
+}
+
 struct FromTwoInputs<A, B>(PhantomData<fn(A, B)>);
 
 impl<A: Send + 'static, B: Send + 'static> Prefix for FromTwoInputs<A, B> {

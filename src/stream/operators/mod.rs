@@ -16,7 +16,7 @@ mod source;
 mod window;
 
 pub use asynchronous::{AsyncOperator, AsyncOptions, Completer};
-pub use builder::{Boxed, Chain, Prefix, Then};
+pub use builder::{Boxed, Chain, Origin, Prefix, Then};
 pub use event_time::Watermarks;
 pub use interval_join::IntervalJoin;
 pub use keyed::{AddKey, Keyed, KeyedOperator, TwoInputOperator};

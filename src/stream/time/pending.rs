@@ -31,6 +31,7 @@ enum HashedKey {
 }
 
 impl Timer {
+    #[inline(always)]
     fn new(key: &[u8], hash: i32, time: i64) -> Result<Self> {
         let mut bytes = [0; SHORT_KEY];
         let key = match bytes.get_mut(..key.len()) {
@@ -138,15 +139,18 @@ impl PendingTimers {
         Ok(true)
     }
 
-    /// Removes the earliest timer, if its time is at most `now`.
-    pub fn try_pop_due(&mut self, now: i64) -> Result<Option<KeyedTimer>> {
+    /// Moves the earliest timer to `due`, whose memory it uses again, if its time is at most `now`.
+    pub fn try_pop_due(&mut self, now: i64, due: &mut KeyedTimer) -> Result<bool> {
         let first = self.runs.front().and_then(|run| run.first());
-        let Some(due) = first.filter(|it| it.time <= now).map(Timer::to_keyed).transpose()? else {
-            return Ok(None);
-        };
+        let Some(first) = first.filter(|it| it.time <= now) else { return Ok(false) };
+        let (hash, key) = first.hash_and_key();
+        (due.time, due.key_hash) = (first.time, hash);
+        due.key.clear();
+        due.key.try_reserve(key.len()).map_err(out_of_memory)?;
+        due.key.extend_from_slice(key);
         self.run_mut(0)?.pop_first();
         self.after_removal(0);
-        Ok(Some(due))
+        Ok(true)
     }
 
     /// Lends the timers, as they are now, to an iterator that copies a run at a time on any thread.
@@ -220,7 +224,9 @@ mod tests {
                     let is_new = timers.try_register(&key, hash, time).unwrap();
                     assert_eq!(is_new, expected.insert(timer));
                 } else if step % 4 == 0 {
-                    assert_eq!(timers.try_pop_due(i64::MAX).unwrap(), expected.pop_first());
+                    let mut due = timer;
+                    let was_due = timers.try_pop_due(i64::MAX, &mut due).unwrap();
+                    assert_eq!(was_due.then_some(due), expected.pop_first());
                 } else {
                     let was_pending = timers.try_delete(&key, hash, time).unwrap();
                     assert_eq!(was_pending, expected.remove(&timer));

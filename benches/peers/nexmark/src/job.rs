@@ -1,9 +1,7 @@
 //! One run of a query on corepost: its source, its sink and its checkpoints.
 
-use std::fs::File;
-use std::io::Write;
 use std::marker::PhantomData;
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
@@ -23,18 +21,16 @@ pub fn run(
     query: &str,
     parallelism: usize,
     replay: &Arc<Replay>,
-    checkpoint_file: PathBuf,
+    checkpoints: &Path,
 ) -> Result<(Instant, Rows)> {
     let mut options = JobOptions::default();
     options.checkpoint_every = Duration::from_secs(1);
     let mut job = JobBuilder::new(&options)?;
-    job.on_checkpoint(move |checkpoints, taken| {
-        let checkpoint = taken?;
-        let mut file = File::create(&checkpoint_file)?;
-        file.write_all(&checkpoint.to_bytes())?;
-        file.sync_all()?;
-        checkpoints.confirm(checkpoint.id())
-    });
+    // The job would resume from what the last run has left.
+    if checkpoints.exists() {
+        std::fs::remove_dir_all(checkpoints)?;
+    }
+    job.store_in(checkpoints, 1)?;
 
     let events = Flow::new("events", parallelism, |_| source(replay.clone()));
     let reports = match query {

@@ -25,8 +25,8 @@ fn main() -> Result<()> {
         let replay = Replay::new(pool, laps.parse()?);
         let (end, rows) = match variant.as_str() {
             "corepost" => {
-                let checkpoint = program.with_file_name("nexmark.checkpoint");
-                job::run(query, parallelism.parse()?, &replay, checkpoint)?
+                let checkpoints = program.with_file_name("nexmark-checkpoints");
+                job::run(query, parallelism.parse()?, &replay, &checkpoints)?
             }
             "plain" => plain::run(query, &replay)?,
             _ => bail!("there is no variant `{variant}`"),

@@ -295,15 +295,21 @@ pub fn q7(
 fn highest<T: Copy + Send + Sync + 'static>(
     score: impl Fn(&T) -> i64 + Copy + Send + 'static,
 ) -> impl Aggregate<T, Accumulator = Vec<T>> {
-    let add = move |top: &mut Vec<T>, record: T| match top.first().map(score) {
-        Some(best) if score(&record) < best => {}
-        Some(best) if score(&record) == best => top.push(record),
-        _ => {
-            top.clear();
-            top.push(record);
-        }
-    };
-    fold(Vec::new(), add, move |top, later| later.iter().for_each(|&record| add(top, record)))
+    fold(
+        Vec::new(),
+        move |top, record| keep_if_highest(top, record, score),
+        move |top, later| later.iter().for_each(|&record| keep_if_highest(top, record, score)),
+    )
+}
+
+#[inline(always)]
+fn keep_if_highest<T>(top: &mut Vec<T>, record: T, score: impl Fn(&T) -> i64) {
+    match top.first().map(&score) {
+        Some(best) if score(&record) < best => return,
+        Some(best) if score(&record) > best => top.clear(),
+        _ => {}
+    }
+    top.push(record);
 }
 
 /// What a window has seen of one person: the name if they joined, and whether they sold.

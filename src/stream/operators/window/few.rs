@@ -69,7 +69,7 @@ impl<T> Few<T> {
     }
 
     /// A failure changes nothing.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, index: usize, item: T) -> Result<()> {
         match self {
             Self::Any(items) if items.is_empty() => *self = Self::One(item),
@@ -87,7 +87,7 @@ impl<T> Few<T> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, index: usize) -> Option<T> {
         match self {
             Self::Any(items) => items.remove(index),
