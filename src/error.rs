@@ -176,6 +176,10 @@ impl Error {
 
     #[cold]
     fn from_panic(panic: Box<dyn Any + Send>) -> Self {
+        // From code that has no way to return it, such as the `clone` of a C host's value.
+        if let Some(error) = panic.downcast_ref::<Self>() {
+            return error.clone();
+        }
         let text = panic.downcast_ref::<String>().map(String::as_str);
         let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
         let error = Self::new(ErrorKind::Panicked, text.unwrap_or("no message"));

@@ -25,9 +25,9 @@ namespace corepost {
 ///       auto fields() { return std::tie(price, currency); }
 ///     };
 ///
-/// A checkpoint stores the format, so change it whenever the fields change. To read an older one,
-/// add `bool migrate(std::string_view format, std::string_view &bytes)`, which fills the fields
-/// with decode() and returns false for a format that it does not know.
+/// A checkpoint stores the format, so change it whenever the fields, or their formats, change. To
+/// read an older one, add `bool migrate(std::string_view format, std::string_view &bytes)`, which
+/// fills the fields with decode() and returns false for a format that it does not know.
 ///
 /// For any other type that has a default constructor, specialise this with the static members
 /// `std::string format()`, `void encode(const T &, std::string &bytes)`,
@@ -102,6 +102,16 @@ inline bool unwrap(std::string_view &format, std::string_view opening) noexcept 
   return true;
 }
 
+/// Takes the first of a list of formats off it, with its comma.
+inline std::string_view take_format(std::string_view &formats) noexcept {
+  std::size_t end = 0;
+  for (int depth = 0; end < formats.size() && (depth != 0 || formats[end] != ','); end++)
+    depth += (formats[end] == '<') - (formats[end] == '>');
+  const std::string_view first = formats.substr(0, end);
+  formats.remove_prefix(end + (end < formats.size()));
+  return first;
+}
+
 /// Seven bits to a byte, lowest first.
 inline void encode_length(std::size_t length, std::string &bytes) {
   for (; length > 127; length >>= 7) bytes += char(length | 128);
@@ -129,6 +139,13 @@ struct TupleCodec {
   template <class Like = Tuple>
   static bool decode(Like &all, std::string_view &bytes) {
     return std::apply([&](auto &...part) { return (corepost::decode(part, bytes) && ...); }, all);
+  }
+  template <class Like = Tuple>
+  static bool migrate(Like &all, std::string_view format, std::string_view &bytes) {
+    auto read = [&](auto &...part) {
+      return (detail::decode_from(part, take_format(format), bytes) && ...);
+    };
+    return unwrap(format, "tuple<") && std::apply(read, all) && format.empty();
   }
 };
 

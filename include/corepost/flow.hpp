@@ -80,6 +80,8 @@ class [[nodiscard]] Flow {
   /// The same for the records of two flows, which become the two types of the variant.
   template <class Second, class F, class G>
   auto both_by_key(Flow<Second> second, std::size_t parallelism, F first_key, G second_key) && {
+    static_assert(!std::is_same_v<T, std::string_view> && !std::is_same_v<Second, std::string_view>,
+                  "a view in a variant cannot cross a channel: map it to a std::string first");
     using Both = std::variant<T, Second>;
     auto keyed = std::move(*this)
                      .map([](const T &it) { return Both(std::in_place_index<0>, it); })

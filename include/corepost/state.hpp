@@ -16,9 +16,9 @@ class KeyScope {
   template <class Out>
   explicit KeyScope(Output<Out> &out) noexcept : context_(out.context_), status_(out.status_) {}
 
+  /// It is made after a failure too, as the host may count on a value that it knows to be there.
   template <class Function, class... Arguments>
   bool call(Function function, Arguments... arguments) const noexcept {
-    if (!status_) return false;
     const corepost_status code = function(context_, arguments...);
     if (code != COREPOST_OK && status_) status_ = Status::of(code);
     return code == COREPOST_OK;
@@ -27,7 +27,7 @@ class KeyScope {
   /// Runs the host's code in a C callback that has no way to fail.
   template <class Body>
   void guard(Body body) const noexcept {
-    call([&](auto *) { return guarded(body); });
+    if (status_) call([&](auto *) { return guarded(body); });
   }
 
  private:
@@ -119,8 +119,8 @@ class CurrentKey : public detail::KeyScope {
 /// A value for each key, as a member of a KeyedOperator. Every call takes the CurrentKey.
 ///
 /// A pointer or reference into a state is valid until that state is next changed, or the callback
-/// yields or returns. A call that fails has no effect, and fails the callback as a failed emit
-/// does.
+/// yields or returns. Asking again to change the same value does not end it. A call that fails has
+/// no effect, and fails the callback as a failed emit does.
 template <class V>
 class ValueState : public detail::KeyedState<V, COREPOST_VALUE_STATE> {
  public:
@@ -318,7 +318,7 @@ struct HeldKeyed {
 template <class T>
 class OperatorList {
  public:
-  /// `sharing` is COREPOST_SHARING_SPLIT or COREPOST_SHARING_UNION.
+  /// `sharing` is COREPOST_SHARING_SPLIT or COREPOST_SHARING_UNION. The name is not copied.
   constexpr OperatorList(const char *name, corepost_sharing sharing) noexcept
       : name_(name), sharing_(sharing) {}
 
@@ -334,7 +334,8 @@ class OperatorList {
   Result<std::vector<T>> restore(Snapshot saved) const {
     std::vector<T> items;
     auto read = [&](const char *format, std::string_view bytes) {
-      if (detail::decode_from(items.emplace_back(), format, bytes)) return Status();
+      if (detail::decode_from(items.emplace_back(), format, bytes) && bytes.empty())
+        return Status();
       return Status::failure("the list \"" + std::string(name_) + "\" is stored as \"" + format +
                              "\", which \"" + Codec<T>::format() + "\" cannot read");
     };

@@ -101,6 +101,19 @@ struct Reader : KeyedOperator<std::string, Order, std::string> {
   }
 };
 
+/// Its references into the state must outlast the second lookup, and a failed emit.
+struct Highest : KeyedOperator<int, int, int> {
+  ValueState<int> highest{"highest"};
+  auto states() { return std::tie(highest); }
+
+  void process(int number, const Key &key, Output<int> &out) {
+    const int *first = &highest[key];
+    CHECK(first == &highest[key]);
+    out.emit(highest[key] = std::max(highest[key], number));
+    CHECK(highest.get(key) == first);
+  }
+};
+
 struct Offsets : Operator<int> {
   static constexpr OperatorList<std::string> list{"offsets", COREPOST_SHARING_SPLIT};
   Lines *offsets;
@@ -128,6 +141,33 @@ TEST_CASE("keyed state is saved as of the barrier, and serves records, timers an
   OK(chain.push_watermark(10));
   std::sort(lines.begin(), lines.end());
   CHECK(lines == Lines{"a customer with a long name 1:11 1++", "b 7:2 2+"});
+}
+
+TEST_CASE("a value stays in place when it is asked for again, and after a failure") {
+  auto chain =
+      from_input<int>()
+          .add_keyed(
+              "highest", [](int number) { return number; }, Highest())
+          .sink([](int number) { return number < 1000 ? Status() : Status::failure("no"); });
+  OK(chain.start());
+  for (int number = 0; number < 1000; number++) OK(chain.push(number));
+  FAILS(chain.push(1000), FAILED, "no");
+}
+
+TEST_CASE("codecs write the bytes that Rust's do, and migrate inside a map") {
+  std::string bytes;
+  encode(std::make_tuple(std::string(300, 'a'), std::vector<std::uint8_t>{7}), bytes);
+  CHECK(bytes == "\xac\x02" + std::string(300, 'a') + "\x01\x07");
+
+  using Key = std::pair<int, bool>;
+  const std::map<Key, Order> old{{{1, true}, {"a", 2}}};
+  std::map<Key, NewOrder> migrated;
+  encode(old, bytes = {});
+  std::string_view rest = bytes;
+  using Reading = Codec<decltype(migrated)>;
+  CHECK(Reading::migrate(migrated, "list<tuple<tuple<i32,bool>,order/1>>", rest));
+  CHECK(migrated.at({1, true}).price == "2 EUR");
+  CHECK(!Reading::migrate(migrated, "list<tuple<tuple<i32,bool>,order/1,i8>>", rest = bytes));
 }
 
 TEST_CASE("state of an older format is migrated, or refused by name") {

@@ -31,13 +31,14 @@ fn the_standard_codecs_keep_their_names_and_bytes() {
     check(1.5_f32, "f32", "0000c03f");
     check((1_usize, -1_isize), "tuple<u64,i64>", "01000000 00000000 ffffffff ffffffff");
     check(('é', true, ()), "tuple<u32,bool,tuple<>>", "e9000000 01");
-    check(String::from("é"), "string", "02000000 c3a9");
-    check(vec![Some(7_u8), None], "list<option<u8>>", "02000000 0107 00");
-    check(VecDeque::from([7_u8]), "list<u8>", "01000000 07");
-    check(BTreeSet::from([8_u8, 7]), "list<u8>", "02000000 07 08");
-    check(HashSet::from([7_u8]), "list<u8>", "01000000 07");
-    check(BTreeMap::from([(7_u8, 8_i8)]), "list<tuple<u8,i8>>", "01000000 07 08");
-    check(HashMap::from([(7_u8, 8_i8)]), "list<tuple<u8,i8>>", "01000000 07 08");
+    check(String::from("é"), "string", "02 c3a9");
+    check("a".repeat(300), "string", &format!("ac02 {}", "61".repeat(300)));
+    check(vec![Some(7_u8), None], "list<option<u8>>", "02 0107 00");
+    check(VecDeque::from([7_u8]), "list<u8>", "01 07");
+    check(BTreeSet::from([8_u8, 7]), "list<u8>", "02 07 08");
+    check(HashSet::from([7_u8]), "list<u8>", "01 07");
+    check(BTreeMap::from([(7_u8, 8_i8)]), "list<tuple<u8,i8>>", "01 07 08");
+    check(HashMap::from([(7_u8, 8_i8)]), "list<tuple<u8,i8>>", "01 07 08");
 }
 
 #[test]
@@ -47,9 +48,9 @@ fn bytes_that_no_value_has_are_corrupt() {
     }
     refused::<bool>(&[2]);
     refused::<char>(&[0, 0xD8, 0, 0]);
-    refused::<String>(&[1, 0, 0, 0, 0xFF]);
-    refused::<String>(&[0xFF; 8]);
-    refused::<Vec<u128>>(&[0xFF; 40]);
+    refused::<String>(&[1, 0xFF]);
+    refused::<String>(&[0xFF; 12]);
+    refused::<Vec<u128>>(&[0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0x7F, 0]);
 }
 
 /// Version 1 is in euros, and version 2 is in cents and can read version 1.

@@ -44,8 +44,8 @@ const SUM_OF_9: &str = "01000000 00 0900000000000000";
 fn tables() -> Vec<u8> {
     let (list, map) = (["list", "u32", "u64"], ["map", "u32", "u64", "u64"]);
     [
-        table(KEY_GROUP, "list", &list, "01000000 01000000 00 0900000000000000"),
-        table(KEY_GROUP, "map", &map, "01000000 01000000 0900000000000000 00 0100000000000000"),
+        table(KEY_GROUP, "list", &list, "01000000 01 00 0900000000000000"),
+        table(KEY_GROUP, "map", &map, "01000000 01 0900000000000000 00 0100000000000000"),
         table(KEY_GROUP, "sum", SUM, SUM_OF_9),
     ]
     .concat()

@@ -162,7 +162,8 @@ pub extern "C" fn corepost_job_builder_connect(
 }
 
 /// The same for the records that any operator of `from` emits to the side output `name`. Such an edge
-/// has no number among the outputs, but `from` must end in outputs all the same. One caller.
+/// has no number among the outputs, but `from` must end in outputs all the same. It cannot be by key.
+/// One caller.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn corepost_job_builder_connect_side(
     builder: Option<&corepost_job_builder>,

@@ -5,15 +5,27 @@ use std::hash::{BuildHasher, Hash};
 
 use super::{Codec, corrupt, take_bytes};
 use crate::stream::memory::{try_copy_text, try_push};
-use crate::{Error, ErrorKind, Result};
+use crate::{ErrorKind, Result};
 
-pub fn encode_length(length: usize, bytes: &mut Vec<u8>) -> Result<()> {
-    let too_long = |_| Error::new(ErrorKind::TooLarge, "a string or list has 2^32 items or more");
-    u32::try_from(length).map_err(too_long)?.encode(bytes)
+/// Seven bits to a byte, lowest first. The top bit says that another byte follows.
+pub fn encode_length(mut length: usize, bytes: &mut Vec<u8>) -> Result<()> {
+    while length > 127 {
+        bytes.push(length as u8 | 128);
+        length >>= 7;
+    }
+    (length as u8).encode(bytes)
 }
 
 pub fn decode_length(bytes: &mut &[u8]) -> Result<usize> {
-    u32::decode(bytes).map(|length| length as usize)
+    let mut length = 0;
+    for shift in (0..usize::BITS).step_by(7) {
+        let byte = u8::decode(bytes)?;
+        length |= usize::from(byte & 127) << shift;
+        if byte < 128 {
+            return Ok(length);
+        }
+    }
+    Err(corrupt("a stored length does not end"))
 }
 
 /// A length and then that many items. Memory follows the items, whatever the length claims.

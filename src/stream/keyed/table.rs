@@ -92,6 +92,7 @@ impl<K: Clone + Eq + Hash, V: Clone> KeyTable<K, V> {
         Ok(entries.find_mut(hash, |entry| entry.0 == *key).map(|entry| &mut entry.1))
     }
 
+    /// It moves no value if the key is there: a C++ caller may still hold a reference to it.
     #[inline(always)]
     pub fn get_or_insert_with(
         &mut self,
@@ -99,7 +100,9 @@ impl<K: Clone + Eq + Hash, V: Clone> KeyTable<K, V> {
         make: impl FnOnce() -> Result<V>,
     ) -> Result<&mut V> {
         let (hash, mut part) = self.place(key);
-        if self.parts[part].entries.len() >= most_keys(self.parts[part].bits) {
+        if self.parts[part].entries.len() >= most_keys(self.parts[part].bits)
+            && self.get(key).is_none()
+        {
             self.split(part, hash)?;
             part = self.place(key).1;
         }

@@ -19,12 +19,17 @@ static corepost_status visit_group(void *user, uint32_t group, const void *data,
   return misbehave(NULL);
 }
 
+static corepost_status visit_item(void *user, const char *format, const void *data, size_t size) {
+  return misbehave(NULL);
+}
+
 void read_snapshot(const corepost_snapshot *snapshot) {
   const void *data;
   size_t size;
   corepost_snapshot_position(snapshot);
   CALL(snapshot_state, snapshot, OR_NULL(&data), OR_NULL(&size));
   CALL(snapshot_each_key_group, snapshot, OR_NULL(visit_group), NULL);
+  CALL(snapshot_each_item, snapshot, name(), OR_NULL(visit_item), NULL);
 }
 
 static void visit_operator(void *checkpoint, const char *name, size_t parallelism) {

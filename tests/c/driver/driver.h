@@ -136,6 +136,8 @@ corepost_chain *new_chain(head head);
 /* Its state is lent. */
 corepost_operator new_operator(bool is_source);
 void add_stage(corepost_chain *chain);
+/* A keyed operator, windows, a join, event time or a side sink. */
+void add_stateful_stage(corepost_chain *chain);
 void make_handles(corepost_chain *chain);
 int64_t event_time(void);
 /* Fills in `storage`, and returns it or NULL. */

@@ -81,6 +81,8 @@ MOVE(make_job, 3) {
   add_chain(builder, ONE_IN(8) ? name() : "from", ONE_IN(2) ? FROM_SOURCE : FROM_INLET);
   add_chain(builder, ONE_IN(8) ? name() : "to", FROM_INPUT);
   CALL(job_builder_connect, builder, number(1), 1 + number(1), number(5));
+  if (ONE_IN(3))
+    CALL(job_builder_connect_side, builder, number(1), name(), 1 + number(1), number(5));
   if (ONE_IN(4)) configure(builder);
   if (ONE_IN(6)) CALL(job_builder_restore, builder, borrow(CHECKPOINT));
   if (ONE_IN(12)) CALL(job_builder_restore_and_free, builder, take(CHECKPOINT));

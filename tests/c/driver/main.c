@@ -24,7 +24,7 @@ static pthread_mutex_t record_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
   const char *name;
   bool has_succeeded;
-} functions[256];
+} functions[512];
 static unsigned long answers[STATUSES];
 
 void fail(const char *what, const char *file, int line) {

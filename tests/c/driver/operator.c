@@ -74,6 +74,10 @@ static void write_snapshot(corepost_snapshot_writer *writer) {
   corepost_snapshot_writer_checkpoint(writer);
   if (ONE_IN(2)) CALL(snapshot_writer_append, writer, OR_NULL(zeroes), byte_count());
   CALL(snapshot_writer_append_keyed, writer, number(128), OR_NULL(zeroes), byte_count());
+  if (ONE_IN(2)) {
+    CALL(snapshot_writer_add_item, writer, name(), number(2), name(), OR_NULL(zeroes),
+         byte_count());
+  }
   if (ONE_IN(8) && CALL(snapshot_writer_defer, writer, OR_NULL(&deferred))) keep(WRITER, deferred);
   if (ONE_IN(3)) CALL(snapshot_writer_finish, writer);
   if (ONE_IN(12)) CALL(snapshot_writer_decline, writer, name());
@@ -137,6 +141,10 @@ static bool add_async(corepost_chain *chain, void *state) {
 }
 
 void add_stage(corepost_chain *chain) {
+  if (ONE_IN(4)) {
+    add_stateful_stage(chain);
+    return;
+  }
   corepost_operator stage = new_operator(false);
   void *state = stage.state;
   uint64_t kind = below(12);

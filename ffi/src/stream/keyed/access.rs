@@ -40,7 +40,10 @@ fn on_state(
 ) -> corepost_status {
     guard(|| {
         let (node, keyed) = keyed(context)?;
-        let unknown = || invalid(format_args!("the operator has no state {index}"));
+        let unknown = || match index {
+            usize::MAX => invalid("the state is not among those that its operator lists"),
+            _ => invalid(format_args!("the operator has no state {index}")),
+        };
         let ((state, of), keying) =
             (keyed.states.get(index).ok_or_else(unknown)?, keyed.keying.borrow());
         let now =

@@ -267,7 +267,7 @@ impl Clone for HostValue {
             Self::Boxed(boxed) => unsafe { boxed.of.copy(self.get()) }.unwrap_or_else(|error| {
                 let cause =
                     format!("a value of {:?} could not be copied: {error}", boxed.of.format);
-                std::panic::resume_unwind(Box::new(cause))
+                std::panic::resume_unwind(Box::new(Error::new(error.kind(), cause)))
             }),
         }
     }
