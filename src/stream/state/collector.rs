@@ -1,6 +1,7 @@
 //! Gathers the snapshots of one checkpoint, from whichever threads finish them.
 
 use std::collections::VecDeque;
+use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::Snapshot;
@@ -55,22 +56,20 @@ struct Progress {
     failure: Option<Error>,
 }
 
-enum Arrival {
-    Piece(Place, Snapshot),
-    Drafts(Vec<Vec<Option<Draft>>>),
-}
+/// Pieces, and at last all the drafts.
+type Arrival = ControlFlow<Vec<Vec<Option<Draft>>>, (Place, Snapshot)>;
 
 impl Progress {
     fn next(&mut self) -> Option<Result<Arrival>> {
         if let Some(failure) = &self.failure {
             return Some(Err(failure.clone()));
-        } else if let Some((place, piece)) = self.pieces.pop_front() {
-            return Some(Ok(Arrival::Piece(place, piece)));
+        } else if let Some(piece) = self.pieces.pop_front() {
+            return Some(Ok(Arrival::Continue(piece)));
         } else if self.missing > 0 {
             return None;
         }
         self.failure = Some(Error::new(ErrorKind::WrongState, "the checkpoint was handed out"));
-        Some(Ok(Arrival::Drafts(std::mem::take(&mut self.drafts))))
+        Some(Ok(Arrival::Break(std::mem::take(&mut self.drafts))))
     }
 }
 
@@ -183,15 +182,17 @@ impl Collector {
     ) -> Result<()> {
         let drafts = loop {
             match self.changed.wait_until(deadline, || sync::lock(&self.progress).next())?? {
-                Arrival::Drafts(drafts) => break drafts,
-                Arrival::Piece(place, piece) => {
+                Arrival::Break(drafts) => break drafts,
+                Arrival::Continue((place, piece)) => {
                     self.changed.notify_all();
                     take(place, piece)?;
                 }
             }
         };
         for (operator, subtasks) in drafts.into_iter().enumerate() {
-            for (subtask, Draft { saved, deferred, loans }) in subtasks.into_iter().flatten().enumerate() {
+            for (subtask, Draft { saved, deferred, loans }) in
+                subtasks.into_iter().flatten().enumerate()
+            {
                 take((operator, subtask), saved)?;
                 let remind =
                     || loans.iter().filter(|_| self.spares_memory()).for_each(|it| it.remind());
