@@ -165,11 +165,11 @@ pub enum Origin<P> {
 }
 
 impl<P: Prefix> Chain<Origin<P>> {
-    pub(in crate::stream) fn after(Chain { prefix, mailbox, side_sinks }: Chain<P>) -> Self {
+    pub(crate) fn after(Chain { prefix, mailbox, side_sinks }: Chain<P>) -> Self {
         Self { prefix: Origin::Prefix(prefix), mailbox, side_sinks }
     }
 
-    pub(in crate::stream) fn from_channels() -> Self {
+    pub(crate) fn from_channels() -> Self {
         Chain::start(Origin::Channels)
     }
 }
