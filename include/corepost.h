@@ -2257,6 +2257,14 @@ corepost_status corepost_chain_add_event_time(corepost_chain *chain,
                                               corepost_release_fn release);
 
 /**
+ * Has a chain that is in no job behave as in Flink's BATCH mode. The watermark INT64_MAX fires each
+ * operator's pending processing-time timers too, after those in event time. One that is registered from
+ * then on is ignored, so that a timer which renews itself comes to an end. Keyed state takes any key, as
+ * the host may share key groups out by their size. One caller, before it starts.
+ */
+corepost_status corepost_chain_set_batch_mode(corepost_chain *chain);
+
+/**
  * Opens the operators on this thread, which becomes the chain's owner and drives it with the functions
  * that follow. None of those waits: one that answers WOULD_BLOCK has done no harm, so step and make
  * it again. When an operator fails, all are closed, and each later call gives that error. One caller.
@@ -2272,13 +2280,6 @@ corepost_status corepost_chain_start(corepost_chain *chain);
  */
 corepost_status corepost_chain_allow_waiting(corepost_chain *chain,
                                              bool allowed);
-
-/**
- * For input that is a batch: the watermark INT64_MAX fires each operator's pending processing-time timers
- * too, after those in event time, as in Flink's BATCH mode. One that is registered from then on is
- * ignored, so that a timer which renews itself comes to an end. Owner.
- */
-corepost_status corepost_chain_fire_timers_at_end(corepost_chain *chain);
 
 /**
  * Runs mail, timers and input, as corepost_mailbox_step() does. COREPOST_PROGRESS_DRAINED means that

@@ -9,7 +9,9 @@ PERCENT ?= 100
 JDK ?= $(patsubst %/bin/javac,%,$(realpath $(shell command -v javac)))
 
 FLINK_JAVAC = $(JDK)/bin/javac --release 17 -encoding UTF-8 -proc:none -Xlint:all,-classfile,-path,-try -Werror
-FLINK_LINK = $(C_COMPILE) -fPIC -shared -I$(FLINK_SOURCE) $(filter %.c,$^) -L$(FLINK_BUILD) -l:libcorepost.so.0 -Wl,-z,now,-z,defs,-rpath,'$$ORIGIN' -o $@
+FLINK_LINK = $(C_COMPILE) $(FLINK_SHARED)
+FLINK_SHARED = -fPIC -shared -I$(FLINK_SOURCE) $(filter %.c %.cpp,$^) \
+	-L$(FLINK_BUILD) -l:libcorepost.so.0 -Wl,-z,now,-z,defs,-rpath,'$$ORIGIN' -o $@
 FLINK_RUN = $(JDK)/bin/java -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Dlog4j2.level=OFF \
 	-Dflink.home=$(FLINK_HOME_NOW) -Dcorepost.home=$(FLINK_BUILD) -Donly='$(ONLY)' -Dpercent=$(PERCENT) \
 	-cp $(FLINK_HOME_NOW)'/lib/*:$(FLINK_BUILD)/corepost-flink.jar:$(FLINK_BUILD)/example.jar'
@@ -26,13 +28,13 @@ flink-example-files: flink $(addprefix $(FLINK_BUILD)/,example.jar libcount_word
 flink-example flink-throughput: export FILE := $(value FILE)
 flink-example: FLINK_MAIN := WordCount
 flink-throughput: FLINK_MAIN := Throughput
-flink-throughput: FLINK_NEEDS := $(FLINK_BUILD)/libdiscard.so
+flink-throughput: FLINK_NEEDS := $(addprefix $(FLINK_BUILD)/,libdiscard.so libhot_items.so events.jsonl)
 flink-example flink-throughput:
 	@test -n "$$FILE" || { echo 'usage: make -s $@ FILE=path' >&2; exit 2; }
 	@$(MAKE) --no-print-directory flink-example-files $(FLINK_NEEDS) >&2 </dev/null
 	@LC_ALL=C.UTF-8 $(FLINK_RUN) $(FLINK_MAIN) "$$FILE"
 
-test-flink: flink-example-files $(addprefix $(FLINK_BUILD)/,libprobe.so libballast.so first-release.savepoint)
+test-flink: flink-example-files $(addprefix $(FLINK_BUILD)/,libprobe.so libballast.so libhot_items.so first-release.savepoint)
 	timeout 1800 $(FLINK_RUN) Tests
 
 $(FLINK_BUILD)/corepost-flink.jar: $(wildcard $(FLINK_SOURCE)/src/corepost/flink/*.java)
@@ -56,6 +58,14 @@ $(FLINK_BUILD)/lib%.so: $(FLINK_SOURCE)/test/%.c $(FLINK_NATIVE_NEEDS)
 
 $(FLINK_BUILD)/lib%.so: $(FLINK_SOURCE)/bench/%.c $(FLINK_NATIVE_NEEDS)
 	$(FLINK_LINK)
+
+$(FLINK_BUILD)/lib%.so: $(FLINK_SOURCE)/bench/%.cpp $(FLINK_SOURCE)/corepost_flink.hpp $(wildcard include/corepost/*) $(FLINK_NATIVE_NEEDS)
+	$(CXX) $(CXX_OPTIONS) $(CXXFLAGS) -fvisibility=hidden $(FLINK_SHARED)
+
+$(FLINK_BUILD)/events.jsonl:
+	mkdir -p $(@D)
+	tests/nexmark/events.sh 1000000 >$@.part
+	mv $@.part $@
 
 $(FLINK_BUILD)/libcorepost.so.0: $(BUILD)/libcorepost.so
 	install -D $< $@

@@ -268,6 +268,8 @@ class [[nodiscard]] Chain {
   Status set_subtask(std::size_t index, std::size_t parallelism, std::uint32_t max_parallelism) {
     return call(corepost_chain_set_subtask, index, parallelism, max_parallelism);
   }
+  /// For a chain in no job, before it starts: see corepost_chain_set_batch_mode().
+  Status set_batch_mode() { return call(corepost_chain_set_batch_mode); }
   /// For a chain in no job, before it starts.
   Status restore(const Checkpoint &from) { return call(corepost_chain_restore, from.native()); }
   /// The same with no copy. `from` is left empty.
@@ -295,8 +297,6 @@ class [[nodiscard]] Chain {
   /// For a host whose thread may block: lets operators wait, as they do in a task. An async stage
   /// needs that if one input can bring it more records than it has room for.
   Status allow_waiting(bool allowed = true) { return call(corepost_chain_allow_waiting, allowed); }
-  /// For input that is a batch: the last watermark fires the pending processing-time timers too.
-  Status fire_timers_at_end() { return call(corepost_chain_fire_timers_at_end); }
   Result<Step> step(Budget budget = {}) {
     return status() ? detail::step(corepost_chain_step, handle(), budget) : status();
   }

@@ -16,6 +16,14 @@ extern "C" {
 __attribute__((visibility("default"))) corepost_status corepost_flink_build(corepost_chain *chain,
                                                                             const char *argument);
 
+/**
+ * A library may define this instead, and make the chain itself with corepost_chain_from_input(): to
+ * set its mailbox's options, or in C++. Flink takes over any chain left in `*chain`, also after a
+ * failure.
+ */
+__attribute__((visibility("default"))) corepost_status corepost_flink_create(corepost_chain **chain,
+                                                                             const char *argument);
+
 #ifdef __cplusplus
 }
 #endif

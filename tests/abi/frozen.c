@@ -677,7 +677,7 @@ FUNCTION(corepost_context_emit_side, corepost_status (corepost_context *, const 
 FUNCTION(corepost_chain_add_side_sink, corepost_status (corepost_chain *, const char *, corepost_status (*)(void *, const corepost_record *), void *, corepost_release_fn));
 FUNCTION(corepost_snapshot_writer_add_item, corepost_status (corepost_snapshot_writer *, const char *, corepost_sharing, const char *, const void *, size_t));
 FUNCTION(corepost_snapshot_each_item, corepost_status (const corepost_snapshot *, const char *, corepost_status (*)(void *, const char *, const void *, size_t), void *));
-FUNCTION(corepost_chain_fire_timers_at_end, corepost_status (corepost_chain *));
+FUNCTION(corepost_chain_set_batch_mode, corepost_status (corepost_chain *));
 CONSTANT(COREPOST_METRIC_COUNTER, 1u);
 CONSTANT(COREPOST_METRIC_GAUGE, 2u);
 CONSTANT(COREPOST_METRIC_HISTOGRAM, 3u);

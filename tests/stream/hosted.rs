@@ -184,13 +184,37 @@ fn the_end_of_a_batch_fires_processing_timers_once_and_ahead_of_the_last_waterma
     for (is_batch, fired) in [(false, 1000), (true, 2000)] {
         let log = Log::new();
         let chain = Chain::input::<u64>().then(Renewing).then(Probe::new("a", &log));
-        let mut task = chain.build().unwrap().start().unwrap();
+        let mut task = chain.build().unwrap();
         if is_batch {
-            task.fire_timers_at_end();
+            task.set_batch_mode().unwrap();
         }
+        let mut task = task.start().unwrap();
         (0..1000).for_each(|n| task.push::<u64>(n, Meta::NONE).unwrap());
         task.end_input().unwrap();
         let records = String::from_iter((0..fired).map(|n| format!("a.{n} ")));
         assert_eq!(log.line(), format!("a.open {records}a.max a.finish"));
+    }
+}
+
+#[test]
+fn a_batch_takes_the_keys_of_any_subtask() {
+    for is_batch in [false, true] {
+        let log = Log::new();
+        let emit = |_: &u64, _, count: &u64, out: &mut Output<u64>| out.emit(*count);
+        let windows = Windows::tumbling(Duration::from_secs(1));
+        let chain = Chain::input::<u64>().keyed(|n: &u64| *n).window("w", windows, Count, emit);
+        let mut task = chain.sink(log.adder()).build().unwrap();
+        if is_batch {
+            task.set_batch_mode().unwrap();
+        }
+        task.set_subtask(Subtask::new(1, 4, 128).unwrap()).unwrap();
+        let mut task = task.start().unwrap();
+        let pushed = (0..100).try_for_each(|n| task.push::<u64>(n, Meta::NONE.at(0)));
+        if is_batch {
+            pushed.and_then(|()| task.end_input()).unwrap();
+            assert_eq!(log.take(), [1; 100]);
+        } else {
+            assert_error(pushed, ErrorKind::InvalidArgument, "route the records");
+        }
     }
 }

@@ -42,6 +42,15 @@ fn leave(
     })
 }
 
+/// Has a chain that is in no job behave as in Flink's BATCH mode. The watermark INT64_MAX fires each
+/// operator's pending processing-time timers too, after those in event time. One that is registered from
+/// then on is ignored, so that a timer which renews itself comes to an end. Keyed state takes any key, as
+/// the host may share key groups out by their size. One caller, before it starts.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_chain_set_batch_mode(chain: Option<&corepost_chain>) -> corepost_status {
+    guard(|| with_chain(chain, |inner| inner.task()?.set_batch_mode()))
+}
+
 /// Opens the operators on this thread, which becomes the chain's owner and drives it with the functions
 /// that follow. None of those waits: one that answers WOULD_BLOCK has done no harm, so step and make
 /// it again. When an operator fails, all are closed, and each later call gives that error. One caller.
@@ -67,21 +76,6 @@ pub extern "C" fn corepost_chain_allow_waiting(
     guard(|| {
         started(chain, |task| {
             task.allow_waiting(allowed);
-            Ok(())
-        })
-    })
-}
-
-/// For input that is a batch: the watermark INT64_MAX fires each operator's pending processing-time timers
-/// too, after those in event time, as in Flink's BATCH mode. One that is registered from then on is
-/// ignored, so that a timer which renews itself comes to an end. Owner.
-#[unsafe(no_mangle)]
-pub extern "C" fn corepost_chain_fire_timers_at_end(
-    chain: Option<&corepost_chain>,
-) -> corepost_status {
-    guard(|| {
-        started(chain, |task| {
-            task.fire_timers_at_end();
             Ok(())
         })
     })

@@ -1,5 +1,6 @@
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -31,8 +32,10 @@ public final class Throughput {
         StringBuilder table = new StringBuilder("case\tnative\tjava\tratio\n");
         try (Cluster cluster = new Cluster()) {
             Path text = WordRace.prepare(file, cluster.work);
+            Path events = Events.prepare(Cluster.HOME.resolve("events.jsonl"), cluster.work);
             Map<String, Race> races = new LinkedHashMap<>();
             races.put("word-count", new WordRace(text, percent * 6_000_000, true));
+            races.put("nexmark-q5", new HotItems(events, percent * 400));
             races.put("word-count-by-record", new WordRace(text, percent * 600_000, false));
             races.put("crossing", new Crossing(percent * 1000));
             races.keySet().removeIf(Pattern.compile(System.getProperty("only", "")).asPredicate().negate());
@@ -49,8 +52,11 @@ public final class Throughput {
         // Round 0 warms the JVMs up, and the side that goes first takes turns.
         for (int round = 0; round <= ROUNDS; round++) {
             for (boolean natively : List.of(round % 2 == 0, round % 2 != 0)) {
+                Duration before = cluster.cpuTime();
                 double rate = millionsPerSecond(natively);
-                System.err.printf("%s, round %d, %s: %.2f%n", name, round, natively ? "native" : "Java", rate);
+                System.err.printf(
+                        "%s, round %d, %s: %.2f, with %d ms of CPU%n",
+                        name, round, natively ? "native" : "Java", rate, cluster.cpuTime().minus(before).toMillis());
                 if (round > 0) {
                     rates.get(natively).add(rate);
                 }

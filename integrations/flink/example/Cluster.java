@@ -4,6 +4,7 @@ import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -154,6 +155,14 @@ final class Cluster implements AutoCloseable {
         String path = client.stopWithSavepoint(job, false, work.toUri().toString(), SavepointFormatType.CANONICAL).get();
         join(job);
         return path;
+    }
+
+    /** What the TaskManagers have used so far. */
+    Duration cpuTime() {
+        return processes.stream()
+                .skip(1)
+                .map(process -> process.info().totalCpuDuration().orElseThrow())
+                .reduce(Duration.ZERO, Duration::plus);
     }
 
     void killTaskManager() throws Exception {

@@ -17,6 +17,7 @@ taskmanager.memory.task.heap.size: 512m
 taskmanager.memory.task.off-heap.size: 16m
 taskmanager.memory.network.min: 32m
 taskmanager.memory.network.max: 32m
+taskmanager.network.sort-shuffle.min-buffers: 64
 taskmanager.memory.managed.size: 64m
 taskmanager.memory.jvm-metaspace.size: 128m
 taskmanager.memory.jvm-overhead.min: 64m

@@ -120,15 +120,18 @@ static corepost_status take_snapshot(host *h, uint64_t id, corepost_pending_chec
   return status == COREPOST_OK ? outlet_flush(h->outlet) : status;
 }
 
-static corepost_status build(host *h, const char *path, const char *argument) {
+static corepost_status load(const char *path, const char *argument, corepost_chain **chain) {
   /* The library stays loaded, as threads that it started may outlive the chain. */
   void *library = dlopen(path, RTLD_NOW);
-  corepost_status (*append)(corepost_chain *, const char *) = NULL;
-  if (library) *(void **)&append = dlsym(library, "corepost_flink_build");
+  if (!library) return corepost_fail(dlerror());
+  corepost_status (*create)(corepost_chain **, const char *);
+  *(void **)&create = dlsym(library, "corepost_flink_create");
+  if (create) return create(chain, argument);
+  corepost_status (*append)(corepost_chain *, const char *);
+  *(void **)&append = dlsym(library, "corepost_flink_build");
   if (!append) return corepost_fail(dlerror());
-  corepost_status status = corepost_chain_from_input(NULL, &h->chain);
-  if (status == COREPOST_OK) status = append(h->chain, argument);
-  return status == COREPOST_OK ? outlet_end_chain(h->outlet, h->chain) : status;
+  corepost_status status = corepost_chain_from_input(NULL, chain);
+  return status == COREPOST_OK ? append(*chain, argument) : status;
 }
 
 /* Calls from Java. They never overlap, but behind a legacy source they come from two threads, so
@@ -162,10 +165,12 @@ JNIEXPORT void JNICALL NATIVE(start)(JNIEnv *env, jobject object, jlong handle, 
                                      jobject argument, jint subtask, jint parallelism,
                                      jint key_groups, jboolean batch_mode) {
   host *h = enter(env, object, handle);
-  corepost_status status = build(h, (*env)->GetDirectBufferAddress(env, library),
-                                 (*env)->GetDirectBufferAddress(env, argument));
+  corepost_status status = load((*env)->GetDirectBufferAddress(env, library),
+                                (*env)->GetDirectBufferAddress(env, argument), &h->chain);
+  if (status == COREPOST_OK) status = outlet_end_chain(h->outlet, h->chain);
   if (status == COREPOST_OK)
     status = corepost_chain_set_subtask(h->chain, subtask, parallelism, key_groups);
+  if (status == COREPOST_OK && batch_mode) status = corepost_chain_set_batch_mode(h->chain);
   if (status == COREPOST_OK && h->restored) {
     status = corepost_chain_restore_and_free(h->chain, h->restored);
     h->restored = NULL;
@@ -173,7 +178,6 @@ JNIEXPORT void JNICALL NATIVE(start)(JNIEnv *env, jobject object, jlong handle, 
   if (status == COREPOST_OK) status = corepost_chain_start(h->chain);
   h->started = status == COREPOST_OK;
   if (status == COREPOST_OK) status = corepost_chain_allow_waiting(h->chain, true);
-  if (status == COREPOST_OK && batch_mode) status = corepost_chain_fire_timers_at_end(h->chain);
   leave(h, status);
 }
 

@@ -4,6 +4,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.HashMap;
 import java.util.Map;
+import org.apache.flink.api.common.ExecutionConfig;
 import org.apache.flink.api.common.JobID;
 import org.apache.flink.api.common.accumulators.LongCounter;
 import org.apache.flink.api.common.functions.OpenContext;
@@ -64,6 +65,14 @@ final class RecoveryTest {
         }
         options.put(Tests.RESTORE_FROM, checkpoint);
         finish(submit(3), 1);
+    }
+
+    /** Flink's scheduler then shares the key groups out by their size. */
+    void batchMode() throws Exception {
+        options.put("execution.runtime-mode", "BATCH");
+        options.put("execution.batch.adaptive.auto-parallelism.avg-data-volume-per-task", "100kb");
+        options.put("execution.batch.adaptive.auto-parallelism.max-parallelism", "3");
+        finish(submit(ExecutionConfig.PARALLELISM_DEFAULT), 0);
     }
 
     void killTaskManager() throws Exception {

@@ -33,6 +33,10 @@ public final class Tests {
             KnownWords words = KnownWords.write(cluster.work, true);
             run("blocks: exact from an unaligned checkpoint", new RecoveryTest(cluster, words)::rescaleWithRecordsInFlight);
             recover("blocks", cluster, words);
+
+            KnownBids bids = KnownBids.write(cluster.work);
+            run("windows: exact in BATCH mode", new RecoveryTest(cluster, bids)::batchMode);
+            recover("windows", cluster, bids);
         }
         check(ran > 0, "no test has such a name");
     }

@@ -90,7 +90,7 @@ impl Layout {
                 let (name, coordinator) = (chain.task_name(index), Box::new(checkpoints.clone()));
                 let barriers = logs[index].clone();
                 let job = Membership { name, coordinator, barriers, flush_delay: self.flush_delay };
-                task.join_job(Subtask { index, groups }, job);
+                task.join_job(Subtask { index, groups, takes_any_key: false }, job);
                 all.push(task);
             }
         }

@@ -10,6 +10,8 @@ use crate::{Error, Result};
 pub struct Subtask {
     pub(crate) index: usize,
     pub(crate) groups: KeyGroups,
+    /// The host shares keys out by a rule of its own.
+    pub(crate) takes_any_key: bool,
 }
 
 impl Subtask {
@@ -19,7 +21,7 @@ impl Subtask {
         if index >= parallelism {
             return Err(Error::invalid(format!("there is no subtask {index} of {parallelism}")));
         }
-        Ok(Self { index, groups })
+        Ok(Self { index, groups, takes_any_key: false })
     }
 
     /// Its number, from 0.
@@ -37,7 +39,7 @@ impl Subtask {
     #[inline]
     pub fn check_owns(&self, key_hash: i32) -> Result<()> {
         match if self.groups.parallelism() == 1 { 0 } else { self.groups.subtask_of(key_hash) } {
-            owner if owner == self.index => Ok(()),
+            owner if owner == self.index || self.takes_any_key => Ok(()),
             owner => Err(Error::invalid(format!(
                 "a key of subtask {owner} has come to subtask {}: route the records by that key",
                 self.index

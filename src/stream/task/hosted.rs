@@ -60,14 +60,6 @@ impl HostedTask {
         self.parts().0.allow_waiting(allowed);
     }
 
-    /// For input that is a batch: the last watermark fires each operator's pending processing-time
-    /// timers too, after those in event time, as in Flink's BATCH mode. One that is registered
-    /// from then on is ignored, so that a timer which renews itself comes to an end.
-    pub fn fire_timers_at_end(&mut self) {
-        let (scope, _) = self.parts().1.split();
-        scope.rest.each_operator(|operator| operator.state.timers.all_fire_at_end = true);
-    }
-
     /// The handle that steers and watches it from any thread.
     pub fn handle(&self) -> &TaskHandle {
         &self.0.as_ref().expect(PRESENT).1.chain.handle

@@ -118,7 +118,21 @@ impl StreamTask {
     /// `WrongState` if it has started.
     pub fn set_subtask(&mut self, subtask: Subtask) -> Result<()> {
         self.check_fresh()?;
-        self.parts.chain.subtask = subtask;
+        let takes_any_key = self.parts.chain.subtask.takes_any_key;
+        self.parts.chain.subtask = Subtask { takes_any_key, ..subtask };
+        Ok(())
+    }
+
+    /// Has a task that is in no job, and has not started, behave as in Flink's BATCH mode.
+    ///
+    /// The last watermark fires each operator's pending processing-time timers too, after those in
+    /// event time. One that is registered from then on is ignored, so that a timer which renews
+    /// itself comes to an end. Keyed state takes any key, as the host may share key groups out by
+    /// their size.
+    pub fn set_batch_mode(&mut self) -> Result<()> {
+        self.check_fresh()?;
+        self.parts.chain.subtask.takes_any_key = true;
+        self.parts.stages.each_operator(|operator| operator.state.timers.all_fire_at_end = true);
         Ok(())
     }
 

@@ -84,7 +84,6 @@ static void use(corepost_chain *chain) {
       CALL(chain_checkpoint_aborted, chain, number(9));
       break;
     case 6:
-      if (ONE_IN(4)) CALL(chain_fire_timers_at_end, chain);
       CALL(chain_push_idle, chain, ONE_IN(2));
       break;
     case 7:
@@ -137,6 +136,7 @@ MOVE(make_chain, 5) {
   corepost_chain *chain = new_chain(below(HEADS));
   if (ONE_IN(6))
     CALL(chain_set_subtask, chain, number(2), 1 + number(2), ONE_IN(2) ? 128 : number(9));
+  if (ONE_IN(4)) CALL(chain_set_batch_mode, chain);
   if (ONE_IN(3)) CALL(chain_restore, chain, borrow(CHECKPOINT));
   if (!ONE_IN(4)) make_handles(chain);
   drive(chain, !ONE_IN(3));

@@ -44,7 +44,7 @@ public final class CorepostOperator<IN, OUT> extends AbstractStreamOperator<OUT>
     private transient long lastSnapshot;
 
     /**
-     * @param library a shared library, on each TaskManager, that defines corepost_flink_build
+     * @param library a shared library, on each TaskManager, that defines a function of corepost_flink.h
      * @param argument the text that function is given
      * @param encoder makes the bytes that the chain receives
      * @param decoder reads the bytes that the chain emits
