@@ -10,12 +10,14 @@ JDK ?= $(patsubst %/bin/javac,%,$(realpath $(shell command -v javac)))
 
 FLINK_JAVAC = $(JDK)/bin/javac --release 17 -encoding UTF-8 -proc:none -Xlint:all,-classfile,-path,-try -Werror
 FLINK_LINK = $(C_COMPILE) $(FLINK_SHARED)
+FLINK_LINK_CPP = $(CXX) $(CXX_OPTIONS) $(CXXFLAGS) -fvisibility=hidden $(FLINK_SHARED)
 FLINK_SHARED = -fPIC -shared -I$(FLINK_SOURCE) $(filter %.c %.cpp,$^) \
 	-L$(FLINK_BUILD) -l:libcorepost.so.0 -Wl,-z,now,-z,defs,-rpath,'$$ORIGIN' -o $@
 FLINK_RUN = $(JDK)/bin/java -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Dlog4j2.level=OFF \
 	-Dflink.home=$(FLINK_HOME_NOW) -Dcorepost.home=$(FLINK_BUILD) -Donly='$(ONLY)' -Dpercent=$(PERCENT) \
 	-cp $(FLINK_HOME_NOW)'/lib/*:$(FLINK_BUILD)/corepost-flink.jar:$(FLINK_BUILD)/example.jar'
 FLINK_NATIVE_NEEDS := $(FLINK_SOURCE)/corepost_flink.h include/corepost.h $(FLINK_BUILD)/libcorepost.so.0
+FLINK_CPP_NEEDS := $(FLINK_SOURCE)/corepost_flink.hpp $(wildcard include/corepost/*) $(FLINK_NATIVE_NEEDS)
 
 .PHONY: flink flink-example-files flink-example flink-throughput test-flink
 
@@ -34,7 +36,7 @@ flink-example flink-throughput:
 	@$(MAKE) --no-print-directory flink-example-files $(FLINK_NEEDS) >&2 </dev/null
 	@LC_ALL=C.UTF-8 $(FLINK_RUN) $(FLINK_MAIN) "$$FILE"
 
-test-flink: flink-example-files $(addprefix $(FLINK_BUILD)/,libprobe.so libballast.so libhot_items.so first-release.savepoint)
+test-flink: flink-example-files $(addprefix $(FLINK_BUILD)/,libprobe.so libballast.so libtally.so libhot_items.so first-release.savepoint)
 	timeout 1800 $(FLINK_RUN) Tests
 
 $(FLINK_BUILD)/corepost-flink.jar: $(wildcard $(FLINK_SOURCE)/src/corepost/flink/*.java)
@@ -59,8 +61,11 @@ $(FLINK_BUILD)/lib%.so: $(FLINK_SOURCE)/test/%.c $(FLINK_NATIVE_NEEDS)
 $(FLINK_BUILD)/lib%.so: $(FLINK_SOURCE)/bench/%.c $(FLINK_NATIVE_NEEDS)
 	$(FLINK_LINK)
 
-$(FLINK_BUILD)/lib%.so: $(FLINK_SOURCE)/bench/%.cpp $(FLINK_SOURCE)/corepost_flink.hpp $(wildcard include/corepost/*) $(FLINK_NATIVE_NEEDS)
-	$(CXX) $(CXX_OPTIONS) $(CXXFLAGS) -fvisibility=hidden $(FLINK_SHARED)
+$(FLINK_BUILD)/lib%.so: $(FLINK_SOURCE)/test/%.cpp $(FLINK_CPP_NEEDS)
+	$(FLINK_LINK_CPP)
+
+$(FLINK_BUILD)/lib%.so: $(FLINK_SOURCE)/bench/%.cpp $(FLINK_CPP_NEEDS)
+	$(FLINK_LINK_CPP)
 
 $(FLINK_BUILD)/events.jsonl:
 	mkdir -p $(@D)

@@ -68,7 +68,7 @@ def compiler(snippet: Snippet, source: Path, crate: Path) -> list[str]:
     source.write_text(f'#line {snippet.line} "{snippet.page}"\n{snippet.code}')
     library = str(Path(sys.argv[1], "libcorepost.a").resolve())
     link = [library, "-pthread", "-ldl", "-lm"] if snippet.is_program else ["-c"]
-    options = ["-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include"]
+    options = ["-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include", f"-I{ROOT}/integrations/flink"]
     if "corepost/coroutine.hpp" in snippet.code:
         options.append("-std=c++20")
     return [*C_COMPILERS[snippet.language], *options, str(source), *link]

@@ -181,6 +181,14 @@ JNIEXPORT void JNICALL NATIVE(start)(JNIEnv *env, jobject object, jlong handle, 
   leave(h, status);
 }
 
+JNIEXPORT jlong JNICALL NATIVE(stream)(JNIEnv *env, jobject object, jlong handle) {
+  host *h = enter(env, object, handle);
+  corepost_stream *stream = NULL;
+  corepost_status status = corepost_chain_start(h->chain);
+  leave(h, status == COREPOST_OK ? corepost_chain_stream(h->chain, &stream) : status);
+  return (intptr_t)stream;
+}
+
 JNIEXPORT void JNICALL NATIVE(process)(JNIEnv *env, jobject object, jlong handle, jbyteArray frames,
                                        jint size, jint event, jlong value) {
   host *h = enter(env, object, handle);

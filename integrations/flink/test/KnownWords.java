@@ -1,21 +1,24 @@
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
+import corepost.flink.CorepostOperator;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.Random;
+import java.util.function.UnaryOperator;
 import java.util.stream.Collectors;
 import org.apache.flink.api.common.serialization.SimpleStringSchema;
+import org.apache.flink.api.common.typeinfo.Types;
 import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 
-/** The example's job, in either form, on a text whose counts are known from how it is made. */
-record KnownWords(Path file, String expected, boolean inBlocks) implements RecoveryTest.Job {
+/** A word count on a text whose counts are known from how it is made. */
+record KnownWords(Path file, String expected, UnaryOperator<DataStream<String>> count) implements RecoveryTest.Job {
     private static final int WORDS = 500_000;
 
-    static KnownWords write(Path folder, boolean inBlocks) throws IOException {
+    static KnownWords write(Path folder, UnaryOperator<DataStream<String>> count) throws IOException {
         Random random = new Random(1);
         Map<String, Long> counts = new HashMap<>();
         StringBuilder text = new StringBuilder("\u00EF\u00BB\u00BF");
@@ -30,15 +33,22 @@ record KnownWords(Path file, String expected, boolean inBlocks) implements Recov
                         .sorted(byCount.thenComparing(Map.Entry.comparingByKey()))
                         .map(entry -> entry.getValue() + "\t" + entry.getKey() + "\n")
                         .collect(Collectors.joining());
-        return new KnownWords(Files.writeString(folder.resolve("_text"), text, ISO_8859_1), expected, inBlocks);
+        return new KnownWords(Files.writeString(folder.resolve("_text"), text, ISO_8859_1), expected, count);
+    }
+
+    static DataStream<String> inBlocks(DataStream<String> words) {
+        return WordCount.countInBlocks(words, new SimpleStringSchema(ISO_8859_1));
+    }
+
+    static DataStream<String> inKeyedState(DataStream<String> words) {
+        var text = new SimpleStringSchema();
+        var tally = new CorepostOperator<>(Cluster.library("tally"), "", text, text);
+        return words.keyBy(word -> word).transform("tally", Types.STRING, tally).uid("tally");
     }
 
     @Override
     public DataStream<String> build(StreamExecutionEnvironment env, RecoveryTest test) {
-        DataStream<String> words = test.brake(WordCount.read(env, file).setParallelism(1));
-        return inBlocks
-                ? WordCount.countInBlocks(words, new SimpleStringSchema(ISO_8859_1))
-                : WordCount.countNatively(words);
+        return count.apply(test.brake(WordCount.read(env, file).setParallelism(1)));
     }
 
     @Override

@@ -163,6 +163,20 @@ final class OperatorTest {
                 "close", "release");
     }
 
+    /** Each large record is a block, and sorting those by key would change their order. */
+    void blocksKeepTheirOrderInBatchMode() throws Exception {
+        options.put("execution.runtime-mode", "BATCH");
+        String large = "x".repeat(40_000), unread = Files.createTempFile(cluster.work, "probe", ".log").toString();
+        var env = cluster.environment(1, options);
+        var records = env.fromData("key by size", large + "22", large + "1", large + "333");
+        Blocks.from(records, new SimpleStringSchema(), library, unread)
+                .into(library, unread, decoder)
+                .filter(record -> record.startsWith(large))
+                .transform("log", Types.STRING, new Logger(log.toString()));
+        cluster.join(cluster.submit(env));
+        expect(large + "22", large + "1", large + "333", "watermark " + Long.MAX_VALUE);
+    }
+
     private JobID submit(String... script) throws Exception {
         var env = cluster.environment(parallelism, options);
         probe(Script.of(env, log, script));

@@ -27,15 +27,21 @@ public final class Tests {
             run("state: more than the heap holds", new StateTest(cluster)::stateLargerThanTheHeap);
             run("state: a savepoint of the first release", new StateTest(cluster)::savepointOfTheFirstRelease);
 
-            recover("records", cluster, KnownWords.write(cluster.work, false));
+            run("metrics: they show as Flink's own", new MetricsTest(cluster)::showAsFlinksOwn);
+            run("metrics: a stuck task has them too", new MetricsTest(cluster)::areReadWhileTheTaskIsStuck);
+
+            recover("records", cluster, KnownWords.write(cluster.work, WordCount::countNatively));
+            recover("keyed state", cluster, KnownWords.write(cluster.work, KnownWords::inKeyedState));
 
             run("blocks: times and order are kept", new OperatorTest(cluster)::blocksKeepTimesAndOrder);
-            KnownWords words = KnownWords.write(cluster.work, true);
+            run("blocks: BATCH keeps their order", new OperatorTest(cluster)::blocksKeepTheirOrderInBatchMode);
+            KnownWords words = KnownWords.write(cluster.work, KnownWords::inBlocks);
             run("blocks: exact from an unaligned checkpoint", new RecoveryTest(cluster, words)::rescaleWithRecordsInFlight);
             recover("blocks", cluster, words);
 
             KnownBids bids = KnownBids.write(cluster.work);
             run("windows: exact in BATCH mode", new RecoveryTest(cluster, bids)::batchMode);
+            run("windows: exact from an unaligned checkpoint", new RecoveryTest(cluster, bids)::rescaleWithRecordsInFlight);
             recover("windows", cluster, bids);
         }
         check(ran > 0, "no test has such a name");

@@ -12,7 +12,7 @@
 typedef struct {
   FILE *log;
   uint64_t seen;
-  bool fail_close, defers;
+  bool fail_close, defers, keys_by_size;
   corepost_snapshot_writer *deferred;
   corepost_completer *held;
 } probe;
@@ -31,6 +31,7 @@ static corepost_status process(corepost_context *context, void *state,
   probe *self = state;
   self->seen++;
   self->defers |= is(record, "defer");
+  self->keys_by_size |= is(record, "key by size");
   self->fail_close |= is(record, "fail close");
   if (is(record, "fail")) return corepost_fail("the probe objects \xF0\x9F\x99\x85");
   if (is(record, "alarm"))
@@ -44,7 +45,9 @@ static corepost_status process(corepost_context *context, void *state,
     return corepost_context_register_timer(context, COREPOST_PROCESSING_TIME,
                                            corepost_context_processing_time(context) + 86400000,
                                            "tomorrow", 8, 0);
-  return corepost_emit(context, record->data, record->size);
+  corepost_meta meta = *record->meta;
+  if (self->keys_by_size) meta.key_hash = record->size;
+  return corepost_context_emit(context, record->data, record->size, &meta);
 }
 
 static corepost_status on_timer(corepost_context *context, void *state, corepost_time_domain domain,

@@ -12,6 +12,8 @@ import org.apache.flink.runtime.state.CheckpointStreamFactory;
 import org.apache.flink.runtime.state.StateInitializationContext;
 import org.apache.flink.streaming.api.operators.AbstractStreamOperator;
 import org.apache.flink.streaming.api.operators.OneInputStreamOperator;
+import org.apache.flink.streaming.api.operators.OperatorAttributes;
+import org.apache.flink.streaming.api.operators.OperatorAttributesBuilder;
 import org.apache.flink.streaming.api.operators.OperatorSnapshotFutures;
 import org.apache.flink.streaming.api.operators.TimestampedCollector;
 import org.apache.flink.streaming.api.watermark.Watermark;
@@ -30,6 +32,9 @@ public final class CorepostOperator<IN, OUT> extends AbstractStreamOperator<OUT>
         implements OneInputStreamOperator<IN, OUT> {
     private static final long serialVersionUID = 1;
 
+    /** How often to look for metrics that the chain has added. */
+    private static final long SURVEY_MILLIS = 1000;
+
     private final String library;
     private final String argument;
     // Each is null if that side's records are blocks.
@@ -40,6 +45,7 @@ public final class CorepostOperator<IN, OUT> extends AbstractStreamOperator<OUT>
     private transient NativeChain chain;
     private transient ChainState state;
     private transient NativeSnapshot snapshot;
+    private transient NativeMetrics chainMetrics;
     private transient boolean keyed;
     private transient long lastSnapshot;
 
@@ -96,6 +102,12 @@ public final class CorepostOperator<IN, OUT> extends AbstractStreamOperator<OUT>
         return true;
     }
 
+    /** In BATCH mode Flink would sort blocks by their first keys, and so reorder the other keys' records. */
+    @Override
+    public OperatorAttributes getOperatorAttributes() {
+        return new OperatorAttributesBuilder().setInternalSorterSupported(encoder == null).build();
+    }
+
     @Override
     public void initializeState(StateInitializationContext context) throws Exception {
         keyed = getKeyedStateBackend() != null;
@@ -117,6 +129,9 @@ public final class CorepostOperator<IN, OUT> extends AbstractStreamOperator<OUT>
         boolean batchMode = getContainingTask().getEnvironment().getJobType() == JobType.BATCH;
         chain.start(library, argument, context.getTaskInfo(), batchMode);
         processingTimeService.scheduleWithFixedDelay(now -> chain.flush(), flushMillis, flushMillis);
+        chainMetrics = chain.metrics(getMetricGroup());
+        chainMetrics.registerNew();
+        processingTimeService.scheduleWithFixedDelay(now -> chainMetrics.registerNew(), SURVEY_MILLIS, SURVEY_MILLIS);
     }
 
     @Override
@@ -204,7 +219,7 @@ public final class CorepostOperator<IN, OUT> extends AbstractStreamOperator<OUT>
     @Override
     public void close() throws Exception {
         try {
-            IOUtils.closeAll(snapshot, chain, super::close);
+            IOUtils.closeAll(snapshot, chainMetrics, chain, super::close);
         } catch (Exception failure) {
             // Flink stops the whole TaskManager if the clean-up after a failure or a cancel throws.
             if (!getContainingTask().isFailing() && !getContainingTask().isCanceled()) {

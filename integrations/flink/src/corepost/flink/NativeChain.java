@@ -8,6 +8,7 @@ import java.nio.ByteBuffer;
 import java.util.ArrayDeque;
 import java.util.Queue;
 import org.apache.flink.api.common.TaskInfo;
+import org.apache.flink.metrics.MetricGroup;
 import org.apache.flink.util.Preconditions;
 import org.apache.flink.util.function.ThrowingRunnable;
 
@@ -49,6 +50,11 @@ final class NativeChain extends NativePeer implements AutoCloseable {
         int parallelism = task.getNumberOfParallelSubtasks();
         int keyGroups = task.getMaxNumberOfParallelSubtasks();
         call(() -> start(handle, cString(library), cString(argument), subtask, parallelism, keyGroups, batchMode));
+    }
+
+    /** The metrics of a chain that has started, to be shown in an operator's group. */
+    NativeMetrics metrics(MetricGroup operator) throws Exception {
+        return new NativeMetrics(stream(handle), operator);
     }
 
     void record(byte[] bytes, int keyHash, long timestamp) throws Exception {
@@ -146,6 +152,8 @@ final class NativeChain extends NativePeer implements AutoCloseable {
             int keyGroups,
             boolean batchMode)
             throws Exception;
+
+    private native long stream(long handle) throws Exception;
 
     private native void process(long handle, byte[] frames, int size, int event, long value) throws Exception;
 
