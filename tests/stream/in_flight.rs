@@ -81,6 +81,22 @@ fn a_channel_holds_all_its_buffers_with_no_drain_time_or_before_a_host_starts_it
     assert!(fill(&mut source.start().unwrap()) >= WHOLE_CHANNEL);
 }
 
+#[test]
+fn one_record_can_emit_a_whole_channel_and_its_overdraft_while_the_channel_is_small() {
+    const BURST: u64 = 2 * WHOLE_CHANNEL;
+    let burst = |_: &mut Probe, out: &mut Output<u64>| (0..BURST).try_for_each(|n| out.emit(n));
+    let from = Chain::iter([0]).operator("a", Probe::new("a", &Log::new()).on("0", burst));
+    let (from, to) = (from.build_with_outputs().unwrap(), Chain::input::<u64>().build().unwrap());
+    let mut job = pair(&JobOptions::default(), vec![from], Edge::Forward, vec![to]);
+    let mut tasks =
+        Vec::from_iter(job.take_tasks().unwrap().0.into_iter().map(|it| it.start().unwrap()));
+    assert_eq!(fill(&mut tasks[0]), BURST + 1);
+    eventually(|| {
+        tasks.iter_mut().map(settle).filter(|it| matches!(it, Step::Exited(_))).count() == 2
+    });
+    assert_eq!(tasks[1].handle().counters().records_in, BURST + 1);
+}
+
 fn large_inlet(drain_time: Duration) -> (Inlet<u64>, Chain<impl Prefix<Out = u64>>) {
     let mut options = InletOptions::default();
     (options.capacity, options.drain_time) = (2000, drain_time);

@@ -161,3 +161,39 @@ fn a_host_that_takes_its_own_checkpoints_halts_and_confirms() {
     job.join(PATIENCE).unwrap();
     assert_eq!(log.line(), "a.open a.snapshot:1 a.complete:1 a.close");
 }
+
+#[test]
+fn what_is_emitted_after_the_checkpoint_cannot_keep_a_task_waiting_for_room() {
+    let (log, taken, (_inlet, chain)) = (Log::new(), Log::new(), inlet("in"));
+    let burst = |_: &mut Probe, out: &mut Output<u64>| (0..1000).try_for_each(|n| out.emit(n));
+    let chain = chain.operator("a", Probe::new("a", &Log::new()).on("complete:1", burst));
+    let mut from = chain.build_with_outputs().unwrap();
+    let (mail, handle) = (from.operator::<Probe>("a").unwrap(), from.handle());
+    let mut job = pair(&narrow(), vec![from], Edge::Forward, vec![reader(Probe::new("b", &log))]);
+    let mut add = taken.adder();
+    job.on_checkpoint(move |_, checkpoint| add(checkpoint));
+    let job = submit(job);
+    let suspending = suspend_later(&job);
+    taken.next(1);
+    mail.post(burst).unwrap();
+    eventually(|| !handle.counters().back_pressured.is_zero());
+    job.checkpoints().confirm(1).unwrap();
+    suspending.join().unwrap().unwrap();
+    job.join(Duration::ZERO).unwrap();
+    assert_eq!(log.line(), "b.open b.snapshot:1 b.complete:1 b.close");
+}
+
+#[test]
+fn a_paused_inlet_that_holds_nothing_more_suspends() {
+    let (log, (inlet, chain)) = (Log::new(), inlet("in"));
+    let pausing = Probe::new("a", &log).on("2", |_, out| {
+        out.pause_input();
+        Ok(())
+    });
+    let mut job = JobBuilder::new(&JobOptions::default()).unwrap();
+    job.chain("in", vec![chain.operator("a", pausing).build().unwrap()]).unwrap();
+    job.on_checkpoint(|job, checkpoint| job.confirm(checkpoint?.id()));
+    (1..=2).for_each(|n| inlet.push(n).unwrap());
+    submit(job).suspend(PATIENCE).unwrap();
+    assert_eq!(log.line(), "a.open a.1 a.2 a.snapshot:1 a.complete:1 a.close");
+}

@@ -95,3 +95,43 @@ fn extreme_settings_saturate_and_zero_is_refused() {
         assert_error(start(bad, Probe::new("a", &log)), ErrorKind::InvalidArgument, "zero");
     }
 }
+
+#[test]
+fn a_stream_that_waits_for_a_store_to_give_its_state_back_is_not_idle() {
+    let (log, go, (clock, options)) =
+        (Log::new(), Log::<Result<()>>::new(), ManualClock::with_mailbox());
+    let timers = |key: &'static [u8], step| {
+        move |_: &mut Probe, out: &mut Output<u64>| {
+            let mut times = (100..20_000).step_by(step);
+            times.try_for_each(|time| out.register_timer(TimeDomain::Event, key, time).map(drop))
+        }
+    };
+    let probe = Probe::new("a", &log).on("1", timers(b"many", 1)).on("2", timers(b"spread", 100));
+    let rule = Watermarks::with_disorder(ms(0)).every(100, Duration::MAX).idle_after(ms(20));
+    let (inlet, chain) = inlet("in");
+    let chain = chain.event_time(rule, |&time| time as i64).operator("a", probe);
+    let mut task = chain.mailbox(options).build().unwrap();
+    let (mail, gate) = (task.operator::<Probe>("a").unwrap(), go.clone());
+    let mut job = JobBuilder::new(&JobOptions::default()).unwrap();
+    job.chain("in", vec![task]).unwrap();
+    job.store_with(move |pending| gate.next(1).remove(0).and(pending.wait(PATIENCE).map(drop)));
+    let job = submit(job);
+    inlet.push(1).unwrap();
+    log.until("a.1");
+    job.checkpoints().trigger().unwrap();
+    log.until("a.snapshot:1");
+    inlet.push(2).unwrap();
+    log.until("a.2");
+    for _ in 0..30 {
+        mail.post(|probe, _| probe.note("mail")).unwrap();
+        assert_eq!(log.next(1), ["a.mail"]);
+        clock.advance(5);
+    }
+    go.add(Ok(()));
+    eventually(|| {
+        clock.advance(5);
+        mail.post(|_, _| ()).unwrap();
+        log.take().contains(&"a.idle".into())
+    });
+    job.cancel();
+}

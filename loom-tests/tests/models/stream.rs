@@ -291,6 +291,50 @@ fn room_ends_a_wait_in_emit() {
     });
 }
 
+/// A source that emits more than its channel holds when a checkpoint is complete, and nothing else.
+struct Committer;
+
+impl Operator for Committer {
+    type In = Pull;
+    type Out = char;
+
+    fn process(&mut self, _: Pull, out: &mut Output<char>) -> Result<()> {
+        out.pause_input();
+        Ok(())
+    }
+
+    fn checkpoint_complete(&mut self, _: u64, out: &mut Output<char>) -> Result<()> {
+        "abc".chars().try_for_each(|name| out.emit(name))
+    }
+}
+
+/// The reader is not closed, which would make room and wake the writer once more.
+#[test]
+fn a_reader_that_is_suspended_ends_a_wait_in_emit() {
+    Model::bounded(3).reaching([true]).check(|| {
+        let source = still(Chain::source("source", Committer)).build_with_outputs().unwrap();
+        let reader = still(Chain::input::<char>()).operator("reader", History::default());
+        let ([mut writer, mut reader], checkpoints) =
+            connect(vec![source], reader.build().unwrap(), 1);
+
+        loom::stop_exploring();
+        let is_confirmed = History::default();
+        let requester = spawn((checkpoints, is_confirmed.clone()), |(checkpoints, done)| {
+            checkpoints.confirm(checkpoints.take_and_halt(Duration::MAX).unwrap().id()).unwrap();
+            done.add('!');
+        });
+        while is_confirmed.text().is_empty() {
+            let _ = (writer.step(u64::MAX), reader.step(u64::MAX));
+            loom::thread::yield_now();
+        }
+        let _checkpoints = requester.finish();
+        loom::explore();
+        let writer = spawn(writer, |writer| writer.0.take().unwrap().run());
+        let _ = reader.step(1);
+        reached(writer.join().is_ok());
+    });
+}
+
 /// A source that sends this watermark, and fails if it is pulled again. At 1 it pauses instead.
 fn with_watermark(time: i64) -> StreamTask {
     let mut has_sent = false;

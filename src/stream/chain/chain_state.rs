@@ -35,6 +35,8 @@ pub struct ChainState {
     pub handle: TaskHandle,
     pub side_sinks: SideSinks,
     pub loans: Arc<Loans>,
+    /// The task takes no input until a checkpoint has given some of the state back.
+    pub awaits_loans: bool,
     /// The task must look at the other flags before it takes another record.
     interrupted: bool,
     /// An output has a buffer that is due, and no room for it.
@@ -218,6 +220,7 @@ impl ChainState {
         let meters = handle.control().meters();
         Self {
             loans: Loans::new(handle.control().clone()),
+            awaits_loans: false,
             meta: Meta::NONE,
             position: None,
             records_in: 0,

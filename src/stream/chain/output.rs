@@ -176,6 +176,11 @@ impl<T: ?Sized + Data> Output<'_, T> {
         self.chain.is_held()
     }
 
+    /// Whether the input waits until a checkpoint has given some of the state back.
+    pub(crate) fn awaits_loans(&self) -> bool {
+        self.chain.awaits_loans
+    }
+
     /// Whether a watermark is still on its way down the chain, waiting for its timers.
     pub(crate) fn has_deferred_timers(&self) -> bool {
         self.chain.has_deferred_timers()

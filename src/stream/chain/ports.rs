@@ -75,6 +75,9 @@ pub trait Input: Send {
     /// Releases unread records, and refuses more.
     fn close(&mut self) {}
 
+    /// The task is suspended and reads no more, so no other may wait for room in its channels.
+    fn discard_the_rest(&mut self) {}
+
     /// For an inlet, at most how many records and marks it holds now.
     fn backlog(&self) -> u64 {
         0

@@ -217,6 +217,10 @@ impl Input for InputGate {
         self.channels.clear();
     }
 
+    fn discard_the_rest(&mut self) {
+        self.channels.iter_mut().for_each(|channel| channel.reader.discard_the_rest());
+    }
+
     fn backlog(&self) -> u64 {
         self.channels.iter().map(|channel| channel.reader.backlog()).sum()
     }

@@ -264,10 +264,11 @@ impl<T: ?Sized + Data> Receiver<T> for QueueReader<T> {
         self.line.next_call()
     }
 
-    /// A push has at most two marks, and the task may be part of the way through one more.
-    fn backlog(&self) -> u64 {
+    /// A push has at most two marks.
+    fn backlog(&self, has_one_in_hand: bool) -> u64 {
         // Ordering: the coordinator's lock orders the pushes that matter before this.
-        2 * ((self.queue.load.load(Ordering::Relaxed) & !CLOSED) / ONE_PUSH - self.withheld + 1)
+        let places = (self.queue.load.load(Ordering::Relaxed) & !CLOSED) / ONE_PUSH;
+        2 * (places - self.withheld + u64::from(has_one_in_hand))
     }
 
     fn stop(&mut self) {

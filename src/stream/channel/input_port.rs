@@ -34,13 +34,17 @@ pub trait Receiver<T: ?Sized + Data>: Send + 'static {
         None
     }
 
-    /// For an inlet, at most how many records and marks it holds now.
-    fn backlog(&self) -> u64 {
+    /// For an inlet, at most how many records and marks it holds now, with the push that the task may
+    /// be part of the way through.
+    fn backlog(&self, _has_one_in_hand: bool) -> u64 {
         0
     }
 
     /// Ends an inlet early. Another task's channel ends only when that task does.
     fn stop(&mut self) {}
+
+    /// Nothing more will be read from a channel, and its writer must not wait for room.
+    fn discard_the_rest(&mut self) {}
 }
 
 pub struct InputPort {
@@ -73,6 +77,8 @@ pub trait Reader: Send {
     fn open(&mut self, task: &TaskHandle);
 
     fn stop(&mut self);
+
+    fn discard_the_rest(&mut self);
 
     fn serve_blocked_pushers(&mut self) -> Option<Duration>;
 
@@ -123,12 +129,16 @@ impl<T: ?Sized + Data, N: Entrance<T>, R: Receiver<T>> Reader for TypedReader<T,
         self.receiver.stop();
     }
 
+    fn discard_the_rest(&mut self) {
+        self.receiver.discard_the_rest();
+    }
+
     fn serve_blocked_pushers(&mut self) -> Option<Duration> {
         self.receiver.serve_blocked_pushers()
     }
 
     fn backlog(&self) -> u64 {
-        self.receiver.backlog()
+        self.receiver.backlog(self.buffer.weight() > 0)
     }
 
     fn peek(&mut self) -> Next {

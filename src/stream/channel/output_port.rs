@@ -49,7 +49,7 @@ struct OutputChannel<T: ?Sized + Data> {
     buffer: Buffer<T>,
     /// The weight at which to see whether the buffer is full, which changes with the reader's rate.
     full: usize,
-    /// The weight at which no more records may be added.
+    /// The weight at which no more records may be added, not counting what the pipe withholds.
     ceiling: usize,
     /// Whether it counts in each part of the [`Backlog`].
     is_full: bool,
@@ -80,7 +80,8 @@ impl<T: ?Sized + Data> OutputChannel<T> {
             *count = *count + usize::from(counts) - usize::from(std::mem::replace(counted, counts));
         };
         recount(&mut backlog.full, &mut self.is_full, is_due && !sent);
-        recount(&mut backlog.overdrawn, &mut self.is_overdrawn, weight >= self.ceiling && !sent);
+        let is_overdrawn = !sent && weight >= self.ceiling + self.pipe.withheld();
+        recount(&mut backlog.overdrawn, &mut self.is_overdrawn, is_overdrawn);
     }
 }
 

@@ -13,7 +13,7 @@ use crate::stream::chain::ChannelOptions;
 use crate::stream::control::TaskHandle;
 use crate::stream::memory::{HEADROOM, check_available, try_with_capacity};
 use crate::stream::record::Data;
-use crate::sync::{Arc, OnceLock};
+use crate::sync::{Arc, AtomicBool, OnceLock, Ordering};
 
 /// The bytes that a channel may hold however slow its reader is: about 20 small records.
 const LEAST_ALLOWANCE: usize = 256;
@@ -31,6 +31,7 @@ pub fn pipe<T: ?Sized + Data>(options: &ChannelOptions) -> Result<(Sending<T>, R
         writer: OnceLock::new(),
         wants_data: WakeRequest::new(),
         wants_room: WakeRequest::new(),
+        is_unwanted: AtomicBool::new(false),
     });
     let sending = Sending {
         ring: producer,
@@ -53,6 +54,8 @@ struct Shared {
     writer: OnceLock<Signal>,
     wants_data: WakeRequest,
     wants_room: WakeRequest,
+    /// The reader has been suspended, so what does not fit is dropped.
+    is_unwanted: AtomicBool,
 }
 
 impl Shared {
@@ -97,6 +100,11 @@ impl<T: ?Sized + Data> Sending<T> {
         self.buffer_size.min(self.limit().div_ceil(self.ring.capacity().min(MAX_PIECES)))
     }
 
+    /// How much less it may hold than if its reader were fast.
+    pub fn withheld(&self) -> usize {
+        self.allowance.most() - self.limit()
+    }
+
     /// A host may run the writer to its end before it starts the reader, so until then all fits.
     fn limit(&self) -> usize {
         let (current, most) = (self.allowance.current(), self.allowance.most());
@@ -132,6 +140,11 @@ impl<T: ?Sized + Data> Sending<T> {
     pub fn send(&mut self, buffer: &mut Buffer<T>) -> bool {
         let weight = buffer.weight();
         if !(self.has_room() && self.ring.exchange(buffer)) {
+            // Ordering: it carries no data, and the fence in `ask` has made it fresh.
+            if self.shared.is_unwanted.load(Ordering::Relaxed) {
+                buffer.clear(0);
+                return true;
+            }
             if weight >= self.buffer_size() {
                 self.allowance.use_up(self.allowance.current());
             }
@@ -173,6 +186,12 @@ impl<T: ?Sized + Data> Receiver<T> for Receiving<T> {
 
     fn bytes_to_keep(&self) -> usize {
         self.bytes_to_keep
+    }
+
+    fn discard_the_rest(&mut self) {
+        // Ordering: the fence in `wake_writer` publishes it.
+        self.shared.is_unwanted.store(true, Ordering::Relaxed);
+        self.shared.wake_writer();
     }
 }
 

@@ -39,7 +39,7 @@ impl Watermarks {
     }
 
     /// Marks the stream idle when no record has come for this long, so that it holds back no
-    /// watermark until the next. Time under back-pressure does not count.
+    /// watermark until the next. Time in which the input is held back does not count.
     pub const fn idle_after(self, timeout: Duration) -> Self {
         Self { idle_timeout: timeout, ..self }
     }
@@ -92,7 +92,7 @@ where
 
     fn look_for_idleness(&mut self, out: &mut Output<T>) -> Result<()> {
         let seen = std::mem::replace(&mut self.seen, (self.countdown, self.rounds));
-        let could_read = !out.is_held() && !out.has_deferred_timers();
+        let could_read = !(out.is_held() || out.has_deferred_timers() || out.awaits_loans());
         self.quiet_looks =
             if seen == self.seen && could_read { self.quiet_looks.saturating_add(1) } else { 0 };
         if self.quiet_looks < LOOKS_PER_TIMEOUT || self.is_idle {

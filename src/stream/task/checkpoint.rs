@@ -108,6 +108,7 @@ impl Driver {
             scope.tell_all(|| Call::CheckpointComplete(status.confirmed), cx)?;
             if status.confirmed == status.suspending {
                 scope.rest.each_operator(|operator| operator.state.finished = true);
+                self.input.discard_the_rest();
                 self.phase = Phase::Suspended;
             }
         }

@@ -121,7 +121,9 @@ impl Driver {
             return Ok(true);
         } else if self.is_checkpoint_due() {
             return self.try_join_checkpoint(scope, cx);
-        } else if self.checkpoints.is_halted() || self.checkpoints.is_short_of_memory(scope.chain) {
+        }
+        scope.chain.awaits_loans = self.checkpoints.is_short_of_memory(scope.chain);
+        if self.checkpoints.is_halted() || scope.chain.awaits_loans {
             return Ok(false);
         }
         let fired = scope.chain.has_deferred_timers() && Self::fire_timers(scope, cx)?;
@@ -205,7 +207,7 @@ impl Driver {
         let backlog = &mut self.checkpoints.backlog;
         if moved {
             *backlog = backlog.saturating_sub((scope.chain.records_in - before).max(1));
-        } else if scope.chain.may_read() {
+        } else if scope.chain.may_read() || self.input.backlog() == 0 {
             *backlog = 0;
         }
         scope
