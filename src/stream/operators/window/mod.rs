@@ -102,10 +102,9 @@ where
                 panes.add::<T, A>(&mut unused, span, now, assigner, aggregate, fire)?;
             Ok(if is_reshaped { panes.next_time(assigner) } else { None })
         })?;
-        match (unused, on_late) {
-            (Some(record), Some(on_late)) if assigner.is_dropped(time, now) => on_late(record, out),
-            _ => Ok(()),
-        }
+        let Some(record) = unused.filter(|_| assigner.is_dropped(time, now)) else { return Ok(()) };
+        out.count_late();
+        on_late.as_mut().map_or(Ok(()), |on_late| on_late(record, out))
     }
 
     /// Fires some of the windows that are over at `now`, and says whether there may be more.
