@@ -7,9 +7,11 @@
 #include <charconv>
 #include <csignal>
 #include <iostream>
+#include <optional>
 #include <random>
 
 #include "event_file.hpp"
+#include "metrics_file.hpp"
 #include "queries.hpp"
 #include "row_files.hpp"
 
@@ -19,12 +21,13 @@ namespace {
 
 constexpr auto usage =
     "usage: nexmark --query q5 [--parallelism N] [--checkpoint-dir DIR] [--checkpoint-every MS]\n"
-    "               [--events-per-second N] --output DIR FILE";
+    "               [--events-per-second N] [--metrics-file PATH] --output DIR FILE";
 
 constexpr std::uint64_t max_parallelism = 128;
 
 struct Settings {
   std::string query, checkpoints, output, file;
+  std::optional<std::string> metrics;
   std::uint64_t parallelism = 1, every_ms = 1000, events_per_second = 0;
 };
 
@@ -42,6 +45,7 @@ Settings read_settings(int count, char **arguments) {
                           {"checkpoint-dir", required_argument, nullptr, 'c'},
                           {"checkpoint-every", required_argument, nullptr, 'e'},
                           {"events-per-second", required_argument, nullptr, 'r'},
+                          {"metrics-file", required_argument, nullptr, 'm'},
                           {"output", required_argument, nullptr, 'o'},
                           {}};
   Settings it;
@@ -49,6 +53,7 @@ Settings read_settings(int count, char **arguments) {
     if (flag == '?') throw std::invalid_argument(usage);
     if (flag == 'q') it.query = optarg;
     if (flag == 'c') it.checkpoints = optarg;
+    if (flag == 'm') it.metrics = optarg;
     if (flag == 'o') it.output = optarg;
     if (flag == 'p') it.parallelism = number(flags[index].name, optarg, max_parallelism);
     if (flag == 'e') it.every_ms = number(flags[index].name, optarg, UINT32_MAX);
@@ -61,15 +66,19 @@ Settings read_settings(int count, char **arguments) {
 }
 
 // Waits for the job's end, and suspends it at one of these signals, which are blocked.
-void supervise(const corepost::Job &job, const sigset_t &stop) {
+void supervise(const corepost::Job &job, const sigset_t &stop,
+               std::optional<MetricsFile> &metrics) {
   for (const timespec no_wait{}; job.join(20ms).code() == COREPOST_TIMED_OUT;) {
+    if (metrics) metrics->refresh(job);
     if (sigtimedwait(&stop, nullptr, &no_wait) < 0) continue;
     if (const auto it = job.suspend(); !it) std::cerr << "not suspended: " << it.message() << '\n';
   }
+  if (metrics) metrics->write(job);
   job.join().check();
 }
 
 void run(const Settings &settings) {
+  std::optional<MetricsFile> metrics(settings.metrics);
   const bool has_checkpoints = !settings.checkpoints.empty();
   corepost::JobOptions options;
   options.max_parallelism = max_parallelism;
@@ -100,7 +109,7 @@ void run(const Settings &settings) {
   sigemptyset(&stop);
   if (has_checkpoints) sigaddset(&stop, SIGTERM);
   pthread_sigmask(SIG_BLOCK, &stop, nullptr);
-  supervise(builder.submit(executor).value(), stop);
+  supervise(builder.submit(executor).value(), stop, metrics);
 }
 
 }  // namespace

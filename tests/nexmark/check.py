@@ -111,6 +111,40 @@ def check_suspend(events: Input) -> None:
     assert job.rows() == events.rows("q11")
 
 
+def check_metrics(home: Path, events: Input) -> None:
+    path, job = home / "metrics.prom", Job("q11", events.path)
+
+    def total(name: str, label: str = "") -> float:
+        lines = path.read_text().splitlines() if path.exists() else []
+        chosen = (line for line in lines if line.startswith(f"corepost_{name}") and label in line)
+        return sum(float(line.split()[-1]) for line in chosen)
+
+    def lint() -> None:
+        subprocess.run(["promtool", "check", "metrics"], input=path.read_bytes(), check=True)
+
+    # At this pace the job is still running when the file has moved on.
+    flags = ["--metrics-file", str(path), "--parallelism", "2", *job.checkpoints]
+    process = job.start(*flags, "--checkpoint-every", "15", "--events-per-second", "100")
+    try:
+        wait_until(lambda: total("checkpoints_confirmed_total") > 1 or process.poll() is not None)
+        lint()
+        assert process.poll() is None and total("checkpoint_size_bytes") > 0
+    finally:
+        process.terminate()
+    ends(process)
+
+    job = Job("q11", events.path)
+    ends(job.start("--metrics-file", str(path)))
+    lint()
+    assert total("operator_records_in_total", 'operator="rows"') == len(job.rows()) > 0
+    assert list(home.glob("metrics*")) == [path]
+
+    job = Job("q11", events.path)
+    ends(job.start("--metrics-file", str(home / "absent" / "m")), 1, "absent/m: No such file")
+    ends(job.start("--metrics-file", str(home)), 1, "not a regular file")
+    assert not job.home.exists()
+
+
 def check_files(home: Path, clean: Input) -> None:
     def reordered(line: str) -> str:
         return json.dumps({kind: dict(reversed(it.items())) for kind, it in json.loads(line).items()})
@@ -150,6 +184,7 @@ def main(home: Path) -> None:
         check_unbroken(query, slow, 1)
         check_kills(query, slow, chance)
     check_suspend(slow)
+    check_metrics(home, slow)
     check_files(home, busy)
     check_edges(home)
 
