@@ -13,6 +13,7 @@ install: libs
 dist: libs
 	rm -rf $(BUILD)/$(DIST)
 	DESTDIR= packaging/install.sh $(BUILD) $(BUILD)/$(DIST)
+	cp -R $(BUILD)/.debug $(BUILD)/$(DIST)/lib
 	tar -C $(BUILD) --owner=0 --group=0 --sort=name -czf $(BUILD)/$(DIST).tar.gz $(DIST)
 
 # Records what the header has gained. It never removes or changes a line.

@@ -82,12 +82,27 @@ pkg_config() (
     done
 )
 
+# The libraries in this directory are free of line tables, and those in its .debug match them.
+has_line_tables() {
+    local shared=$1/libcorepost.so id address
+    id=$(readelf --notes "$shared" | grep 'Build ID')
+    [[ $(readelf --notes "$1"/.debug/libcorepost.so.*.debug) == *"$id"* ]]
+    [[ $(readelf --sections "$shared" "$1/libcorepost.a") != *.debug_line* ]]
+    address=$(nm "$shared" | awk '$3 == "corepost_job_builder_new" { print $1 }')
+    [[ $(addr2line --inlines -e "$shared" "$address") == *job_builder.rs:[1-9]* ]]
+    cc -I"$1/../include" "$work/project/mailbox.c" "$1/.debug/libcorepost.a" -o "$work/program" \
+        -pthread -ldl -lm
+    address=$(nm "$work/program" | awk '$3 == "corepost_mailbox_new" { print $1 }')
+    [[ $(addr2line --inlines -e "$work/program" "$address") == *ffi/src/*.rs:[1-9]* ]]
+}
+
 # From the tarball, with no Rust to be found.
 find_package() (
     quietly make dist
     mkdir "$work/unpacked"
     tar -C "$work/unpacked" --strip-components=1 -xf \
         "build/corepost-$(packaging/version.sh)-$(cc -dumpmachine).tar.gz"
+    has_line_tables "$work/unpacked/lib"
     PATH=/usr/bin:/bin
     with_cmake found-gcc shared "${compilers[0]}" -DCMAKE_PREFIX_PATH="$work/unpacked"
     with_cmake found-clang static "${compilers[1]}" -DCMAKE_PREFIX_PATH="$work/unpacked"
