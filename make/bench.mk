@@ -2,6 +2,7 @@
 #   make bench                                  corepost alone
 #   make compare [CASES="post-1 batch"] [RIVALS="crossfire flink"] [ROUNDS=21] [MILLIS=40]
 #                [BASE=COMMIT]                  that commit's corepost is the rival `base`
+#                [SAMPLE_EVERY=1024]            turn sampling on in the Rust cases of posts and `chain`
 #                [PROGRAMS="corepost dpdk"]     build only these of the contenders in other languages
 #   make compare-nexmark [CASES="nexmark-q5 cpp-nexmark-q5"] [RIVALS="flink plain rust"] [ROUNDS=5]
 #   make compare-docs                           copy the last full run into the manual
@@ -53,7 +54,8 @@ compare-base:
 
 build/peers/harness:
 	$(CARGO) build $(PEERS_CARGO) -p corepost-peers --no-default-features --features \
-		"$(if $(wildcard src/mailbox/feed),feeds) $(if $(wildcard src/mailbox/futures.rs),futures)"
+		"$(if $(wildcard src/mailbox/feed),feeds) $(if $(wildcard src/mailbox/futures.rs),futures) \
+		$(if $(wildcard src/metrics),metrics)"
 	@mkdir -p $(@D)
 	ln -sf $(abspath $(PEERS))/target/release/corepost-peers $@
 

@@ -8,6 +8,15 @@ use super::{BatchQueue, CAPACITY, Consumer, Payload, Queue, Wait};
 
 pub struct Corepost;
 
+/// The defaults, but with sampling on if the environment has `SAMPLE_EVERY` and corepost has metrics.
+pub fn base_options() -> MailboxOptions {
+    #[cfg(feature = "metrics")]
+    if let Ok(every) = std::env::var("SAMPLE_EVERY") {
+        return MailboxOptions::default().sample_every(every.parse().expect("SAMPLE_EVERY is a number"));
+    }
+    MailboxOptions::default()
+}
+
 #[inline]
 pub fn mail<C: Consumer>(payload: Payload) -> impl FnOnce(&mut C, &mut Context<C>) + Send {
     move |consumer, context| {
@@ -29,8 +38,7 @@ impl Queue for Corepost {
             Wait::Sleep => Idle::Sleep,
         };
         // Three classes, as by default. Only `urgent` posts to any but the middle one.
-        let options =
-            MailboxOptions::default().capacities([CAPACITY, capacity, CAPACITY]).idle(idle);
+        let options = base_options().capacities([CAPACITY, capacity, CAPACITY]).idle(idle);
         // Owning it once touches its memory, as the rivals do, before any clock starts.
         let mailbox = Mailbox::new(&options).expect("the options are valid").disown();
         (mailbox.sender(), mailbox)

@@ -10,7 +10,7 @@ mod waiting;
 pub use self::rtrb::Rtrb;
 #[cfg(feature = "feeds")]
 pub use feed::CorepostFeed;
-pub use mailbox::{Corepost, mail};
+pub use mailbox::{Corepost, base_options, mail};
 pub use rivals::{
     ArrayQueue, BoxedClosures, Crossbeam, Crossfire, CrossfireSpsc, Disruptor, DisruptorSpsc,
     SyncChannel,

@@ -9,6 +9,7 @@ use corepost::task::{Task, TaskOptions};
 use super::numbers::{mapped, numbers};
 use super::records::{Sum, Timed};
 use crate::cores::run_on;
+use crate::queue::base_options;
 use crate::rounds::Round;
 
 /// How often the running chain gets a mail.
@@ -33,6 +34,7 @@ pub fn in_task(round: &Round, records: u64) -> Result<Timed> {
             .filter(|&x| kept(x))
             .flat_map(|x| [x, x + 1])
             .operator("sum", sum)
+            .mailbox(base_options())
             .build()?;
         let sender = chain.sender();
         let task = Task::spawn(TaskOptions::named("chain").core(round.cores.consumer), chain)?;
