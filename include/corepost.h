@@ -741,6 +741,11 @@ typedef struct {
    * milliseconds. By default COREPOST_FOREVER.
    */
   uint64_t max_watermark_drift_ns;
+  /**
+   * Looks at each of its tasks whose own options name no other. It is borrowed for the call, and may
+   * be NULL.
+   */
+  const corepost_watchdog *watchdog;
 } corepost_job_options;
 
 /** How the records of one chain are shared among the subtasks of the next. */
@@ -2569,7 +2574,8 @@ corepost_status corepost_job_builder_connect(corepost_job_builder *builder,
 
 /**
  * The same for the records that any operator of `from` emits to the side output `name`. Such an edge
- * has no number among the outputs, but `from` must end in outputs all the same. One caller.
+ * has no number among the outputs, but `from` must end in outputs all the same. It cannot be by key.
+ * One caller.
  */
 corepost_status corepost_job_builder_connect_side(corepost_job_builder *builder,
                                                   size_t from,
@@ -2622,8 +2628,8 @@ corepost_status corepost_job_builder_submit(corepost_job_builder *builder,
  * close the others. `count` is how many there are. The builder is taken over. Operators cannot be
  * looked up in these chains, so make senders beforehand. `coordinator` may be NULL. One caller.
  *
- * Errors: as for corepost_job_builder_submit(); WRONG_STATE if there is a listener or a store, which
- * needs a thread.
+ * Errors: as for corepost_job_builder_submit(); WRONG_STATE if there is a listener, a store or a
+ * watchdog, which need the job's own threads.
  */
 corepost_status corepost_job_builder_take_chains(corepost_job_builder *builder,
                                                  corepost_chain **chains,

@@ -135,9 +135,9 @@ class [[nodiscard]] Flow {
         .end();
   }
 
-  void receive(std::size_t parallelism) {
+  void receive(std::size_t parallelism, const MailboxOptions &options) {
     while (copies_.size() < parallelism)
-      copies_.emplace_back(std::move(from_input<T>().decoded().parts_));
+      copies_.emplace_back(std::move(from_input<T>(options).decoded().parts_));
   }
 
   JobBuilder *job_;
@@ -162,6 +162,11 @@ auto flow(JobBuilder &job, const std::string &name, std::size_t parallelism, F m
 template <class T, class F>
 class [[nodiscard]] KeyedFlow {
  public:
+  /// The options of the new chain's mailboxes. A chain that simply goes on keeps its own.
+  KeyedFlow mailbox(const MailboxOptions &options) && {
+    return mailbox_ = options, std::move(*this);
+  }
+
   template <class Op>
   auto add(const std::string &name, const Op &op) && {
     return arrive(name).then([&](Copy it) { return std::move(it).add_keyed(name, key_of_, op); });
@@ -202,13 +207,14 @@ class [[nodiscard]] KeyedFlow {
       if (sent) next.inputs_.push_back(sent->index);
       if (!sent && next.status_) next.status_ = sent.status();
     }
-    next.receive(parallelism_);
+    next.receive(parallelism_, mailbox_);
     return next;
   }
 
   std::vector<Flow<T>> inputs_;
   std::size_t parallelism_;
   F key_of_;
+  MailboxOptions mailbox_;
 };
 
 }  // namespace corepost

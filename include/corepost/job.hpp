@@ -22,6 +22,10 @@ struct JobOptions : corepost_job_options {
   JobOptions &max_watermark_drift(Duration it) noexcept {
     return max_watermark_drift_ns = it.ns(), *this;
   }
+  /// Has `it` look at each of the job's tasks, for as long as `it` lives.
+  JobOptions &watchdog(const Watchdog &it) noexcept {
+    return corepost_job_options::watchdog = it.native(), *this;
+  }
 };
 
 /// A chain's place in a job, with the types that its edges must have.

@@ -42,6 +42,10 @@ impl Report<'_> {
         self.add(name, Value::Counter(total.as_secs_f64()), help);
     }
 
+    pub fn last_time(&mut self, name: &'static str, time: Duration, help: &'static str) {
+        self.add(name, Value::Gauge(time.as_secs_f64()), help);
+    }
+
     pub fn gauge(&mut self, name: &'static str, level: u64, help: &'static str) {
         self.add(name, Value::Gauge(level as f64), help);
     }

@@ -740,3 +740,5 @@ MIN_SIZE(corepost_inlet_options, 32u);
 FIELD(corepost_job_options, drain_time_ns, 64u, uint64_t);
 FIELD(corepost_job_options, max_watermark_drift_ns, 72u, uint64_t);
 MIN_SIZE(corepost_job_options, 80u);
+FIELD(corepost_job_options, watchdog, 80u, const corepost_watchdog *);
+MIN_SIZE(corepost_job_options, 88u);

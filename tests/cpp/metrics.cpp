@@ -1,5 +1,6 @@
 // Metrics and the watchdog.
 
+#include <atomic>
 #include <future>
 
 #include "support.hpp"
@@ -35,4 +36,46 @@ TEST_CASE("a watchdog and the metrics find a stuck lambda") {
   CHECK_NE(text.find(runs + "} 2\n"), text.npos);
   FAILS(labelled.each([](const Metric &) { return Status::failure("enough"); }), FAILED, "enough");
   FAILS(Metrics().prometheus(), INVALID_ARGUMENT, "null");
+}
+
+TEST_CASE("a job's watchdog names a stuck operator, and its metrics show the full inlet") {
+  std::promise<void> found, release;
+  std::atomic<bool> is_stuck = false;
+  const auto on_stall = [&](const Stall &stall) {
+    const std::string_view text = stall.text;
+    if (text.find("task \"work/0\"") == 0 && text.find("in a record") != text.npos &&
+        is_stuck.exchange(false))
+      found.set_value();
+  };
+  const auto watchdog = Watchdog::start(2ms, on_stall).value();
+  auto builder = JobBuilder::create(JobOptions().watchdog(watchdog)).value();
+  Inlet<int> inlet;
+  OK(builder.add("work", from_inlet("in", inlet).sink([&](int n) {
+    if (n == 0) is_stuck = true, release.get_future().wait();
+  })));
+  const Job job = builder.submit(Executor::create(1).value()).value();
+  OK(inlet.push(0));
+  found.get_future().wait();
+  while (inlet.try_push(1)) continue;
+  const std::string text = job.metrics()->prometheus().value();
+  release.set_value();
+  CHECK_NE(text.find(R"(fill_ratio{task="work/0",input="0",from=""} 1)"), text.npos);
+  CHECK_NE(text.find("\ncorepost_checkpoints_failed_total 0\n"), text.npos);
+}
+
+TEST_CASE("a flow samples the chain after by_key") {
+  struct Ignore : KeyedOperator<int, int, int> {
+    void process(int, const Key &, Output<int> &) {}
+  };
+  auto builder = JobBuilder::create().value();
+  Inlet<int> inlet;
+  OK(flow(builder, "read", 1, [&](std::size_t) { return from_inlet("in", inlet); })
+         .by_key(2, [](int n) { return n; })
+         .mailbox(MailboxOptions().sample_every(1))
+         .add("ignore", Ignore())
+         .end());
+  const Job job = builder.submit(Executor::create(3).value()).value();
+  const std::string text = job.metrics()->prometheus().value();
+  CHECK_NE(text.find("operator_run_seconds_count{task=\"ignore/1\""), text.npos);
+  CHECK_EQ(text.find("operator_run_seconds_count{task=\"read/0\""), text.npos);
 }

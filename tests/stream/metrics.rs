@@ -1,13 +1,13 @@
-//! The measurements of operators, and the operator that a failure names.
+//! The measurements of operators, channels and checkpoints, and the operator that a failure names.
 
 use std::time::Duration;
 
 use corepost::mailbox::MailboxOptions;
 use corepost::metrics::Metrics;
 use corepost::stream::*;
-use corepost::{Error, Result};
+use corepost::{Error, ErrorKind, Result};
 
-use crate::readings::{number, select, value};
+use crate::readings::{number, select, value, work_for};
 use crate::support::*;
 
 /// A measurement of each operator that has it, head to tail.
@@ -97,6 +97,136 @@ fn keyed_state_counts_its_keys_as_they_come_and_go() {
         spawn(keys.keyed_operator("toggle", Toggle(ValueState::new("seen"))).build().unwrap());
     task.join(PATIENCE).unwrap();
     assert_eq!(value(&task.metrics(), "operator_keys", &[("operator", "toggle")]), 4000.0);
+}
+
+fn fullness(metrics: &Metrics, labels: &[(&str, &str)]) -> [f64; 3] {
+    ["channel_fill_ratio", "channel_depth_bytes", "channel_capacity_bytes"]
+        .map(|name| value(metrics, name, labels))
+}
+
+#[test]
+fn an_inlet_is_full_exactly_when_it_refuses_a_push() {
+    // By its pushes, by its bytes, and by its drain time.
+    let (never, long) = (Duration::MAX, Duration::from_secs(60));
+    for (capacity, bytes, drain_time, fit) in
+        [(4, 999, never, 4), (99, 24, never, 2), (99, 999, long, 16)]
+    {
+        let mut options = InletOptions::default();
+        (options.capacity, options.bytes, options.drain_time) = (capacity, bytes, drain_time);
+        let (inlet, chain) = Chain::inlet::<u64>("in", &options).unwrap();
+        let task = chain.build().unwrap();
+        let handle = task.handle();
+        let read = || fullness(&handle.control().metrics(), &[("input", "0"), ("from", "")]);
+        for pushes in 0..=fit {
+            assert_eq!(read(), [pushes as f64 / fit as f64, pushes as f64 * 12.0, bytes as f64]);
+            assert_eq!(inlet.try_push(1).is_ok(), pushes < fit);
+        }
+        let _ = settle(&mut task.start().unwrap());
+        assert_eq!(read(), [0.0, 0.0, bytes as f64]);
+    }
+}
+
+#[test]
+fn each_channel_shows_how_full_it_is_and_who_writes_to_it() {
+    let source = |count| Chain::iter(0..count).boxed().build_with_outputs().unwrap();
+    let to = vec![reader(Probe::new("sink", &Log::new()))];
+    let mut job = pair(&narrow(), vec![source(0_u64), source(1000)], Edge::Rebalance, to);
+    let tasks = job.take_tasks().unwrap().0;
+    let handle = tasks[2].handle();
+    let read = |from| fullness(&handle.control().metrics(), &[("from", from)]);
+    let mut tasks = Vec::from_iter(tasks.into_iter().map(|task| task.start().unwrap()));
+    let _ = settle(&mut tasks[1]);
+    assert_eq!([read("from/0"), read("from/1")], [[0.0, 0.0, 96.0], [1.0, 96.0, 96.0]]);
+    let _ = settle(&mut tasks[2]);
+    assert_eq!(read("from/1"), [0.0, 0.0, 96.0]);
+}
+
+#[test]
+fn a_checkpoint_shows_its_times_and_sizes_and_which_barrier_was_late() {
+    let (log, (release, gate)) = (Log::new(), std::sync::mpsc::channel::<()>());
+    let late = Probe::new("late", &log).on("1", move |probe, _| {
+        probe.note("stuck");
+        gate.recv().map_err(Error::failed)
+    });
+    let [(first, prompt), (second, slow)] = [inlet("in"), inlet("in")];
+    let from = [prompt.operator("late", Probe::new("prompt", &log)), slow.operator("late", late)];
+    let from = Vec::from(from.map(|chain| chain.build_with_outputs().unwrap()));
+    let to = Chain::input::<u64>().keyed(|&key| key);
+    let to = to.keyed_operator("toggle", Toggle(ValueState::new("seen"))).build().unwrap();
+    let job = submit(pair(&JobOptions::default(), from, Edge::Rebalance, vec![to]));
+    let read = |name, labels: &[_]| value(&job.metrics(), name, labels);
+    let outcomes =
+        || ["checkpoints_confirmed_total", "checkpoints_failed_total"].map(|it| read(it, &[]));
+
+    (2..1002).for_each(|key| first.push(key).unwrap());
+    eventually(|| read("operator_keys", &[("operator", "toggle")]) == 1000.0);
+    second.push(1).unwrap();
+    log.until("late.stuck");
+    let waiting = "barrier from \"from/1\" on input 0";
+    let taken = std::thread::scope(|scope| {
+        let taking = scope.spawn(|| job.checkpoints().take(PATIENCE).unwrap());
+        eventually(|| read("task_checkpoint_delay_seconds", &[("task", "from/0")]) > 0.0);
+        // Each of these attempts fails, and says what the first checkpoint still waits for.
+        eventually(|| {
+            job.checkpoints().take(Duration::ZERO).unwrap_err().to_string().ends_with(waiting)
+        });
+        work_for(5);
+        release.send(()).unwrap();
+        taking.join().unwrap()
+    });
+    let alignment = read("task_checkpoint_alignment_seconds", &[("task", "to/0")]);
+    let delay = read("task_checkpoint_delay_seconds", &[("task", "to/0")]);
+    assert!([0.005, alignment, delay, read("checkpoint_duration_seconds", &[])].is_sorted());
+    assert!(read("task_checkpoint_delay_seconds", &[("task", "from/1")]) >= 0.005);
+    let size = read("checkpoint_size_bytes", &[]);
+    assert_eq!(size, taken.to_bytes().len() as f64);
+    assert!(
+        (size - 1000.0..size).contains(&read("operator_state_bytes", &[("operator", "toggle")]))
+    );
+
+    let failed = outcomes()[1];
+    job.checkpoints().confirm(taken.id()).unwrap();
+    job.checkpoints().abort(job.checkpoints().take(PATIENCE).unwrap().id()).unwrap();
+    job.stop();
+    job.join(PATIENCE).unwrap();
+    assert_error(job.checkpoints().take(PATIENCE), ErrorKind::Declined, "ended");
+    assert!(failed >= 1.0 && outcomes() == [1.0, failed + 1.0]);
+}
+
+/// Saves 3 MiB, most of which goes to a store ahead of the rest.
+struct Large;
+
+impl Operator for Large {
+    type In = u64;
+    type Out = ();
+
+    fn process(&mut self, _: u64, _: &mut Output<()>) -> Result<()> {
+        Ok(())
+    }
+
+    fn snapshot(&mut self, mut to: checkpoint::SnapshotWriter, _: &mut Output<()>) -> Result<()> {
+        to.append(&vec![7; 3 << 20]).map(|()| to.finish())
+    }
+}
+
+#[test]
+fn a_store_s_failures_and_bytes_are_counted() {
+    let (mut job, sizes) = (JobBuilder::new(&JobOptions::default()).unwrap(), Log::new());
+    job.chain("all", vec![Chain::iter(0..1).operator("large", Large).build().unwrap()]).unwrap();
+    let mut note = sizes.adder();
+    job.store_with(move |pending| {
+        let mut bytes = Vec::new();
+        pending.write_to(&mut bytes, PATIENCE)?;
+        note(bytes.len() as u64);
+        if pending.id() == 1 { Err(Error::failed("full")) } else { Ok(()) }
+    });
+    let job = submit(job);
+    job.join(PATIENCE).unwrap();
+    let metrics = job.metrics();
+    assert_eq!(each(&metrics, "checkpoints_failed_total"), [1]);
+    assert_eq!(each(&metrics, "checkpoints_confirmed_total"), [1]);
+    assert_eq!(each(&metrics, "checkpoint_size_bytes"), sizes.take()[1..]);
+    assert_eq!(each(&metrics, "operator_state_bytes")[1] >> 10, 3 << 10);
 }
 
 /// What the join of a chain says, in which `middle` lies between two other operators.

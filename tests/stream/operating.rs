@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
-use corepost::Result;
 use corepost::mailbox::{MailboxOptions, Work};
 use corepost::metrics::{Metric, Metrics, Value};
 use corepost::stream::*;
 use corepost::task::{Stall, Task, TaskOptions, Watchdog};
+use corepost::{ErrorKind, Result};
 
 use crate::readings::{number, samples, select, value, work_for};
 use crate::support::*;
@@ -54,11 +54,13 @@ fn a_slow_operator_and_a_stuck_mail_are_found_from_the_metrics_and_the_watchdog_
     let middle = steps(["parse", "enrich", "score"], 1).build_with_outputs().unwrap();
     let mut last = steps(["format", "pack", "write"], 3).build().unwrap();
     let to_pack = last.operator::<Step>("pack").unwrap();
-    let ((watchdog, stalls), mut job) = (watchdog(), JobBuilder::new(&narrow()).unwrap());
+    let ((watchdog, stalls), mut options) = (watchdog(), narrow());
+    options.watchdog = Some(watchdog);
+    let mut job = JobBuilder::new(&options).unwrap();
     let chains =
         [("a", source), ("b", middle), ("c", last)].map(|it| job.chain(it.0, vec![it.1]).unwrap());
     chains.windows(2).for_each(|it| job.connect(it[0], it[1], Edge::Forward).unwrap());
-    job.configure_tasks(move |_, _, options| options.watchdog(&watchdog));
+    assert_error(job.take_tasks(), ErrorKind::WrongState, "watchdog");
     let job = submit(job);
 
     // The source is held up, and one operator after it is slow for nearly every record.
@@ -85,6 +87,8 @@ fn a_slow_operator_and_a_stuck_mail_are_found_from_the_metrics_and_the_watchdog_
         piles.push((metric.label("task").unwrap().to_owned(), number(metric)));
     }
     assert_eq!(piles, [("c/0".to_owned(), 3.0)]);
+    let channel = [("task", "c/0"), ("from", "b/0")];
+    eventually(|| value(&job.metrics(), "channel_fill_ratio", &channel) == 1.0);
     let stall = after_now(&stalls, "c/0");
     assert_eq!((stall.work, stall.class), (Some(Work::Mail), Some(1)));
     assert_eq!((stall.operator.as_deref(), stall.floor), (Some("pack"), Some(2)));

@@ -71,9 +71,9 @@ pub unsafe extern "C" fn corepost_job_builder_new(
 ) -> corepost_status {
     guard(|| {
         hand_out(builder, || {
-            // SAFETY: the caller lends the struct.
-            let builder =
-                JobBuilder::new(&unsafe { corepost_job_options::read(options)? }.to_rust())?;
+            // SAFETY: the caller lends the struct, and what it points to.
+            let options = unsafe { corepost_job_options::read(options)?.to_rust() };
+            let builder = JobBuilder::new(&options)?;
             Ok(corepost_job_builder(
                 Blueprint { builder, parallelisms: Vec::new(), threads: BTreeMap::new() }.into(),
             ))
@@ -302,8 +302,8 @@ pub unsafe extern "C" fn corepost_job_builder_submit(
 /// close the others. `count` is how many there are. The builder is taken over. Operators cannot be
 /// looked up in these chains, so make senders beforehand. `coordinator` may be NULL. One caller.
 ///
-/// Errors: as for corepost_job_builder_submit(); WRONG_STATE if there is a listener or a store, which
-/// needs a thread.
+/// Errors: as for corepost_job_builder_submit(); WRONG_STATE if there is a listener, a store or a
+/// watchdog, which need the job's own threads.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn corepost_job_builder_take_chains(
     builder: *mut corepost_job_builder,

@@ -4,6 +4,7 @@ use corepost::stream::JobOptions;
 
 use crate::arguments::{Versioned, duration, nanoseconds};
 use crate::status::{corepost_status, guard};
+use crate::task::corepost_watchdog;
 
 /// The options of a job. There is one channel for each pair of connected tasks.
 #[repr(C)]
@@ -35,9 +36,12 @@ pub struct corepost_job_options {
     /// more than this ahead of another's, unless that one is idle or has ended. Watermarks count as
     /// milliseconds. By default COREPOST_FOREVER.
     pub max_watermark_drift_ns: u64,
+    /// Looks at each of its tasks whose own options name no other. It is borrowed for the call, and may
+    /// be NULL.
+    pub watchdog: *const corepost_watchdog,
 }
 
-// SAFETY: 64-bit integers only.
+// SAFETY: 64-bit integers and a nullable pointer only.
 unsafe impl Versioned for corepost_job_options {}
 
 impl Default for corepost_job_options {
@@ -56,12 +60,15 @@ impl Default for corepost_job_options {
             checkpoint_timeout_ns: nanoseconds(checkpoint_timeout),
             drain_time_ns: nanoseconds(channels.drain_time),
             max_watermark_drift_ns: nanoseconds(max_watermark_drift),
+            watchdog: std::ptr::null(),
         }
     }
 }
 
 impl corepost_job_options {
-    pub(crate) fn to_rust(&self) -> JobOptions {
+    /// # Safety
+    /// `watchdog` is null or valid.
+    pub(crate) unsafe fn to_rust(&self) -> JobOptions {
         let mut options = JobOptions::default();
         let max_parallelism = self.max_parallelism.try_into().unwrap_or(u32::MAX);
         options.max_parallelism = (max_parallelism != 0).then_some(max_parallelism);
@@ -73,6 +80,8 @@ impl corepost_job_options {
         options.checkpoint_timeout = duration(self.checkpoint_timeout_ns);
         options.channels.drain_time = duration(self.drain_time_ns);
         options.max_watermark_drift = duration(self.max_watermark_drift_ns);
+        // SAFETY: the caller's promise.
+        options.watchdog = unsafe { self.watchdog.as_ref() }.map(|it| it.0.clone());
         options
     }
 }

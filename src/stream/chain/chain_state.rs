@@ -29,7 +29,7 @@ pub struct ChainState {
     /// The pulls of the present run for which the source emitted nothing.
     pub empty_pulls: u64,
     pub records_out: u64,
-    pub(super) meter: Arc<ChainMeter>,
+    pub(crate) meter: Arc<ChainMeter>,
     pub(super) tracer: Tracer,
     pub subtask: Subtask,
     pub handle: TaskHandle,

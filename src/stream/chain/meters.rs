@@ -43,6 +43,7 @@ struct OperatorMeter {
     event_timers: Level,
     processing_timers: Level,
     keys: Level,
+    state_size: Arc<Level>,
     runs: Option<Box<Histogram>>,
 }
 
@@ -75,8 +76,16 @@ impl ChainMeter {
 
     /// The times of the operator at `floor`, if the chain samples them.
     pub fn runs(&self, floor: u16) -> Option<&Histogram> {
-        let index = self.operators.binary_search_by_key(&floor, |it| it.floor).ok()?;
-        self.operators[index].runs.as_deref()
+        self.at(floor)?.runs.as_deref()
+    }
+
+    /// The bytes of the last snapshot of the operator at `floor`.
+    pub fn state_size(&self, floor: u16) -> Option<Arc<Level>> {
+        self.at(floor).map(|it| it.state_size.clone())
+    }
+
+    fn at(&self, floor: u16) -> Option<&OperatorMeter> {
+        self.operators.get(self.operators.binary_search_by_key(&floor, |it| it.floor).ok()?)
     }
 }
 
@@ -138,6 +147,8 @@ impl Meter for ChainMeter {
             }
             let help = "The keys that have state, summed over its states.";
             report.gauge("corepost_operator_keys", it.keys.get(), help);
+            let help = "The size of its state and timers in the last checkpoint.";
+            report.gauge("corepost_operator_state_bytes", it.state_size.get(), help);
             if let Some(runs) = &it.runs {
                 let help = "How long it took over sampled records and watermarks, without later operators.";
                 report.histogram("corepost_operator_run_seconds", runs, help);

@@ -66,6 +66,9 @@ pub trait Input: Send {
     /// Adds the receiving end of a channel, as part of the chain's input number `input`.
     fn connect(&mut self, _input: u32, _receiver: Box<dyn Any>) {}
 
+    /// Adds the inlet, or the channel that was connected last, to the metrics of `task`.
+    fn measure_newest(&self, _task: &TaskHandle, _from: &Arc<str>) {}
+
     /// Names the place to note each channel's barriers in.
     fn log_barriers(&mut self, _log: &Arc<BarrierLog>) {}
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::alignment::Alignment;
 use super::input_port::{InputPort, Next, Reader};
+use super::meter::ChannelMeter;
 use crate::Result;
 use crate::mailbox::{Timer, TimerId};
 use crate::stream::chain::stage::Stage;
@@ -183,6 +184,13 @@ impl Input for InputGate {
     fn connect(&mut self, input: u32, receiver: Box<dyn Any>) {
         let port = &self.ports[port_of(input as usize, self.ports.len())];
         self.add(input, (port.attach)(receiver));
+    }
+
+    fn measure_newest(&self, task: &TaskHandle, from: &Arc<str>) {
+        if let Some(InputChannel { reader, input, .. }) = self.channels.last() {
+            let meter = ChannelMeter { gauge: reader.gauge(), input: *input, from: from.clone() };
+            task.control().meters().add(Arc::new(meter));
+        }
     }
 
     fn log_barriers(&mut self, log: &Arc<BarrierLog>) {

@@ -11,8 +11,10 @@ use std::time::Duration;
 use super::allowance::Allowance;
 use super::buffer::Buffer;
 use super::input_port::Receiver;
+use super::meter::{Gauge, Share};
 use super::wake_request::WakeRequest;
 use crate::mailbox::{Line, WaitingRoom, spin_until};
+use crate::metrics::Level;
 use crate::os::Deadline;
 use crate::ring::mpsc;
 use crate::stream::control::TaskHandle;
@@ -20,7 +22,7 @@ use crate::stream::record::Data;
 use crate::sync::{Arc, AtomicBool, AtomicU64, OnceLock, Ordering};
 use crate::{ErrorKind, Result};
 
-/// The parts of [`Queue::load`]: the bytes, above them the pushes, and whether it is closed.
+/// The parts of [`Load::word`]: the bytes, above them the pushes, and whether it is closed.
 const ONE_PUSH: u64 = 1 << 46;
 const CLOSED: u64 = 1 << 63;
 /// A buffer's tag is the bytes that it is charged, with this bit if its push has failed.
@@ -37,12 +39,16 @@ pub fn queue<T: ?Sized + Data>(
     let allowance = Allowance::new(LEAST_ALLOWANCE, capacity, drain_time);
     let withheld = (capacity - allowance.current()) as u64;
     let (buffers, consumer) = mpsc::ring(capacity)?;
+    let (word, capacity, bytes) =
+        (AtomicU64::new(withheld * ONE_PUSH), capacity as u64, bytes as u64);
+    let load = Load { word, withheld: Level::default(), capacity, bytes };
+    load.withheld.set(withheld);
     let queue = Queue {
         buffers,
-        load: AtomicU64::new(withheld * ONE_PUSH),
+        load: load.into(),
         is_abandoned: AtomicBool::new(false),
-        capacity: capacity as u64,
-        bytes: bytes as u64,
+        capacity,
+        bytes,
         task: OnceLock::new(),
         wants_data: WakeRequest::new(),
         room: WaitingRoom::new(),
@@ -58,10 +64,31 @@ pub fn queue<T: ?Sized + Data>(
     })
 }
 
+/// How full a queue is. The metrics keep this after the queue has gone.
+struct Load {
+    /// What has been admitted and not yet received, and the places withheld.
+    word: AtomicU64,
+    /// Copies for the metrics.
+    withheld: Level,
+    capacity: u64,
+    bytes: u64,
+}
+
+impl Gauge for Load {
+    fn read(&self) -> [Share; 2] {
+        // Ordering: it is only shown.
+        let (load, withheld) = (self.word.load(Ordering::Relaxed) & !CLOSED, self.withheld.get());
+        let pushes = (load / ONE_PUSH).saturating_sub(withheld);
+        [
+            Share { used: pushes, limit: self.capacity - withheld },
+            Share { used: load % ONE_PUSH, limit: self.bytes },
+        ]
+    }
+}
+
 pub struct Queue<T: ?Sized + Data> {
     buffers: mpsc::Producer<Buffer<T>>,
-    /// What has been admitted and not yet received, and the places withheld.
-    load: AtomicU64,
+    load: std::sync::Arc<Load>,
     is_abandoned: AtomicBool,
     capacity: u64,
     bytes: u64,
@@ -78,7 +105,7 @@ impl<T: ?Sized + Data> Queue<T> {
         let attempt = || {
             let add = |load| (self.free_places(load) > 0).then(|| load + ONE_PUSH + charge);
             // Ordering: pairs with `QueueReader::take`, so the ring has room for every push admitted.
-            match self.load.fetch_update(Ordering::Acquire, Ordering::Relaxed, add) {
+            match self.load.word.fetch_update(Ordering::Acquire, Ordering::Relaxed, add) {
                 Ok(_) => Some(Ok(())),
                 Err(load) => (load & CLOSED != 0).then_some(Err(ErrorKind::Closed)),
             }
@@ -113,7 +140,7 @@ impl<T: ?Sized + Data> Queue<T> {
     /// Refuses pushes from now on, those blocked included.
     pub fn close(&self) {
         // Ordering: admissions are writes to the same word, so each falls before this or fails.
-        self.load.fetch_or(CLOSED, Ordering::Relaxed);
+        self.load.word.fetch_or(CLOSED, Ordering::Relaxed);
         self.room.wake_all();
         self.wake_task();
     }
@@ -121,7 +148,8 @@ impl<T: ?Sized + Data> Queue<T> {
     /// The last pusher has failed. Unless the input has ended already, that cancels the task.
     pub fn abandon(&self) {
         // Ordering: the first carries no data, and the fence in `wake_task` publishes the second.
-        self.is_abandoned.store(self.load.load(Ordering::Relaxed) & CLOSED == 0, Ordering::Relaxed);
+        self.is_abandoned
+            .store(self.load.word.load(Ordering::Relaxed) & CLOSED == 0, Ordering::Relaxed);
         self.wake_task();
     }
 
@@ -151,7 +179,7 @@ impl<T: ?Sized + Data> Push<'_, T> {
         let unforeseen = self.queue.charge_for(weight).saturating_sub(self.charge);
         if unforeseen > 0 {
             // Ordering: the buffer is published after this, and only then is the charge taken off.
-            self.queue.load.fetch_add(unforeseen, Ordering::Relaxed);
+            self.queue.load.word.fetch_add(unforeseen, Ordering::Relaxed);
         }
         (self.charge, self.has_failed) = (self.charge + unforeseen, false);
     }
@@ -216,7 +244,8 @@ impl<T: ?Sized + Data> QueueReader<T> {
         let places = self.spare_places();
         (self.withheld, self.is_shrinking) = (self.withheld - places, places == 0);
         // Ordering: pairs with `Queue::admit`.
-        let load = self.queue.load.fetch_sub(places * ONE_PUSH + bytes, Ordering::Release);
+        let load = self.queue.load.word.fetch_sub(places * ONE_PUSH + bytes, Ordering::Release);
+        self.queue.load.withheld.set(self.withheld);
         // With no place given back, the bytes may still be what a pusher waits for.
         self.call_pushers(places.max(1));
         load
@@ -225,7 +254,7 @@ impl<T: ?Sized + Data> QueueReader<T> {
     fn call_pushers(&mut self, returned: u64) {
         let queue = &*self.queue;
         // Ordering: a stale load has this thread's own changes, and so shows no less room.
-        let free = || queue.free_places(queue.load.load(Ordering::Relaxed));
+        let free = || queue.free_places(queue.load.word.load(Ordering::Relaxed));
         self.line.call(&queue.room, returned, free);
     }
 }
@@ -246,13 +275,17 @@ impl<T: ?Sized + Data> Receiver<T> for QueueReader<T> {
         }
     }
 
+    fn gauge(&self) -> std::sync::Arc<dyn Gauge> {
+        self.queue.load.clone()
+    }
+
     fn has_ended(&mut self) -> bool {
         // Ordering: neither carries data, and the fence in `ask` has made them fresh.
         if self.queue.is_abandoned.load(Ordering::Relaxed) {
             self.queue.task.get().expect("it has been opened").control().close();
             return false;
         }
-        self.queue.load.load(Ordering::Relaxed) == CLOSED + self.withheld * ONE_PUSH
+        self.queue.load.word.load(Ordering::Relaxed) == CLOSED + self.withheld * ONE_PUSH
     }
 
     fn bytes_to_keep(&self) -> usize {
@@ -267,7 +300,7 @@ impl<T: ?Sized + Data> Receiver<T> for QueueReader<T> {
     /// A push has at most two marks.
     fn backlog(&self, has_one_in_hand: bool) -> u64 {
         // Ordering: the coordinator's lock orders the pushes that matter before this.
-        let places = (self.queue.load.load(Ordering::Relaxed) & !CLOSED) / ONE_PUSH;
+        let places = (self.queue.load.word.load(Ordering::Relaxed) & !CLOSED) / ONE_PUSH;
         2 * (places - self.withheld + u64::from(has_one_in_hand))
     }
 

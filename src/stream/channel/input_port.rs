@@ -4,10 +4,12 @@
 
 use std::any::Any;
 use std::marker::PhantomData;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::buffer::Buffer;
 use super::entrance::Entrance;
+use super::meter::Gauge;
 use super::pipe::Receiving;
 use crate::Result;
 use crate::stream::chain::stage::Stage;
@@ -22,6 +24,8 @@ pub trait Receiver<T: ?Sized + Data>: Send + 'static {
 
     /// Fills the empty `buffer`. If there is nothing, the task is resumed when that may change.
     fn receive(&mut self, buffer: &mut Buffer<T>) -> bool;
+
+    fn gauge(&self) -> Arc<dyn Gauge>;
 
     /// Whether it has ended and has nothing left.
     fn has_ended(&mut self) -> bool;
@@ -84,6 +88,8 @@ pub trait Reader: Send {
 
     fn backlog(&self) -> u64;
 
+    fn gauge(&self) -> Arc<dyn Gauge>;
+
     fn peek(&mut self) -> Next;
 
     /// Skips the mark that is next. Returns whether that used the buffer up.
@@ -139,6 +145,10 @@ impl<T: ?Sized + Data, N: Entrance<T>, R: Receiver<T>> Reader for TypedReader<T,
 
     fn backlog(&self) -> u64 {
         self.receiver.backlog(self.buffer.weight() > 0)
+    }
+
+    fn gauge(&self) -> Arc<dyn Gauge> {
+        self.receiver.gauge()
     }
 
     fn peek(&mut self) -> Next {

@@ -9,6 +9,7 @@ mod inlet;
 mod inlet_queue;
 mod input_port;
 mod keeping_pace;
+mod meter;
 mod output_port;
 mod pipe;
 mod wake_request;

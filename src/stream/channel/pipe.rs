@@ -2,12 +2,16 @@
 
 use std::collections::VecDeque;
 
+use crossbeam_utils::CachePadded;
+
 use super::allowance::Allowance;
 use super::buffer::Buffer;
 use super::input_port::Receiver;
+use super::meter::{Gauge, Share};
 use super::wake_request::WakeRequest;
 use crate::Result;
 use crate::mailbox::Signal;
+use crate::metrics::Level;
 use crate::ring::spsc;
 use crate::stream::chain::ChannelOptions;
 use crate::stream::control::TaskHandle;
@@ -33,6 +37,9 @@ pub fn pipe<T: ?Sized + Data>(options: &ChannelOptions) -> Result<(Sending<T>, R
         wants_room: WakeRequest::new(),
         is_unwanted: AtomicBool::new(false),
     });
+    let traffic = Traffic { buffers: buffers as u64, ..Traffic::default() };
+    traffic.bytes.set((buffers * buffer_size) as u64);
+    let traffic = std::sync::Arc::new(traffic);
     let sending = Sending {
         ring: producer,
         weights,
@@ -41,10 +48,48 @@ pub fn pipe<T: ?Sized + Data>(options: &ChannelOptions) -> Result<(Sending<T>, R
         allowance: Allowance::new(LEAST_ALLOWANCE, buffers * buffer_size, drain_time),
         buffer_size,
         shared: shared.clone(),
+        traffic: traffic.clone(),
     };
     // A column of a buffer doubles as it grows, and can take 8 bytes for a record that weighs 4.
     let bytes_to_keep = 4 * (buffer_size + overdraft);
-    Ok((sending, Receiving { ring: consumer, shared, bytes_to_keep }))
+    Ok((sending, Receiving { ring: consumer, shared, traffic, bytes_to_keep }))
+}
+
+/// Each end counts on a cache line of its own.
+#[derive(Default)]
+struct Traffic {
+    sent: CachePadded<Totals>,
+    taken: CachePadded<Totals>,
+    /// The limits.
+    buffers: u64,
+    bytes: Level,
+}
+
+#[derive(Default)]
+struct Totals {
+    buffers: Level,
+    bytes: Level,
+}
+
+impl Totals {
+    fn count(&self, weight: usize) {
+        self.buffers.add(1);
+        self.bytes.add(weight as i64);
+    }
+}
+
+impl Gauge for Traffic {
+    fn read(&self) -> [Share; 2] {
+        // The reader can count a buffer before the writer has.
+        let share = |sent: &Level, taken: &Level, limit| Share {
+            used: sent.get().saturating_sub(taken.get()),
+            limit,
+        };
+        [
+            share(&self.sent.buffers, &self.taken.buffers, self.buffers),
+            share(&self.sent.bytes, &self.taken.bytes, self.bytes.get()),
+        ]
+    }
 }
 
 struct Shared {
@@ -87,6 +132,7 @@ pub struct Sending<T: ?Sized + Data> {
     allowance: Allowance,
     buffer_size: usize,
     shared: Arc<Shared>,
+    traffic: std::sync::Arc<Traffic>,
 }
 
 impl<T: ?Sized + Data> Sending<T> {
@@ -111,6 +157,13 @@ impl<T: ?Sized + Data> Sending<T> {
         if current < most && self.shared.reader.get().is_some() { current } else { most }
     }
 
+    /// The same, which the metrics then show.
+    fn shown_limit(&self) -> usize {
+        let limit = self.limit();
+        self.traffic.bytes.set(limit as u64);
+        limit
+    }
+
     /// Whether [`send`](Self::send) would work. If not, the writer is woken when that may change.
     fn has_room(&mut self) -> bool {
         self.fits() || self.fits_now() || {
@@ -120,7 +173,7 @@ impl<T: ?Sized + Data> Sending<T> {
     }
 
     fn fits(&self) -> bool {
-        self.weights.len() < self.ring.capacity() && self.load < self.limit() as u128
+        self.weights.len() < self.ring.capacity() && self.load < self.shown_limit() as u128
     }
 
     fn fits_now(&mut self) -> bool {
@@ -152,6 +205,7 @@ impl<T: ?Sized + Data> Sending<T> {
         }
         self.weights.push_back(weight);
         self.load += weight as u128;
+        self.traffic.sent.count(weight);
         self.allowance.go_on(self.shared.wake_reader());
         true
     }
@@ -160,6 +214,7 @@ impl<T: ?Sized + Data> Sending<T> {
 pub struct Receiving<T: ?Sized + Data> {
     ring: spsc::Consumer<Buffer<T>>,
     shared: Arc<Shared>,
+    traffic: std::sync::Arc<Traffic>,
     bytes_to_keep: usize,
 }
 
@@ -174,9 +229,14 @@ impl<T: ?Sized + Data> Receiver<T> for Receiving<T> {
             self.ring.exchange(buffer)
         };
         if received {
+            self.traffic.taken.count(buffer.weight());
             self.shared.wake_writer();
         }
         received
+    }
+
+    fn gauge(&self) -> std::sync::Arc<dyn Gauge> {
+        self.traffic.clone()
     }
 
     /// The writer ends its input with a mark instead.

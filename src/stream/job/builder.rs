@@ -18,7 +18,7 @@ use crate::stream::record::key_groups::KeyGroups;
 use crate::stream::record::{Data, Edge};
 use crate::stream::state::{Checkpoint, CheckpointStore, PendingCheckpoint};
 use crate::stream::task::StreamTask;
-use crate::task::{self, Deployment, Executor, TaskOptions};
+use crate::task::{self, Deployment, Executor, TaskOptions, Watchdog};
 use crate::{Error, ErrorKind, Outcome, Result};
 
 type Configure = Box<dyn FnMut(ChainId, usize, TaskOptions) -> TaskOptions + Send>;
@@ -46,6 +46,8 @@ pub struct JobOptions {
     /// more than this ahead of another's, unless that one is idle or has ended. By default there is
     /// no limit.
     pub max_watermark_drift: Duration,
+    /// Looks at each of its tasks that [`configure_tasks`](JobBuilder::configure_tasks) gives no other.
+    pub watchdog: Option<Watchdog>,
 }
 
 impl Default for JobOptions {
@@ -56,6 +58,7 @@ impl Default for JobOptions {
             checkpoint_every: Duration::MAX,
             checkpoint_timeout: Duration::from_secs(600),
             max_watermark_drift: Duration::MAX,
+            watchdog: None,
         }
     }
 }
@@ -254,8 +257,7 @@ impl JobBuilder {
         let mut layout = self.lay_out()?;
         let group = TaskGroup::default();
         let deployments = executor.deploy_all(self.task_options(&group)?)?;
-        let keeper_thread =
-            self.keeper.exists().then(|| group.watch(TaskOptions::named("checkpoints")));
+        let keeper_thread = self.keeper.exists().then(|| self.member(&group, "checkpoints".into()));
         let keeper_thread = keeper_thread.map(Deployment::new).transpose()?;
         self.move_restored(&mut layout)?;
 
@@ -284,10 +286,13 @@ impl JobBuilder {
     /// chains and subtasks, for the host to run or step on threads of its own.
     ///
     /// If one fails, it is for the host to close the others. The errors are those of
-    /// [`submit`](Self::submit), and `WrongState` if there is a listener or a store, which needs a
-    /// thread.
+    /// [`submit`](Self::submit), and `WrongState` if there is a listener, a store or a watchdog, which need
+    /// the job's own threads.
     pub fn take_tasks(&mut self) -> Result<(Vec<StreamTask>, Checkpoints)> {
-        if self.keeper.exists() {
+        if self.options.watchdog.is_some() {
+            let text = "a job with a watchdog runs only on an executor";
+            return Err(Error::new(ErrorKind::WrongState, text));
+        } else if self.keeper.exists() {
             let text = "a job with a checkpoint listener or a store runs only on an executor";
             return Err(Error::new(ErrorKind::WrongState, text));
         }
@@ -308,12 +313,18 @@ impl JobBuilder {
         layout.restore(&mut self.graph, saved).inspect_err(|lost| self.restored = Err(lost.clone()))
     }
 
+    fn member(&self, group: &TaskGroup, name: String) -> TaskOptions {
+        group.watch(
+            self.options.watchdog.iter().fold(TaskOptions::named(name), TaskOptions::watchdog),
+        )
+    }
+
     fn task_options(&mut self, group: &TaskGroup) -> Result<Vec<TaskOptions>> {
         let mut all = try_with_capacity(self.graph.chains.iter().map(|it| it.tasks.len()).sum())?;
         for (id, chain) in self.graph.chains.iter().enumerate() {
             for subtask in 0..chain.tasks.len() {
                 check_available(HEADROOM)?;
-                let options = group.watch(TaskOptions::named(chain.task_name(subtask)));
+                let options = self.member(group, chain.task_name(subtask));
                 all.push((self.configure)(ChainId(id), subtask, options));
             }
         }

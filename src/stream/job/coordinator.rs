@@ -8,6 +8,7 @@ use std::mem::take;
 use std::time::Duration;
 
 use super::keeper::Keeper;
+use super::metrics::CheckpointMeter;
 use super::stragglers::Stragglers;
 use crate::mailbox::Event;
 use crate::os::Deadline;
@@ -32,6 +33,7 @@ struct Shared {
     plan: Plan,
     state: Mutex<State>,
     changed: Event,
+    meter: CheckpointMeter,
 }
 
 /// What the coordinator knows of its job.
@@ -159,6 +161,7 @@ impl Checkpoints {
             .and_then(|it| it)
             .inspect_err(|error| {
                 let mut state = self.state();
+                self.count_failure(&state);
                 if taker.is_keeper() && matches!(state.suspension, Suspension::Wanted) {
                     state.suspension = Suspension::Failed(error.clone());
                     drop(state);
@@ -176,8 +179,14 @@ impl Checkpoints {
         let mut state = self.state();
         state.status.collecting = None;
         match &outcome {
-            Ok(_) => state.unconfirmed.push_back(collector.id),
-            Err(error) => state.give_up(collector.id, error.clone()),
+            Ok(_) => {
+                self.meter().note_taken(&collector);
+                state.unconfirmed.push_back(collector.id);
+            }
+            Err(error) => {
+                self.count_failure(&state);
+                state.give_up(collector.id, error.clone());
+            }
         }
         if state.unconfirmed.len() > MAX_UNCONFIRMED {
             state.unconfirmed.pop_front();
@@ -209,6 +218,7 @@ impl Checkpoints {
         self.answer(checkpoint, |state, index| {
             state.unconfirmed.drain(..=index);
             state.status.confirmed = checkpoint;
+            self.meter().confirmed.add(1);
             if state.status.suspending == checkpoint {
                 state.over.get_or_insert_with(|| "the job is suspended".to_owned());
             }
@@ -223,6 +233,7 @@ impl Checkpoints {
     pub fn abort(&self, checkpoint: u64) -> Result<()> {
         self.answer(checkpoint, |state, index| {
             state.unconfirmed.remove(index);
+            self.count_failure(state);
             state.give_up(checkpoint, declined(&format!("the host has aborted {checkpoint}")));
         })
     }
@@ -234,6 +245,11 @@ impl Checkpoints {
         drop(state);
         self.announce();
         Ok(())
+    }
+
+    /// A checkpoint that the job's end has cut short is no failure.
+    fn count_failure(&self, state: &State) {
+        self.meter().failed.add(state.over.is_none().into());
     }
 
     /// Has a bare timeout say what the checkpoint that is being collected still waits for.
@@ -300,7 +316,11 @@ impl Checkpoints {
     pub(crate) fn new(plan: Plan) -> Self {
         let status = Status { released: !plan.has_keeper, ..Status::default() };
         let state = Mutex::new(State { status, last_id: plan.last_id, ..State::default() });
-        Self(Arc::new(Shared { plan, state, changed: Event::new() }))
+        Self(Arc::new(Shared { plan, state, changed: Event::new(), meter: Default::default() }))
+    }
+
+    pub(super) fn meter(&self) -> &CheckpointMeter {
+        &self.0.meter
     }
 
     /// Has the keeper take a checkpoint that halts the tasks, and waits until it is confirmed.

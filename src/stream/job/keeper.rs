@@ -60,7 +60,7 @@ impl Keeper {
                 pending.is_handed_out.then_some(pending).ok_or_else(unread)
             },
         )?;
-        self.last_size = Some(stored.size);
+        self.last_size = Some(stored.collector.size.get());
         // This is refused only if the host has given an answer of its own, which then stands.
         let _ = job.confirm(stored.id());
         Ok(Taken::Stored(stored))

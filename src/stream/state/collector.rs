@@ -1,11 +1,13 @@
 //! Gathers the snapshots of one checkpoint, from whichever threads finish them.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use super::Snapshot;
 use crate::mailbox::Event;
+use crate::metrics::Level;
 use crate::os::Deadline;
 use crate::stream::lendable::Loans;
 use crate::stream::memory::{try_collect, try_copy_text};
@@ -32,10 +34,14 @@ pub(super) struct Draft {
     pub deferred: Vec<Deferred>,
     /// Shows the task that its state is on loan.
     pub loans: Option<std::sync::Arc<Loans>>,
+    pub size: Option<std::sync::Arc<Level>>,
 }
 
 pub(crate) struct Collector {
     pub id: u64,
+    pub begun: Instant,
+    /// Its bytes, once it has been handed out.
+    pub size: Level,
     pub(super) max_parallelism: u32,
     /// Each operator's name and parallelism, in the order of the names.
     pub(super) operators: Vec<(String, usize)>,
@@ -91,6 +97,8 @@ impl Collector {
         let (progress, changed) = (Mutex::new(progress), Event::new());
         Ok(Arc::new(Self {
             id,
+            begun: Instant::now(),
+            size: Level::default(),
             max_parallelism,
             operators,
             streams_until,
@@ -180,27 +188,35 @@ impl Collector {
         deadline: Deadline,
         mut take: impl FnMut(Place, Snapshot) -> Result<()>,
     ) -> Result<()> {
+        let mut sent_ahead = BTreeMap::<Place, u64>::new();
         let drafts = loop {
             match self.changed.wait_until(deadline, || sync::lock(&self.progress).next())?? {
                 Arrival::Break(drafts) => break drafts,
                 Arrival::Continue((place, piece)) => {
                     self.changed.notify_all();
+                    *sent_ahead.entry(place).or_default() += piece.encoded_size();
                     take(place, piece)?;
                 }
             }
         };
         for (operator, subtasks) in drafts.into_iter().enumerate() {
-            for (subtask, Draft { saved, deferred, loans }) in
+            for (subtask, Draft { saved, deferred, loans, size }) in
                 subtasks.into_iter().flatten().enumerate()
             {
-                take((operator, subtask), saved)?;
+                let place = (operator, subtask);
+                let mut bytes = sent_ahead.remove(&place).unwrap_or(0) + saved.encoded_size();
+                take(place, saved)?;
                 let remind =
                     || loans.iter().filter(|_| self.spares_memory()).for_each(|it| it.remind());
-                let mut send = |piece| take((operator, subtask), piece).map(|()| remind());
+                let mut send = |piece: Snapshot| {
+                    bytes += piece.encoded_size();
+                    take(place, piece).map(|()| remind())
+                };
                 for work in deferred {
                     Error::catch(|| work(&mut send))?;
                     remind();
                 }
+                size.inspect(|size| size.set(bytes));
             }
         }
         Ok(())

@@ -17,13 +17,11 @@ pub struct PendingCheckpoint {
     pub(crate) collector: Arc<Collector>,
     positions: BTreeMap<Place, u64>,
     pub(crate) is_handed_out: bool,
-    /// How many bytes `write_to` wrote.
-    pub(crate) size: u64,
 }
 
 impl PendingCheckpoint {
     pub(crate) fn new(collector: Arc<Collector>) -> Self {
-        Self { collector, positions: BTreeMap::new(), is_handed_out: false, size: 0 }
+        Self { collector, positions: BTreeMap::new(), is_handed_out: false }
     }
 
     /// The checkpoint's id.
@@ -50,6 +48,7 @@ impl PendingCheckpoint {
         for ((name, _), subtasks) in collector.operators.iter().zip(all) {
             checkpoint.insert(name, subtasks)?;
         }
+        collector.size.set(checkpoint.encoded_size());
         self.is_handed_out = true;
         Ok(checkpoint)
     }
@@ -61,11 +60,12 @@ impl PendingCheckpoint {
     pub fn write_to(&mut self, mut writer: impl Write, timeout: Duration) -> Result<()> {
         let collector = self.collector.clone();
         let outline = (collector.id, collector.max_parallelism);
-        self.size = StreamWriter::run(&mut writer, outline, &collector.operators, |out| {
+        let size = StreamWriter::run(&mut writer, outline, &collector.operators, |out| {
             self.gather(timeout, |(operator, subtask), piece| {
                 out.piece(operator, subtask, &piece).map(|size| collector.expect_size(size))
             })
         })?;
+        collector.size.set(size);
         self.is_handed_out = true;
         Ok(())
     }

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::Snapshot;
 use super::collector::{Collector, Draft, Pieces, Place};
+use crate::metrics::Level;
 use crate::stream::lendable::{Copies, Loans};
 use crate::stream::memory::{PIECE, out_of_memory};
 use crate::stream::record::Subtask;
@@ -51,6 +52,11 @@ impl SnapshotWriter {
 
     pub(crate) fn saved(&mut self) -> &mut Snapshot {
         &mut self.draft.saved
+    }
+
+    /// Names the instrument that gets the snapshot's size, once all of it has been gathered.
+    pub(crate) fn show_size_in(&mut self, size: Option<std::sync::Arc<Level>>) {
+        self.draft.size = size;
     }
 
     /// How many bytes make a piece.

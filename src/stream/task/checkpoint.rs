@@ -139,6 +139,7 @@ impl Driver {
         let status = self.job.as_ref().map(|job| job.coordinator.status()).unwrap_or_default();
         if let Some(collector) = status.collecting.filter(|collector| Some(collector.id) == due) {
             self.checkpoints.suspending = status.suspending;
+            self.job.iter().for_each(|job| job.barriers.note_saving(&collector));
             save(scope, &collector, scope.chain.subtask.index(), cx)?;
             self.checkpoints.joined = collector.id;
             self.job.iter().for_each(|job| job.barriers.note_saved(collector.id));
@@ -234,6 +235,7 @@ fn save(scope: &mut Scope<'_>, into: &Arc<Collector>, index: usize, cx: &mut Cx)
         let owner = (operator.state.name.as_deref(), index);
         let mut writer =
             SnapshotWriter::new(into.clone(), owner, chain.subtask, chain.loans.clone());
+        writer.show_size_in(chain.meter.state_size(floor));
         capture(operator.state, chain, &mut writer);
         operator.call(Call::Snapshot(writer), chain, cx)?;
     }

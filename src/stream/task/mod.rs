@@ -11,6 +11,7 @@ mod source;
 
 use std::any::Any;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 pub(super) use checkpoint::{Coordinator, Status};
 use driver::Driver;
@@ -83,6 +84,7 @@ impl StreamTask {
         check_range("the number of operators in a chain", count, 0, MAX_OPERATORS)?;
         let mailbox = Unowned::new(options)?;
         let handle = TaskHandle::new(mailbox.control().clone());
+        input.measure_newest(&handle, &"".into());
         let mut chain = ChainState::new(handle, input.origin() == Origin::Source, &mut *stages);
         chain.side_sinks = side_sinks;
         let (driver, unopened) = (Driver::new(input), Some(BTreeMap::new()));
@@ -167,6 +169,13 @@ impl StreamTask {
         &mut *self.parts.driver.input
     }
 
+    /// Adds a channel from the task `from`, as part of the input number `input`.
+    pub(super) fn connect(&mut self, input: u32, receiver: Box<dyn Any>, from: &Arc<str>) {
+        let TaskParts { driver, chain, .. } = &mut *self.parts;
+        driver.input.connect(input, receiver);
+        driver.input.measure_newest(&chain.handle, from);
+    }
+
     pub(super) fn outputs(&mut self) -> Option<&mut dyn Outputs> {
         self.parts.stages.outputs()
     }
@@ -190,6 +199,7 @@ impl StreamTask {
         self.parts.chain.subtask = subtask;
         self.parts.driver.released = job.coordinator.status().released;
         self.input().log_barriers(&job.barriers);
+        self.mailbox.control().meters().add(job.barriers.clone());
         self.parts.driver.job = Some(job);
     }
 

@@ -77,6 +77,7 @@ MOVE(make_job, 3) {
   options.flush_delay_ns = number(100000);
   if (ONE_IN(2)) options.drain_time_ns = 1 + number(100000);
   if (ONE_IN(2)) options.checkpoint_every_ns = 1000000 | number(2);
+  if (ONE_IN(4)) options.watchdog = borrow(WATCHDOG);
   CALL(job_builder_new, OR_NULL(&options), OR_NULL(&builder));
   add_chain(builder, ONE_IN(8) ? name() : "from", ONE_IN(2) ? FROM_SOURCE : FROM_INLET);
   add_chain(builder, ONE_IN(8) ? name() : "to", FROM_INPUT);

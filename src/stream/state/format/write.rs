@@ -20,9 +20,13 @@ impl Checkpoint {
 
     /// The same bytes, or `OutOfMemory`.
     pub fn try_to_bytes(&self) -> Result<Vec<u8>> {
-        let mut bytes = try_with_capacity(Writer::count(|out| out.checkpoint(self)) as usize)?;
+        let mut bytes = try_with_capacity(self.encoded_size() as usize)?;
         Writer::new(Some(&mut bytes)).checkpoint(self);
         Ok(bytes)
+    }
+
+    pub(crate) fn encoded_size(&self) -> u64 {
+        Writer::count(|out| out.checkpoint(self))
     }
 
     /// Writes the same bytes to `writer` and flushes it, without making a copy of them all.
@@ -33,6 +37,12 @@ impl Checkpoint {
             out.checkpoint(self);
             Ok(())
         })
+    }
+}
+
+impl Snapshot {
+    pub(crate) fn encoded_size(&self) -> u64 {
+        Writer::count(|out| out.snapshot(self))
     }
 }
 

@@ -1,0 +1,47 @@
+//! The instruments of a channel or an inlet, which its reading task reports.
+
+use std::sync::Arc;
+
+use crate::metrics::{Meter, Report, Value};
+
+/// How much waits, and how much may.
+#[derive(Clone, Copy)]
+pub struct Share {
+    pub used: u64,
+    pub limit: u64,
+}
+
+impl Share {
+    fn ratio(self) -> f64 {
+        (self.used as f64 / self.limit.max(1) as f64).min(1.0)
+    }
+}
+
+/// Tells any thread how full a channel is. It holds none of the channel's buffers.
+pub trait Gauge: Send + Sync {
+    /// In buffers, which for an inlet are pushes, and in bytes. It is full at either limit.
+    fn read(&self) -> [Share; 2];
+}
+
+pub struct ChannelMeter {
+    pub gauge: Arc<dyn Gauge>,
+    pub input: u32,
+    /// The task that writes to it, or empty for an inlet.
+    pub from: Arc<str>,
+}
+
+impl Meter for ChannelMeter {
+    fn report(&self, report: &mut Report<'_>) {
+        let mut report = report.with(&[("input", &self.input), ("from", &self.from)]);
+        let [buffers, bytes] = self.gauge.read();
+        let fill = Value::Gauge(buffers.ratio().max(bytes.ratio()));
+        report.add("corepost_channel_fill_ratio", fill, "How full the channel or inlet is.");
+        report.gauge(
+            "corepost_channel_depth_bytes",
+            bytes.used,
+            "The bytes that wait in the channel.",
+        );
+        let help = "The bytes that the channel may hold for now.";
+        report.gauge("corepost_channel_capacity_bytes", bytes.limit, help);
+    }
+}
