@@ -308,7 +308,6 @@ impl Operator for Committer {
     }
 }
 
-/// The reader is not closed, which would make room and wake the writer once more.
 #[test]
 fn a_reader_that_is_suspended_ends_a_wait_in_emit() {
     Model::bounded(3).reaching([true]).check(|| {

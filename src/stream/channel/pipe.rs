@@ -249,9 +249,8 @@ impl<T: ?Sized + Data> Receiver<T> for Receiving<T> {
     }
 
     fn discard_the_rest(&mut self) {
-        // Ordering: the fence in `wake_writer` publishes it.
+        // Ordering: this end is dropped next, and the fence in that `wake_writer` publishes it.
         self.shared.is_unwanted.store(true, Ordering::Relaxed);
-        self.shared.wake_writer();
     }
 }
 
