@@ -5,6 +5,7 @@ HEADERS := $(wildcard include/*.h* include/corepost/*)
 CXX_STANDARD = c++17
 CXX_OPTIONS = -std=$(CXX_STANDARD) $(C_WARNINGS) -pthread -Iinclude
 CPP_TEST_SOURCES := $(wildcard tests/cpp/*.cpp)
+CPP_TESTS := $(basename $(notdir $(CPP_TEST_SOURCES)))
 CPP_EXAMPLES := $(patsubst examples/%.cpp,$(BUILD)/%-cpp,$(filter-out %/kv_server.cpp,$(wildcard examples/*.cpp)))
 
 .PHONY: host-examples test-examples test-cpp test-host test-submit-memory test-sanitizers
@@ -28,18 +29,23 @@ test-examples: host-examples
 	timeout 60 $(BUILD)/logger-cpp >$(BUILD)/logger.out 2>$(BUILD)/logger.err
 	awk -f tests/examples/logger.awk $(BUILD)/logger.out $(BUILD)/logger.err
 
-# $(call cpp_tests,NAME,COMPILER AND FLAGS) adds the program $(BUILD)/tests/cpp/NAME/run.
+# $(call cpp_tests,NAME,COMPILER AND FLAGS,OBJECTS) adds the program $(BUILD)/tests/cpp/NAME/run.
+# The object `all` holds every C++17 test, so their names must differ. It compiles in half the time.
 define cpp_tests
 $(BUILD)/tests/cpp/$1/%.o: tests/cpp/%.cpp tests/cpp/support.hpp $(HEADERS)
 	@mkdir -p $$(@D)
 	$2 $$(CXX_OPTIONS) -c $$< -o $$@
+$(BUILD)/tests/cpp/$1/all.o: $(CPP_TEST_SOURCES) tests/cpp/support.hpp $(HEADERS)
+	@mkdir -p $$(@D)
+	printf '#include "tests/cpp/%s.cpp"\n' main $(filter-out main coroutine,$(CPP_TESTS)) | \
+		$2 $$(CXX_OPTIONS) -I. -x c++ -c - -o $$@
 $(BUILD)/tests/cpp/$1/coroutine.o: CXX_STANDARD = c++20
-$(BUILD)/tests/cpp/$1/run: $(CPP_TEST_SOURCES:tests/cpp/%.cpp=$(BUILD)/tests/cpp/$1/%.o) $(BUILD)/libcorepost.a
+$(BUILD)/tests/cpp/$1/run: $(patsubst %,$(BUILD)/tests/cpp/$1/%.o,$3) $(BUILD)/libcorepost.a
 	$2 -pthread $$(filter %.o,$$^) $(C_STATIC) -o $$@
 endef
-$(eval $(call cpp_tests,no-exceptions,$(CXX) -fno-exceptions -fno-rtti))
-$(eval $(call cpp_tests,address,g++ -g1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all))
-$(eval $(call cpp_tests,thread,clang++ -g1 -fsanitize=thread))
+$(eval $(call cpp_tests,no-exceptions,$(CXX) -fno-exceptions -fno-rtti,$(CPP_TESTS)))
+$(eval $(call cpp_tests,address,g++ -g1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all,all coroutine))
+$(eval $(call cpp_tests,thread,clang++ -g1 -fsanitize=thread,all coroutine))
 
 test-cpp: $(BUILD)/tests/cpp/no-exceptions/run
 	$(RUN) $< --minimal

@@ -52,10 +52,11 @@ VALGRIND := valgrind --quiet --fair-sched=yes --error-exitcode=1 --leak-check=fu
 
 valgrind: valgrind-rust valgrind-c
 
-# It runs one thread at a time, so a test that spins would hold up any test beside it.
+# It runs one thread at a time, so a test that spins would hold up any test beside it. These are
+# the programs of test-rust, less the one that only generates the header.
 valgrind-rust:
-	$(CARGO) test --locked --tests --config 'target."cfg(unix)".runner = "$(VALGRIND)"' -- \
-		--quiet --test-threads=1 $(SLOW_TESTS)
+	$(RUST_TESTS) --tests --config 'target."cfg(unix)".runner = "$(VALGRIND)"' -- \
+		--quiet --test-threads=1 $(SLOW_TESTS) --skip the_header_is_not_stale
 
 valgrind-c: $(BUILD)/tests/c/static $(DRIVER)
 	$(VALGRIND) $(BUILD)/tests/c/static

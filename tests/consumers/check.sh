@@ -108,8 +108,10 @@ find_package() (
     with_cmake found-clang static "${compilers[1]}" -DCMAKE_PREFIX_PATH="$work/unpacked"
 )
 
-# The one build from nothing. The second compiler reuses its clone and cargo's work.
+# The one build from nothing. The second compiler reuses its clone and cargo's work. The other ways
+# all run the optimised library, so this one saves the minutes that it takes to make another.
 fetch_content() {
+    local -x CARGO_PROFILE_RELEASE_OPT_LEVEL=0
     local url=-DGIT_URL=file://$work/repository fetched=$work/fetched-gcc/_deps
     with_cmake fetched-gcc static "${compilers[0]}" "$url"
     with_cmake fetched-clang shared "${compilers[1]}" "$url" \

@@ -9,8 +9,8 @@
 namespace {
 
 /// A mailbox over a text, with room for one mail.
-struct Text {
-  Text()
+struct OneMail {
+  OneMail()
       : mailbox(Mailbox<std::string>::over(text, MailboxOptions().capacity(1)).value()),
         sender(mailbox.sender().value()) {}
 
@@ -19,13 +19,13 @@ struct Text {
   Sender<std::string> sender;
 };
 
-const auto append = [](std::string &text, std::string_view bytes) { text += bytes; };
+const auto add_bytes = [](std::string &text, std::string_view bytes) { text += bytes; };
 
 }  // namespace
 
 TEST_CASE("bytes are posted, or filled in place") {
-  Text own;
-  OK(own.sender.post_bytes(append, std::string(100, 'a')));
+  OneMail own;
+  OK(own.sender.post_bytes(add_bytes, std::string(100, 'a')));
   FAILS(own.sender.reserve(1, no_wait), FULL, "");
   OK(own.mailbox.drain());
   FAILS(own.sender.reserve(33), TOO_LARGE, "slot_size is 32");
@@ -36,7 +36,7 @@ TEST_CASE("bytes are posted, or filled in place") {
   std::memcpy(room.data(), "bc", room.size());
   OK(room.commit(
       [](std::string &text, Context<std::string> &, std::string_view bytes) { text += bytes; }));
-  FAILS(room.commit(append), WRONG_STATE, "not open");
+  FAILS(room.commit(add_bytes), WRONG_STATE, "not open");
   OK(own.mailbox.drain());
   CHECK_EQ(own.text, std::string(100, 'a') + "bc");
 }
@@ -45,7 +45,7 @@ TEST_CASE("a call carries any question and value, and destroys each once") {
   struct alignas(64) Aligned {
     int value;
   };
-  Text other;
+  OneMail other;
   Task task = std::move(other.mailbox).spawn().value();
   const auto shared = std::make_shared<int>(7);
   CHECK_EQ(other.sender.call([shared] { return shared; }).value().get(), shared.get());
@@ -56,7 +56,7 @@ TEST_CASE("a call carries any question and value, and destroys each once") {
 }
 
 TEST_CASE("a question's own timeout is not the caller's") {
-  Text other, full;
+  OneMail other, full;
   Task task = std::move(other.mailbox).spawn().value();
   OK(full.sender.post([] {}));
   const auto times_out = [&] { return full.sender.post([] {}, 1ms); };
@@ -66,7 +66,7 @@ TEST_CASE("a question's own timeout is not the caller's") {
 }
 
 TEST_CASE("an unregistered signal is destroyed") {
-  Text own;
+  OneMail own;
   const auto shared = std::make_shared<int>();
   Signal signal = own.mailbox.context().signal([shared] { ++*shared; }).value();
   signal.raise();

@@ -7,8 +7,8 @@
 namespace {
 
 /// Keeps all that it has seen as its state, and shows that at its close.
-struct Text : Operator<std::string_view> {
-  explicit Text(std::string &out) : shown(&out) {}
+struct Transcript : Operator<std::string_view> {
+  explicit Transcript(std::string &out) : shown(&out) {}
 
   void process(std::string_view word, Output<void> &) { text += word; }
   void restore_piece(std::int32_t group, std::string_view piece, Output<void> &) {
@@ -23,7 +23,7 @@ struct Text : Operator<std::string_view> {
 };
 
 struct TextJob {
-  TextJob() { OK(builder.add("text", from_inlet("in", inlet).add("text", Text(shown)))); }
+  TextJob() { OK(builder.add("text", from_inlet("in", inlet).add("text", Transcript(shown)))); }
 
   std::string shown;
   Inlet<std::string_view> inlet;
@@ -100,7 +100,7 @@ TEST_CASE("checkpoints stream to the host's writer and from its reader") {
   OK(read.clone()->split_and_free([&](std::int32_t, const Checkpoint &) { parts++; }));
   CHECK_EQ(parts, 1);
   std::string shown;
-  auto chain = from_input<std::string_view>().add("text", Text(shown));
+  auto chain = from_input<std::string_view>().add("text", Transcript(shown));
   OK(chain.restore(read.clone().value()));
   OK(chain.start());
   OK(chain.close());

@@ -7,25 +7,25 @@
 
 namespace {
 
-using Text = std::string;
+using Notes = std::string;
 
-Mailbox<Text> narrow(Text &text) {
-  return Mailbox<Text>::over(text, MailboxOptions().capacity(1)).value();
+Mailbox<Notes> narrow(Notes &text) {
+  return Mailbox<Notes>::over(text, MailboxOptions().capacity(1)).value();
 }
 
 auto append(const char *word) {
-  return [word](Text &text) { text += word; };
+  return [word](Notes &text) { text += word; };
 }
 
 }  // namespace
 
 TEST_CASE("a move-only answer reaches its callback while the asker's mailbox is full") {
-  Text heard, served = "answer";
+  Notes heard, served = "answer";
   auto asker = narrow(heard), server = narrow(served);
   const auto to_asker = asker.sender().value(), to_server = server.sender().value();
   const auto all_the_room = to_asker.reserve(0).value();
-  const auto question = [](Text &text) { return std::make_unique<Text>(text); };
-  const auto hear = [](Text &text, Result<std::unique_ptr<Text>> it) { text = *it.value(); };
+  const auto question = [](Notes &text) { return std::make_unique<Notes>(text); };
+  const auto hear = [](Notes &text, Result<std::unique_ptr<Notes>> it) { text = *it.value(); };
   OK(to_server.ask(question).then(asker.context(), hear));
   FAILS(to_server.ask(question, no_wait).then(asker.context(), hear), FULL, "");
   OK(server.step());
@@ -34,7 +34,7 @@ TEST_CASE("a move-only answer reaches its callback while the asker's mailbox is 
 }
 
 TEST_CASE("a promise is answered after the batch, fails, or is destroyed") {
-  using Waiting = std::vector<Promise<Text>>;
+  using Waiting = std::vector<Promise<Notes>>;
   auto mailbox = Mailbox<Waiting>::create().value();
   const auto sender = mailbox.sender().value();
   OK(mailbox.context().on_batch_end([](Waiting &waiting) {
@@ -43,9 +43,9 @@ TEST_CASE("a promise is answered after the batch, fails, or is destroyed") {
     OK(waiting[1].fail("disk full"));
     waiting.clear();
   }));
-  Future<Text> futures[3];
+  Future<Notes> futures[3];
   for (auto &future : futures) {
-    auto pair = sender.promise<Text>().value();
+    auto pair = sender.promise<Notes>().value();
     future = std::move(pair.second);
     OK(sender.post(
         [it = std::move(pair.first)](Waiting &all) mutable { all.push_back(std::move(it)); }));
@@ -58,11 +58,11 @@ TEST_CASE("a promise is answered after the batch, fails, or is destroyed") {
 
 TEST_CASE("a wait that is given up destroys its callback and the late answer") {
   using Token = std::shared_ptr<int>;
-  Text text;
+  Notes text;
   const auto token = std::make_shared<int>();
   auto mailbox = narrow(text);
   auto [promise, future] = mailbox.sender()->promise<Token>().value();
-  future.then(mailbox.context(), [token](Text &text, Result<Token>) { text = "heard"; })
+  future.then(mailbox.context(), [token](Notes &text, Result<Token>) { text = "heard"; })
       ->unregister();
   OK(mailbox.step());
   OK(promise.answer(token));
@@ -72,11 +72,11 @@ TEST_CASE("a wait that is given up destroys its callback and the late answer") {
 }
 
 TEST_CASE("room and a flush are heard of in callbacks") {
-  Text heard, served;
+  Notes heard, served;
   auto asker = narrow(heard), server = narrow(served);
   const auto sender = server.sender().value();
-  auto feed = Feed<char>::open(sender, 1, [](Text &, Slice<const char>) {}).value();
-  const auto hear = [](Text &text, Status status) { (text += status.message()) += ' '; };
+  auto feed = Feed<char>::open(sender, 1, [](Notes &, Slice<const char>) {}).value();
+  const auto hear = [](Notes &text, Status status) { (text += status.message()) += ' '; };
   OK(feed.push('a'));
   OK(sender.post(append("mail")));
   OK(sender.on_room(asker.context(), hear));
@@ -90,15 +90,15 @@ TEST_CASE("room and a flush are heard of in callbacks") {
 }
 
 TEST_CASE("a watch is a batch, after which the hooks run") {
-  Text text;
+  Notes text;
   int ends[2];
   REQUIRE_EQ(pipe2(ends, O_NONBLOCK), 0);
   auto mailbox = narrow(text);
   OK(mailbox.context().on_batch_end(append("end ")));
-  OK(mailbox.context().on_idle([](Text &text, Context<Text> &context) {
+  OK(mailbox.context().on_idle([](Notes &text, Context<Notes> &context) {
     return text.empty() ? Status() : context.finish();
   }));
-  OK(mailbox.context().watch(ends[1], COREPOST_WRITABLE, [&](Text &text, Context<Text> &context) {
+  OK(mailbox.context().watch(ends[1], COREPOST_WRITABLE, [&](Notes &text, Context<Notes> &context) {
     text += "writable ";
     return context.unwatch(ends[1], COREPOST_WRITABLE);
   }));
