@@ -39,7 +39,7 @@ compare-programs:
 compare-nexmark: nexmark-programs
 	build/peers/harness nexmark $(CASES) $(RIVALS:%=--rival %) $(ROUNDS:%=--rounds %)
 
-nexmark-programs: build/peers/harness build/peers/nexmark build/peers/nexmark.pool \
+nexmark-programs: build/peers/harness build/peers/nexmark build/peers/cpp-nexmark build/peers/nexmark.pool \
 	$(if $(shell command -v javac),build/peers/flink-nexmark)
 
 # Today's harness, built in a copy of an earlier commit, so that both do exactly the same work.
@@ -59,8 +59,9 @@ build/peers/harness:
 	@mkdir -p $(@D)
 	ln -sf $(abspath $(PEERS))/target/release/corepost-peers $@
 
-build/peers/corepost: build/libcorepost.a $(wildcard include/*.h* include/corepost/*)
-build/peers/corepost: PEER_FLAGS = -Iinclude build/libcorepost.a -ldl
+build/peers/corepost build/peers/cpp-nexmark: build/libcorepost.a $(wildcard include/*.h* include/corepost/*)
+build/peers/cpp-nexmark: $(wildcard examples/nexmark/*.hpp)
+build/peers/corepost build/peers/cpp-nexmark: PEER_FLAGS = -Iinclude build/libcorepost.a -ldl
 build/peers/dpdk: PEER_FLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags libdpdk)) -lrte_ring
 build/peers/tbb: PEER_FLAGS := -ltbb
 # GCC 12 sees a null pointer, which cannot occur, inside the header of this queue.

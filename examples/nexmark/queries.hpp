@@ -160,18 +160,21 @@ inline auto of_bids(Events events, Int Bid::*field) {
   });
 }
 
-inline auto q5(Events events, std::size_t parallelism) {
-  return of_bids(std::move(events), &Bid::auction)
-      .by_key(parallelism, [](Int auction) { return auction; })
-      .window<Pair>("bids", Windows::sliding(10s, 2s), corepost::Count(),
-                    [](Int auction, Window, Int count, auto &out) {
-                      out.emit({auction, count});
-                    })
+// From the auctions' counts in each sliding window to those that tie for the most.
+inline auto most_bids(corepost::Flow<Pair> counts) {
+  return std::move(counts)
       .by_key(1, [](Pair) { return 0; })
       .window<Ints<3>>("most bids", Windows::tumbling(2s), Highest<Pair>(),
                        [](int, Window last, const auto &top, auto &out) {
                          for (Pair it : top) out.emit({last.end - 10'000, it.key, it.value});
                        });
+}
+
+inline auto q5(Events events, std::size_t parallelism) {
+  auto count = [](Int auction, Window, Int bids, auto &out) { out.emit({auction, bids}); };
+  return most_bids(of_bids(std::move(events), &Bid::auction)
+                       .by_key(parallelism, [](Int auction) { return auction; })
+                       .window<Pair>("bids", Windows::sliding(10s, 2s), corepost::Count(), count));
 }
 
 struct Price {

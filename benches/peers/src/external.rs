@@ -46,6 +46,7 @@ pub const FLINK: Program = Program {
     ..native("flink", "install a JDK (17) and pip, with which `make compare` fetches Flink")
 };
 pub const NEXMARK: Program = native("nexmark", "run `make compare-nexmark`, which builds it");
+pub const CPP_NEXMARK: Program = Program { file: "cpp-nexmark", ..NEXMARK };
 pub const FLINK_NEXMARK: Program =
     Program { file: "flink-nexmark", warm_up: Duration::from_secs(2), ..FLINK };
 /// This program, as serve.rs describes, and the same built with an earlier corepost.

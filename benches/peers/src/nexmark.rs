@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
-use crate::external::{FLINK_NEXMARK, NEXMARK, Program, Request};
+use crate::external::{CPP_NEXMARK, FLINK_NEXMARK, NEXMARK, Program, Request};
 use crate::figures::{Series, Spread, Unit};
 use crate::rounds::{self, Case, Contender, Played, Round};
 use crate::{choose, first_round, report};
@@ -20,6 +20,8 @@ const EVENTS: Unit = Unit::Rate("events");
 const POOL: u64 = 1_000_000;
 const LAPS: u64 = 20;
 const WARM_UP_LAPS: u64 = 5;
+/// The ratio to Rust that C++ aims for.
+const CPP_TARGET: f64 = 0.7;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -61,6 +63,12 @@ impl Query {
         Case::new(format!("nexmark-{}", self.name).leak(), EVENTS, corepost)
             .against(self.target, [self.at_better_parallelism("flink", FLINK_NEXMARK, "flink")])
             .against(None, [self.contender("plain", NEXMARK, "plain", 1)])
+    }
+
+    fn cpp_case(self) -> Case {
+        let corepost = self.at_better_parallelism("corepost", CPP_NEXMARK, "corepost");
+        Case::new(format!("cpp-nexmark-{}", self.name).leak(), EVENTS, corepost)
+            .against(CPP_TARGET, [self.at_better_parallelism("rust", NEXMARK, "corepost")])
     }
 
     fn at_better_parallelism(
@@ -118,7 +126,8 @@ fn every_form(cases: &[Case]) -> String {
 }
 
 pub fn compare(Arguments { cases, rounds, rivals, out }: &Arguments) -> Result<()> {
-    let chosen = choose(QUERIES.map(Query::case).into(), &[], cases, rivals)?;
+    let all = QUERIES.map(Query::case).into_iter().chain(QUERIES.map(Query::cpp_case));
+    let chosen = choose(all.collect(), &[], cases, rivals)?;
     let round = first_round(Duration::ZERO, out)?;
     let Played { cases, skipped, distances } = rounds::play(chosen, &round, rounds.get())?;
 
