@@ -120,6 +120,7 @@ pub fn all() -> Vec<Case> {
         .against(0.5, [Contender::new("idle", |round| urgent::delay(round, false))]),
         rust_chain(),
         c_chain(),
+        cpp_strings(),
         exchange(),
         checkpoints(),
         frozen(),
@@ -251,6 +252,11 @@ fn c_chain() -> Case {
         .against(None, [chain((COREPOST, "bare-pointers"))])
         .against(None, [chain((FLINK, "flink")), chain((TBB, "onetbb"))])
         .with(job_length)
+}
+
+fn cpp_strings() -> Case {
+    let strings = |variant| paced_asking((COREPOST, variant), "strings", chain::expected);
+    Case::new("cpp-strings", RECORDS, strings("lambda")).against(None, [strings("hand-loop")])
 }
 
 /// Turns long enough for a Flink job to reach its full speed.
