@@ -83,12 +83,12 @@ where
         }
     }
 
-    /// Takes any record.
+    /// Takes any record. It comes in an `Option` so that only this way copies it to memory.
     #[inline(never)]
-    fn add(&mut self, key: K, record: Item<'_, T>, out: &mut Output<U>) -> Result<()> {
+    fn add(&mut self, key: K, mut unused: Option<Item<'_, T>>, out: &mut Output<U>) -> Result<()> {
         let Self { assigner, state, aggregate, emit, on_late, .. } = self;
         let assigner = assigner.as_mut().map_err(|error| error.clone())?;
-        let (mut now, mut time, mut unused) = (state.now(out), 0, Some(record));
+        let (mut now, mut time) = (state.now(out), 0);
         state.change(&key, out, Panes::new, |panes, listed, out| {
             now = panes.now(now);
             time = if assigner.domain == TimeDomain::Event { out.timestamp()? } else { now + 1 };
@@ -157,7 +157,7 @@ where
         {
             return self.aggregate.add(all, record);
         }
-        self.add(key, record, out)
+        self.add(key, Some(record), out)
     }
 
     fn initialize(&mut self, _: Option<Snapshot>, out: &mut Output<U>) -> Result<()> {
