@@ -182,7 +182,9 @@ inline const void *referent(const corepost_record &record) noexcept {
   return lent.mark == Lent::own_mark ? lent.value : nullptr;
 }
 
-/// A larger record is read in place if it is aligned, and from a copy on the heap if not.
+/// A larger record is read in place if it is aligned: a copy would wait for the emitter's stores.
+inline constexpr std::size_t largest_in_registers = 8;
+/// A larger record that is not aligned is read from a copy on the heap.
 inline constexpr std::size_t largest_on_stack = 1024;
 
 /// Lends the `T` in `record` to `read`, which returns a C status.
@@ -199,12 +201,13 @@ corepost_status decode(const corepost_record &record, Read read) noexcept {
     const auto read_at = [&](const void *it) {
       return read(*std::launder(static_cast<const T *>(it)));
     };
+    const bool in_place = sizeof(T) > largest_in_registers &&
+                          reinterpret_cast<std::uintptr_t>(record.data) % alignof(T) == 0;
     if constexpr (sizeof(T) <= largest_on_stack) {
       Copy copy;
-      return read_at(std::memcpy(&copy, record.data, sizeof(T)));
+      return read_at(in_place ? record.data : std::memcpy(&copy, record.data, sizeof(T)));
     } else {
-      if (reinterpret_cast<std::uintptr_t>(record.data) % alignof(T) == 0)
-        return read_at(record.data);
+      if (in_place) return read_at(record.data);
       const std::unique_ptr<Copy> copy(new (std::nothrow) Copy);
       if (!copy) return COREPOST_OUT_OF_MEMORY;
       return read_at(std::memcpy(copy.get(), record.data, sizeof(T)));

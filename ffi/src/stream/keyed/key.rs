@@ -44,11 +44,11 @@ const SHORT: usize = 16;
 
 #[derive(Clone, Eq, PartialEq)]
 pub(crate) enum HostKey {
-    /// The bytes after `size` are zero.
+    /// The bytes after `size` are zero. As words, they can stay in registers.
     Short {
         hash: i32,
         size: u8,
-        bytes: [u8; SHORT],
+        words: [u64; 2],
     },
     Long {
         hash: i32,
@@ -60,18 +60,19 @@ impl HostKey {
     #[inline(always)]
     pub fn new(key: &[u8], hash: i32) -> Result<Self> {
         // An integer is the usual key, and needs no call to copy it.
-        let padded = match <[u8; 8]>::try_from(key) {
-            Ok(word) => u128::from(u64::from_le_bytes(word)).to_le_bytes(),
+        let words = match <[u8; 8]>::try_from(key) {
+            Ok(word) => [u64::from_ne_bytes(word), 0],
             Err(_) if key.len() > SHORT => {
                 return Ok(Self::Long { hash, bytes: copy_key(key)?.into() });
             }
             Err(_) => {
                 let mut padded = [0; SHORT];
                 padded[..key.len()].copy_from_slice(key);
-                padded
+                let (halves, _) = padded.as_chunks();
+                [halves[0], halves[1]].map(u64::from_ne_bytes)
             }
         };
-        Ok(Self::Short { hash, size: key.len() as u8, bytes: padded })
+        Ok(Self::Short { hash, size: key.len() as u8, words })
     }
 
     /// # Safety
@@ -93,7 +94,10 @@ impl HostKey {
     #[inline(always)]
     fn bytes(&self) -> &[u8] {
         match self {
-            Self::Short { size, bytes, .. } => &bytes[..usize::from(*size)],
+            // SAFETY: the words have `SHORT` bytes, and `new` has seen that the size is no more.
+            Self::Short { size, words, .. } => unsafe {
+                std::slice::from_raw_parts(words.as_ptr().cast(), usize::from(*size))
+            },
             Self::Long { bytes, .. } => bytes,
         }
     }
@@ -134,7 +138,9 @@ impl Hash for HostKey {
     #[inline(always)]
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         match self {
-            Self::Short { bytes, .. } => hasher.write_u128(u128::from_le_bytes(*bytes)),
+            Self::Short { words: [low, high], .. } => {
+                hasher.write_u128(u128::from(*high) << 64 | u128::from(*low))
+            }
             Self::Long { bytes, .. } => hasher.write(bytes),
         }
     }
