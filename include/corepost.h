@@ -697,7 +697,7 @@ typedef struct {
   uint64_t idle_timeout_ns;
 } corepost_watermark_options;
 
-/** Finds a record's event time, in milliseconds. The record's meta is empty. */
+/** Finds a record's event time, in milliseconds. */
 typedef corepost_status (*corepost_timestamp_fn)(void *state,
                                                  const corepost_record *record,
                                                  int64_t *time);

@@ -45,8 +45,8 @@ pub use keyed::Keying;
 pub use keyed::{CurrentKey, Key, KeyedState, ListState, MapState, ValueState};
 pub use operators::{
     Aggregate, AsyncOperator, AsyncOptions, Boxed, Chain, Collect, Completer, Count, IntervalJoin,
-    Keyed, KeyedOperator, Prefix, SideOutput, TwoInputOperator, Watermarks, Window, WindowOperator,
-    Windows, fold,
+    Keyed, KeyedOperator, Prefix, SideOutput, TwoInputOperator, Watermarker, Watermarks, Window,
+    WindowOperator, Windows, fold,
 };
 pub use record::{
     Data, Edge, Either, Item, Meta, Object, Raw, Record, Subtask, WithKey, key_groups,

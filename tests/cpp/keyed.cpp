@@ -221,6 +221,33 @@ TEST_CASE("an operator's list is restored") {
   CHECK(after == Lines{"4", "5"});
 }
 
+TEST_CASE("event time stamps records, goes idle in a pause, and is active again before the next") {
+  struct Observer : Operator<int> {
+    Lines *lines;
+
+    void process(int, Output<void> &out) { lines->push_back(to_string(out.meta().timestamp)); }
+    void on_watermark(std::int64_t time, Output<void> &) {
+      lines->push_back("up to " + to_string(time));
+    }
+    void on_idle(bool idle, Output<void> &out) {
+      lines->push_back(idle ? "idle" : "active");
+      if (idle) out.stream().value().resume();
+    }
+  };
+  Lines lines;
+  OK(from_source<int>("source",
+                      [next = 0](Output<int> &out) mutable {
+                        out.emit(++next);
+                        next == 1 ? out.pause_input() : out.end_input();
+                      })
+         .event_time(Watermarks(0ms).every(2, forever).idle_after(4ms),
+                     [](int number) { return 10 * number; })
+         .add("observer", Observer{{}, &lines})
+         .run());
+  lines.resize(6);
+  CHECK(lines == Lines{"10", "up to 9", "idle", "active", "20", "up to 19"});
+}
+
 TEST_CASE("windows gather each key's records, and late ones leave by the side") {
   static constexpr SideOutput<std::string> late("late");
   const auto run = [](const Windows &windows) {

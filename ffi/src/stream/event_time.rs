@@ -1,18 +1,21 @@
 //! Timestamps and watermarks from the records themselves.
 
 use std::ffi::c_void;
-use std::sync::Arc;
 use std::time::Duration;
 
-use corepost::stream::Watermarks;
+use corepost::Result;
+use corepost::stream::{Raw, Watermarker, Watermarks};
 
+use super::emit::on_operator;
 use super::handle::{corepost_chain, with_chain};
-use super::record::{CurrentRecord, corepost_record};
+use super::operator::{COperator, corepost_operator};
+use super::record::corepost_record;
 use crate::arguments::{Versioned, duration, nanoseconds, required};
 use crate::callback::{UserData, corepost_release_fn};
+use crate::context::{Restore, corepost_context};
 use crate::status::{corepost_status, guard, outcome};
 
-/// Finds a record's event time, in milliseconds. The record's meta is empty.
+/// Finds a record's event time, in milliseconds.
 pub type corepost_timestamp_fn = Option<
     extern "C" fn(state: *mut c_void, record: &corepost_record, time: &mut i64) -> corepost_status,
 >;
@@ -77,18 +80,98 @@ pub unsafe extern "C" fn corepost_chain_add_event_time(
             .every(options.records, duration(options.period_ns))
             .idle_after(duration(options.idle_timeout_ns));
         let timestamp = rule.check().and(required(timestamp, "timestamp"))?;
-        let state = Arc::new(UserData::borrowed(state));
-        let user = Arc::clone(&state);
         with_chain(chain, |inner| {
-            inner.draft(1)?.grow(1, |chain| {
-                chain.try_event_time(rule, move |&record| {
-                    let (current, mut time) = (CurrentRecord::new(corepost::stream::Meta::NONE), 0);
-                    outcome(timestamp(user.get(), &current.lend(record), &mut time)).map(|()| time)
-                })
-            });
-            state.accept(release);
-            inner.states.push(state);
-            Ok(())
+            // With room for it, an unnamed operator cannot be refused.
+            inner.draft(1)?;
+            let (marks, user) = (Watermarker::new(rule), UserData::owned(state, release));
+            inner.add(None, EventTime { marks, timestamp, user }.into_operator())
         })
     })
+}
+
+/// The stage is a C operator, so that its neighbours call it directly and it calls them.
+/// cbindgen:ignore
+struct EventTime {
+    marks: Watermarker,
+    timestamp: extern "C" fn(*mut c_void, &corepost_record, &mut i64) -> corepost_status,
+    user: UserData,
+}
+
+impl EventTime {
+    fn into_operator(self) -> corepost_operator {
+        corepost_operator {
+            state: Box::into_raw(Box::new(self)).cast(),
+            release: Some(Self::free),
+            process: Some(Self::process),
+            open: Some(Self::open),
+            on_watermark: Some(Self::on_watermark),
+            on_idle: Some(Self::on_idle),
+            ..Default::default()
+        }
+    }
+
+    /// Only for the callbacks below, which get the state of `into_operator`.
+    #[inline(always)]
+    fn of<'a>(state: *mut c_void) -> &'a mut Self {
+        // SAFETY: the box lives until `free`. The callbacks never nest, as an emit reaches only later
+        // operators and their mail.
+        unsafe { &mut *state.cast() }
+    }
+
+    extern "C" fn free(state: *mut c_void) {
+        // SAFETY: this is the box of `into_operator`, and it is released once.
+        drop(unsafe { Box::from_raw(state.cast::<Self>()) });
+    }
+
+    extern "C" fn process(
+        context: &corepost_context,
+        state: *mut c_void,
+        record: &corepost_record,
+    ) -> corepost_status {
+        guard(|| {
+            let (it, mut time) = (Self::of(state), 0);
+            if it.marks.is_idle() {
+                it.end_idleness(context)?;
+            }
+            outcome((it.timestamp)(it.user.get(), record, &mut time))?;
+            let timestamp = context.node().frame.current.timestamp();
+            let outer = Restore(timestamp, timestamp.replace(time));
+            context.pass_on(record)?;
+            drop(outer);
+            if it.marks.count(time) { it.emit_watermark(context) } else { Ok(()) }
+        })
+    }
+
+    #[cold]
+    fn end_idleness(&mut self, context: &corepost_context) -> Result<()> {
+        on_operator(Some(context), |out| self.marks.on_idle(false, out))
+    }
+
+    #[cold]
+    fn emit_watermark(&mut self, context: &corepost_context) -> Result<()> {
+        on_operator(Some(context), |out| self.marks.emit_watermark(out))
+    }
+
+    extern "C" fn open(context: &corepost_context, state: *mut c_void) -> corepost_status {
+        fn find(operator: &mut COperator<Raw>) -> &mut Watermarker {
+            &mut EventTime::of(operator.state()).marks
+        }
+        guard(|| on_operator(Some(context), |out| Self::of(state).marks.open(out, find)))
+    }
+
+    extern "C" fn on_watermark(
+        context: &corepost_context,
+        state: *mut c_void,
+        time: i64,
+    ) -> corepost_status {
+        guard(|| on_operator(Some(context), |out| Self::of(state).marks.on_watermark(time, out)))
+    }
+
+    extern "C" fn on_idle(
+        context: &corepost_context,
+        state: *mut c_void,
+        idle: bool,
+    ) -> corepost_status {
+        guard(|| on_operator(Some(context), |out| Self::of(state).marks.on_idle(idle, out)))
+    }
 }

@@ -17,6 +17,7 @@ use corepost::mailbox::Context;
 use corepost::stream::{Meta, Operators, Output, Pull, Raw, Record, Scope};
 use corepost::{Error, ErrorKind, Result};
 
+use super::emit::corepost_context_emit;
 use super::keyed::KeyedPart;
 use super::operator::{COperator, corepost_operator};
 use super::record::{CurrentRecord, corepost_meta, corepost_record};
@@ -275,6 +276,24 @@ impl corepost_context {
     fn processor(&self) -> (Process, *mut c_void) {
         let callbacks = &self.node().callbacks;
         (callbacks.process.unwrap_or(refuse), callbacks.state)
+    }
+
+    /// Hands on the record that this operator's `process` was lent, as `corepost_emit` would.
+    #[inline(always)]
+    pub(crate) fn pass_on(&self, record: &corepost_record) -> Result<()> {
+        let link = &self.link;
+        if !link.is_open() {
+            // SAFETY: the record is lent for this call.
+            return outcome(unsafe {
+                corepost_context_emit(Some(self), record.data, record.size, ptr::null())
+            });
+        }
+        link.emitted.set(link.emitted.get() + 1);
+        // SAFETY: an open link has a next, which lives as long as the chain runs.
+        match link.process.get()(unsafe { &*link.next.get() }, link.state.get(), record) {
+            COREPOST_OK => Ok(()),
+            failure => self.node().record_failure(failure),
+        }
     }
 
     /// Hands a record on, for a caller that has passed [`CallFrame::check`].

@@ -182,6 +182,10 @@ impl<I: ?Sized> COperator<I> {
         &self.0.node().callbacks
     }
 
+    pub fn state(&self) -> *mut c_void {
+        self.0.state()
+    }
+
     /// Calls `body` with this operator's context and state.
     pub fn enter<T>(
         &self,

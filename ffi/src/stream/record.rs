@@ -89,6 +89,13 @@ impl CurrentRecord {
         Self { meta: Cell::new(meta.into()), object: Cell::new(None) }
     }
 
+    /// That one field of the meta.
+    #[inline(always)]
+    pub fn timestamp(&self) -> &Cell<i64> {
+        // SAFETY: a cell of a struct is laid out as cells of its fields, and none lends its contents.
+        unsafe { &*(&raw mut (*self.meta.as_ptr()).timestamp).cast() }
+    }
+
     /// Shows a record to C. It must not be used once `record` is gone.
     #[inline(always)]
     pub fn lend(&self, record: Record<'_>) -> corepost_record {

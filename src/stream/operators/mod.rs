@@ -17,7 +17,7 @@ mod window;
 
 pub use asynchronous::{AsyncOperator, AsyncOptions, Completer};
 pub use builder::{Boxed, Chain, Origin, Prefix, Then};
-pub use event_time::Watermarks;
+pub use event_time::{Watermarker, Watermarks};
 pub use interval_join::IntervalJoin;
 pub use keyed::{AddKey, Keyed, KeyedOperator, TwoInputOperator};
 use process::closure;
