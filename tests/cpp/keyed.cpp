@@ -191,7 +191,7 @@ TEST_CASE("a state that its operator does not list fails the record") {
   Lines lines;
   auto chain = ledger_chain(lines, Forgetful());
   OK(chain.start());
-  FAILS(chain.push(Order()), INVALID_ARGUMENT, "has no state");
+  FAILS(chain.push(Order()), INVALID_ARGUMENT, "not among those that its operator lists");
 }
 
 TEST_CASE("codecs give back what they were given, and refuse every shorter input") {
