@@ -146,6 +146,8 @@ impl Driver {
             }
             Phase::Finished | Phase::Suspended => self.reads_channels() && self.read(scope, cx)?,
         };
+        // Timers look at this, and mail may keep the task from coming back here before they do.
+        scope.chain.awaits_loans = self.checkpoints.is_short_of_memory(scope.chain);
         Ok(fired || moved)
     }
 
