@@ -57,7 +57,7 @@ pub struct Context<S: State + ?Sized, Thread: ?Sized = dyn OnOwnerThread> {
     /// Taken out while it is held, so that a yield does not take it again.
     guard: Option<Arc<dyn ActionGuard>>,
     /// It has a guard or a watchdog. One test serves both.
-    wraps_work: bool,
+    pub(super) wraps_work: bool,
     /// Requests received and not yet acted on.
     pub(super) requests: u32,
     /// Why the loop must return before it runs anything else.

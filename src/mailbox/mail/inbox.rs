@@ -11,7 +11,7 @@ use crate::mailbox::idle::Look;
 use crate::mailbox::room::Line;
 use crate::mailbox::{self, Context, Control, MAX_CLASSES};
 use crate::os::Interrupt;
-use crate::ring::{Reader, Ready, Wanted};
+use crate::ring::{Reader, Ready, Slot, Wanted};
 use crate::sync::{Ordering, SPINS};
 use crate::{Error, Result};
 
@@ -440,12 +440,38 @@ impl<S: State + ?Sized> Context<S> {
         // slot until `finish`. The ring outlives the call: a `Context` is unsized, so the mail
         // cannot move it out or swap it.
         let outcome = unsafe {
-            self.perform_as(
-                move || (mailbox::Work::Mail, class, Some(erased::function::<S>(ready.slot))),
-                move |cx| erased::run::<S>(ready.slot, Tag(ready.tag), state, cx),
-            )
+            let (slot, tag) = (ready.slot, Tag(ready.tag));
+            match self.wraps_work {
+                true => self.run_wrapped_mail(state, class, slot, tag),
+                false => Error::catch(|| erased::run::<S>(slot, tag, state, self)),
+            }
         };
-        self.inbox.readers[class].finish(ready);
-        outcome
+        // With nothing to drop if `finish` should unwind, the outcome stays in registers.
+        let outcome = std::mem::ManuallyDrop::new(outcome);
+        // SAFETY: `class` was in bounds above, and an inbox keeps its readers for life.
+        unsafe { self.inbox.readers.get_unchecked_mut(class) }.finish(ready);
+        std::mem::ManuallyDrop::into_inner(outcome)
+    }
+
+    /// Apart from `run_mail`, which would otherwise store these closures for every mail.
+    ///
+    /// # Safety
+    /// As for [`erased::run`].
+    #[cold]
+    #[inline(never)]
+    unsafe fn run_wrapped_mail(
+        &mut self,
+        state: &mut S::Target<'_>,
+        class: usize,
+        slot: Slot,
+        tag: Tag,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.perform_as(
+                move || (mailbox::Work::Mail, class, Some(erased::function::<S>(slot))),
+                move |cx| erased::run::<S>(slot, tag, state, cx),
+            )
+        }
     }
 }
