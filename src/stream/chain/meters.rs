@@ -27,6 +27,8 @@ pub struct Tally {
 
 pub struct ChainMeter {
     operators: Box<[OperatorMeter]>,
+    /// The bytes of each one's last snapshot, which the thread that gathers it writes.
+    state_sizes: Arc<[Level]>,
     has_source: bool,
     back_pressure: Arc<Stopwatch>,
 }
@@ -43,7 +45,6 @@ struct OperatorMeter {
     event_timers: Level,
     processing_timers: Level,
     keys: Level,
-    state_size: Arc<Level>,
     runs: Option<Box<Histogram>>,
 }
 
@@ -69,23 +70,25 @@ impl ChainMeter {
             });
         });
         meters.operator_names.get_or_init(|| names);
-        let meter = Arc::new(Self { operators: operators.into(), has_source, back_pressure });
+        let state_sizes = operators.iter().map(|_| Level::default()).collect();
+        let meter =
+            Arc::new(Self { operators: operators.into(), state_sizes, has_source, back_pressure });
         meters.add(meter.clone());
         meter
     }
 
     /// The times of the operator at `floor`, if the chain samples them.
     pub fn runs(&self, floor: u16) -> Option<&Histogram> {
-        self.at(floor)?.runs.as_deref()
+        self.operators[self.index_of(floor)?].runs.as_deref()
     }
 
-    /// The bytes of the last snapshot of the operator at `floor`.
-    pub fn state_size(&self, floor: u16) -> Option<Arc<Level>> {
-        self.at(floor).map(|it| it.state_size.clone())
+    /// The sizes of the operators' snapshots, and the index of that at `floor`.
+    pub fn state_size(&self, floor: u16) -> Option<(Arc<[Level]>, usize)> {
+        Some((self.state_sizes.clone(), self.index_of(floor)?))
     }
 
-    fn at(&self, floor: u16) -> Option<&OperatorMeter> {
-        self.operators.get(self.operators.binary_search_by_key(&floor, |it| it.floor).ok()?)
+    fn index_of(&self, floor: u16) -> Option<usize> {
+        self.operators.binary_search_by_key(&floor, |it| it.floor).ok()
     }
 }
 
@@ -123,7 +126,7 @@ impl Meter for ChainMeter {
             self.back_pressure.read().0,
             help,
         );
-        for it in &self.operators {
+        for (it, state_size) in self.operators.iter().zip(&*self.state_sizes) {
             let report = &mut report.with(&[("operator", &it.name), ("floor", &it.floor)]);
             if it.floor > 1 || !self.has_source {
                 let help = "The records that the operator has been given.";
@@ -148,7 +151,7 @@ impl Meter for ChainMeter {
             let help = "The keys that have state, summed over its states.";
             report.gauge("corepost_operator_keys", it.keys.get(), help);
             let help = "The size of its state and timers in the last checkpoint.";
-            report.gauge("corepost_operator_state_bytes", it.state_size.get(), help);
+            report.gauge("corepost_operator_state_bytes", state_size.get(), help);
             if let Some(runs) = &it.runs {
                 let help = "How long it took over sampled records and watermarks, without later operators.";
                 report.histogram("corepost_operator_run_seconds", runs, help);

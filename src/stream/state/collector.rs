@@ -34,7 +34,8 @@ pub(super) struct Draft {
     pub deferred: Vec<Deferred>,
     /// Shows the task that its state is on loan.
     pub loans: Option<std::sync::Arc<Loans>>,
-    pub size: Option<std::sync::Arc<Level>>,
+    /// The level at this index gets its size.
+    pub size: Option<(std::sync::Arc<[Level]>, usize)>,
 }
 
 pub(crate) struct Collector {
@@ -216,7 +217,7 @@ impl Collector {
                     Error::catch(|| work(&mut send))?;
                     remind();
                 }
-                size.inspect(|size| size.set(bytes));
+                size.inspect(|(sizes, index)| sizes[*index].set(bytes));
             }
         }
         Ok(())

@@ -54,8 +54,8 @@ impl SnapshotWriter {
         &mut self.draft.saved
     }
 
-    /// Names the instrument that gets the snapshot's size, once all of it has been gathered.
-    pub(crate) fn show_size_in(&mut self, size: Option<std::sync::Arc<Level>>) {
+    /// Names which of some instruments gets the snapshot's size, once all of it has been gathered.
+    pub(crate) fn show_size_in(&mut self, size: Option<(std::sync::Arc<[Level]>, usize)>) {
         self.draft.size = size;
     }
 
