@@ -12,7 +12,8 @@ pub struct Corepost;
 pub fn base_options() -> MailboxOptions {
     #[cfg(feature = "metrics")]
     if let Ok(every) = std::env::var("SAMPLE_EVERY") {
-        return MailboxOptions::default().sample_every(every.parse().expect("SAMPLE_EVERY is a number"));
+        return MailboxOptions::default()
+            .sample_every(every.parse().expect("SAMPLE_EVERY is a number"));
     }
     MailboxOptions::default()
 }
