@@ -8,8 +8,10 @@ use crate::Result;
 use crate::mailbox::Control;
 use crate::sync::observer::{self, Share};
 
-/// So many pieces may always be copied.
-const FEW_COPIES: usize = if cfg!(corepost_loom) { 0 } else { 8 };
+/// How many of a loan's pieces may be copied before the task holds its input.
+fn copy_limit(pieces: usize) -> usize {
+    if cfg!(corepost_loom) { 0 } else { (pieces / 3).max(8) }
+}
 
 /// While a loan is out, the first change makes a copy. At other times a change costs one test.
 pub enum Lendable<T> {
@@ -132,7 +134,7 @@ impl Loans {
 
     /// Something has been lent in so many `pieces`, of which a third may be copied.
     pub fn add(&self, copies: &Copies, pieces: usize) {
-        self.limits().push((copies.count(), FEW_COPIES.max(pieces / 3)));
+        self.limits().push((copies.count(), copy_limit(pieces)));
     }
 
     pub fn has_too_many_copies(&self) -> bool {

@@ -82,6 +82,27 @@ fn a_channel_holds_all_its_buffers_with_no_drain_time_or_before_a_host_starts_it
 }
 
 #[test]
+fn a_reader_that_stands_still_gets_the_whole_channel_but_a_slow_one_does_not() {
+    for (is_moving, expected) in [(false, WHOLE_CHANNEL..u64::MAX), (true, 0..200)] {
+        let (clock, mailbox) = ManualClock::with_mailbox();
+        let from = Chain::iter(0_u64..).mailbox(mailbox).build_with_outputs().unwrap();
+        let to = Chain::input::<u64>().sink(slow_sink(&Arc::default())).build().unwrap();
+        let mut job = pair(&JobOptions::default(), vec![from], Edge::Forward, vec![to]);
+        let mut tasks =
+            Vec::from_iter(job.take_tasks().unwrap().0.into_iter().map(|it| it.start().unwrap()));
+        let mut sent = 0;
+        for _ in 0..6 {
+            sent += fill(&mut tasks[0]);
+            if is_moving {
+                let _ = tasks[1].step(Budget::count(1)).unwrap();
+            }
+            clock.advance(1000);
+        }
+        assert!(expected.contains(&sent), "{sent}");
+    }
+}
+
+#[test]
 fn one_record_can_emit_a_whole_channel_and_its_overdraft_while_the_channel_is_small() {
     const BURST: u64 = 2 * WHOLE_CHANNEL;
     let burst = |_: &mut Probe, out: &mut Output<u64>| (0..BURST).try_for_each(|n| out.emit(n));

@@ -32,6 +32,9 @@ pub trait AnyOutputPort: Any + Send {
 
     /// Sends the buffers that are due, or `everything` that is not empty, as far as there is room.
     fn send(&mut self, everything: bool, backlog: &mut Backlog);
+
+    /// See [`Outputs::look_at_readers`](crate::stream::chain::Outputs::look_at_readers).
+    fn look_at_readers(&mut self) -> bool;
 }
 
 pub struct OutputPort<T: ?Sized + Data> {
@@ -51,6 +54,8 @@ struct OutputChannel<T: ?Sized + Data> {
     full: usize,
     /// The weight at which no more records may be added, not counting what the pipe withholds.
     ceiling: usize,
+    /// The buffer has a mark that does not wait for it to fill.
+    has_due_mark: bool,
     /// Whether it counts in each part of the [`Backlog`].
     is_full: bool,
     is_overdrawn: bool,
@@ -73,8 +78,10 @@ impl<T: ?Sized + Data> OutputChannel<T> {
     #[inline(never)]
     fn send(&mut self, is_due: bool, early: bool, backlog: &mut Backlog) {
         let weight = self.buffer.weight();
-        let is_due = is_due || self.is_full || weight >= self.pipe.buffer_size();
+        self.has_due_mark |= is_due;
+        let is_due = self.has_due_mark || weight >= self.pipe.buffer_size();
         let sent = (is_due || early && weight > 0) && self.pipe.send(&mut self.buffer);
+        self.has_due_mark &= !sent;
         self.full = if is_due && !sent { 0 } else { self.pipe.buffer_size() };
         let recount = |count: &mut usize, counted: &mut bool, counts: bool| {
             *count = *count + usize::from(counts) - usize::from(std::mem::replace(counted, counts));
@@ -189,6 +196,7 @@ impl<T: ?Sized + Data> AnyOutputPort for OutputPort<T> {
                 buffer,
                 full: 0,
                 ceiling,
+                has_due_mark: false,
                 is_full: false,
                 is_overdrawn: false,
                 pipe,
@@ -216,5 +224,10 @@ impl<T: ?Sized + Data> AnyOutputPort for OutputPort<T> {
 
     fn send(&mut self, everything: bool, backlog: &mut Backlog) {
         self.channels().for_each(|channel| channel.send(false, everything, backlog));
+    }
+
+    fn look_at_readers(&mut self) -> bool {
+        let full = self.channels().filter(|channel| channel.is_full);
+        full.fold(false, |any, channel| channel.pipe.look_at_reader() | any)
     }
 }

@@ -45,6 +45,8 @@ pub fn pipe<T: ?Sized + Data>(options: &ChannelOptions) -> Result<(Sending<T>, R
         weights,
         load: 0,
         last_taken: 0,
+        read_at_last_look: None,
+        stretch: 0,
         allowance: Allowance::new(LEAST_ALLOWANCE, buffers * buffer_size, drain_time),
         buffer_size,
         shared: shared.clone(),
@@ -129,6 +131,10 @@ pub struct Sending<T: ?Sized + Data> {
     load: u128,
     /// The weight of the buffer that the reader may still be working on.
     last_taken: usize,
+    /// How many records the reader had had, from all its channels.
+    read_at_last_look: Option<u64>,
+    /// What the writer's buffer may weigh while the reader stands still.
+    stretch: usize,
     allowance: Allowance,
     buffer_size: usize,
     shared: Arc<Shared>,
@@ -143,12 +149,26 @@ impl<T: ?Sized + Data> Sending<T> {
 
     /// The weight at which a buffer is full for now.
     pub fn buffer_size(&self) -> usize {
-        self.buffer_size.min(self.limit().div_ceil(self.ring.capacity().min(MAX_PIECES)))
+        let piece = self.limit().div_ceil(self.ring.capacity().min(MAX_PIECES));
+        self.buffer_size.min(piece).max(self.stretch)
     }
 
     /// How much less it may hold than if its reader were fast.
     pub fn withheld(&self) -> usize {
         self.allowance.most() - self.limit()
+    }
+
+    /// A reader that stands still may be waiting for the writer. So if it has done that since the last
+    /// call, the writer's own buffer may take more of what is withheld. Returns whether any was left.
+    pub fn look_at_reader(&mut self) -> bool {
+        let most = self.withheld() + self.buffer_size;
+        let is_short = self.withheld() > 0 && self.stretch < most;
+        if let Some(reader) = self.shared.reader.get().filter(|_| is_short) {
+            let read = Some(reader.counters().records_in);
+            let is_still = std::mem::replace(&mut self.read_at_last_look, read) == read;
+            self.stretch = if is_still { most.min(4 * self.stretch.max(self.limit())) } else { 0 };
+        }
+        is_short
     }
 
     /// A host may run the writer to its end before it starts the reader, so until then all fits.
@@ -184,6 +204,7 @@ impl<T: ?Sized + Data> Sending<T> {
             finished = finished.saturating_add(std::mem::replace(&mut self.last_taken, weight));
         }
         if taken > 0 {
+            self.stretch = 0;
             self.allowance.earn(finished);
         }
         self.fits()

@@ -221,6 +221,10 @@ impl<T: ?Sized + Data> Outputs for Writer<T> {
         self.pace.iter_mut().for_each(|pace| pace.retry(chain));
     }
 
+    fn look_at_readers(&mut self) -> bool {
+        self.ports().0.fold(false, |any, port| port.look_at_readers() | any)
+    }
+
     fn flush(&mut self, chain: &mut ChainState) {
         self.send(true, chain);
     }

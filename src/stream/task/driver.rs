@@ -6,11 +6,15 @@ use std::time::Duration;
 use super::checkpoint::{CheckpointProgress, Coordinator};
 use super::pace::Pace;
 use super::settling::Settling;
+use crate::mailbox::Timer;
 use crate::stream::chain::{Cx, Input, Origin, Polled, Scope};
 use crate::stream::control::Request;
 use crate::stream::record::Mark;
 use crate::stream::state::{BarrierLog, Snapshot};
 use crate::{Error, Result};
+
+/// A reader that takes no record for this long stands still.
+const STANDSTILL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Phase {
@@ -50,6 +54,7 @@ pub struct Driver {
     pub settling: Settling,
     pace: Pace,
     last_flush: Duration,
+    next_look_at_readers: Duration,
 }
 
 impl Driver {
@@ -63,6 +68,7 @@ impl Driver {
             settling: Settling::default(),
             pace: Pace::new(),
             last_flush: Duration::ZERO,
+            next_look_at_readers: Duration::ZERO,
         }
     }
 
@@ -97,6 +103,9 @@ impl Driver {
         if progressed {
             self.flush_if_late(scope, cx);
         } else {
+            if was_full {
+                self.look_at_readers(scope, cx);
+            }
             scope.flush();
             if scope.chain.is_output_full() == was_full {
                 cx.suspend();
@@ -241,6 +250,20 @@ impl Driver {
             self.job.iter().for_each(|job| job.coordinator.task_finished());
         }
         Ok(true)
+    }
+
+    /// Sees to it that a reader which stands still gets its whole channel in the end.
+    fn look_at_readers(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) {
+        let now = cx.now();
+        if now >= self.next_look_at_readers
+            && scope.rest.outputs().is_some_and(|outputs| outputs.look_at_readers())
+        {
+            let next = now.saturating_add(STANDSTILL);
+            let resume = |_: &mut Scope<'_>, cx: &mut Cx| cx.resume();
+            if cx.schedule(Timer::at(next).floor(u16::MAX), resume).is_ok() {
+                self.next_look_at_readers = next;
+            }
+        }
     }
 
     fn flush_if_late(&mut self, scope: &mut Scope<'_>, cx: &Cx) {
