@@ -34,10 +34,10 @@ public final class Throughput {
             Path text = WordRace.prepare(file, cluster.work);
             Path events = Events.prepare(Cluster.HOME.resolve("events.jsonl"), cluster.work);
             Map<String, Race> races = new LinkedHashMap<>();
-            races.put("word-count", new WordRace(text, percent * 6_000_000, true));
-            races.put("nexmark-q5", new HotItems(events, percent * 400));
+            races.put("word-count", new WordRace(text, percent * 20_000_000, true));
+            races.put("nexmark-q5", new HotItems(events, percent * 600));
             races.put("word-count-by-record", new WordRace(text, percent * 600_000, false));
-            races.put("crossing", new Crossing(percent * 1000));
+            races.put("crossing", new Crossing(percent * 3000));
             races.keySet().removeIf(Pattern.compile(System.getProperty("only", "")).asPredicate().negate());
             for (var race : races.entrySet()) {
                 table.append(new Throughput(cluster, race.getValue()).row(race.getKey()));

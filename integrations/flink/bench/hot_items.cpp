@@ -23,9 +23,14 @@ struct Bids {
 class PaneCounts : public Operator<std::string_view, Bids> {
  public:
   void process(std::string_view events, Output<Bids> &) {
+    std::int64_t last = INT64_MIN;
+    Counts *counts = nullptr;
     for (Event event; events.size() >= sizeof event; events.remove_prefix(sizeof event)) {
       std::memcpy(&event, events.data(), sizeof event);
-      if (event.kind == BID) panes_[event.time / PANE_MS * PANE_MS + PANE_MS - 1][event.auction]++;
+      if (event.kind != BID) continue;
+      const std::int64_t pane = event.time / PANE_MS * PANE_MS + PANE_MS - 1;
+      if (pane != last) counts = &panes_[last = pane];
+      (*counts)[event.auction]++;
     }
   }
 
@@ -37,6 +42,8 @@ class PaneCounts : public Operator<std::string_view, Bids> {
   void prepare_snapshot(std::uint64_t, Output<Bids> &out) { emit_up_to(INT64_MAX, out); }
 
  private:
+  using Counts = std::unordered_map<std::int64_t, std::int64_t>;
+
   void emit_up_to(std::int64_t time, Output<Bids> &out) {
     for (auto pane = panes_.begin(); pane != panes_.end() && pane->first <= time;) {
       for (auto [auction, count] : pane->second) {
@@ -50,7 +57,7 @@ class PaneCounts : public Operator<std::string_view, Bids> {
   }
 
   /// By the pane's last millisecond.
-  std::map<std::int64_t, std::unordered_map<std::int64_t, std::int64_t>> panes_;
+  std::map<std::int64_t, Counts> panes_;
 };
 
 struct Sum {

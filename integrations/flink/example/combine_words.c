@@ -2,73 +2,103 @@
  * words and counts them for a while. It emits each count, in 8 bytes, followed by its word. */
 #include <corepost_flink.h>
 
+#include "word_sums.h"
 #include "words.h"
 
-/* It emits its counts before it holds more words than this. */
-enum { MOST_WORDS = 1 << 17 };
+/* The text is read this many bytes at a time, with vector instructions. */
+enum { STRETCH = 64 };
+typedef unsigned char sixteen __attribute__((vector_size(16)));
 
 typedef struct {
-  word_table table;
-  buffer scratch;
-  /* Each byte in lower case, or 0 if it is no part of a word. */
-  unsigned char lower[256];
+  word_sums table;
+  buffer lowered, edges;
 } combiner;
 
-static corepost_status emit_count(corepost_context *context, buffer *record, const word *counted) {
-  size_t size = sizeof counted->count + counted->size;
-  if (!reserve(record, size)) return COREPOST_OUT_OF_MEMORY;
-  memcpy(record->bytes, &counted->count, sizeof counted->count);
-  memcpy(record->bytes + sizeof counted->count, counted->text, counted->size);
-  corepost_meta meta = COREPOST_META_NONE;
-  meta.key_hash = java_hash(counted);
-  return corepost_context_emit(context, record->bytes, size, &meta);
+static corepost_status emit_all(corepost_context *context, word_sums *table) {
+  for (size_t at = 0; at < table->used; at += room_for(sum_at(table, at)->size)) {
+    sum *next = sum_at(table, at);
+    table->slots[next->slot] = 0;
+    corepost_meta meta = COREPOST_META_NONE;
+    meta.key_hash = java_hash(next->text, next->size);
+    corepost_status status =
+        corepost_context_emit(context, &next->count, sizeof next->count + next->size, &meta);
+    if (status != COREPOST_OK) return status;
+  }
+  table->used = table->words = 0;
+  return COREPOST_OK;
 }
 
-static corepost_status emit_all(corepost_context *context, combiner *self) {
-  for (word **slot = self->table.slots; self->table.words > 0; slot++) {
-    if (!*slot) continue;
-    corepost_status status = emit_count(context, &self->scratch, *slot);
-    if (status != COREPOST_OK) return status;
-    free(*slot);
-    *slot = NULL, self->table.words--;
+/* Makes 8 bits of 8 bytes that are each 0 or 0xFF. */
+static uint64_t bit_per_byte(uint64_t bytes) {
+  return (bytes & 0x8040201008040201) * 0x0101010101010101 >> 56;
+}
+
+/* Puts a stretch of text in lower case. Returns a bit for each byte, set if it is part of a word.
+ */
+static uint64_t lower_stretch(char *text) {
+  uint64_t bits = 0;
+  for (size_t at = 0; at < STRETCH; at += 16) {
+    sixteen bytes;
+    memcpy(&bytes, text + at, sizeof bytes);
+    sixteen letters = (sixteen)((bytes | 0x20) - 'a' < 26);
+    sixteen in_words = letters | (sixteen)((bytes - '0' < 10) | (bytes >= 0x80));
+    bytes |= letters & 0x20;
+    memcpy(text + at, &bytes, sizeof bytes);
+    uint64_t halves[2];
+    memcpy(halves, &in_words, sizeof halves);
+    bits |= (bit_per_byte(halves[0]) | bit_per_byte(halves[1]) << 8) << at;
   }
-  return COREPOST_OK;
+  return bits;
+}
+
+/* Lowers a text that a stretch of zeros follows, and notes where each word starts and ends. Returns
+ * the end of those notes. */
+static uint32_t *find_words(char *text, size_t size, uint32_t *edge) {
+  uint64_t before = 0;
+  for (size_t at = 0; at <= size; at += STRETCH) {
+    uint64_t bits = lower_stretch(text + at);
+    for (uint64_t edges = bits ^ (bits << 1 | before); edges; edges &= edges - 1)
+      *edge++ = at + __builtin_ctzll(edges);
+    before = bits >> (STRETCH - 1);
+  }
+  return edge;
 }
 
 static corepost_status combine(corepost_context *context, void *state,
                                const corepost_record *piece) {
   combiner *self = state;
-  if (!reserve(&self->scratch, piece->size + 1)) return COREPOST_OUT_OF_MEMORY;
-  const unsigned char *text = piece->data;
-  char *lowered = self->scratch.bytes, *end = lowered + piece->size;
-  for (size_t i = 0; i < piece->size; i++) lowered[i] = self->lower[text[i]];
-  *end = 0;
-  for (char *next = lowered; next < end; next++) {
-    if (!*next) continue;
-    size_t size = strlen(next);
-    if (!add_word(&self->table, next, size, 1)) return COREPOST_OUT_OF_MEMORY;
-    next += size;
+  if (piece->size == 0) return COREPOST_OK;
+  if (!reserve(&self->lowered, piece->size + STRETCH) ||
+      !reserve(&self->edges, (piece->size + 1) * sizeof(uint32_t)))
+    return COREPOST_OUT_OF_MEMORY;
+  char *text = memcpy(self->lowered.bytes, piece->data, piece->size);
+  memset(text + piece->size, 0, STRETCH);
+  uint32_t *edge = (uint32_t *)self->edges.bytes;
+  for (uint32_t *end = find_words(text, piece->size, edge); edge < end; edge += 2) {
+    corepost_status status = is_full(&self->table) ? emit_all(context, &self->table) : COREPOST_OK;
+    if (status != COREPOST_OK) return status;
+    if (!count_once(&self->table, text + edge[0], edge[1] - edge[0])) return COREPOST_OUT_OF_MEMORY;
   }
-  return self->table.words > MOST_WORDS ? emit_all(context, self) : COREPOST_OK;
+  return COREPOST_OK;
 }
 
-/* No count stays behind a barrier or a watermark, so the chain has no state, and rescales freely.
- */
+/* No count stays behind a barrier or a watermark, so the chain has no state and rescales freely. */
 
 static corepost_status before_barrier(corepost_context *context, void *self, uint64_t checkpoint) {
   (void)checkpoint;
-  return emit_all(context, self);
+  return emit_all(context, &((combiner *)self)->table);
 }
 
 static corepost_status before_watermark(corepost_context *context, void *self, int64_t time) {
-  corepost_status status = emit_all(context, self);
+  corepost_status status = emit_all(context, &((combiner *)self)->table);
   return status == COREPOST_OK ? corepost_context_emit_watermark(context, time) : status;
 }
 
 static void release(void *state) {
   combiner *self = state;
-  free_words(&self->table);
-  free(self->scratch.bytes);
+  free(self->table.entries.bytes);
+  free(self->lowered.bytes);
+  free(self->edges.bytes);
   free(self);
 }
 
@@ -76,8 +106,6 @@ corepost_status corepost_flink_build(corepost_chain *chain, const char *argument
   (void)argument;
   combiner *self = calloc(1, sizeof *self);
   if (!self) return COREPOST_OUT_OF_MEMORY;
-  for (int byte = 0; byte < 256; byte++)
-    self->lower[byte] = byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : in_word(byte) ? byte : 0;
   corepost_operator combining = {.size = sizeof combining,
                                  .name = "combine",
                                  .state = self,

@@ -59,7 +59,7 @@ static corepost_status save(corepost_context *context, void *state,
     if (!*slot || (*slot)->count == 0) continue;
     size_t size = write_line(&self->line, *slot);
     if (!size) return COREPOST_OUT_OF_MEMORY;
-    uint32_t group = corepost_context_key_group(context, java_hash(*slot));
+    uint32_t group = corepost_context_key_group(context, java_hash((*slot)->text, (*slot)->size));
     corepost_status status =
         corepost_snapshot_writer_append_keyed(writer, group, self->line.bytes, size + 1);
     if (status != COREPOST_OK) return status;
@@ -89,7 +89,8 @@ static corepost_status restore(corepost_context *context, void *state,
 
 static void release(void *state) {
   counter *self = state;
-  free_words(&self->table);
+  for (size_t i = 0; i < self->table.capacity; i++) free(self->table.slots[i]);
+  free(self->table.slots);
   free(self->line.bytes);
   free(self);
 }

@@ -24,6 +24,7 @@ record KnownWords(Path file, String expected, UnaryOperator<DataStream<String>> 
         StringBuilder text = new StringBuilder("\u00EF\u00BB\u00BF");
         for (int i = 0; i < WORDS; i++) {
             String tail = Integer.toString(random.nextInt(1 + random.nextInt(20_000)), 36) + "\u00C9".repeat(i % 2);
+            tail = "x".repeat(i % 7 == 0 ? 12 + i % 5 : 0) + tail; // Some differ only after 16 bytes.
             counts.merge("w" + tail, 1L, Long::sum);
             text.append(i % 3 == 0 ? "W" : "w").append(tail).append(i % 9 == 0 ? ".\r\n" : " ");
         }
