@@ -71,7 +71,8 @@ impl<S: State + ?Sized> Context<S> {
     /// mailbox.run(&mut total)?;
     /// assert_eq!(total, 7);
     /// # task.stop();
-    /// # task.join(std::time::Duration::MAX)
+    /// # task.join(std::time::Duration::MAX)?;
+    /// # Ok::<(), corepost::Error>(())
     /// ```
     pub fn spawn<F>(&mut self, start: impl FnOnce(Local<S>) -> F) -> Result<Signal>
     where
