@@ -130,7 +130,9 @@ fn an_inlet_is_full_exactly_when_it_refuses_a_push() {
 fn each_channel_shows_how_full_it_is_and_who_writes_to_it() {
     let source = |count| Chain::iter(0..count).boxed().build_with_outputs().unwrap();
     let to = vec![reader(Probe::new("sink", &Log::new()))];
-    let mut job = pair(&narrow(), vec![source(0_u64), source(1000)], Edge::Rebalance, to);
+    let mut options = narrow();
+    options.channels.flush_delay = Duration::MAX;
+    let mut job = pair(&options, vec![source(0_u64), source(1000)], Edge::Rebalance, to);
     let tasks = job.take_tasks().unwrap().0;
     let handle = tasks[2].handle();
     let read = |from| fullness(&handle.control().metrics(), &[("from", from)]);
