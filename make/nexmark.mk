@@ -11,4 +11,4 @@ $(BUILD)/nexmark: $(wildcard examples/nexmark/*) $(HEADERS) $(BUILD)/libcorepost
 	$(CXX) $(CXX_OPTIONS) $(CXXFLAGS) -g1 examples/nexmark/main.cpp $(C_STATIC) -lsimdjson -o $@
 
 test-nexmark: nexmark
-	PYTHONDONTWRITEBYTECODE=1 tests/nexmark/check.py $(BUILD)/nexmark
+	PYTHONDONTWRITEBYTECODE=1 tests/nexmark/compare_rows.py $(BUILD)/nexmark

@@ -16,6 +16,7 @@ mod chain;
 mod channel;
 mod codec;
 mod control;
+mod exclusive;
 mod flow;
 mod job;
 mod keyed;

@@ -11,6 +11,7 @@ use crate::stream::chain::{Input, Operator, Pull, SideSinks};
 use crate::stream::channel::{
     AsFirst, AsSecond, Inlet, InletOptions, InputGate, InputPort, Only, Receiver, Writer, reader,
 };
+use crate::stream::exclusive::Exclusive;
 use crate::stream::record::{Data, Either, Item};
 use crate::stream::task::{SourceInput, StreamTask};
 
@@ -23,7 +24,7 @@ use crate::stream::task::{SourceInput, StreamTask};
 pub struct Chain<P> {
     prefix: P,
     mailbox: MailboxOptions,
-    pub(super) side_sinks: SideSinks,
+    pub(super) side_sinks: Exclusive<SideSinks>,
 }
 
 /// The front part of a chain. It is sealed, and useful only as `impl Prefix<Out = T>`.
@@ -77,7 +78,7 @@ impl Chain<()> {
     }
 
     fn start<P>(prefix: P) -> Chain<P> {
-        Chain { prefix, mailbox: MailboxOptions::default(), side_sinks: Vec::new() }
+        Chain { prefix, mailbox: MailboxOptions::default(), side_sinks: Exclusive::default() }
     }
 }
 
@@ -133,7 +134,7 @@ impl<P: Prefix> Chain<P> {
 
     fn end_with(self, tail: impl Push<P::Out>) -> Result<StreamTask> {
         let Assembled { input, stages } = self.prefix.attach(tail);
-        StreamTask::new(input, stages, &self.mailbox, self.side_sinks)
+        StreamTask::new(input, stages, &self.mailbox, self.side_sinks.into_inner())
     }
 }
 

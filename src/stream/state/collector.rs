@@ -9,6 +9,7 @@ use super::Snapshot;
 use crate::mailbox::Event;
 use crate::metrics::Level;
 use crate::os::Deadline;
+use crate::stream::exclusive::Exclusive;
 use crate::stream::lendable::Loans;
 use crate::stream::memory::{try_collect, try_copy_text};
 use crate::sync::{self, Arc, Mutex};
@@ -31,7 +32,7 @@ pub(super) type Place = (usize, usize);
 #[derive(Default)]
 pub(super) struct Draft {
     pub saved: Snapshot,
-    pub deferred: Vec<Deferred>,
+    pub deferred: Exclusive<Vec<Deferred>>,
     /// Shows the task that its state is on loan.
     pub loans: Option<std::sync::Arc<Loans>>,
     /// The level at this index gets its size.
@@ -213,7 +214,7 @@ impl Collector {
                     bytes += piece.encoded_size();
                     take(place, piece).map(|()| remind())
                 };
-                for work in deferred {
+                for work in deferred.into_inner() {
                     Error::catch(|| work(&mut send))?;
                     remind();
                 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Checks the program of examples/nexmark against expected.py: check.py PROGRAM [EVENTS]."""
+"""Checks the program of examples/nexmark against expected.py: compare_rows.py PROGRAM [EVENTS]."""
 
 import json
 import random
