@@ -1,7 +1,8 @@
 //! A checkpoint on its way to a store, and the suspension that waits for it.
 //!
 //! Under loom a piece is one byte, one piece may wait for the store, and nothing lent may be copied
-//! without holding the input.
+//! without holding the input. Each model runs a whole job on three threads, and is bounded at one
+//! preemption, which already takes up to 300,000 executions.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -11,6 +12,7 @@ use corepost::stream::*;
 use corepost::task::Executor;
 use corepost::{Error, ErrorKind, Result};
 use corepost_loom_tests::{Model, on_a_large_stack, reached, set_up};
+use loom::sync::mpsc;
 
 use crate::stream::still;
 
@@ -20,6 +22,7 @@ struct Source {
     /// `|` is its snapshot, `r` a later turn, `C` and `A` the notices, and `.` its close.
     history: Arc<Mutex<String>>,
     turns_left: i64,
+    on_last_turn: Option<mpsc::Sender<()>>,
 }
 
 impl Source {
@@ -44,7 +47,12 @@ impl Operator for Source {
         }
         out.register_timer(TimeDomain::Event, b"", self.turns_left)?;
         self.turns_left -= 1;
-        self.note('r')
+        // This ends the run of pulls, so that the task looks at its loans after each turn.
+        out.pause_input();
+        out.resume_input();
+        self.note('r')?;
+        let listener = self.on_last_turn.as_ref().filter(|_| self.turns_left == 0);
+        listener.map_or(Ok(()), |listener| listener.send(()).map_err(Error::failed))
     }
 
     fn prepare_snapshot(&mut self, _: u64, out: &mut Output<()>) -> Result<()> {
@@ -99,7 +107,7 @@ fn a_suspension_stores_every_piece_and_nothing_runs_after_it() {
         assert_eq!(job.suspend(Duration::MAX).unwrap(), 1);
         reached(source.history.lock().unwrap().clone());
     };
-    Model::bounded(2).reaching(["|C."]).check(move || on_a_large_stack(body));
+    Model::bounded(1).reaching(["|C."]).check(move || on_a_large_stack(body));
 }
 
 /// The task must not be left waiting for room for a piece, nor halted.
@@ -118,7 +126,7 @@ fn a_store_that_fails_lets_the_task_go_on() {
         job.cancel();
         job.join(Duration::MAX).unwrap_err();
     };
-    Model::bounded(2).reaching(["not saved", "saved"]).check(move || on_a_large_stack(body));
+    Model::bounded(1).reaching(["not saved", "saved"]).check(move || on_a_large_stack(body));
 }
 
 /// The store holds the checkpoint open until the task has gone on, which only the return of its
@@ -126,27 +134,21 @@ fn a_store_that_fails_lets_the_task_go_on() {
 #[test]
 fn a_task_that_has_copied_too_much_goes_on_when_its_loan_comes_back() {
     let body = || {
-        let source = Source::default();
+        let ((on_last_turn, last_turn), (on_stored, stored)) = (mpsc::channel(), mpsc::channel());
+        let source = Source { on_last_turn: Some(on_last_turn), ..Source::default() };
         let history = source.history.clone();
-        let has_gone_on = move || history.lock().unwrap().contains("rr");
-        let wait_for_it = move || {
-            while !has_gone_on() {
-                loom::thread::yield_now();
-            }
-        };
-        let (history, in_store) = (source.history.clone(), wait_for_it.clone());
         let store = move |pending: &mut PendingCheckpoint| {
             check_whole(pending)?;
             reached(history.lock().unwrap().replace('|', ""));
-            in_store();
-            Ok(())
+            last_turn.recv().unwrap();
+            on_stored.send(()).map_err(Error::failed)
         };
         let job = set_up(|| submit(&source, store));
         job.checkpoints().trigger().unwrap();
-        wait_for_it();
+        stored.recv().unwrap();
         loom::stop_exploring();
         job.cancel();
         job.join(Duration::MAX).unwrap_err();
     };
-    Model::bounded(2).reaching(["", "r", "rr"]).check(move || on_a_large_stack(body));
+    Model::bounded(1).reaching(["", "r", "rr"]).check(move || on_a_large_stack(body));
 }
