@@ -90,6 +90,10 @@ static corepost_status save(corepost_context *context, void *state,
                             corepost_snapshot_writer *writer) {
   static char bytes[STATE_SIZE];
   memset(bytes, (int)corepost_snapshot_writer_checkpoint(writer), sizeof bytes);
+  /* A size that cannot be real is refused before any of it is read. */
+  FAILS(corepost_snapshot_writer_append(writer, bytes, SIZE_MAX / 2), OUT_OF_MEMORY, "memory");
+  FAILS(corepost_snapshot_writer_append_keyed(writer, 0, bytes, SIZE_MAX / 2), OUT_OF_MEMORY,
+        "memory");
   return corepost_snapshot_writer_append(writer, bytes, sizeof bytes);
 }
 

@@ -3,8 +3,8 @@
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 
-use corepost::Result;
 use corepost::stream::checkpoint::{Sharing, Snapshot, SnapshotWriter};
+use corepost::{ErrorKind, Result};
 
 use super::inlet::COREPOST_NO_POSITION;
 use crate::arguments::{
@@ -63,7 +63,19 @@ pub unsafe extern "C" fn corepost_snapshot_writer_append(
     size: usize,
 ) -> corepost_status {
     // SAFETY: the caller lends the data.
-    guard(|| open(writer)?.append(unsafe { bytes(data, size, "data")? }))
+    guard(|| open(writer)?.append(unsafe { state_bytes(data, size)? }))
+}
+
+/// A store takes state in pieces, so no failed allocation would refuse a size that cannot be real.
+///
+/// # Safety
+/// As for [`bytes`].
+unsafe fn state_bytes<'a>(data: *const c_void, size: usize) -> Result<&'a [u8]> {
+    /// No process on x86-64 or aarch64 can address more.
+    const ADDRESS_SPACE: u64 = 1 << 56;
+    // SAFETY: the caller's promise.
+    let state = unsafe { bytes(data, size, "data")? };
+    if size as u64 >= ADDRESS_SPACE { Err(ErrorKind::OutOfMemory.into()) } else { Ok(state) }
 }
 
 /// The same for the state of a key group that this subtask owns, which can be restored at any
@@ -79,7 +91,7 @@ pub unsafe extern "C" fn corepost_snapshot_writer_append_keyed(
 ) -> corepost_status {
     guard(|| {
         // SAFETY: the caller lends the data.
-        let more = unsafe { bytes(data, size, "data")? };
+        let more = unsafe { state_bytes(data, size)? };
         open(writer)?.append_keyed(key_group, more)
     })
 }
