@@ -160,6 +160,7 @@ MOVE(use_keyed_state, 4) {
 static corepost_status process(corepost_context *context, void *state,
                                const corepost_record *record) {
   use_key(context, state, NULL);
+  if (ONE_IN(32)) CALL(context_emit_side, context, name(), record->data, record->size);
   corepost_status status = callback(context, NULL, state);
   return status ? status : corepost_emit(context, record->data, record->size);
 }

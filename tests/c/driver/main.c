@@ -1,4 +1,5 @@
 /* Usage: driver [ROUNDS [FIRST_SEED [cap]]]. With `cap`, memory is limited and sizes go past it. */
+#include <malloc.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -95,6 +96,10 @@ MOVE(from_another_thread, 6) {
 static void cap_memory(void) {
   struct rlimit limit = {400 << 20, 400 << 20};
   CHECK(setrlimit(RLIMIT_DATA, &limit) == 0);
+#ifdef M_ARENA_MAX
+  /* glibc's further arenas stay writable when they are empty, and would use the limit up. */
+  mallopt(M_ARENA_MAX, 1);
+#endif
   memory_is_capped = true;
 }
 
