@@ -15,7 +15,7 @@ import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
  * cases, and "percent" scales the inputs.
  */
 public final class Throughput {
-    private static final int ROUNDS = 3;
+    private static final int ROUNDS = 5;
 
     private final Cluster cluster;
     private final Race race;
@@ -34,9 +34,10 @@ public final class Throughput {
             Path text = WordRace.prepare(file, cluster.work);
             Path events = Events.prepare(Cluster.HOME.resolve("events.jsonl"), cluster.work);
             Map<String, Race> races = new LinkedHashMap<>();
-            races.put("word-count", new WordRace(text, percent * 20_000_000, true));
+            races.put("word-count", new WordRace(text, percent * 20_000_000, WordRace.Combining.TUNED));
+            races.put("word-count-ordinary", new WordRace(text, percent * 20_000_000, WordRace.Combining.ORDINARY));
             races.put("nexmark-q5", new HotItems(events, percent * 600));
-            races.put("word-count-by-record", new WordRace(text, percent * 600_000, false));
+            races.put("word-count-by-record", new WordRace(text, percent * 600_000, WordRace.Combining.NONE));
             races.put("crossing", new Crossing(percent * 3000));
             races.keySet().removeIf(Pattern.compile(System.getProperty("only", "")).asPredicate().negate());
             for (var race : races.entrySet()) {

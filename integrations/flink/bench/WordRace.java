@@ -6,8 +6,6 @@ import java.io.Serializable;
 import java.nio.ByteBuffer;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.HashMap;
-import java.util.Map;
 import java.util.function.Consumer;
 import org.apache.flink.api.common.functions.OpenContext;
 import org.apache.flink.api.common.state.ValueState;
@@ -23,11 +21,15 @@ import org.apache.flink.streaming.api.watermark.Watermark;
 import org.apache.flink.streaming.runtime.streamrecord.StreamRecord;
 import org.apache.flink.util.Collector;
 
-/**
- * Counts the words in about {@code bytes} of a text that repeats. If it {@code combines}, each subtask
- * counts locally before the shuffle; if not, Java splits the text and each word is shuffled alone.
- */
-record WordRace(Path text, long bytes, boolean combines) implements Race {
+/** Counts the words in about {@code bytes} of a text that repeats. */
+record WordRace(Path text, long bytes, Combining combining) implements Race {
+    /** How a Java subtask counts before the shuffle. With NONE, Java splits the text for both sides. */
+    enum Combining {
+        TUNED,
+        ORDINARY,
+        NONE
+    }
+
     private static final int PIECE = 16 * 1024;
 
     /** Each byte in lower case, or 0 if it is no part of a word. */
@@ -53,10 +55,10 @@ record WordRace(Path text, long bytes, boolean combines) implements Race {
     @Override
     public DataStream<String> job(StreamExecutionEnvironment env, boolean natively) {
         DataStream<byte[]> pieces = Replay.of(env.fromSequence(0, bytes / PIECE), text, WordRace::piece);
-        if (combines && natively) {
+        if (combining != Combining.NONE && natively) {
             return WordCount.countInBlocks(pieces, new Bytes());
-        } else if (combines) {
-            return pieces.transform("combine", Types.<Tuple2<String, Long>>TUPLE(Types.STRING, Types.LONG), new Combine())
+        } else if (combining != Combining.NONE) {
+            return pieces.transform("combine", Types.TUPLE(Types.STRING, Types.LONG), new Combine(combining))
                     .keyBy(counted -> counted.f0, Types.STRING)
                     .process(new Count<>(counted -> counted.f1), Types.STRING);
         }
@@ -86,7 +88,7 @@ record WordRace(Path text, long bytes, boolean combines) implements Race {
         return at;
     }
 
-    private static void split(byte[] piece, Consumer<String> words) {
+    static void split(byte[] piece, Consumer<String> words) {
         for (int next = 0; next < piece.length; next++) {
             int start = next;
             while (next < piece.length && (piece[next] = LOWER[piece[next] & 0xFF]) != 0) {
@@ -102,36 +104,36 @@ record WordRace(Path text, long bytes, boolean combines) implements Race {
     private static final class Combine extends AbstractStreamOperator<Tuple2<String, Long>>
             implements OneInputStreamOperator<byte[], Tuple2<String, Long>> {
         private static final long serialVersionUID = 1;
-        private static final int MOST_WORDS = 1 << 17;
-        private transient Map<String, long[]> counts;
+        private final Combining combining;
+        private transient WordSums sums;
+
+        Combine(Combining combining) {
+            this.combining = combining;
+        }
 
         @Override
         public void open() {
-            counts = new HashMap<>();
+            sums = combining == Combining.TUNED ? new WordSums.Tuned() : new WordSums.Ordinary();
         }
 
         @Override
         public void processElement(StreamRecord<byte[]> piece) {
-            split(piece.getValue(), word -> counts.computeIfAbsent(word, first -> new long[1])[0]++);
-            if (counts.size() > MOST_WORDS) {
-                emitAll();
-            }
+            sums.count(piece.getValue(), this::emit);
         }
 
         @Override
         public void prepareSnapshotPreBarrier(long id) {
-            emitAll();
+            sums.drain(this::emit);
         }
 
         @Override
         public void processWatermark(Watermark watermark) {
-            emitAll();
+            sums.drain(this::emit);
             output.emitWatermark(watermark);
         }
 
-        private void emitAll() {
-            counts.forEach((word, count) -> output.collect(new StreamRecord<>(Tuple2.of(word, count[0]))));
-            counts.clear();
+        private void emit(String word, long count) {
+            output.collect(new StreamRecord<>(Tuple2.of(word, count)));
         }
     }
 
