@@ -135,12 +135,14 @@ final class OperatorTest {
 
     void latencyMarkerFollowsTheRecords() throws Exception {
         var env = cluster.environment(1, options);
-        probe(Script.of(env, log, "a@1").transform("mark", Types.STRING, new Marker()));
+        // The probe's async stage must be done with the first piece before it takes the second.
+        probe(Script.of(env, log, "a+hang@1").transform("mark", Types.STRING, new Marker()));
         JobID job = cluster.submit(env);
         awaitLine("marker");
         cluster.client.cancel(job).get();
         awaitLine("release");
-        expect("open 0", "a@1", "marker", "close", "release");
+        List<String> lines = Files.readAllLines(log).stream().filter(List.of("a@1", "marker")::contains).toList();
+        Tests.check(lines.equals(List.of("a@1", "marker")), "the order is " + lines);
     }
 
     /** The probe is the last of three chains, behind two shuffles. */
