@@ -7,6 +7,11 @@ FEATURES := --features corepost/serde,corepost/prometheus
 .PHONY: all test test-all test-rust test-promtool lint lint-scripts clean
 all: libs
 
+# Its three builds, for release, for loom and for the tests, each leave a core idle for long stretches.
+ifeq ($(MAKECMDGOALS),test)
+MAKEFLAGS += --jobs=3 --output-sync=target
+endif
+
 include $(sort $(wildcard make/*.mk))
 
 # An area joins these with a rule of its own, such as `test: test-c`. The first needs only Rust and a
