@@ -141,8 +141,9 @@ final class OperatorTest {
         awaitLine("marker");
         cluster.client.cancel(job).get();
         awaitLine("release");
-        List<String> lines = Files.readAllLines(log).stream().filter(List.of("a@1", "marker")::contains).toList();
-        Tests.check(lines.equals(List.of("a@1", "marker")), "the order is " + lines);
+        // A timer may flush "a" before or after the probe logs this line.
+        Files.writeString(log, Files.readString(log).replace("hanging\n", ""));
+        expect("open 0", "a@1", "marker", "close", "release");
     }
 
     /** The probe is the last of three chains, behind two shuffles. */
