@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::agenda::{Agenda, Index};
 use super::context::{Callback, callback, dispose};
@@ -20,11 +20,21 @@ const KEPT_TIMERS: usize = 1024;
 pub trait Clock: Send + Sync {
     /// The time since any fixed moment.
     fn now(&self) -> Duration;
+
+    /// The time since 1970, which a chain's processing time follows. With `None`, the default, that
+    /// starts from the machine's calendar and then follows [`now`](Self::now).
+    fn calendar(&self) -> Option<Duration> {
+        None
+    }
 }
 
 impl Clock for Instant {
     fn now(&self) -> Duration {
         self.elapsed()
+    }
+
+    fn calendar(&self) -> Option<Duration> {
+        Some(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
     }
 }
 
@@ -175,6 +185,10 @@ impl<S: State + ?Sized> Context<S> {
     /// The time on the mailbox's clock.
     pub fn now(&self) -> Duration {
         self.timers.clock.now()
+    }
+
+    pub(crate) fn clock(&self) -> &dyn Clock {
+        &*self.timers.clock
     }
 
     /// How long until the next timer is due, if there is one.

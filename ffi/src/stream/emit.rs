@@ -210,7 +210,7 @@ pub extern "C" fn corepost_context_watermark(context: Option<&corepost_context>)
     guard_value(|| on_operator(context, |out| Ok(out.watermark())))
 }
 
-/// Milliseconds since 1970: the calendar at the task's start, and the mailbox's clock since. Owner.
+/// Milliseconds since 1970. It follows the calendar, but never goes back. Owner.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_context_processing_time(context: Option<&corepost_context>) -> i64 {
     guard_value(|| on_operator(context, |out| Ok(out.processing_time())))

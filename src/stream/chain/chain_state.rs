@@ -5,9 +5,7 @@
 
 use std::any::Any;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
-use super::Cx;
 use super::meters::ChainMeter;
 use super::stage::Stage;
 use super::tracer::Tracer;
@@ -15,6 +13,7 @@ use crate::stream::control::TaskHandle;
 use crate::stream::lendable::Loans;
 use crate::stream::memory::{HEADROOM, try_with_capacity};
 use crate::stream::record::{Meta, Subtask};
+use crate::stream::time::calendar::Calendar;
 use crate::{Error, ErrorKind, Result};
 
 /// Each has the name of its side output.
@@ -52,8 +51,7 @@ pub struct ChainState {
     source_idle: bool,
     /// Some operator may be waiting to emit until the rest of the chain can take more.
     has_waiting_emitters: bool,
-    /// The time since 1970 at which the mailbox's clock read zero.
-    epoch: Duration,
+    pub calendar: Calendar,
     failure: Option<Error>,
     /// Set aside so that the task can still report and clean up once memory has run out.
     spare_memory: Vec<u8>,
@@ -239,7 +237,7 @@ impl ChainState {
             source: if has_source { Source::Running } else { Source::Absent },
             source_idle: false,
             has_waiting_emitters: false,
-            epoch: Duration::ZERO,
+            calendar: Calendar::default(),
             failure: None,
             spare_memory: Vec::new(),
         }
@@ -261,15 +259,5 @@ impl ChainState {
 
     pub fn publish_counters(&self) {
         self.handle.set_records(self.records_in, self.records_out);
-    }
-
-    /// Ties processing time to the calendar, from which point it follows the mailbox's clock.
-    pub fn start_clock(&mut self, cx: &Cx) {
-        let calendar = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        self.epoch = calendar.saturating_sub(cx.now());
-    }
-
-    pub fn processing_time(&self, cx: &Cx) -> i64 {
-        self.epoch.saturating_add(cx.now()).as_millis().try_into().unwrap_or(i64::MAX)
     }
 }

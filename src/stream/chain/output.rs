@@ -270,9 +270,9 @@ impl<T: ?Sized + Data> Output<'_, T> {
         self.state.timers.watermark
     }
 
-    /// Milliseconds since 1970: the calendar at the task's start, and the mailbox's clock since.
+    /// Milliseconds since 1970. It follows the calendar, but never goes back.
     pub fn processing_time(&self) -> i64 {
-        self.chain.processing_time(self.cx)
+        self.chain.calendar.now(self.cx.clock())
     }
 }
 

@@ -1,7 +1,5 @@
 //! Moves watermarks down a chain, and fires keyed timers in slices that leave room for mail.
 
-use std::time::Duration;
-
 use super::operator_ref::{Call, OperatorRef, OperatorState};
 use super::stage::{Front, Stage};
 use super::{ChainState, Cx, Output, Scope, TimeDomain, WorkSlice};
@@ -199,7 +197,7 @@ impl OperatorRef<'_> {
         let (would_block, emitted) =
             (chain.is_output_full() && self.next.has_operator_at_limit(chain), chain.records_out);
         if !would_block {
-            self.fire(TimeDomain::Processing, chain.processing_time(cx), chain, cx)?;
+            self.fire(TimeDomain::Processing, chain.calendar.now(cx.clock()), chain, cx)?;
         }
         if would_block || chain.is_output_full() && chain.records_out != emitted {
             self.state.timers.awaits_room = true;
@@ -249,9 +247,8 @@ impl OperatorState {
             Some((later, _)) => _ = cx.cancel_timer(later),
             None => {}
         }
-        let delay = time.saturating_sub(chain.processing_time(cx)).try_into().unwrap_or(0);
         let floor = self.floor;
-        let alarm = Timer::after(Duration::from_millis(delay)).floor(floor);
+        let alarm = Timer::after(chain.calendar.sleep_before(time, cx.clock())).floor(floor);
         let id = cx.schedule(alarm, move |scope: &mut Scope<'_>, cx: &mut Cx| {
             scope.visit(cx, floor, |mut operator, chain, cx| {
                 operator.state.timers.alarm = None;

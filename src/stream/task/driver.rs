@@ -11,6 +11,7 @@ use crate::stream::chain::{Cx, Input, Origin, Polled, Scope};
 use crate::stream::control::Request;
 use crate::stream::record::Mark;
 use crate::stream::state::{BarrierLog, Snapshot};
+use crate::stream::time::calendar::Calendar;
 use crate::{Error, Result};
 
 /// A reader that takes no record for this long stands still.
@@ -89,7 +90,7 @@ impl Driver {
             );
         }
         scope.chain.set_memory_aside()?;
-        scope.chain.start_clock(cx);
+        scope.chain.calendar = Calendar::new(cx.clock());
         scope.open(saved, cx)
     }
 
