@@ -1,6 +1,6 @@
 # The evidence of docs/verification.md.
 
-.PHONY: loom loom-quick lint-loom weaken soak test-misuse
+.PHONY: loom loom-quick lint-loom weaken soak simulate test-misuse
 .PHONY: sanitize sanitize-address sanitize-thread valgrind valgrind-rust valgrind-c
 
 # The models have a target directory of their own, as the flag would rebuild everything else.
@@ -28,6 +28,10 @@ weaken:
 DURATION ?= 60
 soak:
 	DURATION=$(DURATION) $(CARGO) test --locked --release --test soak
+
+# SEED=number picks the first job, and with DURATION=0 replays only that one.
+simulate:
+	DURATION=$(DURATION) $(CARGO) test --locked --profile simulator --test simulator
 
 DRIVER := $(BUILD)/tests/c/misuse-driver
 $(DRIVER): $(wildcard tests/c/driver/*) include/corepost.h $(BUILD)/libcorepost.a

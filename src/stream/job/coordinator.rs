@@ -140,6 +140,17 @@ impl Checkpoints {
         self.take_for(Taker::HaltingHost, timeout)
     }
 
+    /// For a test that steps a job's tasks on this thread: starts a checkpoint, and has `receive` step
+    /// them until it has taken it. It then awaits its answer, unless `receive` fails.
+    #[doc(hidden)]
+    pub fn take_by_stepping<T>(
+        &self,
+        halts: bool,
+        receive: impl FnOnce(PendingCheckpoint) -> Result<T>,
+    ) -> Result<T> {
+        self.collect(if halts { Taker::HaltingHost } else { Taker::Host }, Deadline::NEVER, receive)
+    }
+
     pub(super) fn take_for(&self, taker: Taker, timeout: Duration) -> Result<Checkpoint> {
         if self.0.plan.tasks.iter().any(TaskHandle::is_own_thread) {
             return Err(Error::new(ErrorKind::WrongThread, "a task cannot wait for a checkpoint"));
