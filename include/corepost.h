@@ -789,7 +789,8 @@ typedef struct {
   size_t size;
   /**
    * The name and version of its bytes, such as "order/2": UTF-8, and copied. A checkpoint stores it,
-   * so change it whenever the bytes change.
+   * so change it whenever the bytes change. Further lines, such as "order/2 = u64,string", may say
+   * what each struct in it holds. A checkpoint in which one held something else is refused.
    */
   const char *format;
   /** The sizeof a value. */
@@ -2759,8 +2760,8 @@ corepost_status corepost_chain_add_interval_join(corepost_chain *chain,
  * that of the timer in `on_timer`. It needs a name. Checkpoints save the states without stopping the
  * task, and they move with their keys to any other parallelism. Takes its state over. One caller.
  *
- * It moves no record to another subtask: an edge by key does. State for a key that belongs to another
- * subtask is refused.
+ * It moves no record to another subtask: an edge by key does. Every call on the state or timers of a
+ * key that belongs to another subtask answers INVALID_ARGUMENT.
  */
 corepost_status corepost_chain_add_keyed(corepost_chain *chain,
                                          const corepost_operator *stage,
@@ -2975,8 +2976,18 @@ corepost_status corepost_snapshot_writer_add_item(corepost_snapshot_writer *writ
                                                   size_t size);
 
 /**
- * Calls `visit` with each item that this subtask gets of a list, and the format that it was stored in.
- * Any thread.
+ * Compares the lines of `format` that say what its structs hold, as in corepost_type, with those that
+ * a list was stored with. Any thread.
+ *
+ * Errors: BAD_CHECKPOINT if a struct held something else.
+ */
+corepost_status corepost_snapshot_check_list(const corepost_snapshot *snapshot,
+                                             const char *list,
+                                             const char *format);
+
+/**
+ * Calls `visit` with each item that this subtask gets of a list, and the first line of the format that
+ * it was stored in. Any thread.
  *
  * Errors: the first of `visit`, which ends the walk.
  */

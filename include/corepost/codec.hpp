@@ -25,9 +25,10 @@ namespace corepost {
 ///       auto fields() { return std::tie(price, currency); }
 ///     };
 ///
-/// A checkpoint stores the format, so change it whenever the fields, or their formats, change. To
-/// read an older one, add `bool migrate(std::string_view format, std::string_view &bytes)`, which
-/// fills the fields with decode() and returns false for a format that it does not know.
+/// Change the format whenever the fields, or their formats, change. A checkpoint stores both, and
+/// is refused if only the fields differ. To read an older format, add
+/// `bool migrate(std::string_view format, std::string_view &bytes)`, which fills the fields with
+/// decode() and returns false for a format that it does not know.
 ///
 /// For any other type that has a default constructor, specialise this with the static members
 /// `std::string format()`, `void encode(const T &, std::string &bytes)`,
@@ -76,6 +77,44 @@ std::string format_of(const char *name) {
   std::string parts;
   ((parts += (parts.empty() ? "" : ",") + Codec<T>::format()), ...);
   return name + ('<' + parts + '>');
+}
+
+template <class... T>
+struct Types {};
+
+/// The types that a codec is made of. One of the host's own does not say.
+template <class T>
+typename Codec<T>::CorepostParts parts_of(int) {
+  return {};
+}
+template <class T>
+Types<> parts_of(long) {
+  return {};
+}
+
+struct TypesOf {
+  template <class... T>
+  Types<std::decay_t<T>...> operator()(T &&...) const {
+    return {};
+  }
+};
+
+/// Appends a line for each struct in `T`, but not again for one that holds itself.
+template <class T, class... Outer, class... Part>
+void describe([[maybe_unused]] std::string &lines, Types<Part...>) {
+  if constexpr (!(std::is_same_v<T, Outer> || ...) && sizeof...(Part) > 0) {
+    if constexpr (has_fields<T>)
+      lines += '\n' + Codec<T>::format() + " = " + format_of<Part...>("tuple");
+    (detail::describe<Part, T, Outer...>(lines, parts_of<Part>(0)), ...);
+  }
+}
+
+/// The format of `T`, and the fields of its structs, for the library to compare at a restore.
+template <class T>
+std::string stored_format() {
+  std::string lines = Codec<T>::format();
+  detail::describe<T>(lines, parts_of<T>(0));
+  return lines;
 }
 
 template <class T>
@@ -131,6 +170,7 @@ inline bool decode_length(std::size_t &length, std::string_view &bytes) noexcept
 
 template <class Tuple, class... Parts>
 struct TupleCodec {
+  using CorepostParts = Types<Parts...>;
   static std::string format() { return format_of<Parts...>("tuple"); }
   template <class Like = Tuple>
   static void encode(const Like &all, std::string &bytes) {
@@ -152,6 +192,7 @@ struct TupleCodec {
 /// All containers have one format, so that one may take another's place.
 template <class Container, class Item>
 struct ListCodec {
+  using CorepostParts = Types<Item>;
   static std::string format() { return format_of<Item>("list"); }
   static void encode(const Container &all, std::string &bytes) {
     encode_length(all.size(), bytes);
@@ -221,6 +262,7 @@ struct Codec<std::string> {
 
 template <class T>
 struct Codec<T, std::enable_if_t<detail::has_fields<T>>> {
+  using CorepostParts = decltype(std::apply(detail::TypesOf(), std::declval<T &>().fields()));
   static std::string format() { return T::format; }
   static void encode(const T &value, std::string &bytes) {
     Fields::encode(detail::fields_of(value), bytes);
@@ -262,6 +304,7 @@ struct Codec<std::unordered_map<K, V>, detail::IfCodecs<K, V>>
 
 template <class T>
 struct Codec<std::optional<T>, detail::IfCodecs<T>> {
+  using CorepostParts = detail::Types<T>;
   static std::string format() { return detail::format_of<T>("option"); }
   static void encode(const std::optional<T> &value, std::string &bytes) {
     corepost::encode(value.has_value(), bytes);
@@ -282,6 +325,7 @@ struct Codec<std::optional<T>, detail::IfCodecs<T>> {
 
 template <class... T>
 struct Codec<std::variant<T...>, detail::IfCodecs<T...>> {
+  using CorepostParts = detail::Types<T...>;
   static std::string format() { return detail::format_of<T...>("variant"); }
   static void encode(const std::variant<T...> &value, std::string &bytes) {
     detail::encode_length(value.index(), bytes);
@@ -353,7 +397,7 @@ class HostType {
     return status || is_read ? status : refusal;
   }
 
-  std::string format_ = Codec<T>::format();
+  std::string format_ = stored_format<T>();
   corepost_type type_{};
 };
 

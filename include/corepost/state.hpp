@@ -68,7 +68,7 @@ class StateList {
     auto kept = std::make_shared<std::tuple<HostType<V>, std::string, std::string>>();
     auto &[type, name, fields] = *kept;
     name = state.name_;
-    if constexpr (kind == COREPOST_MAP_STATE) fields = Codec<Field>::format();
+    if constexpr (kind == COREPOST_MAP_STATE) fields = stored_format<Field>();
     // To C, 0 is no limit. The shortest life that can be asked for stands in for none.
     const std::uint64_t life = state.time_to_live_ns_;
     state.index_ = options.size();
@@ -296,7 +296,7 @@ struct HeldKeyed {
     StateList list;
     std::apply([&](auto &...each) { (list.add(each), ...); },
                static_cast<HeldKeyed *>(state)->held.op.states());
-    const std::string key_format = Codec<typename Finder::Key>::format();
+    const std::string key_format = stored_format<typename Finder::Key>();
     corepost_keyed_options options{};
     options.size = sizeof options;
     options.key = Finder::template find<HeldKeyed>;
@@ -326,8 +326,9 @@ class OperatorList {
   Status add(const SnapshotWriter &writer, const T &item) const {
     std::string bytes;
     corepost::encode(item, bytes);
+    const std::string format = detail::stored_format<T>();
     return Status::of(corepost_snapshot_writer_add_item(
-        writer.native(), name_, sharing_, Codec<T>::format().c_str(), bytes.data(), bytes.size()));
+        writer.native(), name_, sharing_, format.c_str(), bytes.data(), bytes.size()));
   }
 
   /// The items that this subtask gets, in its initialize(). It fails if `T` cannot read them.
@@ -344,7 +345,10 @@ class OperatorList {
           [&] { return (*static_cast<decltype(read) *>(user))(format, detail::view(data, size)); });
     };
     if (saved) {
-      Status status = Status::of(corepost_snapshot_each_item(saved.native(), name_, step, &read));
+      Status status = Status::of(
+          corepost_snapshot_check_list(saved.native(), name_, detail::stored_format<T>().c_str()));
+      if (status)
+        status = Status::of(corepost_snapshot_each_item(saved.native(), name_, step, &read));
       if (!status) return status;
     }
     return {std::in_place, std::move(items)};

@@ -98,7 +98,7 @@ struct HeldWindows {
   static corepost_status add(corepost_chain *chain, const char *name, const Windows &windows,
                              void *state, corepost_release_fn release) {
     const HostType<Accumulator> type;
-    const std::string key_format = Codec<typename Finder::Key>::format();
+    const std::string key_format = stored_format<typename Finder::Key>();
     corepost_window_options it = windows.native();
     it.name = name;
     it.state = state;
@@ -158,7 +158,7 @@ struct HeldJoin {
                              std::int64_t upper, void *state, corepost_release_fn release) {
     const HostType<First> first_type;
     const HostType<Second> second_type;
-    const std::string key_format = Codec<typename Finder::Key>::format();
+    const std::string key_format = stored_format<typename Finder::Key>();
     corepost_join_options it{};
     it.size = sizeof it;
     it.name = name;

@@ -37,7 +37,7 @@ pub use codec::Codec;
 #[cfg(feature = "serde")]
 pub use codec::SerdeCodec;
 #[doc(hidden)]
-pub use codec::{Coding, take_bytes};
+pub use codec::{Coding, format_name, take_bytes};
 pub use control::{Counters, TaskHandle};
 pub use flow::Flow;
 pub use job::{ChainId, Job, JobBuilder, JobOptions};

@@ -742,3 +742,4 @@ FIELD(corepost_job_options, max_watermark_drift_ns, 72u, uint64_t);
 MIN_SIZE(corepost_job_options, 80u);
 FIELD(corepost_job_options, watchdog, 80u, const corepost_watchdog *);
 MIN_SIZE(corepost_job_options, 88u);
+FUNCTION(corepost_snapshot_check_list, corepost_status (const corepost_snapshot *, const char *, const char *));

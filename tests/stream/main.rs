@@ -17,6 +17,7 @@ mod keyed;
 mod lists;
 mod mail;
 mod metrics;
+mod misreading;
 mod operating;
 #[path = "../mailbox/readings.rs"]
 mod readings;

@@ -74,11 +74,14 @@ impl Model {
             let subtask = Subtask::new(index, parallelism, 128).unwrap();
             let mut own = Checkpoint::new(1, 128).unwrap();
             own.insert("keyed", vec![share]).unwrap();
+            // Only a task that owns every key may look whether the share has those of others.
+            let mut sole = Driven::restore(States::new(), own.clone()).unwrap();
             let mut task = Driven::restore_as(subtask, States::new(), own).unwrap();
             for key in KEYS {
                 let is_own = subtask.key_groups().subtask_of(key.key_hash()) == index;
                 let expected = if is_own { self.contents(key) } else { Contents::default() };
-                assert_eq!(task.contents(key), expected, "key {key}");
+                let found = if is_own { task.contents(key) } else { sole.contents(key) };
+                assert_eq!(found, expected, "key {key}");
             }
             fired.extend(task.fired_by(i64::MAX));
         }

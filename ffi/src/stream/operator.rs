@@ -192,7 +192,7 @@ impl<I: ?Sized> COperator<I> {
         out: &mut Output<Raw>,
         body: impl FnOnce(&corepost_context, *mut c_void) -> T,
     ) -> T {
-        self.0.enter(out, |_| self.with_key(None, || body(&self.0, self.callbacks().state)))
+        self.0.enter(out, |_| self.without_key(|| body(&self.0, self.callbacks().state)))
     }
 
     pub fn keyed(&self) -> Option<&KeyedPart> {
@@ -200,9 +200,9 @@ impl<I: ?Sized> COperator<I> {
     }
 
     /// Mail that runs in a yield must not see the key of the record that has yielded.
-    fn with_key<T>(&self, key: Option<&HostKey>, body: impl FnOnce() -> T) -> T {
+    fn without_key<T>(&self, body: impl FnOnce() -> T) -> T {
         match self.keyed() {
-            Some(keyed) => keyed.with_key(key, body),
+            Some(keyed) => keyed.without_key(body),
             None => body(),
         }
     }
@@ -285,9 +285,11 @@ impl<I: InputKind + ?Sized> Operator for COperator<I> {
             self.keyed().map(|_| HostKey::new(&timer.key, out.meta().key_hash)).transpose()?;
         outcome(self.0.enter(out, |current| {
             let key = current.lend(Record::Bytes(&timer.key));
-            self.with_key(own_key.as_ref(), || {
-                call(&self.0, state, domain_code(domain), timer.time, &key)
-            })
+            let fire = || call(&self.0, state, domain_code(domain), timer.time, &key);
+            match self.keyed().zip(own_key.as_ref()) {
+                Some((keyed, own_key)) => keyed.with_key(self.0.node(), own_key, fire),
+                None => fire(),
+            }
         }))
     }
 

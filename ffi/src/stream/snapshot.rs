@@ -4,6 +4,7 @@ use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 
 use corepost::stream::checkpoint::{Sharing, Snapshot, SnapshotWriter};
+use corepost::stream::format_name;
 use corepost::{ErrorKind, Result};
 
 use super::inlet::COREPOST_NO_POSITION;
@@ -236,8 +237,26 @@ pub unsafe extern "C" fn corepost_snapshot_writer_add_item(
     })
 }
 
-/// Calls `visit` with each item that this subtask gets of a list, and the format that it was stored in.
-/// Any thread.
+/// Compares the lines of `format` that say what its structs hold, as in corepost_type, with those that
+/// a list was stored with. Any thread.
+///
+/// Errors: BAD_CHECKPOINT if a struct held something else.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_snapshot_check_list(
+    snapshot: Option<&corepost_snapshot>,
+    list: *const c_char,
+    format: *const c_char,
+) -> corepost_status {
+    guard(|| {
+        // SAFETY: the caller lends the strings.
+        let (list, format) = unsafe { (name(list)?, name(format)?) };
+        let (list, format) = (required(list, "list")?, required(format, "format")?);
+        required(snapshot, "snapshot")?.0.check_list(list, format)
+    })
+}
+
+/// Calls `visit` with each item that this subtask gets of a list, and the first line of the format that
+/// it was stored in. Any thread.
 ///
 /// Errors: the first of `visit`, which ends the walk.
 #[unsafe(no_mangle)]
@@ -258,7 +277,7 @@ pub unsafe extern "C" fn corepost_snapshot_each_item(
         // SAFETY: the caller lends the string.
         let (list, visit) = (required(unsafe { name(list) }?, "list")?, required(visit, "visit")?);
         let (format, items) = required(snapshot, "snapshot")?.0.list_items(list);
-        let format = c_string(format);
+        let format = c_string(format_name(format));
         items.iter().try_for_each(|item| {
             outcome(visit(user, format.as_ptr(), item.as_ptr().cast(), item.len()))
         })

@@ -186,6 +186,11 @@ impl<T: ?Sized + Data> Output<'_, T> {
         self.chain.has_deferred_timers()
     }
 
+    /// Fails the task, for this operator's own error.
+    pub(crate) fn fail(&mut self, error: Error) {
+        self.chain.record_failure_at(error, self.state.floor);
+    }
+
     pub(crate) fn saved_tables(&mut self) -> &mut Tables {
         &mut self.state.saved_tables
     }
@@ -223,7 +228,8 @@ impl<T: ?Sized + Data> Output<'_, T> {
 impl<T: ?Sized + Data> Output<'_, T> {
     /// Asks for [`Operator::on_timer`] at `time`, for a key whose hash is the current record's.
     /// Returns false if that timer is pending already. The errors are `TooLarge` past
-    /// [`MAX_TIMER_KEY`], and `OutOfMemory`.
+    /// [`MAX_TIMER_KEY`], `OutOfMemory`, and in a keyed operator `InvalidArgument` for a key of
+    /// another subtask.
     pub fn register_timer(&mut self, domain: TimeDomain, key: &[u8], time: i64) -> Result<bool> {
         self.register_timer_for(domain, key, self.chain.meta.key_hash, time)
     }
@@ -236,7 +242,7 @@ impl<T: ?Sized + Data> Output<'_, T> {
         key_hash: i32,
         time: i64,
     ) -> Result<bool> {
-        check_key(key)?;
+        check_key(key).and_then(|()| self.check_timer_owner(key_hash))?;
         if domain == TimeDomain::Processing && self.state.timers.has_time_ended() {
             return Ok(false);
         }
@@ -262,6 +268,7 @@ impl<T: ?Sized + Data> Output<'_, T> {
         time: i64,
     ) -> Result<bool> {
         check_key(key)
+            .and_then(|()| self.check_timer_owner(key_hash))
             .and_then(|()| self.state.timers.queue(domain).try_delete(key, key_hash, time))
     }
 

@@ -16,6 +16,8 @@ const SLICE: usize = 256;
 pub struct KeyedTimers {
     pub event: PendingTimers,
     pub processing: PendingTimers,
+    /// The format of their keys, in a keyed operator.
+    pub key_format: Option<String>,
     /// The highest watermark that has come.
     pub watermark: i64,
     /// The highest other than the `i64::MAX` that ends the input.
@@ -38,6 +40,7 @@ impl Default for KeyedTimers {
         Self {
             event,
             processing,
+            key_format: None,
             watermark: i64::MIN,
             before_end: i64::MIN,
             restored: false,
@@ -100,9 +103,17 @@ impl KeyedTimers {
 }
 
 impl<T: ?Sized + Data> Output<'_, T> {
-    /// The hash and the key of each pending timer.
-    pub(crate) fn timer_keys(&self) -> impl Iterator<Item = (i32, &[u8])> {
-        self.state.timers.event.keys().chain(self.state.timers.processing.keys())
+    pub(crate) fn keyed_timers(&mut self) -> &mut KeyedTimers {
+        &mut self.state.timers
+    }
+
+    /// A keyed operator has timers only for the keys of its own subtask.
+    pub(super) fn check_timer_owner(&self, key_hash: i32) -> Result<()> {
+        self.state
+            .timers
+            .key_format
+            .as_ref()
+            .map_or(Ok(()), |_| self.subtask().check_owns(key_hash))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Codec, corrupt, mismatched};
+use super::{Codec, check_fields, corrupt, format_name, mismatched};
 use crate::Result;
 
 type Encode<V> = dyn Fn(&V, &mut Vec<u8>) -> Result<()> + Send + Sync;
@@ -17,7 +17,7 @@ pub struct Coding<V> {
 }
 
 impl<V> Coding<V> {
-    /// `decode` gets the stored format only if that is another, and then does as `migrate` does.
+    /// `decode` gets the name of the stored format only if that is another, and then does as `migrate` does.
     pub fn new(
         format: String,
         encode: impl Fn(&V, &mut Vec<u8>) -> Result<()> + Send + Sync + 'static,
@@ -54,8 +54,13 @@ impl<V> Coding<V> {
 
     /// Takes a value that was stored in the format `stored` off the front of `bytes`.
     pub fn decode(&self, stored: &str, bytes: &mut &[u8]) -> Result<V> {
-        (self.decode)((stored != self.format).then_some(stored), bytes).unwrap_or_else(|| {
-            let own = &self.format;
+        let mut other = None;
+        if stored != self.format {
+            check_fields(stored, &self.format)?;
+            other = Some(format_name(stored)).filter(|&name| name != format_name(&self.format));
+        }
+        (self.decode)(other, bytes).unwrap_or_else(|| {
+            let (stored, own) = (format_name(stored), format_name(&self.format));
             Err(mismatched(format!("it is stored as {stored:?}, which {own:?} cannot read")))
         })
     }

@@ -1,6 +1,7 @@
 //! How state becomes the bytes of a checkpoint. docs/checkpoint-format.md gives the layouts.
 
 mod coding;
+mod format;
 #[cfg(feature = "serde")]
 mod serde;
 mod standard;
@@ -8,6 +9,7 @@ mod standard;
 #[cfg(feature = "serde")]
 pub use self::serde::SerdeCodec;
 pub use coding::Coding;
+pub use format::{check_fields, format_name};
 pub(super) use standard::{decode_many, encode_length};
 
 use crate::{Error, ErrorKind, Result};

@@ -1,12 +1,12 @@
 //! Keys, and what every keyed operator does for its states.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::hash::Hash;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::Result;
+use super::timers::{self, TIMERS};
 use crate::error::check_unique;
 use crate::metrics::Level;
 use crate::stream::chain::{Output, TimeDomain};
@@ -14,6 +14,7 @@ use crate::stream::codec::Codec;
 use crate::stream::record::key_groups::KeyHash;
 use crate::stream::record::{Data, Subtask};
 use crate::stream::state::{SnapshotWriter, Tables};
+use crate::{Error, Result};
 
 /// A type that state can be keyed by: an integer, a `String`, a tuple of those, or one of your own.
 pub trait Key: Codec + KeyHash + Eq + Hash {}
@@ -26,6 +27,16 @@ pub struct CurrentKey<'a, K> {
     /// The processing time, if any state expires.
     pub(super) now: i64,
     keying: &'a Keying,
+    /// Why a read was refused that had no way to say so.
+    refusal: OnceCell<Error>,
+}
+
+impl<K> CurrentKey<'_, K> {
+    /// What a read has found. Its error is kept for [`Keying::check_reads`].
+    #[inline(always)]
+    pub(super) fn found<T>(&self, read: Result<Option<T>>) -> Option<T> {
+        read.map_err(|error| self.refusal.set(error)).ok().flatten()
+    }
 }
 
 impl<K> Deref for CurrentKey<'_, K> {
@@ -45,7 +56,6 @@ impl<K: Key> CurrentKey<'_, K> {
         time: i64,
         out: &mut Output<T>,
     ) -> Result<bool> {
-        out.subtask().check_owns(self.key_hash())?;
         self.as_bytes(|key| out.register_timer_for(domain, key, self.key_hash(), time))
     }
 
@@ -105,7 +115,7 @@ pub struct Keying {
 }
 
 impl Keying {
-    /// Restores the states.
+    /// Restores the states, and checks the keys of the timers.
     pub fn open<K, T: ?Sized + Data>(
         &mut self,
         states: Vec<&mut dyn KeyedState<K>>,
@@ -113,13 +123,14 @@ impl Keying {
         out: &mut Output<T>,
     ) -> Result<()> {
         let states = Vec::from_iter(states.into_iter().map(|state| state.managed()));
-        check_unique(states.iter().map(|state| state.name().into()).collect())?;
+        check_unique(states.iter().map(|it| it.name()).chain([TIMERS]).map(Into::into).collect())?;
         self.expires = states.iter().any(|state| state.expires());
         states.iter().for_each(|state| out.report_keys(state.keys()));
         let (subtask, now) = (out.subtask(), out.processing_time());
         states
             .into_iter()
-            .try_for_each(|state| state.open(subtask, key_format, now, out.saved_tables()))
+            .try_for_each(|state| state.open(subtask, key_format, now, out.saved_tables()))?;
+        timers::open(key_format, out)
     }
 
     /// Whether [`current`](Self::current) needs the time.
@@ -131,7 +142,14 @@ impl Keying {
     /// `now` gives the processing time.
     #[inline(always)]
     pub fn current<'a, K>(&'a self, key: &'a K, now: impl FnOnce() -> i64) -> CurrentKey<'a, K> {
-        CurrentKey { key, now: if self.expires { now() } else { i64::MIN }, keying: self }
+        let now = if self.expires { now() } else { i64::MIN };
+        CurrentKey { key, now, keying: self, refusal: OnceCell::new() }
+    }
+
+    /// Fails if a read with this key has found nothing only because it was refused.
+    #[inline(always)]
+    pub fn check_reads<K>(key: CurrentKey<K>) -> Result<()> {
+        key.refusal.into_inner().map_or(Ok(()), Err)
     }
 
     /// Lends the states to a checkpoint.

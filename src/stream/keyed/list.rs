@@ -34,7 +34,7 @@ impl<K: Key, V: Clone + Send + Sync + 'static> ListState<K, V> {
     /// The key's items, oldest first.
     #[inline]
     pub fn iter<'a>(&'a self, key: &CurrentKey<K>) -> impl Iterator<Item = &'a V> + use<'a, K, V> {
-        let (items, now) = (self.0.store.table.get(key).into_iter().flatten(), key.now);
+        let (items, now) = (key.found(self.0.store.get(key)).into_iter().flatten(), key.now);
         items.filter(move |it| it.is_alive(now)).map(|it| &it.value)
     }
 
@@ -51,15 +51,15 @@ impl<K: Key, V: Clone + Send + Sync + 'static> ListState<K, V> {
         key: &CurrentKey<K>,
         mut keep: impl FnMut(&mut V) -> bool,
     ) -> Result<()> {
-        let Some(items) = self.0.store.table.get_mut(key)? else { return Ok(()) };
+        let Some(items) = self.0.store.get_mut(key)? else { return Ok(()) };
         items.retain_mut(|it| it.is_alive(key.now) && keep(&mut it.value));
-        if items.is_empty() { self.0.store.table.remove(key).map(drop) } else { Ok(()) }
+        if items.is_empty() { self.0.store.remove(key).map(drop) } else { Ok(()) }
     }
 
     /// Empties the key's list, and gives its items.
     #[inline]
     pub fn take(&mut self, key: &CurrentKey<K>) -> Result<impl Iterator<Item = V> + use<K, V>> {
-        let (items, now) = (self.0.store.table.remove(key)?.into_iter().flatten(), key.now);
+        let (items, now) = (self.0.store.remove(key)?.into_iter().flatten(), key.now);
         Ok(items.filter(move |it| it.is_alive(now)).map(|it| it.value))
     }
 }

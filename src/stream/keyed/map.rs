@@ -41,10 +41,7 @@ impl<K: Key, F: Codec + Ord, V: Clone + Send + Sync + 'static> MapState<K, F, V>
     where
         F: Borrow<Q>,
     {
-        self.0
-            .store
-            .table
-            .get(key)?
+        key.found(self.0.store.get(key))?
             .get(field)
             .filter(|it| it.is_alive(key.now))
             .map(|it| &it.value)
@@ -93,7 +90,7 @@ impl<K: Key, F: Codec + Ord, V: Clone + Send + Sync + 'static> MapState<K, F, V>
     where
         F: Borrow<Q>,
     {
-        let Some(map) = self.0.store.table.get_mut(key)? else { return Ok(None) };
+        let Some(map) = self.0.store.get_mut(key)? else { return Ok(None) };
         let removed = map.remove(field).filter(|it| it.is_alive(key.now)).map(|it| it.value);
         if map.is_empty() {
             self.clear(key)?;
@@ -106,13 +103,13 @@ impl<K: Key, F: Codec + Ord, V: Clone + Send + Sync + 'static> MapState<K, F, V>
         &'a self,
         key: &CurrentKey<K>,
     ) -> impl Iterator<Item = (&'a F, &'a V)> + use<'a, K, F, V> {
-        let (entries, now) = (self.0.store.table.get(key).into_iter().flatten(), key.now);
+        let (entries, now) = (key.found(self.0.store.get(key)).into_iter().flatten(), key.now);
         entries.filter(move |(_, it)| it.is_alive(now)).map(|(field, it)| (field, &it.value))
     }
 
     /// Empties the key's map.
     pub fn clear(&mut self, key: &CurrentKey<K>) -> Result<()> {
-        self.0.store.table.remove(key).map(drop)
+        self.0.store.remove(key).map(drop)
     }
 }
 

@@ -7,6 +7,7 @@ mod map;
 mod schedule;
 mod store;
 mod table;
+mod timers;
 mod value;
 
 pub use key::{CurrentKey, Key, KeyedState, Keying};
@@ -14,4 +15,5 @@ pub use list::ListState;
 pub use map::MapState;
 pub(super) use schedule::Scheduled;
 pub(super) use store::Cell;
+pub(super) use timers::{renew_keys, with_key_format};
 pub use value::ValueState;

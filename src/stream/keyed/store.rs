@@ -4,7 +4,7 @@ use std::mem::take;
 
 use super::Key;
 use super::table::KeyTable;
-use crate::stream::codec::{corrupt, mismatched};
+use crate::stream::codec::{check_fields, corrupt, format_name, mismatched};
 use crate::stream::memory::{consume_bytes, out_of_memory, try_with_capacity};
 use crate::stream::record::Subtask;
 use crate::stream::state::{Snapshot, SnapshotWriter, Table, Tables, about_state};
@@ -30,8 +30,28 @@ pub struct Store<K, C: Cell> {
     /// The kind of state, which a checkpoint must agree with.
     kind: String,
     codings: C::Codings,
-    /// Known once it has been opened.
-    place: Option<(Subtask, String)>,
+    place: Place,
+}
+
+/// A store's subtask and the format of its keys, which are known once it has been opened.
+type Place = Option<(Subtask, String)>;
+
+/// Fails unless the store called `name` is where the key's state would be.
+#[inline(always)]
+fn check_belongs<K: Key>(key: &K, place: &Place, name: &str) -> Result<()> {
+    place.as_ref().ok_or_else(|| unlisted(name))?.0.check_owns(key.key_hash())
+}
+
+/// Only a miss can mislead, so a key that was found pays for no check.
+#[inline(always)]
+fn admit<K: Key, T>(found: Option<T>, key: &K, place: &Place, name: &str) -> Result<Option<T>> {
+    if found.is_none() { check_belongs(key, place, name).map(|()| None) } else { Ok(found) }
+}
+
+#[cold]
+fn unlisted(name: &str) -> Error {
+    let cause = format!("the state {name:?} is not among those that its operator lists");
+    Error::new(ErrorKind::WrongState, cause)
 }
 
 impl<K: Key, C: Cell> Store<K, C> {
@@ -44,20 +64,28 @@ impl<K: Key, C: Cell> Store<K, C> {
     }
 
     #[inline(always)]
+    pub fn get(&self, key: &K) -> Result<Option<&C>> {
+        admit(self.table.get(key), key, &self.place, &self.name)
+    }
+
+    #[inline(always)]
+    pub fn get_mut(&mut self, key: &K) -> Result<Option<&mut C>> {
+        admit(self.table.get_mut(key)?, key, &self.place, &self.name)
+    }
+
+    #[inline(always)]
+    pub fn remove(&mut self, key: &K) -> Result<Option<C>> {
+        admit(self.table.remove(key)?, key, &self.place, &self.name)
+    }
+
+    #[inline(always)]
     pub fn get_or_insert_with(
         &mut self,
         key: &K,
         make: impl FnOnce() -> Result<C>,
     ) -> Result<&mut C> {
         let (place, name) = (&self.place, &self.name);
-        self.table.get_or_insert_with(key, || match place {
-            Some((subtask, _)) => subtask.check_owns(key.key_hash()).and_then(|()| make()),
-            None => {
-                let cause =
-                    format!("the state {name:?} is not among those that its operator lists");
-                Err(Error::new(ErrorKind::WrongState, cause))
-            }
-        })
+        self.table.get_or_insert_with(key, || check_belongs(key, place, name).and_then(|()| make()))
     }
 
     fn formats(&self, key_format: &str) -> Vec<String> {
@@ -94,9 +122,12 @@ impl<K: Key, C: Cell> Store<K, C> {
         is_in_group: impl Fn(&K) -> bool,
         mut adopt: impl FnMut(&K, &mut C) -> Result<()>,
     ) -> Result<()> {
-        if formats.len() != own.len() || formats[..2] != own[..2] {
-            return Err(mismatched(format!("it is stored as {formats:?}, but is now {own:?}")));
+        let [before, now] =
+            [&formats, own].map(|all| Vec::from_iter(all.iter().map(|it| format_name(it))));
+        if before.len() != now.len() || before[..2] != now[..2] {
+            return Err(mismatched(format!("it is stored as {before:?}, but is now {now:?}")));
         }
+        check_fields(&formats[1], &own[1])?;
         consume_bytes(entries, |bytes| {
             let key = K::decode(bytes)?;
             let mut cell = Some(C::decode(&self.codings, &formats[2..], bytes)?);

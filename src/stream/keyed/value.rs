@@ -11,7 +11,8 @@ use crate::stream::codec::{Codec, Coding};
 /// A value for each key, as a field of a [`KeyedOperator`](crate::stream::KeyedOperator).
 ///
 /// A change fails with `OutOfMemory`, with `WrongState` if the operator does not list the state, or
-/// with `InvalidArgument` for a key that belongs to another subtask.
+/// with `InvalidArgument` for a key that belongs to another subtask. For either of
+/// the last two, a read finds nothing and fails the task when the callback returns.
 pub struct ValueState<K, V: Clone + Send + Sync + 'static>(ExpiringStore<K, Aged<V>>);
 
 impl<K: Key, V: Codec> ValueState<K, V> {
@@ -36,14 +37,14 @@ impl<K: Key, V: Clone + Send + Sync + 'static> ValueState<K, V> {
     /// The key's value.
     #[inline]
     pub fn get(&self, key: &CurrentKey<K>) -> Option<&V> {
-        self.0.store.table.get(key).filter(|it| it.is_alive(key.now)).map(|it| &it.value)
+        key.found(self.0.store.get(key)).filter(|it| it.is_alive(key.now)).map(|it| &it.value)
     }
 
     /// The same, to change in place.
     #[inline]
     pub fn get_mut(&mut self, key: &CurrentKey<K>) -> Result<Option<&mut V>> {
         let expires = self.0.expiry(key);
-        let alive = self.0.store.table.get_mut(key)?.filter(|it| it.is_alive(key.now));
+        let alive = self.0.store.get_mut(key)?.filter(|it| it.is_alive(key.now));
         Ok(alive.map(|aged| {
             aged.expires = expires;
             &mut aged.value
@@ -89,7 +90,7 @@ impl<K: Key, V: Clone + Send + Sync + 'static> ValueState<K, V> {
     /// Takes the key's value out.
     #[inline]
     pub fn remove(&mut self, key: &CurrentKey<K>) -> Result<Option<V>> {
-        Ok(self.0.store.table.remove(key)?.filter(|it| it.is_alive(key.now)).map(|it| it.value))
+        Ok(self.0.store.remove(key)?.filter(|it| it.is_alive(key.now)).map(|it| it.value))
     }
 }
 

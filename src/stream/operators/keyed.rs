@@ -8,7 +8,7 @@ use crate::Result;
 use crate::mailbox::Timer;
 use crate::stream::chain::{Operator, Output, TimeDomain};
 use crate::stream::codec::{Codec, mismatched};
-use crate::stream::keyed::{CurrentKey, Key, KeyedState, Keying};
+use crate::stream::keyed::{CurrentKey, Key, KeyedState, Keying, renew_keys};
 use crate::stream::record::{Data, Either, Item, WithKey};
 use crate::stream::state::{Snapshot, SnapshotWriter};
 use crate::stream::time::timer_queue::KeyedTimer;
@@ -170,7 +170,10 @@ impl<O: KeyedOperator> Keyed<O> {
         out: &mut Output<O::Out>,
         body: impl FnOnce(&mut O, &CurrentKey<O::Key>, &mut Output<O::Out>) -> R,
     ) -> R {
-        body(&mut self.operator, &self.keying.current(key, || out.processing_time()), out)
+        let key = self.keying.current(key, || out.processing_time());
+        let result = body(&mut self.operator, &key, out);
+        Keying::check_reads(key).unwrap_or_else(|error| out.fail(error));
+        result
     }
 
     fn sweep(&mut self, out: &mut Output<O::Out>) -> Result<()> {
@@ -189,17 +192,17 @@ impl<O: KeyedOperator> Operator for Keyed<O> {
         (key, record): Item<'_, Self::In>,
         out: &mut Output<O::Out>,
     ) -> Result<()> {
-        self.operator.process(record, &self.keying.current(&key, || out.processing_time()), out)
+        let key = self.keying.current(&key, || out.processing_time());
+        let result = self.operator.process(record, &key, out);
+        Keying::check_reads(key).and(result)
     }
 
     fn initialize(&mut self, saved: Option<Snapshot>, out: &mut Output<O::Out>) -> Result<()> {
-        let key_format = O::Key::format();
-        self.keying.open(self.operator.states(), &key_format, out)?;
+        self.keying.open(self.operator.states(), &O::Key::format(), out)?;
         if saved.is_some_and(|rest| !rest.is_empty()) {
             return Err(mismatched("it holds state that is not keyed state"));
-        } else if !out.timer_keys().all(|(hash, bytes)| is_key::<O::Key>(hash, bytes)) {
-            return Err(mismatched(format!("a timer's key is not stored as {key_format:?}")));
         }
+        renew_keys::<O::Key, _>(out)?;
         self.sweep(out)
     }
 
@@ -220,11 +223,6 @@ impl<O: KeyedOperator> Operator for Keyed<O> {
         writer.finish();
         Ok(())
     }
-}
-
-/// Timers are stored without the format of their keys, but the hash gives another format away.
-fn is_key<K: Key>(hash: i32, mut bytes: &[u8]) -> bool {
-    K::decode(&mut bytes).is_ok_and(|key| key.key_hash() == hash) && bytes.is_empty()
 }
 
 impl<O> Deref for Keyed<O> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Snapshot, SnapshotWriter, mismatch};
-use crate::stream::codec::{Codec, Coding};
+use crate::stream::codec::{Codec, Coding, check_fields};
 use crate::stream::memory::{HEADROOM, check_available, try_collect, try_copy, try_push};
 use crate::{Error, ErrorKind, Result};
 
@@ -122,6 +122,12 @@ impl Snapshot {
         let (coding, (format, items)) = (Coding::of(), self.list_items(name));
         try_collect(items.iter().map(|item| coding.decode_all(format, item)))
             .map_err(|error| about_state(name, error))
+    }
+
+    /// Refuses that list if a struct in `format` was stored with other fields.
+    #[doc(hidden)]
+    pub fn check_list(&self, name: &str, format: &str) -> Result<()> {
+        check_fields(self.list_items(name).0, format).map_err(|error| about_state(name, error))
     }
 
     /// The format of that list, and its items as bytes.

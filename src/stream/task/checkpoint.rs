@@ -8,6 +8,7 @@ use super::HostedTask;
 use super::driver::{Driver, Phase};
 use crate::stream::chain::operator_ref::{Call, OperatorState};
 use crate::stream::chain::{ChainState, Cx, Scope};
+use crate::stream::keyed::with_key_format;
 use crate::stream::memory::consume_items;
 use crate::stream::record::Mark;
 use crate::stream::state::{Collector, PendingCheckpoint, Snapshot, SnapshotWriter};
@@ -252,7 +253,9 @@ fn capture(operator: &mut OperatorState, chain: &ChainState, writer: &mut Snapsh
         writer.limit_copies(&timers.event.copies, timers.event.runs());
         writer.limit_copies(&timers.processing.copies, timers.processing.runs());
         let (event, processing) = (timers.event.lend(), timers.processing.lend());
+        let (key_format, subtask) = (timers.key_format.clone(), chain.subtask);
         writer.defer(move |send| {
+            let mut send = with_key_format(key_format, subtask, send);
             event?.try_for_each(|run| send(Snapshot { event_timers: run?, ..Snapshot::EMPTY }))?;
             processing?
                 .try_for_each(|run| send(Snapshot { processing_timers: run?, ..Snapshot::EMPTY }))

@@ -7,7 +7,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use corepost::Result;
-use corepost::stream::CurrentKey;
+use corepost::stream::{CurrentKey, Keying};
 
 use super::key::{HostKey, copy_key, corepost_key};
 use super::states::{KeyedPart, State, in_use};
@@ -25,11 +25,13 @@ fn keyed(context: Option<&corepost_context>) -> Result<(&OperatorContext, &Keyed
     Ok((node, node.keyed.as_deref().ok_or_else(unkeyed)?))
 }
 
+/// The current key, and the processing time for its states.
 #[inline(always)]
-fn current_key(keyed: &KeyedPart) -> Result<&HostKey> {
+fn current_key(keyed: &KeyedPart) -> Result<(&HostKey, i64)> {
     let none = || wrong_state("there is no current key: mail uses corepost_context_with_key");
+    let (key, now) = keyed.key.get().ok_or_else(none)?;
     // SAFETY: the caller of `with_key` keeps it until the callback that has led here returns.
-    Ok(unsafe { keyed.key.get().ok_or_else(none)?.as_ref() })
+    Ok((unsafe { key.as_ref() }, now))
 }
 
 #[inline(always)]
@@ -39,16 +41,16 @@ fn on_state(
     body: impl FnOnce(&RefCell<State>, &CurrentKey<HostKey>, &Arc<HostType>) -> Result<()>,
 ) -> corepost_status {
     guard(|| {
-        let (node, keyed) = keyed(context)?;
+        let keyed = keyed(context)?.1;
         let unknown = || match index {
             usize::MAX => invalid("the state is not among those that its operator lists"),
             _ => invalid(format_args!("the operator has no state {index}")),
         };
         let ((state, of), keying) =
             (keyed.states.get(index).ok_or_else(unknown)?, keyed.keying.borrow());
-        let now =
-            if keying.expires() { node.with_output(|out| Ok(out.processing_time()))? } else { 0 };
-        body(state, &keying.current(current_key(keyed)?, || now), of)
+        let (key, now) = current_key(keyed)?;
+        let key = keying.current(key, || now);
+        body(state, &key, of).and(Keying::check_reads(key))
     })
 }
 
@@ -70,7 +72,7 @@ pub extern "C" fn corepost_context_key(
     key: Option<&mut MaybeUninit<corepost_key>>,
 ) -> corepost_status {
     guard(|| {
-        required(key, "key")?.write(current_key(keyed(context)?.1)?.lend());
+        required(key, "key")?.write(current_key(keyed(context)?.1)?.0.lend());
         Ok(())
     })
 }
@@ -90,7 +92,7 @@ pub unsafe extern "C" fn corepost_context_with_key(
         // SAFETY: the caller lends the key's bytes.
         let (context, key) =
             (required(context, "context")?, unsafe { HostKey::copy_of(required(key, "key")?) }?);
-        outcome(keyed.with_key(Some(&key), || callback(context, node.callbacks.state, user)))
+        outcome(keyed.with_key(node, &key, || callback(context, node.callbacks.state, user)))
     })
 }
 

@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::ptr;
 
 use corepost::stream::key_groups::KeyHash;
-use corepost::stream::{Codec, take_bytes};
+use corepost::stream::{Codec, format_name, take_bytes};
 use corepost::{Error, ErrorKind, Result};
 
 use crate::arguments::{self, bytes};
@@ -123,7 +123,9 @@ pub(super) fn copy_key(key: &[u8]) -> Result<Vec<u8>> {
 /// The pointer is null or a C string.
 pub(super) unsafe fn key_format(name: *const c_char) -> Result<String> {
     // SAFETY: the caller's promise.
-    Ok(format!("bytes<{}>", unsafe { arguments::name(name) }?.unwrap_or_default()))
+    let format = unsafe { arguments::name(name) }?.unwrap_or_default();
+    let (name, fields) = format.split_at(format_name(format).len());
+    Ok(format!("bytes<{name}>{fields}"))
 }
 
 impl KeyHash for HostKey {

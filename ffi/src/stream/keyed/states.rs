@@ -17,8 +17,8 @@ use crate::arguments::{self, Versioned, duration, invalid, items, required, wron
 use crate::context::{Restore, corepost_context};
 use crate::status::{corepost_status, guard, report};
 use crate::stream::{
-    COperator, Process, corepost_chain, corepost_meta, corepost_operator, corepost_process_fn,
-    corepost_record, with_chain,
+    COperator, OperatorContext, Process, corepost_chain, corepost_meta, corepost_operator,
+    corepost_process_fn, corepost_record, with_chain,
 };
 
 /// What a state keeps for each key.
@@ -125,18 +125,34 @@ pub(crate) struct KeyedPart {
     /// A state is borrowed while the host visits it.
     pub(super) states: Vec<(RefCell<State>, Arc<HostType>)>,
     pub(super) keying: RefCell<Keying>,
-    /// Set by a caller of `with_key`, further up the stack.
-    pub(super) key: Cell<Option<NonNull<HostKey>>>,
+    /// Set by `with_key`, further up the stack, with the processing time at which it was called.
+    pub(super) key: Cell<Option<(NonNull<HostKey>, i64)>>,
     key_format: String,
     /// For the first input, and for the others.
     inputs: [(KeyOf, Process); 2],
 }
 
 impl KeyedPart {
-    /// Runs `body` with this as the current key, or with none.
+    /// Runs a callback of `node` with this as the current key. The clock is read once, so nothing
+    /// expires in the middle of it.
     #[inline(always)]
-    pub fn with_key<T>(&self, key: Option<&HostKey>, body: impl FnOnce() -> T) -> T {
-        let _outer = Restore(&self.key, self.key.replace(key.map(NonNull::from)));
+    pub fn with_key(
+        &self,
+        node: &OperatorContext,
+        key: &HostKey,
+        callback: impl FnOnce() -> corepost_status,
+    ) -> corepost_status {
+        let expires = self.keying.borrow().expires();
+        let now = if expires { node.with_output(|out| Ok(out.processing_time())) } else { Ok(0) };
+        now.map_or_else(report, |now| {
+            let _outer = Restore(&self.key, self.key.replace(Some((key.into(), now))));
+            callback()
+        })
+    }
+
+    /// Runs `body` with no current key.
+    pub fn without_key<T>(&self, body: impl FnOnce() -> T) -> T {
+        let _outer = Restore(&self.key, self.key.take());
         body()
     }
 
@@ -194,7 +210,7 @@ extern "C" fn process(
         Ok(key) => {
             let hashed = corepost_meta { key_hash: key.key_hash(), ..meta.get() };
             let _outer = Restore(meta, meta.replace(hashed));
-            keyed.with_key(Some(&key), || process(context, state, record))
+            keyed.with_key(node, &key, || process(context, state, record))
         }
         Err(error) => report(error),
     }
@@ -204,8 +220,8 @@ extern "C" fn process(
 /// that of the timer in `on_timer`. It needs a name. Checkpoints save the states without stopping the
 /// task, and they move with their keys to any other parallelism. Takes its state over. One caller.
 ///
-/// It moves no record to another subtask: an edge by key does. State for a key that belongs to another
-/// subtask is refused.
+/// It moves no record to another subtask: an edge by key does. Every call on the state or timers of a
+/// key that belongs to another subtask answers INVALID_ARGUMENT.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn corepost_chain_add_keyed(
     chain: Option<&corepost_chain>,

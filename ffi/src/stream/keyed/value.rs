@@ -5,7 +5,7 @@ use std::ffi::{CString, c_char, c_void};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
-use corepost::stream::{Coding, take_bytes};
+use corepost::stream::{Coding, format_name, take_bytes};
 use corepost::{Error, ErrorKind, Result};
 
 use crate::arguments::{self, Versioned, bytes, invalid, required};
@@ -43,7 +43,8 @@ pub struct corepost_type {
     /// The size of this struct.
     pub size: usize,
     /// The name and version of its bytes, such as "order/2": UTF-8, and copied. A checkpoint stores it,
-    /// so change it whenever the bytes change.
+    /// so change it whenever the bytes change. Further lines, such as "order/2 = u64,string", may say
+    /// what each struct in it holds. A checkpoint in which one held something else is refused.
     pub format: *const c_char,
     /// The sizeof a value.
     pub value_size: usize,
@@ -102,7 +103,7 @@ impl HostType {
         // SAFETY: as above.
         let format = required(unsafe { arguments::name(functions.format) }?, "a type's format")?;
         let corepost_type { value_size, alignment, copy, destroy, encode, decode, .. } = functions;
-        let refuse = |fault| invalid(format_args!("the type {format:?} {fault}"));
+        let refuse = |fault| invalid(format_args!("the type {:?} {fault}", format_name(format)));
         let layout =
             Layout::from_size_align(value_size, if alignment == 0 { 8 } else { alignment });
         let layout = layout.ok().filter(|it| it.size() > 0);
@@ -115,7 +116,11 @@ impl HostType {
         }
         let fits = layout.size() <= size_of::<Words>() && layout.align() <= align_of::<Words>();
         let is_inline = fits && copy.is_none();
-        Ok(Arc::new(Self { functions, format: format.into(), layout, is_inline }))
+        let format = match encode {
+            Some(_) => format.into(),
+            None => format!("{format}\n{} = {value_size} bytes", format_name(format)),
+        };
+        Ok(Arc::new(Self { functions, format, layout, is_inline }))
     }
 
     pub fn value_size(&self) -> usize {
@@ -265,8 +270,8 @@ impl Clone for HostValue {
             Self::Inline(words) => Self::Inline(*words),
             // SAFETY: it is a value of its own type.
             Self::Boxed(boxed) => unsafe { boxed.of.copy(self.get()) }.unwrap_or_else(|error| {
-                let cause =
-                    format!("a value of {:?} could not be copied: {error}", boxed.of.format);
+                let name = format_name(&boxed.of.format);
+                let cause = format!("a value of {name:?} could not be copied: {error}");
                 std::panic::resume_unwind(Box::new(Error::new(error.kind(), cause)))
             }),
         }
