@@ -176,7 +176,7 @@ mod with_serde {
 
     #[test]
     fn a_type_that_serde_can_write_is_stored_migrated_and_refused_as_any_other() {
-        check((1_u8, Order(300, 2)), "tuple<u8,order/2>", "01 ac02 02");
+        check((1_u8, Order(300, 2)), "tuple<u8,order/2>", "01 c79eb3e58df1a600 92 cd012c 02");
         assert_eq!(restored::<Order>(saved(Order(300, 2))).unwrap(), Order(300, 2));
         assert_eq!(restored::<Order>(saved(5_u64)).unwrap(), Order(5, 1));
         assert!(refusal(restored::<Order>(saved(5_u8))).contains(r#"which "order/2" cannot"#));

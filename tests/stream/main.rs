@@ -24,6 +24,8 @@ mod readings;
 mod recovery;
 mod scripted;
 mod sections;
+#[cfg(feature = "serde")]
+mod serde_state;
 mod snapshots;
 mod store;
 mod support;

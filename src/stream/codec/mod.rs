@@ -5,6 +5,8 @@ mod format;
 #[cfg(feature = "serde")]
 mod serde;
 mod standard;
+#[cfg(feature = "serde")]
+mod survey;
 
 #[cfg(feature = "serde")]
 pub use self::serde::SerdeCodec;
