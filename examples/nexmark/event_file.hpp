@@ -72,7 +72,8 @@ class EventFile : public corepost::Operator<void, Event> {
   }
 
   [[noreturn]] void refuse(const std::string &why) const {
-    throw std::runtime_error(path_ + ", line " + std::to_string(place_.lines) + ": " + why);
+    throw std::runtime_error(path_ + ", line " + std::to_string(place_.lines) + ": " + why +
+                             " (expected UTF-8 with one JSON object on each line)");
   }
 
   template <class T = Int>

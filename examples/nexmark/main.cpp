@@ -11,6 +11,7 @@
 #include <random>
 
 #include "event_file.hpp"
+#include "late_events.hpp"
 #include "metrics_file.hpp"
 #include "queries.hpp"
 #include "row_files.hpp"
@@ -91,7 +92,8 @@ void run(const Settings &settings) {
                                  EventFile(settings.file, settings.events_per_second))
         .event_time(
             corepost::Watermarks(3999ms).every(1000, corepost::forever),
-            [](const Event &event) { return std::visit([](auto &it) { return it.time; }, event); });
+            [](const Event &event) { return std::visit([](auto &it) { return it.time; }, event); })
+        .add("late events", LateEvents(settings.file, settings.query));
   });
   std::random_device random;
   const std::string run = std::to_string(std::uint64_t(random()) << 32 | random());

@@ -111,13 +111,14 @@ def check_suspend(events: Input) -> None:
     assert job.rows() == events.rows("q11")
 
 
+def total(metrics: Path, name: str, label: str = "") -> float:
+    lines = metrics.read_text().splitlines() if metrics.exists() else []
+    chosen = (line for line in lines if line.startswith(f"corepost_{name}") and label in line)
+    return sum(float(line.split()[-1]) for line in chosen)
+
+
 def check_metrics(home: Path, events: Input) -> None:
     path, job = home / "metrics.prom", Job("q11", events.path)
-
-    def total(name: str, label: str = "") -> float:
-        lines = path.read_text().splitlines() if path.exists() else []
-        chosen = (line for line in lines if line.startswith(f"corepost_{name}") and label in line)
-        return sum(float(line.split()[-1]) for line in chosen)
 
     def lint() -> None:
         subprocess.run(["promtool", "check", "metrics"], input=path.read_bytes(), check=True)
@@ -126,9 +127,9 @@ def check_metrics(home: Path, events: Input) -> None:
     flags = ["--metrics-file", str(path), "--parallelism", "2", *job.checkpoints]
     process = job.start(*flags, "--checkpoint-every", "15", "--events-per-second", "100")
     try:
-        wait_until(lambda: total("checkpoints_confirmed_total") > 1 or process.poll() is not None)
+        wait_until(lambda: total(path, "checkpoints_confirmed_total") > 1 or process.poll() is not None)
         lint()
-        assert process.poll() is None and total("checkpoint_size_bytes") > 0
+        assert process.poll() is None and total(path, "checkpoint_size_bytes") > 0
     finally:
         process.terminate()
     ends(process)
@@ -136,7 +137,7 @@ def check_metrics(home: Path, events: Input) -> None:
     job = Job("q11", events.path)
     ends(job.start("--metrics-file", str(path)))
     lint()
-    assert total("operator_records_in_total", 'operator="rows"') == len(job.rows()) > 0
+    assert total(path, "operator_records_in_total", 'operator="rows"') == len(job.rows()) > 0
     assert list(home.glob("metrics*")) == [path]
 
     job = Job("q11", events.path)
@@ -161,6 +162,9 @@ def check_files(home: Path, clean: Input) -> None:
     for bad in ("{", "[]", '{"Sale":{}}', '{"Bid":{"auction":"1"}}'):
         (home / "bad").write_text(f"{clean.lines[0]}\n{bad}\n")
         ends(Job("q5", home / "bad").start(), 1, "line 3: ")
+    for encoding in ("utf-16", "utf-16-le", "latin-1"):
+        (home / "bad").write_text('{"Person":{"name":"Zo\u00eb"}}\n', encoding)
+        ends(Job("q5", home / "bad").start(), 1, "expected UTF-8 with one JSON object on each line")
     ends(Job("q5", home / "absent").start(), 1, "No such file")
     ends(Job("q6", clean.path).start(), 1, "the queries are")
     ends(Job("q5", clean.path).start("--parallelism", "0"), 2, "from 1 to 128")
@@ -175,6 +179,32 @@ def check_edges(home: Path) -> None:
         check_unbroken(query, events, 2)
 
 
+def check_late(home: Path) -> None:
+    """The watermark is 96,000 after the first 1,000 bids. Then come three late ones, and a person."""
+
+    def bid(time: int) -> str:
+        return json.dumps({"Bid": {"auction": 123, "bidder": 1, "price": 9, "date_time": time}}) + "\n"
+
+    person = {"Person": {"id": 1, "name": "a", "city": "b", "state": "or", "date_time": 0}}
+    late = [*map(bid, (0, 95_000, 96_001, 96_002)), json.dumps(person) + "\n"]
+    lines = [bid(100_000)] * 1000 + late + [bid(100_000)] * 1000
+    events = Input(home / "late", lines)
+    check_unbroken("q2", events, 1)
+    for query in ("q4", "q5", "q7", "q11"):
+        ends(Job(query, events.path).start("--parallelism", "2"), 1, ": 3 events were late")
+    ends(Job("q8", events.path).start(), 1, ": 1 event was late")
+
+    # The first run is suspended once it has read the late ones, and a later one fails again.
+    job, metrics = Job("q7", events.path), home / "late.prom"
+    events.path.write_text("".join(lines + [bid(100_000)] * 100_000))
+    process = job.start(*job.checkpoints, "--events-per-second", "1500", "--metrics-file", str(metrics))
+    wait_until(lambda: total(metrics, "operator_records_in_total", '"late events"') > 1005)
+    process.terminate()
+    ends(process)
+    for _ in range(2):
+        ends(job.start(*job.checkpoints), 1, ": 3 events were late")
+
+
 def main(home: Path) -> None:
     busy = generate(home / "busy", "--rate", "1000", "--disorder", "3998")
     slow = generate(home / "slow", "--rate", "100", "--disorder", "2000", "--seed", "7")
@@ -187,6 +217,7 @@ def main(home: Path) -> None:
     check_metrics(home, slow)
     check_files(home, busy)
     check_edges(home)
+    check_late(home)
 
 
 with tempfile.TemporaryDirectory() as directory:
