@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::broadcast::Broadcast;
 use super::control::request;
 use super::mail::{Inbox, TailSnapshot};
+use super::turn::give_way;
 use super::{Control, State};
 use crate::os::Deadline;
 use crate::sync::{AtomicU64, Ordering};
@@ -41,7 +42,10 @@ impl Control {
     /// The same as a future, which covers the mail posted before this call. The owner may await it.
     pub fn flush_async(&self) -> impl Future<Output = Result<()>> + Send + use<> {
         let (control, number) = (self.clone(), self.ask_for_flush());
-        async move { control.0.flushes.answered.until(|| control.outcome_of_flush(number)).await? }
+        async move {
+            give_way().await;
+            control.0.flushes.answered.until(|| control.outcome_of_flush(number)).await?
+        }
     }
 
     fn ask_for_flush(&self) -> u64 {

@@ -4,6 +4,7 @@ use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{self, Poll, Wake, Waker};
 
+use super::turn::Turn;
 use super::{Context, Local, Signal, State};
 use crate::os::try_box;
 use crate::{Outcome, Result};
@@ -49,7 +50,8 @@ impl<S: State + ?Sized> Context<S> {
 
     /// Runs the future that `start` returns on this thread, between mails. It reaches the state
     /// through its [`Local`], and its error is treated as a mail's. It is dropped as for
-    /// [`when`](Self::when).
+    /// [`when`](Self::when). It gives way to other work after every 32 of this library's awaits, even if
+    /// none has to wait.
     ///
     /// ```
     /// use corepost::mailbox::{Mailbox, MailboxOptions, Unowned};
@@ -93,7 +95,10 @@ impl<S: State + ?Sized> Context<S> {
         let mut waiting = Some((future, then, Registration(Arc::clone(&alarm))));
         let signal = self.try_signal(floor, move |state, cx| {
             let Some((mut future, then, registration)) = waiting.take() else { return Ok(()) };
-            let poll = || future.as_mut().poll(&mut task::Context::from_waker(&waker));
+            let poll = || {
+                let _turn = Turn::begin();
+                future.as_mut().poll(&mut task::Context::from_waker(&waker))
+            };
             match Local::lend(state, cx, poll) {
                 Poll::Ready(output) => {
                     drop(future);

@@ -57,6 +57,7 @@ mod stats;
 mod step;
 mod stop;
 mod timer;
+mod turn;
 mod watch;
 mod yielding;
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::deadlock::Awaited;
 use super::mail::Half;
+use super::turn::GiveWay;
 use super::{Control, Event, Sender, State};
 use crate::os::{Deadline, uninterrupted};
 use crate::sync::{AtomicBool, Mutex, Ordering, lock};
@@ -37,7 +38,8 @@ impl<R> Answer<R> {
 pub(super) fn answerer<R>(control: &Control) -> Result<(Answerer<R>, Reply<R>), ErrorKind> {
     let (settled, is_taken) = Default::default();
     let answer = Answer { value: Mutex::new(None), settled, is_taken, arrival: Event::new() };
-    Half::pair(control, answer).map(|[owners, askers]| (Answerer(owners), Reply(askers)))
+    Half::pair(control, answer)
+        .map(|[owners, askers]| (Answerer(owners), Reply(askers, GiveWay::default())))
 }
 
 /// Settles the answer when dropped, so a mail that is released unrun strands nobody.
@@ -139,7 +141,7 @@ impl<R> std::fmt::Debug for Promise<R> {
 ///
 /// A thread can [`wait`](Self::wait) for it. It is also a future, for any runtime and for
 /// [`Context::when`](super::Context::when).
-pub struct Reply<R>(Half<Answer<R>>);
+pub struct Reply<R>(Half<Answer<R>>, GiveWay);
 
 // The value is behind a mutex, and is only ever moved in or out whole.
 impl<R> UnwindSafe for Reply<R> {}
@@ -201,7 +203,8 @@ impl<R> Drop for Reply<R> {
 impl<R> Future for Reply<R> {
     type Output = Result<R>;
 
-    fn poll(self: Pin<&mut Self>, task: &mut task::Context<'_>) -> Poll<Result<R>> {
+    fn poll(mut self: Pin<&mut Self>, task: &mut task::Context<'_>) -> Poll<Result<R>> {
+        task::ready!(self.1.poll(task));
         self.0.arrival.poll(task.waker(), || self.look()).map(|()| self.take())
     }
 }

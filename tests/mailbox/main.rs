@@ -7,6 +7,7 @@ mod closing;
 mod deadlock;
 mod feeds;
 mod futures;
+mod giving_way;
 mod hooks;
 mod metrics;
 mod model;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::{RawFeed, Records};
 use crate::error::check_range;
+use crate::mailbox::turn::give_way;
 use crate::mailbox::{Context, Control, Sender, State};
 use crate::{ErrorKind, Outcome, Refused, Result};
 
@@ -57,6 +58,7 @@ impl ByteFeed {
 
     /// Pushes a copy of `record` when there is room, as a future for any runtime.
     pub async fn push_async(&mut self, record: &[u8]) -> Result<()> {
+        give_way().await;
         match self.try_push(record) {
             Err(error) if error.kind() == ErrorKind::Full => {
                 self.room(record.len()).await?;

@@ -10,6 +10,7 @@ use super::readers::{OpenFeed, SliceHandler};
 use super::{MAX_FEED_BYTES, Records};
 use crate::error::check_range;
 use crate::mailbox::control::{Shared, request};
+use crate::mailbox::turn::give_way;
 use crate::mailbox::{Context, Control, Sender, State};
 use crate::os::{Deadline, LazyDeadline};
 use crate::ring::feed::{Duty, FeedWriter, RECORD_HEADER, RECORDS, feed_ring, record_size};
@@ -187,6 +188,7 @@ impl RawFeed {
         };
         let (control, number, meter) = (self.control.clone(), self.number, self.meter.clone());
         async move {
+            give_way().await;
             let (has_room, shared) = (test?, &*control.0);
             let settled = || match refuses_this_thread(shared) {
                 true => Some(Err(ErrorKind::Closed)),

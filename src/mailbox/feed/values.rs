@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::RawFeed;
 use crate::error::check_range;
+use crate::mailbox::turn::give_way;
 use crate::mailbox::{Context, Control, Sender, State};
 use crate::{ErrorKind, Outcome, Refused, Result};
 
@@ -98,6 +99,7 @@ impl<T: Copy> Feed<T> {
 
     /// Pushes `value` when there is room, as a future for any runtime. The owner may await it too.
     pub async fn push_async(&mut self, value: T) -> Result<(), Refused<T>> {
+        give_way().await;
         match self.try_push(value) {
             Err(Refused { kind: ErrorKind::Full, .. }) => {
                 self.room(1).await.map_err(|error| Refused { kind: error.kind(), value })?;

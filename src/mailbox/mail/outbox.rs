@@ -11,6 +11,7 @@ use super::large::{Large, too_large};
 use super::{HANDLER_SIZE, Handler, State};
 use crate::mailbox::deadlock::Awaited;
 use crate::mailbox::event::spin_until;
+use crate::mailbox::turn::give_way;
 use crate::mailbox::{Control, MAX_MAIL_SIZE, MIN_SLOT_SIZE};
 use crate::os::{Deadline, LazyDeadline};
 use crate::ring::{Claim, Claims, Need, Ring};
@@ -312,6 +313,7 @@ impl<S: State + ?Sized> Outbox<S> {
         &self,
         mut attempt: impl FnMut(Result<(), ErrorKind>) -> Option<T>,
     ) -> Result<T, ErrorKind> {
+        give_way().await;
         let mut look = || match self.past_the_gate(Need::AnyRoom, |need| self.ring.check_room(need))
         {
             Err(ErrorKind::Full) => None,
