@@ -537,7 +537,7 @@ typedef struct {
   uint32_t output;
   /** The subtask that COREPOST_EDGE_CHOSEN sends it to. */
   uint32_t subtask;
-  /** For later versions: leave it as it is. */
+  /** The C++ header notes here which record goes by reference. It is ignored in a meta that you pass. */
   uint64_t reserved;
 } corepost_meta;
 
@@ -2181,6 +2181,12 @@ corepost_status corepost_context_emit(corepost_context *context,
                                       const void *data,
                                       size_t size,
                                       const corepost_meta *meta);
+
+/**
+ * The current meta, which corepost_emit() gives a record: that of the record, timer, window or pair
+ * being handled, or else COREPOST_META_NONE. It is borrowed for the callback. Owner.
+ */
+const corepost_meta *corepost_context_meta(corepost_context *context);
 
 /** Fails the task with a status that the next operator has returned. This is for corepost_emit() alone. */
 corepost_status corepost_context_emit_failed(corepost_context *context,

@@ -135,10 +135,10 @@ class Hooks {
   }
 
   static corepost_status process(corepost_context *context, void *state,
-                                 [[maybe_unused]] const corepost_record *record) noexcept {
+                                 const corepost_record *record) noexcept {
     Op &op = *static_cast<Op *>(state);
     if constexpr (std::is_void_v<In>) {
-      return enter(context, state, nullptr, [&](Output<Out> &out) { return op.process(out); });
+      return enter(context, state, record, [&](Output<Out> &out) { return op.process(out); });
     } else {
       return decode<In>(*record, [&](const In &value) {
         return enter(context, state, record,

@@ -68,8 +68,11 @@ class Output {
   corepost_context *native() const noexcept { return context_; }
   const Status &status() const noexcept { return status_; }
 
-  /// That of the record or keyed timer being handled.
-  Meta meta() const noexcept { return record_ ? Meta(*record_->meta) : Meta(); }
+  /// What emit() gives a record: that of the record, keyed timer, window or pair being handled.
+  Meta meta() const noexcept {
+    const corepost_meta *current = current_meta();
+    return current ? Meta(*current) : Meta();
+  }
 
   /// Calls the next operator, with the current meta. The record being handled is passed on without
   /// a copy, even if it is move-only.
@@ -133,11 +136,19 @@ class Output {
   template <class>
   friend class SideOutput;
 
+  /// It is null if the context cannot be used here.
+  const corepost_meta *current_meta() const noexcept {
+    return record_ ? record_->meta : corepost_context_meta(context_);
+  }
+
   /// A value that is moved in leaves its place, as it does when it goes to the heap.
   template <class V, class AsBytes>
   bool lend(V &&value, AsBytes as_bytes) {
     const auto pass = [&](const T &it) {
-      const detail::Lent lent{detail::Lent::own_mark, std::addressof(it)};
+      const corepost_meta *current = current_meta();
+      // The emit is refused for the same reason, and says which.
+      if (!current) return keep(Status::of(as_bytes(nullptr, std::size_t())));
+      const detail::Lent lent(std::addressof(it), *current);
       return keep(Status::of(as_bytes(static_cast<const void *>(&lent), sizeof lent)));
     };
     if constexpr (std::is_lvalue_reference_v<V> && std::is_same_v<std::decay_t<V>, T>) {
@@ -163,7 +174,7 @@ class Output {
     [[maybe_unused]] const bool lends =
         !std::is_trivially_copyable_v<T> && lending_ && *lending_ && **lending_;
     if constexpr (may_be_lent && !std::is_copy_constructible_v<T>) {
-      if (record_ && detail::referent(*record_) == std::addressof(value)) {
+      if (lends && record_ && detail::Lent::value_in(*record_) == std::addressof(value)) {
         return keep(Status::of(as_bytes(record_->data, record_->size)));
       }
       return keep(Status::failure("a move-only record was emitted without std::move"));

@@ -151,15 +151,31 @@ Status encode(Value &&value, AsBytes as_bytes, AsObject as_object) {
 /// and is cleared if that run ends in something that keeps records.
 using Lending = std::shared_ptr<bool>;
 
-/// The bytes of a record that goes by reference.
-struct Lent {
-  static constexpr std::uint64_t own_mark = 0xC1'4C'45'4E'54'5F'5F'C1;
+/// The bytes of a record that goes by reference. While they exist, the chain's current meta holds
+/// their address. So no other bytes pass for them, not even a copy, whatever meta they are given.
+class Lent {
+ public:
+  Lent(const void *value, const corepost_meta &current) noexcept
+      : value_(value),
+        flag_(const_cast<corepost_meta &>(current).reserved),
+        outer_(std::exchange(flag_, reinterpret_cast<std::uintptr_t>(this))) {}
+  Lent(const Lent &) = delete;
+  ~Lent() { flag_ = outer_; }
 
-  std::uint64_t mark;
-  const void *value;
+  /// What the record refers to, if it is one of these, or else null.
+  static const void *value_in(const corepost_record &record) noexcept {
+    const std::uint64_t flag = record.meta->reserved;
+    const bool is_lent = flag && flag == reinterpret_cast<std::uintptr_t>(record.data);
+    return is_lent ? static_cast<const Lent *>(record.data)->value_ : nullptr;
+  }
+
+ private:
+  const void *value_;
+  std::uint64_t &flag_;
+  std::uint64_t outer_;
 };
 
-/// The first byte of a record that has been through its codec, so that no text can pass for a Lent.
+/// The first byte of a record that has been through its codec, so that no text can pass for one.
 inline constexpr char encoded_mark = '\xC0';
 
 /// The bytes in which a record that has a codec or is trivially copyable crosses a channel.
@@ -176,10 +192,8 @@ corepost_bytes to_cross(const T &value, [[maybe_unused]] std::string &buffer) {
 
 /// What a record holds that is an object or goes by reference, or else null.
 inline const void *referent(const corepost_record &record) noexcept {
-  if (corepost_record_is_object(&record)) return record.data;
-  Lent lent{};
-  if (record.size == sizeof lent) std::memcpy(&lent, record.data, sizeof lent);
-  return lent.mark == Lent::own_mark ? lent.value : nullptr;
+  if (const void *value = Lent::value_in(record)) return value;
+  return corepost_record_is_object(&record) ? record.data : nullptr;
 }
 
 /// A larger record is read in place if it is aligned: a copy would wait for the emitter's stores.

@@ -743,3 +743,4 @@ MIN_SIZE(corepost_job_options, 80u);
 FIELD(corepost_job_options, watchdog, 80u, const corepost_watchdog *);
 MIN_SIZE(corepost_job_options, 88u);
 FUNCTION(corepost_snapshot_check_list, corepost_status (const corepost_snapshot *, const char *, const char *));
+FUNCTION(corepost_context_meta, const corepost_meta *(corepost_context *));

@@ -72,6 +72,15 @@ pub unsafe extern "C" fn corepost_context_emit(
     })
 }
 
+/// The current meta, which corepost_emit() gives a record: that of the record, timer, window or pair
+/// being handled, or else COREPOST_META_NONE. It is borrowed for the callback. Owner.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_context_meta(
+    context: Option<&corepost_context>,
+) -> *const corepost_meta {
+    guard_value(|| Ok(running(context)?.1.frame.current.meta.as_ptr().cast_const()))
+}
+
 /// Fails the task with a status that the next operator has returned. This is for corepost_emit() alone.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_context_emit_failed(

@@ -228,7 +228,7 @@ impl corepost_context {
     ) -> T {
         let node @ OperatorContext { frame, floor, is_source, .. } = self.node();
         self.update_link(node, out);
-        frame.current.meta.set(out.meta().into());
+        frame.current.set_meta(out.meta().into());
         frame.current.object.set(None);
         frame.entered.set((ptr::from_mut(out).cast(), *floor));
         let result = {
@@ -239,6 +239,15 @@ impl corepost_context {
             out.count_input(self.emitted() - node.counted.replace(self.emitted()));
         }
         result
+    }
+
+    /// For a callback that gets the record on its way through this operator, but no context.
+    #[inline(always)]
+    pub(crate) fn current_with(&self, meta: Meta) -> CurrentRecord {
+        let current = CurrentRecord::new(Meta::NONE);
+        current.meta.set(self.node().frame.current.meta.get());
+        current.set_meta(meta.into());
+        current
     }
 
     /// The records that it has handed on directly.
@@ -308,7 +317,8 @@ impl corepost_context {
             return node.with_output(|out| out.emit_with(record, meta.into()));
         }
         let current = &node.frame.current;
-        let _meta = Restore(&current.meta, current.meta.replace(meta));
+        let _meta = Restore(&current.meta, current.meta.get());
+        current.set_meta(meta);
         let _object = Restore(&current.object, current.object.get());
         self.link.emitted.set(self.link.emitted.get() + 1);
         // SAFETY: an open link has a next, which lives as long as the chain runs.

@@ -37,7 +37,7 @@ pub struct corepost_meta {
     pub output: u32,
     /// The subtask that COREPOST_EDGE_CHOSEN sends it to.
     pub subtask: u32,
-    /// For later versions: leave it as it is.
+    /// The C++ header notes here which record goes by reference. It is ignored in a meta that you pass.
     pub reserved: u64,
 }
 
@@ -87,6 +87,13 @@ pub(crate) struct CurrentRecord {
 impl CurrentRecord {
     pub fn new(meta: Meta) -> Self {
         Self { meta: Cell::new(meta.into()), object: Cell::new(None) }
+    }
+
+    /// Sets all of the meta but `reserved`, which only the C++ header writes. That holds the address of
+    /// the record that it is lending further up the stack, and so is true of no other record.
+    #[inline(always)]
+    pub fn set_meta(&self, meta: corepost_meta) {
+        self.meta.set(corepost_meta { reserved: self.meta.get().reserved, ..meta });
     }
 
     /// That one field of the meta.

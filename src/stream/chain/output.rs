@@ -90,7 +90,10 @@ impl<T: ?Sized + Data> Output<'_, T> {
     /// one that repeats only fires overdue timers.
     pub fn emit_watermark(&mut self, time: i64) -> Result<()> {
         self.prepare_to_emit()?;
-        (self.next as &mut dyn Stage).watermark(time, self.chain, self.cx)
+        // A mark has nothing of the record that led to it.
+        self.with_meta(Meta::NONE, |out| {
+            (out.next as &mut dyn Stage).watermark(time, out.chain, out.cx)
+        })
     }
 
     /// Says that this stream has nothing for now and should hold back no watermark, or undoes that.
@@ -101,7 +104,7 @@ impl<T: ?Sized + Data> Output<'_, T> {
             self.chain.set_source_idle(idle);
             self.mode = Mode::unsealed(true, self.chain);
         }
-        (self.next as &mut dyn Stage).idle(idle, self.chain, self.cx)
+        self.with_meta(Meta::NONE, |out| (out.next as &mut dyn Stage).idle(idle, out.chain, out.cx))
     }
 
     /// What travels beside the current record. In a keyed timer it holds the timer's key hash and,

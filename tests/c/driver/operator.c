@@ -190,6 +190,7 @@ MOVE(steer_operator, 3) {
   corepost_context *context = any_context();
   corepost_subtask subtask;
   corepost_stream *stream;
+  corepost_context_meta(context);
   corepost_context_watermark(context);
   corepost_context_processing_time(context);
   corepost_context_floor(context);

@@ -12,7 +12,7 @@ use crate::arguments::{self, Versioned, invalid, required};
 use crate::callback::corepost_release_fn;
 use crate::context::corepost_context;
 use crate::status::{corepost_status, guard, outcome};
-use crate::stream::{CurrentRecord, corepost_chain, corepost_record, with_chain};
+use crate::stream::{corepost_chain, corepost_record, with_chain};
 
 /// Fills a new value with what a join keeps of a record.
 pub type corepost_keep_fn = Option<
@@ -170,7 +170,7 @@ pub unsafe extern "C" fn corepost_chain_add_interval_join(
                         .process::<WithKey<HostKey, Either<HostValue, HostValue>>, _>(
                             move |record, out| {
                                 let (current, is_first) =
-                                    (CurrentRecord::new(out.meta()), out.meta().input == 0);
+                                    (keyer.current_with(out.meta()), out.meta().input == 0);
                                 let (lent, side) = (
                                     &current.lend(record),
                                     if is_first { &first } else { &second },

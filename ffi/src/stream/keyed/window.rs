@@ -16,9 +16,7 @@ use crate::callback::corepost_release_fn;
 use crate::context::corepost_context;
 use crate::mailbox::corepost_bytes;
 use crate::status::{corepost_status, guard, outcome};
-use crate::stream::{
-    CurrentRecord, corepost_chain, corepost_process_fn, corepost_record, domain_of, with_chain,
-};
+use crate::stream::{corepost_chain, corepost_process_fn, corepost_record, domain_of, with_chain};
 
 /// One key's window that is over. Only the library makes these, and may append fields.
 #[repr(C)]
@@ -147,7 +145,7 @@ impl Aggregate<Timed> for HostAggregate {
         outcome((self.add)(
             self.context.state(),
             to.get_mut(),
-            &CurrentRecord::new(meta).lend(record),
+            &self.context.current_with(meta).lend(record),
         ))
     }
 
@@ -248,7 +246,7 @@ unsafe fn add_window<A: Shown>(
                 chain
                     .process::<WithKey<HostKey, Timed>, _>(move |record, out| {
                         let key = HostKey::of(
-                            &CurrentRecord::new(out.meta()).lend(record),
+                            &keyer.current_with(out.meta()).lend(record),
                             key_of,
                             keyer.state(),
                         )?;
