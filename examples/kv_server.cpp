@@ -102,10 +102,10 @@ Coroutine<Status> serve(Shard &shard, Context<Shard> context, Client client) {
     if (owner == shard.index) {
       client->output += shard.execute(*command);
     } else {
-      auto question = [words = std::move(*command)](Shard &it) mutable {
+      auto asked = async::call(shards[owner], [words = std::move(*command)](Shard &it) mutable {
         return it.execute(words);
-      };
-      auto reply = co_await async::call(shards[owner], std::move(question));
+      });
+      auto reply = co_await asked;
       client->output += reply ? reply.value() : "-ERR the server is stopping\r\n";
     }
   }

@@ -8,7 +8,7 @@ CPP_TEST_SOURCES := $(wildcard tests/cpp/*.cpp)
 CPP_TESTS := $(basename $(notdir $(CPP_TEST_SOURCES)))
 CPP_EXAMPLES := $(patsubst examples/%.cpp,$(BUILD)/%-cpp,$(filter-out %/kv_server.cpp,$(wildcard examples/*.cpp)))
 
-.PHONY: host-examples test-examples test-cpp test-host test-submit-memory test-sanitizers
+.PHONY: host-examples test-examples test-cpp test-cpp-captures test-host test-submit-memory test-sanitizers
 test: test-host test-submit-memory
 test-all: test-examples test-cpp test-sanitizers
 
@@ -49,6 +49,11 @@ $(eval $(call cpp_tests,thread,clang++ -g1 -fsanitize=thread,all coroutine))
 
 test-cpp: $(BUILD)/tests/cpp/no-exceptions/run
 	$(RUN) $< --minimal
+
+test-cpp: test-cpp-captures
+test-cpp-captures: CXX_STANDARD = c++20
+test-cpp-captures: $(BUILD)/libcorepost.a
+	tests/cpp/captures/check.sh $(BUILD)/await-captures $(CXX) $(CXX_OPTIONS) $(C_STATIC)
 
 $(BUILD)/tests/guest: $(wildcard tests/host/guest/*.c)
 $(BUILD)/tests/submit-memory: tests/host/submit_memory.c

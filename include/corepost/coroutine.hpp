@@ -3,10 +3,15 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 //
 // Inside a Coroutine, `co_await` takes a Future, another Coroutine, or what the functions in
-// corepost::async return. None blocks the thread, so other mail may run at each.
+// corepost::async return. None blocks the thread, so other mail may run at each. A coroutine
+// gives way after about 32 of them, even if none has to wait.
 //
 // A coroutine outlives the call that started it. So pass it values, or references to what lasts as
 // long, such as the task's state; a lambda's captures do not last.
+//
+// GCC before 13 destroys twice what a lambda captures, or an aggregate holds, if that is made
+// inside a co_await expression. Make it in a statement of its own. The library's calls refuse to
+// compile otherwise, but a call of your own coroutine cannot be checked.
 
 #ifndef COREPOST_COROUTINE_HPP
 #define COREPOST_COROUTINE_HPP
@@ -33,6 +38,11 @@ struct Strand {
     return strand.run();
   }
 
+  /// The callback of `next_turn`.
+  static corepost_status proceed(corepost_context *, void *, void *user) noexcept {
+    return static_cast<Strand *>(user)->run();
+  }
+
   static void release(void *user) noexcept {
     auto *strand = static_cast<Strand *>(user);
     if (--strand->holders > 0) return;
@@ -43,18 +53,60 @@ struct Strand {
   /// Runs until the next wait. The coroutines hand on to each other here and not by direct calls,
   /// so the stack stays flat in an unoptimised build too.
   corepost_status run() noexcept {
-    for (is_waiting = false; current && !is_waiting;) current.resume();
-    return current ? COREPOST_OK : outcome(outermost);
+    for (is_waiting = false;;) {
+      current.resume();
+      resumptions++;
+      if (!current) break;
+      if (is_waiting) return COREPOST_OK;
+      if (resumptions < resumptions_per_turn) continue;
+      resumptions = 0;
+      if (uses_library || loop_has_work()) return give_way();
+    }
+    if (next_turn.native()) next_turn.unregister();
+    return outcome(outermost);
   }
+
+  /// An operator's context cannot tell, and so answers that a timer is due.
+  bool loop_has_work() const noexcept {
+    return corepost_context_next_timer(context) == 0 || corepost_context_has_mail(context);
+  }
+
+  /// Goes on in the loop's next pass. A new wait would not do, as it may join the current one.
+  corepost_status give_way() noexcept {
+    if (!next_turn.native()) {
+      corepost_signal *signal = nullptr;
+      if (auto refusal = corepost_context_signal(context, 0, proceed, this, release, &signal)) {
+        return refusal;
+      }
+      next_turn = Signal(signal), holders++;
+    }
+    return next_turn.raise(), COREPOST_OK;
+  }
+
+  /// Awaiting a coroutine, such as async::post, takes two.
+  static constexpr unsigned resumptions_per_turn = 64;
 
   corepost_context *context;
   std::coroutine_handle<> outermost, current;
   corepost_status (*outcome)(std::coroutine_handle<>) noexcept;
   std::size_t holders = 1;
   bool is_waiting = false;
+  /// Until it does, it only computes, and gives way only to work that is there.
+  bool uses_library = false;
+  unsigned resumptions = 0;
+  Signal next_turn{};
   /// How the last wait ended.
   corepost_status status = COREPOST_OK;
   void *payload = nullptr;
+};
+
+/// Begins a call of the library that may succeed with no wait.
+struct Attempt : std::suspend_always {
+  template <class Frame>
+  bool await_suspend(std::coroutine_handle<Frame> caller) const noexcept {
+    caller.promise().strand->uses_library = true;
+    return false;
+  }
 };
 
 /// Awaits what `listen(context, done, user, release, signal)` registers, and has `read` the result.
@@ -63,11 +115,12 @@ struct [[nodiscard]] Wait {
   bool await_ready() const noexcept { return false; }
 
   template <class Frame>
-  bool await_suspend(std::coroutine_handle<Frame> waiter) noexcept {
+  void await_suspend(std::coroutine_handle<Frame> waiter) noexcept {
     strand = waiter.promise().strand;
     refusal = listen(strand->context, Strand::resume, strand, Strand::release, nullptr);
     strand->holders += refusal.ok();
-    return strand->is_waiting = refusal.ok();
+    strand->is_waiting = refusal.ok();
+    strand->uses_library = true;
   }
 
   auto await_resume() -> decltype(read(COREPOST_OK, nullptr)) {
@@ -107,6 +160,11 @@ struct Frame {
   Wait<read, Listen> await_transform(Wait<read, Listen> wait) const noexcept {
     return wait;
   }
+  Attempt await_transform(Attempt attempt) const noexcept { return attempt; }
+  template <class T>
+  Coroutine<T> await_transform(Coroutine<T> &inner) const noexcept {
+    return std::move(inner);
+  }
   template <class T>
   Coroutine<T> await_transform(Coroutine<T> &&inner) const noexcept {
     return std::move(inner);
@@ -119,6 +177,13 @@ struct Frame {
   template <class T>
   auto await_transform(Future<T> &&future) const noexcept {
     return await_transform(future);
+  }
+  template <class Awaitable>
+  auto await_transform(NeedsName<Awaitable> &&unnamed) const noexcept {
+    static_assert(!sizeof(Awaitable),
+                  "GCC before 13 destroys a lambda's captures twice inside a co_await expression, "
+                  "so name the call first: auto asked = async::call(...); co_await asked;");
+    return await_transform(static_cast<Awaitable &>(unnamed));
   }
 
   void rethrow() const {
@@ -182,10 +247,10 @@ class [[nodiscard]] Coroutine {
   Handle frame_;
 };
 
-/// Runs a coroutine, which returns a Status or nothing, until its first wait. The loop of `context`
-/// runs the rest, and destroys it where it stands if the mailbox closes first. Owner.
+/// Runs a coroutine, which returns a Status or nothing, until it first waits or gives way. The loop
+/// of `context` runs the rest, and destroys it where it stands if the mailbox closes first. Owner.
 ///
-/// A failure before the first wait is returned here. A later one counts as a mail's.
+/// A failure before that is returned here. A later one counts as a mail's.
 template <class State, class T>
 Status spawn(Context<State> context, Coroutine<T> coroutine) {
   const auto frame = coroutine.frame_;
@@ -195,6 +260,44 @@ Status spawn(Context<State> context, Coroutine<T> coroutine) {
   detail::Strand::release(strand);
   return status;
 }
+
+namespace detail {
+
+// GCC takes a lambda that is written inside a coroutine for one in an anonymous namespace.
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wsubobject-linkage"
+#endif
+
+template <class State, class F>
+Coroutine<Status> post_when_room(const Sender<State> &sender, F mail) {
+  co_await Attempt();
+  for (;;) {
+    Status status = sender.try_post(std::move(mail));
+    if (status.code() != COREPOST_FULL) co_return status;
+    if (status = co_await wait_for(corepost_context_on_room, sender.native()); !status)
+      co_return status;
+  }
+}
+
+template <class State, class F>
+Coroutine<Answer<Returned<State, F>>> call_when_room(const Sender<State> &sender, F question) {
+  auto asked = Question<State, F>::boxed(std::move(question));
+  for (;;) {
+    auto future = sender.ask_boxed(asked, no_wait);
+    if (!asked) co_return co_await future;
+    Status status = future.refusal();
+    if (status.code() == COREPOST_FULL)
+      status = co_await wait_for(corepost_context_on_room, sender.native());
+    if (!status) co_return status;
+  }
+}
+
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic pop
+#endif
+
+}  // namespace detail
 
 /// The calls that would block, to be awaited. What they take by reference must outlast the wait.
 namespace async {
@@ -216,43 +319,24 @@ inline auto flush(Control control) noexcept {
   return detail::wait_for(corepost_context_on_flush, control.native());
 }
 
-// GCC takes a lambda that is written inside a coroutine for one in an anonymous namespace.
-#if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wsubobject-linkage"
-#endif
-
-/// Posts `mail` when there is room. To keep two posts in order, await the first.
+/// Posts `mail` when there is room, and gives a Status. To keep two posts in order, await the
+/// first.
 template <class State, class F>
-Coroutine<Status> post(const Sender<State> &sender, F mail) {
-  for (;;) {
-    Status status = sender.try_post(std::move(mail));
-    if (status.code() != COREPOST_FULL) co_return status;
-    if (status = co_await room(sender); !status) co_return status;
-  }
+detail::MadeOf<F, Coroutine<Status>> post(const Sender<State> &sender, F &&mail) {
+  return detail::post_when_room(sender, std::forward<F>(mail));
 }
 
 /// Posts `question` when there is room, and gives its answer, as Sender::call() does.
 template <class State, class F>
-Coroutine<detail::Answer<detail::Returned<State, F>>> call(const Sender<State> &sender,
-                                                           F question) {
-  auto asked = detail::Question<State, F>::boxed(std::move(question));
-  for (;;) {
-    auto future = sender.ask_boxed(asked, no_wait);
-    if (!asked) co_return co_await future;
-    Status status = future.refusal();
-    if (status.code() == COREPOST_FULL) status = co_await room(sender);
-    if (!status) co_return status;
-  }
+detail::MadeOf<F, Coroutine<detail::Answer<detail::Returned<State, std::decay_t<F>>>>> call(
+    const Sender<State> &sender, F &&question) {
+  return detail::call_when_room(sender, std::forward<F>(question));
 }
-
-#if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC diagnostic pop
-#endif
 
 /// Pushes `value` when there is room.
 template <class T>
 Coroutine<Status> push(Feed<T> &feed, std::type_identity_t<T> value) {
+  co_await detail::Attempt();
   for (;;) {
     Status status = feed.push(value, no_wait);
     if (status.code() != COREPOST_FULL) co_return status;
@@ -262,6 +346,7 @@ Coroutine<Status> push(Feed<T> &feed, std::type_identity_t<T> value) {
 
 /// Pushes a copy of `record` when there is room.
 inline Coroutine<Status> push(ByteFeed &feed, std::string_view record) {
+  co_await detail::Attempt();
   for (;;) {
     Status status = feed.push(record, no_wait);
     if (status.code() != COREPOST_FULL) co_return status;

@@ -34,6 +34,25 @@ Answer<T> answer_in(corepost_status status, void *payload) {
   return std::move(*pointer_in<Reply<T>>(payload)->answer);
 }
 
+/// GCC before 13 destroys twice what a lambda or aggregate holds that is made inside a co_await
+/// expression (its bug 99576). No function can tell such an argument from one that was moved in.
+#if __cpp_impl_coroutine && !defined(__clang__) && defined(__GNUC__) && __GNUC__ < 13
+inline constexpr bool await_destroys_twice = true;
+#else
+inline constexpr bool await_destroys_twice = false;
+#endif
+
+/// An `Awaitable` that a coroutine refuses to await until it has a name.
+template <class Awaitable>
+struct [[nodiscard]] NeedsName : Awaitable {
+  NeedsName(Awaitable &&it) noexcept : Awaitable(std::move(it)) {}
+};
+
+/// What a function returns in place of `Awaitable` if it takes its callback as a forwarded `F`.
+template <class F, class Awaitable>
+using MadeOf = std::conditional_t<await_destroys_twice && !std::is_trivially_destructible_v<F>,
+                                  NeedsName<Awaitable>, Awaitable>;
+
 }  // namespace detail
 
 /// What a question will return. Dropping it neither waits nor withdraws the question. One caller.

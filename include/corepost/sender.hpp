@@ -216,8 +216,10 @@ class Sender : public detail::Owner<corepost_sender, corepost_sender_free> {
 
   /// Posts `question`, waiting up to the timeout for room, and returns the future of its value.
   template <class F>
-  Future<detail::Returned<State, F>> ask(F question, Duration timeout = forever) const {
-    auto asked = detail::Question<State, F>::boxed(std::move(question));
+  detail::MadeOf<F, Future<detail::Returned<State, std::decay_t<F>>>> ask(
+      F &&question, Duration timeout = forever) const {
+    std::decay_t<F> own(std::forward<F>(question));
+    auto asked = detail::Question<State, decltype(own)>::boxed(std::move(own));
     return ask_boxed(asked, timeout);
   }
 

@@ -14,8 +14,8 @@ Mailbox<int> narrow(int &count) {
 
 Coroutine<Status> flood(const Sender<int> &peer, Feed<int> &values, ByteFeed &records, int &seen) {
   for (int n = 0; n < 100; n++) {
-    auto mail = [one = std::make_unique<int>(1)](int &count) { count += *one; };
-    Status status = co_await async::post(peer, std::move(mail));
+    auto posted = async::post(peer, [one = std::make_unique<int>(1)](int &sum) { sum += *one; });
+    Status status = co_await posted;
     if (status) status = co_await async::push(values, 1);
     if (status) status = co_await async::push(records, "1");
     if (!status) co_return status;
@@ -43,6 +43,45 @@ Coroutine<int> one() { co_return 1; }
 
 Coroutine<> count_up(int &count) {
   while (count < 100'000) count += co_await one();
+}
+
+Coroutine<> use_captures(const Sender<int> &peer, Token token, int &sum) {
+  const auto named = [token](int &count) { return count += *token; };
+  sum += (co_await async::call(peer, named)).value();
+  sum += (co_await peer.ask(named)).value();
+  auto called = async::call(peer, [token](int &count) { return count += *token; });
+  sum += (co_await called).value();
+  auto asked = peer.ask([token](int &count) { return count += *token; });
+  sum += (co_await asked).value();
+}
+
+/// Awaits `wait()` a thousand times, and tells `begin` of each round.
+template <class Begin, class Wait>
+Coroutine<> repeat(int &round, Begin begin, Wait wait, Token) {
+  for (; round < 1000; round++) {
+    begin();
+    static_cast<void>(co_await wait());
+  }
+}
+
+/// Urgent mail, a timer and a close become due in turn, and none waits for a third turn.
+template <class Wait>
+void check_gives_way(Wait wait) {
+  int round = 0, mailed = 1000, fired = 1000;
+  auto own = Mailbox<>::create().value();
+  const auto urgent = own.sender(COREPOST_URGENT).value();
+  const auto begin = [&] {
+    if (round == 0) OK(urgent.try_post([&] { mailed = round; }));
+    if (round == 100) OK(own.context().schedule(Timer::after(0s), [&] { fired = round; }));
+    if (round == 200) own.control().close();
+  };
+  const auto token = std::make_shared<int>();
+  OK(spawn(own.context(), repeat(round, begin, wait, token)));
+  OK(own.run());
+  CHECK_LT(mailed, 70);
+  CHECK_LT(fired, 170);
+  CHECK_LT(round, 270);
+  CHECK_EQ(token.use_count(), 1);
 }
 
 }  // namespace
@@ -102,6 +141,49 @@ TEST_CASE("awaiting many coroutines that never wait does not grow the stack") {
   int count = 0;
   OK(spawn(narrow(count).context(), count_up(count)));
   CHECK_EQ(count, 100'000);
+}
+
+TEST_CASE("what a question captures is destroyed once") {
+  int count = 0, sum = 0;
+  const auto token = std::make_shared<int>(1);
+  auto mailbox = narrow(count);
+  const auto sender = mailbox.sender().value();
+  OK(spawn(mailbox.context(), use_captures(sender, token, sum)));
+  OK(mailbox.step());
+  CHECK_EQ(sum, 1 + 2 + 3 + 4);
+  CHECK_EQ(token.use_count(), 1);
+}
+
+TEST_CASE("a coroutine that never has to wait gives way to mail, timers and a close") {
+  int count = 0;
+  auto peer = Mailbox<int>::over(count, MailboxOptions().capacity(1000)).value();
+  const auto sender = peer.sender().value();
+  auto values = Feed<int>::open(sender, 1000, [](int &, auto) {}).value();
+  auto records = ByteFeed::open(sender, 16'000, [](int &, auto) {}).value();
+  check_gives_way([&] { return async::post(sender, [] {}); });
+  check_gives_way([&] { return async::push(values, 1); });
+  check_gives_way([&] { return async::push(records, "1"); });
+  check_gives_way([&] { return async::room(sender); });
+  check_gives_way(one);
+  OK(peer.close());
+  check_gives_way([&] { return async::call(sender, [] {}); });
+}
+
+TEST_CASE("a coroutine whose posts all succeed keeps to a step's budget, and ends") {
+  int count = 0, round = 0;
+  auto own = Mailbox<>::create().value();
+  auto peer = Mailbox<int>::over(count, MailboxOptions().capacity(1000)).value();
+  const auto sender = peer.sender().value();
+  const auto post = [&] { return async::post(sender, [](int &it) { it++; }); };
+  const auto token = std::make_shared<int>();
+  OK(spawn(own.context(), repeat(
+                              round, [] {}, post, token)));
+  OK(own.step(Budget{1}));
+  CHECK_LT(round, 100);
+  OK(own.step());
+  OK(peer.step());
+  CHECK_EQ(count, 1000);
+  CHECK_EQ(token.use_count(), 1);
 }
 
 #if __cpp_exceptions
