@@ -2134,7 +2134,7 @@ corepost_status corepost_checkpoint_remove(corepost_checkpoint *checkpoint, cons
 
 /**
  * For a host that moves key groups by itself: calls `visit` with a borrowed part for each key group
- * in use, and then, if any operator has plain state or a position, with a part for
+ * in use, and then, if any operator has plain state, lists or a position, with a part for
  * COREPOST_NO_KEY_GROUP. The checkpoint is unchanged. Any thread.
  *
  * Errors: OUT_OF_MEMORY; the first of `visit`, which ends the walk.
@@ -2146,9 +2146,10 @@ corepost_status corepost_checkpoint_split(const corepost_checkpoint *checkpoint,
                                           void *user);
 
 /**
- * Adds a copy of another part of the same checkpoint. One caller.
+ * Adds a copy of another part of the same checkpoint. Its items go to the ends of their lists. One caller.
  *
- * Errors: BAD_CHECKPOINT if the ids or parallelisms differ, or the parts overlap; OUT_OF_MEMORY.
+ * Errors: BAD_CHECKPOINT if the ids, the parallelisms or a list's format or sharing differ, or the parts
+ * overlap; OUT_OF_MEMORY.
  */
 corepost_status corepost_checkpoint_merge(corepost_checkpoint *checkpoint,
                                           const corepost_checkpoint *part);
@@ -2275,6 +2276,9 @@ corepost_status corepost_chain_add_event_time(corepost_chain *chain,
  * the host may share key groups out by their size. One caller, before it starts.
  */
 corepost_status corepost_chain_set_batch_mode(corepost_chain *chain);
+
+/** Whether any operator has a `snapshot` callback. A chain with none saves no lists. One caller. */
+corepost_status corepost_chain_has_snapshot_callback(corepost_chain *chain, bool *has_one);
 
 /**
  * Opens the operators on this thread, which becomes the chain's owner and drives it with the functions
@@ -3193,6 +3197,23 @@ corepost_status corepost_checkpoint_split_and_free(corepost_checkpoint *checkpoi
                                                                             int32_t key_group,
                                                                             const corepost_checkpoint *part),
                                                    void *user);
+
+/**
+ * The same for a host that shares lists out too. Their items leave the part for COREPOST_NO_KEY_GROUP,
+ * which may then hold only watermarks, and `visit_item` first gets a borrowed part for each. Ahead of an
+ * operator's items it gets a NULL `list`, and a part with only the operator's name. Give that one to every
+ * subtask, so that one with no item counts as restored. One caller.
+ */
+corepost_status corepost_checkpoint_split_lists_and_free(corepost_checkpoint *checkpoint,
+                                                         corepost_status (*visit)(void *user,
+                                                                                  int32_t key_group,
+                                                                                  const corepost_checkpoint *part),
+                                                         corepost_status (*visit_item)(void *user,
+                                                                                       const char *operator_name,
+                                                                                       const char *list,
+                                                                                       corepost_sharing sharing,
+                                                                                       const corepost_checkpoint *part),
+                                                         void *user);
 
 /**
  * Makes an executor with `slots` slots. `cores` is NULL, or holds for each slot a core or

@@ -744,3 +744,5 @@ FIELD(corepost_job_options, watchdog, 80u, const corepost_watchdog *);
 MIN_SIZE(corepost_job_options, 88u);
 FUNCTION(corepost_snapshot_check_list, corepost_status (const corepost_snapshot *, const char *, const char *));
 FUNCTION(corepost_context_meta, const corepost_meta *(corepost_context *));
+FUNCTION(corepost_checkpoint_split_lists_and_free, corepost_status (corepost_checkpoint *, corepost_status (*)(void *, int32_t, const corepost_checkpoint *), corepost_status (*)(void *, const char *, const char *, corepost_sharing, const corepost_checkpoint *), void *));
+FUNCTION(corepost_chain_has_snapshot_callback, corepost_status (corepost_chain *, bool *));

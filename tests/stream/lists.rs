@@ -90,3 +90,39 @@ fn a_list_has_one_format_and_one_sharing() {
     let mixed = shares(&[saving(Sharing::Split, &[1]), wider], 1);
     assert_error(mixed, ErrorKind::BadCheckpoint, "\"offsets\" in different ways");
 }
+
+fn of_saver(saved: Vec<Snapshot>) -> Checkpoint {
+    let mut checkpoint = Checkpoint::new(1, 128).unwrap();
+    checkpoint.insert("saver", saved).unwrap();
+    checkpoint
+}
+
+#[test]
+fn items_split_off_one_by_one_and_merge_back_whole() {
+    let whole = of_saver([&[1, 2][..], &[], &[3]].map(|it| saving(Sharing::Union, it)).to_vec());
+    let (mut rest, mut parts) = (whole.clone(), Vec::new());
+    rest.split_off_items(|operator, list, part| {
+        assert_eq!(operator, "saver");
+        assert_eq!(list, (!parts.is_empty()).then_some(("offsets", Sharing::Union)));
+        Checkpoint::from_bytes(&part.to_bytes()).map(|part| parts.push(part))
+    })
+    .unwrap();
+    assert_eq!(rest, of_saver(vec![Snapshot::default(); 3]));
+
+    let items = |part: &Checkpoint| shares(part.snapshots("saver").unwrap(), 1).unwrap().remove(0);
+    assert_eq!(Vec::from_iter(parts.iter().map(items)), [&[][..], &[1], &[2], &[3]]);
+    parts.into_iter().try_for_each(|part| rest.merge(part)).unwrap();
+    assert_eq!(rest, whole);
+}
+
+#[test]
+fn a_merge_refuses_items_of_another_format_or_sharing() {
+    let before = of_saver(vec![saving(Sharing::Split, &[1])]);
+    let wider = snapshot_of(|writer| writer.list("offsets", Sharing::Split, &[1_u16])).unwrap();
+    for other in [wider, saving(Sharing::Union, &[2])] {
+        let mut stored = before.clone();
+        let merged = stored.merge(of_saver(vec![other]));
+        assert_error(merged, ErrorKind::BadCheckpoint, "\"offsets\" in different ways");
+        assert_eq!(stored, before);
+    }
+}

@@ -172,7 +172,7 @@ pub unsafe extern "C" fn corepost_checkpoint_remove(
 }
 
 /// For a host that moves key groups by itself: calls `visit` with a borrowed part for each key group
-/// in use, and then, if any operator has plain state or a position, with a part for
+/// in use, and then, if any operator has plain state, lists or a position, with a part for
 /// COREPOST_NO_KEY_GROUP. The checkpoint is unchanged. Any thread.
 ///
 /// Errors: OUT_OF_MEMORY; the first of `visit`, which ends the walk.
@@ -190,16 +190,19 @@ pub extern "C" fn corepost_checkpoint_split(
 ) -> corepost_status {
     guard(|| {
         let (whole, visit) = (required(checkpoint, "checkpoint")?, required(visit, "visit")?);
-        visit_parts(whole.checkpoint.try_clone()?, visit, user)
+        visit_parts(whole.checkpoint.try_clone()?, visit, user, |_| Ok(()))
     })
 }
 
+/// `trim` may take more out of what belongs to no key group.
 pub(crate) fn visit_parts(
     whole: Checkpoint,
     visit: extern "C" fn(*mut c_void, i32, &corepost_checkpoint) -> corepost_status,
     user: *mut c_void,
+    trim: impl FnOnce(&mut Checkpoint) -> Result<()>,
 ) -> Result<()> {
-    let (keyed, rest) = whole.try_split()?;
+    let (keyed, mut rest) = whole.try_split()?;
+    trim(&mut rest)?;
     let keyed = keyed.into_iter().map(|(group, part)| (group as i32, part));
     let has_rest = rest.parallelisms().len() > 0;
     let mut parts = keyed.chain(has_rest.then_some((COREPOST_NO_KEY_GROUP, rest)));
@@ -208,9 +211,10 @@ pub(crate) fn visit_parts(
     })
 }
 
-/// Adds a copy of another part of the same checkpoint. One caller.
+/// Adds a copy of another part of the same checkpoint. Its items go to the ends of their lists. One caller.
 ///
-/// Errors: BAD_CHECKPOINT if the ids or parallelisms differ, or the parts overlap; OUT_OF_MEMORY.
+/// Errors: BAD_CHECKPOINT if the ids, the parallelisms or a list's format or sharing differ, or the parts
+/// overlap; OUT_OF_MEMORY.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn corepost_checkpoint_merge(
     checkpoint: *mut corepost_checkpoint,

@@ -40,6 +40,8 @@ pub(crate) struct ChainContents {
     pub names: Vec<(String, Option<u16>)>,
     /// Keeps the operators' states until the handle goes, even if the task ends first.
     pub states: Vec<Arc<dyn Send + Sync>>,
+    /// Whether an operator has a `snapshot` callback.
+    pub has_saver: bool,
     built: Option<(Sender<Operators>, TaskHandle)>,
 }
 
@@ -141,6 +143,7 @@ impl ChainContents {
             None => chain.then(operator),
         });
         draft.last = Some(Arc::clone(&context));
+        self.has_saver |= is_saver(&context);
         self.states.push(context);
         self.names.extend(name.map(|name| (name.to_owned(), Some(floor))));
         Ok(())
@@ -200,6 +203,10 @@ impl ChainContents {
     }
 }
 
+fn is_saver(operator: &corepost_context) -> bool {
+    operator.node().callbacks.snapshot.is_some()
+}
+
 /// Lends the inside of a chain to one caller.
 #[inline(always)]
 pub(crate) fn with_chain<T>(
@@ -228,6 +235,7 @@ impl From<StreamTask> for corepost_chain {
             phase: ChainPhase::Built(task),
             names: Vec::new(),
             states: Vec::new(),
+            has_saver: false,
             built,
         };
         Self { owner: Owner::default(), inner: inner.into() }
@@ -247,10 +255,11 @@ impl corepost_chain {
         let (names, length) = (names.collect(), first.is_some().into());
         let (chain, last) = (Some(head.mailbox(options).boxed()), first.and_then(|first| first.1));
         let states = last.iter().map(|context| Arc::clone(context) as _).collect();
+        let has_saver = last.as_deref().is_some_and(is_saver);
         let phase = ChainPhase::Draft(Draft { chain, frame, length, last, ending: None });
         Self {
             owner: Owner::default(),
-            inner: ChainContents { phase, names, states, built: None }.into(),
+            inner: ChainContents { phase, names, states, has_saver, built: None }.into(),
         }
     }
 }

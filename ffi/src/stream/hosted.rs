@@ -51,6 +51,18 @@ pub extern "C" fn corepost_chain_set_batch_mode(chain: Option<&corepost_chain>) 
     guard(|| with_chain(chain, |inner| inner.task()?.set_batch_mode()))
 }
 
+/// Whether any operator has a `snapshot` callback. A chain with none saves no lists. One caller.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_chain_has_snapshot_callback(
+    chain: Option<&corepost_chain>,
+    has_one: Option<&mut MaybeUninit<bool>>,
+) -> corepost_status {
+    guard(|| {
+        required(has_one, "the output")?.write(with_chain(chain, |inner| Ok(inner.has_saver))?);
+        Ok(())
+    })
+}
+
 /// Opens the operators on this thread, which becomes the chain's owner and drives it with the functions
 /// that follow. None of those waits: one that answers WOULD_BLOCK has done no harm, so step and make
 /// it again. When an operator fails, all are closed, and each later call gives that error. One caller.

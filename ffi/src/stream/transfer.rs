@@ -1,16 +1,17 @@
 //! Moving a large checkpoint without a copy: to and from the host's own functions, and into a restore.
 
-use std::ffi::c_void;
+use std::ffi::{c_char, c_void};
 use std::io;
 use std::mem::MaybeUninit;
 
 use corepost::Result;
-use corepost::stream::checkpoint::Checkpoint;
+use corepost::stream::checkpoint::{Checkpoint, Sharing};
 
 use super::checkpoint::{corepost_checkpoint, visit_parts};
 use super::handle::{corepost_chain, with_chain};
 use super::job_builder::{corepost_job_builder, edit};
-use crate::arguments::{hand_out, invalid, required};
+use super::snapshot::{COREPOST_SHARING_SPLIT, COREPOST_SHARING_UNION, corepost_sharing};
+use crate::arguments::{c_string, hand_out, invalid, required};
 use crate::status::{corepost_status, guard, outcome};
 
 /// Stores all of the next bytes, which are borrowed.
@@ -139,6 +140,50 @@ pub unsafe extern "C" fn corepost_checkpoint_split_and_free(
     guard(|| {
         // SAFETY: the caller gives the handle up.
         let whole = unsafe { corepost_checkpoint::take_over(checkpoint)? };
-        visit_parts(whole, required(visit, "visit")?, user)
+        visit_parts(whole, required(visit, "visit")?, user, |_| Ok(()))
+    })
+}
+
+/// The same for a host that shares lists out too. Their items leave the part for COREPOST_NO_KEY_GROUP,
+/// which may then hold only watermarks, and `visit_item` first gets a borrowed part for each. Ahead of an
+/// operator's items it gets a NULL `list`, and a part with only the operator's name. Give that one to every
+/// subtask, so that one with no item counts as restored. One caller.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_checkpoint_split_lists_and_free(
+    checkpoint: *mut corepost_checkpoint,
+    visit: Option<
+        extern "C" fn(
+            user: *mut c_void,
+            key_group: i32,
+            part: &corepost_checkpoint,
+        ) -> corepost_status,
+    >,
+    visit_item: Option<
+        extern "C" fn(
+            user: *mut c_void,
+            operator_name: *const c_char,
+            list: *const c_char,
+            sharing: corepost_sharing,
+            part: &corepost_checkpoint,
+        ) -> corepost_status,
+    >,
+    user: *mut c_void,
+) -> corepost_status {
+    guard(|| {
+        // SAFETY: the caller gives the handle up.
+        let whole = unsafe { corepost_checkpoint::take_over(checkpoint)? };
+        let (visit, visit_item) = (required(visit, "visit")?, required(visit_item, "visit_item")?);
+        visit_parts(whole, visit, user, |rest| {
+            rest.split_off_items(|operator, list, part| {
+                let sharing = match list {
+                    Some((_, Sharing::Split)) => COREPOST_SHARING_SPLIT,
+                    _ => COREPOST_SHARING_UNION,
+                };
+                let (operator, list) = (c_string(operator), list.map(|(name, _)| c_string(name)));
+                let list = list.as_ref().map_or(std::ptr::null(), |name| name.as_ptr());
+                let part = corepost_checkpoint::borrowed(part);
+                outcome(visit_item(user, operator.as_ptr(), list, sharing, &part))
+            })
+        })
     })
 }

@@ -1,9 +1,10 @@
-//! Takes a checkpoint apart by key group and joins it again, for a host that moves key groups.
+//! Takes a checkpoint apart by key group and list item, and joins it again, for a host that moves them.
 
 use std::collections::BTreeMap;
 use std::mem::take;
 
-use super::{Checkpoint, NO_MEMORY, Snapshot, Subtasks, mismatch};
+use super::sections::{List, check_alike};
+use super::{Checkpoint, NO_MEMORY, Sharing, Snapshot, Subtasks, mismatch};
 use crate::Result;
 use crate::stream::memory::{HEADROOM, check_available};
 use crate::stream::record::key_groups::KeyGroups;
@@ -57,11 +58,46 @@ impl Checkpoint {
         Ok((parts, self))
     }
 
-    /// Adds another part of the same checkpoint. Where the two differ in a subtask's watermark, the
-    /// lower one stays.
+    /// Moves each item of each list to a checkpoint of its own, for a host that shares lists out.
     ///
-    /// Fails as mismatched if the ids or parallelisms differ, or if both hold one subtask's plain
-    /// state, position or state for a key group. After that or `OutOfMemory`, nothing has changed.
+    /// `visit` gets the operator's name, the list's name and sharing, and that part. Ahead of an
+    /// operator's items it gets no list, and a part with only the operator's name: a subtask that
+    /// has this one counts as restored, though it may have no item.
+    ///
+    /// The error is `OutOfMemory` or the first of `visit`. Items are lost with it.
+    pub fn split_off_items(
+        &mut self,
+        mut visit: impl FnMut(&str, Option<(&str, Sharing)>, Self) -> Result<()>,
+    ) -> Result<()> {
+        let blank = self.blank();
+        for (name, subtasks) in &mut self.operators {
+            if subtasks.stored().all(|(_, saved)| saved.lists.is_empty()) {
+                continue;
+            }
+            let mut named = blank.clone();
+            named.add(name, Subtasks::empty(subtasks.len()))?;
+            visit(name, None, named.try_clone()?)?;
+            for (subtask, saved) in subtasks.expand()?.iter_mut().enumerate() {
+                for (list, List { sharing, format, items }) in take(&mut saved.lists) {
+                    for item in items {
+                        let mut part = named.try_clone()?;
+                        let alone = List { sharing, format: format.clone(), items: vec![item] };
+                        let only = part.operators.get_mut(name).expect("it has been added");
+                        only.get_mut(subtask)?.lists.insert(list.clone(), alone);
+                        visit(name, Some((&list, sharing)), part)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds another part of the same checkpoint. Its items go to the ends of their lists. Where the
+    /// two differ in a subtask's watermark, the lower one stays.
+    ///
+    /// Fails as mismatched if the ids, the parallelisms or a list's format or sharing differ, or if
+    /// both hold one subtask's plain state, position or state for a key group. After that or
+    /// `OutOfMemory`, nothing has changed.
     pub fn merge(&mut self, part: Self) -> Result<()> {
         if (self.id, self.max_parallelism) != (part.id, part.max_parallelism) {
             return Err(mismatch(format!(
@@ -80,6 +116,7 @@ impl Checkpoint {
                 if ours[subtask].overlaps(theirs) {
                     return Err(mismatch(format!("parts of operator {name:?} overlap")));
                 }
+                check_alike(&ours[subtask].lists, &theirs.lists)?;
                 ours[subtask].reserve_for(theirs)?;
                 new_entries += (theirs.key_groups.len() + theirs.tables.len()).div_ceil(8);
             }

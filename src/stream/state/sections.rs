@@ -108,10 +108,23 @@ fn push_item(
     }
     match to.lists.get_mut(name).filter(|list| list.sharing == sharing && list.format == format) {
         Some(list) => try_push(&mut list.items, item),
-        None => {
-            Err(mismatch(format!("the subtasks have stored the list {name:?} in different ways")))
-        }
+        None => Err(unlike(name)),
     }
+}
+
+/// Checks that lists of one name can be joined.
+pub(super) fn check_alike(
+    ours: &BTreeMap<String, List>,
+    theirs: &BTreeMap<String, List>,
+) -> Result<()> {
+    theirs.iter().try_for_each(|(name, list)| match ours.get(name) {
+        Some(own) if own.sharing != list.sharing || own.format != list.format => Err(unlike(name)),
+        _ => Ok(()),
+    })
+}
+
+fn unlike(list: &str) -> Error {
+    mismatch(format!("the subtasks have stored the list {list:?} in different ways"))
 }
 
 impl Snapshot {

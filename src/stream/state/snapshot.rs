@@ -193,7 +193,7 @@ impl Snapshot {
         for (own, more) in self.packed_timers.iter_mut().zip(take(&mut piece.packed_timers)) {
             try_append(&mut own.0, more.0)?;
         }
-        if self.overlaps(&piece) {
+        if self.overlaps(&piece) || piece.lists.keys().any(|name| self.lists.contains_key(name)) {
             return Err(refusal("corrupt", "two pieces hold one list or position"));
         }
         self.reserve_for(&piece)?;
@@ -207,13 +207,17 @@ impl Snapshot {
             || (self.position.is_some() && other.position.is_some())
             || other.key_groups.keys().any(|group| self.key_groups.contains_key(group))
             || other.tables.keys().any(|place| self.tables.contains_key(place))
-            || other.lists.keys().any(|name| self.lists.contains_key(name))
     }
 
-    /// Makes room for the timers of `other`, ahead of [`absorb`](Self::absorb).
+    /// Makes room for the timers and items of `other`, ahead of [`absorb`](Self::absorb).
     pub(super) fn reserve_for(&mut self, other: &Self) -> Result<()> {
         for (own, more) in self.packed_timers.iter_mut().zip(&other.packed_timers) {
             own.0.try_reserve(more.0.len()).map_err(out_of_memory)?;
+        }
+        for (name, more) in &other.lists {
+            if let Some(own) = self.lists.get_mut(name) {
+                own.items.try_reserve(more.items.len()).map_err(out_of_memory)?;
+            }
         }
         self.event_timers.try_reserve(other.event_timers.len()).map_err(out_of_memory)?;
         self.processing_timers.try_reserve(other.processing_timers.len()).map_err(out_of_memory)
@@ -237,7 +241,12 @@ impl Snapshot {
         }
         self.key_groups.extend(key_groups);
         self.tables.extend(tables);
-        self.lists.extend(lists);
+        for (name, list) in lists {
+            match self.lists.get_mut(&name) {
+                Some(own) => own.items.extend(list.items),
+                None => _ = self.lists.insert(name, list),
+            }
+        }
         self.event_timers.extend(event_timers);
         self.processing_timers.extend(processing_timers);
         self.packed_timers

@@ -137,6 +137,7 @@ MOVE(make_chain, 5) {
   if (ONE_IN(6))
     CALL(chain_set_subtask, chain, number(2), 1 + number(2), ONE_IN(2) ? 128 : number(9));
   if (ONE_IN(4)) CALL(chain_set_batch_mode, chain);
+  if (ONE_IN(4)) CALL(chain_has_snapshot_callback, chain, OR_NULL(&(bool){false}));
   if (ONE_IN(3)) CALL(chain_restore, chain, borrow(CHECKPOINT));
   if (!ONE_IN(4)) make_handles(chain);
   drive(chain, !ONE_IN(3));

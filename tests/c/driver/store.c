@@ -97,11 +97,19 @@ MOVE(stream_checkpoint, 1) {
   if (CALL(checkpoint_write, borrow(CHECKPOINT), OR_NULL(record), &stored)) play_back(&stored);
 }
 
+static corepost_status visit_item_part(void *user, const char *owner, const char *list,
+                                       corepost_sharing sharing, const corepost_checkpoint *part) {
+  return visit_part(user, COREPOST_NO_KEY_GROUP, part);
+}
+
 MOVE(give_checkpoint_up, 1) {
   corepost_chain *chain = take(CHAIN);
   if (ONE_IN(3)) CALL(chain_restore_and_free, chain, take(CHECKPOINT));
   keep(CHAIN, chain);
   if (ONE_IN(3)) CALL(checkpoint_split_and_free, take(CHECKPOINT), OR_NULL(visit_part), NULL);
+  if (ONE_IN(3))
+    CALL(checkpoint_split_lists_and_free, take(CHECKPOINT), OR_NULL(visit_part),
+         OR_NULL(visit_item_part), NULL);
 }
 
 MOVE(use_store, 1) {
