@@ -36,7 +36,8 @@ flink-example flink-throughput:
 	@$(MAKE) --no-print-directory flink-example-files $(FLINK_NEEDS) >&2 </dev/null
 	@LC_ALL=C.UTF-8 $(FLINK_RUN) $(FLINK_MAIN) "$$FILE"
 
-test-flink: flink-example-files $(addprefix $(FLINK_BUILD)/,libprobe.so libballast.so libtally.so libhot_items.so first-release.savepoint)
+test-flink: flink-example-files $(addprefix $(FLINK_BUILD)/,libprobe.so libballast.so libtally.so libhearer.so liblists.so \
+		libhot_items.so first-release.savepoint second-release.savepoint)
 	timeout 1800 $(FLINK_RUN) Tests
 
 $(FLINK_BUILD)/corepost-flink.jar: $(wildcard $(FLINK_SOURCE)/src/corepost/flink/*.java)
@@ -78,5 +79,5 @@ $(FLINK_BUILD)/libcorepost.so.0: $(BUILD)/libcorepost.so
 $(FLINK_BUILD)/config.yaml: $(FLINK_SOURCE)/example/config.yaml
 	install -D -m 644 $< $@
 
-$(FLINK_BUILD)/first-release.savepoint: $(FLINK_SOURCE)/test/first-release.savepoint
+$(FLINK_BUILD)/%.savepoint: $(FLINK_SOURCE)/test/%.savepoint
 	install -D -m 644 $< $@

@@ -92,10 +92,6 @@ static corepost_status try_event(corepost_chain *chain, jint kind, jlong value) 
       return corepost_chain_push_idle(chain, false);
     case EVENT(END):
       return corepost_chain_end_input(chain);
-    case EVENT(COMPLETE):
-      return corepost_chain_checkpoint_complete(chain, value);
-    case EVENT(ABORTED):
-      return corepost_chain_checkpoint_aborted(chain, value);
     default:
       return COREPOST_OK;
   }
@@ -106,9 +102,18 @@ static corepost_status push_event(host *h, jint kind, jlong value) {
   corepost_progress progress = COREPOST_PROGRESS_MORE;
   do status = try_event(h->chain, kind, value);
   while (again(h, &status, &progress));
-  /* Flink's notices may come late or twice. If an operator has failed instead, the step says so. */
-  if (status == COREPOST_OK || status == COREPOST_DECLINED) status = step(h, &progress);
+  if (status == COREPOST_OK) status = step(h, &progress);
   return status == COREPOST_OK && kind != EVENT(NONE) ? outlet_flush(h->outlet) : status;
+}
+
+/* A notice may come after Flink has stopped its own timers, so the chain takes no step. */
+static corepost_status tell(host *h, jint kind, uint64_t id) {
+  corepost_status status = kind == EVENT(COMPLETE)
+                               ? corepost_chain_checkpoint_complete(h->chain, id)
+                               : corepost_chain_checkpoint_aborted(h->chain, id);
+  /* It may come late or twice. If an operator has failed instead, the next call says so. */
+  if (status == COREPOST_DECLINED) return COREPOST_OK;
+  return status == COREPOST_OK ? outlet_flush(h->outlet) : status;
 }
 
 /* What the chain emits after this belongs behind the barrier, so it takes no further step. */
@@ -161,6 +166,14 @@ JNIEXPORT void JNICALL NATIVE(restore)(JNIEnv *env, jobject object, jlong handle
   java_throw_unless_ok(h->peer, snapshot_read_part((java){env, part}, &h->restored));
 }
 
+JNIEXPORT jboolean JNICALL NATIVE(restoreRescaled)(JNIEnv *env, jobject object, jlong handle,
+                                                   jobject part) {
+  host *h = enter(env, object, handle);
+  bool moves = false;
+  java_throw_unless_ok(h->peer, snapshot_read_rescaled((java){env, part}, &h->restored, &moves));
+  return moves;
+}
+
 JNIEXPORT void JNICALL NATIVE(start)(JNIEnv *env, jobject object, jlong handle, jobject library,
                                      jobject argument, jint subtask, jint parallelism,
                                      jint key_groups, jboolean batch_mode) {
@@ -181,6 +194,13 @@ JNIEXPORT void JNICALL NATIVE(start)(JNIEnv *env, jobject object, jlong handle, 
   leave(h, status);
 }
 
+JNIEXPORT jboolean JNICALL NATIVE(mayHaveLists)(JNIEnv *env, jobject object, jlong handle) {
+  host *h = enter(env, object, handle);
+  bool may = false;
+  java_throw_unless_ok(h->peer, corepost_chain_has_snapshot_callback(h->chain, &may));
+  return may;
+}
+
 JNIEXPORT jlong JNICALL NATIVE(stream)(JNIEnv *env, jobject object, jlong handle) {
   host *h = enter(env, object, handle);
   corepost_stream *stream = NULL;
@@ -195,6 +215,13 @@ JNIEXPORT void JNICALL NATIVE(process)(JNIEnv *env, jobject object, jlong handle
   corepost_status status = corepost_chain_start(h->chain);
   if (status == COREPOST_OK) status = push_array(h, frames, size);
   leave(h, status == COREPOST_OK ? push_event(h, event, value) : status);
+}
+
+JNIEXPORT void JNICALL NATIVE(tell)(JNIEnv *env, jobject object, jlong handle, jint notice,
+                                    jlong id) {
+  host *h = enter(env, object, handle);
+  corepost_status status = corepost_chain_start(h->chain);
+  leave(h, status == COREPOST_OK ? tell(h, notice, id) : status);
 }
 
 JNIEXPORT jlong JNICALL NATIVE(snapshot)(JNIEnv *env, jobject object, jlong handle, jlong id) {

@@ -1,6 +1,8 @@
 /* The native half of NativeSnapshot.java. The Java heap holds one chunk of a snapshot at a time. */
 #include "snapshot.h"
 
+#include <string.h>
+
 #include "corepost_flink_NativeSnapshot.h" /* from javac -h */
 
 #define NATIVE(name) Java_corepost_flink_NativeSnapshot_##name
@@ -26,16 +28,35 @@ static corepost_status write_bytes(void *user, const void *bytes, size_t size) {
   return status;
 }
 
-static corepost_status write_part(void *user, int32_t key_group, const corepost_checkpoint *part) {
-  passage *snapshot = user;
+/* Writes a part to the stream that a method of the snapshot opens. */
+static corepost_status write_to(passage *snapshot, const corepost_checkpoint *part,
+                                const char *method, const char *signature,
+                                const jvalue *arguments) {
   JNIEnv *env = snapshot->peer.env;
-  jmethodID open = java_method(snapshot->peer, "onPart", "(I)Ljava/io/OutputStream;");
+  jmethodID open = java_method(snapshot->peer, method, signature);
   if (!open) return COREPOST_FAILED;
-  java stream = {env, (*env)->CallObjectMethod(env, snapshot->peer.object, open, key_group)};
+  java stream = {env, (*env)->CallObjectMethodA(env, snapshot->peer.object, open, arguments)};
   corepost_status status =
       corepost_checkpoint_write(part, write_bytes, &(passage){stream, snapshot->chunk});
   if (status == COREPOST_OK) status = java_call(stream, "close", "()V");
   (*env)->DeleteLocalRef(env, stream.object);
+  return status;
+}
+
+static corepost_status write_part(void *user, int32_t key_group, const corepost_checkpoint *part) {
+  return write_to(user, part, "onPart", "(I)Ljava/io/OutputStream;", &(jvalue){.i = key_group});
+}
+
+static corepost_status write_item(void *user, const char *owner, const char *list,
+                                  corepost_sharing sharing, const corepost_checkpoint *part) {
+  java peer = ((passage *)user)->peer;
+  jvalue arguments[] = {{.l = java_bytes(peer, owner, strlen(owner))},
+                        {.l = list ? java_bytes(peer, list, strlen(list)) : NULL},
+                        {.z = sharing == COREPOST_SHARING_UNION}};
+  corepost_status status =
+      write_to(user, part, "onItem", "([B[BZ)Ljava/io/OutputStream;", arguments);
+  (*peer.env)->DeleteLocalRef(peer.env, arguments[0].l);
+  (*peer.env)->DeleteLocalRef(peer.env, arguments[1].l);
   return status;
 }
 
@@ -48,7 +69,8 @@ JNIEXPORT void JNICALL NATIVE(write)(JNIEnv *env, jobject object, jlong handle) 
   while (status == COREPOST_TIMED_OUT && (status = java_check_cancel(peer)) == COREPOST_OK);
   passage snapshot = {peer, java_bytes(peer, NULL, CHUNK)};
   if (status == COREPOST_OK)
-    status = corepost_checkpoint_split_and_free(checkpoint, write_part, &snapshot);
+    status =
+        corepost_checkpoint_split_lists_and_free(checkpoint, write_part, write_item, &snapshot);
   java_throw_unless_ok(peer, status);
 }
 
@@ -77,4 +99,43 @@ corepost_status snapshot_read_part(java stream, corepost_checkpoint **whole) {
   if (part) status = corepost_checkpoint_merge(*whole, part);
   corepost_checkpoint_free(part);
   return status;
+}
+
+/* A part from another parallelism, while it is sorted. */
+typedef struct {
+  corepost_checkpoint **whole;
+  bool *moves;
+} sorting;
+
+static corepost_status note_state(void *user, int32_t key_group, const corepost_checkpoint *part) {
+  (void)key_group, (void)part;
+  *((sorting *)user)->moves = false;
+  return COREPOST_OK;
+}
+
+/* Watermarks alone make no part. They are dropped, as they may be ahead of this subtask's input. */
+static corepost_status look_for_state(void *user, int32_t key_group,
+                                      const corepost_checkpoint *part) {
+  (void)key_group;
+  return corepost_checkpoint_split(part, note_state, user);
+}
+
+/* Only the second release left items here. Flink gives them to one subtask, which suits no union.
+ */
+static corepost_status move_item(void *user, const char *owner, const char *list,
+                                 corepost_sharing sharing, const corepost_checkpoint *part) {
+  (void)owner;
+  corepost_checkpoint **whole = ((sorting *)user)->whole;
+  if (list && sharing == COREPOST_SHARING_UNION)
+    return note_state(user, COREPOST_NO_KEY_GROUP, part);
+  return *whole ? corepost_checkpoint_merge(*whole, part) : corepost_checkpoint_clone(part, whole);
+}
+
+corepost_status snapshot_read_rescaled(java stream, corepost_checkpoint **whole, bool *moves) {
+  corepost_checkpoint *part = NULL;
+  corepost_status status = snapshot_read_part(stream, &part);
+  if (status != COREPOST_OK) return status;
+  *moves = true;
+  return corepost_checkpoint_split_lists_and_free(part, look_for_state, move_item,
+                                                  &(sorting){whole, moves});
 }

@@ -13,7 +13,6 @@ import org.apache.flink.api.common.serialization.AbstractDeserializationSchema;
 import org.apache.flink.api.common.serialization.DeserializationSchema;
 import org.apache.flink.api.common.serialization.SimpleStringSchema;
 import org.apache.flink.api.common.typeinfo.Types;
-import org.apache.flink.runtime.client.JobExecutionException;
 import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.operators.AbstractStreamOperator;
 import org.apache.flink.streaming.api.operators.OneInputStreamOperator;
@@ -22,7 +21,6 @@ import org.apache.flink.streaming.runtime.streamrecord.LatencyMarker;
 import org.apache.flink.streaming.runtime.streamrecord.StreamRecord;
 import org.apache.flink.streaming.runtime.watermarkstatus.WatermarkStatus;
 import org.apache.flink.util.Collector;
-import org.apache.flink.util.ExceptionUtils;
 
 /** What passes between Flink and the chain in probe.c. Both sides write to one log. */
 final class OperatorTest {
@@ -89,14 +87,14 @@ final class OperatorTest {
     }
 
     void failuresKeepTheirMessage() throws Exception {
-        expectFailure(submit("fail@1", "end@0"), "the probe objects \uD83D\uDE45");
+        Tests.expectFailure(cluster, submit("fail@1", "end@0"), "the probe objects \uD83D\uDE45");
         expect("open 0", "close", "release");
         delay = Duration.ofMillis(10);
-        expectFailure(submit("throw@1"), "downstream objects");
+        Tests.expectFailure(cluster, submit("throw@1"), "downstream objects");
         expect("open 0", "close", "release");
-        expectFailure(submit("fail close@1", "end@0"), "the probe cannot close");
+        Tests.expectFailure(cluster, submit("fail close@1", "end@0"), "the probe cannot close");
         library += ".missing";
-        expectFailure(submit("end@0"), library);
+        Tests.expectFailure(cluster, submit("end@0"), library);
     }
 
     void plainStateKeepsItsParallelism() throws Exception {
@@ -106,7 +104,7 @@ final class OperatorTest {
         cluster.join(submit("end@0"));
         Tests.check(Files.readAllLines(log).contains("open 2"), "the probe's count was not restored");
         parallelism = 2;
-        expectFailure(submit("end@0"), "cannot go from parallelism 1 to 2");
+        Tests.expectFailure(cluster, submit("end@0"), "cannot go from parallelism 1 to 2");
     }
 
     void snapshotIsAwaitedOffTheTaskThread() throws Exception {
@@ -201,16 +199,6 @@ final class OperatorTest {
         List<String> logged = Files.readAllLines(log).stream().filter(line -> !line.equals("sent")).toList();
         Tests.check(logged.equals(List.of(lines)), "the log is " + logged.toString().replaceAll("x{9,}", "x..."));
         Files.writeString(log, "");
-    }
-
-    private void expectFailure(JobID job, String message) throws Exception {
-        try {
-            cluster.join(job);
-            throw new AssertionError("the job did not fail");
-        } catch (JobExecutionException failure) {
-            String trace = ExceptionUtils.stringifyException(failure);
-            Tests.check(trace.contains(message), trace);
-        }
     }
 
     /** A record for each letter, by the form of the method that takes a collector. */

@@ -1,5 +1,8 @@
 import java.util.Map;
 import java.util.regex.Pattern;
+import org.apache.flink.api.common.JobID;
+import org.apache.flink.runtime.client.JobExecutionException;
+import org.apache.flink.util.ExceptionUtils;
 import org.apache.flink.util.function.ThrowingRunnable;
 
 /** Runs the tests in whose names the pattern "only" is found, and stops at the first that fails. */
@@ -26,6 +29,16 @@ public final class Tests {
             run("state: RocksDB and ForSt with heap timers", new StateTest(cluster)::backendsWithTimersOnTheHeap);
             run("state: more than the heap holds", new StateTest(cluster)::stateLargerThanTheHeap);
             run("state: a savepoint of the first release", new StateTest(cluster)::savepointOfTheFirstRelease);
+
+            run("notices: no timer fires after a stop", new NoticeTest(cluster)::noTimerFiresAfterAStop);
+            run("notices: no block wakes a stopped chain", new NoticeTest(cluster)::noBlockWakesAStoppedChain);
+            run("notices: they wait for the barrier", new NoticeTest(cluster)::nothingComesBetweenSnapshotAndBarrier);
+            run("notices: a record behind the snapshot", new NoticeTest(cluster)::recordBehindTheSnapshotDeclinesIt);
+
+            run("lists: they share as Flink's do", new ListTest(cluster)::shareAsFlinksDo);
+            run("lists: a subtask with no item is restored", new ListTest(cluster)::subtaskWithNoItemIsRestoredToo);
+            run("lists: on a keyed stream", new ListTest(cluster)::shareOnAKeyedStreamFromACheckpoint);
+            run("lists: a savepoint of the second release", new ListTest(cluster)::savepointOfTheSecondRelease);
 
             run("metrics: they show as Flink's own", new MetricsTest(cluster)::showAsFlinksOwn);
             run("metrics: a stuck task has them too", new MetricsTest(cluster)::areReadWhileTheTaskIsStuck);
@@ -61,6 +74,16 @@ public final class Tests {
         test.run();
         System.out.println("ok");
         ran++;
+    }
+
+    static void expectFailure(Cluster cluster, JobID job, String message) throws Exception {
+        try {
+            cluster.join(job);
+            throw new AssertionError("the job did not fail");
+        } catch (JobExecutionException failure) {
+            String trace = ExceptionUtils.stringifyException(failure);
+            check(trace.contains(message), trace);
+        }
     }
 
     static void check(boolean holds, String otherwise) {

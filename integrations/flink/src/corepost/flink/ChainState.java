@@ -5,7 +5,6 @@ import static org.apache.flink.util.concurrent.FutureUtils.runIfNotDoneAndGet;
 import java.io.ByteArrayInputStream;
 import java.io.DataInputStream;
 import java.io.DataOutputStream;
-import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
 import java.util.concurrent.Callable;
@@ -15,6 +14,7 @@ import org.apache.flink.api.common.state.ListStateDescriptor;
 import org.apache.flink.api.common.typeinfo.Types;
 import org.apache.flink.api.java.tuple.Tuple2;
 import org.apache.flink.core.fs.CloseableRegistry;
+import org.apache.flink.runtime.checkpoint.CheckpointOptions;
 import org.apache.flink.runtime.state.AsyncSnapshotCallable;
 import org.apache.flink.runtime.state.CheckpointStreamFactory;
 import org.apache.flink.runtime.state.KeyGroupRange;
@@ -25,13 +25,15 @@ import org.apache.flink.runtime.state.SnapshotResult;
 import org.apache.flink.runtime.state.StateInitializationContext;
 import org.apache.flink.runtime.state.StateObject;
 import org.apache.flink.runtime.state.StateSnapshotContextSynchronousImpl;
+import org.apache.flink.runtime.state.StateUtil;
 import org.apache.flink.streaming.api.operators.OperatorSnapshotFutures;
 import org.apache.flink.util.FlinkException;
 
 /**
  * Keeps a chain's snapshot in Flink's checkpoints: each key group's part as raw keyed state, which
- * Flink moves when it rescales, and the rest as raw operator state, with the parallelism that saved
- * it. On a stream that is not keyed, Flink has no key groups, and every part belongs to the rest.
+ * Flink moves when it rescales; the {@link Lists} as managed operator state; and the rest as raw
+ * operator state, with the parallelism that saved it. On a stream that is not keyed, Flink has no key
+ * groups, and their parts belong to the rest.
  */
 final class ChainState {
     /** The list in which the first release kept the rest. */
@@ -65,6 +67,7 @@ final class ChainState {
             DataInputStream in = new DataInputStream(partition.getStream());
             restoreRest(in.readInt(), new Chunks.Reader(in), chain);
         }
+        Lists.restore(context.getOperatorStateStore(), chain);
         if (!keyed) {
             return;
         }
@@ -77,32 +80,36 @@ final class ChainState {
     }
 
     private void restoreRest(int savedAt, InputStream part, NativeChain chain) throws Exception {
-        if (savedAt != parallelism) {
+        if (savedAt == parallelism) {
+            chain.restore(part);
+        } else if (!chain.restoreRescaled(part)) {
             throw new FlinkException(
                     "corepost: state without a key group cannot go from parallelism %d to %d"
                             .formatted(savedAt, parallelism));
         }
-        chain.restore(part);
     }
 
     /** Adds the writing of a snapshot to {@code futures}, which Flink runs off the task's thread. */
     void save(
             NativeSnapshot snapshot,
+            Lists lists,
             long id,
             long timestamp,
+            CheckpointOptions options,
             CheckpointStreamFactory storage,
             CloseableRegistry task,
             OperatorSnapshotFutures futures)
-            throws IOException {
+            throws Exception {
         Function<CloseableRegistry, StateSnapshotContextSynchronousImpl> streams =
                 registry -> new StateSnapshotContextSynchronousImpl(id, timestamp, storage, keyGroups, registry);
-        // One pass over the snapshot fills both streams. Each is discarded if its future is cancelled.
+        // One pass over the snapshot fills both streams and the lists. Each is discarded if its future is cancelled.
         Upload<KeyedStateHandle> groups = new Upload<>(streams, snapshot::close);
         Upload<OperatorStateHandle> rest = new Upload<>(streams, () -> {});
+        Upload<OperatorStateHandle> shared = new Upload<>(streams, () -> {});
         groups.work =
                 () -> {
                     Parts parts = new Parts(groups.streams, rest.streams);
-                    snapshot.write(parts::open);
+                    snapshot.write(parts::open, lists);
                     parts.end();
                     return runIfNotDoneAndGet(groups.streams.getKeyedStateStreamFuture());
                 };
@@ -111,8 +118,16 @@ final class ChainState {
                     runIfNotDoneAndGet(futures.getKeyedStateRawFuture());
                     return runIfNotDoneAndGet(rest.streams.getOperatorStateStreamFuture());
                 };
+        shared.work =
+                () -> {
+                    runIfNotDoneAndGet(futures.getKeyedStateRawFuture());
+                    return lists.write(id, timestamp, storage, options, shared.registry());
+                };
+        // The task's own backend holds only the remains of what it restored.
+        StateUtil.discardStateFuture(futures.getOperatorStateManagedFuture());
         futures.setKeyedStateRawFuture(groups.toAsyncSnapshotFutureTask(task));
         futures.setOperatorStateRawFuture(rest.toAsyncSnapshotFutureTask(task));
+        futures.setOperatorStateManagedFuture(shared.toAsyncSnapshotFutureTask(task));
     }
 
     private static final class Upload<T extends StateObject>
@@ -124,6 +139,11 @@ final class ChainState {
         Upload(Function<CloseableRegistry, StateSnapshotContextSynchronousImpl> streams, Runnable cleanUp) {
             this.streams = streams.apply(snapshotCloseableRegistry);
             this.cleanUp = cleanUp;
+        }
+
+        /** What it holds is closed when the upload ends or is cancelled. */
+        CloseableRegistry registry() {
+            return snapshotCloseableRegistry;
         }
 
         @Override

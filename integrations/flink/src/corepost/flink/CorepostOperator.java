@@ -2,10 +2,14 @@ package corepost.flink;
 
 import java.time.Duration;
 import java.util.Optional;
+import java.util.concurrent.FutureTask;
 import org.apache.flink.api.common.serialization.DeserializationSchema;
 import org.apache.flink.api.common.serialization.RuntimeContextInitializationContextAdapters;
 import org.apache.flink.api.common.serialization.SerializationSchema;
+import org.apache.flink.runtime.checkpoint.CheckpointException;
+import org.apache.flink.runtime.checkpoint.CheckpointFailureReason;
 import org.apache.flink.runtime.checkpoint.CheckpointOptions;
+import org.apache.flink.runtime.checkpoint.SavepointType;
 import org.apache.flink.runtime.event.WatermarkEvent;
 import org.apache.flink.runtime.jobgraph.JobType;
 import org.apache.flink.runtime.state.CheckpointStreamFactory;
@@ -177,7 +181,10 @@ public final class CorepostOperator<IN, OUT> extends AbstractStreamOperator<OUT>
     /** The chain may emit as it prepares, so its snapshot is taken here, ahead of the barrier. */
     @Override
     public void prepareSnapshotPreBarrier(long id) throws Exception {
-        IOUtils.closeAll(snapshot); // One that Flink did not come back for.
+        if (chain.isStopped()) {
+            return;
+        }
+        IOUtils.closeAll(snapshot); // One that was declined.
         snapshot = new NativeSnapshot();
         chain.snapshot(id, snapshot);
         lastSnapshot = id;
@@ -186,13 +193,32 @@ public final class CorepostOperator<IN, OUT> extends AbstractStreamOperator<OUT>
     @Override
     public OperatorSnapshotFutures snapshotState(
             long id, long timestamp, CheckpointOptions options, CheckpointStreamFactory storage) throws Exception {
+        if (!chain.passBarrier(options.getCheckpointType() instanceof SavepointType type && type.isSynchronous())) {
+            return declined();
+        }
         // The operator has none of Flink's timers, for which some backends would claim the raw keyed state.
         OperatorSnapshotFutures futures =
                 stateHandler.snapshotState(
                         this, Optional.empty(), getOperatorName(), id, timestamp, options, storage, true, false);
         NativeSnapshot taken = snapshot;
         snapshot = null;
-        state.save(taken, id, timestamp, storage, getContainingTask().getCancelables(), futures);
+        Lists lists = new Lists(chain.mayHaveLists());
+        state.save(taken, lists, id, timestamp, options, storage, getContainingTask().getCancelables(), futures);
+        return futures;
+    }
+
+    /** Flink does not count this reason as a failure. */
+    private static OperatorSnapshotFutures declined() {
+        var refusal =
+                new CheckpointException(
+                        "corepost: the chain has stopped, or got records between its snapshot and the barrier",
+                        CheckpointFailureReason.CHECKPOINT_DECLINED_TASK_NOT_READY);
+        OperatorSnapshotFutures futures = new OperatorSnapshotFutures();
+        futures.setOperatorStateRawFuture(
+                new FutureTask<>(
+                        () -> {
+                            throw refusal;
+                        }));
         return futures;
     }
 

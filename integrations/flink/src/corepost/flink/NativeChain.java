@@ -16,6 +16,7 @@ import org.apache.flink.util.function.ThrowingRunnable;
 final class NativeChain extends NativePeer implements AutoCloseable {
     // The events. Any but NONE also brings out all that the chain has emitted.
     @Native static final int NONE = 0, FLUSH = 1, WATERMARK = 2, IDLE = 3, ACTIVE = 4, END = 5;
+    // A checkpoint's notices. The operators hear them, but run no mail and no timer.
     @Native static final int COMPLETE = 6, ABORTED = 7;
 
     /** Takes what comes out of the chain. */
@@ -28,12 +29,21 @@ final class NativeChain extends NativePeer implements AutoCloseable {
 
     private record Event(int kind, long value) {}
 
+    private enum Phase {
+        RUNNING,
+        /** From its snapshot until the barrier has left. What it emitted now would come again after a restore. */
+        AT_BARRIER,
+        /** Behind the savepoint that stops the job. It hears notices, and leaves the rest to the next run. */
+        STOPPED
+    }
+
     private final Receiver receiver;
     private final Queue<Event> events = new ArrayDeque<>();
     private final byte[] batch = new byte[Frames.BATCH];
     private int used;
     private long handle;
     private boolean busy;
+    private Phase phase = Phase.RUNNING;
 
     NativeChain(Receiver receiver, Lanes lanes) throws Exception {
         this.receiver = receiver;
@@ -45,11 +55,20 @@ final class NativeChain extends NativePeer implements AutoCloseable {
         restore(handle, part);
     }
 
+    /** The same for a part with no key group from another parallelism. False if it holds state that cannot move. */
+    boolean restoreRescaled(InputStream part) throws Exception {
+        return restoreRescaled(handle, part);
+    }
+
     void start(String library, String argument, TaskInfo task, boolean batchMode) throws Exception {
         int subtask = task.getIndexOfThisSubtask();
         int parallelism = task.getNumberOfParallelSubtasks();
         int keyGroups = task.getMaxNumberOfParallelSubtasks();
         call(() -> start(handle, cString(library), cString(argument), subtask, parallelism, keyGroups, batchMode));
+    }
+
+    boolean mayHaveLists() throws Exception {
+        return mayHaveLists(handle);
     }
 
     /** The metrics of a chain that has started, to be shown in an operator's group. */
@@ -72,14 +91,14 @@ final class NativeChain extends NativePeer implements AutoCloseable {
 
     /** Sends frames at once. No single record may be waiting. */
     void block(byte[] frames) throws Exception {
-        call(() -> process(handle, frames, frames.length, NONE, 0));
+        call(() -> push(frames, frames.length, NONE, 0));
     }
 
-    /** Sends an event, behind the records so far. */
+    /** Sends a notice, or an event behind the records so far. */
     void event(int kind, long value) throws Exception {
         events.add(new Event(kind, value));
-        // A downstream operator that yields can bring a checkpoint's notice while the chain runs.
-        if (!busy) {
+        // Another operator that yields can bring a notice or a flush while the chain runs, or ahead of the barrier.
+        if (!busy && phase != Phase.AT_BARRIER) {
             call(() -> {});
         }
     }
@@ -89,10 +108,25 @@ final class NativeChain extends NativePeer implements AutoCloseable {
         event(FLUSH, 0);
     }
 
-    /** Takes a snapshot behind the records so far, and gives it to {@code into}. */
+    boolean isStopped() {
+        return phase == Phase.STOPPED;
+    }
+
+    /** Takes a snapshot behind the records so far, and gives it to {@code into}. Events then wait. */
     void snapshot(long id, NativeSnapshot into) throws Exception {
         flush();
+        phase = Phase.AT_BARRIER;
         call(() -> into.adopt(snapshot(handle, id)));
+    }
+
+    /**
+     * Says that a barrier has left, and returns whether the chain's snapshot holds all the records ahead
+     * of it. The events that have waited go with the next call.
+     */
+    boolean passBarrier(boolean stops) {
+        boolean isWhole = phase == Phase.AT_BARRIER && used == 0;
+        phase = stops || isStopped() ? Phase.STOPPED : Phase.RUNNING;
+        return isWhole;
     }
 
     @Override
@@ -109,8 +143,12 @@ final class NativeChain extends NativePeer implements AutoCloseable {
         busy = true;
         try {
             body.run();
-            for (Event event; (event = events.poll()) != null; ) {
-                send(event.kind(), event.value());
+            for (Event event; phase != Phase.AT_BARRIER && (event = events.poll()) != null; ) {
+                if (event.kind() == COMPLETE || event.kind() == ABORTED) {
+                    tell(handle, event.kind(), event.value());
+                } else {
+                    send(event.kind(), event.value());
+                }
             }
         } finally {
             busy = false;
@@ -120,7 +158,15 @@ final class NativeChain extends NativePeer implements AutoCloseable {
     private void send(int event, long value) throws Exception {
         int size = used;
         used = 0;
-        process(handle, batch, size, event, value);
+        push(batch, size, event, value);
+    }
+
+    /** All input and every step but a snapshot's go through here. */
+    private void push(byte[] frames, int size, int event, long value) throws Exception {
+        if (!isStopped()) {
+            phase = Phase.RUNNING; // Records ahead of the barrier spoil its snapshot.
+            process(handle, frames, size, event, value);
+        }
     }
 
     private static ByteBuffer cString(String text) {
@@ -143,6 +189,8 @@ final class NativeChain extends NativePeer implements AutoCloseable {
 
     private native void restore(long handle, InputStream part) throws Exception;
 
+    private native boolean restoreRescaled(long handle, InputStream part) throws Exception;
+
     private native void start(
             long handle,
             ByteBuffer library,
@@ -153,9 +201,13 @@ final class NativeChain extends NativePeer implements AutoCloseable {
             boolean batchMode)
             throws Exception;
 
+    private native boolean mayHaveLists(long handle) throws Exception;
+
     private native long stream(long handle) throws Exception;
 
     private native void process(long handle, byte[] frames, int size, int event, long value) throws Exception;
+
+    private native void tell(long handle, int notice, long id) throws Exception;
 
     private native long snapshot(long handle, long id) throws Exception;
 

@@ -1,5 +1,7 @@
 package corepost.flink;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
+
 import java.io.OutputStream;
 import org.apache.flink.util.function.FunctionWithException;
 
@@ -7,6 +9,7 @@ import org.apache.flink.util.function.FunctionWithException;
 final class NativeSnapshot extends NativePeer implements AutoCloseable {
     private long handle;
     private FunctionWithException<Integer, OutputStream, Exception> parts;
+    private Lists lists;
 
     void adopt(long pending) {
         handle = pending;
@@ -15,9 +18,11 @@ final class NativeSnapshot extends NativePeer implements AutoCloseable {
     /**
      * Waits until the snapshot is finished, and writes each part to the stream that {@code parts}
      * opens for its key group. They come in rising order, and last, as -1, what belongs to none.
+     * The items of lists go to {@code lists} instead.
      */
-    void write(FunctionWithException<Integer, OutputStream, Exception> parts) throws Exception {
+    void write(FunctionWithException<Integer, OutputStream, Exception> parts, Lists lists) throws Exception {
         this.parts = parts;
+        this.lists = lists;
         write(handle);
     }
 
@@ -27,9 +32,15 @@ final class NativeSnapshot extends NativePeer implements AutoCloseable {
         handle = 0;
     }
 
-    /** snapshot.c calls this, and closes the stream. */
+    // snapshot.c calls these two, and closes the stream.
+
     private OutputStream onPart(int keyGroup) throws Exception {
         return parts.apply(keyGroup);
+    }
+
+    private OutputStream onItem(byte[] operator, byte[] list, boolean union) {
+        String owner = new String(operator, UTF_8);
+        return list == null ? lists.addOwner(owner) : lists.addItem(owner, new String(list, UTF_8), union);
     }
 
     private native void write(long handle) throws Exception;
