@@ -97,6 +97,15 @@ final class OperatorTest {
         Tests.expectFailure(cluster, submit("end@0"), library);
     }
 
+    void nothingFollowsAFailureDownstream() throws Exception {
+        var env = cluster.environment(1, options);
+        // The probe's async stage must be done with "throw" before it takes the next piece.
+        var script = Script.of(env, log, "throw+a@1", "watermark@1", "b@2", "end@0");
+        probe(script.transform("shrug", Types.STRING, new Shrugger()));
+        Tests.expectFailure(cluster, cluster.submit(env), "downstream objects");
+        expect("open 0", "close", "release");
+    }
+
     void plainStateKeepsItsParallelism() throws Exception {
         JobID job = submit("a@1", "b@2", "sent@0");
         awaitLine("sent");
@@ -225,6 +234,26 @@ final class OperatorTest {
         public void processElement(StreamRecord<String> record) {
             output.collect(record);
             output.emitLatencyMarker(new LatencyMarker(0, getOperatorID(), 0));
+        }
+    }
+
+    /** Goes on after a watermark has failed, as Flink does for a while after a timer has. */
+    private static final class Shrugger extends AbstractStreamOperator<String>
+            implements OneInputStreamOperator<String, String> {
+        private static final long serialVersionUID = 1;
+
+        @Override
+        public void processElement(StreamRecord<String> record) {
+            output.collect(record);
+        }
+
+        @Override
+        public void processWatermark(Watermark watermark) {
+            try {
+                output.emitWatermark(watermark);
+            } catch (RuntimeException failure) {
+                LOG.info("Going on", failure);
+            }
         }
     }
 

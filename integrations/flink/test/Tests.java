@@ -20,6 +20,7 @@ public final class Tests {
             run("operator: the delay flushes and fires timers", new OperatorTest(cluster)::delayFlushesAndFiresTimers);
             run("operator: cancel ends a wait", new OperatorTest(cluster)::cancelEndsAWaitAndSurvivesAFailedClose);
             run("operator: failures keep their message", new OperatorTest(cluster)::failuresKeepTheirMessage);
+            run("operator: nothing follows a failure", new OperatorTest(cluster)::nothingFollowsAFailureDownstream);
             run("operator: BATCH fires processing timers", new OperatorTest(cluster)::batchModeFiresProcessingTimers);
             run("operator: a decoder may collect", new OperatorTest(cluster)::decoderMayCollect);
             run("operator: a latency marker keeps its place", new OperatorTest(cluster)::latencyMarkerFollowsTheRecords);

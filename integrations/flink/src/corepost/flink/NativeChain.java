@@ -9,6 +9,7 @@ import java.util.ArrayDeque;
 import java.util.Queue;
 import org.apache.flink.api.common.TaskInfo;
 import org.apache.flink.metrics.MetricGroup;
+import org.apache.flink.util.FlinkException;
 import org.apache.flink.util.Preconditions;
 import org.apache.flink.util.function.ThrowingRunnable;
 
@@ -44,6 +45,7 @@ final class NativeChain extends NativePeer implements AutoCloseable {
     private long handle;
     private boolean busy;
     private Phase phase = Phase.RUNNING;
+    private Throwable failure;
 
     NativeChain(Receiver receiver, Lanes lanes) throws Exception {
         this.receiver = receiver;
@@ -140,6 +142,10 @@ final class NativeChain extends NativePeer implements AutoCloseable {
 
     private void call(ThrowingRunnable<Exception> body) throws Exception {
         Preconditions.checkState(!busy && handle != 0, "the chain is running or closed");
+        // Flink runs mail for a while after a timer has thrown, and the output that was under way is lost.
+        if (failure != null) {
+            throw new FlinkException("corepost: the chain has failed", failure);
+        }
         busy = true;
         try {
             body.run();
@@ -150,6 +156,9 @@ final class NativeChain extends NativePeer implements AutoCloseable {
                     send(event.kind(), event.value());
                 }
             }
+        } catch (Throwable thrown) {
+            failure = thrown;
+            throw thrown;
         } finally {
             busy = false;
         }
