@@ -1,4 +1,4 @@
-//! Threads and futures that wait for room in a class or an inlet, in order of arrival.
+//! Threads and futures that wait for room in a class, an inlet or a feed, in order of arrival.
 //!
 //! A waiter takes a *node*, joins the line and sleeps on its node's event. The owner *calls* one
 //! waiter for each place that comes free. A call promises no room, as a waiter may stall: room that
@@ -12,9 +12,9 @@ use super::Event;
 use super::deadlock::Awaited;
 use super::seats::{Seat, Seats};
 use crate::ErrorKind;
-use crate::os::Deadline;
+use crate::os::{Deadline, try_box};
 use crate::sync::unreported::{AtomicU8, AtomicU32};
-use crate::sync::{Ordering, SPINS, fence};
+use crate::sync::{OnceLock, Ordering, SPINS, fence};
 
 /// How long called waiters get to claim their room. A model must not depend on the time.
 const TIME_TO_ANSWER: Duration = Duration::from_millis(if SPINS { 1 } else { 0 });
@@ -33,6 +33,8 @@ struct WaitNode {
     state: AtomicU8,
     /// The node after this one, in whichever list holds it.
     next: AtomicU32,
+    /// How many places its waiter wants. It is a hint, which orders nothing.
+    places: PlainU32,
     called: Event,
 }
 
@@ -74,7 +76,7 @@ impl WaitingRoom {
         mut claim: impl FnMut() -> Option<T>,
         tell_owner: impl Fn(),
     ) -> Result<T, ErrorKind> {
-        let waiter = self.take_node()?;
+        let waiter = self.take_node(1)?;
         let mut list = &self.newcomers;
         let ending = loop {
             waiter.join(list);
@@ -94,10 +96,11 @@ impl WaitingRoom {
     /// The same as a future. If that is dropped after a call, the room calls the next in line.
     pub(super) async fn until<T>(
         &self,
+        places: u32,
         mut claim: impl FnMut() -> Option<T>,
         tell_owner: impl Fn(),
     ) -> Result<T, ErrorKind> {
-        let waiter = self.take_node()?;
+        let waiter = self.take_node(places)?;
         let mut list = &self.newcomers;
         loop {
             waiter.join(list);
@@ -117,10 +120,54 @@ impl WaitingRoom {
         self.nodes.taken().for_each(|node| node.called.notify_all());
     }
 
-    fn take_node(&self) -> Result<Waiter<'_>, ErrorKind> {
+    /// Calls all that are in line, at no cost for those called before. Any thread may, if the room
+    /// has no [`Line`].
+    pub(super) fn call_all(&self) {
+        let mut line = Line::EMPTY;
+        line.put_in_front(self, &self.newcomers);
+        line.put_in_front(self, &self.returning);
+        while line.front != NOBODY {
+            line.call_front(self);
+        }
+    }
+
+    fn take_node(&self, places: u32) -> Result<Waiter<'_>, ErrorKind> {
         let node = self.nodes.take()?;
+        node.places.store(places.max(1), Ordering::Relaxed);
         self.waiters.fetch_add(1, Ordering::Relaxed);
         Ok(Waiter { room: self, node })
+    }
+}
+
+/// A room that is made for the first future that has to wait in it.
+#[derive(Default)]
+pub(super) struct LazyRoom(OnceLock<Box<WaitingRoom>>);
+
+impl LazyRoom {
+    /// After a fence, which pairs with that of a future's wait: either that future sees the news, or
+    /// this sees the room.
+    #[inline]
+    pub(super) fn get(&self) -> Option<&WaitingRoom> {
+        self.0.get().map(|room| &**room)
+    }
+
+    /// Waits until `look` finds something. The error is `OutOfMemory`.
+    pub(super) async fn until<T>(
+        &self,
+        places: u32,
+        mut look: impl FnMut() -> Option<T>,
+    ) -> Result<T, ErrorKind> {
+        if let Some(found) = look() {
+            return Ok(found);
+        }
+        let room = match self.0.get() {
+            Some(room) => room,
+            None => {
+                let room = try_box(WaitingRoom::new()).map_err(|refused| refused.kind)?;
+                self.0.get_or_init(|| room)
+            }
+        };
+        room.until(places, look, || ()).await
     }
 }
 
@@ -133,7 +180,7 @@ struct Waiter<'a> {
 impl Waiter<'_> {
     fn join(&self, list: &AtomicU32) {
         let node = &self.node;
-        // Ordering: pairs with `Line::call_one`, so the owner has read `next`.
+        // Ordering: pairs with `Line::call_front`, so the owner has read `next`.
         if node.state.swap(WAITING, Ordering::Acquire) == OUT_OF_LINE {
             let link = |next| {
                 // Ordering: published by the update.
@@ -157,7 +204,7 @@ impl Waiter<'_> {
 impl Drop for Waiter<'_> {
     fn drop(&mut self) {
         let state = &self.node.state;
-        // Ordering: a failure pairs with `Line::call_one`, so a last claim sees the room.
+        // Ordering: a failure pairs with `Line::call_front`, so a last claim sees the room.
         let _ = state.compare_exchange(WAITING, LEFT, Ordering::Relaxed, Ordering::Acquire);
         self.room.waiters.fetch_sub(1, Ordering::Relaxed);
     }
@@ -198,8 +245,12 @@ impl Line {
 
     #[cold]
     fn call_many(&mut self, room: &WaitingRoom, wanted: u64, free: u64) {
-        let all_came = (0..wanted.min(free)).all(|_| self.call_one(room));
-        if all_came && free > 0 && self.has_nodes(room) {
+        let mut left = wanted.min(free);
+        while left > 0 {
+            let Some(places) = self.call_one(room) else { return };
+            left = left.saturating_sub(places.into());
+        }
+        if free > 0 && self.has_nodes(room) {
             self.call_again = Some(Deadline::after(TIME_TO_ANSWER));
         }
     }
@@ -211,25 +262,31 @@ impl Line {
         self.front != NOBODY || has_any(&room.newcomers) || has_any(&room.returning)
     }
 
-    /// Wakes the first waiter in line, if there is one.
-    fn call_one(&mut self, room: &WaitingRoom) -> bool {
+    /// Wakes the first waiter in line, if there is one, and returns how many places it wants.
+    fn call_one(&mut self, room: &WaitingRoom) -> Option<u32> {
         self.put_in_front(room, &room.returning);
         loop {
             if self.front == NOBODY {
                 self.put_in_front(room, &room.newcomers);
             }
             if self.front == NOBODY {
-                return false;
+                return None;
             }
-            let node = room.nodes.get(self.front);
-            // Ordering: this thread's own write.
-            self.front = node.next.load(Ordering::Relaxed);
-            // Ordering: pairs with `Waiter::join` and `Waiter::drop`.
-            if node.state.swap(OUT_OF_LINE, Ordering::Release) == WAITING {
-                node.called.notify_all();
-                return true;
+            if let Some(places) = self.call_front(room) {
+                return Some(places);
             }
         }
+    }
+
+    /// The same for the node at the front, whose waiter may have left.
+    fn call_front(&mut self, room: &WaitingRoom) -> Option<u32> {
+        let node = room.nodes.get(self.front);
+        // Ordering: this thread's own write.
+        self.front = node.next.load(Ordering::Relaxed);
+        let places = node.places.load(Ordering::Relaxed);
+        // Ordering: pairs with `Waiter::join` and `Waiter::drop`.
+        let is_waiting = node.state.swap(OUT_OF_LINE, Ordering::Release) == WAITING;
+        is_waiting.then(|| node.called.notify_all()).map(|()| places)
     }
 
     /// Moves the nodes of `list` to the front of the line, oldest first.

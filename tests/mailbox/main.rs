@@ -4,6 +4,7 @@ mod allocation;
 mod calls;
 mod cancelled_waits;
 mod closing;
+mod crowds;
 mod deadlock;
 mod feeds;
 mod futures;

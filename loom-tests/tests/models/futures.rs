@@ -96,6 +96,21 @@ fn a_flush_or_a_close_wakes_its_future() {
     });
 }
 
+/// The first in line is never polled again.
+#[test]
+fn room_in_a_feed_that_stays_unclaimed_reaches_the_next_future() {
+    Model::bounded(2).reaching(["accepted"]).check(|| {
+        let (mailbox, _) = open([1]);
+        let mut feed = mailbox.sender().feed(1, |_, _, _: &[u8]| ()).unwrap();
+        feed.push_timeout(1, Duration::ZERO).unwrap();
+        let mut first = Box::pin(feed.room(1));
+        assert!(poll_once(&mut first).is_pending());
+        let owner = owner(mailbox, |it| assert!(take(it)));
+        reached(verdict(block_on(feed.room(1)).map_err(|error| error.kind())));
+        owner();
+    });
+}
+
 #[test]
 fn room_or_a_close_wakes_a_feeds_future() {
     Model::bounded(3).reaching(["accepted", "closed"]).check_each([false, true], |closes| {

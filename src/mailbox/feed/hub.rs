@@ -6,7 +6,9 @@ use std::sync::atomic::AtomicUsize as PlainUsize;
 
 use crossbeam_utils::CachePadded;
 
+use crate::mailbox::Event;
 use crate::mailbox::broadcast::Broadcast;
+use crate::mailbox::room::LazyRoom;
 use crate::sync::unreported::{AtomicBool, AtomicUsize};
 use crate::sync::{self, Mutex, OnceLock, Ordering, SPINS, fence, lock};
 
@@ -27,6 +29,8 @@ pub(super) struct Notice {
     newcomer: Mutex<Option<Box<dyn Any + Send>>>,
     /// The feed's place in the owner's table. Only the owner uses it.
     pub(super) index: PlainUsize,
+    /// The futures that wait for room in the feed. A place is a byte.
+    pub(super) futures: LazyRoom,
 }
 
 impl Notice {
@@ -36,6 +40,7 @@ impl Notice {
             next: AtomicUsize::new(NONE),
             newcomer: Mutex::new(Some(newcomer)),
             index: PlainUsize::new(usize::MAX),
+            futures: LazyRoom::default(),
         })
     }
 
@@ -52,7 +57,9 @@ pub(in crate::mailbox) struct Hub {
     pub(super) refusing: AtomicBool,
     /// It refuses the threads of the mailbox's group too.
     pub(super) refusing_all: AtomicBool,
-    room: OnceLock<Box<[Broadcast]>>,
+    room: OnceLock<Box<[Event]>>,
+    /// Reaches the futures of all feeds when pushes are refused.
+    pub(super) refused: Broadcast,
     feeds_opened: PlainUsize,
 }
 
@@ -63,19 +70,20 @@ impl Hub {
             refusing: AtomicBool::new(false),
             refusing_all: AtomicBool::new(false),
             room: OnceLock::new(),
+            refused: Broadcast::default(),
             feeds_opened: PlainUsize::new(0),
         }
     }
 
     /// A number for a new feed.
     pub(super) fn enrol(&self) -> usize {
-        self.room.get_or_init(|| (0..ROOM_EVENTS).map(|_| Broadcast::default()).collect());
+        self.room.get_or_init(|| (0..ROOM_EVENTS).map(|_| Event::new()).collect());
         // Ordering: it only spreads the feeds.
         self.feeds_opened.fetch_add(1, Ordering::Relaxed)
     }
 
     /// Where the writer of feed `number` sleeps while its ring is full.
-    pub(super) fn room(&self, number: usize) -> &Broadcast {
+    pub(super) fn room(&self, number: usize) -> &Event {
         &self.room.get().expect("the feed has been enrolled")[number % ROOM_EVENTS]
     }
 
@@ -93,7 +101,8 @@ impl Hub {
         // Ordering: pairs with the fence before a writer's sleep, so either that writer sees the
         // refusal or this sees its event.
         fence(Ordering::SeqCst);
-        self.room.get().into_iter().flatten().for_each(Broadcast::notify_all);
+        self.room.get().into_iter().flatten().for_each(Event::notify_all);
+        self.refused.notify_all();
     }
 
     /// Lists `notice` unless it is listed. Returns false if the list has been sealed.

@@ -1,7 +1,10 @@
 //! The writing end of any feed, in bytes: wait for room, publish, and do the duty that follows.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use super::hub::Notice;
@@ -83,7 +86,7 @@ impl RawFeed {
             Arc::new(FeedMeter::new(&writer, class, number, control.meters().sample_every)?);
         meter.before_push(&mut writer, 0);
         control.meters().add(meter.clone());
-        let open = OpenFeed { reader, handler, class, floor, number, meter: meter.clone() };
+        let open = OpenFeed { reader, handler, size, class, floor, number, meter: meter.clone() };
         let (refusing, notice) = (NonNull::from(&hub.refusing), Notice::new(Box::new(open)));
         let feed = Self { refusing, writer, notice, number, meter, control };
         if feed.is_refused() || !feed.announce() {
@@ -168,8 +171,7 @@ impl RawFeed {
             None if timeout.is_zero() || shared.is_owner() => return Err(ErrorKind::Full),
             None => {
                 let _blocked = self.meter.queue.blocked.start();
-                let (room, owner) =
-                    (&shared.feeds.room(self.number).threads, (&self.control).into());
+                let (room, owner) = (shared.feeds.room(self.number), (&self.control).into());
                 room.wait_for(Some(owner), Deadline::after(timeout), settled)??;
             }
         }
@@ -186,16 +188,23 @@ impl RawFeed {
             true => Ok(self.writer.room_test(bytes)),
             false => Err(self.explain(ErrorKind::TooLarge)),
         };
-        let (control, number, meter) = (self.control.clone(), self.number, self.meter.clone());
+        let (control, notice) = (self.control.clone(), self.notice.clone());
+        let meter = self.meter.clone();
         async move {
             give_way().await;
             let (has_room, shared) = (test?, &*control.0);
-            let settled = || match refuses_this_thread(shared) {
-                true => Some(Err(ErrorKind::Closed)),
-                false => has_room().then_some(Ok(())),
-            };
+            if !refuses_this_thread(shared) && has_room() {
+                return Ok(());
+            }
             let _blocked = meter.queue.blocked.start();
-            Ok(shared.feeds.room(number).until(settled).await??)
+            let mut refusal =
+                pin!(shared.feeds.refused.until(|| refuses_this_thread(shared).then_some(())));
+            let mut room = pin!(notice.futures.until(bytes as u32, || has_room().then_some(())));
+            let first = poll_fn(|task| match refusal.as_mut().poll(task) {
+                Poll::Ready(refused) => Poll::Ready(refused.and(Err(ErrorKind::Closed))),
+                Poll::Pending => room.as_mut().poll(task),
+            });
+            Ok(first.await?)
         }
     }
 

@@ -11,14 +11,15 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::MAX_FEED_SLICE;
 use super::hub::Notice;
 use super::meter::FeedMeter;
 use crate::Result;
 use crate::mailbox::context::dispose;
-use crate::mailbox::{Context, Control, MAX_CLASSES, State, Work};
-use crate::os::barrier;
+use crate::mailbox::{Context, Control, Line, MAX_CLASSES, State, Work};
+use crate::os::{Deadline, barrier};
 use crate::ring::feed::{Duty, FeedReader};
 use crate::sync::{Ordering, SPINS, fence};
 
@@ -40,6 +41,7 @@ pub(super) type SliceHandler<S> = Box<
 pub(super) struct OpenFeed<S: State + ?Sized> {
     pub(super) reader: FeedReader,
     pub(super) handler: SliceHandler<S>,
+    pub(super) size: usize,
     pub(super) class: usize,
     pub(super) floor: u16,
     pub(super) number: usize,
@@ -58,6 +60,11 @@ struct Entry<S: State + ?Sized> {
     values_since_poll: usize,
     values_since_rest: usize,
     empty_looks: u32,
+    notice: Arc<Notice>,
+    /// The line of the notice's futures.
+    line: Line,
+    /// Whether it is in [`Readers::calling`].
+    is_calling: bool,
 }
 
 /// A feed that has values, or has ended. It is good until the inbox is next used.
@@ -82,6 +89,8 @@ pub(in crate::mailbox) struct Readers<S: State + ?Sized> {
     watched: [VecDeque<usize>; MAX_CLASSES],
     entries: Vec<Option<Entry<S>>>,
     free_places: Vec<usize>,
+    /// The places of the feeds whose lines are to be called again, and when.
+    calling: VecDeque<(usize, Deadline)>,
     /// Rises with each snapshot, and so divides earlier values from later ones.
     epoch: u64,
     looks_since_barrier: u32,
@@ -96,6 +105,7 @@ impl<S: State + ?Sized> Readers<S> {
             watched: Default::default(),
             entries: Vec::new(),
             free_places: Vec::new(),
+            calling: VecDeque::new(),
             epoch: 0,
             looks_since_barrier: 0,
             may_skip_fences,
@@ -147,6 +157,9 @@ impl<S: State + ?Sized> Readers<S> {
             values_since_poll: 0,
             values_since_rest: 0,
             empty_looks: 0,
+            notice: notice.clone(),
+            line: Line::EMPTY,
+            is_calling: false,
         };
         let index = self.free_places.pop().unwrap_or_else(|| {
             self.entries.push(None);
@@ -303,20 +316,54 @@ impl<S: State + ?Sized> Readers<S> {
     pub(in crate::mailbox) fn clear(&mut self) -> Result<()> {
         self.watched_classes = 0;
         self.watched.iter_mut().for_each(VecDeque::clear);
+        self.calling.clear();
         std::mem::take(&mut self.entries).into_iter().map(dispose).fold(Ok(()), Result::and)
     }
 
     /// Forgets a feed that has ended. It is the first of those watched in its class.
     fn remove(&mut self, FoundFeed { class, index, .. }: FoundFeed) {
         self.unwatch_first(class);
-        self.entries[index] = None;
+        if let Some(mut entry) = self.entries[index].take() {
+            entry.call_futures(u64::MAX, u64::MAX);
+            if entry.is_calling {
+                self.calling.retain(|other| other.0 != index);
+            }
+        }
         self.free_places.push(index);
+    }
+
+    /// How long until [`call_again`](Self::call_again) has something to do.
+    #[inline]
+    pub(in crate::mailbox) fn next_call(&self) -> Option<Duration> {
+        self.calling.front().map(|first| first.1.remaining())
+    }
+
+    /// Offers room that the futures called have left unclaimed to the next in line.
+    #[inline]
+    pub(in crate::mailbox) fn call_again(&mut self) {
+        for _ in 0..self.calling.len() {
+            let Some(&(index, _)) = self.calling.front().filter(|it| it.1.passed()) else { break };
+            self.calling.pop_front();
+            let entry = self.entries[index].as_mut().expect("a calling feed has an entry");
+            // One that has values calls its line after their slice.
+            let empty = entry.feed.as_ref().filter(|feed| !feed.reader.has_values());
+            let again = entry.call_futures(0, empty.map_or(0, |feed| feed.size as u64));
+            entry.is_calling = again.is_some();
+            self.calling.extend(again.map(|again| (index, again)));
+        }
     }
 }
 
 impl<S: State + ?Sized> Entry<S> {
     fn duty(&self) -> Option<Duty> {
         self.feed.as_ref().map(|feed| feed.reader.duty())
+    }
+
+    /// As [`Line::call`]. Returns when that must come again.
+    #[inline]
+    fn call_futures(&mut self, returned: u64, free: u64) -> Option<Deadline> {
+        self.line.call(self.notice.futures.get()?, returned, || free);
+        self.line.next_call().map(Deadline::after)
     }
 
     /// Sets `duty` if the present one is `replaced`, and says whether it did.
@@ -382,7 +429,7 @@ impl<S: State + ?Sized> Context<S> {
         }
         feeds.watched[found.class].rotate_left(1);
         let slice = feed.reader.slice(MAX_FEED_SLICE);
-        let (first, count) = (slice.first, slice.count);
+        let (first, count, bytes) = (slice.first, slice.count, slice.bytes as u64);
         let sample = feed.meter.before_slice(feed.reader.waiting(), slice.bytes);
         let describe = || (Work::Feed, found.class, None);
         let outcome = self.perform_as(describe, |cx| (feed.handler)(state, cx, first, count));
@@ -397,6 +444,12 @@ impl<S: State + ?Sized> Context<S> {
             // The handler has closed the mailbox.
             return (handled, outcome.and(dispose(feed)));
         };
+        let free = feed.size as u64 - (feed.reader.waiting().end - feed.reader.waiting().start);
+        if let Some(again) = entry.call_futures(bytes, free)
+            && !std::mem::replace(&mut entry.is_calling, true)
+        {
+            feeds.calling.push_back((found.index, again));
+        }
         entry.values_since_poll += count;
         if exhausted {
             entry.done_in = entry.polled_in;

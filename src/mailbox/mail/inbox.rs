@@ -311,13 +311,19 @@ impl<S: State + ?Sized> Inbox<S> {
             let room = &self.control.0.classes[index].room;
             self.lines[index].call(room, returned, || reader.free_room());
         }
+        self.feeds.call_again();
     }
 
     /// How long the owner may sleep: it must see to room that a woken producer leaves unclaimed.
     #[inline]
     pub(in crate::mailbox) fn longest_sleep(&self) -> Duration {
         let lines = &self.lines[..self.readers.len()];
-        lines.iter().filter_map(Line::next_call).min().unwrap_or(Duration::MAX)
+        lines
+            .iter()
+            .filter_map(Line::next_call)
+            .chain(self.feeds.next_call())
+            .min()
+            .unwrap_or(Duration::MAX)
     }
 
     /// Refuses posts, and fixes the set of mails whose posts succeeded.

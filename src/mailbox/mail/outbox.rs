@@ -323,7 +323,7 @@ impl<S: State + ?Sized> Outbox<S> {
             Some(done) => Ok(done),
             None => {
                 let (shared, _blocked) = (&*self.control.0, self.count_wait());
-                shared.classes[self.class].room.until(look, || shared.report_waiting()).await
+                shared.classes[self.class].room.until(1, look, || shared.report_waiting()).await
             }
         }
     }
