@@ -10,7 +10,7 @@ use super::group::Membership;
 use super::mail::Pool;
 use super::room::WaitingRoom;
 use super::signal::Flags;
-use super::{Event, Meters, Stats};
+use super::{Event, Hold, Meters, Stats};
 use crate::metrics::Level;
 use crate::os::{Interrupt, Stopwatch};
 use crate::ring::Ring;
@@ -73,6 +73,7 @@ pub(super) struct Shared {
     /// The name of its task, for messages.
     pub(super) name: OnceLock<Box<str>>,
     pub(super) membership: OnceLock<Membership>,
+    pub(super) hold: std::sync::Mutex<Option<Hold>>,
     /// The [`Promise`](super::Promise)s that have yet to be answered or dropped.
     open_promises: CachePadded<AtomicUsize>,
     closed: AtomicBool,
@@ -103,6 +104,7 @@ impl Shared {
             owner: Owner::default(),
             name: OnceLock::new(),
             membership: OnceLock::new(),
+            hold: None.into(),
             open_promises: CachePadded::default(),
             closed: AtomicBool::new(false),
             dropped_with_mail: false.into(),

@@ -3,16 +3,19 @@
 //! A thread that has owned a mailbox, and is about to sleep with no deadline on another, writes down
 //! whose thread it waits for. It then follows those notes, and fails if they lead back to itself.
 //! Whoever wakes a sleeper first strikes out its note, so a note never stands for a wait that is
-//! over. Nothing here waits for another thread.
+//! over. No post or call waits here for another thread.
+//!
+//! A wait for a task to read is for the thread at the end of a line of [`Hold`]s. Nobody strikes that
+//! out. Instead a circle counts only if each of those holds still stands once all its threads sleep.
 
 use std::cell::Cell;
 use std::time::Duration;
 
-use super::Control;
 use super::seats::{Seat, Seats};
+use super::{Control, Hold};
 use crate::ring::Need;
 use crate::sync::unreported::{AtomicU64, AtomicUsize};
-use crate::sync::{Mutex, Ordering, Owner, fence};
+use crate::sync::{Mutex, Ordering, Owner, fence, lock};
 use crate::{Error, ErrorKind};
 
 /// How often a sleeper writes its note anew. That finds a circle which closed with no new wait,
@@ -37,6 +40,8 @@ struct Note {
     reported: AtomicU64,
     /// As in [`Awaited`]. The lock is only ever tried, never waited for.
     mailbox: Mutex<Option<(Control, Option<usize>)>>,
+    /// Those that lead to the awaited thread, if the wait is for a task to read.
+    holds: Mutex<Vec<Hold>>,
 }
 
 impl Note {
@@ -46,6 +51,24 @@ impl Note {
 
     fn mailbox(&self) -> Option<(Control, Option<usize>)> {
         self.mailbox.try_lock().ok()?.clone()
+    }
+
+    /// If another thread is looking at them, it is left to that one.
+    fn holds_stand(&self) -> bool {
+        self.holds.try_lock().is_ok_and(|holds| holds.iter().all(Hold::stands))
+    }
+
+    /// Follows `first` past each reader that is held up too, and returns the last reader's thread.
+    fn follow(&self, first: &Hold) -> u64 {
+        let thread = |hold: &Hold| hold.intake.reader().0.owner.thread();
+        let next = |hold: &Hold| {
+            let next = hold.behind().filter(|next| next.is_firm && next.stands())?;
+            (!hold.intake.is_starved() && note_of(thread(hold)).is_none()).then_some(next)
+        };
+        let mut holds = lock(&self.holds);
+        holds.clear();
+        holds.extend(std::iter::successors(Some(first.clone()), next));
+        thread(holds.last().unwrap_or(first))
     }
 
     /// An owner is slow to tell of room that has come back. If that is all that the sleeper lacks,
@@ -121,11 +144,19 @@ pub(crate) struct Awaited<'a> {
     pub(super) class: Option<usize>,
     /// If not, another wait of the circle has to.
     pub(super) may_fail: bool,
+    /// Set if the wait is for its task to read.
+    pub(super) hold: Option<&'a Hold>,
 }
 
 impl<'a> From<&'a Control> for Awaited<'a> {
     fn from(mailbox: &'a Control) -> Self {
-        Self { mailbox, class: None, may_fail: true }
+        Self { mailbox, class: None, may_fail: true, hold: None }
+    }
+}
+
+impl<'a> From<&'a Hold> for Awaited<'a> {
+    fn from(hold: &'a Hold) -> Self {
+        Self { hold: Some(hold), ..hold.intake.reader().into() }
     }
 }
 
@@ -161,8 +192,10 @@ impl<'a> Wait<'a> {
     pub(super) fn fall_asleep(&self) -> Result<(), ErrorKind> {
         let (note, prepared) = (&*self.note, self.prepared.get());
         let asleep = prepared - PREPARED + ASLEEP;
+        let Awaited { mailbox, hold, .. } = self.awaited;
+        let thread = hold.map_or_else(|| mailbox.0.owner.thread(), |hold| note.follow(hold));
         // Ordering: pairs with `next_after`, which then finds that the last note has gone.
-        note.awaited.store(self.awaited.mailbox.0.owner.thread(), Ordering::Release);
+        note.awaited.store(thread, Ordering::Release);
         // Ordering: pairs with `next_after`.
         let stands =
             note.state.compare_exchange(prepared, asleep, Ordering::Release, Ordering::Relaxed);
@@ -191,6 +224,7 @@ impl Drop for Wait<'_> {
         // Ordering: published by this thread's next note, or by the seat's next user.
         self.note.state.store(STRUCK_OUT, Ordering::Relaxed);
         self.note.set_mailbox(None);
+        self.awaited.hold.inspect(|_| lock(&self.note.holds).clear());
     }
 }
 
@@ -199,11 +233,15 @@ type Link = (&'static Note, u64);
 
 /// The note of the thread that `note` waits for, if that is asleep.
 fn next_after(note: &Note) -> Option<Link> {
-    // Ordering: these pair with `Wait::begin` and `Wait::fall_asleep`.
-    let awaited = note.awaited.load(Ordering::Acquire);
+    // Ordering: pairs with `Wait::fall_asleep`.
+    note_of(note.awaited.load(Ordering::Acquire))
+}
+
+fn note_of(thread: u64) -> Option<Link> {
     NOTES.seats.taken().find_map(|next| {
+        // Ordering: these pair with `Wait::fall_asleep` and `Wait::begin`.
         let state = next.state.load(Ordering::Acquire);
-        (state % PHASES == ASLEEP && next.waiter.load(Ordering::Acquire) == awaited)
+        (state % PHASES == ASLEEP && next.waiter.load(Ordering::Acquire) == thread)
             .then_some((next, state))
     })
 }
@@ -218,7 +256,9 @@ fn way_from(start: (&Note, u64)) -> impl Iterator<Item = Link> {
 fn circle_from(start: (&Note, u64)) -> Option<Vec<Link>> {
     let mut circle = Vec::from_iter(way_from(start));
     circle.truncate(circle.iter().position(|link| link.1 == start.1)? + 1);
-    // Ordering: the loads in `next_after` have made any change to these visible.
+    // The loads in `next_after` have made all that these threads have read from an intake visible.
+    circle.iter().all(|link| link.0.holds_stand()).then_some(())?;
+    // Ordering: those loads, and the locks of the holds, have made any change to these visible.
     circle
         .iter()
         .all(|(note, state)| note.state.load(Ordering::Relaxed) == *state)
@@ -233,13 +273,18 @@ fn is_first_to_report(circle: &[Link]) -> bool {
 }
 
 fn describe(circle: &[Link]) -> String {
-    let name = |index: usize| {
-        let note = circle[index % circle.len()].0;
-        let name = note.mailbox().and_then(|(mailbox, _)| mailbox.0.name.get().cloned());
+    let name = |mailbox: Option<&Control>| {
+        let name = mailbox.and_then(|mailbox| mailbox.0.name.get());
         name.map_or("a mailbox that has no task".into(), |name| format!("task {name:?}"))
     };
+    let awaited_by = |&(note, _): &Link| match note.holds.try_lock() {
+        Ok(holds) if !holds.is_empty() => {
+            holds.iter().map(|hold| name(Some(hold.intake.reader()))).collect()
+        }
+        _ => vec![name(note.mailbox().as_ref().map(|it| &it.0))],
+    };
     // Each note names the next thread, and this thread's own note is the last.
-    let last = circle.len() - 1;
-    let awaited = Vec::from_iter((last..=2 * last).map(name));
-    format!("{} would wait for {}", awaited[last], awaited.join(", which waits for "))
+    let (others, own) = circle.split_at(circle.len() - 1);
+    let awaited: Vec<String> = own.iter().chain(others).flat_map(awaited_by).collect();
+    format!("{} would wait for {}", awaited[awaited.len() - 1], awaited.join(", which waits for "))
 }

@@ -39,6 +39,7 @@ mod feed;
 mod flush;
 mod futures;
 mod group;
+mod hold;
 mod hooks;
 mod idle;
 mod local;
@@ -78,6 +79,7 @@ pub use feed::{
     ByteFeed, Feed, FeedReservation, MAX_FEED_BYTES, MAX_FEED_SLICE, RecordReservation, Records,
 };
 pub(crate) use group::Group;
+pub(crate) use hold::{Hold, Intake};
 pub use local::Local;
 pub use mail::{Handler, Payload, Reservation, State};
 pub(crate) use meters::Meters;

@@ -1,9 +1,11 @@
 //! Running mail, or waiting, from inside other work.
 
+use std::ops::ControlFlow;
 use std::time::Duration;
 
 use super::control::request;
-use super::{Context, State};
+use super::deadlock::{RECHECK, Wait};
+use super::{Context, Hold, State};
 use crate::os::stack;
 use crate::{Error, ErrorKind, Result};
 
@@ -96,6 +98,24 @@ impl<S: State + ?Sized> Context<S> {
                 holds = condition();
                 holds || shared.has_requests()
             });
+        }
+    }
+
+    /// The same for room in channels, whose readers raise a signal here. `look` says what holds it up, if
+    /// that reader has started. The error may also be `Deadlock`.
+    pub(crate) fn wait_for_readers(
+        &mut self,
+        mut look: impl FnMut() -> ControlFlow<(), Option<Hold>>,
+    ) -> Result<()> {
+        loop {
+            self.check_open()?;
+            let ControlFlow::Continue(hold) = look() else { return Ok(()) };
+            self.check_may_wait()?;
+            self.settle();
+            let noted = hold.as_ref().and_then(|hold| Wait::begin(hold.into(), 0));
+            noted.as_ref().inspect(|it| it.prepare()).map_or(Ok(()), Wait::fall_asleep)?;
+            let (shared, timeout) = (&*self.sender.control().0, self.inbox.longest_sleep());
+            self.idle.wait(shared, None, timeout.min(RECHECK), |_| shared.has_requests());
         }
     }
 

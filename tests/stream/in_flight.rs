@@ -102,6 +102,53 @@ fn a_reader_that_stands_still_gets_the_whole_channel_but_a_slow_one_does_not() {
     }
 }
 
+/// How many records a source sends while its reader, so many relays on, takes one at each of these
+/// seconds.
+fn sent_by(end: u64, relays: usize, reads_at: impl Fn(u64) -> bool) -> u64 {
+    let (clock, mailbox) = ManualClock::with_mailbox();
+    let mut job = JobBuilder::new(&JobOptions::default()).unwrap();
+    let source = Chain::iter(0_u64..).mailbox(mailbox.clone()).build_with_outputs().unwrap();
+    let relay = |_| Chain::input::<u64>().mailbox(mailbox.clone()).build_with_outputs().unwrap();
+    let sink = Chain::input::<u64>().sink(slow_sink(&Arc::default())).build().unwrap();
+    for (at, task) in [source].into_iter().chain((0..relays).map(relay)).chain([sink]).enumerate() {
+        let id = job.chain(&at.to_string(), vec![task]).unwrap();
+        (at > 0).then(|| job.connect(ChainId(at - 1), id, Edge::Forward).unwrap());
+    }
+    let mut tasks =
+        Vec::from_iter(job.take_tasks().unwrap().0.into_iter().map(|it| it.start().unwrap()));
+    let mut sink = tasks.pop().unwrap();
+    for second in 0..=end {
+        reads_at(second).then(|| sink.step(Budget::count(1)).unwrap());
+        for _ in 0..4 {
+            for task in &mut tasks {
+                let _ = settle(task);
+            }
+        }
+        clock.advance(1000);
+    }
+    tasks[0].handle().counters().records_out
+}
+
+#[test]
+fn a_reader_that_is_steadily_very_slow_keeps_every_channel_before_it_small() {
+    for relays in 0..3 {
+        for period in [2, 3, 4] {
+            let sent = sent_by(60, relays, |second| second % period == 0);
+            assert!(sent < 1000, "{sent} by way of {relays}, at one in {period} s");
+        }
+    }
+    let slowing = sent_by(200, 0, |second| [4, 12, 30].contains(&second) || second % 60 == 0);
+    assert!(slowing < 1000, "{slowing}");
+}
+
+#[test]
+fn a_slow_reader_that_comes_to_a_stop_gets_the_whole_channel() {
+    for relays in 0..2 {
+        let sent = sent_by(40, relays, |second| second % 3 == 0 && second < 12);
+        assert!(sent >= (relays as u64 + 1) * WHOLE_CHANNEL, "{sent}");
+    }
+}
+
 #[test]
 fn one_record_can_emit_a_whole_channel_and_its_overdraft_while_the_channel_is_small() {
     const BURST: u64 = 2 * WHOLE_CHANNEL;

@@ -5,6 +5,7 @@ mod asynchronous;
 mod back_pressure;
 mod chain;
 mod checkpoints;
+mod circles;
 mod codecs;
 mod event_time;
 mod flows;

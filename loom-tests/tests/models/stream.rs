@@ -9,7 +9,7 @@ use corepost::stream::*;
 use corepost::task::{Task, TaskOptions};
 use corepost::{ErrorKind, Result};
 use corepost_loom_tests::{
-    Ledger, Letter, Model, Secret, hold_at, on_a_large_stack, reached, spawn,
+    Ledger, Letter, Model, Secret, hold_at, on_a_large_stack, reached, set_up, spawn,
 };
 
 /// Builds with a clock that stands still, so that every execution paces and flushes alike.
@@ -288,6 +288,37 @@ fn room_ends_a_wait_in_emit() {
         let writer = spawn(writer, |writer| writer.0.take().unwrap().run());
         let _ = reader.step(1);
         reached(writer.join().unwrap_err().kind());
+    });
+}
+
+/// The reader calls the writer, which waits in `emit` unless the reader has made room first.
+#[test]
+fn a_circle_through_a_channel_is_found_only_while_that_is_full() {
+    let model = Model::bounded(2).finding_deadlocks().reaching(["answered", "deadlock"]);
+    model.check_each([false, true], |makes_room| {
+        let mut burst = Some("abc");
+        let source = Chain::pull::<char, _>(move |out| {
+            burst.take().unwrap_or_default().chars().try_for_each(|name| out.emit(name))?;
+            out.pause_input();
+            Ok(())
+        });
+        let source = still(source).operator("history", History::default());
+        let mut source = source.build_with_outputs().unwrap();
+        let (sender, control) = (source.operator::<History>("history").unwrap(), source.handle());
+        let reader = still(Chain::input::<char>()).build().unwrap();
+        let ([mut writer, mut reader], _) = connect(vec![source], reader, 1);
+        let mut reader = reader.0.take().unwrap().start().unwrap();
+        let writer = writer.0.take().unwrap();
+        let writer = set_up(|| spawn((), |()| writer.run().map_err(|error| error.kind())));
+        if makes_room {
+            let _ = reader.step(Budget::count(1)).unwrap();
+        }
+        let answer = sender.call(|_, _| (), Duration::MAX).map_err(|error| error.kind());
+        loom::stop_exploring();
+        control.control().close();
+        let failures = [answer, writer.join()].map(|it| it == Err(ErrorKind::Deadlock));
+        assert_eq!(failures.iter().filter(|&&it| it).count(), usize::from(!makes_room));
+        reached(if answer.is_ok() { "answered" } else { "deadlock" });
     });
 }
 

@@ -132,9 +132,9 @@ pub trait Outputs {
     /// Sends the buffers that are due, as far as there is room.
     fn retry(&mut self, chain: &mut ChainState);
 
-    /// Lets each full channel hold more, if its reader has stood still since the last call. Returns
-    /// whether any was short of its whole size.
-    fn look_at_readers(&mut self) -> bool;
+    /// Lets each full channel hold more, if its reader stands still, and leaves word of what holds the
+    /// task up. Returns whether any was short of its whole size.
+    fn look_at_readers(&mut self, now: std::time::Duration, chain: &ChainState) -> bool;
 
     /// Sends every buffer that holds anything, as far as there is room.
     fn flush(&mut self, chain: &mut ChainState);

@@ -13,7 +13,7 @@ use super::buffer::Buffer;
 use super::input_port::Receiver;
 use super::meter::{Gauge, Share};
 use super::wake_request::WakeRequest;
-use crate::mailbox::{Line, WaitingRoom, spin_until};
+use crate::mailbox::{Control, Hold, Intake, Line, WaitingRoom, spin_until};
 use crate::metrics::Level;
 use crate::os::Deadline;
 use crate::ring::mpsc;
@@ -41,7 +41,8 @@ pub fn queue<T: ?Sized + Data>(
     let (buffers, consumer) = mpsc::ring(capacity)?;
     let (word, capacity, bytes) =
         (AtomicU64::new(withheld * ONE_PUSH), capacity as u64, bytes as u64);
-    let load = Load { word, withheld: Level::default(), capacity, bytes };
+    let load =
+        Load { word, withheld: Level::default(), is_starved: Level::default(), capacity, bytes };
     load.withheld.set(withheld);
     let queue = Queue {
         buffers,
@@ -70,8 +71,44 @@ struct Load {
     word: AtomicU64,
     /// Copies for the metrics.
     withheld: Level,
+    /// 1 while the task finds it empty.
+    is_starved: Level,
     capacity: u64,
     bytes: u64,
+}
+
+impl Load {
+    fn free_places(&self, load: u64) -> u64 {
+        if load % ONE_PUSH < self.bytes { self.capacity.saturating_sub(load / ONE_PUSH) } else { 0 }
+    }
+}
+
+struct Reader {
+    task: TaskHandle,
+    load: std::sync::Arc<Load>,
+}
+
+impl Intake for Reader {
+    fn reader(&self) -> &Control {
+        self.task.control()
+    }
+
+    fn records_read(&self) -> u64 {
+        self.task.counters().records_in
+    }
+
+    fn has_room(&self, _: u64) -> bool {
+        // Ordering: the task's note or hold has published the room that it has given back.
+        let load = self.load.word.load(Ordering::Relaxed);
+        load & CLOSED != 0 || self.load.free_places(load) > 0
+    }
+
+    fn is_starved(&self) -> bool {
+        let is_starved = self.load.is_starved.get() != 0;
+        // Ordering: pairs with the fence in `QueueReader::receive`, so that its room is seen too.
+        std::sync::atomic::fence(Ordering::Acquire);
+        is_starved
+    }
 }
 
 impl Gauge for Load {
@@ -93,7 +130,7 @@ pub struct Queue<T: ?Sized + Data> {
     capacity: u64,
     bytes: u64,
     /// Set before the first attempt to receive.
-    task: OnceLock<TaskHandle>,
+    task: OnceLock<std::sync::Arc<Reader>>,
     wants_data: WakeRequest,
     room: WaitingRoom,
 }
@@ -103,7 +140,7 @@ impl<T: ?Sized + Data> Queue<T> {
     pub fn admit(&self, weight: usize, timeout: Duration) -> Result<Push<'_, T>, ErrorKind> {
         let charge = self.charge_for(weight);
         let attempt = || {
-            let add = |load| (self.free_places(load) > 0).then(|| load + ONE_PUSH + charge);
+            let add = |load| (self.load.free_places(load) > 0).then(|| load + ONE_PUSH + charge);
             // Ordering: pairs with `QueueReader::take`, so the ring has room for every push admitted.
             match self.load.word.fetch_update(Ordering::Acquire, Ordering::Relaxed, add) {
                 Ok(_) => Some(Ok(())),
@@ -113,28 +150,40 @@ impl<T: ?Sized + Data> Queue<T> {
         match attempt() {
             Some(admitted) => admitted?,
             None if timeout.is_zero() => return Err(ErrorKind::Full),
-            None if self.task.get().is_some_and(TaskHandle::is_own_thread) => {
+            None if self.task.get().is_some_and(|it| it.task.is_own_thread()) => {
                 return Err(ErrorKind::WrongThread);
             }
             None => {
                 let deadline = Deadline::after(timeout);
                 // Spinning behind other waiters would take their room.
                 let spun = self.room.is_empty().then(|| spin_until(deadline, attempt)).flatten();
-                let task = self.task.get().map(|task| task.control().into());
-                spun.map_or_else(|| self.room.wait(task, deadline, attempt, || ()), Ok)??;
+                spun.map_or_else(|| self.wait(deadline, attempt), Ok)??;
             }
         }
         let filling = self.buffers.claim().expect("an admitted push has room");
         Ok(Push { queue: self, filling: Some(filling), charge, has_failed: true })
     }
 
+    /// Waits in line. The wait can be part of a deadlock from the moment that the task starts.
+    fn wait<R>(&self, deadline: Deadline, attempt: impl Fn() -> Option<R>) -> Result<R, ErrorKind> {
+        let has_started = || self.task.get().map(|_| None);
+        if self.task.get().is_none()
+            && let Some(admitted) = self.room.wait(
+                None,
+                deadline,
+                || attempt().map(Some).or_else(has_started),
+                || (),
+            )?
+        {
+            return Ok(admitted);
+        }
+        let hold = self.task.get().map(|it| Hold { intake: it.clone(), taken: 0, is_firm: true });
+        self.room.wait(hold.as_ref().map(Into::into), deadline, attempt, || ())
+    }
+
     /// No push need count for more than the limit, which keeps the sum within its bits.
     fn charge_for(&self, weight: usize) -> u64 {
         self.bytes.min(weight as u64)
-    }
-
-    fn free_places(&self, load: u64) -> u64 {
-        if load % ONE_PUSH < self.bytes { self.capacity.saturating_sub(load / ONE_PUSH) } else { 0 }
     }
 
     /// Refuses pushes from now on, those blocked included.
@@ -155,7 +204,7 @@ impl<T: ?Sized + Data> Queue<T> {
 
     fn wake_task(&self) {
         if self.wants_data.take() {
-            self.task.get().expect("the task is named before it asks").control().resume();
+            self.task.get().expect("the task is named before it asks").reader().resume();
         }
     }
 }
@@ -254,25 +303,33 @@ impl<T: ?Sized + Data> QueueReader<T> {
     fn call_pushers(&mut self, returned: u64) {
         let queue = &*self.queue;
         // Ordering: a stale load has this thread's own changes, and so shows no less room.
-        let free = || queue.free_places(queue.load.word.load(Ordering::Relaxed));
+        let free = || queue.load.free_places(queue.load.word.load(Ordering::Relaxed));
         self.line.call(&queue.room, returned, free);
     }
 }
 
 impl<T: ?Sized + Data> Receiver<T> for QueueReader<T> {
     fn open(&mut self, task: &TaskHandle) {
-        self.queue.task.get_or_init(|| task.clone());
+        let reader = || Reader { task: task.clone(), load: self.queue.load.clone() }.into();
+        self.queue.task.get_or_init(reader);
+        self.queue.room.wake_all();
     }
 
     fn receive(&mut self, buffer: &mut Buffer<T>) -> bool {
-        self.take(buffer) || {
+        let received = self.take(buffer) || {
             self.allowance.go_on(true);
             if self.spare_places() > 0 {
                 self.give_back(0);
             }
             self.queue.wants_data.ask();
             self.take(buffer)
+        };
+        if self.queue.load.is_starved.get() == u64::from(received) {
+            // Ordering: pairs with the fence in `Reader::is_starved`.
+            std::sync::atomic::fence(Ordering::Release);
+            self.queue.load.is_starved.set((!received).into());
         }
+        received
     }
 
     fn gauge(&self) -> std::sync::Arc<dyn Gauge> {
@@ -282,7 +339,7 @@ impl<T: ?Sized + Data> Receiver<T> for QueueReader<T> {
     fn has_ended(&mut self) -> bool {
         // Ordering: neither carries data, and the fence in `ask` has made them fresh.
         if self.queue.is_abandoned.load(Ordering::Relaxed) {
-            self.queue.task.get().expect("it has been opened").control().close();
+            self.queue.task.get().expect("it has been opened").reader().close();
             return false;
         }
         self.queue.load.word.load(Ordering::Relaxed) == CLOSED + self.withheld * ONE_PUSH

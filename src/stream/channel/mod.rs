@@ -12,6 +12,7 @@ mod keeping_pace;
 mod meter;
 mod output_port;
 mod pipe;
+mod standstill;
 mod wake_request;
 mod writer;
 

@@ -1,10 +1,11 @@
 //! An output port: the outputs that carry one type of record, and the routing of each record.
 
 use std::any::Any;
+use std::time::Duration;
 
 use super::buffer::Buffer;
 use super::pipe::{Sending, pipe};
-use crate::mailbox::Signal;
+use crate::mailbox::{Hold, Signal};
 use crate::stream::chain::{ChannelOptions, Prepared, Routing};
 use crate::stream::memory::{HEADROOM, check_available, try_with_capacity};
 use crate::stream::record::{Data, Edge, Item, Mark, Meta, RecordType};
@@ -33,8 +34,11 @@ pub trait AnyOutputPort: Any + Send {
     /// Sends the buffers that are due, or `everything` that is not empty, as far as there is room.
     fn send(&mut self, everything: bool, backlog: &mut Backlog);
 
-    /// See [`Outputs::look_at_readers`](crate::stream::chain::Outputs::look_at_readers).
-    fn look_at_readers(&mut self) -> bool;
+    /// Lets each full channel hold more if its reader stands still, and gives its hold to `note`.
+    fn look_at_readers(&mut self, now: Duration, note: &mut dyn FnMut(Hold));
+
+    /// The hold of a channel that is overdrawn.
+    fn overdrawn_hold(&mut self) -> Option<Hold>;
 }
 
 pub struct OutputPort<T: ?Sized + Data> {
@@ -226,8 +230,12 @@ impl<T: ?Sized + Data> AnyOutputPort for OutputPort<T> {
         self.channels().for_each(|channel| channel.send(false, everything, backlog));
     }
 
-    fn look_at_readers(&mut self) -> bool {
+    fn look_at_readers(&mut self, now: Duration, note: &mut dyn FnMut(Hold)) {
         let full = self.channels().filter(|channel| channel.is_full);
-        full.fold(false, |any, channel| channel.pipe.look_at_reader() | any)
+        full.filter_map(|channel| channel.pipe.look_at_reader(now)).for_each(note);
+    }
+
+    fn overdrawn_hold(&mut self) -> Option<Hold> {
+        self.channels().filter(|it| it.is_overdrawn).find_map(|it| it.pipe.hold(true))
     }
 }

@@ -1,6 +1,7 @@
 //! One channel: a ring of recycled buffers, and the wake-ups of its two ends.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
@@ -8,9 +9,10 @@ use super::allowance::Allowance;
 use super::buffer::Buffer;
 use super::input_port::Receiver;
 use super::meter::{Gauge, Share};
+use super::standstill::Standstill;
 use super::wake_request::WakeRequest;
 use crate::Result;
-use crate::mailbox::Signal;
+use crate::mailbox::{Control, Hold, Intake, Signal};
 use crate::metrics::Level;
 use crate::ring::spsc;
 use crate::stream::chain::ChannelOptions;
@@ -45,7 +47,7 @@ pub fn pipe<T: ?Sized + Data>(options: &ChannelOptions) -> Result<(Sending<T>, R
         weights,
         load: 0,
         last_taken: 0,
-        read_at_last_look: None,
+        standstill: Standstill::default(),
         stretch: 0,
         allowance: Allowance::new(LEAST_ALLOWANCE, buffers * buffer_size, drain_time),
         buffer_size,
@@ -62,6 +64,9 @@ pub fn pipe<T: ?Sized + Data>(options: &ChannelOptions) -> Result<(Sending<T>, R
 struct Traffic {
     sent: CachePadded<Totals>,
     taken: CachePadded<Totals>,
+    /// 1 while the reader finds it empty, and 1 once that wants no more.
+    is_starved: CachePadded<Level>,
+    is_left: Level,
     /// The limits.
     buffers: u64,
     bytes: Level,
@@ -94,9 +99,35 @@ impl Gauge for Traffic {
     }
 }
 
+struct Reader {
+    task: TaskHandle,
+    traffic: std::sync::Arc<Traffic>,
+}
+
+impl Intake for Reader {
+    fn reader(&self) -> &Control {
+        self.task.control()
+    }
+
+    fn records_read(&self) -> u64 {
+        self.task.counters().records_in
+    }
+
+    fn has_room(&self, taken: u64) -> bool {
+        self.traffic.taken.buffers.get() > taken || self.traffic.is_left.get() != 0
+    }
+
+    fn is_starved(&self) -> bool {
+        let is_starved = self.traffic.is_starved.get() != 0;
+        // Ordering: pairs with the fence in `Receiving::receive`, so that its count is seen too.
+        std::sync::atomic::fence(Ordering::Acquire);
+        is_starved
+    }
+}
+
 struct Shared {
     /// Set before the first attempt to receive.
-    reader: OnceLock<TaskHandle>,
+    reader: OnceLock<std::sync::Arc<Reader>>,
     /// Set before the first attempt to send.
     writer: OnceLock<Signal>,
     wants_data: WakeRequest,
@@ -110,7 +141,7 @@ impl Shared {
     fn wake_reader(&self) -> bool {
         let has_asked = self.wants_data.take();
         if has_asked {
-            self.reader.get().expect("a reader is named before it asks").control().resume();
+            self.reader.get().expect("a reader is named before it asks").reader().resume();
         }
         has_asked
     }
@@ -131,8 +162,7 @@ pub struct Sending<T: ?Sized + Data> {
     load: u128,
     /// The weight of the buffer that the reader may still be working on.
     last_taken: usize,
-    /// How many records the reader had had, from all its channels.
-    read_at_last_look: Option<u64>,
+    standstill: Standstill,
     /// What the writer's buffer may weigh while the reader stands still.
     stretch: usize,
     allowance: Allowance,
@@ -158,17 +188,24 @@ impl<T: ?Sized + Data> Sending<T> {
         self.allowance.most() - self.limit()
     }
 
-    /// A reader that stands still may be waiting for the writer. So if it has done that since the last
-    /// call, the writer's own buffer may take more of what is withheld. Returns whether any was left.
-    pub fn look_at_reader(&mut self) -> bool {
+    /// A reader that stands still may be waiting for the writer, whose own buffer may then take what is
+    /// withheld. One that waits for a later task moves as long as that does.
+    pub fn look_at_reader(&mut self, now: Duration) -> Option<Hold> {
         let most = self.withheld() + self.buffer_size;
-        let is_short = self.withheld() > 0 && self.stretch < most;
-        if let Some(reader) = self.shared.reader.get().filter(|_| is_short) {
-            let read = Some(reader.counters().records_in);
-            let is_still = std::mem::replace(&mut self.read_at_last_look, read) == read;
-            self.stretch = if is_still { most.min(4 * self.stretch.max(self.limit())) } else { 0 };
+        let hold = self.hold(self.withheld() == 0 || self.stretch >= most)?;
+        if !hold.is_firm {
+            let behind = |hold: &Hold| hold.behind().filter(Hold::stands);
+            let holds = std::iter::successors(Some(hold.clone()), behind);
+            let records = holds.map(|hold| hold.intake.records_read()).sum();
+            self.stretch = if self.standstill.look(records, now) { most } else { 0 };
         }
-        is_short
+        Some(hold)
+    }
+
+    /// What holds the writer up after a `send` that has failed, if the reader has started.
+    pub fn hold(&self, is_firm: bool) -> Option<Hold> {
+        let taken = self.traffic.sent.buffers.get() - self.weights.len() as u64;
+        Some(Hold { intake: self.shared.reader.get()?.clone(), taken, is_firm })
     }
 
     /// A host may run the writer to its end before it starts the reader, so until then all fits.
@@ -241,7 +278,10 @@ pub struct Receiving<T: ?Sized + Data> {
 
 impl<T: ?Sized + Data> Receiver<T> for Receiving<T> {
     fn open(&mut self, task: &TaskHandle) {
-        self.shared.reader.get_or_init(|| task.clone());
+        let reader = || Reader { task: task.clone(), traffic: self.traffic.clone() }.into();
+        self.shared.reader.get_or_init(reader);
+        // A writer that is held up already can now say by whom.
+        self.shared.wake_writer();
     }
 
     fn receive(&mut self, buffer: &mut Buffer<T>) -> bool {
@@ -251,8 +291,10 @@ impl<T: ?Sized + Data> Receiver<T> for Receiving<T> {
         };
         if received {
             self.traffic.taken.count(buffer.weight());
+            // Ordering: this has a fence, which pairs with that in `Reader::is_starved`.
             self.shared.wake_writer();
         }
+        self.traffic.is_starved.set((!received).into());
         received
     }
 
@@ -272,6 +314,7 @@ impl<T: ?Sized + Data> Receiver<T> for Receiving<T> {
     fn discard_the_rest(&mut self) {
         // Ordering: this end is dropped next, and the fence in that `wake_writer` publishes it.
         self.shared.is_unwanted.store(true, Ordering::Relaxed);
+        self.traffic.is_left.set(1);
     }
 }
 

@@ -1,11 +1,13 @@
 //! The tail of a chain that has outputs: sends marks to all its ports, and applies back-pressure.
 
 use std::any::Any;
+use std::ops::ControlFlow;
+use std::time::Duration;
 
 use super::keeping_pace::KeepingPace;
 use super::output_port::{AnyOutputPort, Backlog, OutputPort};
 use crate::Result;
-use crate::mailbox::Signal;
+use crate::mailbox::{Hold, Signal};
 use crate::stream::chain::stage::{Front, Push, Stage, caster};
 use crate::stream::chain::{ChainState, ChannelOptions, Cx, Outputs, Prepared, Routing};
 use crate::stream::record::{Data, Item, Mark, Meta, RecordType};
@@ -108,9 +110,12 @@ impl<T: ?Sized + Data> Writer<T> {
     /// the full channel's reader is waiting for by way of another task.
     #[cold]
     fn wait_for_room(&mut self, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
-        cx.wait_until(|| {
+        cx.wait_for_readers(|| {
             self.send(true, chain);
-            self.rest.backlog.overdrawn == 0
+            match self.rest.backlog.overdrawn {
+                0 => ControlFlow::Break(()),
+                _ => ControlFlow::Continue(self.ports().0.find_map(|port| port.overdrawn_hold())),
+            }
         })
     }
 }
@@ -221,8 +226,16 @@ impl<T: ?Sized + Data> Outputs for Writer<T> {
         self.pace.iter_mut().for_each(|pace| pace.retry(chain));
     }
 
-    fn look_at_readers(&mut self) -> bool {
-        self.ports().0.fold(false, |any, port| port.look_at_readers() | any)
+    fn look_at_readers(&mut self, now: Duration, chain: &ChainState) -> bool {
+        let (mut firmest, mut may_grow) = (None::<Hold>, false);
+        for port in self.ports().0 {
+            port.look_at_readers(now, &mut |hold| {
+                may_grow |= !hold.is_firm;
+                firmest = firmest.take().filter(|it| it.is_firm).or(Some(hold));
+            });
+        }
+        chain.handle.control().set_hold(firmest);
+        may_grow
     }
 
     fn flush(&mut self, chain: &mut ChainState) {

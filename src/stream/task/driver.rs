@@ -14,8 +14,8 @@ use crate::stream::state::{BarrierLog, Snapshot};
 use crate::stream::time::calendar::Calendar;
 use crate::{Error, Result};
 
-/// A reader that takes no record for this long stands still.
-const STANDSTILL: Duration = Duration::from_secs(1);
+/// How often a task that is held up looks whether its readers stand still.
+const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Phase {
@@ -256,10 +256,10 @@ impl Driver {
     /// Sees to it that a reader which stands still gets its whole channel in the end.
     fn look_at_readers(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) {
         let now = cx.now();
-        if now >= self.next_look_at_readers
-            && scope.rest.outputs().is_some_and(|outputs| outputs.look_at_readers())
+        if scope.rest.outputs().is_some_and(|outputs| outputs.look_at_readers(now, scope.chain))
+            && now >= self.next_look_at_readers
         {
-            let next = now.saturating_add(STANDSTILL);
+            let next = now.saturating_add(BETWEEN_LOOKS);
             let resume = |_: &mut Scope<'_>, cx: &mut Cx| cx.resume();
             if cx.schedule(Timer::at(next).floor(u16::MAX), resume).is_ok() {
                 self.next_look_at_readers = next;
