@@ -727,7 +727,7 @@ typedef struct {
    * listener. By default COREPOST_FOREVER.
    */
   uint64_t checkpoint_every_ns;
-  /** How long the tasks may take over a checkpoint for either: by default 10 minutes. */
+  /** How long the tasks, and a store, may take over a checkpoint for either: by default 10 minutes. */
   uint64_t checkpoint_timeout_ns;
   /**
    * A channel holds only about what its reader gets through in this time, so that a checkpoint's
@@ -3095,7 +3095,8 @@ corepost_status corepost_job_builder_store_in(corepost_job_builder *builder,
 /**
  * Has `store` keep the periodic, triggered and final checkpoints, on a thread of its own. The job ends
  * only once a final checkpoint is stored, and fails if ten attempts at that do. A job cannot have both a
- * store and a listener. `user` is released before a join returns. One caller.
+ * store and a listener. `user` is released before a join returns, unless `store` is then more than a
+ * second past its checkpoint's timeout: it is released once that call returns. One caller.
  */
 corepost_status corepost_job_builder_store_with(corepost_job_builder *builder,
                                                 corepost_store_fn store,
@@ -3103,8 +3104,8 @@ corepost_status corepost_job_builder_store_with(corepost_job_builder *builder,
                                                 corepost_release_fn release);
 
 /**
- * Tells `listener`, on the store's thread, what has become of each checkpoint. `user` is released before
- * a join returns. One caller.
+ * Tells `listener`, on the store's thread, what has become of each checkpoint. `user` is released with
+ * the store's. One caller.
  */
 corepost_status corepost_job_builder_on_stored(corepost_job_builder *builder,
                                                corepost_stored_fn listener,

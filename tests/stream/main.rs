@@ -27,6 +27,7 @@ mod scripted;
 mod sections;
 #[cfg(feature = "serde")]
 mod serde_state;
+mod slow_store;
 mod snapshots;
 mod store;
 mod support;

@@ -158,7 +158,8 @@ fn a_job_has_a_store_or_a_listener() {
 /// A source with more state than may wait for the store. It notes when it has saved all of that.
 struct Large(Log);
 
-const SIZE: usize = 6 << 20;
+/// Twice this is more than may wait for a slow store.
+const SIZE: usize = 12 << 20;
 
 fn pattern(seed: usize) -> Vec<u8> {
     Vec::from_iter((0..251).map(|byte| (byte + seed) as u8)).repeat(SIZE / 251)
@@ -262,6 +263,7 @@ fn an_operator_that_waits_for_the_store_goes_on_after_a_failure_a_timeout_or_a_c
 struct Counted(u64, &'static AtomicUsize);
 
 static UNWATCHED: AtomicUsize = AtomicUsize::new(0);
+const PADDING: usize = 32 << 10;
 
 impl Clone for Counted {
     fn clone(&self) -> Self {
@@ -272,11 +274,13 @@ impl Clone for Counted {
 
 impl Codec for Counted {
     fn format() -> String {
-        u64::format()
+        "counted".into()
     }
 
     fn encode(&self, bytes: &mut Vec<u8>) -> Result<()> {
-        self.0.encode(bytes)
+        // The values that tell of their clones make a large state, which nothing reads back.
+        let padding = if std::ptr::eq(self.1, &UNWATCHED) { 0 } else { PADDING };
+        self.0.encode(bytes).map(|()| bytes.resize(bytes.len() + padding, 0))
     }
 
     fn decode(bytes: &mut &[u8]) -> Result<Self> {
@@ -369,7 +373,7 @@ fn keyed_state_and_timers_go_through_suspensions_at_any_parallelism() {
 }
 
 #[test]
-fn input_waits_rather_than_copy_most_of_a_state_unless_that_is_known_to_be_small() {
+fn input_waits_rather_than_copy_most_of_a_large_state() {
     static CLONES: AtomicUsize = AtomicUsize::new(0);
     let (log, go, (inlet, keys)) = (Log::new(), Log::new(), roomy_inlet());
     let counting = keys.operator("a", Probe::new("a", &log)).keyed(|&key| key);
@@ -398,11 +402,5 @@ fn input_waits_rather_than_copy_most_of_a_state_unless_that_is_known_to_be_small
     go.add(());
     log.until("a.complete:1");
     eventually(|| has_read(2));
-
-    job.checkpoints().trigger().unwrap();
-    log.until("a.snapshot:2");
-    push_all();
-    eventually(|| has_read(3));
-    go.add(());
     job.cancel();
 }

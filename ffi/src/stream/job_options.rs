@@ -26,7 +26,7 @@ pub struct corepost_job_options {
     /// The time from one checkpoint's end to the next one's start, if the job has a store or a
     /// listener. By default COREPOST_FOREVER.
     pub checkpoint_every_ns: u64,
-    /// How long the tasks may take over a checkpoint for either: by default 10 minutes.
+    /// How long the tasks, and a store, may take over a checkpoint for either: by default 10 minutes.
     pub checkpoint_timeout_ns: u64,
     /// A channel holds only about what its reader gets through in this time, so that a checkpoint's
     /// barrier does not wait long in it: by default 100 ms. With COREPOST_FOREVER it always holds all

@@ -66,7 +66,8 @@ pub unsafe extern "C" fn corepost_job_builder_store_in(
 
 /// Has `store` keep the periodic, triggered and final checkpoints, on a thread of its own. The job ends
 /// only once a final checkpoint is stored, and fails if ten attempts at that do. A job cannot have both a
-/// store and a listener. `user` is released before a join returns. One caller.
+/// store and a listener. `user` is released before a join returns, unless `store` is then more than a
+/// second past its checkpoint's timeout: it is released once that call returns. One caller.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_job_builder_store_with(
     builder: Option<&corepost_job_builder>,
@@ -86,8 +87,8 @@ pub extern "C" fn corepost_job_builder_store_with(
     })
 }
 
-/// Tells `listener`, on the store's thread, what has become of each checkpoint. `user` is released before
-/// a join returns. One caller.
+/// Tells `listener`, on the store's thread, what has become of each checkpoint. `user` is released with
+/// the store's. One caller.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_job_builder_on_stored(
     builder: Option<&corepost_job_builder>,

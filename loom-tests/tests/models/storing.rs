@@ -1,7 +1,7 @@
 //! A checkpoint on its way to a store, and the suspension that waits for it.
 //!
 //! Under loom a piece is one byte, one piece may wait for the store, and nothing lent may be copied
-//! without holding the input. Each model runs a whole job on three threads, and is bounded at one
+//! without holding the input. Each model runs a whole job on four threads, and is bounded at one
 //! preemption, which already takes up to 300,000 executions.
 
 use std::sync::{Arc, Mutex};

@@ -40,7 +40,7 @@ pub struct JobOptions {
     /// [store](JobBuilder::store_in) or a [listener](JobBuilder::on_checkpoint). By default there are
     /// no periodic checkpoints.
     pub checkpoint_every: Duration,
-    /// How long the tasks may take over a checkpoint for either: by default 10 minutes.
+    /// How long the tasks, and a store, may take over a checkpoint for either: by default 10 minutes.
     pub checkpoint_timeout: Duration,
     /// Watermark alignment: a source or inlet is not read while the watermark that its chain sends is
     /// more than this ahead of another's, unless that one is idle or has ended. By default there is
@@ -210,6 +210,8 @@ impl JobBuilder {
     ///
     /// The checkpoint is then confirmed, or after an error aborted, and the job carries on. The job
     /// ends only once a final checkpoint is stored, and fails if ten attempts at that do.
+    ///
+    /// No [join](Job::join) waits for a `store` that is more than a second past the checkpoint's timeout.
     pub fn store_with(
         &mut self,
         store: impl FnMut(&mut PendingCheckpoint) -> Result<()> + Send + 'static,
@@ -259,6 +261,8 @@ impl JobBuilder {
         let deployments = executor.deploy_all(self.task_options(&group)?)?;
         let keeper_thread = self.keeper.exists().then(|| self.member(&group, "checkpoints".into()));
         let keeper_thread = keeper_thread.map(Deployment::new).transpose()?;
+        let store_thread = self.keeper.store.as_ref().map(|_| self.member(&group, "store".into()));
+        let store_thread = store_thread.map(Deployment::new).transpose()?;
         self.move_restored(&mut layout)?;
 
         // Nothing fails from here on.
@@ -269,12 +273,13 @@ impl JobBuilder {
             take(&mut self.last_stored),
         );
         tasks.iter_mut().for_each(StreamTask::promise_to_read);
-        group
-            .enlist(deployments.iter().chain(&keeper_thread).map(|it| it.task().clone()).collect());
+        let threads = deployments.iter().chain(&keeper_thread).chain(&store_thread);
+        group.enlist(threads.map(|it| it.task().clone()).collect());
         deployments.into_iter().zip(tasks).for_each(|(thread, task)| drop(thread.start(task)));
         if let Some(keeper_thread) = keeper_thread {
             let JobOptions { checkpoint_every, checkpoint_timeout, .. } = self.options;
-            let (checkpoints, keeper) = (checkpoints.clone(), take(&mut self.keeper));
+            let (checkpoints, mut keeper) = (checkpoints.clone(), take(&mut self.keeper));
+            keeper.start_store(store_thread, &checkpoints);
             keeper_thread.start(task::from_fn(move |_| {
                 checkpoints.serve(checkpoint_every, checkpoint_timeout, keeper)
             }));

@@ -93,9 +93,13 @@ struct State {
 }
 
 impl State {
-    /// A checkpoint will not be confirmed. Tasks that have halted for it go on.
+    /// A checkpoint is aborted. Tasks that have halted for it go on.
     fn give_up(&mut self, id: u64, why: Error) {
         self.status.aborted = self.status.aborted.max(id);
+        self.go_on_without(id, why);
+    }
+
+    fn go_on_without(&mut self, id: u64, why: Error) {
         if self.status.suspending == id {
             self.status.suspending = 0;
         }
@@ -170,22 +174,14 @@ impl Checkpoints {
         let collector = begun
             .map_err(|kind| self.explain(kind.into()))
             .and_then(|it| it)
-            .inspect_err(|error| {
-                let mut state = self.state();
-                self.count_failure(&state);
-                if taker.is_keeper() && matches!(state.suspension, Suspension::Wanted) {
-                    state.suspension = Suspension::Failed(error.clone());
-                    drop(state);
-                    self.0.changed.notify_all();
-                }
-            })?;
+            .inspect_err(|error| self.fail_to_begin(taker.is_keeper(), error))?;
         self.announce();
 
         let outcome = Error::catch(|| receive(PendingCheckpoint::new(collector.clone())));
         let outcome = outcome.map_err(|error| self.explain(error));
         if let (Err(error), Taker::Store { .. }) = (&outcome, taker) {
-            // Operators may be waiting to send it more.
-            collector.fail(error.clone());
+            // Operators may be waiting to send it more, or for what they have lent.
+            collector.withdraw(error.clone());
         }
         let mut state = self.state();
         state.status.collecting = None;
@@ -205,6 +201,16 @@ impl Checkpoints {
         drop(state);
         self.announce();
         outcome
+    }
+
+    fn fail_to_begin(&self, is_for_keeper: bool, error: &Error) {
+        let mut state = self.state();
+        self.count_failure(&state);
+        if is_for_keeper && matches!(state.suspension, Suspension::Wanted) {
+            state.suspension = Suspension::Failed(error.clone());
+            drop(state);
+            self.0.changed.notify_all();
+        }
     }
 
     /// Asks for a checkpoint that goes to the job's listener or store, and does not wait. Requests
@@ -249,6 +255,15 @@ impl Checkpoints {
         })
     }
 
+    /// Goes on as after an abort, but tells no operator.
+    pub(super) fn leave_open(&self, checkpoint: u64, why: Error) {
+        let _ = self.answer(checkpoint, |state, index| {
+            state.unconfirmed.remove(index);
+            self.count_failure(state);
+            state.go_on_without(checkpoint, why);
+        });
+    }
+
     fn answer(&self, id: u64, apply: impl FnOnce(&mut State, usize)) -> Result<()> {
         let mut state = self.state();
         let index = state.unconfirmed.binary_search(&id);
@@ -267,7 +282,10 @@ impl Checkpoints {
     fn explain(&self, error: Error) -> Error {
         let is_bare = error.kind() == ErrorKind::TimedOut && error.cause().is_none();
         let collecting = self.state().status.collecting.clone().filter(|_| is_bare);
-        collecting.map_or(error, |it| self.0.plan.stragglers.timed_out(it.id, it.unfinished()))
+        collecting.map_or(error, |it| match it.awaits_store() {
+            true => it.store_is_late(),
+            false => self.0.plan.stragglers.timed_out(it.id, it.unfinished()),
+        })
     }
 
     fn check_has_keeper(&self) -> Result<()> {
@@ -334,6 +352,19 @@ impl Checkpoints {
         &self.0.meter
     }
 
+    /// Waits for news of the job or of its store's thread, and says whether it came in time.
+    pub(super) fn wait_until(&self, deadline: Deadline, has_come: impl Fn() -> bool) -> bool {
+        self.0.changed.wait_until(deadline, || has_come().then_some(())).is_ok()
+    }
+
+    pub(super) fn notify(&self) {
+        self.0.changed.notify_all();
+    }
+
+    pub(super) fn is_over(&self) -> bool {
+        self.state().over.is_some()
+    }
+
     /// Has the keeper take a checkpoint that halts the tasks, and waits until it is confirmed.
     pub(super) fn suspend(&self, deadline: Deadline) -> Result<u64> {
         self.check_has_keeper()?;
@@ -364,7 +395,8 @@ impl Checkpoints {
         timeout: Duration,
         mut keeper: Keeper,
     ) -> Result<()> {
-        let is_over = || self.state().over.is_some().then_some(());
+        let has_finished = || self.state().finished == self.0.plan.tasks.len();
+        let is_pressed = || has_finished() || matches!(self.state().suspension, Suspension::Wanted);
         let is_wanted = || {
             let mut state = self.state();
             let wants_final =
@@ -376,8 +408,17 @@ impl Checkpoints {
             if on_time && self.state().awaits_word_on_final() {
                 continue;
             }
+            match keeper.wait_until_free(is_pressed) {
+                Ok(()) => {}
+                Err(_) if self.is_over() => return Ok(()),
+                Err(overdue) if has_finished() => return Err(overdue.for_waiter()),
+                Err(overdue) => {
+                    self.fail_to_begin(true, &overdue);
+                    continue;
+                }
+            }
             let outcome = keeper.take(self, timeout);
-            if outcome.is_err() && is_over().is_some() {
+            if outcome.is_err() && self.is_over() {
                 return Ok(());
             }
             // With no id left, no final checkpoint could ever end the job.
@@ -387,7 +428,7 @@ impl Checkpoints {
             let is_final = self.state().first_final.is_some();
             keeper.tell(self, outcome, is_final)?;
             if is_final {
-                let _ = self.0.changed.wait_until(Deadline::after(RETRY), is_over);
+                self.wait_until(Deadline::after(RETRY), || self.is_over());
             }
         }
     }

@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use super::Checkpoints;
 use super::coordinator::Taker;
+use super::store_thread::{Store, StoreListener, StoreThread};
 use crate::os::Deadline;
 use crate::stream::state::{Checkpoint, PendingCheckpoint};
-use crate::{Error, ErrorKind, Result};
+use crate::task::Deployment;
+use crate::{Error, Result};
 
 /// A store that fails the final checkpoint this often fails the job, which could not end otherwise.
 const FINAL_ATTEMPTS: u32 = 10;
 
 pub type Listener = Box<dyn FnMut(&Checkpoints, Result<Checkpoint>) -> Result<()> + Send>;
-pub type Store = Box<dyn FnMut(&mut PendingCheckpoint) -> Result<()> + Send>;
-pub type StoreListener = Box<dyn FnMut(Result<&PendingCheckpoint>) -> Result<()> + Send>;
 
 /// It has a listener or a store, or neither, but never both.
 #[derive(Default)]
@@ -21,6 +21,8 @@ pub struct Keeper {
     pub listener: Option<Listener>,
     pub store: Option<Store>,
     pub on_stored: Option<StoreListener>,
+    /// Has the store and its listener, once the job runs.
+    store_thread: Option<StoreThread>,
     failed_finals: u32,
     /// The size of the last checkpoint stored.
     last_size: Option<u64>,
@@ -45,22 +47,39 @@ impl Keeper {
         Err(Error::invalid(fault))
     }
 
+    /// Moves the store to its thread.
+    pub fn start_store(&mut self, thread: Option<Deployment>, job: &Checkpoints) {
+        let start = |(thread, store)| StoreThread::start(thread, job, store, self.on_stored.take());
+        self.store_thread = thread.zip(self.store.take()).map(start);
+    }
+
+    /// Waits until the store, if there is one, can take a checkpoint. See [`StoreThread::wait_until_free`].
+    pub fn wait_until_free(&self, is_pressed: impl Fn() -> bool) -> Result<()> {
+        self.store_thread.as_ref().map_or(Ok(()), |store| store.wait_until_free(is_pressed))
+    }
+
     /// Takes a checkpoint. If there is a store, it is stored and confirmed.
     pub fn take(&mut self, job: &Checkpoints, timeout: Duration) -> Result<Taken> {
-        let Some(store) = &mut self.store else {
+        let Some(store) = &self.store_thread else {
             return job.take_for(Taker::Listener, timeout).map(Taken::Whole);
         };
-        let stored = job.collect(
-            Taker::Store { likely_size: self.last_size.unwrap_or(u64::MAX) },
-            Deadline::after(timeout),
-            |mut pending| {
-                store(&mut pending)?;
-                let unread =
-                    || Error::new(ErrorKind::WrongState, "the store did not take all of it");
-                pending.is_handed_out.then_some(pending).ok_or_else(unread)
-            },
-        )?;
-        self.last_size = Some(stored.collector.size.get());
+        let taker = Taker::Store { likely_size: self.last_size.unwrap_or(u64::MAX) };
+        let deadline = Deadline::after(timeout);
+        let (collector, stored) = job.collect(taker, deadline, |pending| {
+            let collector = pending.collector.clone();
+            match store.store(pending, deadline).transpose()? {
+                None if !collector.withdraw(collector.store_is_late()) => {
+                    Err(collector.store_is_late())
+                }
+                stored => Ok((collector, stored)),
+            }
+        })?;
+        let Some(stored) = stored else {
+            // It may yet be stored, and a job may start from it, so no operator hears of an abort.
+            job.leave_open(collector.id, collector.store_is_late());
+            return Err(collector.store_is_late());
+        };
+        self.last_size = Some(collector.size.get());
         // This is refused only if the host has given an answer of its own, which then stands.
         let _ = job.confirm(stored.id());
         Ok(Taken::Stored(stored))
@@ -68,20 +87,19 @@ impl Keeper {
 
     /// Passes on what came of that. An error fails the job.
     pub fn tell(&mut self, job: &Checkpoints, taken: Result<Taken>, is_final: bool) -> Result<()> {
-        match (taken, &mut self.listener) {
-            (Ok(Taken::Whole(checkpoint)), Some(listener)) => listener(job, Ok(checkpoint)),
-            (Err(error), Some(listener)) => listener(job, Err(error)),
-            (Ok(Taken::Whole(_)), None) => unreachable!("it was taken for the listener"),
-            (Ok(Taken::Stored(stored)), _) => self.report(Ok(&stored)),
-            (Err(error), None) => {
-                self.report(Err(error.clone()))?;
+        match (taken, &mut self.listener, &self.store_thread) {
+            (Ok(Taken::Whole(checkpoint)), Some(listener), _) => listener(job, Ok(checkpoint)),
+            (Err(error), Some(listener), _) => listener(job, Err(error)),
+            (Ok(Taken::Stored(stored)), _, Some(store)) => {
+                store.report(Ok(stored));
+                Ok(())
+            }
+            (Err(error), _, Some(store)) => {
+                store.report(Err(error.clone()));
                 self.failed_finals += u32::from(is_final);
                 if self.failed_finals < FINAL_ATTEMPTS { Ok(()) } else { Err(error.for_waiter()) }
             }
+            _ => unreachable!("it was taken for the listener or the store"),
         }
-    }
-
-    fn report(&mut self, stored: Result<&PendingCheckpoint>) -> Result<()> {
-        self.on_stored.as_mut().map_or(Ok(()), |on_stored| on_stored(stored))
     }
 }

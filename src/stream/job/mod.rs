@@ -6,6 +6,7 @@ mod graph;
 mod keeper;
 mod layout;
 mod metrics;
+mod store_thread;
 mod stragglers;
 
 use std::sync::OnceLock;
@@ -84,7 +85,8 @@ impl Job {
     pub fn join(&self, timeout: Duration) -> Result<()> {
         self.group.tasks().iter().try_for_each(Task::check_not_own_thread)?;
         let (deadline, mut outcome) = (Deadline::after(timeout), Ok(()));
-        for task in self.group.tasks() {
+        // The keeper's thread comes next, and waits for the store's as long as that is due.
+        for task in self.group.tasks().iter().take(self.tasks().len() + 1) {
             match task.join(deadline.remaining()) {
                 Err(error) if error.kind() == ErrorKind::TimedOut => return Err(error),
                 ended => outcome = outcome.and(ended),

@@ -1,9 +1,12 @@
 //! Gathers the snapshots of one checkpoint, from whichever threads finish them.
+//!
+//! One thread waits for the snapshots and encodes what the tasks have lent. A store takes the pieces from
+//! a short queue on another, so the first can always give up in time and return the loans.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::ops::ControlFlow;
+use std::collections::VecDeque;
+use std::mem::take;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Snapshot;
 use crate::mailbox::Event;
@@ -21,6 +24,10 @@ const MAX_PIECES: usize = if cfg!(corepost_loom) { 1 } else { 4 };
 /// From this size on, memory matters more than that a task never holds its input.
 const LARGE: u64 = 16 << 20;
 
+/// Once a store has kept a piece waiting for this long, all of a checkpoint that is not [`LARGE`] may
+/// wait for it. A model must not depend on the time.
+const SLOW: Duration = if cfg!(corepost_loom) { Duration::MAX } else { Duration::from_millis(100) };
+
 /// Takes the next piece of a snapshot.
 pub type Pieces<'a> = &'a mut dyn FnMut(Snapshot) -> Result<()>;
 pub(super) type Deferred = Box<dyn FnOnce(Pieces<'_>) -> Result<()> + Send>;
@@ -32,6 +39,8 @@ pub(super) type Place = (usize, usize);
 #[derive(Default)]
 pub(super) struct Draft {
     pub saved: Snapshot,
+    /// How many bytes have gone ahead of it.
+    pub sent_ahead: u64,
     pub deferred: Exclusive<Vec<Deferred>>,
     /// Shows the task that its state is on loan.
     pub loans: Option<std::sync::Arc<Loans>>,
@@ -54,30 +63,39 @@ pub(crate) struct Collector {
     changed: Event,
 }
 
+#[derive(Default)]
 struct Progress {
     /// By operator and subtask.
     drafts: Vec<Vec<Option<Draft>>>,
-    /// What has been sent ahead of its draft.
+    /// What waits for the store, and how many bytes have come that way in all.
     pieces: VecDeque<(Place, Snapshot)>,
+    sent: u64,
+    is_store_slow: bool,
+    is_all_sent: bool,
+    /// The store has had the last piece, and has been told so.
+    is_all_received: bool,
     /// How many snapshots and tasks have yet to report.
     missing: usize,
     failure: Option<Error>,
 }
 
-/// Pieces, and at last all the drafts.
-type Arrival = ControlFlow<Vec<Vec<Option<Draft>>>, (Place, Snapshot)>;
-
 impl Progress {
-    fn next(&mut self) -> Option<Result<Arrival>> {
-        if let Some(failure) = &self.failure {
-            return Some(Err(failure.clone()));
-        } else if let Some(piece) = self.pieces.pop_front() {
-            return Some(Ok(Arrival::Continue(piece)));
-        } else if self.missing > 0 {
-            return None;
+    fn has_room(&self) -> bool {
+        self.pieces.len() < MAX_PIECES || self.is_store_slow && self.sent < LARGE
+    }
+
+    fn check(&self) -> Result<()> {
+        self.failure.clone().map_or(Ok(()), Err)
+    }
+
+    /// The next piece for the store, or `None` after the last.
+    fn next_piece(&mut self) -> Option<Result<Option<(Place, Snapshot)>>> {
+        if let Err(failure) = self.check() {
+            return Some(Err(failure));
         }
-        self.failure = Some(Error::new(ErrorKind::WrongState, "the checkpoint was handed out"));
-        Some(Ok(Arrival::Break(std::mem::take(&mut self.drafts))))
+        let piece = self.pieces.pop_front();
+        self.is_all_received = piece.is_none() && self.is_all_sent;
+        (piece.is_some() || self.is_all_sent).then_some(Ok(piece))
     }
 }
 
@@ -95,7 +113,7 @@ impl Collector {
         let blank = |count| try_collect((0..count).map(|_| Ok(None)));
         let drafts = try_collect(operators.iter().map(|&(_, count)| blank(count)))?;
         let missing = tasks + named.iter().map(|(_, count)| count).sum::<usize>();
-        let progress = Progress { drafts, pieces: VecDeque::new(), missing, failure: None };
+        let progress = Progress { drafts, missing, ..Progress::default() };
         let (progress, changed) = (Mutex::new(progress), Event::new());
         Ok(Arc::new(Self {
             id,
@@ -113,7 +131,7 @@ impl Collector {
     /// Says how many bytes a streamed checkpoint has, or is likely to have.
     pub fn expect_size(&self, bytes: u64) {
         if bytes >= LARGE && self.streams_until.is_some() {
-            // Ordering: only the thread that gathers stores this. A task that misses it goes on longer.
+            // Ordering: it carries no data. A task that misses it goes on longer.
             self.spares_memory.store(true, Ordering::Relaxed);
         }
     }
@@ -143,24 +161,48 @@ impl Collector {
     }
 
     pub(super) fn hand_in(&self, (operator, subtask): Place, draft: Draft) {
-        self.report(|drafts| drafts[operator][subtask] = Some(draft));
+        self.report(|drafts| {
+            // There are none once the checkpoint has been withdrawn.
+            drafts.get_mut(operator).map(|subtasks| subtasks[subtask] = Some(draft));
+        });
     }
 
-    /// Sends part of a snapshot ahead, and waits for room for it. If the checkpoint fails, the piece
-    /// is dropped.
-    pub(super) fn send_ahead(&self, place: Place, piece: Snapshot) {
-        let mut piece = Some((place, piece));
-        let sent = self.changed.wait_until(self.streams_until.unwrap_or(Deadline::NEVER), || {
+    /// Sends a piece to the store, and waits for room for it. After an error the checkpoint has failed.
+    pub(super) fn send(&self, place: Place, piece: Snapshot) -> Result<()> {
+        let deadline = self.streams_until.unwrap_or(Deadline::NEVER);
+        let (size, mut piece) = (piece.encoded_size(), Some((place, piece)));
+        let mut attempt = || {
             let mut progress = sync::lock(&self.progress);
-            let has_room = progress.failure.is_none() && progress.pieces.len() < MAX_PIECES;
-            progress.pieces.extend(piece.take_if(|_| has_room));
-            (has_room || progress.failure.is_some()).then_some(())
+            let has_room = progress.failure.is_none() && progress.has_room();
+            if has_room {
+                progress.pieces.extend(piece.take());
+                progress.sent += size;
+                self.expect_size(progress.sent);
+            }
+            (has_room || progress.failure.is_some()).then(|| progress.check())
+        };
+        let soon = Deadline::after(deadline.remaining().min(SLOW));
+        let sent = self.changed.wait_until(soon, &mut attempt).or_else(|_| {
+            sync::lock(&self.progress).is_store_slow = true;
+            self.changed.wait_until(deadline, attempt)
         });
         match sent {
-            Ok(()) => self.changed.notify_all(),
-            Err(ErrorKind::TimedOut) => self.fail(ErrorKind::TimedOut.into()),
+            Ok(_) if deadline.passed() => self.fail(ErrorKind::TimedOut.into()),
+            Ok(sent) => return sent.map(|()| self.changed.notify_all()),
+            Err(ErrorKind::TimedOut) => self.fail(self.store_is_late()),
             Err(kind) => self.decline(format!("a task that was saving its state was {kind}")),
         }
+        sync::lock(&self.progress).check()
+    }
+
+    /// Whether it streams, and every task has done its part.
+    pub fn awaits_store(&self) -> bool {
+        self.streams_until.is_some() && sync::lock(&self.progress).missing == 0
+    }
+
+    pub fn store_is_late(&self) -> Error {
+        let cause = format!("checkpoint {} was waiting for the job's store", self.id);
+        Error::new(ErrorKind::TimedOut, cause)
     }
 
     pub fn decline(&self, cause: impl std::fmt::Display) {
@@ -173,6 +215,17 @@ impl Collector {
         self.changed.notify_all();
     }
 
+    /// The same, and lets go of all that it holds, as a store that hangs may keep it for ever. Returns
+    /// whether that is too late, because the store has had all of it.
+    pub fn withdraw(&self, error: Error) -> bool {
+        self.fail(error);
+        let mut progress = sync::lock(&self.progress);
+        let _held = (take(&mut progress.drafts), take(&mut progress.pieces));
+        let is_too_late = progress.is_all_received;
+        drop(progress);
+        is_too_late
+    }
+
     fn report(&self, record: impl FnOnce(&mut [Vec<Option<Draft>>])) {
         let mut progress = sync::lock(&self.progress);
         record(&mut progress.drafts);
@@ -183,6 +236,33 @@ impl Collector {
         }
     }
 
+    /// Sends the store every piece that has not gone ahead.
+    pub fn send_all(&self) -> Result<()> {
+        let deadline = self.streams_until.unwrap_or(Deadline::NEVER);
+        self.gather(deadline, |place, piece| self.send(place, piece))?;
+        sync::lock(&self.progress).is_all_sent = true;
+        self.changed.notify_all();
+        Ok(())
+    }
+
+    /// As [`gather`](Self::gather), for the store.
+    pub(super) fn receive(
+        &self,
+        deadline: Deadline,
+        mut take: impl FnMut(Place, Snapshot) -> Result<()>,
+    ) -> Result<()> {
+        let next = || sync::lock(&self.progress).next_piece();
+        let wait = || match self.changed.wait_until(deadline, next) {
+            Err(_) if self.awaits_store() => self.changed.wait_until(Deadline::NEVER, next),
+            waited => waited,
+        };
+        while let Some((place, piece)) = wait()?? {
+            self.changed.notify_all();
+            take(place, piece)?;
+        }
+        Ok(())
+    }
+
     /// Gives `take` every piece of every snapshot: at least one of each, and each one's in order.
     /// Only the wait for the tasks has a deadline.
     pub(super) fn gather(
@@ -190,23 +270,17 @@ impl Collector {
         deadline: Deadline,
         mut take: impl FnMut(Place, Snapshot) -> Result<()>,
     ) -> Result<()> {
-        let mut sent_ahead = BTreeMap::<Place, u64>::new();
-        let drafts = loop {
-            match self.changed.wait_until(deadline, || sync::lock(&self.progress).next())?? {
-                Arrival::Break(drafts) => break drafts,
-                Arrival::Continue((place, piece)) => {
-                    self.changed.notify_all();
-                    *sent_ahead.entry(place).or_default() += piece.encoded_size();
-                    take(place, piece)?;
-                }
-            }
-        };
+        let drafts = self.changed.wait_until(deadline, || {
+            let mut progress = sync::lock(&self.progress);
+            let is_over = progress.missing == 0 || progress.failure.is_some();
+            is_over.then(|| progress.check().map(|()| std::mem::take(&mut progress.drafts)))
+        })??;
         for (operator, subtasks) in drafts.into_iter().enumerate() {
-            for (subtask, Draft { saved, deferred, loans, size }) in
+            for (subtask, Draft { saved, sent_ahead, deferred, loans, size }) in
                 subtasks.into_iter().flatten().enumerate()
             {
                 let place = (operator, subtask);
-                let mut bytes = sent_ahead.remove(&place).unwrap_or(0) + saved.encoded_size();
+                let mut bytes = sent_ahead + saved.encoded_size();
                 take(place, saved)?;
                 let remind =
                     || loans.iter().filter(|_| self.spares_memory()).for_each(|it| it.remind());

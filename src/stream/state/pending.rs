@@ -7,21 +7,23 @@ use std::time::Duration;
 use super::collector::{Collector, Place};
 use super::format::StreamWriter;
 use super::{Checkpoint, Snapshot};
-use crate::Result;
 use crate::os::Deadline;
 use crate::stream::memory::try_collect;
 use crate::sync::Arc;
+use crate::{Error, ErrorKind, Result};
 
 /// A checkpoint that is still being taken. It is handed out once, by `wait` or by `write_to`.
 pub struct PendingCheckpoint {
     pub(crate) collector: Arc<Collector>,
     positions: BTreeMap<Place, u64>,
     pub(crate) is_handed_out: bool,
+    /// Why it cannot be asked for again.
+    spent: Option<Error>,
 }
 
 impl PendingCheckpoint {
     pub(crate) fn new(collector: Arc<Collector>) -> Self {
-        Self { collector, positions: BTreeMap::new(), is_handed_out: false }
+        Self { collector, positions: BTreeMap::new(), is_handed_out: false, spent: None }
     }
 
     /// The checkpoint's id.
@@ -62,7 +64,7 @@ impl PendingCheckpoint {
         let outline = (collector.id, collector.max_parallelism);
         let size = StreamWriter::run(&mut writer, outline, &collector.operators, |out| {
             self.gather(timeout, |(operator, subtask), piece| {
-                out.piece(operator, subtask, &piece).map(|size| collector.expect_size(size))
+                out.piece(operator, subtask, &piece).map(drop)
             })
         })?;
         collector.size.set(size);
@@ -75,16 +77,25 @@ impl PendingCheckpoint {
         timeout: Duration,
         mut take: impl FnMut(Place, Snapshot) -> Result<()>,
     ) -> Result<()> {
-        let limit = self.collector.streams_until;
-        let deadline = Deadline::after(limit.map_or(timeout, |it| it.remaining().min(timeout)));
-        let gathered = self.collector.gather(deadline, |place, piece| {
+        self.spent.clone().map_or(Ok(()), Err)?;
+        let (deadline, streams) =
+            (Deadline::after(timeout), self.collector.streams_until.is_some());
+        let mut has_begun = false;
+        let take = |place, piece: Snapshot| {
+            has_begun = true;
             self.positions.extend(piece.position.map(|position| (place, position)));
             take(place, piece)
-        });
-        if let (Err(error), Some(_)) = (&gathered, limit) {
-            // The pieces that have been taken cannot be had again.
-            self.collector.fail(error.clone());
-        }
+        };
+        let gathered = match streams {
+            true => self.collector.receive(deadline, take),
+            false => self.collector.gather(deadline, take),
+        };
+        // The pieces that have been taken cannot be had again.
+        self.spent = match &gathered {
+            Err(error) if streams => Some(error.clone()),
+            Err(_) if !has_begun => None,
+            _ => Some(Error::new(ErrorKind::WrongState, "the checkpoint was handed out")),
+        };
         gathered
     }
 }

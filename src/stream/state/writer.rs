@@ -103,7 +103,8 @@ impl SnapshotWriter {
     /// Appends to the plain state, for a state that is too large to hold twice.
     ///
     /// In a job that has a store, about every 1 MiB goes on to the store at once, and this waits
-    /// while the store is behind. [`state`](Self::state) and [`key_group`](Self::key_group) then
+    /// while the store is behind, up to the checkpoint's timeout.
+    /// [`state`](Self::state) and [`key_group`](Self::key_group) then
     /// show only what has not gone yet. The error is `OutOfMemory`.
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
         self.append_to(bytes, |writer| Ok(writer.state()))
@@ -130,7 +131,10 @@ impl SnapshotWriter {
             let Some(place) = streamed.filter(|_| !later.is_empty()) else { return Ok(()) };
             let Snapshot { state, key_groups, .. } = self.saved();
             let (state, key_groups) = (take(state), take(key_groups));
-            self.collector.send_ahead(place, Snapshot { state, key_groups, ..Snapshot::EMPTY });
+            let piece = Snapshot { state, key_groups, ..Snapshot::EMPTY };
+            self.draft.sent_ahead += piece.encoded_size();
+            // A checkpoint that fails is no failure of the operator.
+            let _ = self.collector.send(place, piece);
             (self.appended, bytes) = (0, later);
         }
     }
