@@ -36,7 +36,7 @@ struct Note {
     awaited: AtomicU64,
     /// The address of the event, which is only ever compared.
     event: AtomicUsize,
-    /// The highest state of a circle in which a wait has failed.
+    /// Its highest state that a thread has claimed, in order to report a circle.
     reported: AtomicU64,
     /// As in [`Awaited`]. The lock is only ever tried, never waited for.
     mailbox: Mutex<Option<(Control, Option<usize>)>>,
@@ -265,11 +265,13 @@ fn circle_from(start: (&Note, u64)) -> Option<Vec<Link>> {
         .then_some(circle)
 }
 
-/// Two threads may close a circle together, and one failure is enough to open it.
+/// Two threads may close a circle together, and one failure is enough to open it. Either may have
+/// written its note anew meanwhile, so they race for each note, in the same order.
 fn is_first_to_report(circle: &[Link]) -> bool {
-    let newest = circle.iter().max_by_key(|link| link.1);
+    let mut in_order = circle.to_vec();
+    in_order.sort_unstable_by_key(|link| std::ptr::from_ref(link.0));
     // Ordering: this only picks a winner.
-    newest.is_some_and(|(note, state)| note.reported.fetch_max(*state, Ordering::Relaxed) < *state)
+    in_order.iter().all(|(note, state)| note.reported.fetch_max(*state, Ordering::Relaxed) < *state)
 }
 
 fn describe(circle: &[Link]) -> String {
