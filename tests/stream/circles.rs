@@ -123,7 +123,10 @@ fn a_loop_that_always_has_room_is_no_deadlock() {
     let back = inlet.clone();
     let tail = Chain::input::<u64>().process::<u64, _>(move |n, _| match n {
         0 => (0..3).try_for_each(|_| Ok(back.push(1)?)),
-        500 => Ok(back.end()),
+        500 => {
+            back.end();
+            Ok(())
+        }
         n => back.push(n + 1).or_else(|refused| match refused.kind {
             ErrorKind::Closed => Ok(()),
             _ => Err(refused.into()),

@@ -163,7 +163,9 @@ impl Collector {
     pub(super) fn hand_in(&self, (operator, subtask): Place, draft: Draft) {
         self.report(|drafts| {
             // There are none once the checkpoint has been withdrawn.
-            drafts.get_mut(operator).map(|subtasks| subtasks[subtask] = Some(draft));
+            if let Some(subtasks) = drafts.get_mut(operator) {
+                subtasks[subtask] = Some(draft);
+            }
         });
     }
 
