@@ -60,7 +60,7 @@ $(BUILD)/tests/submit-memory: tests/host/submit_memory.c
 $(BUILD)/tests/barrier: tests/host/barrier.c
 $(BUILD)/tests/barrier: WRAP := -Wl,--wrap=syscall
 $(BUILD)/tests/store-faults: tests/host/store_faults.c
-$(BUILD)/tests/store-faults: WRAP := -Wl,--wrap=open64,--wrap=write,--wrap=fsync,--wrap=rename,--wrap=unlink
+$(BUILD)/tests/store-faults: WRAP := -Wl,--wrap=openat64,--wrap=write,--wrap=fsync,--wrap=renameat,--wrap=unlinkat
 $(addprefix $(BUILD)/tests/,guest submit-memory barrier store-faults): $(BUILD)/tests/c/check.o $(BUILD)/libcorepost.a
 	$(C_COMPILE) $(filter %.c %.o,$^) $(C_STATIC) $(WRAP) -o $@
 

@@ -6,8 +6,8 @@ pub(crate) mod barrier;
 mod cancellation;
 pub(crate) mod cores;
 mod deadline;
+mod directory;
 pub(crate) mod interrupt;
-mod lock;
 mod memory;
 #[cfg(not(corepost_loom))]
 #[cfg_attr(any(not(target_os = "linux"), corepost_portable), path = "portable.rs")]
@@ -31,8 +31,8 @@ mod waker;
 #[cfg_attr(corepost_loom, allow(unused_imports))]
 pub(crate) use cancellation::uncancellable;
 pub(crate) use deadline::{Deadline, LazyDeadline};
+pub(crate) use directory::{Directory, Lock};
 pub(crate) use interrupt::{Interrupt, uninterrupted};
-pub(crate) use lock::try_lock;
 pub use memory::{check_spare_memory, try_box};
 pub(crate) use memory::{discard_bytes, discard_pages};
 pub(crate) use platform::{Descriptor, Futex};

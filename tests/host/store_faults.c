@@ -1,6 +1,6 @@
 /* Kills a job, or fails its call, at each step of storing. No confirmed checkpoint may be lost.
  *
- * The linker sends the library's calls of open64, write, fsync, rename and unlink here. */
+ * The linker sends the library's calls of openat64, write, fsync, renameat and unlinkat here. */
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
@@ -27,7 +27,7 @@ static struct {
 static char directory[64];
 static fault planned;
 static int faulty_step = -1, unfinished = -1;
-static bool is_watching;
+static bool is_watching, is_read_only;
 static sem_t answered;
 
 static void trace(char letter) {
@@ -55,15 +55,16 @@ static long end_step(long result) {
   return result;
 }
 
-int __real_open64(const char *path, int flags, ...);
+int __real_openat64(int at, const char *path, int flags, ...);
 ssize_t __real_write(int descriptor, const void *data, size_t size);
 int __real_fsync(int descriptor);
-int __real_rename(const char *from, const char *to);
-int __real_unlink(const char *path);
+int __real_renameat(int at, const char *from, int to_at, const char *to);
+int __real_unlinkat(int at, const char *path, int flags);
 
-int __wrap_open64(const char *path, int flags, ...) {
-  if (!(flags & O_CREAT)) return __real_open64(path, flags);
-  return unfinished = begin_step('o') ? -1 : end_step(__real_open64(path, flags, 0666));
+int __wrap_openat64(int at, const char *path, int flags, ...) {
+  if (is_read_only && flags & O_CREAT) return errno = EROFS, -1;
+  if (!(flags & O_CREAT) || !is_watching) return __real_openat64(at, path, flags, 0666);
+  return unfinished = begin_step('o') ? -1 : end_step(__real_openat64(at, path, flags, 0666));
 }
 
 /* One that fails or is killed gets half of its bytes out first. */
@@ -79,11 +80,13 @@ int __wrap_fsync(int descriptor) {
   return begin_step(descriptor == unfinished ? 'f' : 'd') ? -1 : end_step(0);
 }
 
-int __wrap_rename(const char *from, const char *to) {
-  return begin_step('r') ? -1 : end_step(__real_rename(from, to));
+int __wrap_renameat(int at, const char *from, int to_at, const char *to) {
+  return begin_step('r') ? -1 : end_step(__real_renameat(at, from, to_at, to));
 }
 
-int __wrap_unlink(const char *path) { return begin_step('u') ? -1 : end_step(__real_unlink(path)); }
+int __wrap_unlinkat(int at, const char *path, int flags) {
+  return begin_step('u') ? -1 : end_step(__real_unlinkat(at, path, flags));
+}
 
 /* The state is the checkpoint's id, over and over. */
 static corepost_status save(corepost_context *context, void *state,
@@ -171,7 +174,7 @@ static uint64_t check_newest(void) {
   return id;
 }
 
-/* Returns how many files it had. */
+/* Returns how many files it had, other than the lock. */
 static size_t remove_directory(void) {
   char pattern[80];
   glob_t found = {0};
@@ -181,7 +184,8 @@ static size_t remove_directory(void) {
   for (size_t i = 0; i < count; i++) CHECK(!strstr(found.gl_pathv[i], "/next"));
   for (size_t i = 0; i < count; i++) CHECK(unlink(found.gl_pathv[i]) == 0);
   globfree(&found);
-  CHECK(rmdir(directory) == 0);
+  snprintf(pattern, sizeof pattern, "%s/.corepost-lock", directory);
+  CHECK(unlink(pattern) == 0 && rmdir(directory) == 0);
   return count;
 }
 
@@ -231,4 +235,50 @@ TEST(no_fault_at_any_step_loses_a_confirmed_checkpoint) {
       }
     }
   }
+}
+
+TEST(a_disk_that_takes_no_lock_file_is_read_and_is_written_only_once_it_does) {
+  corepost_store *store, *second;
+  corepost_checkpoint *newest;
+  char lock[80], stored[80];
+  run = mmap(NULL, sizeof *run, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  CHECK(mkdtemp(strcpy(directory, "/tmp/corepost-faults-XXXXXX")));
+  planned = KILL_BEFORE, faulty_step = -1;
+  pid_t child = fork();
+  if (child == 0) store_checkpoints(1);
+  CHECK(waitpid(child, NULL, 0) == child);
+  snprintf(lock, sizeof lock, "%s/.corepost-lock", directory);
+  snprintf(stored, sizeof stored, "%s/checkpoint-%d", directory, CHECKPOINTS);
+  CHECK(unlink(lock) == 0);
+
+  is_read_only = true;
+  OK(corepost_store_open(directory, 1, &store));
+  FAILS(corepost_store_open(directory, 1, &second), WOULD_BLOCK, "locked");
+  OK(corepost_store_load(store, &newest));
+  CHECK(corepost_checkpoint_id(newest) == CHECKPOINTS && unlink(stored) == 0);
+  FAILS(corepost_store_save(store, newest), SYSTEM, strerror(EROFS));
+  is_read_only = false;
+  OK(corepost_store_save(store, newest));
+  OK(corepost_checkpoint_free(newest));
+  OK(corepost_store_free(store));
+  CHECK(remove_directory() == 1);
+}
+
+TEST(a_forked_child_neither_keeps_the_lock_nor_ends_it) {
+  corepost_store *store, *second;
+  int ends[2];
+  char byte;
+  CHECK(mkdtemp(strcpy(directory, "/tmp/corepost-faults-XXXXXX")) && pipe(ends) == 0);
+  OK(corepost_store_open(directory, 1, &store));
+  pid_t child = fork();
+  if (child == 0) _exit(corepost_store_free(store));
+  CHECK(waitpid(child, NULL, 0) == child);
+  FAILS(corepost_store_open(directory, 1, &second), WOULD_BLOCK, "locked");
+
+  if ((child = fork()) == 0) _exit(close(ends[1]) || read(ends[0], &byte, 1));
+  OK(corepost_store_free(store));
+  OK(corepost_store_open(directory, 1, &second));
+  OK(corepost_store_free(second));
+  CHECK(close(ends[1]) == 0 && waitpid(child, NULL, 0) == child && close(ends[0]) == 0);
+  remove_directory();
 }

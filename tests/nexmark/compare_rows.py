@@ -53,11 +53,11 @@ class Job:
         return sorted(row for file in files for row in file.read_text("utf-8").split("\n")[:-1])
 
     def await_checkpoints(self, process: Process, more: int) -> None:
-        seen = set(self.home.glob("checkpoints/*"))
+        seen = set(self.home.glob("checkpoints/[!.]*"))
         goal = len(seen) + more
 
         def are_stored() -> bool:
-            seen.update(self.home.glob("checkpoints/*"))
+            seen.update(self.home.glob("checkpoints/[!.]*"))
             return len(seen) >= goal or process.poll() is not None
 
         wait_until(are_stored)

@@ -13,6 +13,8 @@ use corepost::{Error, ErrorKind, Result};
 
 use crate::support::*;
 
+const LOCK: &str = ".corepost-lock";
+
 /// A directory that does not exist yet, and is removed at the end.
 struct Scratch(PathBuf);
 
@@ -23,7 +25,7 @@ impl Scratch {
 
     fn files(&self) -> Vec<String> {
         let name = |entry: std::io::Result<fs::DirEntry>| entry.unwrap().file_name().into_string();
-        sorted(fs::read_dir(&self.0).unwrap().flat_map(name).collect())
+        sorted(fs::read_dir(&self.0).unwrap().flat_map(name).filter(|it| it != LOCK).collect())
     }
 
     fn with(self, ids: impl IntoIterator<Item = u64>) -> Self {
@@ -116,6 +118,40 @@ fn a_store_removes_only_its_own_files() {
 
     assert_error(CheckpointStore::open(&scratch.0, 0), ErrorKind::InvalidArgument, "at least 1");
     assert_error(CheckpointStore::open(scratch.0.join("notes"), 1), ErrorKind::System, "notes");
+}
+
+#[test]
+fn a_store_follows_its_directory_and_leaves_a_new_one_of_that_name_alone() {
+    let (scratch, moved) = (Scratch::new("moves").with([1]), Scratch::new("moved"));
+    let mut store = CheckpointStore::open(&scratch.0, 1).unwrap();
+    fs::rename(&scratch.0, &moved.0).unwrap();
+    let scratch = scratch.with([1, 7]);
+    assert_eq!(store.load().unwrap().unwrap().id(), 1);
+    store.save(&Checkpoint::new(2, 128).unwrap()).unwrap();
+    assert_eq!(moved.files(), ["checkpoint-2"]);
+    assert_error(CheckpointStore::open(&moved.0, 1), ErrorKind::WouldBlock, "moved");
+
+    fs::remove_dir_all(&moved.0).unwrap();
+    assert_error(store.save(&Checkpoint::new(8, 128).unwrap()), ErrorKind::System, "checkpoint-8");
+    assert_eq!(scratch.files(), ["checkpoint-1", "checkpoint-7"]);
+}
+
+/// Another machine sees only the file's lock, and the first releases take only the directory's.
+#[test]
+fn a_store_excludes_and_respects_a_lock_on_its_file_or_on_its_directory() {
+    use rustix::fs::{FlockOperation, flock};
+    let scratch = Scratch::new("locks").with([1]);
+    for path in [scratch.0.join(LOCK), scratch.0.clone()] {
+        let other = fs::File::open(path).unwrap();
+        let store = CheckpointStore::open(&scratch.0, 1).unwrap();
+        flock(&other, FlockOperation::NonBlockingLockExclusive).unwrap_err();
+        drop(store);
+        flock(&other, FlockOperation::NonBlockingLockExclusive).unwrap();
+        fs::write(scratch.0.join("next"), "being written").unwrap();
+        assert_error(CheckpointStore::open(&scratch.0, 1), ErrorKind::WouldBlock, "locks");
+        assert_eq!(scratch.files(), ["checkpoint-1", "next"]);
+        flock(&other, FlockOperation::Unlock).unwrap();
+    }
 }
 
 #[test]

@@ -1,12 +1,12 @@
 //! A directory that keeps the last few checkpoints, whenever the process or the machine stops.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{Checkpoint, PendingCheckpoint, refusal};
-use crate::os::{try_lock, uncancellable};
+use crate::os::{Directory, Lock, uncancellable};
 use crate::{Error, ErrorKind, Result};
 
 /// Each checkpoint's file has this name, a hyphen and its id. A file with this name alone counts as
@@ -14,17 +14,51 @@ use crate::{Error, ErrorKind, Result};
 const STORED: &str = "checkpoint";
 /// The file that is being written.
 const UNFINISHED: &str = "next";
+/// The file that is locked. It is never removed, or two stores could each lock one of this name.
+const LOCK: &str = ".corepost-lock";
 
 /// A locked directory of checkpoints, for a host that takes them itself. A job needs only
 /// [`store_in`](crate::stream::JobBuilder::store_in).
 ///
 /// Its calls wait for the disk, so keep them off the tasks' threads.
 pub struct CheckpointStore {
+    /// Only for errors to name. The directory may have moved since.
     path: PathBuf,
-    /// Holds the lock. Absent only while it is dropped.
-    directory: Option<File>,
+    /// Absent only while it is dropped.
+    held: Option<Held>,
     keep: usize,
 }
+
+/// The directory and its locks.
+struct Held {
+    directory: Directory,
+    /// Absent while the file cannot be made, as on a disk that is read-only or full. Nothing is
+    /// changed without it.
+    file_lock: Option<Lock>,
+    /// This one needs no file, and holds even if somebody removes that.
+    _directory_lock: Lock,
+}
+
+impl Held {
+    fn take(directory: Directory) -> io::Result<Self> {
+        let mut held = Self { _directory_lock: directory.lock()?, file_lock: None, directory };
+        match held.lock_for_writing() {
+            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => Err(cause),
+            // The last run may have been killed between a rename and its sync.
+            _ => held.directory.sync().map(|()| held),
+        }
+    }
+
+    fn lock_for_writing(&mut self) -> io::Result<()> {
+        if self.file_lock.is_none() {
+            self.file_lock = Some(self.directory.lock_file(LOCK)?);
+            let _ = self.directory.remove(UNFINISHED);
+        }
+        Ok(())
+    }
+}
+
+const HELD: &str = "only `drop` lets go of the directory";
 
 /// A stored file: the id in its name, and that name.
 type Entry = (Option<u64>, String);
@@ -42,15 +76,8 @@ impl CheckpointStore {
         }
         let given = directory.as_ref();
         let open = || {
-            make_directory(&std::path::absolute(given)?)?;
-            // The host may change its working directory later.
-            let path = given.canonicalize()?;
-            let directory = File::open(&path)?;
-            try_lock(&directory)?;
-            let _ = fs::remove_file(path.join(UNFINISHED));
-            // The last run may have been killed between a rename and its sync.
-            directory.sync_all()?;
-            Ok(Self { path, directory: Some(directory), keep })
+            let held = Some(Held::take(Directory::open(given)?)?);
+            Ok(Self { path: given.canonicalize()?, held, keep })
         };
         uncancellable(open).map_err(|cause: io::Error| match cause.kind() {
             io::ErrorKind::WouldBlock => {
@@ -79,7 +106,7 @@ impl CheckpointStore {
             let entries = self.entries()?;
             let Some(((id, name), older)) = entries.split_last() else { return Ok(None) };
             let path = self.path.join(name);
-            read(&path, *id, reader).map(Some).map_err(|error| {
+            self.read(name, *id, reader).map(Some).map_err(|error| {
                 let older = Vec::from_iter(older.iter().rev().map(|(_, name)| name.as_str()));
                 let older = if older.is_empty() { "none".into() } else { older.join(", ") };
                 let cause = error.cause().unwrap_or(&error);
@@ -103,55 +130,65 @@ impl CheckpointStore {
 
     fn add(&mut self, id: u64, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
         uncancellable(|| {
-            let older = self.entries()?;
+            let stored = name_of(id);
+            let path = self.path.join(&stored);
+            let cannot_write = |error| explain(error, format_args!("cannot write {path:?}"));
+            let locked = self.held.as_mut().expect(HELD).lock_for_writing();
+            locked.map_err(|cause| cannot_write(cause.into()))?;
+            let (directory, older) = (self.directory(), self.entries()?);
             if let Some((_, newest)) = older.last().filter(|newest| newest.0 >= Some(id)) {
                 let cause = format!("{id} is no newer than {:?}", self.path.join(newest));
                 return Err(Error::new(ErrorKind::Declined, cause));
             }
-            let (unfinished, stored) = (self.path.join(UNFINISHED), self.path.join(name_of(id)));
-            if let Err(error) = self.commit(&unfinished, &stored, write) {
-                let _ = (fs::remove_file(unfinished), fs::remove_file(&stored));
-                return Err(explain(error, format_args!("cannot write {stored:?}")));
+            if let Err(error) = self.commit(&stored, write) {
+                let _ = (directory.remove(UNFINISHED), directory.remove(&stored));
+                return Err(cannot_write(error));
             }
             // One that cannot be removed does no harm, and is tried again next time.
             for (_, name) in older.iter().rev().skip(self.keep - 1).rev() {
-                let _ = fs::remove_file(self.path.join(name));
+                let _ = directory.remove(name);
             }
             Ok(())
         })
     }
 
     /// A file gets its name only once all its bytes are on the disk.
-    fn commit(
-        &self,
-        unfinished: &Path,
-        stored: &Path,
-        write: impl FnOnce(&File) -> Result<()>,
-    ) -> Result<()> {
-        let file = File::create(unfinished)?;
+    fn commit(&self, stored: &str, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
+        let file = self.directory().create(UNFINISHED)?;
         write(&file)?;
         file.sync_all()?;
-        fs::rename(unfinished, stored)?;
-        Ok(self.directory.iter().try_for_each(File::sync_all)?)
+        self.directory().rename(UNFINISHED, stored)?;
+        Ok(self.directory().sync()?)
+    }
+
+    fn read(&self, name: &str, id: Option<u64>, reader: Reader) -> Result<Checkpoint> {
+        let mut file = self.directory().read(name)?;
+        let size = file.metadata()?.len();
+        let checkpoint = reader(&mut file, size)?;
+        if id.is_some_and(|id| id != checkpoint.id()) {
+            return Err(refusal("mismatched", format!("it is checkpoint {}", checkpoint.id())));
+        }
+        Ok(checkpoint)
     }
 
     /// The stored files, oldest first. Other files are left alone.
     fn entries(&self) -> Result<Vec<Entry>> {
-        let list = || {
-            let mut entries = Vec::new();
-            for entry in fs::read_dir(&self.path)? {
-                entries.extend(entry?.file_name().into_string().ok().and_then(parse));
-            }
-            entries.sort_unstable();
-            Ok(entries)
-        };
-        list().map_err(|error| explain(error, format_args!("cannot list {:?}", self.path)))
+        let names = self.directory().names();
+        let names =
+            names.map_err(|it| explain(it.into(), format_args!("cannot list {:?}", self.path)))?;
+        let mut entries = Vec::from_iter(names.into_iter().filter_map(parse));
+        entries.sort_unstable();
+        Ok(entries)
+    }
+
+    fn directory(&self) -> &Directory {
+        &self.held.as_ref().expect(HELD).directory
     }
 }
 
 impl Drop for CheckpointStore {
     fn drop(&mut self) {
-        uncancellable(|| self.directory = None);
+        uncancellable(|| self.held = None);
     }
 }
 
@@ -162,24 +199,6 @@ fn name_of(id: u64) -> String {
 fn parse(name: String) -> Option<Entry> {
     let id = name.rsplit_once('-').and_then(|(_, digits)| digits.parse().ok());
     (name == id.map_or(STORED.into(), name_of)).then_some((id, name))
-}
-
-fn read(path: &Path, id: Option<u64>, reader: Reader) -> Result<Checkpoint> {
-    let mut file = File::open(path)?;
-    let size = file.metadata()?.len();
-    let checkpoint = reader(&mut file, size)?;
-    if id.is_some_and(|id| id != checkpoint.id()) {
-        return Err(refusal("mismatched", format!("it is checkpoint {}", checkpoint.id())));
-    }
-    Ok(checkpoint)
-}
-
-/// Makes each missing directory of an absolute path, and syncs the one that it is in.
-fn make_directory(path: &Path) -> io::Result<()> {
-    let Some(parent) = path.parent().filter(|_| !path.is_dir()) else { return Ok(()) };
-    make_directory(parent)?;
-    fs::create_dir_all(path)?;
-    File::open(parent)?.sync_all()
 }
 
 /// Says what the system's error was about.
