@@ -83,7 +83,7 @@ impl Watches {
         let mut pair = self.signals.get(&fd).cloned().unwrap_or_default();
         let earlier = std::mem::replace(&mut pair[readiness as usize], signal.cloned());
         let wanted = pair.each_ref().map(Option::is_some);
-        // Removing fails only if the host has closed the descriptor, which ends the watch too.
+        // Removing fails only if the host has closed the descriptor. The poller then forgets it.
         if let Some(Err(cause)) = self.poller.as_mut().map(|poller| poller.set(fd, wanted))
             && signal.is_some()
         {

@@ -1,5 +1,6 @@
 //! Finding which descriptors are ready, on Linux. No call here is a cancellation point.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
@@ -11,58 +12,102 @@ const MOST_READY: usize = 256;
 const EVENTS: [libc::c_int; 2] = [libc::EPOLLIN, libc::EPOLLOUT];
 
 /// A set of descriptors, each watched for reading, writing or both, which is a pair of flags.
-pub(crate) struct Poller(ManuallyDrop<OwnedFd>);
+///
+/// The kernel keeps the entry of a closed descriptor for as long as that has a duplicate, and it can
+/// then not be removed. So each entry has a serial number, and if one that is out of date is ever
+/// ready, the set is made anew.
+pub(crate) struct Poller {
+    set: ManuallyDrop<OwnedFd>,
+    entries: BTreeMap<RawFd, Entry>,
+    serial: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    events: u32,
+    serial: u32,
+}
 
 impl Poller {
     pub(crate) fn new() -> io::Result<Self> {
         // SAFETY: the call takes no pointers.
-        match unsafe { libc::epoll_create1(libc::EPOLL_CLOEXEC) } {
-            -1 => Err(io::Error::last_os_error()),
-            // SAFETY: the descriptor is open and nobody else has it.
-            fd => Ok(Self(ManuallyDrop::new(unsafe { OwnedFd::from_raw_fd(fd) }))),
-        }
+        let set = checked(unsafe { libc::epoll_create1(libc::EPOLL_CLOEXEC) })?;
+        // SAFETY: the descriptor is open and nobody else has it.
+        let set = ManuallyDrop::new(unsafe { OwnedFd::from_raw_fd(set) });
+        Ok(Self { set, entries: BTreeMap::new(), serial: 0 })
     }
 
-    /// Sets what `fd` is watched for, which may be nothing.
+    /// Sets what `fd` is watched for, which may be nothing. After a failure, it is nothing.
     pub(crate) fn set(&mut self, fd: RawFd, wanted: [bool; 2]) -> io::Result<()> {
+        self.entries.remove(&fd);
+        self.serial = self.serial.wrapping_add(1);
         let events = EVENTS.into_iter().zip(wanted).filter(|it| it.1).map(|it| it.0 as u32).sum();
-        let control = |operation| {
-            let mut event = libc::epoll_event { events, u64: fd as u64 };
-            // SAFETY: the event lives through the call.
-            match unsafe { libc::epoll_ctl(self.0.as_raw_fd(), operation, fd, &mut event) } {
-                -1 => Err(io::Error::last_os_error()),
-                _ => Ok(()),
-            }
-        };
+        let entry = Entry { events, serial: self.serial };
+        let control = |operation| self.control(operation, fd, entry);
         if events == 0 {
             return control(libc::EPOLL_CTL_DEL);
         }
         control(libc::EPOLL_CTL_ADD).or_else(|error| match error.raw_os_error() {
             Some(libc::EEXIST) => control(libc::EPOLL_CTL_MOD),
             _ => Err(error),
-        })
+        })?;
+        self.entries.insert(fd, entry);
+        Ok(())
+    }
+
+    fn control(&self, operation: libc::c_int, fd: RawFd, entry: Entry) -> io::Result<()> {
+        let data = u64::from(entry.serial) << 32 | fd as u64;
+        let mut event = libc::epoll_event { events: entry.events, u64: data };
+        // SAFETY: the event lives through the call.
+        checked(unsafe { libc::epoll_ctl(self.set.as_raw_fd(), operation, fd, &mut event) })
+            .map(drop)
     }
 
     /// Reports the descriptors that are ready now. One that has failed or hung up is ready for both.
     pub(crate) fn each_ready(&self, mut report: impl FnMut(RawFd, [bool; 2])) {
         let mut events = [MaybeUninit::<libc::epoll_event>::uninit(); MOST_READY];
-        let (set, list, no_mask) = (self.0.as_raw_fd(), events.as_mut_ptr(), ptr::null::<u8>());
+        let (set, list, no_mask) = (self.set.as_raw_fd(), events.as_mut_ptr(), ptr::null::<u8>());
         // SAFETY: the list has room for that many. A failure, such as EINTR, reports none.
         let count = unsafe {
             libc::syscall(libc::SYS_epoll_pwait, set, list, MOST_READY, 0, no_mask, 0_usize)
         };
+        let mut is_out_of_date = false;
         for event in &events[..count.max(0) as usize] {
             // SAFETY: the kernel has written that many.
-            let libc::epoll_event { events, u64: fd } = unsafe { event.assume_init() };
+            let libc::epoll_event { events, u64: data } = unsafe { event.assume_init() };
+            let (serial, fd) = ((data >> 32) as u32, data as RawFd);
             let has = |event| events & (event | libc::EPOLLERR | libc::EPOLLHUP) as u32 != 0;
-            report(fd as RawFd, EVENTS.map(has));
+            match self.entries.get(&fd) {
+                Some(entry) if entry.serial == serial => report(fd, EVENTS.map(has)),
+                _ => is_out_of_date = true,
+            }
         }
+        if is_out_of_date {
+            // It fails for want of memory or descriptors, and the next look then tries again.
+            let _ = self.make_anew();
+        }
+    }
+
+    #[cold]
+    fn make_anew(&self) -> io::Result<()> {
+        let anew = Self::new()?;
+        for (&fd, &entry) in &self.entries {
+            // Any other error means that the host has closed this one too.
+            if let Err(error) = anew.control(libc::EPOLL_CTL_ADD, fd, entry)
+                && matches!(error.raw_os_error(), Some(libc::ENOMEM | libc::ENOSPC))
+            {
+                return Err(error);
+            }
+        }
+        // SAFETY: both descriptors are owned here, and both stay open.
+        checked(unsafe { libc::dup3(anew.set.as_raw_fd(), self.set.as_raw_fd(), libc::O_CLOEXEC) })
+            .map(drop)
     }
 
     /// Sleeps until one is ready or `wakeup` is readable, for at most `timeout`. It may return early.
     pub(crate) fn wait(&self, wakeup: BorrowedFd<'_>, timeout: Duration) {
         let entry = |fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
-        let mut both = [self.0.as_raw_fd(), wakeup.as_raw_fd()].map(entry);
+        let mut both = [self.set.as_raw_fd(), wakeup.as_raw_fd()].map(entry);
         // Unlike epoll's own wait, this one takes nanoseconds on every kernel.
         let mut limit = super::platform::timespec(timeout);
         let (limit, no_mask) =
@@ -74,9 +119,13 @@ impl Poller {
     }
 }
 
+fn checked(result: libc::c_int) -> io::Result<libc::c_int> {
+    if result == -1 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
 impl Drop for Poller {
     fn drop(&mut self) {
         // SAFETY: the descriptor is not used again.
-        super::uncancellable(|| unsafe { ManuallyDrop::drop(&mut self.0) });
+        super::uncancellable(|| unsafe { ManuallyDrop::drop(&mut self.set) });
     }
 }

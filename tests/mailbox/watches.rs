@@ -202,3 +202,39 @@ fn a_regular_file_is_refused_and_leaves_no_watch() {
     assert!(!mailbox.unwatch(&file, Readable));
     assert_eq!((run_waiting(&mut mailbox), drops.count()), (vec![], 1));
 }
+
+#[test]
+#[cfg(all(target_os = "linux", not(corepost_portable)))]
+fn a_descriptor_that_was_closed_while_it_had_a_duplicate_wakes_nothing() {
+    use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+
+    /// How many epoll sets of this process have the socket.
+    fn sets_with(socket: &UnixStream) -> usize {
+        let inode = format!(" ino:{:x} ", rustix::fs::fstat(socket).unwrap().st_ino);
+        let all = std::fs::read_dir("/proc/self/fdinfo").unwrap().flatten();
+        all.flat_map(|it| std::fs::read_to_string(it.path()))
+            .filter(|it| it.contains(&inode))
+            .count()
+    }
+
+    for is_watched_again in [false, true] {
+        let (mut mailbox, (old, mut to_old), (new, _to_new)) =
+            (mailbox(&[1]), sockets(), sockets());
+        let mut to_other = log_bytes(&mut mailbox);
+        let number: OwnedFd = old.as_fd().try_clone_to_owned().unwrap();
+        mailbox.watch(&number, Readable, note(1)).unwrap();
+        // SAFETY: both are open, and stay so. This closes the one, and gives its number to the other.
+        assert!(unsafe { libc::dup2(new.as_raw_fd(), number.as_raw_fd()) } >= 0);
+        match is_watched_again {
+            true => mailbox.watch(&number, Readable, note(2)).unwrap(),
+            false => assert!(mailbox.unwatch(&number, Readable)),
+        }
+        assert_eq!(sets_with(&old), 1);
+        to_old.write_all(&[0]).unwrap();
+        to_other.write_all(&[7, 8]).unwrap();
+        drop(to_other);
+        let mut log = Log::new();
+        mailbox.run(&mut log).unwrap();
+        assert_eq!((log, sets_with(&old)), (vec![7, 8], 0));
+    }
+}
