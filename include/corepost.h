@@ -1940,7 +1940,10 @@ corepost_status corepost_metrics_with_label(const corepost_metrics *metrics,
                                             const char *label_value,
                                             corepost_metrics **labelled);
 
-/** Makes a copy that has the measurements of both, to report them together. Any thread. */
+/**
+ * Makes a copy that has the measurements of both, to report them together. A task or job of `second`
+ * that would repeat a series gets the label "corepost_copy", with a number from 2. Any thread.
+ */
 corepost_status corepost_metrics_join(const corepost_metrics *first,
                                       const corepost_metrics *second,
                                       corepost_metrics **both);
@@ -3295,8 +3298,9 @@ corepost_status corepost_task_stop(const corepost_task *task);
  *
  * Their mailboxes refuse posts and pushes from every other thread, and their default actions end. They
  * run on until no mail, feed value or promise is left among them, and then stop. Timers and watched
- * descriptors work until then. A chain, or a task that has not attached a mailbox, is stopped at the
- * start, and the others serve it until it has ended. Any thread but theirs.
+ * descriptors work until then. A chain is stopped at the start, and the others serve it until it has
+ * ended. A task that has no mailbox is asked to stop, and is served until it ends or attaches one, with
+ * which it joins the others. Any thread but theirs.
  *
  * Errors: the first task's failure, as from corepost_task_join(); TIMED_OUT, which names the tasks that
  * were still busy, and after which each task has had a plain stop.

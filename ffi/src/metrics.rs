@@ -183,7 +183,8 @@ pub unsafe extern "C" fn corepost_metrics_with_label(
     })
 }
 
-/// Makes a copy that has the measurements of both, to report them together. Any thread.
+/// Makes a copy that has the measurements of both, to report them together. A task or job of `second`
+/// that would repeat a series gets the label "corepost_copy", with a number from 2. Any thread.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_metrics_join(
     first: Option<&corepost_metrics>,

@@ -44,7 +44,8 @@ class Metrics : public detail::Owner<corepost_metrics, corepost_metrics_free> {
                                   value.c_str());
   }
 
-  /// A copy that has `other`'s too, to report them together.
+  /// A copy that has `other`'s too, to report them together. A task or job of `other` that would
+  /// repeat a series gets the label "corepost_copy", with a number from 2.
   Result<Metrics> join(const Metrics &other) const {
     return detail::fetch<Metrics>(corepost_metrics_join, native(), other.native());
   }

@@ -52,7 +52,8 @@ impl Group {
         Arc::new(Self { is_insider, roll: Mutex::default(), ended: Event::new() })
     }
 
-    /// Shuts the mailbox's gate and has it wind down, unless it is in a group already.
+    /// Shuts the mailbox's gate and has it wind down, unless it is in a group already. Says whether
+    /// it is now in this one.
     pub(crate) fn enrol(self: &Arc<Self>, control: &Control) -> bool {
         let index = self.change(|roll| {
             roll.members.push(Member { control: Some(control.clone()), has_confirmed: false });
@@ -60,7 +61,8 @@ impl Group {
         });
         let place = || Membership { group: Arc::clone(self), index };
         let found = control.0.membership.get_or_init(place);
-        let has_joined = Arc::ptr_eq(&found.group, self) && found.index == index;
+        let is_member = Arc::ptr_eq(&found.group, self);
+        let has_joined = is_member && found.index == index;
         if has_joined {
             // Its fence pairs with that in `Shared::set_emptied`, so one of the two sees the other.
             control.0.refuse_outsiders();
@@ -69,7 +71,7 @@ impl Group {
         if !has_joined || control.0.is_emptied() {
             place().leave();
         }
-        has_joined
+        is_member
     }
 
     /// From now on only the members send. Waits until the group is over.

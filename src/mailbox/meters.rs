@@ -7,7 +7,6 @@ use crossbeam_utils::CachePadded;
 
 use super::{Activity, Control, MailboxOptions, Stats};
 use crate::Result;
-use crate::error::abridged;
 use crate::metrics::{Level, Meter, Metrics, Report, Sampler, WaitClock};
 
 /// Those that a class and a feed both have.
@@ -83,11 +82,11 @@ impl Meters {
         names.find(|entry| entry.0 == floor).map(|entry| entry.1.as_str())
     }
 
-    /// `stats` are the mailbox's, now or at its end.
+    /// `task` is the label, and `stats` are the mailbox's, now or at its end.
     pub fn read(&self, task: &str, stats: &Stats) -> Metrics {
         let others = self.others().clone();
         Report::gather(|report| {
-            let report = &mut report.with(&[("task", &abridged(task))]);
+            let report = &mut report.with(&[("task", &task)]);
             let help = "How long the loop has had work to do.";
             report.time("corepost_task_busy_seconds_total", stats.busy, help);
             report.time("corepost_task_idle_seconds_total", stats.idle, "How long it has not.");

@@ -22,10 +22,12 @@ mod instruments;
 mod prometheus;
 mod report;
 mod sampler;
+mod series;
 
 pub(crate) use instruments::{Histogram, Level, WaitClock};
 pub(crate) use report::{Meter, Report};
 pub(crate) use sampler::Sampler;
+pub(crate) use series::task_label;
 
 use crate::error::abridged;
 use crate::{Error, Result};
@@ -92,17 +94,11 @@ impl Metrics {
             let rule = "a label's name is a letter, and then letters, digits or '_'";
             return Err(Error::invalid(format!("{rule}, but this is {:?}", abridged(name))));
         }
-        let is_reserved = matches!(name, "le" | "quantile");
+        let is_reserved = matches!(name, "le" | "quantile" | series::COPY);
         if is_reserved || self.iter().any(|metric| metric.label(name).is_some()) {
             return Err(Error::invalid(format!("the label {name:?} is in use")));
         }
         self.0.iter_mut().for_each(|metric| metric.labels.push((name.into(), value.into())));
         Ok(self)
-    }
-}
-
-impl FromIterator<Self> for Metrics {
-    fn from_iter<I: IntoIterator<Item = Self>>(parts: I) -> Self {
-        Self(parts.into_iter().flat_map(|part| part.0).collect())
     }
 }

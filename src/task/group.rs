@@ -13,8 +13,9 @@ use crate::os::Deadline;
 /// They run on until no mail, feed value or [promise](crate::mailbox::Promise) is left among them,
 /// and then stop. Timers and watched descriptors work until then.
 ///
-/// A chain, or a task that has not attached a mailbox, gets [`Task::stop`] at the start. The others
-/// serve it until it has ended. A task that another such call is stopping is left to that call.
+/// A chain gets [`Task::stop`] at the start, and the others serve it until it has ended. A task that
+/// has no mailbox is asked to stop, and is served until it ends or attaches one, with which it joins
+/// the others. A task that another such call is stopping is left to that call.
 ///
 /// # Errors
 /// The first task's failure, as from [`Task::join`]. `TimedOut` names the tasks that were still busy;
@@ -31,20 +32,27 @@ pub fn stop_together(tasks: &[Task], timeout: Duration) -> Result<()> {
 
 /// Waits until nothing is in flight among `tasks`. It takes out those that another call is stopping.
 pub(super) fn wind_down(tasks: &mut Vec<&Task>, deadline: Deadline) -> Result<()> {
+    let all = tasks.clone();
     let insiders = Vec::from_iter(tasks.iter().copied().cloned());
     let group = Group::new(move || insiders.iter().any(Task::is_own_thread));
-    let (mut members, mut others): (Vec<(&Task, Control)>, Vec<&Task>) = Default::default();
-    for task in tasks.clone() {
+    let mut members = Vec::<(&Task, Control)>::new();
+    let mut enrol = |task, control| match group.enrol(&control) {
+        true if members.iter().any(|member| member.0 == task) => {}
+        true => members.push((task, control)),
+        false => tasks.retain(|&it| it != task),
+    };
+    let mut others = Vec::new();
+    for task in all {
         match task.mailbox_to_stop(deadline).map_err(|kind| still_busy(kind, [task]))? {
-            Some(_) if members.iter().any(|member| member.0 == task) => {}
-            Some(control) if group.enrol(&control) => members.push((task, control)),
-            Some(_) => tasks.retain(|&it| it != task),
+            Some(control) => enrol(task, control),
             None => others.push(task),
         }
     }
-    others.iter().for_each(|task| task.stop());
+    others.iter().for_each(|task| task.stop_or_join_later(&group));
     for task in others {
-        task.wait_for_end(deadline).map_err(|kind| still_busy(kind, [task]))?;
+        // Its own thread enrols it too, but may not have got that far.
+        let control = task.wait_for_mailbox(deadline).map_err(|kind| still_busy(kind, [task]))?;
+        control.into_iter().for_each(|control| enrol(task, control));
     }
     group.wait(deadline).map_err(|kind| {
         still_busy(kind, members.iter().filter(|it| group.is_busy(&it.1)).map(|it| it.0))

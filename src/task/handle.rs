@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use super::state::{Lifecycle, TaskState};
 use super::{Deployment, Invokable, TaskOptions};
 use crate::error::{Error, ErrorKind, Result, abridged};
-use crate::mailbox::{Control, Event, Meters, Stats};
-use crate::metrics::Metrics;
+use crate::mailbox::{Control, Event, Group, Meters, Stats};
+use crate::metrics::{Metrics, task_label};
 use crate::os::{Deadline, Thread};
 use crate::sync::{Arc, Mutex, MutexGuard, Owner, SPINS, lock};
 
@@ -20,7 +20,7 @@ struct Shared {
     core: Option<usize>,
     lifecycle: Lifecycle,
     details: Mutex<Details>,
-    /// Notified when it has been introduced, and when it has ended.
+    /// Notified when it has been introduced or has attached a mailbox, and when it has ended.
     changed: Event,
     thread: Thread,
     own_thread: Owner,
@@ -34,6 +34,8 @@ struct Details {
     stopper: Option<std::sync::Arc<dyn Fn() + Send + Sync>>,
     /// The invokable has been asked for those two.
     is_introduced: bool,
+    /// The group stop that found it with no mailbox, and that any which it attaches joins.
+    group: Option<std::sync::Weak<Group>>,
     cause: Option<Error>,
     aborted_at: Option<Instant>,
     is_watched: bool,
@@ -47,9 +49,13 @@ impl Details {
         now.or_else(|| self.last_readings.clone())
     }
 
+    fn mailbox_to_stop(&self) -> Option<Control> {
+        self.control.clone().filter(|_| self.stopper.is_none())
+    }
+
     /// Returns the earlier one.
     fn set_control(&mut self, control: Control, task: &str) -> Option<Control> {
-        control.name_after(abridged(task));
+        control.name_after(&task_label(task));
         if self.is_watched {
             control.note_activity();
         }
@@ -119,7 +125,9 @@ impl Task {
     /// its thread has started on an invokable that has a mailbox.
     pub fn metrics(&self) -> Metrics {
         let readings = self.details().readings();
-        readings.map(|(meters, stats)| meters.read(self.name(), &stats)).unwrap_or_default()
+        readings
+            .map(|(meters, stats)| meters.read(&task_label(self.name()), &stats))
+            .unwrap_or_default()
     }
 
     /// Waits for the end, and gives the same answer to every caller.
@@ -217,9 +225,37 @@ impl Task {
     pub(super) fn mailbox_to_stop(&self, deadline: Deadline) -> Result<Option<Control>, ErrorKind> {
         self.0.changed.wait_until(deadline, || {
             let details = self.details();
-            let control = || details.control.clone().filter(|_| details.stopper.is_none());
-            (details.is_introduced || self.has_ended()).then(control)
+            (details.is_introduced || self.has_ended()).then(|| details.mailbox_to_stop())
         })
+    }
+
+    /// The same, but there is none only once the task has ended.
+    pub(super) fn wait_for_mailbox(
+        &self,
+        deadline: Deadline,
+    ) -> Result<Option<Control>, ErrorKind> {
+        self.0.changed.wait_until(deadline, || {
+            let control = self.details().mailbox_to_stop();
+            (control.is_some() || self.has_ended()).then_some(control)
+        })
+    }
+
+    /// Asks it to stop, but so that a mailbox which it attaches later winds down with `group`.
+    pub(super) fn stop_or_join_later(&self, group: &std::sync::Arc<Group>) {
+        let mut details = self.details();
+        if details.stopper.is_some() {
+            drop(details);
+            return self.stop();
+        }
+        details.group.get_or_insert_with(|| std::sync::Arc::downgrade(group));
+    }
+
+    /// A group asks that only until it has a mailbox to wind down.
+    pub(super) fn is_stop_requested(&self) -> bool {
+        self.lifecycle().load().is_stop_requested() || {
+            let details = self.details();
+            details.group.is_some() && details.control.is_none()
+        }
     }
 
     pub(crate) fn check_not_own_thread(&self) -> Result<()> {
@@ -245,8 +281,13 @@ impl Task {
 
     pub(super) fn attach(&self, control: Control) {
         let mut details = self.details();
-        let _earlier = details.set_control(control, self.name());
+        let _earlier = details.set_control(control.clone(), self.name());
+        let group = details.group.as_ref().and_then(std::sync::Weak::upgrade);
         self.pass_on_requests(details);
+        if let Some(group) = group {
+            group.enrol(&control);
+            self.0.changed.notify_all();
+        }
     }
 
     /// Has each mailbox that it is given from now on note what it runs, for a watchdog.
@@ -263,7 +304,8 @@ impl Task {
         let details = self.details();
         let has_lost_mail = details.stopper.is_none()
             && details.control.as_ref().is_some_and(Control::was_dropped_with_mail);
-        if has_lost_mail && self.lifecycle().load().is_stop_requested() {
+        let is_stopped = details.group.is_some() || self.lifecycle().load().is_stop_requested();
+        if has_lost_mail && is_stopped {
             let text = "the task was stopped, but let go of its mailbox with accepted mail unrun; \
                         run it until it is finished, or shut it down";
             return Err(Error::new(ErrorKind::WrongState, text));

@@ -81,7 +81,7 @@ impl Environment {
 
     /// Whether the task has been asked to stop gracefully.
     pub fn is_stop_requested(&self) -> bool {
-        self.task.lifecycle().load().is_stop_requested()
+        self.task.is_stop_requested()
     }
 
     /// Fails the task and tells the listeners now, ahead of its clean-up. Only the first cause

@@ -129,6 +129,52 @@ fn a_stuck_record_timer_or_other_call_names_its_operator() {
     }
 }
 
+fn assert_no_series_repeats(metrics: &Metrics) {
+    let series = metrics.iter().map(|it| {
+        (it.name, BTreeSet::from_iter(it.labels.iter().filter(|label| !label.1.is_empty())))
+    });
+    assert_eq!(BTreeSet::from_iter(series).len(), metrics.iter().count());
+}
+
+#[test]
+fn joined_jobs_with_equal_names_are_numbered_however_they_are_joined() {
+    let one = everything();
+    let join = |parts: [&Metrics; 2]| Metrics::from_iter(parts.map(Metrics::clone));
+    let two = join([&one, &one]);
+    for three in [join([&two, &one]), join([&one, &two])] {
+        assert_no_series_repeats(&three);
+        let copies = three.iter().map(|it| it.label("corepost_copy"));
+        let each = [None, Some("2"), Some("3")].map(|it| vec![it; one.iter().count()]);
+        assert_eq!(Vec::from_iter(copies), each.concat());
+    }
+    // Prometheus ignores the order of labels, and those that are empty.
+    let with = |labels: [(&str, &str); 2]| {
+        labels.iter().fold(one.clone(), |all, it| all.with_label(it.0, it.1).unwrap())
+    };
+    let (x, y) = (("x", "1"), ("y", "2"));
+    assert_no_series_repeats(&join([&with([x, y]), &with([y, x])]));
+    assert_no_series_repeats(&join([&with([("x", ""), ("y", "")]), &one]));
+    assert!(join([&with([x, y]), &one]).iter().all(|it| it.label("corepost_copy").is_none()));
+}
+
+#[test]
+fn tasks_whose_long_names_begin_alike_have_labels_of_their_own() {
+    let mut job = JobBuilder::new(&JobOptions::default()).unwrap();
+    let source = |_| Chain::iter(0_u64..1).build_with_outputs().unwrap();
+    let from = job.chain(&"n".repeat(300), Vec::from_iter((0..2).map(source))).unwrap();
+    let to = job.chain(&"n".repeat(301), vec![reader(Probe::new("sink", &Log::new()))]).unwrap();
+    job.connect(from, to, Edge::Rebalance).unwrap();
+    let job = submit(job);
+    job.join(PATIENCE).unwrap();
+    let metrics = job.metrics();
+    assert_no_series_repeats(&metrics);
+    let values = |name| BTreeSet::from_iter(metrics.iter().filter_map(|it| it.label(name)));
+    assert_eq!(["task", "from", "corepost_copy"].map(|name| values(name).len()), [3, 2, 0]);
+    assert!(values("from").is_subset(&values("task")));
+    let alone = Metrics::from_iter(job.tasks().iter().map(Task::metrics));
+    assert!(alone.iter().all(|it| values("task").contains(it.label("task").unwrap())));
+}
+
 /// A name that the text must escape.
 const AWKWARD: &str = "a \"b\" \\ c\nd";
 

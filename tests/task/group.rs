@@ -292,3 +292,42 @@ fn a_member_cannot_stop_its_own_group() {
     senders[0].call(count, PATIENCE).unwrap();
     stop_together(&tasks, PATIENCE).unwrap();
 }
+
+#[test]
+fn a_task_that_attaches_after_the_stop_has_begun_joins_the_group() {
+    let (Pair { mailboxes, senders }, count) = (Pair::new(), Count::default());
+    post_rally(&senders[0], senders[1].clone(), 100).unwrap();
+    let start = |mailbox: Mailbox<Count>, is_late: bool| {
+        let (mailbox, mut count) = (mailbox.disown(), count.clone());
+        if !is_late {
+            return Task::spawn(TaskOptions::default(), MailboxTask::new(mailbox, count)).unwrap();
+        }
+        let body = from_fn(move |env| {
+            while !env.is_stop_requested() {
+                thread::yield_now();
+            }
+            let mut mailbox = mailbox.adopt();
+            env.attach(mailbox.control().clone());
+            let sender = mailbox.sender();
+            let outsider = thread::spawn(move || sender.try_post(|_, _| ()).unwrap_err().kind);
+            assert_eq!(outsider.join().unwrap(), ErrorKind::Closed);
+            mailbox.run(&mut count).map(drop)
+        });
+        Task::spawn(TaskOptions::default(), body).unwrap()
+    };
+    let [a, b] = mailboxes;
+    let [c, d] = Pair::new().mailboxes;
+    post_rally(&c.sender(), d.sender(), 100).unwrap();
+    // This one never has a mailbox, and outlasts the others' mail.
+    let total = count.clone();
+    let bare = from_fn(move |env| {
+        while !env.is_stop_requested() || total.load(SeqCst) < 200 && !env.is_cancelled() {
+            thread::yield_now();
+        }
+    });
+    let bare = Task::spawn(TaskOptions::default(), bare).unwrap();
+    let tasks = [bare, start(a, false), start(b, true), start(c, true), start(d, true)];
+    let stopped = stop_together(&tasks, PATIENCE);
+    tasks[0].cancel();
+    assert_eq!((stopped.map_err(|it| it.to_string()), count.load(SeqCst)), (Ok(()), 200));
+}

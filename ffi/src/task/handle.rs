@@ -80,8 +80,9 @@ pub extern "C" fn corepost_task_stop(task: Option<&corepost_task>) -> corepost_s
 ///
 /// Their mailboxes refuse posts and pushes from every other thread, and their default actions end. They
 /// run on until no mail, feed value or promise is left among them, and then stop. Timers and watched
-/// descriptors work until then. A chain, or a task that has not attached a mailbox, is stopped at the
-/// start, and the others serve it until it has ended. Any thread but theirs.
+/// descriptors work until then. A chain is stopped at the start, and the others serve it until it has
+/// ended. A task that has no mailbox is asked to stop, and is served until it ends or attaches one, with
+/// which it joins the others. Any thread but theirs.
 ///
 /// Errors: the first task's failure, as from corepost_task_join(); TIMED_OUT, which names the tasks that
 /// were still busy, and after which each task has had a plain stop.

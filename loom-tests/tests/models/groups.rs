@@ -74,3 +74,25 @@ fn the_group_waits_for_a_promise_that_another_thread_answers() {
         stop(&tasks);
     });
 }
+
+#[test]
+fn a_mailbox_that_is_attached_at_any_moment_winds_down_with_the_group() {
+    Model::bounded(2).reaching(["a ran"]).check(|| {
+        let (mailbox, ledger) = (Unowned::<()>::new(&options([1])).unwrap(), Ledger::default());
+        let letter = ledger.letter('a');
+        let pass_on = move |_: &mut (), cx: &mut Context<()>| {
+            let sender = cx.sender();
+            cx.spawn(|_| async move { sender.post_async(|_, _| letter.open()).await.unwrap() })
+                .map(drop)
+        };
+        mailbox.sender().try_post(pass_on).unwrap();
+        let body = corepost::task::from_fn(move |env| {
+            env.attach(mailbox.control().clone());
+            mailbox.adopt().run(&mut ()).map(drop)
+        });
+        let tasks = [Task::spawn(TaskOptions::default(), body).unwrap()];
+        wind_down_and_stop_searching(&tasks);
+        reached(ledger.fates());
+        stop(&tasks);
+    });
+}

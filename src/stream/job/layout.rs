@@ -7,7 +7,7 @@ use super::coordinator::{Checkpoints, Plan};
 use super::graph::Graph;
 use super::stragglers::Stragglers;
 use crate::Result;
-use crate::error::abridged;
+use crate::metrics::task_label;
 use crate::stream::chain::{ChannelOptions, Origin, Prepared, Routing};
 use crate::stream::memory::{HEADROOM, check_available, try_push};
 use crate::stream::record::key_groups::{KeyGroups, default_max_parallelism};
@@ -144,7 +144,7 @@ impl Graph {
                     None => writer.connect(channels.senders, routing),
                 }
                 let first = if edge == Edge::Forward { sender } else { 0 };
-                let name = abridged(&self.chains[from].task_name(sender)).into();
+                let name = task_label(&self.chains[from].task_name(sender)).into();
                 let readers = self.chains[to].tasks[first..].iter_mut();
                 for (task, receiver) in readers.zip(channels.receivers) {
                     task.connect(inputs[to], receiver, &name);

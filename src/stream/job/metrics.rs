@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Job;
-use crate::metrics::{Level, Metrics, Report};
+use crate::metrics::{Level, Metrics, Report, task_label};
 use crate::stream::state::Collector;
 
 impl Job {
@@ -11,7 +11,8 @@ impl Job {
     pub fn metrics(&self) -> Metrics {
         let tasks = self.tasks().iter().zip(self.handles.iter().flatten());
         // From the mailboxes, which are there before the threads have started on them.
-        let tasks = tasks.map(|(task, handle)| handle.control().metrics_as(task.name()));
+        let tasks =
+            tasks.map(|(task, handle)| handle.control().metrics_as(&task_label(task.name())));
         tasks.chain([Report::gather(|report| self.checkpoints.meter().report(report))]).collect()
     }
 }
