@@ -57,11 +57,12 @@ test-cpp-captures: $(BUILD)/libcorepost.a
 
 $(BUILD)/tests/guest: $(wildcard tests/host/guest/*.c)
 $(BUILD)/tests/submit-memory: tests/host/submit_memory.c
+$(BUILD)/tests/long-chains: tests/host/long_chains.c
 $(BUILD)/tests/barrier: tests/host/barrier.c
 $(BUILD)/tests/barrier: WRAP := -Wl,--wrap=syscall
 $(BUILD)/tests/store-faults: tests/host/store_faults.c
 $(BUILD)/tests/store-faults: WRAP := -Wl,--wrap=openat64,--wrap=write,--wrap=fsync,--wrap=renameat,--wrap=unlinkat
-$(addprefix $(BUILD)/tests/,guest submit-memory barrier store-faults): $(BUILD)/tests/c/check.o $(BUILD)/libcorepost.a
+$(addprefix $(BUILD)/tests/,guest submit-memory long-chains barrier store-faults): $(BUILD)/tests/c/check.o $(BUILD)/libcorepost.a
 	$(C_COMPILE) $(filter %.c %.o,$^) $(C_STATIC) $(WRAP) -o $@
 
 # Apart from test-host, because an emulator ignores the limit on memory.
@@ -72,8 +73,9 @@ $(BUILD)/tests/dlopen: tests/host/dlopen.c include/corepost.h
 	@mkdir -p $(@D)
 	$(C_COMPILE) $< -ldl -o $@
 
-test-host: $(addprefix $(BUILD)/tests/,guest barrier store-faults dlopen) $(BUILD)/libcorepost.so
+test-host: $(addprefix $(BUILD)/tests/,guest long-chains barrier store-faults dlopen) $(BUILD)/libcorepost.so
 	$(RUN) $(BUILD)/tests/guest
+	$(RUN) $(BUILD)/tests/long-chains
 	$(RUN) $(BUILD)/tests/barrier
 	$(RUN) $(BUILD)/tests/store-faults
 	$(RUN) $(BUILD)/tests/dlopen $(BUILD)/libcorepost.so

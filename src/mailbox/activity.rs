@@ -133,23 +133,37 @@ impl Activity {
         self.set(mark.after(last));
     }
 
-    /// An operator is called. That is new work of its own, unless it is part of a mail's, a timer's or
-    /// another operator's. Returns the mark for [`leave_operator`](Self::leave_operator).
+    /// An operator is called. A keyed timer is always new work, and anything else is unless it is part
+    /// of a mail's, a signal's, a timer's or another operator's. Returns the mark for
+    /// [`leave_operator`](Self::leave_operator).
     #[inline]
     pub fn enter_operator(&self, floor: u16, work: Work) -> Mark {
         let outer = self.mark();
-        let is_new = outer.floor() == 0 && matches!(outer.work(), None | Some(Work::Callback));
-        self.set(if is_new { Mark::new(work, 0, floor).after(outer) } else { outer.at(floor) });
+        let new = Mark::new(work, 0, floor).after(outer);
+        self.set(match (work, outer.work()) {
+            // A mail stays one, so that a yield in the timer keeps its function.
+            (Work::Timer, Some(Work::Mail)) => outer.at(floor).after(outer),
+            (Work::Timer, _) => new,
+            // The library chose the length of the slice, so each value that goes on counts alone.
+            (_, Some(Work::Feed)) => outer.at(floor).after(outer),
+            (_, None | Some(Work::Callback)) if outer.floor() == 0 => new,
+            _ => outer.at(floor),
+        });
         outer
     }
 
     #[inline]
     pub fn leave_operator(&self, outer: Mark) {
         let inner = self.mark();
-        self.set(match outer.floor() {
-            0 => outer.after(inner),
-            floor => inner.at(floor),
-        });
+        let goes_on = outer.floor() != 0 && inner.serial() == outer.serial();
+        self.set(if goes_on { outer } else { outer.after(inner) });
+    }
+
+    /// A loop of the library's calls the host once more, so the age of the running work starts again.
+    #[inline]
+    pub fn begin_piece(&self) {
+        let mark = self.mark();
+        self.set(mark.after(mark));
     }
 
     #[inline]

@@ -12,18 +12,25 @@ const MARGIN: usize = 32 << 10;
 
 thread_local! {
     static BOUNDS: OnceCell<Range<usize>> = const { OnceCell::new() };
-    /// The most that has been asked of [`reserve`].
+    /// The most that [`reserve`] has granted.
     static RESERVED: Cell<usize> = const { Cell::new(0) };
     /// Where the innermost [`nest`] began, or 0.
     static INNERMOST: Cell<usize> = const { Cell::new(0) };
 }
 
-/// Checks that `what` can have `bytes` of this thread's stack, and has [`nest`] leave that much.
-#[allow(dead_code, reason = "for the stream layer")]
-pub(crate) fn reserve(bytes: usize, what: &str) -> Result<()> {
-    check(position(), bytes, what)?;
-    RESERVED.set(RESERVED.get().max(bytes));
-    Ok(())
+/// Has [`nest`] leave `bytes` of this thread's stack free, unless that is over half of what is left.
+/// Says whether it will.
+pub(crate) fn reserve(bytes: usize) -> bool {
+    let fits = left_at(position()).is_none_or(|left| bytes <= left / 2);
+    if fits {
+        RESERVED.set(RESERVED.get().max(bytes));
+    }
+    fits
+}
+
+/// Fails if the stack is nearly used up, so that `what` could overflow it.
+pub(crate) fn check_room(what: &str) -> Result<()> {
+    check(position(), 0, what)
 }
 
 /// Runs `body`, which may come here again. An inner call fails unless there is room for another
@@ -41,14 +48,16 @@ pub(crate) fn nest<T>(what: &str, body: impl FnOnce() -> Result<T>) -> Result<T>
 }
 
 fn check(here: usize, bytes: usize, what: &str) -> Result<()> {
-    let bounds = bounds();
-    let (left, needed) = (here.wrapping_sub(bounds.start), bytes + MARGIN.min(bounds.len() / 4));
-    if !bounds.contains(&here) || left >= needed {
-        return Ok(());
-    }
+    let needed = bytes + MARGIN.min(bounds().len() / 4);
+    let Some(left) = left_at(here).filter(|&left| left < needed) else { return Ok(()) };
     let (needed, left) = (needed.div_ceil(1024), left / 1024);
     let text = format!("{what} needs {needed} KiB of stack, but this thread has {left} KiB left");
     Err(Error::new(ErrorKind::WrongState, text))
+}
+
+fn left_at(here: usize) -> Option<usize> {
+    let bounds = bounds();
+    bounds.contains(&here).then(|| here - bounds.start)
 }
 
 /// The stack pointer. A local's address is second best, as AddressSanitizer may move locals away.

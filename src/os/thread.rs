@@ -9,9 +9,10 @@ use super::{Deadline, check_spare_memory, uncancellable};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sync::observer;
 
-/// The stack that a thread gets for the library's own frames, on top of what the host asks for. In
-/// an optimised build it holds the longest chain together with the most deeply nested yields.
-const LIBRARY_STACK: usize = 256 << 10;
+/// The stack that a thread gets for the library's own frames, on top of what the host asks for. It
+/// is about twice what the longest chain and the deepest yields need together. Both check the
+/// stack as they go, so if it were too little they would fail, and not overflow.
+const LIBRARY_STACK: usize = if cfg!(debug_assertions) { 4 << 20 } else { 3 << 19 };
 
 /// A task's thread, until it has been joined. Dropping this detaches it.
 #[derive(Default)]

@@ -33,5 +33,6 @@ mod store;
 mod support;
 mod suspend;
 mod waiting;
+mod watchdog;
 mod watermarks;
 mod windows;

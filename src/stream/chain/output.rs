@@ -163,6 +163,12 @@ impl<T: ?Sized + Data> Output<'_, T> {
             .map_err(|error| self.chain.record_failure_at(error, self.state.floor))
     }
 
+    /// Comes before each of many windows or results in one call, which a watchdog times apart.
+    #[inline(always)]
+    pub(crate) fn begin_piece(&self) {
+        self.chain.begin_piece();
+    }
+
     /// The current record came too late for a window or a join.
     pub(crate) fn count_late(&mut self) {
         self.state.tally.late += 1;

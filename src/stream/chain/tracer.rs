@@ -1,4 +1,5 @@
-//! Following the calls from operator to operator: always for a watchdog, and for a sampled record.
+//! Following the calls from operator to operator: always for a watchdog or on a tight stack, and for
+//! a sampled record.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -7,15 +8,19 @@ use super::{ChainState, Cx};
 use crate::Result;
 use crate::error::Error;
 use crate::mailbox::{Mark, Meters, Work};
+use crate::os::stack;
 
 /// The time from one sampled record to the next.
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(1);
+/// The stack for each operator, with which a chain need not check it at every call.
+const AMPLE_STACK: usize = 8 << 10;
 
 #[derive(Default)]
 pub struct Tracer {
     is_on: bool,
     /// Where a watchdog reads what is running.
     watched: Option<Arc<Meters>>,
+    checks_stack: bool,
     /// While a record is sampled: when control last passed from one operator to another.
     switched: Option<Instant>,
     /// The time so far of each operator that the sampled record is in, the running one last.
@@ -27,6 +32,11 @@ pub struct Tracer {
 }
 
 impl Tracer {
+    #[inline(always)]
+    fn is_always_on(&self) -> bool {
+        self.watched.is_some() | self.checks_stack
+    }
+
     /// Ends the running operator's turn.
     fn switch(&mut self) {
         let now = Instant::now();
@@ -45,7 +55,19 @@ impl ChainState {
     /// Tells the mailbox's watchdog, if it has one, which operator is running from now on.
     pub fn follow_watchdog(&mut self, cx: &Cx) {
         self.tracer.watched = cx.is_watched().then(|| cx.control().meters().clone());
-        self.tracer.is_on = self.tracer.watched.is_some();
+        self.tracer.is_on = self.tracer.is_always_on();
+    }
+
+    /// Operators call each other, so on a thread with little stack for so many, each call checks it.
+    pub fn fit_to_stack(&mut self, operators: usize) {
+        self.tracer.checks_stack = !stack::reserve(operators * AMPLE_STACK);
+        self.tracer.is_on = self.tracer.is_always_on();
+    }
+
+    /// Tells the watchdog that the running operator goes on to the next of many windows or results.
+    #[inline(always)]
+    pub(super) fn begin_piece(&self) {
+        self.tracer.watched.as_ref().inspect(|it| it.activity.begin_piece());
     }
 
     /// Has `read` take up to `records`, or just one if it is time to sample one.
@@ -61,7 +83,7 @@ impl ChainState {
             self.begin_sample(now);
         }
         let outcome = read(self, if is_sampled { 1 } else { records });
-        (self.tracer.switched, self.tracer.is_on) = (None, self.tracer.watched.is_some());
+        (self.tracer.switched, self.tracer.is_on) = (None, self.tracer.is_always_on());
         outcome
     }
 
@@ -89,7 +111,7 @@ impl ChainState {
                 self.0.tracer.panicked_at.get_or_insert(self.1);
             }
         }
-        let caller = if is_traced { Some(self.enter_operator(floor, work)) } else { None };
+        let caller = if is_traced { Some(self.enter_operator(floor, work)?) } else { None };
         let unwinding = Unwinding(self, floor);
         let outcome = body(unwinding.0);
         std::mem::forget(unwinding);
@@ -101,12 +123,16 @@ impl ChainState {
 
     /// Returns the caller's mark.
     #[inline(never)]
-    fn enter_operator(&mut self, floor: u16, work: Work) -> Mark {
+    fn enter_operator(&mut self, floor: u16, work: Work) -> Result<Mark> {
+        if self.tracer.checks_stack {
+            let room = stack::check_room("a call of the next operator");
+            room.map_err(|error| self.blame(error, floor))?;
+        }
         if self.tracer.switched.is_some() {
             self.start_timing();
         }
         let watched = self.tracer.watched.as_ref();
-        watched.map(|it| it.activity.enter_operator(floor, work)).unwrap_or_default()
+        Ok(watched.map(|it| it.activity.enter_operator(floor, work)).unwrap_or_default())
     }
 
     #[inline(never)]

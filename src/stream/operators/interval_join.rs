@@ -184,6 +184,7 @@ where
         self.state.change(&key, out, empty, |held, _, out| {
             let mut pair = |first: &A, second: &B, other_time: i64| {
                 let meta = Meta::NONE.at(time.max(other_time)).keyed(key.key_hash());
+                out.begin_piece();
                 out.with_meta(meta, |out| (self.emit)(first, second, out).into_result())
             };
             match record {

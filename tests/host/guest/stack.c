@@ -45,8 +45,9 @@ TEST(the_smallest_stack_is_all_the_hosts_own) {
   CHECK(mails_run == MAX_DEPTH);
 }
 
+/* Together they are more than any stack that glibc has kept from an earlier thread. */
 TEST(yields_with_large_frames_fail_before_a_tasks_stack_overflows) {
-  FAILS(nest_on_the_smallest_stack(MAX_DEPTH, 48 * KIB), WRONG_STATE, "KiB of stack");
+  FAILS(nest_on_the_smallest_stack(MAX_DEPTH, 128 * KIB), WRONG_STATE, "KiB of stack");
 }
 
 static void *nest_on_this_thread(void *unused) {

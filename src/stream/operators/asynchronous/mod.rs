@@ -126,6 +126,7 @@ impl<T: ?Sized + Data, U: ?Sized + Data> AsyncOperator<T, U> {
 
     /// Emits a mark or one result, or retires a request that has no more. Says whether it emitted.
     fn emit_one(&mut self, due: Due, out: &mut Output<U>) -> Result<bool> {
+        out.begin_piece();
         let emitted = match due {
             Due::Mark(mark) => {
                 self.pending.pop();

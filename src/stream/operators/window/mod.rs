@@ -127,6 +127,7 @@ where
         out: &mut Output<U>,
     ) -> Result<()> {
         let meta = Meta::NONE.at(window.end - 1).keyed(key.key_hash());
+        out.begin_piece();
         out.with_meta(meta, |out| emit(key, window, all, out).into_result())
     }
 }
