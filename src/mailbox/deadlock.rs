@@ -73,14 +73,14 @@ impl Note {
 
     /// An owner is slow to tell of room that has come back. If that is all that the sleeper lacks,
     /// this wakes it and says so.
-    fn wake_if_it_has_room(&self) -> bool {
-        let Some((mailbox, Some(class))) = self.mailbox() else { return false };
+    fn wake_if_it_has_room(&self) -> Option<bool> {
+        let (mailbox, Some(class)) = self.mailbox()? else { return Some(false) };
         let class = &mailbox.0.classes[class];
         let has_room = class.ring.check_room(Need::RoomPastTheGate).is_ok();
         if has_room {
             class.room.wake_all();
         }
-        has_room
+        Some(has_room)
     }
 }
 
@@ -175,12 +175,12 @@ impl<'a> Wait<'a> {
         note.waiter.store(Owner::this_thread(), Ordering::Release);
         // Ordering: published by `prepare`.
         note.event.store(event, Ordering::Relaxed);
-        note.set_mailbox(Some((awaited.mailbox.clone(), awaited.class)));
         Some(Self { note, awaited, prepared: Cell::new(STRUCK_OUT) })
     }
 
     /// Comes before the event is armed, so that any wake-up from then on strikes the note out.
     pub(super) fn prepare(&self) {
+        self.note.set_mailbox(Some((self.awaited.mailbox.clone(), self.awaited.class)));
         // Ordering: only uniqueness matters.
         let serial = NOTES.serial.fetch_add(1, Ordering::Relaxed) + 1;
         self.prepared.set(serial * PHASES + PREPARED);
@@ -209,11 +209,14 @@ impl<'a> Wait<'a> {
         if !way_from(start).any(|(next, _)| std::ptr::eq(next, note)) {
             return Ok(());
         }
-        match circle_from(start) {
-            Some(circle) if circle.iter().any(|link| link.0.wake_if_it_has_room()) => Ok(()),
-            Some(circle) if is_first_to_report(&circle) => {
-                Err(Error::explain_deadlock(describe(&circle)))
-            }
+        let Some(circle) = circle_from(start) else { return Ok(()) };
+        // A note that cannot be read is over, or is being read by a thread that has found the same
+        // circle. It is left to that thread.
+        if circle.iter().any(|link| link.0.wake_if_it_has_room() != Some(false)) {
+            return Ok(());
+        }
+        match describe(&circle) {
+            Some(text) if is_first_to_report(&circle) => Err(Error::explain_deadlock(text)),
             _ => Ok(()),
         }
     }
@@ -274,19 +277,19 @@ fn is_first_to_report(circle: &[Link]) -> bool {
     in_order.iter().all(|(note, state)| note.reported.fetch_max(*state, Ordering::Relaxed) < *state)
 }
 
-fn describe(circle: &[Link]) -> String {
-    let name = |mailbox: Option<&Control>| {
-        let name = mailbox.and_then(|mailbox| mailbox.0.name.get());
+fn describe(circle: &[Link]) -> Option<String> {
+    let name = |mailbox: &Control| {
+        let name = mailbox.0.name.get();
         name.map_or("a mailbox that has no task".into(), |name| format!("task {name:?}"))
-    };
-    let awaited_by = |&(note, _): &Link| match note.holds.try_lock() {
-        Ok(holds) if !holds.is_empty() => {
-            holds.iter().map(|hold| name(Some(hold.intake.reader()))).collect()
-        }
-        _ => vec![name(note.mailbox().as_ref().map(|it| &it.0))],
     };
     // Each note names the next thread, and this thread's own note is the last.
     let (others, own) = circle.split_at(circle.len() - 1);
-    let awaited: Vec<String> = own.iter().chain(others).flat_map(awaited_by).collect();
-    format!("{} would wait for {}", awaited[awaited.len() - 1], awaited.join(", which waits for "))
+    let mut awaited = Vec::<String>::new();
+    for (note, _) in own.iter().chain(others) {
+        match note.holds.try_lock().ok()?.as_slice() {
+            [] => awaited.push(name(&note.mailbox()?.0)),
+            holds => awaited.extend(holds.iter().map(|hold| name(hold.intake.reader()))),
+        }
+    }
+    Some(format!("{} would wait for {}", awaited.last()?, awaited.join(", which waits for ")))
 }

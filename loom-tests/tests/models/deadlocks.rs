@@ -58,3 +58,27 @@ fn a_wait_that_has_been_answered_closes_no_circle() {
         reached(play(asks_and_then_serves, serves_and_then_asks));
     });
 }
+
+/// Both may find the circle, and read its notes at the same time.
+#[test]
+fn the_wait_that_fails_names_the_task() {
+    use corepost::task::{MailboxTask, Task, TaskOptions};
+
+    Model::bounded(2).finding_deadlocks().reaching([1]).check(|| {
+        let ((own, _), other) = (open([1]), Unowned::<()>::new(&options([2])).unwrap());
+        let (to_own, to_other) = (own.sender(), other.sender());
+        let task = set_up(|| Task::spawn(TaskOptions::named("a"), MailboxTask::new(other, ())));
+        let call = |to: &Sender<()>| to.call(|_, _| (), Duration::MAX);
+        let mut theirs = to_other.ask(move |_, _| call(&to_own), Duration::ZERO).unwrap();
+        let ours = call(&to_other);
+        loom::stop_exploring();
+        drop(own);
+        let errors = [ours, theirs.wait(Duration::MAX).unwrap()].into_iter().flat_map(Result::err);
+        let errors = Vec::from_iter(errors.filter(|it| it.kind() == ErrorKind::Deadlock));
+        assert!(errors.iter().all(|it| it.to_string().contains("task \"a\"")), "{errors:?}");
+        reached(errors.len());
+        let task = task.unwrap();
+        task.stop();
+        task.join(Duration::MAX).unwrap();
+    });
+}
