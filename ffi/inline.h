@@ -99,7 +99,8 @@ static inline corepost_status corepost_feed_push(corepost_feed *feed, const void
       __atomic_store_n(cursor->tail, end, __ATOMIC_RELEASE);
       __atomic_signal_fence(__ATOMIC_SEQ_CST);
       if (__builtin_expect(!__atomic_load_n(cursor->duty, __ATOMIC_RELAXED), 1)) return COREPOST_OK;
-      return corepost_feed_end_push(feed);
+      const corepost_status status = corepost_feed_end_push(feed);
+      if (status != COREPOST_FULL) return status;
     }
   }
 #endif

@@ -695,6 +695,11 @@ typedef struct {
   uint64_t period_ns;
   /** The stream is marked idle when no record has come for this long: by default COREPOST_FOREVER. */
   uint64_t idle_timeout_ns;
+  /**
+   * A timestamp that is further than this beyond all before it fails the task, since it would make every
+   * later record late: by default 100 years. COREPOST_FOREVER allows any.
+   */
+  uint64_t max_leap_ns;
 } corepost_watermark_options;
 
 /** Finds a record's event time, in milliseconds. */
@@ -1530,7 +1535,7 @@ corepost_status corepost_feed_write(corepost_feed *feed,
                                     uint64_t timeout_ns);
 
 /** Ends a push that the owner might not notice. This is for corepost_feed_push() alone. */
-corepost_status corepost_feed_end_push(const corepost_feed *feed);
+corepost_status corepost_feed_end_push(corepost_feed *feed);
 
 /**
  * Pushes `count` values to a feed of values, waiting up to the timeout in all. `accepted`, which may
@@ -2136,6 +2141,12 @@ corepost_status corepost_checkpoint_snapshot(const corepost_checkpoint *checkpoi
 corepost_status corepost_checkpoint_remove(corepost_checkpoint *checkpoint, const char *name);
 
 /**
+ * Forgets how far event time had come, and keeps all state and timers. That undoes a timestamp from the
+ * far future, which has made every later record late. A window that has fired may fire again. One caller.
+ */
+corepost_status corepost_checkpoint_reset_watermarks(corepost_checkpoint *checkpoint);
+
+/**
  * For a host that moves key groups by itself: calls `visit` with a borrowed part for each key group
  * in use, and then, if any operator has plain state, lists or a position, with a part for
  * COREPOST_NO_KEY_GROUP. The checkpoint is unchanged. Any thread.
@@ -2253,7 +2264,7 @@ corepost_status corepost_context_delete_timer(corepost_context *context,
 /** The highest watermark that has reached this operator, at first INT64_MIN. Owner. */
 int64_t corepost_context_watermark(corepost_context *context);
 
-/** Milliseconds since 1970: the calendar at the task's start, and the mailbox's clock since. Owner. */
+/** Milliseconds since 1970. It follows the calendar, but never goes back. Owner. */
 int64_t corepost_context_processing_time(corepost_context *context);
 
 /** The operator's position in its chain, counted from 1: the floor of its mail and yields. Owner. */
@@ -3118,6 +3129,9 @@ corepost_status corepost_job_builder_on_stored(corepost_job_builder *builder,
 /** The id of the checkpoint that the job will start from, or 0 if it starts afresh. One caller. */
 uint64_t corepost_job_builder_restored_id(corepost_job_builder *builder);
 
+/** As corepost_checkpoint_reset_watermarks(), for that checkpoint if there is one by now. One caller. */
+corepost_status corepost_job_builder_reset_watermarks(corepost_job_builder *builder);
+
 /**
  * Lends what one subtask of an operator or inlet saved in that checkpoint, until the builder's next
  * change. An inlet's position tells its host where to read on. One caller.
@@ -3640,7 +3654,8 @@ static inline corepost_status corepost_feed_push(corepost_feed *feed, const void
       __atomic_store_n(cursor->tail, end, __ATOMIC_RELEASE);
       __atomic_signal_fence(__ATOMIC_SEQ_CST);
       if (__builtin_expect(!__atomic_load_n(cursor->duty, __ATOMIC_RELAXED), 1)) return COREPOST_OK;
-      return corepost_feed_end_push(feed);
+      const corepost_status status = corepost_feed_end_push(feed);
+      if (status != COREPOST_FULL) return status;
     }
   }
 #endif

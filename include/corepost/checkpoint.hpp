@@ -147,6 +147,10 @@ class Checkpoint : public detail::Owner<corepost_checkpoint, corepost_checkpoint
   Status remove(const std::string &name) noexcept {
     return Status::of(corepost_checkpoint_remove(native(), name.c_str()));
   }
+  /// Forgets how far event time had come, and keeps all state and timers.
+  Status reset_watermarks() noexcept {
+    return Status::of(corepost_checkpoint_reset_watermarks(native()));
+  }
 
   /// Calls `visit(name, parallelism)` for each operator and inlet.
   template <class F>

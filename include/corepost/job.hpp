@@ -172,6 +172,10 @@ class JobBuilder : public detail::Owner<corepost_job_builder, corepost_job_build
   }
   /// The id of the checkpoint that the job will start from, or 0 if it starts afresh.
   std::uint64_t restored_id() const noexcept { return corepost_job_builder_restored_id(native()); }
+  /// Has that checkpoint forget how far event time had come, and keep all state and timers.
+  Status reset_watermarks() noexcept {
+    return Status::of(corepost_job_builder_reset_watermarks(native()));
+  }
   /// What one subtask of an operator or inlet saved in it, until this builder's next change.
   Result<Snapshot> restored(const std::string &name, std::size_t subtask = 0) const {
     return detail::fetch<Snapshot>(corepost_job_builder_restored, native(), name.c_str(), subtask);

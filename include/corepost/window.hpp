@@ -22,6 +22,7 @@ struct Watermarks : corepost_watermark_options {
   Watermarks &idle_after(Duration timeout) noexcept {
     return idle_timeout_ns = timeout.ns(), *this;
   }
+  Watermarks &max_leap(Duration leap) noexcept { return max_leap_ns = leap.ns(), *this; }
 };
 
 /// The milliseconds from `start` up to, and not including, `end`.

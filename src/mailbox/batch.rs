@@ -228,7 +228,11 @@ impl<S: State + ?Sized> Context<S> {
             self.requests &= !request::RESUME;
             self.resume();
         }
-        if self.exit.is_some() { Ok(false) } else { self.run_signals(state, 0) }
+        if self.exit.is_some() {
+            Ok(false)
+        } else {
+            self.run_signals(state, self.inbox.deferral().signal_floor())
+        }
     }
 
     #[inline(always)]

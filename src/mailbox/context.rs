@@ -71,8 +71,6 @@ pub struct Context<S: State + ?Sized, Thread: ?Sized = dyn OnOwnerThread> {
     /// Under `step`, where the loop never waits, and callbacks only if the host allows it.
     pub(super) stepping: bool,
     pub(super) waiting_allowed: bool,
-    /// The loop leaves timers below this floor to wait.
-    pub(super) timer_floor: u16,
     pub(super) yield_depth: u32,
     /// Which of signals, timers and mail the next yield tries first.
     pub(super) yield_turn: u8,
@@ -105,7 +103,6 @@ impl<S: State + ?Sized> Context<S, ()> {
             entered: false,
             stepping: false,
             waiting_allowed: false,
-            timer_floor: 0,
             yield_depth: 0,
             yield_turn: 0,
             drained: TailSnapshot::default(),

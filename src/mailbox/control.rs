@@ -74,6 +74,9 @@ pub(super) struct Shared {
     pub(super) name: OnceLock<Box<str>>,
     pub(super) membership: OnceLock<Membership>,
     pub(super) hold: std::sync::Mutex<Option<Hold>>,
+    /// An [`Admission`](super::Admission).
+    pub(super) admission: AtomicU32,
+    pub(super) has_reprieve: std::sync::atomic::AtomicBool,
     /// The [`Promise`](super::Promise)s that have yet to be answered or dropped.
     open_promises: CachePadded<AtomicUsize>,
     closed: AtomicBool,
@@ -105,6 +108,8 @@ impl Shared {
             name: OnceLock::new(),
             membership: OnceLock::new(),
             hold: None.into(),
+            admission: AtomicU32::new(0),
+            has_reprieve: false.into(),
             open_promises: CachePadded::default(),
             closed: AtomicBool::new(false),
             dropped_with_mail: false.into(),
@@ -146,7 +151,7 @@ impl Shared {
         }
     }
 
-    /// The same, except for the threads of the group that it has joined.
+    /// The same, except for those that [`admission`](Self::admission) lets pass.
     pub(super) fn refuse_outsiders(&self) {
         self.feeds.refuse_outsiders();
         for class in &self.classes {
@@ -155,12 +160,10 @@ impl Shared {
         }
     }
 
-    /// Whether a thread that has just been refused may pass the gate.
-    #[cold]
-    pub(super) fn admits_this_thread(&self) -> bool {
-        // Ordering: pairs with `Ring::shut_gate` and `Hub::refuse_outsiders`.
-        fence(Ordering::Acquire);
-        self.membership.get().is_some_and(Membership::admits_this_thread)
+    /// Has the blocked posts and pushes ask again.
+    pub(super) fn wake_producers(&self) {
+        self.feeds.wake_writers();
+        self.classes.iter().for_each(|class| class.room.wake_all());
     }
 
     /// Says whether it may. An outsider's promises, however brief, would keep a group from ending.

@@ -26,6 +26,7 @@
 //! `Duration::MAX` means no deadline.
 
 mod activity;
+mod admission;
 mod agenda;
 mod batch;
 mod broadcast;
@@ -34,6 +35,7 @@ mod catch_up;
 mod context;
 mod control;
 mod deadlock;
+mod deferral;
 mod event;
 mod feed;
 mod flush;
@@ -69,9 +71,12 @@ pub use activity::ModelActivity;
 pub use activity::Work;
 pub(crate) use activity::{Activity, Mark};
 #[doc(hidden)]
+pub use admission::{Accepted, Admission, Catching, Excluded, impatiently};
+#[doc(hidden)]
 pub use call::{BytesHandler, Parcel, ReleaseBytes};
 pub use context::Context;
 pub use control::{Control, Lifecycle};
+pub(crate) use deferral::{Deferral, Reach};
 pub(crate) use event::{Event, spin_until};
 #[doc(hidden)]
 pub use feed::RawFeed;

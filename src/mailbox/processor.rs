@@ -71,7 +71,7 @@ impl<S: State + ?Sized> Context<S> {
                 Phase::Turn(_) => self.end_batch(),
                 Phase::Timers { left, interrupt } => {
                     self.round.phase = if interrupt { Phase::Batch } else { Phase::Action };
-                    if self.fire_timer(state, self.timer_floor)? {
+                    if self.fire_timer(state, self.inbox.deferral().floor)? {
                         allowance.spend(1);
                         if left > 1 && !self.must_leave_timers() {
                             self.round.phase = Phase::Timers { left: left - 1, interrupt };

@@ -224,7 +224,7 @@ impl<S: State + ?Sized> Context<S> {
     /// Calls each raised signal at or above `floor` once, in the order of their registration, and
     /// says whether there was one. One that ends the loop leaves the rest raised.
     pub(super) fn run_signals(&mut self, state: &mut S::Target<'_>, floor: u16) -> Result<bool> {
-        if self.requests & request::SIGNAL == 0 {
+        if self.requests & request::SIGNAL == 0 && self.signals.agenda.is_queue_empty() {
             return Ok(false);
         }
         let (mut ran, mut last, exit) = (false, None, self.exit);
@@ -249,7 +249,7 @@ impl<S: State + ?Sized> Context<S> {
             }
             ran = true;
         }
-        if self.signals.agenda.is_queue_empty() {
+        if !self.signals.any_raised(self.inbox.deferral().signal_floor()) {
             self.requests &= !request::SIGNAL;
         }
         Ok(ran)

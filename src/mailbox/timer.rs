@@ -193,12 +193,7 @@ impl<S: State + ?Sized> Context<S> {
 
     /// How long until the next timer is due, if there is one.
     pub fn next_timer(&self) -> Option<Duration> {
-        self.timers.next_in(self.timer_floor)
-    }
-
-    /// Has the loop leave the timers below `floor` to wait, until the next call. Yields ignore it.
-    pub(crate) fn hold_timers_below(&mut self, floor: u16) {
-        self.timer_floor = floor;
+        self.timers.next_in(self.inbox.deferral().floor)
     }
 
     /// Whether a timer or a step's budget may be waiting for the running callback to return.

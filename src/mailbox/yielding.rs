@@ -119,7 +119,7 @@ impl<S: State + ?Sized> Context<S> {
         }
     }
 
-    pub(super) fn check_open(&mut self) -> Result<()> {
+    pub(crate) fn check_open(&mut self) -> Result<()> {
         self.receive_requests()?;
         if self.is_closed() { Err(ErrorKind::Closed.into()) } else { Ok(()) }
     }

@@ -65,6 +65,12 @@ impl Interrupt {
         with_scope(scope.as_ref().map_or(outer, ptr::from_ref), body)
     }
 
+    /// Whether the calling thread is running under it, and no other inside that.
+    pub(crate) fn is_innermost(&self) -> bool {
+        // SAFETY: a scope is in the list only while `cover` runs.
+        unsafe { INNERMOST.with(Cell::get).as_ref() }.is_some_and(|it| ptr::eq(it.interrupt, self))
+    }
+
     /// Calls `sleep`, which sleeps on `futex`, unless this is raised already.
     fn watch(&self, futex: &Futex, sleep: impl FnOnce() -> bool) -> bool {
         let address = ptr::from_ref(futex).expose_provenance();

@@ -177,6 +177,11 @@ impl Ring {
         self.producers.tail.fetch_or(GATE, Ordering::Release);
     }
 
+    pub(crate) fn open_gate(&self) {
+        // Ordering: a claim that this lets through needs nothing else of the caller's.
+        self.producers.tail.fetch_and(!GATE, Ordering::Relaxed);
+    }
+
     /// Whether it is closed, or its gate is shut.
     pub(crate) fn is_closed(&self) -> bool {
         // Ordering: the answer carries no data.

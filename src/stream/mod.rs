@@ -53,6 +53,8 @@ pub use record::{
     Data, Edge, Either, Item, Meta, Object, Raw, Record, Subtask, WithKey, key_groups,
 };
 pub use task::{HostedTask, MAX_OPERATORS, StreamTask};
+#[doc(hidden)]
+pub use time::progress::EventClock;
 pub use time::{timer_queue, watermark};
 
 /// A completed checkpoint: what it holds, its bytes, and who gets what at a restore.

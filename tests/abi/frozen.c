@@ -746,3 +746,8 @@ FUNCTION(corepost_snapshot_check_list, corepost_status (const corepost_snapshot 
 FUNCTION(corepost_context_meta, const corepost_meta *(corepost_context *));
 FUNCTION(corepost_checkpoint_split_lists_and_free, corepost_status (corepost_checkpoint *, corepost_status (*)(void *, int32_t, const corepost_checkpoint *), corepost_status (*)(void *, const char *, const char *, corepost_sharing, const corepost_checkpoint *), void *));
 FUNCTION(corepost_chain_has_snapshot_callback, corepost_status (corepost_chain *, bool *));
+FIELD(corepost_watermark_options, max_leap_ns, 40u, uint64_t);
+MIN_SIZE(corepost_watermark_options, 48u);
+FUNCTION(corepost_feed_end_push, corepost_status (corepost_feed *));
+FUNCTION(corepost_checkpoint_reset_watermarks, corepost_status (corepost_checkpoint *));
+FUNCTION(corepost_job_builder_reset_watermarks, corepost_status (corepost_job_builder *));

@@ -20,6 +20,7 @@ pub const CHATTER: u32 = u32::MAX;
 struct Player<I> {
     events: Vec<Event>,
     position: usize,
+    plays_mail: bool,
     /// How many events have come so far.
     given: Arc<AtomicUsize>,
     world: Arc<World>,
@@ -66,6 +67,12 @@ impl<I: Input> Operator for Player<I> {
         input.take(self, out)
     }
 
+    /// Only a source or an inlet has its idleness kept for it.
+    fn open(&mut self, out: &mut Output<Row>) -> Result<()> {
+        let was_idle = self.plays_mail && self.events[..self.position].ends_with(&[Event::Idle]);
+        if was_idle { out.emit_idle(true) } else { Ok(()) }
+    }
+
     fn snapshot(&mut self, mut writer: SnapshotWriter, _: &mut Output<Row>) -> Result<()> {
         writer.append(&self.position.to_le_bytes()).map(|()| writer.finish())
     }
@@ -108,7 +115,14 @@ impl Door {
     ) -> (Self, Chain<Boxed<Row>>) {
         fn player<I>(door: &Door, world: &Arc<World>) -> Player<I> {
             let (events, given, world) = (door.events.clone(), door.given.clone(), world.clone());
-            Player { events, position: given.load(Relaxed), given, world, input: PhantomData }
+            Player {
+                events,
+                position: given.load(Relaxed),
+                plays_mail: door.is_mail(),
+                given,
+                world,
+                input: PhantomData,
+            }
         }
         let (way, events, given) = (head.way, head.events.clone(), Arc::new(position.into()));
         let mut door = Self {

@@ -46,7 +46,7 @@ pub fn ask(chain: Rows, requests: Option<Requests>, world: &Arc<World>) -> Rows 
 }
 
 pub fn keyed(chain: Rows, name: &str, stage: Stage, key_of: fn(&Row) -> u32) -> Rows {
-    let chain = chain.keyed(move |row| key_of(row));
+    let chain = chain.keyed(key_of);
     let windows = |Shape { size, slide, lateness }| {
         let (size, slide) = (milliseconds(size), slide.map(milliseconds));
         let windows = slide.map_or(Windows::sessions(size), |slide| Windows::sliding(size, slide));

@@ -7,6 +7,7 @@ mod chain;
 mod checkpoints;
 mod circles;
 mod codecs;
+mod ends;
 mod event_time;
 mod flows;
 mod hosted;
@@ -20,9 +21,11 @@ mod mail;
 mod metrics;
 mod misreading;
 mod operating;
+mod order;
 #[path = "../mailbox/readings.rs"]
 mod readings;
 mod recovery;
+mod restarts;
 mod scripted;
 mod sections;
 #[cfg(feature = "serde")]

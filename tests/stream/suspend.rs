@@ -75,6 +75,8 @@ fn a_halted_job_takes_no_record_and_fires_no_timer_until_the_checkpoint_is_abort
     job.chain("in", vec![task]).unwrap();
     job.on_checkpoint(move |_, checkpoint| add(checkpoint));
     let job = submit(job);
+    let signals =
+        mail.call(|_, out| out.signal(|it: &mut Probe, _| it.note("signal")), PATIENCE).unwrap();
     inlet.push(1).unwrap();
 
     let suspending = suspend_later(&job);
@@ -83,12 +85,14 @@ fn a_halted_job_takes_no_record_and_fires_no_timer_until_the_checkpoint_is_abort
     inlet.push(2).unwrap();
     clock.advance(10);
     for _ in 0..3 {
-        mail.post(|probe, _| probe.note("mail")).unwrap();
-        assert_eq!(log.next(1), ["a.mail"]);
+        signals.raise();
+        assert_eq!(log.next(1), ["a.signal"]);
     }
+    assert_eq!(mail.post(|probe, _| probe.note("mail")).unwrap_err().kind, ErrorKind::Closed);
     job.checkpoints().abort(1).unwrap();
     assert_error(suspending.join().unwrap(), ErrorKind::Declined, "aborted 1");
     assert_eq!(sorted(log.next(3)), ["a.2", "a.aborted:1", "a.timer:late"]);
+    assert!(mail.call(|_, _| true, PATIENCE).unwrap());
     job.cancel();
 }
 
@@ -173,9 +177,10 @@ fn what_is_emitted_after_the_checkpoint_cannot_keep_a_task_waiting_for_room() {
     let mut add = taken.adder();
     job.on_checkpoint(move |_, checkpoint| add(checkpoint));
     let job = submit(job);
+    let signal = mail.call(move |_, out| out.signal(burst), PATIENCE).unwrap();
     let suspending = suspend_later(&job);
     taken.next(1);
-    mail.post(burst).unwrap();
+    signal.raise();
     eventually(|| !handle.counters().back_pressured.is_zero());
     job.checkpoints().confirm(1).unwrap();
     suspending.join().unwrap().unwrap();

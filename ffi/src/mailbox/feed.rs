@@ -220,7 +220,7 @@ pub unsafe extern "C" fn corepost_feed_write(
 
 /// Ends a push that the owner might not notice. This is for corepost_feed_push() alone.
 #[unsafe(no_mangle)]
-pub extern "C" fn corepost_feed_end_push(feed: Option<&corepost_feed>) -> corepost_status {
+pub extern "C" fn corepost_feed_end_push(feed: Option<&mut corepost_feed>) -> corepost_status {
     guard(|| Ok(required(feed, "feed")?.raw.do_duty()?))
 }
 

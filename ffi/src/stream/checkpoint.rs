@@ -171,6 +171,19 @@ pub unsafe extern "C" fn corepost_checkpoint_remove(
     })
 }
 
+/// Forgets how far event time had come, and keeps all state and timers. That undoes a timestamp from the
+/// far future, which has made every later record late. A window that has fired may fire again. One caller.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_checkpoint_reset_watermarks(
+    checkpoint: Option<&mut corepost_checkpoint>,
+) -> corepost_status {
+    guard(|| {
+        let it = required(checkpoint, "checkpoint")?;
+        it.bytes.take();
+        it.checkpoint.reset_watermarks()
+    })
+}
+
 /// For a host that moves key groups by itself: calls `visit` with a borrowed part for each key group
 /// in use, and then, if any operator has plain state, lists or a position, with a part for
 /// COREPOST_NO_KEY_GROUP. The checkpoint is unchanged. Any thread.

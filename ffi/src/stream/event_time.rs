@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::time::Duration;
 
 use corepost::Result;
-use corepost::stream::{Raw, Watermarker, Watermarks};
+use corepost::stream::{EventClock, Raw, Watermarker, Watermarks};
 
 use super::emit::on_operator;
 use super::handle::{corepost_chain, with_chain};
@@ -34,6 +34,9 @@ pub struct corepost_watermark_options {
     pub period_ns: u64,
     /// The stream is marked idle when no record has come for this long: by default COREPOST_FOREVER.
     pub idle_timeout_ns: u64,
+    /// A timestamp that is further than this beyond all before it fails the task, since it would make every
+    /// later record late: by default 100 years. COREPOST_FOREVER allows any.
+    pub max_leap_ns: u64,
 }
 
 // SAFETY: 64-bit integers only.
@@ -41,7 +44,8 @@ unsafe impl Versioned for corepost_watermark_options {}
 
 impl Default for corepost_watermark_options {
     fn default() -> Self {
-        let Watermarks { records, period, .. } = Watermarks::with_disorder(Duration::ZERO);
+        let Watermarks { records, period, max_leap, .. } =
+            Watermarks::with_disorder(Duration::ZERO);
         let period_ns = nanoseconds(period);
         Self {
             size: size_of::<Self>(),
@@ -49,6 +53,7 @@ impl Default for corepost_watermark_options {
             records,
             period_ns,
             idle_timeout_ns: u64::MAX,
+            max_leap_ns: nanoseconds(max_leap),
         }
     }
 }
@@ -78,15 +83,23 @@ pub unsafe extern "C" fn corepost_chain_add_event_time(
         let options = unsafe { corepost_watermark_options::read(options) }?;
         let rule = Watermarks::with_disorder(duration(options.disorder_ns))
             .every(options.records, duration(options.period_ns))
-            .idle_after(duration(options.idle_timeout_ns));
+            .idle_after(duration(options.idle_timeout_ns))
+            .max_leap(duration(options.max_leap_ns));
         let timestamp = rule.check().and(required(timestamp, "timestamp"))?;
         with_chain(chain, |inner| {
             // With room for it, an unnamed operator cannot be refused.
             inner.draft(1)?;
             let (marks, user) = (Watermarker::new(rule), UserData::owned(state, release));
-            inner.add(None, EventTime { marks, timestamp, user }.into_operator())
+            inner.add(None, EventTime { marks, timestamp, user }.into_operator())?;
+            inner.draft(0)?.last.as_ref().inspect(|stage| stage.node().is_event_time.set(true));
+            Ok(())
         })
     })
+}
+
+/// The clock of an operator, if it is this stage.
+pub(super) fn clock_of(context: &mut std::sync::Arc<corepost_context>) -> Option<&mut EventClock> {
+    context.node().is_event_time.get().then(|| &mut EventTime::of(context.state()).marks.clock)
 }
 
 /// The stage is a C operator, so that its neighbours call it directly and it calls them.
@@ -134,11 +147,12 @@ impl EventTime {
                 it.end_idleness(context)?;
             }
             outcome((it.timestamp)(it.user.get(), record, &mut time))?;
+            it.marks.observe(time)?;
             let timestamp = context.node().frame.current.timestamp();
             let outer = Restore(timestamp, timestamp.replace(time));
             context.pass_on(record)?;
             drop(outer);
-            if it.marks.count(time) { it.emit_watermark(context) } else { Ok(()) }
+            if it.marks.count() { it.emit_watermark(context) } else { Ok(()) }
         })
     }
 

@@ -58,7 +58,7 @@ pub(crate) struct Draft {
     frame: Arc<CallFrame>,
     length: u16,
     /// The last operator, if it is one that can call the next directly.
-    last: Option<Arc<corepost_context>>,
+    pub last: Option<Arc<corepost_context>>,
     pub ending: Option<Ending>,
 }
 

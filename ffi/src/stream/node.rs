@@ -140,6 +140,8 @@ pub(crate) struct OperatorContext {
     pub is_source: bool,
     pub callbacks: Box<corepost_operator>,
     pub keyed: Option<Box<KeyedPart>>,
+    /// It is the library's own event-time stage.
+    pub is_event_time: Cell<bool>,
     /// The next operator is written in C too.
     has_direct_link: Cell<bool>,
     /// How many of a source's direct emits the task has been told of.
@@ -171,6 +173,7 @@ impl corepost_context {
                 state: UserData::borrowed(callbacks.state),
                 callbacks: callbacks.into(),
                 keyed: keyed.map(Box::new),
+                is_event_time: Cell::new(false),
                 has_direct_link: Cell::new(false),
                 counted: Cell::new(0),
                 this: this.clone(),

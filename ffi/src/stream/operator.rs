@@ -7,7 +7,7 @@ use std::sync::Arc;
 use corepost::Result;
 use corepost::stream::checkpoint::{Snapshot, SnapshotWriter};
 use corepost::stream::timer_queue::KeyedTimer;
-use corepost::stream::{Data, Item, Operator, Output, Pull, Raw, Record, TimeDomain};
+use corepost::stream::{Data, EventClock, Item, Operator, Output, Pull, Raw, Record, TimeDomain};
 
 use super::checkpoint::COREPOST_NO_KEY_GROUP;
 use super::emit::{corepost_time_domain, domain_code};
@@ -234,6 +234,10 @@ impl<I: InputKind + ?Sized> Operator for COperator<I> {
 
     fn bypassed(&self) -> u64 {
         self.0.emitted()
+    }
+
+    fn event_clock(&mut self) -> Option<&mut EventClock> {
+        super::event_time::clock_of(&mut self.0)
     }
 
     fn pull_many(&mut self, pulls: usize, out: &mut Output<Raw>) -> Option<Result<usize>> {

@@ -116,6 +116,14 @@ pub extern "C" fn corepost_job_builder_restored_id(builder: Option<&corepost_job
     guard_value(|| edit(builder, |it| Ok(it.builder.restored().map_or(0, Checkpoint::id))))
 }
 
+/// As corepost_checkpoint_reset_watermarks(), for that checkpoint if there is one by now. One caller.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_job_builder_reset_watermarks(
+    builder: Option<&corepost_job_builder>,
+) -> corepost_status {
+    guard(|| edit(builder, |it| it.builder.reset_watermarks()))
+}
+
 /// Lends what one subtask of an operator or inlet saved in that checkpoint, until the builder's next
 /// change. An inlet's position tells its host where to read on. One caller.
 ///

@@ -8,7 +8,7 @@ use corepost_loom_tests::{Model, hold_at, reached, spawn};
 
 use crate::{options, verdict};
 
-type Log = Vec<u8>;
+pub type Log = Vec<u8>;
 
 fn open() -> Mailbox<Log> {
     Mailbox::new(&options([1])).unwrap()
@@ -18,13 +18,13 @@ fn feed(sender: &Sender<Log>, capacity: usize) -> corepost::Result<Feed<u8>> {
     sender.feed(capacity, |log: &mut Log, _: &mut Context<Log>, values: &[u8]| log.extend(values))
 }
 
-fn take_all(mailbox: &mut Mailbox<Log>, log: &mut Log) {
+pub fn take_all(mailbox: &mut Mailbox<Log>, log: &mut Log) {
     while mailbox.try_yield(log, 0).unwrap() {}
 }
 
 /// How the owner stands to a feed when a model begins.
 #[derive(Clone, Copy)]
-enum Start {
+pub enum Start {
     /// It has never looked.
     New,
     /// It has just handled a value, so with the barrier the writer skips its fence.
@@ -33,7 +33,7 @@ enum Start {
     Quiet,
 }
 
-fn start(start: Start, capacity: usize) -> (Mailbox<Log>, Feed<u8>) {
+pub fn start(start: Start, capacity: usize) -> (Mailbox<Log>, Feed<u8>) {
     let mut mailbox = open();
     let mut feed = feed(&mailbox.sender(), capacity).unwrap();
     match start {
@@ -47,9 +47,9 @@ fn start(start: Start, capacity: usize) -> (Mailbox<Log>, Feed<u8>) {
     (mailbox, feed)
 }
 
-const STARTS: [Start; 3] = [Start::New, Start::Busy, Start::Quiet];
+pub const STARTS: [Start; 3] = [Start::New, Start::Busy, Start::Quiet];
 
-fn push(feed: &mut Feed<u8>, value: u8) -> Result<(), ErrorKind> {
+pub fn push(feed: &mut Feed<u8>, value: u8) -> Result<(), ErrorKind> {
     feed.try_push(value).map_err(|refused| refused.kind)
 }
 

@@ -3,6 +3,7 @@
 #![cfg(corepost_loom)]
 
 mod activity;
+mod admission;
 mod c_handles;
 mod calls;
 mod closing;

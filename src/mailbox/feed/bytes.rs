@@ -59,12 +59,11 @@ impl ByteFeed {
     /// Pushes a copy of `record` when there is room, as a future for any runtime.
     pub async fn push_async(&mut self, record: &[u8]) -> Result<()> {
         give_way().await;
-        match self.try_push(record) {
-            Err(error) if error.kind() == ErrorKind::Full => {
-                self.room(record.len()).await?;
-                self.try_push(record)
+        loop {
+            match self.try_push(record) {
+                Err(error) if error.kind() == ErrorKind::Full => self.room(record.len()).await?,
+                outcome => return outcome,
             }
-            outcome => outcome,
         }
     }
 

@@ -55,8 +55,8 @@ pub(in crate::mailbox) struct Hub {
     newest: CachePadded<sync::AtomicUsize>,
     /// Every push reads this first.
     pub(super) refusing: AtomicBool,
-    /// It refuses the threads of the mailbox's group too.
-    pub(super) refusing_all: AtomicBool,
+    /// It refuses every thread, for good.
+    refusing_all: AtomicBool,
     room: OnceLock<Box<[Event]>>,
     /// Reaches the futures of all feeds when pushes are refused.
     pub(super) refused: Broadcast,
@@ -94,10 +94,25 @@ impl Hub {
         self.refuse_outsiders();
     }
 
-    /// The same, except for the threads of the mailbox's group.
+    /// The same, except for those that the mailbox admits.
     pub(in crate::mailbox) fn refuse_outsiders(&self) {
-        // Ordering: pairs with the fence in `Shared::admits_this_thread`.
+        // Ordering: pairs with the fence in `Shared::admission`.
         self.refusing.store(true, Ordering::Release);
+        self.wake_writers();
+    }
+
+    /// Undoes that. The caller then fences, and looks whether another thread was refusing them too.
+    pub(in crate::mailbox) fn accept_pushes(&self) {
+        // Ordering: it carries no data. As a write that reads, it sees the refusal that it undoes.
+        self.refusing.swap(false, Ordering::Relaxed);
+    }
+
+    pub(in crate::mailbox) fn is_refusing_all(&self) -> bool {
+        // Ordering: the caller's fence makes it fresh.
+        self.refusing_all.load(Ordering::Relaxed)
+    }
+
+    pub(in crate::mailbox) fn wake_writers(&self) {
         // Ordering: pairs with the fence before a writer's sleep, so either that writer sees the
         // refusal or this sees its event.
         fence(Ordering::SeqCst);

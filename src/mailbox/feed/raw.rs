@@ -31,6 +31,7 @@ pub struct RawFeed {
     writer: FeedWriter,
     notice: Arc<Notice>,
     number: usize,
+    floor: u16,
     meter: Arc<FeedMeter>,
     control: Control,
 }
@@ -88,8 +89,8 @@ impl RawFeed {
         control.meters().add(meter.clone());
         let open = OpenFeed { reader, handler, size, class, floor, number, meter: meter.clone() };
         let (refusing, notice) = (NonNull::from(&hub.refusing), Notice::new(Box::new(open)));
-        let feed = Self { refusing, writer, notice, number, meter, control };
-        if feed.is_refused() || !feed.announce() {
+        let feed = Self { refusing, writer, notice, number, floor, meter, control };
+        if feed.admission() == Err(ErrorKind::Closed) || !feed.announce() {
             // Dropped here, as the feed's own end must not send it to the owner after all.
             drop(feed.notice.take_newcomer());
             return Err(ErrorKind::Closed.into());
@@ -136,8 +137,8 @@ impl RawFeed {
     }
 
     #[inline(always)]
-    fn is_refused(&self) -> bool {
-        self.is_refusing() && refuses_this_thread(&self.control.0)
+    fn admission(&self) -> Result<(), ErrorKind> {
+        if self.is_refusing() { admission(&self.control.0, self.floor) } else { Ok(()) }
     }
 
     /// Waits up to `timeout` until `bytes`, at most `isize::MAX`, can be written at the result.
@@ -159,12 +160,11 @@ impl RawFeed {
         if bytes > self.writer.size() {
             return Err(ErrorKind::TooLarge);
         }
-        let (shared, writer) = (&*self.control.0, &mut self.writer);
-        let mut settled = || {
-            if refuses_this_thread(shared) {
-                return Some(Err(ErrorKind::Closed));
-            }
-            (writer.find_room() >= bytes).then_some(Ok(()))
+        let (shared, floor, writer) = (&*self.control.0, self.floor, &mut self.writer);
+        let mut settled = || match admission(shared, floor) {
+            Ok(()) => (writer.find_room() >= bytes).then_some(Ok(())),
+            Err(ErrorKind::Full) => None,
+            refused => Some(refused),
         };
         match settled() {
             Some(outcome) => outcome?,
@@ -189,22 +189,25 @@ impl RawFeed {
             false => Err(self.explain(ErrorKind::TooLarge)),
         };
         let (control, notice) = (self.control.clone(), self.notice.clone());
-        let meter = self.meter.clone();
+        let (meter, floor) = (self.meter.clone(), self.floor);
         async move {
             give_way().await;
             let (has_room, shared) = (test?, &*control.0);
-            if !refuses_this_thread(shared) && has_room() {
+            if admission(shared, floor).is_ok() && has_room() {
                 return Ok(());
             }
             let _blocked = meter.queue.blocked.start();
-            let mut refusal =
-                pin!(shared.feeds.refused.until(|| refuses_this_thread(shared).then_some(())));
+            let is_closed = || (admission(shared, floor) == Err(ErrorKind::Closed)).then_some(());
+            let mut refusal = pin!(shared.feeds.refused.until(is_closed));
             let mut room = pin!(notice.futures.until(bytes as u32, || has_room().then_some(())));
             let first = poll_fn(|task| match refusal.as_mut().poll(task) {
                 Poll::Ready(refused) => Poll::Ready(refused.and(Err(ErrorKind::Closed))),
                 Poll::Pending => room.as_mut().poll(task),
             });
-            Ok(first.await?)
+            first.await?;
+            let is_decided =
+                || Some(admission(shared, floor)).filter(|it| *it != Err(ErrorKind::Full));
+            Ok(shared.feeds.refused.until(is_decided).await??)
         }
     }
 
@@ -221,9 +224,7 @@ impl RawFeed {
     /// At least that many were reserved since the last push, and they hold whole values.
     #[inline(always)]
     pub unsafe fn commit(&mut self, bytes: usize) -> Result<(), ErrorKind> {
-        if self.is_refused() {
-            return Err(ErrorKind::Closed);
-        }
+        self.admission()?;
         // SAFETY: the caller's promise.
         unsafe {
             self.writer.fold_spill(bytes);
@@ -239,13 +240,16 @@ impl RawFeed {
         if unsafe { self.writer.publish(bytes) } { self.do_duty() } else { Ok(()) }
     }
 
-    /// Ends a push that the owner is not sure to notice. It is `Closed` if it came too late.
+    /// Ends a push that the owner is not sure to notice. It is `Closed` if it came too late, and `Full` if it
+    /// was taken back because the owner has just stopped admitting it.
     #[cold]
     #[inline(never)]
-    pub fn do_duty(&self) -> Result<(), ErrorKind> {
-        // Ordering: pairs with the fence in `Entry::rest` and `Readers::seal`.
+    pub fn do_duty(&mut self) -> Result<(), ErrorKind> {
+        // Ordering: pairs with the fence in `Entry::rest`, `Readers::pause_below` and `Readers::seal`.
         fence(Ordering::SeqCst);
-        if self.writer.has_duty(Duty::Announce) {
+        if !self.writer.pass_pause() {
+            return Err(ErrorKind::Full);
+        } else if self.writer.has_duty(Duty::Announce) {
             // If the list is sealed, the feed is about to be, and the owner will see the values.
             self.announce();
         } else if self.writer.has_duty(Duty::Sealed) && !self.writer.close() {
@@ -284,7 +288,10 @@ impl RawFeed {
             // SAFETY: the caller lends the values, and there is room for these without a spill.
             unsafe {
                 self.writer.next().copy_from_nonoverlapping(first.add(done), bytes);
-                self.publish(bytes).map_err(refused)?;
+                match self.publish(bytes) {
+                    Err(ErrorKind::Full) if !timeout.is_zero() => continue,
+                    published => published.map_err(refused)?,
+                }
             }
             done += bytes;
         }
@@ -321,11 +328,16 @@ impl RawFeed {
         record: &[u8],
         timeout: Duration,
     ) -> Result<(), ErrorKind> {
-        let to = self.reserve_record(record.len(), timeout)?;
-        // SAFETY: that many bytes have just been reserved.
-        unsafe {
-            to.copy_from_nonoverlapping(record.as_ptr(), record.len());
-            self.commit_record(record.len())
+        loop {
+            let to = self.reserve_record(record.len(), timeout)?;
+            // SAFETY: that many bytes have just been reserved.
+            match unsafe {
+                to.copy_from_nonoverlapping(record.as_ptr(), record.len());
+                self.commit_record(record.len())
+            } {
+                Err(ErrorKind::Full) if !timeout.is_zero() => {}
+                pushed => return pushed,
+            }
         }
     }
 
@@ -351,10 +363,13 @@ impl RawFeed {
     }
 }
 
-fn refuses_this_thread(shared: &Shared) -> bool {
-    // Ordering: these carry no data, and before a sleep the event's fence makes them fresh.
-    shared.feeds.refusing.load(Ordering::Relaxed)
-        && (!shared.admits_this_thread() || shared.feeds.refusing_all.load(Ordering::Relaxed))
+fn admission(shared: &Shared, floor: u16) -> Result<(), ErrorKind> {
+    // Ordering: it carries no data, and before a sleep the event's fence makes it fresh.
+    if shared.feeds.refusing.load(Ordering::Relaxed) {
+        shared.admission(floor, || false)
+    } else {
+        Ok(())
+    }
 }
 
 impl Drop for RawFeed {

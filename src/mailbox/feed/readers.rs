@@ -278,6 +278,25 @@ impl<S: State + ?Sized> Readers<S> {
         }
     }
 
+    /// Settles which values of the feeds below `floor` come before a pause, and ends that of the others.
+    /// None may be running.
+    pub(in crate::mailbox) fn pause_below(&mut self, floor: u16) {
+        self.read_notices();
+        self.restore_fences(|_| true);
+        for feed in self.entries.iter_mut().flatten().flat_map(|entry| &mut entry.feed) {
+            if feed.floor < floor { feed.reader.begin_pausing() } else { feed.reader.resume() }
+        }
+        // Ordering: pairs with the fence in `RawFeed::do_duty`.
+        fence(Ordering::SeqCst);
+        for index in 0..self.entries.len() {
+            let feed = self.entries[index].as_mut().and_then(|entry| entry.feed.as_mut());
+            if let Some(feed) = feed.filter(|feed| feed.floor < floor) {
+                feed.reader.end_pausing();
+                self.watch(index);
+            }
+        }
+    }
+
     /// Refuses new feeds, and settles which values of the others will be handled.
     pub(in crate::mailbox) fn seal(&mut self) {
         self.take_notices(true);
@@ -458,6 +477,7 @@ impl<S: State + ?Sized> Context<S> {
         entry.empty_looks = 0;
         entry.values_since_rest = entry.values_since_rest.saturating_add(count);
         if feed.reader.duty() == Duty::Fence
+            && !feed.reader.is_paused()
             && entry.values_since_rest >= STEADY_TRAFFIC
             && feeds.may_skip_fences
             && barrier::is_available()

@@ -89,23 +89,29 @@ impl<T: Copy> Feed<T> {
     #[inline(always)]
     pub fn push_timeout(&mut self, value: T, timeout: Duration) -> Result<(), Refused<T>> {
         let refused = |kind| Refused { kind, value };
-        let to = self.raw.reserve(size_of::<T>(), timeout).map_err(refused)?;
-        // SAFETY: there is room for one value, which never spills, as the ring holds whole ones.
-        unsafe {
-            to.cast::<T>().write(value);
-            self.raw.publish(size_of::<T>()).map_err(refused)
+        loop {
+            let to = self.raw.reserve(size_of::<T>(), timeout).map_err(refused)?;
+            // SAFETY: there is room for one value, which never spills, as the ring holds whole ones.
+            match unsafe {
+                to.cast::<T>().write(value);
+                self.raw.publish(size_of::<T>())
+            } {
+                Err(ErrorKind::Full) if !timeout.is_zero() => {}
+                pushed => return pushed.map_err(refused),
+            }
         }
     }
 
     /// Pushes `value` when there is room, as a future for any runtime. The owner may await it too.
     pub async fn push_async(&mut self, value: T) -> Result<(), Refused<T>> {
         give_way().await;
-        match self.try_push(value) {
-            Err(Refused { kind: ErrorKind::Full, .. }) => {
-                self.room(1).await.map_err(|error| Refused { kind: error.kind(), value })?;
-                self.try_push(value)
+        loop {
+            match self.try_push(value) {
+                Err(Refused { kind: ErrorKind::Full, .. }) => {
+                    self.room(1).await.map_err(|error| Refused { kind: error.kind(), value })?
+                }
+                outcome => return outcome,
             }
-            outcome => outcome,
         }
     }
 

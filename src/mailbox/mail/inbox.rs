@@ -9,7 +9,7 @@ use super::erased::{self, Tag};
 use crate::mailbox::feed::{FeedFilter, FoundFeed, Readers};
 use crate::mailbox::idle::Look;
 use crate::mailbox::room::Line;
-use crate::mailbox::{self, Context, Control, MAX_CLASSES};
+use crate::mailbox::{self, Context, Control, Deferral, MAX_CLASSES};
 use crate::os::Interrupt;
 use crate::ring::{Reader, Ready, Slot, Wanted};
 use crate::sync::{Ordering, SPINS};
@@ -44,10 +44,14 @@ struct Filter<'a> {
     from: &'a TailSnapshot,
     to: &'a TailSnapshot,
     floor: u16,
+    /// It is the loop's, and leaves out what is deferred.
+    defers: bool,
 }
 
 impl Filter<'_> {
-    const ANY: Self = Self { from: &TailSnapshot::FIRST, to: &TailSnapshot::LAST, floor: 0 };
+    const ANY: Self =
+        Self { from: &TailSnapshot::FIRST, to: &TailSnapshot::LAST, floor: 0, defers: false };
+    const LOOP: Self = Self { defers: true, ..Self::ANY };
 
     #[inline(always)]
     fn for_mail(self, class: usize) -> Wanted {
@@ -96,6 +100,8 @@ pub(in crate::mailbox) struct Inbox<S: State + ?Sized> {
     announced_room: [u64; MAX_CLASSES],
     /// Each class's blocked producers.
     lines: [Line; MAX_CLASSES],
+    deferral: Deferral,
+    deferred_classes: u32,
     control: Control,
     sealed: bool,
     state: PhantomData<fn(&S) -> &S>,
@@ -110,6 +116,8 @@ impl<S: State + ?Sized> Inbox<S> {
             feeds_go_first: 0,
             announced_room: [0; MAX_CLASSES],
             lines: [Line::EMPTY; MAX_CLASSES],
+            deferral: Deferral::default(),
+            deferred_classes: 0,
             control,
             sealed: false,
             state: PhantomData,
@@ -118,6 +126,15 @@ impl<S: State + ?Sized> Inbox<S> {
 
     pub(in crate::mailbox) fn classes(&self) -> usize {
         self.readers.len()
+    }
+
+    #[inline(always)]
+    pub(in crate::mailbox) fn deferral(&self) -> Deferral {
+        self.deferral
+    }
+
+    pub(in crate::mailbox) fn defer(&mut self, deferral: Deferral) {
+        (self.deferral, self.deferred_classes) = (deferral, deferral.classes());
     }
 
     pub(in crate::mailbox) fn snapshot(&mut self) -> TailSnapshot {
@@ -138,7 +155,7 @@ impl<S: State + ?Sized> Inbox<S> {
         loop {
             let busy_class = self.busy_class;
             let thorough_below = if thorough { MAX_CLASSES } else { busy_class };
-            let found = self.find(thorough_below, Filter::ANY)?;
+            let found = self.find(thorough_below, Filter::LOOP)?;
             self.busy_class = found.class();
             if self.busy_class <= busy_class {
                 return Some(found);
@@ -151,6 +168,7 @@ impl<S: State + ?Sized> Inbox<S> {
     pub(in crate::mailbox) fn longest_streak(&self, first: Found) -> u32 {
         let most = match (self.feeds.watched_classes().trailing_zeros() as usize).cmp(&first.class)
         {
+            _ if self.deferred_classes != 0 => 0,
             Less => 0,
             Equal => MAILS_BETWEEN_SLICES - 1,
             Greater => u32::MAX,
@@ -179,15 +197,28 @@ impl<S: State + ?Sized> Inbox<S> {
     /// Whether any class has work.
     #[inline(always)]
     pub(in crate::mailbox) fn has_mail(&mut self, thorough: bool) -> bool {
-        self.find(if thorough { MAX_CLASSES } else { 0 }, Filter::ANY).is_some()
+        self.find(if thorough { MAX_CLASSES } else { 0 }, Filter::LOOP).is_some()
     }
 
     pub(in crate::mailbox) fn find_in(&mut self, class: usize) -> Option<Work> {
-        self.find_in_class(class, true, Filter::ANY)
+        self.find_in_class(class, true, Filter::LOOP)
     }
 
     pub(in crate::mailbox) fn find_before(&mut self, end: &TailSnapshot) -> Option<Work> {
-        self.find(MAX_CLASSES, Filter { to: end, ..Filter::ANY })
+        self.find_above_before(0, end)
+    }
+
+    pub(in crate::mailbox) fn find_above_before(
+        &mut self,
+        floor: u16,
+        end: &TailSnapshot,
+    ) -> Option<Work> {
+        self.find(MAX_CLASSES, Filter { to: end, floor, ..Filter::ANY })
+    }
+
+    /// After a search that found nothing: whether a post from before `end` is still under way.
+    pub(in crate::mailbox) fn has_hole_before(&self, end: &TailSnapshot) -> bool {
+        self.readers.iter().zip(end.tickets).any(|(reader, end)| reader.has_hole_before(end))
     }
 
     pub(in crate::mailbox) fn find_before_in(
@@ -195,7 +226,7 @@ impl<S: State + ?Sized> Inbox<S> {
         class: usize,
         end: &TailSnapshot,
     ) -> Option<Work> {
-        self.find_in_class(class, true, Filter { to: end, ..Filter::ANY })
+        self.find_in_class(class, true, Filter { to: end, ..Filter::LOOP })
     }
 
     /// Whether all the work from before `end` has run to its end.
@@ -218,7 +249,7 @@ impl<S: State + ?Sized> Inbox<S> {
 
     #[inline(always)]
     fn find(&mut self, thorough_below: usize, filter: Filter<'_>) -> Option<Work> {
-        if self.feeds.watched_classes() != 0 {
+        if self.feeds.watched_classes() | self.deferred_classes != 0 {
             return self.find_among_feeds(thorough_below, filter);
         }
         for (class, reader) in (0..MAX_CLASSES).zip(&mut self.readers) {
@@ -240,7 +271,15 @@ impl<S: State + ?Sized> Inbox<S> {
 
     /// A class's mail and its feeds take turns.
     #[inline(always)]
-    fn find_in_class(&mut self, class: usize, thorough: bool, filter: Filter<'_>) -> Option<Work> {
+    fn find_in_class(
+        &mut self,
+        class: usize,
+        thorough: bool,
+        mut filter: Filter<'_>,
+    ) -> Option<Work> {
+        if filter.defers && self.deferred_classes & 1 << class != 0 {
+            filter.floor = self.deferral.floor;
+        }
         let has_feeds = self.feeds.watched_classes() & 1 << class != 0;
         let feeds_go_first = has_feeds && self.feeds_go_first & 1 << class != 0;
         if feeds_go_first && let Some(feed) = self.feeds.find(class, filter.for_feeds()) {
@@ -329,6 +368,7 @@ impl<S: State + ?Sized> Inbox<S> {
     /// Refuses posts, and fixes the set of mails whose posts succeeded.
     pub(in crate::mailbox) fn seal(&mut self) {
         if !std::mem::replace(&mut self.sealed, true) {
+            self.defer(Deferral::default());
             self.control.0.refuse_posts();
             self.readers.iter_mut().for_each(Reader::seal);
             self.feeds.seal();

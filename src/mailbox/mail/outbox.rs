@@ -259,7 +259,7 @@ impl<S: State + ?Sized> Outbox<S> {
         let shared = &*self.control.0;
         let claim = |need| self.past_the_gate(need, &claim);
         let kind = match kind {
-            ErrorKind::Closed if shared.admits_this_thread() => match claim(Need::AnyRoom) {
+            ErrorKind::Closed => match claim(Need::AnyRoom) {
                 Ok(claimed) => return Ok(claimed),
                 Err(kind) => kind,
             },
@@ -292,16 +292,26 @@ impl<S: State + ?Sized> Outbox<S> {
         .map_err(|kind| self.refuse(kind))
     }
 
-    /// Makes an attempt, and another if only a group's gate stood in this thread's way.
+    /// Makes an attempt, and another if only the gate stood in this thread's way.
     #[inline]
     fn past_the_gate<T>(
         &self,
         need: Need,
         attempt: impl Fn(Need) -> Result<T, ErrorKind>,
     ) -> Result<T, ErrorKind> {
+        let shared = &*self.control.0;
+        let admission = || shared.admission(self.floor, || shared.interrupt.is_innermost());
         attempt(need).or_else(|kind| match kind {
-            ErrorKind::Closed if self.control.0.admits_this_thread() => {
-                attempt(Need::RoomPastTheGate)
+            // The owner may shut this floor out just before the claim, which is then given up.
+            ErrorKind::Closed => {
+                admission().and_then(|()| attempt(Need::RoomPastTheGate)).and_then(|claim| {
+                    if let Err(kind) = admission() {
+                        drop(claim);
+                        shared.owner_wakeup.notify_all();
+                        return Err(kind);
+                    }
+                    Ok(claim)
+                })
             }
             _ => Err(kind),
         })

@@ -33,6 +33,19 @@ use crate::sync::{AtomicU64, Ordering, Witness, unreported};
 pub(crate) const RECORDS: usize = usize::MAX;
 /// The value of [`FeedRing::end`] until the end is fixed.
 const OPEN: u64 = u64::MAX;
+/// The reader may also stop at a position for a while. The word then goes through these states, of
+/// which the last two hold that position:
+///
+/// ```text
+///   OPEN -- reader --> PAUSING -- either --> PAUSED <-- reader --> RESUMED -- writer --> OPEN
+/// ```
+///
+/// The reader does not look at `tail` in between, so the writer can take a late push back.
+const PAUSING: u64 = u64::MAX - 1;
+const PAUSED: u64 = 1 << 62;
+const RESUMED: u64 = 2 << 62;
+/// The bits of a position. A word that has no others is the end.
+const POSITION: u64 = PAUSED - 1;
 
 /// What a writer must do after each push. Only the reader changes it.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -104,9 +117,15 @@ impl FeedRing {
 
     /// Proposes `position` as the end, and returns the end.
     fn fix_end(&self, position: u64) -> u64 {
+        let fix = |word| (word > POSITION).then_some(position);
         // Ordering: pairs with itself, so a reader that loses sees the writer's last values.
-        let fixed = self.end.compare_exchange(OPEN, position, Ordering::Release, Ordering::Acquire);
-        fixed.err().unwrap_or(position)
+        self.end.fetch_update(Ordering::Release, Ordering::Acquire, fix).err().unwrap_or(position)
+    }
+
+    /// Changes the word `end` if it is `from`, and returns it.
+    fn change_end(&self, from: u64, to: u64) -> u64 {
+        // Ordering: pairs with itself, so a position comes with the values before it.
+        self.end.compare_exchange(from, to, Ordering::AcqRel, Ordering::Acquire).err().unwrap_or(to)
     }
 
     /// The calling thread has used these bytes.

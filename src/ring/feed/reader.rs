@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::records::{length_at, record_size};
-use super::{Duty, FeedRing, OPEN, RECORDS};
+use super::{Duty, FeedRing, OPEN, PAUSED, PAUSING, POSITION, RECORDS, RESUMED};
 use crate::sync::Ordering;
 
 /// Each record's length says where the next one starts, so without reading this many bytes ahead,
@@ -37,12 +37,22 @@ pub(crate) struct FeedReader {
     tail: u64,
     /// `tail` will never move again.
     ended: bool,
+    /// Until the writer has gone on from a pause, the ring's own `tail` may yet move back.
+    is_paused: bool,
     duty: Duty,
 }
 
 impl FeedReader {
     pub(super) fn new(ring: Arc<FeedRing>) -> Self {
-        Self { ring, head: 0, offset: 0, tail: 0, ended: false, duty: Duty::Announce }
+        Self {
+            ring,
+            head: 0,
+            offset: 0,
+            tail: 0,
+            ended: false,
+            is_paused: false,
+            duty: Duty::Announce,
+        }
     }
 
     /// Whether there are values, going by the last poll.
@@ -66,7 +76,11 @@ impl FeedReader {
     /// Looks at what the writer has published, and whether it has closed.
     #[inline]
     pub(crate) fn poll(&mut self) {
-        if !self.ended {
+        if self.is_paused {
+            // Ordering: pairs with `FeedRing::change_end` and `fix_end`, which follow any taking back.
+            self.is_paused = (PAUSED..OPEN).contains(&self.ring.end.load(Ordering::Acquire));
+        }
+        if !self.ended && !self.is_paused {
             // Ordering: pairs with `FeedWriter::publish`.
             self.tail = self.ring.tail.load(Ordering::Acquire);
             // Ordering: it matters only if every value has been seen already.
@@ -123,6 +137,35 @@ impl FeedReader {
         self.duty = duty;
         // Ordering: see above.
         self.ring.duty.store(duty as u32, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_paused(&self) -> bool {
+        self.is_paused
+    }
+
+    /// Begins to stop at the values that have been pushed so far. Once the writer's duty is at least
+    /// to fence, and this thread has passed a fence, [`end_pausing`](Self::end_pausing) must follow.
+    pub(crate) fn begin_pausing(&mut self) {
+        if !self.is_paused || self.ring.change_end(RESUMED | self.tail, PAUSED | self.tail) == OPEN
+        {
+            self.is_paused = false;
+            self.ring.change_end(OPEN, PAUSING);
+        }
+    }
+
+    /// Settles which values come before the pause. They include every push that succeeds until the resume.
+    pub(crate) fn end_pausing(&mut self) {
+        if !self.is_paused {
+            self.poll();
+            let word = self.ring.change_end(PAUSING, PAUSED | self.tail);
+            (self.tail, self.is_paused) = (word & POSITION, word > POSITION);
+        }
+    }
+
+    pub(crate) fn resume(&mut self) {
+        if self.is_paused {
+            self.ring.change_end(PAUSED | self.tail, RESUMED | self.tail);
+        }
     }
 
     /// Settles which values will be read, once `Duty::Sealed` binds the writer. They include every

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Duty, FeedGauge, FeedRing, RECORDS};
+use super::{Duty, FeedGauge, FeedRing, OPEN, PAUSED, PAUSING, POSITION, RECORDS, RESUMED};
 use crate::os::barrier;
-use crate::sync::{AtomicU64, Ordering, unreported};
+use crate::sync::{AtomicU64, Ordering, fence, unreported};
 
 /// All of a writer that a push touches. The C header's inline push uses it too, so its layout is
 /// part of the C interface.
@@ -147,6 +147,32 @@ impl FeedWriter {
     pub(crate) fn has_duty(&self, duty: Duty) -> bool {
         // Ordering: the fence orders it.
         self.ring.duty.load(Ordering::Relaxed) == duty as u32
+    }
+
+    /// Says whether the last push stands, and takes it back if the reader has paused before it. Ask after
+    /// a `SeqCst` fence, which pairs with the one in the middle of the reader's pausing.
+    pub(crate) fn pass_pause(&mut self) -> bool {
+        // Ordering: pairs with `FeedRing::fix_end`, so the writer of a sealed feed sees its duty.
+        let mut word = self.ring.end.load(Ordering::Acquire);
+        loop {
+            word = match word {
+                OPEN | ..PAUSED => return true,
+                PAUSING => self.ring.change_end(word, PAUSED | self.cursor.position),
+                _ if word & POSITION == self.cursor.position => return true,
+                RESUMED.. => {
+                    let word = self.ring.change_end(word, OPEN);
+                    // Ordering: as the caller's, for its look at the duty.
+                    fence(Ordering::SeqCst);
+                    word
+                }
+                _ => {
+                    self.cursor.position = word & POSITION;
+                    // Ordering: the reader looks again only after this writer's next change of `end`.
+                    self.ring.tail.store(self.cursor.position, Ordering::Relaxed);
+                    return false;
+                }
+            };
+        }
     }
 
     /// Ends the feed, and says whether all that has been published will be read.

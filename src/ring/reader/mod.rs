@@ -214,6 +214,11 @@ impl Reader {
         (1..end).contains(&self.running) || self.started.iter().any(|&ticket| ticket < end)
     }
 
+    /// Whether the last thorough look left a claim below `end` that has not been published.
+    pub(crate) fn has_hole_before(&self, end: u64) -> bool {
+        self.backlog.holes().next().is_some_and(|ticket| ticket < end)
+    }
+
     /// A running mail is recorded as held only if it re-enters the reader, by a yield.
     #[inline(always)]
     fn hold_running(&mut self) {

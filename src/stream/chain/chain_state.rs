@@ -13,6 +13,7 @@ use crate::stream::control::TaskHandle;
 use crate::stream::lendable::Loans;
 use crate::stream::memory::{HEADROOM, try_with_capacity};
 use crate::stream::record::{Meta, Subtask};
+use crate::stream::time::attention::Attention;
 use crate::stream::time::calendar::Calendar;
 use crate::{Error, ErrorKind, Result};
 
@@ -34,18 +35,23 @@ pub struct ChainState {
     pub handle: TaskHandle,
     pub side_sinks: SideSinks,
     pub loans: Arc<Loans>,
-    /// The task takes no input until a checkpoint has given some of the state back.
-    pub awaits_loans: bool,
+    pub attention: Attention,
+    /// How often an output has filled or an operator has paused the input.
+    pub(super) holds: u64,
+    /// How many of those came from mail or timers, since the input last had a turn.
+    pub cut_ins: u32,
+    /// Until the next default action, an emit may pass the overdraft: it follows timers that could not wait.
+    pub may_overdraw: bool,
+    /// The task has saved its state for a suspension, so no keyed timer may fire.
+    pub is_halted: bool,
     /// The task must look at the other flags before it takes another record.
     interrupted: bool,
     /// An output has a buffer that is due, and no room for it.
     output_full: bool,
     /// How many operators pause the input, not counting a source.
     pauses: usize,
-    /// Some operator has a watermark whose timers have not all fired.
-    timers_deferred: bool,
-    /// The input has gone idle, which the chain will hear after that watermark.
-    idle_deferred: bool,
+    /// No operator after this floor is behind with its timers. With 0, none is.
+    behind: u16,
     source: Source,
     /// The source has said that it is idle, and has sent nothing since.
     source_idle: bool,
@@ -90,11 +96,13 @@ impl ChainState {
     /// Whether the chain can take another record.
     pub fn may_read(&self) -> bool {
         let source_stopped = matches!(self.source, Source::Paused | Source::Ended);
-        !(self.is_held() || self.timers_deferred || source_stopped)
+        !(self.is_held() || self.is_behind_after(0) || source_stopped)
     }
 
-    pub fn has_deferred_timers(&self) -> bool {
-        self.timers_deferred
+    /// Whether an operator after `floor` may have timers that are due.
+    #[inline(always)]
+    pub fn is_behind_after(&self, floor: u16) -> bool {
+        self.behind > floor
     }
 
     #[inline]
@@ -129,14 +137,14 @@ impl ChainState {
         if full != self.output_full {
             self.output_full = full;
             self.interrupted |= full;
+            self.holds += u64::from(full);
             self.handle.set_back_pressured(full);
         }
     }
 
     /// One more operator pauses the input.
     pub fn add_pause(&mut self) {
-        self.pauses += 1;
-        self.interrupted = true;
+        (self.pauses, self.holds, self.interrupted) = (self.pauses + 1, self.holds + 1, true);
     }
 
     pub fn remove_pause(&mut self) {
@@ -181,23 +189,14 @@ impl ChainState {
         std::mem::take(&mut self.has_waiting_emitters)
     }
 
-    /// An operator has left timers that are due for the task to fire later.
-    pub fn defer_timers(&mut self) {
-        (self.timers_deferred, self.interrupted) = (true, true);
+    /// The operator at `floor` has left timers that are due for later.
+    pub fn fall_behind(&mut self, floor: u16) {
+        (self.behind, self.interrupted) = (self.behind.max(floor), true);
     }
 
-    /// The input has gone idle, which must not overtake a watermark that waits for its timers.
-    /// Returns whether it was put off for that reason.
-    pub fn defer_idle(&mut self) -> bool {
-        self.idle_deferred = self.timers_deferred;
-        self.idle_deferred
-    }
-
-    /// The last deferred timer has fired. Returns whether the chain has yet to hear of idleness.
-    #[must_use]
-    pub fn end_deferral(&mut self) -> bool {
-        self.timers_deferred = false;
-        std::mem::take(&mut self.idle_deferred)
+    /// No operator after `floor` is behind.
+    pub fn catch_up_after(&mut self, floor: u16) {
+        self.behind = self.behind.min(floor);
     }
 
     /// Keeps the first failure, so that an operator that ignores it cannot lose records unseen.
@@ -218,7 +217,11 @@ impl ChainState {
         let meters = handle.control().meters();
         Self {
             loans: Loans::new(handle.control().clone()),
-            awaits_loans: false,
+            attention: Attention::default(),
+            holds: 0,
+            cut_ins: 0,
+            may_overdraw: false,
+            is_halted: false,
             meta: Meta::NONE,
             position: None,
             records_in: 0,
@@ -232,8 +235,7 @@ impl ChainState {
             interrupted: false,
             output_full: false,
             pauses: 0,
-            timers_deferred: false,
-            idle_deferred: false,
+            behind: 0,
             source: if has_source { Source::Running } else { Source::Absent },
             source_idle: false,
             has_waiting_emitters: false,

@@ -31,6 +31,7 @@ pub struct ChainMeter {
     state_sizes: Arc<[Level]>,
     has_source: bool,
     back_pressure: Arc<Stopwatch>,
+    pub paused: Stopwatch,
 }
 
 #[derive(Default)]
@@ -71,8 +72,8 @@ impl ChainMeter {
         });
         meters.operator_names.get_or_init(|| names);
         let state_sizes = operators.iter().map(|_| Level::default()).collect();
-        let meter =
-            Arc::new(Self { operators: operators.into(), state_sizes, has_source, back_pressure });
+        let (operators, paused) = (operators.into(), Stopwatch::new());
+        let meter = Arc::new(Self { operators, state_sizes, has_source, back_pressure, paused });
         meters.add(meter.clone());
         meter
     }
@@ -126,6 +127,8 @@ impl Meter for ChainMeter {
             self.back_pressure.read().0,
             help,
         );
+        let help = "How long an operator, such as an async one at its limit, or alignment has paused its input.";
+        report.time("corepost_task_paused_seconds_total", self.paused.read().0, help);
         for (it, state_size) in self.operators.iter().zip(&*self.state_sizes) {
             let report = &mut report.with(&[("operator", &it.name), ("floor", &it.floor)]);
             if it.floor > 1 || !self.has_source {

@@ -5,6 +5,7 @@ mod channel_options;
 mod meters;
 mod operator;
 pub(super) mod operator_ref;
+mod order;
 mod output;
 mod ports;
 mod scope;

@@ -4,6 +4,7 @@ use super::Output;
 use crate::Result;
 use crate::stream::record::{Data, Item};
 use crate::stream::state::{Snapshot, SnapshotWriter};
+use crate::stream::time::progress::EventClock;
 use crate::stream::time::timer_queue::KeyedTimer;
 
 /// The input of a source: a request for its next record.
@@ -80,6 +81,12 @@ pub trait Operator: Send + 'static {
     #[doc(hidden)]
     fn bypassed(&self) -> u64 {
         0
+    }
+
+    /// For an event-time stage, which has no name: what a checkpoint keeps for it all the same.
+    #[doc(hidden)]
+    fn event_clock(&mut self) -> Option<&mut EventClock> {
+        None
     }
 
     /// Takes its share of the checkpoint that the task restores, if there is one. Its timers have

@@ -9,7 +9,9 @@ use super::timers::KeyedTimers;
 use super::{ChainState, Cx, Operator, Output, TimeDomain};
 use crate::mailbox::{Signal, Work};
 use crate::stream::codec::mismatched;
+use crate::stream::record::Meta;
 use crate::stream::state::{Snapshot, SnapshotWriter, Tables};
+use crate::stream::time::progress::EventClock;
 use crate::stream::time::timer_queue::KeyedTimer;
 use crate::{Error, ErrorKind, Result};
 
@@ -75,6 +77,8 @@ pub trait AnyOperator: Any + Send {
     fn settled(&self) -> bool;
 
     fn bypassed(&self) -> u64;
+
+    fn event_clock(&mut self) -> Option<&mut EventClock>;
 }
 
 impl<O: Operator> AnyOperator for O {
@@ -116,6 +120,10 @@ impl<O: Operator> AnyOperator for O {
     fn bypassed(&self) -> u64 {
         Operator::bypassed(self)
     }
+
+    fn event_clock(&mut self) -> Option<&mut EventClock> {
+        Operator::event_clock(self)
+    }
 }
 
 fn output<'a, O: Operator>(
@@ -137,8 +145,27 @@ impl OperatorRef<'_> {
         let result = chain.in_operator((self.state.floor, work, chain.is_traced()), |chain| {
             self.instance.call(call, (self.state, self.next), chain, cx)
         });
-        result.map_err(|error| chain.record_failure(error))?;
+        // The call cannot be made again, so nobody may take its error for an invitation to.
+        let fail = |error: Error| match error.kind() {
+            ErrorKind::WouldBlock => Error::failed(error),
+            _ => error,
+        };
+        result.map_err(|error| chain.record_failure(fail(error)))?;
         chain.check()
+    }
+
+    /// The same with a meta of its own, in place of the current record's.
+    pub(super) fn call_with(
+        &mut self,
+        meta: Meta,
+        call: Call<'_>,
+        chain: &mut ChainState,
+        cx: &mut Cx,
+    ) -> Result<()> {
+        let outer = std::mem::replace(&mut chain.meta, meta);
+        let result = self.call(call, chain, cx);
+        chain.meta = outer;
+        result
     }
 
     /// Runs `body` on the operator, if it is an `O`.

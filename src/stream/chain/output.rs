@@ -10,6 +10,7 @@ use crate::metrics::Level;
 use crate::stream::control::TaskHandle;
 use crate::stream::record::{Data, Item, Meta, Subtask};
 use crate::stream::state::Tables;
+use crate::stream::time::attention::Attention;
 use crate::{Error, ErrorKind, Outcome, Result};
 
 /// The most bytes in the key of a timer.
@@ -48,7 +49,8 @@ impl Mode {
 
 /// Emitting.
 impl<T: ?Sized + Data> Output<'_, T> {
-    /// Hands a record to the next operator, by a direct call.
+    /// Hands a record to the next operator, by a direct call. Any timers that are due further down fire
+    /// first, and the mail of later operators may run meanwhile.
     ///
     /// If the chain's outputs are overdrawn this waits for room, or under a host's `step` returns
     /// `WouldBlock`. After [`finish`](Operator::finish) it returns `Closed`. An error from further
@@ -56,10 +58,13 @@ impl<T: ?Sized + Data> Output<'_, T> {
     #[inline(always)]
     pub fn emit(&mut self, record: Item<'_, T>) -> Result<()> {
         self.prepare_to_emit()?;
-        match std::mem::take(&mut self.has_counted_emit) {
-            true => {}
-            false if self.is_source => self.chain.records_in += 1,
-            false => self.state.tally.surplus += 1,
+        // No timers were due when the current record came, so its first emit need not look.
+        if !std::mem::take(&mut self.has_counted_emit) {
+            self.let_timers_go_first()?;
+            match self.is_source {
+                true => self.chain.records_in += 1,
+                false => self.state.tally.surplus += 1,
+            }
         }
         let pushed = self.next.push_as(self.is_traced, record, self.chain, self.cx);
         pushed.map_err(|error| self.chain.record_failure_at(error, self.state.floor))
@@ -90,10 +95,11 @@ impl<T: ?Sized + Data> Output<'_, T> {
     /// one that repeats only fires overdue timers.
     pub fn emit_watermark(&mut self, time: i64) -> Result<()> {
         self.prepare_to_emit()?;
-        // A mark has nothing of the record that led to it.
-        self.with_meta(Meta::NONE, |out| {
-            (out.next as &mut dyn Stage).watermark(time, out.chain, out.cx)
-        })
+        self.forgo_counted_emit();
+        if time < i64::MAX {
+            self.state.timers.emitted = self.state.timers.emitted.max(time);
+        }
+        (self.next as &mut dyn Stage).watermark(time, self.chain, self.cx)
     }
 
     /// Says that this stream has nothing for now and should hold back no watermark, or undoes that.
@@ -104,7 +110,8 @@ impl<T: ?Sized + Data> Output<'_, T> {
             self.chain.set_source_idle(idle);
             self.mode = Mode::unsealed(true, self.chain);
         }
-        self.with_meta(Meta::NONE, |out| (out.next as &mut dyn Stage).idle(idle, out.chain, out.cx))
+        self.forgo_counted_emit();
+        (self.next as &mut dyn Stage).idle(idle, self.chain, self.cx)
     }
 
     /// What travels beside the current record. In a keyed timer it holds the timer's key hash and,
@@ -112,6 +119,26 @@ impl<T: ?Sized + Data> Output<'_, T> {
     #[inline(always)]
     pub fn meta(&self) -> Meta {
         self.chain.meta
+    }
+
+    #[inline(always)]
+    fn let_timers_go_first(&mut self) -> Result<()> {
+        match self.chain.is_behind_after(self.state.floor) {
+            true => {
+                (self.next as &mut dyn Stage).catch_up_now(self.state.floor, self.chain, self.cx)
+            }
+            false => Ok(()),
+        }
+    }
+
+    /// Comes before anything that may leave a later operator behind, so that the next emit looks.
+    #[inline(always)]
+    pub(super) fn forgo_counted_emit(&mut self) {
+        match std::mem::take(&mut self.has_counted_emit) {
+            true if self.is_source => self.chain.empty_pulls += 1,
+            true => self.state.tally.surplus -= 1,
+            false => {}
+        }
     }
 
     #[inline(always)]
@@ -159,6 +186,7 @@ impl<T: ?Sized + Data> Output<'_, T> {
         emit: impl FnOnce(Option<&mut dyn Outputs>, &mut ChainState, &mut Cx) -> Result<()>,
     ) -> Result<()> {
         self.prepare_to_emit()?;
+        self.let_timers_go_first()?;
         emit((self.next as &mut dyn Stage).outputs(), self.chain, self.cx)
             .map_err(|error| self.chain.record_failure_at(error, self.state.floor))
     }
@@ -179,20 +207,14 @@ impl<T: ?Sized + Data> Output<'_, T> {
         self.state.tally.keys.push(keys);
     }
 
-    /// Whether back-pressure or an operator keeps the input from the chain.
-    #[inline(always)]
-    pub(crate) fn is_held(&self) -> bool {
-        self.chain.is_held()
+    pub(crate) fn attention(&mut self) -> &mut Attention {
+        &mut self.chain.attention
     }
 
-    /// Whether the input waits until a checkpoint has given some of the state back.
-    pub(crate) fn awaits_loans(&self) -> bool {
-        self.chain.awaits_loans
-    }
-
-    /// Whether a watermark is still on its way down the chain, waiting for its timers.
-    pub(crate) fn has_deferred_timers(&self) -> bool {
-        self.chain.has_deferred_timers()
+    /// After the end of input: has the task fire all this operator's event-time timers before its `finish`.
+    pub(crate) fn end_event_time(&mut self) {
+        self.state.timers.advance(i64::MAX);
+        self.chain.fall_behind(self.state.floor);
     }
 
     /// Fails the task, for this operator's own error.
@@ -369,13 +391,13 @@ impl<T: ?Sized + Data> Output<'_, T> {
     /// The same, but waits for one. A cancel ends the wait with `Closed`, and under a host's `step`
     /// the answer is `WouldBlock`. Skipped mail can fill its class, so await a signal.
     pub fn yield_now<O: Operator<Out = T>>(&mut self, operator: &mut O) -> Result<()> {
-        self.lend(operator, |scope, cx, floor| {
-            if cx.try_yield(scope, floor)? {
-                return Ok(());
-            }
-            scope.flush();
-            scope.wake_emitters(cx);
-            cx.yield_now(scope, floor)
+        if self.chain.is_behind_after(self.state.floor) {
+            // What it waits for may be waiting for those timers.
+            return self.check_open().and_then(|()| self.let_timers_go_first());
+        }
+        self.lend(operator, |scope, cx, floor| match cx.try_yield(scope, floor)? {
+            true => Ok(()),
+            false => scope.wait_for_work(floor, cx),
         })
     }
 
@@ -385,9 +407,10 @@ impl<T: ?Sized + Data> Output<'_, T> {
         body: impl FnOnce(&mut Scope<'_>, &mut Cx, u16) -> Result<R>,
     ) -> Result<R> {
         self.check_open()?;
+        self.forgo_counted_emit();
         let floor = self.state.floor;
         let yielder = Some((operator as _, &mut *self.state));
-        let scope = &mut Scope { chain: self.chain, yielder, rest: self.next };
+        let scope = &mut Scope { chain: self.chain, yielder, rest: self.next, is_whole: false };
         let outcome = body(scope, self.cx, floor);
         self.mode = Mode::unsealed(self.is_source, self.chain);
         outcome
@@ -400,7 +423,12 @@ impl<T: ?Sized + Data> Output<'_, T> {
 
     /// Whether an emit would have to wait, or be the cause of a wait further down.
     pub(crate) fn is_backed_up(&mut self) -> bool {
-        (self.next as &mut dyn Stage).is_backed_up(self.chain)
+        self.state.must_wait(self.next, self.chain)
+    }
+
+    /// As [`Context::can_wait`](crate::mailbox::Context::can_wait).
+    pub(crate) fn can_wait(&self) -> bool {
+        self.cx.can_wait()
     }
 
     /// Raises `signal` once that is over.
@@ -416,7 +444,7 @@ impl<T: ?Sized + Data> Output<'_, T> {
     #[doc(hidden)]
     #[inline(always)]
     pub fn may_be_bypassed(&self) -> bool {
-        self.mode == Mode::Open && !self.is_traced
+        self.mode == Mode::Open && !self.is_traced && !self.chain.is_behind_after(self.state.floor)
     }
 
     /// Fails the task with an error that such a call has returned, as an emit would.

@@ -86,6 +86,17 @@ pub trait Input: Send {
         0
     }
 
+    /// Whether some channels wait for a barrier to come on the others.
+    fn is_aligning(&self) -> bool {
+        false
+    }
+
+    /// Whether it is a source or an inlet that has said that it is idle.
+    fn is_idle(&self, chain: &ChainState) -> bool;
+
+    /// Makes a source or an inlet idle until its next record or watermark, and says whether it is one.
+    fn restore_idleness(&mut self, chain: &mut ChainState) -> bool;
+
     /// Waits for the barrier of no checkpoint up to this one.
     fn give_up(&mut self, _checkpoint: u64) {}
 }

@@ -25,6 +25,8 @@ pub struct Scope<'a> {
     pub(crate) chain: &'a mut ChainState,
     pub(crate) yielder: Option<(&'a mut dyn AnyOperator, &'a mut OperatorState)>,
     pub(crate) rest: &'a mut dyn Stage,
+    /// No operator is out of its reach.
+    pub(crate) is_whole: bool,
 }
 
 impl Scope<'_> {
@@ -58,11 +60,17 @@ impl Scope<'_> {
             }
             _ => self.rest.operator_at(floor).ok_or_else(|| out_of_reach(floor))?,
         };
-        let finished = operator.state.finished;
+        let (finished, holds) = (operator.state.finished, self.chain.holds);
         let outer = std::mem::replace(&mut self.chain.meta, Meta::NONE);
         let turn = (floor, Work::Callback, self.chain.is_traced());
         let result = self.chain.in_operator(turn, |chain| mail(operator, chain, cx));
         self.chain.meta = outer;
+        // Work in flight was input once, and comes to an end by itself.
+        if self.chain.holds != holds
+            && self.rest.operator_at(floor).is_some_and(|it| it.instance.settled())
+        {
+            self.chain.cut_ins = self.chain.cut_ins.saturating_add(1);
+        }
         // Mail can leave output to flush or end a wait, which is for the default action to see.
         cx.resume();
         self.wake_emitters(cx);
@@ -88,12 +96,22 @@ impl Scope<'_> {
             return;
         }
         let chain = &mut *self.chain;
-        if let Some((_, yielder)) = &mut self.yielder {
-            // The operators ahead of it are out of reach, so they get a look after the yield.
+        if !self.is_whole {
+            // Those that are out of reach get a look later.
             chain.add_waiting_emitter();
+        }
+        if let Some((_, yielder)) = &mut self.yielder {
             yielder.end_wait_for_room(self.rest, chain, cx);
         }
         self.rest.each_operator(|it| it.state.end_wait_for_room(it.next, chain, cx));
+    }
+
+    /// Lets out all that others may be waiting for, and waits until something at `floor` or above has run.
+    pub(super) fn wait_for_work(&mut self, floor: u16, cx: &mut Cx) -> Result<()> {
+        let was_full = self.chain.is_output_full();
+        self.flush();
+        self.wake_emitters(cx);
+        if was_full && !self.chain.is_output_full() { Ok(()) } else { cx.yield_now(self, floor) }
     }
 
     /// Sends the part-filled buffers that there is room for.

@@ -207,11 +207,7 @@ impl<O: Operator, N: Push<O::Out>> Push<O::In> for OperatorStage<O, N> {
                 let mut out =
                     Output { next, state, chain, cx, mode, is_source, is_traced, has_counted_emit };
                 let outcome = operator.process(record, &mut out);
-                match out.has_counted_emit {
-                    true if is_source => chain.empty_pulls += 1,
-                    true => state.tally.surplus -= 1,
-                    false => {}
-                }
+                out.forgo_counted_emit();
                 outcome
             },
         )

@@ -1,11 +1,14 @@
-//! Moves watermarks down a chain, and fires keyed timers in slices that leave room for mail.
+//! An operator's keyed timers, which fire in slices that leave room for mail.
 
 use super::operator_ref::{Call, OperatorRef, OperatorState};
-use super::stage::{Front, Stage};
+use super::order::Arrears;
+use super::stage::Stage;
 use super::{ChainState, Cx, Output, Scope, TimeDomain, WorkSlice};
 use crate::mailbox::{Timer, TimerId};
 use crate::stream::record::{Data, Meta};
+use crate::stream::state::Snapshot;
 use crate::stream::time::pending::PendingTimers;
+use crate::stream::time::progress::Overdue;
 use crate::stream::time::timer_queue::KeyedTimer;
 use crate::{ErrorKind, Result};
 
@@ -22,10 +25,11 @@ pub struct KeyedTimers {
     pub watermark: i64,
     /// The highest other than the `i64::MAX` that ends the input.
     before_end: i64,
-    /// The watermark comes from a checkpoint, and has yet to be passed on in this run.
-    restored: bool,
-    /// Whether the operator has yet to hear of that watermark, as timers are still due.
-    deferred: bool,
+    /// The highest that the operator has emitted, with the same exception.
+    pub(super) emitted: i64,
+    /// The timers that are overdue were set after a restored watermark, and wait for a higher one.
+    spares_overdue: bool,
+    pub(super) arrears: Arrears,
     /// The mailbox timer that stands for the earliest processing-time timer, and that one's time.
     alarm: Option<(TimerId, i64)>,
     /// The next processing-time timer waits until the rest of the chain can take more.
@@ -43,8 +47,9 @@ impl Default for KeyedTimers {
             key_format: None,
             watermark: i64::MIN,
             before_end: i64::MIN,
-            restored: false,
-            deferred: false,
+            emitted: i64::MIN,
+            spares_overdue: false,
+            arrears: Arrears::default(),
             alarm: None,
             awaits_room: false,
             all_fire_at_end: false,
@@ -53,7 +58,7 @@ impl Default for KeyedTimers {
 }
 
 impl KeyedTimers {
-    fn is_due(&mut self, domain: TimeDomain, now: i64) -> bool {
+    pub(super) fn is_due(&mut self, domain: TimeDomain, now: i64) -> bool {
         self.queue(domain).next_time().is_some_and(|time| time <= now)
     }
 
@@ -63,8 +68,8 @@ impl KeyedTimers {
     }
 
     /// The kind of timer that must fire before the watermark is passed on, if any must.
-    fn holding_watermark(&mut self) -> Option<TimeDomain> {
-        if self.is_due(TimeDomain::Event, self.watermark) {
+    pub(super) fn holding_watermark(&mut self) -> Option<TimeDomain> {
+        if !self.spares_overdue && self.is_due(TimeDomain::Event, self.watermark) {
             return Some(TimeDomain::Event);
         }
         (self.has_time_ended() && !self.processing.is_empty()).then_some(TimeDomain::Processing)
@@ -78,27 +83,35 @@ impl KeyedTimers {
     }
 
     /// A job that resumes from its final checkpoint has more input, so the end is not saved.
-    pub fn watermark_to_save(&self) -> Option<i64> {
-        (self.before_end > i64::MIN).then_some(self.before_end)
+    pub fn save_time(&mut self, into: &mut Snapshot) {
+        into.watermark = (self.before_end > i64::MIN).then_some(self.before_end);
+        into.progress.emitted = (self.emitted > self.before_end).then_some(self.emitted);
+        into.progress.overdue = match self.is_due(TimeDomain::Event, self.before_end) {
+            true if self.arrears.watermark && !self.spares_overdue => Overdue::Fire,
+            true => Overdue::Wait,
+            false => Overdue::None,
+        };
     }
 
-    pub fn restore_watermark(&mut self, time: i64) {
-        self.advance(time);
-        self.restored = true;
+    /// The operator hears of its watermark again, and passes it on, as later tasks have none yet.
+    pub fn restore_time(&mut self, saved: &Snapshot) {
+        saved.watermark.inspect(|&time| self.advance(time));
+        self.spares_overdue = saved.progress.overdue == Overdue::Wait;
     }
 
-    fn advance(&mut self, time: i64) {
-        (self.watermark, self.restored) = (self.watermark.max(time), false);
-        if self.watermark < i64::MAX {
-            self.before_end = self.watermark;
+    pub(super) fn advance(&mut self, time: i64) {
+        (self.watermark, self.spares_overdue, self.arrears.watermark) = (time, false, true);
+        if time < i64::MAX {
+            self.before_end = time;
         }
     }
 
-    /// A watermark counts if it rises or, as in Flink, repeats while a timer is overdue. So does the
-    /// first after a restore, as later operators and tasks may have none yet.
-    fn is_moved_by(&self, watermark: i64) -> bool {
-        let overdue = || self.event.next_time().is_some_and(|time| time <= watermark);
-        watermark > self.watermark || watermark == self.watermark && overdue() || self.restored
+    /// A watermark counts if it rises or, as in Flink, repeats while a timer is overdue.
+    pub(super) fn is_moved_by(&mut self, watermark: i64) -> bool {
+        watermark > self.watermark
+            || watermark == self.watermark
+                && !self.spares_overdue
+                && self.is_due(TimeDomain::Event, watermark)
     }
 }
 
@@ -117,69 +130,10 @@ impl<T: ?Sized + Data> Output<'_, T> {
     }
 }
 
-impl dyn Stage {
-    pub fn watermark(&mut self, time: i64, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
-        match self.front() {
-            Front::Operator(mut operator) if operator.state.timers.is_moved_by(time) => {
-                operator.state.timers.advance(time);
-                return operator.catch_up(!chain.is_held(), chain, cx);
-            }
-            Front::Outputs(outputs) => return outputs.watermark(time, chain),
-            _ => {}
-        }
-        Ok(())
-    }
-
-    pub fn idle(&mut self, idle: bool, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
-        match self.front() {
-            Front::Operator(mut operator) => return operator.call(Call::Idle(idle), chain, cx),
-            Front::Outputs(outputs) => return outputs.idle(idle, chain),
-            Front::Nothing => {}
-        }
-        Ok(())
-    }
-
-    /// Goes idle now or, so as not to overtake a watermark, once no timers are deferred.
-    pub fn idle_after_timers(&mut self, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
-        if chain.defer_idle() { Ok(()) } else { self.idle(true, chain, cx) }
-    }
-
-    /// Fires one more slice of deferred timers, those furthest down the chain first.
-    pub fn fire_deferred(&mut self, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
-        if let Some(mut operator) = self.last_deferred().and_then(|floor| self.operator_at(floor)) {
-            operator.catch_up(true, chain, cx)?;
-        }
-        let goes_idle = self.last_deferred().is_none() && chain.end_deferral();
-        if goes_idle { self.idle(true, chain, cx) } else { Ok(()) }
-    }
-
-    fn last_deferred(&mut self) -> Option<u16> {
-        let mut last = None;
-        self.each_operator(|operator| {
-            last = operator.state.timers.deferred.then_some(operator.state.floor).or(last)
-        });
-        last
-    }
-}
-
 impl OperatorRef<'_> {
-    /// Fires the timers up to the watermark and passes that on, or defers what is left.
-    fn catch_up(&mut self, may_start: bool, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
-        let watermark = self.state.timers.watermark;
-        if let Some(domain) = self.state.timers.holding_watermark().filter(|_| may_start) {
-            self.fire(domain, watermark, chain, cx)?;
-        }
-        self.state.timers.deferred = self.state.timers.holding_watermark().is_some();
-        if self.state.timers.deferred {
-            chain.defer_timers();
-            return Ok(());
-        }
-        self.call(Call::Watermark(watermark), chain, cx)
-    }
-
-    /// Fires the first timer that is due at `now`, and more until mail waits, the chain is held or
-    /// the slice is over.
-    fn fire(
+    /// Fires the first timer that is due at `now`, and more until mail waits, the rest of the chain can
+    /// take no more or the slice is over.
+    pub(super) fn fire(
         &mut self,
         domain: TimeDomain,
         now: i64,
@@ -191,8 +145,13 @@ impl OperatorRef<'_> {
             if !self.state.timers.queue(domain).try_pop_due(now, &mut timer)? {
                 break;
             }
+            if let (TimeDomain::Processing, Some(late)) =
+                (domain, &mut self.state.timers.arrears.late)
+            {
+                late.most = late.most.saturating_sub(1);
+            }
             self.fire_one(domain, &timer, chain, cx)?;
-            if chain.is_held() || slice.ends_here(cx) {
+            if self.state.must_wait(self.next, chain) || slice.ends_here(cx) {
                 break;
             }
         }
@@ -205,11 +164,14 @@ impl OperatorRef<'_> {
         if self.state.finished || self.state.timers.awaits_room {
             return Ok(());
         }
-        let (would_block, emitted) =
-            (chain.is_output_full() && self.next.has_operator_at_limit(chain), chain.records_out);
+        let would_block = chain.is_halted
+            || chain.is_behind_after(self.state.floor)
+            || chain.is_output_full() && self.next.has_operator_at_limit(chain);
+        let (now, emitted) = (chain.calendar.now(cx.clock()), chain.records_out);
         if !would_block {
-            self.fire(TimeDomain::Processing, chain.calendar.now(cx.clock()), chain, cx)?;
+            self.fire(TimeDomain::Processing, now, chain, cx)?;
         }
+        self.state.note_arrears(now, chain);
         if would_block || chain.is_output_full() && chain.records_out != emitted {
             self.state.timers.awaits_room = true;
             chain.add_waiting_emitter();
@@ -226,23 +188,20 @@ impl OperatorRef<'_> {
         cx: &mut Cx,
     ) -> Result<()> {
         let timestamp = if domain == TimeDomain::Event { timer.time } else { Meta::NO_TIMESTAMP };
-        let outer =
-            std::mem::replace(&mut chain.meta, Meta::NONE.at(timestamp).keyed(timer.key_hash));
-        let result = self.call(Call::Timer(domain, timer), chain, cx);
-        chain.meta = outer;
-        result
+        let meta = Meta::NONE.at(timestamp).keyed(timer.key_hash);
+        self.call_with(meta, Call::Timer(domain, timer), chain, cx)
     }
 }
 
 impl OperatorState {
     /// Lets the operator and its timers emit again, if they were waiting for `next` to have room.
     pub fn end_wait_for_room(&mut self, next: &mut dyn Stage, chain: &mut ChainState, cx: &mut Cx) {
-        if self.timers.awaits_room && !next.is_backed_up(chain) {
+        if self.timers.awaits_room && !self.must_wait(next, chain) {
             self.timers.awaits_room = false;
             self.set_alarm(chain, cx);
         }
-        if let Some(signal) = self.awaits_room.take_if(|_| !next.is_backed_up(chain)) {
-            signal.raise();
+        if self.awaits_room.is_some() && !self.must_wait(next, chain) {
+            self.awaits_room.take().inspect(|signal| signal.raise());
         }
         if self.timers.awaits_room || self.awaits_room.is_some() {
             chain.add_waiting_emitter();

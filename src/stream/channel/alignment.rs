@@ -14,6 +14,10 @@ impl Alignment {
         self.held.push(false);
     }
 
+    pub fn has_begun(&self) -> bool {
+        self.arrived > 0
+    }
+
     pub fn holds(&self, channel: usize) -> bool {
         self.held[channel]
     }

@@ -143,7 +143,7 @@ impl InputGate {
             stages.watermark(time, chain, cx)?;
         }
         if merged.became_idle {
-            stages.idle_after_timers(chain, cx)?;
+            stages.idle(true, chain, cx)?;
         }
         Ok(Polled::Read(1))
     }
@@ -231,6 +231,18 @@ impl Input for InputGate {
 
     fn backlog(&self) -> u64 {
         self.channels.iter().map(|channel| channel.reader.backlog()).sum()
+    }
+
+    fn is_aligning(&self) -> bool {
+        self.alignment.has_begun()
+    }
+
+    fn is_idle(&self, _: &ChainState) -> bool {
+        self.origin() == Origin::Inlet && self.valve.is_idle()
+    }
+
+    fn restore_idleness(&mut self, _: &mut ChainState) -> bool {
+        self.origin() == Origin::Inlet && self.valve.idle(0).became_idle
     }
 
     fn give_up(&mut self, checkpoint: u64) {

@@ -110,6 +110,9 @@ impl<T: ?Sized + Data> Writer<T> {
     /// the full channel's reader is waiting for by way of another task.
     #[cold]
     fn wait_for_room(&mut self, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
+        if chain.may_overdraw {
+            return Ok(());
+        }
         cx.wait_for_readers(|| {
             self.send(true, chain);
             match self.rest.backlog.overdrawn {

@@ -126,6 +126,7 @@ impl JobBuilder {
         if let Err(error) = check_unique(names.collect()).and_then(|()| chain.check()) {
             return Err((error, chain.tasks));
         }
+        chain.tasks.iter_mut().for_each(|task| task.name_event_time(&format!("{name}/event time")));
         self.graph.chains.push(chain);
         Ok(ChainId(self.graph.chains.len() - 1))
     }
@@ -182,6 +183,12 @@ impl JobBuilder {
     /// needs less memory for timers.
     pub fn restore_from(&mut self, mut reader: impl Read) -> Result<()> {
         Checkpoint::read_packed(&mut reader, 0).map(|checkpoint| self.restore(checkpoint))
+    }
+
+    /// [Resets the watermarks](Checkpoint::reset_watermarks) of the checkpoint that the job will start
+    /// from, if it has one by now.
+    pub fn reset_watermarks(&mut self) -> Result<()> {
+        self.restored.iter_mut().flatten().try_for_each(Checkpoint::reset_watermarks)
     }
 
     /// The checkpoint that the job will start from, which tells an inlet's host where to read on.

@@ -331,6 +331,13 @@ impl Checkpoints {
     }
 
     fn announce(&self) {
+        let state = self.state();
+        self.0
+            .plan
+            .tasks
+            .iter()
+            .for_each(|task| task.control().set_reprieve(state.status.suspending == 0));
+        drop(state);
         self.0.plan.tasks.iter().for_each(|task| task.request(Request::Checkpoints));
         self.0.changed.notify_all();
     }

@@ -124,13 +124,16 @@ impl<K: Key, C: Cell> Scheduled<K, C> {
     pub fn open<T: ?Sized + Data>(
         &mut self,
         out: &mut Output<T>,
-        next_time: impl Fn(&C) -> Option<i64>,
+        next_time: impl Fn(&mut C) -> Option<i64>,
     ) -> Result<()> {
         let list = |key: &K, listed: &mut Listed<C>| {
-            self.agenda.list(key, listed, next_time(&listed.cell).unwrap_or(i64::MIN)).map(drop)
+            let time = next_time(&mut listed.cell).unwrap_or(i64::MIN);
+            self.agenda.list(key, listed, time).map(drop)
         };
         out.report_keys(self.store.table.keys.clone());
         self.store.open(out.subtask(), &self.key_format, out.saved_tables(), list)?;
+        // The order in which a table was stored differs from run to run.
+        self.agenda.keys.values_mut().for_each(|keys| keys.sort_unstable_by_key(K::key_hash));
         self.agenda.set_alarm(out)
     }
 
@@ -164,14 +167,13 @@ impl<K: Key, C: Cell> Scheduled<K, C> {
     }
 
     /// The alarm has rung. Shows `attend` some of the keys that are due at `now`, each with its time.
-    /// That returns when the cell next needs attention, or `None` to remove it. Returns whether
-    /// more may be due.
+    /// That returns when the cell next needs attention, or `None` to remove it.
     pub fn attend<T: ?Sized + Data>(
         &mut self,
         now: i64,
         out: &mut Output<T>,
         mut attend: impl FnMut(&K, &mut C, i64, &mut Output<T>) -> Result<Option<i64>>,
-    ) -> Result<bool> {
+    ) -> Result<()> {
         // These keys have lain untouched for a while. Looked up together, their cache misses overlap.
         self.agenda.first_keys().for_each(|key| _ = black_box(self.store.table.get(key)));
         for _ in 0..KEYS_PER_ALARM {
@@ -183,12 +185,20 @@ impl<K: Key, C: Cell> Scheduled<K, C> {
                 Some(next) => _ = self.agenda.list(&key, listed, next)?,
                 None => _ = self.store.table.remove(&key)?,
             }
-            if out.is_held() {
+            if out.is_backed_up() {
                 break;
             }
         }
         self.agenda.alarm = None;
-        self.agenda.set_alarm(out)?;
-        Ok(self.agenda.alarm.is_some_and(|time| time <= now))
+        self.agenda.set_alarm(out)
+    }
+
+    /// No more records will come, so all that is left is due, in slices as at a watermark.
+    pub fn end<T: ?Sized + Data>(&mut self, out: &mut Output<T>) -> Result<()> {
+        if !self.agenda.keys.is_empty() {
+            (self.agenda.domain, self.agenda.alarm) = (TimeDomain::Event, None);
+            out.end_event_time();
+        }
+        self.agenda.set_alarm(out)
     }
 }

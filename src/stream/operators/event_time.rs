@@ -4,9 +4,10 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use super::{Chain, Prefix};
-use crate::mailbox::{Timer, TimerId};
+use crate::mailbox::{Signal, Timer, TimerId};
 use crate::stream::chain::{Operator, Output};
 use crate::stream::record::{Data, Item};
+use crate::stream::time::progress::EventClock;
 use crate::{Error, Result};
 
 /// How watermarks follow the timestamps: Flink's `forBoundedOutOfOrderness`.
@@ -18,6 +19,8 @@ pub struct Watermarks {
     #[doc(hidden)]
     pub period: Duration,
     idle_timeout: Duration,
+    #[doc(hidden)]
+    pub max_leap: Duration,
 }
 
 impl Watermarks {
@@ -29,6 +32,7 @@ impl Watermarks {
             records: 1000,
             period: Duration::from_millis(200),
             idle_timeout: Duration::MAX,
+            max_leap: Duration::from_secs(36_525 * 24 * 60 * 60),
         }
     }
 
@@ -39,9 +43,15 @@ impl Watermarks {
     }
 
     /// Marks the stream idle when no record has come for this long, so that it holds back no
-    /// watermark until the next. Time in which the input is held back does not count.
+    /// watermark until the next. Time in which the input had no turn does not count.
     pub const fn idle_after(self, timeout: Duration) -> Self {
         Self { idle_timeout: timeout, ..self }
+    }
+
+    /// Fails the task at a timestamp that is further than this beyond all before it, as one in
+    /// microseconds is, since it would make every later record late. The default is 100 years.
+    pub const fn max_leap(self, max_leap: Duration) -> Self {
+        Self { max_leap, ..self }
     }
 
     /// The error is `InvalidArgument` for a count or a time of zero.
@@ -63,93 +73,144 @@ const LOOKS_PER_TIMEOUT: u32 = 4;
 #[doc(hidden)]
 pub struct Watermarker {
     rule: Watermarks,
-    newest: i64,
-    emitted: i64,
-    /// The records until the next watermark, and how often that has run out.
-    countdown: u64,
+    pub clock: EventClock,
+    /// In milliseconds.
+    max_leap: u64,
+    /// How often the clock's countdown has run out.
     rounds: u64,
-    /// Those two at the last look for idleness.
+    /// Those two, and the task's attention, as of the last look for idleness.
     seen: (u64, u64),
-    quiet_looks: u32,
-    is_idle: bool,
-    timers: Vec<TimerId>,
+    attended: Duration,
+    /// How long no record has come for.
+    quiet: Duration,
+    has_ended: bool,
+    period_timer: Option<TimerId>,
+    look: Option<Signal>,
 }
 
 impl Watermarker {
     pub fn new(rule: Watermarks) -> Self {
+        let (emitted, newest, countdown) = (i64::MIN, i64::MIN, rule.records);
         Self {
             rule,
-            newest: i64::MIN,
-            emitted: i64::MIN,
-            countdown: rule.records,
+            clock: EventClock { emitted, newest, countdown, is_idle: false },
+            max_leap: rule.max_leap.as_millis().try_into().unwrap_or(u64::MAX),
             rounds: 0,
-            seen: (rule.records, 0),
-            quiet_looks: 0,
-            is_idle: false,
-            timers: Vec::new(),
+            seen: (countdown, 0),
+            attended: Duration::ZERO,
+            quiet: Duration::ZERO,
+            has_ended: false,
+            period_timer: None,
+            look: None,
         }
     }
 
     /// If it is, a record must first end that with [`on_idle`](Self::on_idle).
     #[inline(always)]
     pub fn is_idle(&self) -> bool {
-        self.is_idle
+        self.clock.is_idle
+    }
+
+    /// Takes in the timestamp of a record that is about to be emitted, unless it leaps too far.
+    #[inline(always)]
+    pub fn observe(&mut self, time: i64) -> Result<()> {
+        let newest = self.clock.newest;
+        if time > newest {
+            if time.abs_diff(newest) > self.max_leap && newest > i64::MIN {
+                return Err(leap(newest, time, self.max_leap));
+            }
+            self.clock.newest = time;
+        }
+        Ok(())
     }
 
     /// Counts a record that has been emitted, and says whether a watermark is due.
     #[inline(always)]
-    pub fn count(&mut self, time: i64) -> bool {
-        self.newest = self.newest.max(time);
-        self.countdown -= 1;
-        if self.countdown > 0 {
+    pub fn count(&mut self) -> bool {
+        self.clock.countdown -= 1;
+        if self.clock.countdown > 0 {
             return false;
         }
-        (self.countdown, self.rounds) = (self.rule.records, self.rounds + 1);
+        (self.clock.countdown, self.rounds) = (self.rule.records, self.rounds + 1);
         true
     }
 
     pub fn emit_watermark<T: ?Sized + Data>(&mut self, out: &mut Output<T>) -> Result<()> {
         let disorder = self.rule.disorder.as_millis().try_into().unwrap_or(i64::MAX);
-        let time = self.newest.saturating_sub(disorder).saturating_sub(1);
-        if time <= self.emitted || self.is_idle {
+        let time = self.clock.newest.saturating_sub(disorder).saturating_sub(1);
+        if time <= self.clock.emitted || self.is_idle() || self.has_ended {
             return Ok(());
         }
-        self.emitted = time;
+        self.clock.emitted = time;
         out.emit_watermark(time)
     }
 
-    fn look_for_idleness<T: ?Sized + Data>(&mut self, out: &mut Output<T>) -> Result<()> {
-        let seen = std::mem::replace(&mut self.seen, (self.countdown, self.rounds));
-        let could_read = !(out.is_held() || out.has_deferred_timers() || out.awaits_loans());
-        self.quiet_looks =
-            if seen == self.seen && could_read { self.quiet_looks.saturating_add(1) } else { 0 };
-        if self.quiet_looks < LOOKS_PER_TIMEOUT || self.is_idle {
-            return Ok(());
-        }
-        self.emit_watermark(out)?;
-        // Idleness must not overtake that watermark, so it may have to wait for a later look.
-        if out.has_deferred_timers() { Ok(()) } else { self.on_idle(true, out) }
-    }
-
-    /// Starts the timers, which `find` this in its operator.
+    /// Goes on from a restored clock, and starts the timers, which `find` this in its operator.
     pub fn open<O: Operator>(
         &mut self,
         out: &mut Output<O::Out>,
         find: fn(&mut O) -> &mut Self,
     ) -> Result<()> {
         self.rule.check()?;
-        let Watermarks { period, idle_timeout, .. } = self.rule;
-        let every = |period| Timer::after(period).every(period);
+        let Watermarks { records, period, idle_timeout, .. } = self.rule;
+        self.clock.countdown = self.clock.countdown.clamp(1, records);
+        self.seen.0 = self.clock.countdown;
+        if self.clock.emitted > i64::MIN {
+            out.emit_watermark(self.clock.emitted)?;
+        }
+        if self.is_idle() {
+            out.emit_idle(true)?;
+        }
         if period != Duration::MAX {
             let emit = move |it: &mut O, out: &mut Output<O::Out>| find(it).emit_watermark(out);
-            self.timers.push(out.schedule(every(period), emit)?);
+            self.period_timer = Some(out.schedule(Timer::after(period).every(period), emit)?);
         }
         if idle_timeout != Duration::MAX {
-            let pause = (idle_timeout / LOOKS_PER_TIMEOUT).max(Duration::from_nanos(1));
-            let look = move |it: &mut O, out: &mut Output<O::Out>| find(it).look_for_idleness(out);
-            self.timers.push(out.schedule(every(pause), look)?);
+            let look =
+                move |it: &mut O, out: &mut Output<O::Out>| find(it).look_for_idleness(out, find);
+            self.look = Some(out.try_signal(look)?);
+            out.attention().is_needed = true;
+            self.look_later(out, find)?;
         }
         Ok(())
+    }
+
+    fn between_looks(&self) -> Duration {
+        (self.rule.idle_timeout / LOOKS_PER_TIMEOUT).max(Duration::from_nanos(1))
+    }
+
+    /// The look follows the task's next action, so that it knows whether any input is waiting.
+    fn look_later<O: Operator>(
+        &mut self,
+        out: &mut Output<O::Out>,
+        find: fn(&mut O) -> &mut Self,
+    ) -> Result<()> {
+        let ask = move |it: &mut O, out: &mut Output<O::Out>| {
+            out.attention().listeners.extend(find(it).look.clone());
+        };
+        out.schedule(Timer::after(self.between_looks()), ask).map(drop)
+    }
+
+    fn look_for_idleness<O: Operator>(
+        &mut self,
+        out: &mut Output<O::Out>,
+        find: fn(&mut O) -> &mut Self,
+    ) -> Result<()> {
+        if self.has_ended {
+            return Ok(());
+        }
+        let (now, seen) = (out.now(), (self.clock.countdown, self.rounds));
+        if std::mem::replace(&mut self.seen, seen) != seen {
+            (self.quiet, self.attended) = (Duration::ZERO, out.attention().passed(now));
+        } else if let Some(more) = out.attention().certain().checked_sub(self.attended) {
+            // What a look has come late by is time in which the task was busy.
+            self.quiet = self.quiet.saturating_add(more.min(self.between_looks()));
+            self.attended += more;
+        }
+        if self.quiet >= self.between_looks().saturating_mul(LOOKS_PER_TIMEOUT) {
+            self.on_idle(true, out)?;
+        }
+        self.look_later(out, find)
     }
 
     /// As in Flink, the watermarks from before give way to these, except the one that ends the input.
@@ -157,19 +218,29 @@ impl Watermarker {
         if time < i64::MAX {
             return Ok(());
         }
-        self.timers.drain(..).for_each(|timer| _ = out.cancel_timer(timer));
-        self.emitted = time;
+        self.period_timer.take().map(|timer| out.cancel_timer(timer));
+        self.has_ended = true;
         out.emit_watermark(time)
     }
 
+    /// No record will bring the next watermark while the stream is idle, so that goes out first.
     pub fn on_idle<T: ?Sized + Data>(&mut self, idle: bool, out: &mut Output<T>) -> Result<()> {
-        self.quiet_looks = 0;
-        if std::mem::replace(&mut self.is_idle, idle) == idle {
-            Ok(())
-        } else {
-            out.emit_idle(idle)
+        self.quiet = Duration::ZERO;
+        if idle == self.is_idle() {
+            return Ok(());
         }
+        self.emit_watermark(out)?;
+        self.clock.is_idle = idle;
+        out.emit_idle(idle)
     }
+}
+
+#[cold]
+fn leap(newest: i64, time: i64, most: u64) -> Error {
+    Error::invalid(format!(
+        "the timestamp {time} is over {most} ms beyond {newest}, the highest before it: \
+         timestamps are in milliseconds, and max_leap sets that limit"
+    ))
 }
 
 struct EventTime<T: ?Sized, F> {
@@ -192,8 +263,13 @@ where
             self.marks.on_idle(false, out)?;
         }
         let time = (self.timestamp_of)(&record);
+        self.marks.observe(time)?;
         out.emit_changing(record, |meta| &mut meta.timestamp, time)?;
-        if self.marks.count(time) { self.marks.emit_watermark(out) } else { Ok(()) }
+        if self.marks.count() { self.marks.emit_watermark(out) } else { Ok(()) }
+    }
+
+    fn event_clock(&mut self) -> Option<&mut EventClock> {
+        Some(&mut self.marks.clock)
     }
 
     fn open(&mut self, out: &mut Output<T>) -> Result<()> {
@@ -211,7 +287,8 @@ where
 
 impl<P: Prefix> Chain<P> {
     /// Gives each record the timestamp that `timestamp_of` finds in it, in milliseconds, and emits
-    /// watermarks by `rule`. The task fails at its start if a count or time of the rule is zero.
+    /// watermarks by `rule`. The task fails at its start if a count or time of the rule is zero, and at
+    /// a timestamp that [leaps](Watermarks::max_leap) too far.
     pub fn event_time(
         self,
         rule: Watermarks,

@@ -215,7 +215,7 @@ where
             held.1.drop_through(now, -lower);
             Ok(held.next_time(bounds))
         };
-        self.state.attend(now, out, drop_old).map(drop)
+        self.state.attend(now, out, drop_old)
     }
 
     fn snapshot(&mut self, mut writer: SnapshotWriter, _: &mut Output<U>) -> Result<()> {

@@ -27,6 +27,7 @@ pub use writer::SnapshotWriter;
 
 use crate::stream::memory::{HEADROOM, check_available, try_copy_text};
 use crate::stream::record::key_groups::KeyGroups;
+use crate::stream::time::progress::Progress;
 use crate::{Error, ErrorKind, Result};
 
 /// The snapshots of a job's operators at one barrier, by stable name and then by subtask.
@@ -82,6 +83,20 @@ impl Checkpoint {
     pub fn remove(&mut self, operator: &str) -> Option<Vec<Snapshot>> {
         let mut subtasks = self.operators.remove(operator)?;
         Some(std::mem::take(subtasks.expand().expect(NO_MEMORY)))
+    }
+
+    /// Forgets how far event time had come, and keeps all state and timers. That undoes a timestamp from
+    /// the far future, which has made every later record late. A window that has fired may fire again.
+    ///
+    /// The error is `OutOfMemory`.
+    pub fn reset_watermarks(&mut self) -> Result<()> {
+        for subtasks in self.operators.values_mut() {
+            for saved in subtasks.expand()?.iter_mut().filter(|saved| saved.has_time()) {
+                (saved.watermark, saved.progress) =
+                    (None, Progress { is_reset: true, ..Progress::NONE });
+            }
+        }
+        Ok(())
     }
 
     /// An operator's snapshots, by subtask.

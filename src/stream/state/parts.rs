@@ -35,14 +35,14 @@ impl Checkpoint {
         for (name, subtasks) in &mut self.operators {
             let parallelism = subtasks.len();
             for (subtask, snapshot) in subtasks.expand()?.iter_mut().enumerate() {
-                let watermark = snapshot.watermark;
+                let time = snapshot.only_watermark();
                 snapshot.take_keyed(groups, |group, item| {
                     if !parts.contains_key(&group) {
                         check_available(HEADROOM)?;
                     }
                     let part = parts.entry(group).or_insert_with(|| blank.clone());
                     let piece = part.snapshot_mut(name, parallelism, subtask)?;
-                    piece.watermark = watermark;
+                    piece.copy_time(&time);
                     piece.put_keyed(group, item)
                 })?;
             }
@@ -52,7 +52,7 @@ impl Checkpoint {
         }
         let keeps_watermarks = parts.is_empty() && self.operators.values().any(Subtasks::has_state);
         self.operators.retain(|_, subtasks| {
-            let has_watermark = || subtasks.iter().any(|saved| saved.watermark.is_some());
+            let has_watermark = || subtasks.iter().any(Snapshot::has_time);
             subtasks.has_state() || keeps_watermarks && has_watermark()
         });
         Ok((parts, self))
@@ -137,8 +137,8 @@ impl Checkpoint {
 
     fn copy_watermarks(&mut self, from: &Self) -> Result<()> {
         for (name, subtasks) in &from.operators {
-            for (subtask, saved) in subtasks.stored().filter(|(_, it)| it.watermark.is_some()) {
-                self.snapshot_mut(name, subtasks.len(), subtask)?.watermark = saved.watermark;
+            for (subtask, saved) in subtasks.stored().filter(|(_, it)| it.has_time()) {
+                self.snapshot_mut(name, subtasks.len(), subtask)?.copy_time(saved);
             }
         }
         Ok(())

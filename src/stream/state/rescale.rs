@@ -7,6 +7,7 @@ use super::{Checkpoint, Snapshot, Subtasks, mismatch};
 use crate::Result;
 use crate::stream::memory::try_collect;
 use crate::stream::record::key_groups::KeyGroups;
+use crate::stream::time::progress::Progress;
 
 impl Checkpoint {
     /// Fits the checkpoint to a job, given each of its operators' name and parallelism. In the
@@ -93,7 +94,9 @@ fn check_movable(saved: &Subtasks, before: KeyGroups) -> Result<(), String> {
 fn rescale(saved: Vec<Snapshot>, owners: KeyGroups) -> Result<Vec<Snapshot>> {
     // A higher one could make records late that no watermark had passed.
     let watermark = saved.iter().map(|snapshot| snapshot.watermark).min().flatten();
-    let blank = |_| Ok(Snapshot { watermark, ..Snapshot::EMPTY });
+    let progress =
+        saved.iter().map(|it| it.progress.clone()).reduce(Progress::merge).unwrap_or_default();
+    let blank = |_| Ok(Snapshot { watermark, progress: progress.clone(), ..Snapshot::EMPTY });
     let mut shares = try_collect((0..owners.parallelism()).map(blank))?;
     for mut snapshot in saved {
         snapshot

@@ -12,6 +12,7 @@ use crate::stream::memory::{
     try_append, try_collect, try_copy, try_push,
 };
 use crate::stream::record::key_groups::KeyGroups;
+use crate::stream::time::progress::Progress;
 use crate::stream::time::timer_queue::KeyedTimer;
 
 /// What one subtask of one operator saved.
@@ -31,6 +32,7 @@ pub struct Snapshot {
     /// The highest watermark that had reached the operator, other than the `i64::MAX` that ends
     /// the input.
     pub watermark: Option<i64>,
+    pub(crate) progress: Progress,
     pub(crate) tables: Tables,
     pub(crate) lists: BTreeMap<String, List>,
     /// More timers, in event time and in processing time.
@@ -55,6 +57,7 @@ impl Snapshot {
         processing_timers: Vec::new(),
         position: None,
         watermark: None,
+        progress: Progress::NONE,
         tables: BTreeMap::new(),
         lists: BTreeMap::new(),
         packed_timers: [PackedTimers::EMPTY; 2],
@@ -78,7 +81,17 @@ impl Snapshot {
     }
 
     pub(super) fn only_watermark(&self) -> Self {
-        Self { watermark: self.watermark, ..Self::EMPTY }
+        Self { watermark: self.watermark, progress: self.progress.clone(), ..Self::EMPTY }
+    }
+
+    /// Whether event time had got anywhere.
+    pub(super) fn has_time(&self) -> bool {
+        self.watermark.is_some() || self.progress != Progress::NONE
+    }
+
+    pub(super) fn copy_time(&mut self, from: &Self) {
+        self.watermark = from.watermark;
+        self.progress.clone_from(&from.progress);
     }
 
     /// The state of a key group, which starts empty.
@@ -146,6 +159,7 @@ impl Snapshot {
             processing_timers,
             position,
             watermark,
+            progress,
             tables,
             lists,
             packed_timers,
@@ -161,6 +175,7 @@ impl Snapshot {
             ],
             position: *position,
             watermark: *watermark,
+            progress: progress.clone(),
             tables: tables
                 .iter()
                 .map(|(at, it)| Ok((at.clone(), it.try_clone()?)))
@@ -232,6 +247,7 @@ impl Snapshot {
             processing_timers,
             position,
             watermark,
+            progress,
             tables,
             lists,
             packed_timers,
@@ -255,5 +271,9 @@ impl Snapshot {
             .for_each(|(own, more)| own.0.extend(more.0));
         self.position = self.position.or(position);
         self.watermark = self.watermark.into_iter().chain(watermark).min();
+        if progress != Progress::NONE {
+            let own = Some(take(&mut self.progress)).filter(|own| *own != Progress::NONE);
+            self.progress = own.into_iter().fold(progress, Progress::merge);
+        }
     }
 }

@@ -54,6 +54,8 @@ pub struct CheckpointProgress {
     borrower: Option<Arc<Collector>>,
     /// As in the [`Status`].
     suspending: u64,
+    /// That checkpoint, once it has been joined.
+    halting: Option<Arc<Collector>>,
     /// At most how much of an inlet's input was pushed before that checkpoint, and is still unread.
     pub backlog: u64,
 }
@@ -76,6 +78,24 @@ impl CheckpointProgress {
     pub fn is_halted(&self) -> bool {
         self.suspending != 0 && self.suspending == self.joined
     }
+
+    /// Whether it has, or is about to.
+    pub fn is_suspending(&self) -> bool {
+        self.is_halted() || self.due == Some(self.suspending)
+    }
+
+    /// For a halted task: the floor of the first operator that has yet to finish its snapshot, which
+    /// may take a timer.
+    pub fn first_saving(&self, scope: &mut Scope<'_>) -> Option<u16> {
+        let (unfinished, mut first) = (self.halting.as_ref()?.unfinished(), None);
+        let subtask = scope.chain.subtask.index();
+        scope.rest.each_operator(|it| {
+            let is_saving =
+                it.state.name.as_deref().is_some_and(|name| unfinished.contains(&(name, subtask)));
+            first = first.or(is_saving.then_some(it.state.floor));
+        });
+        first
+    }
 }
 
 /// In a job.
@@ -95,8 +115,12 @@ impl Driver {
             progress.due = Some(collector.id).filter(|&id| id > progress.joined);
         }
         if status.suspending != progress.suspending {
-            progress.suspending = status.suspending;
+            (progress.suspending, progress.halting) = (status.suspending, None);
             progress.backlog = if status.suspending == 0 { 0 } else { self.input.backlog() };
+        }
+        scope.chain.is_halted = progress.is_halted();
+        if !progress.is_suspending() && self.phase == Phase::Reading {
+            self.last_call.call_off(cx);
         }
         if status.aborted > progress.aborted {
             progress.aborted = status.aborted;
@@ -122,28 +146,43 @@ impl Driver {
         self.checkpoints.due.is_some()
             && match self.phase {
                 Phase::Reading => self.checkpoints.backlog == 0,
-                Phase::Finishing(_) => false,
+                Phase::Finishing { .. } => false,
                 _ => true,
             }
     }
 
-    /// Saves the operators for the checkpoint that is due. Returns false if they are not ready.
+    /// Saves the operators for the checkpoint that is due, or else gets nearer to that if it can.
     pub(super) fn try_join_checkpoint(
         &mut self,
         scope: &mut Scope<'_>,
         cx: &mut Cx,
     ) -> Result<bool> {
-        if !scope.is_settled() {
-            return Ok(false);
+        // A barrier can overtake the coordinator's word.
+        self.follow_status(scope, cx)?;
+        if !self.is_checkpoint_due() {
+            return Ok(true);
+        }
+        if (self.checkpoints.is_suspending() || self.phase != Phase::Reading)
+            && let Some(has_moved) = self.take_last_mail(scope, cx)?
+        {
+            return Ok(has_moved);
+        }
+        if let Some(floor) = scope.first_unsettled() {
+            // Its results may be waiting for timers.
+            return scope.rest.catch_up_a_slice(floor, false, scope.chain, cx);
         }
         let due = self.checkpoints.due.take();
         let status = self.job.as_ref().map(|job| job.coordinator.status()).unwrap_or_default();
         if let Some(collector) = status.collecting.filter(|collector| Some(collector.id) == due) {
-            self.checkpoints.suspending = status.suspending;
             self.job.iter().for_each(|job| job.barriers.note_saving(&collector));
-            save(scope, &collector, scope.chain.subtask.index(), cx)?;
+            self.save(scope, &collector, scope.chain.subtask.index(), cx)?;
             self.checkpoints.joined = collector.id;
             self.job.iter().for_each(|job| job.barriers.note_saved(collector.id));
+            scope.chain.is_halted = self.checkpoints.is_halted();
+            if scope.chain.is_halted {
+                self.checkpoints.halting = Some(collector.clone());
+                self.last_call.refuse(cx);
+            }
             self.checkpoints.borrower = scope.chain.is_on_loan().then_some(collector);
         }
         Ok(true)
@@ -174,11 +213,11 @@ impl HostedTask {
                 return Ok(Err(has_coordinator()));
             } else if checkpoint <= progress.joined.max(progress.aborted) {
                 return Ok(Err(stale(checkpoint)));
-            } else if matches!(driver.phase, Phase::Finishing(_)) || !scope.is_settled() {
+            } else if matches!(driver.phase, Phase::Finishing { .. }) || !scope.is_settled() {
                 driver.settling.host_waits(scope.chain);
                 return driver
                     .settling
-                    .hold_timers(true, scope, cx)
+                    .defer_work(true, scope, cx)
                     .map(|()| Err(ErrorKind::WouldBlock.into()));
             }
             let groups = scope.chain.subtask.key_groups().max_parallelism();
@@ -188,7 +227,7 @@ impl HostedTask {
             };
             progress.joined = checkpoint;
             driver.settling.host_has_its_snapshot();
-            save(scope, &collector, 0, cx)?;
+            driver.save(scope, &collector, 0, cx)?;
             Ok(Ok(PendingCheckpoint::new(collector)))
         })
     }
@@ -222,33 +261,47 @@ impl HostedTask {
     }
 }
 
-/// `prepare_snapshot` head to tail, the barrier, and `snapshot` tail to head. Each snapshot is
-/// number `index` among its operator's.
-fn save(scope: &mut Scope<'_>, into: &Arc<Collector>, index: usize, cx: &mut Cx) -> Result<()> {
-    for floor in scope.floors() {
-        let (mut operator, chain) = scope.at(floor);
-        operator.call(Call::PrepareSnapshot(into.id), chain, cx)?;
+impl Driver {
+    /// `prepare_snapshot` head to tail, the barrier, and `snapshot` tail to head. Each snapshot is
+    /// number `index` among its operator's.
+    fn save(
+        &self,
+        scope: &mut Scope<'_>,
+        into: &Arc<Collector>,
+        index: usize,
+        cx: &mut Cx,
+    ) -> Result<()> {
+        for floor in scope.floors() {
+            let (mut operator, chain) = scope.at(floor);
+            operator.call(Call::PrepareSnapshot(into.id), chain, cx)?;
+        }
+        scope.announce(Mark::Barrier(into.id))?;
+        scope.chain.loans.begin_checkpoint();
+        let clocks = scope.clocks();
+        for floor in scope.floors().rev() {
+            let (mut operator, chain) = scope.at(floor);
+            let owner = (operator.state.name.as_deref(), index);
+            let mut writer =
+                SnapshotWriter::new(into.clone(), owner, chain.subtask, chain.loans.clone());
+            writer.show_size_in(chain.meter.state_size(floor));
+            capture(operator.state, chain, &mut writer);
+            let progress = &mut writer.saved().progress;
+            progress.is_idle = floor == 1 && self.input.is_idle(chain);
+            progress
+                .clocks
+                .extend(clocks.iter().filter(|it| it.keeper == floor).map(|it| it.clock));
+            operator.call(Call::Snapshot(writer), chain, cx)?;
+        }
+        into.acknowledge();
+        Ok(())
     }
-    scope.announce(Mark::Barrier(into.id))?;
-    scope.chain.loans.begin_checkpoint();
-    for floor in scope.floors().rev() {
-        let (mut operator, chain) = scope.at(floor);
-        let owner = (operator.state.name.as_deref(), index);
-        let mut writer =
-            SnapshotWriter::new(into.clone(), owner, chain.subtask, chain.loans.clone());
-        writer.show_size_in(chain.meter.state_size(floor));
-        capture(operator.state, chain, &mut writer);
-        operator.call(Call::Snapshot(writer), chain, cx)?;
-    }
-    into.acknowledge();
-    Ok(())
 }
 
 /// The sections of an operator's snapshot that the task fills in for it.
 fn capture(operator: &mut OperatorState, chain: &ChainState, writer: &mut SnapshotWriter) {
     let timers = &mut operator.timers;
     writer.saved().position = chain.position.filter(|_| operator.floor == 1);
-    writer.saved().watermark = timers.watermark_to_save();
+    timers.save_time(writer.saved());
     if !timers.event.is_empty() || !timers.processing.is_empty() {
         writer.limit_copies(&timers.event.copies, timers.event.runs());
         writer.limit_copies(&timers.processing.copies, timers.processing.runs());
@@ -287,9 +340,7 @@ pub(super) fn restore(
             .consume(|timer| queue.try_register(timer.key, timer.key_hash, timer.time).map(drop))?;
     }
     chain.position = saved.position.or(chain.position);
-    if let Some(watermark) = saved.watermark {
-        operator.timers.restore_watermark(watermark);
-    }
+    operator.timers.restore_time(&saved);
     Ok(Some(saved))
 }
 

@@ -68,13 +68,16 @@ impl HostedTask {
 
     /// Says that the input has gone idle, or is active again.
     pub fn set_idle(&mut self, idle: bool) -> Result<()> {
-        self.feed(true, |scope, cx| match scope.chain.has_deferred_timers() {
-            true => Ok(Err(ErrorKind::WouldBlock.into())),
-            false => scope.rest.idle(idle, scope.chain, cx).map(Ok),
+        self.feed(true, |scope, cx| {
+            Driver::fire_all_timers(scope, cx)?;
+            match scope.chain.is_behind_after(0) {
+                true => Ok(Err(ErrorKind::WouldBlock.into())),
+                false => scope.rest.idle(idle, scope.chain, cx).map(Ok),
+            }
         })
     }
 
-    /// Sends the last watermark and finishes the operators, which then stay for a final checkpoint
+    /// Runs the mail that has been accepted, sends the last watermark and finishes the operators, which then stay for a final checkpoint
     /// until [`close`](Self::close). `WouldBlock` while one has work in flight.
     pub fn end_input(&mut self) -> Result<()> {
         self.call(|scope, driver, cx| {
@@ -82,15 +85,14 @@ impl HostedTask {
                 return Ok(Err(has_own_input()));
             }
             driver.released = false;
-            if matches!(driver.phase, Phase::Reading | Phase::LastMail(_)) {
-                driver.phase = Phase::LastMail(0);
-            }
+            driver.end_input();
             while driver.phase != Phase::Finished {
+                cx.check_open()?;
                 if !driver.advance(scope, cx)? {
                     return Ok(Err(ErrorKind::WouldBlock.into()));
                 }
             }
-            Ok(Ok(()))
+            driver.take_last_mail(scope, cx).map(|_| Ok(()))
         })
     }
 

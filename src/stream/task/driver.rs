@@ -4,13 +4,16 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::checkpoint::{CheckpointProgress, Coordinator};
+use super::last_call::LastCall;
 use super::pace::Pace;
 use super::settling::Settling;
-use crate::mailbox::Timer;
+use crate::mailbox::{Admission, Catching, Deferral, Excluded, Reach, Timer};
+use crate::stream::chain::operator_ref::Call;
 use crate::stream::chain::{Cx, Input, Origin, Polled, Scope};
 use crate::stream::control::Request;
 use crate::stream::record::Mark;
 use crate::stream::state::{BarrierLog, Snapshot};
+use crate::stream::time::attention::Turn;
 use crate::stream::time::calendar::Calendar;
 use crate::{Error, Result};
 
@@ -20,10 +23,14 @@ const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Phase {
     Reading,
-    /// The input has ended. Mail posted before that gets this many more rounds to run in.
-    LastMail(u64),
-    /// The last watermark is out, and the operator at this floor is the next to finish.
-    Finishing(u16),
+    /// The input has ended. The mail that has been accepted runs, and no more is.
+    LastMail,
+    /// The last watermark is out. The operator at this floor is the next to finish, and may have heard
+    /// of the end.
+    Finishing {
+        floor: u16,
+        has_heard: bool,
+    },
     /// All have finished. The task stays until its outputs are sent and it is released.
     Finished,
     /// The checkpoint that suspends the job is confirmed. The task goes, and nothing more finishes.
@@ -53,6 +60,9 @@ pub struct Driver {
     /// Whether the task may go once it has finished.
     pub released: bool,
     pub settling: Settling,
+    pub last_call: LastCall,
+    /// What the present action has done about the input.
+    turn: Turn,
     pace: Pace,
     last_flush: Duration,
     next_look_at_readers: Duration,
@@ -67,6 +77,8 @@ impl Driver {
             released: true,
             checkpoints: CheckpointProgress::default(),
             settling: Settling::default(),
+            last_call: LastCall::new(),
+            turn: Turn::Missed,
             pace: Pace::new(),
             last_flush: Duration::ZERO,
             next_look_at_readers: Duration::ZERO,
@@ -91,13 +103,14 @@ impl Driver {
         }
         scope.chain.set_memory_aside()?;
         scope.chain.calendar = Calendar::new(cx.clock());
-        scope.open(saved, cx)
+        scope.open(saved, &mut *self.input, cx)
     }
 
     /// Makes progress if it can, and otherwise flushes and suspends itself. Whatever could end that
     /// wait resumes it: mail, a request, or the other end of a channel.
     pub fn act(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<()> {
         self.serve_requests(scope, cx)?;
+        (self.turn, scope.chain.may_overdraw) = (Turn::Missed, false);
         let was_full = scope.chain.is_output_full();
         let progressed = self.advance(scope, cx)?;
         scope.chain.check()?;
@@ -113,15 +126,27 @@ impl Driver {
             }
         }
         scope.rest.publish_meters(scope.chain);
+        scope.chain.meter.paused.set_running(!progressed && scope.chain.is_paused());
+        if scope.chain.attention.is_needed {
+            scope.chain.attention.note(self.turn, cx.now());
+        }
         scope.wake_emitters(cx);
+        self.defer_work(scope, cx)
+    }
+
+    /// Keeps out, or leaves to wait, what would get in the way of the next action.
+    fn defer_work(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<()> {
         if self.checkpoints.is_halted() {
-            self.settling.hold_all_timers(cx);
+            let floor = self.checkpoints.first_saving(scope).unwrap_or(u16::MAX);
+            cx.defer(Deferral { floor, reach: Reach::Timers });
             return Ok(());
+        } else if self.phase != Phase::Reading {
+            scope.chain.cut_ins = 0;
         }
         let is_waiting = self.is_checkpoint_due()
-            || matches!(self.phase, Phase::Finishing(_))
-            || scope.chain.has_deferred_timers() && scope.chain.is_paused();
-        self.settling.hold_timers(is_waiting, scope, cx)
+            || matches!(self.phase, Phase::Finishing { .. })
+            || scope.chain.is_behind_after(0) && scope.chain.is_paused();
+        self.settling.defer_work(is_waiting, scope, cx)
     }
 
     /// Returns whether it did anything.
@@ -131,65 +156,86 @@ impl Driver {
             return Ok(true);
         } else if self.is_checkpoint_due() {
             return self.try_join_checkpoint(scope, cx);
-        }
-        scope.chain.awaits_loans = self.checkpoints.is_short_of_memory(scope.chain);
-        if self.checkpoints.is_halted() || scope.chain.awaits_loans {
+        } else if self.checkpoints.is_halted() || self.checkpoints.is_short_of_memory(scope.chain) {
             return Ok(false);
         }
-        let fired = scope.chain.has_deferred_timers() && Self::fire_timers(scope, cx)?;
+        let fired = scope.rest.catch_up_a_slice(0, false, scope.chain, cx)?;
+        if self.phase != Phase::Reading
+            && let Some(has_moved) = self.take_last_mail(scope, cx)?
+        {
+            return Ok(fired || has_moved);
+        }
         let moved = match self.phase {
             Phase::Reading if self.checkpoints.backlog > 0 => self.read_backlog(scope, cx)?,
             Phase::Reading => self.read(scope, cx)?,
-            Phase::LastMail(rounds) if rounds > 0 && cx.has_mail() => {
-                self.phase = Phase::LastMail(rounds - 1);
-                true
-            }
-            Phase::LastMail(_) => {
-                self.phase = Phase::Finishing(1);
+            Phase::LastMail => {
+                self.phase = Phase::Finishing { floor: 1, has_heard: false };
                 scope.rest.watermark(i64::MAX, scope.chain, cx)?;
                 true
             }
-            Phase::Finishing(floor) => self.finish(floor, scope, cx)?,
+            Phase::Finishing { floor, has_heard } => self.finish(floor, has_heard, scope, cx)?,
             Phase::Finished if self.released && !scope.chain.is_output_full() => {
                 cx.finish();
                 true
             }
             Phase::Finished | Phase::Suspended => self.reads_channels() && self.read(scope, cx)?,
         };
-        // Timers look at this, and mail may keep the task from coming back here before they do.
-        scope.chain.awaits_loans = self.checkpoints.is_short_of_memory(scope.chain);
         Ok(fired || moved)
     }
 
-    /// Fires a slice of the deferred timers, unless their output would have nowhere to go.
-    fn fire_timers(scope: &mut Scope<'_>, cx: &mut Cx) -> Result<bool> {
-        let held = scope.chain.is_output_full() || scope.chain.is_paused() && !scope.is_settled();
-        if !held {
-            scope.rest.fire_deferred(scope.chain, cx)?;
-        }
-        Ok(!held)
+    /// Runs some of the mail that must be in the result, and says whether it could. Gives `None` once
+    /// there is no more.
+    ///
+    /// An operator that has work in flight may need mail to complete it, so its own is still accepted. So is
+    /// that of one whose last timers are firing.
+    pub(super) fn take_last_mail(
+        &mut self,
+        scope: &mut Scope<'_>,
+        cx: &mut Cx,
+    ) -> Result<Option<bool>> {
+        let is_finishing = matches!(self.phase, Phase::Finishing { .. });
+        let firing = scope.rest.behind().filter(|_| is_finishing).map(|floors| floors.0);
+        let floor = scope.first_unsettled().into_iter().chain(firing).min().unwrap_or(u16::MAX);
+        let excluded =
+            if self.phase == Phase::Finished { Excluded::IsRefused } else { Excluded::Waits };
+        let admission = Admission { floor, excluded };
+        Ok(match self.last_call.advance(admission, scope, cx)? {
+            Catching::Done => None,
+            catching => Some(catching == Catching::Ran),
+        })
     }
 
+    /// For a direct call: fires the timers that are due, as far as their output has somewhere to go.
     #[inline]
     pub fn fire_all_timers(scope: &mut Scope<'_>, cx: &mut Cx) -> Result<()> {
-        while scope.chain.has_deferred_timers() && Self::fire_timers(scope, cx)? {}
+        while scope.chain.is_behind_after(0)
+            && scope.rest.catch_up_a_slice(0, false, scope.chain, cx)?
+        {
+            scope.wake_emitters(cx);
+            cx.check_open()?;
+        }
         Ok(())
     }
 
     fn read(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<bool> {
         scope.chain.begin_reading()?;
-        let (start, mut done) = (cx.now(), 0);
+        let is_free = !scope.chain.is_held() && !scope.chain.is_behind_after(0);
+        let (start, before, mut done) = (cx.now(), scope.chain.records_in, 0);
+        let mut is_dry = false;
         while let run @ 1.. = self.pace.next_run(done, scope.chain.is_on_loan()) {
             let poll = |chain: &mut _, run| self.input.poll(run, scope.rest, chain, cx);
             match scope.chain.sampling(start, run, poll)? {
                 Polled::Read(count) => done += count,
-                Polled::Nothing => break,
+                Polled::Nothing => {
+                    is_dry = !self.input.is_aligning();
+                    break;
+                }
                 Polled::Barrier(id) => {
                     self.checkpoints.barrier_aligned(id);
                     return Ok(true);
                 }
                 Polled::End => {
-                    self.end_input(cx);
+                    self.end_input();
                     return Ok(true);
                 }
             }
@@ -203,8 +249,14 @@ impl Driver {
                 break;
             }
         }
+        let took = if done > 0 { cx.now().saturating_sub(start) } else { Duration::ZERO };
         if done > 0 {
-            self.pace.observe(done, cx.now().saturating_sub(start));
+            self.pace.observe(done, took);
+        }
+        if is_free {
+            is_dry |= scope.chain.has_source() && scope.chain.records_in == before;
+            (self.turn, scope.chain.cut_ins) =
+                (if is_dry { Turn::Dry } else { Turn::Busy(took) }, 0);
         }
         Ok(done > 0)
     }
@@ -230,21 +282,34 @@ impl Driver {
         Ok(moved || *backlog == 0)
     }
 
-    pub fn end_input(&mut self, cx: &Cx) {
+    pub fn end_input(&mut self) {
         if self.phase == Phase::Reading {
-            let waiting = cx.control().stats().classes().iter().map(|class| class.depth).sum();
-            self.phase = Phase::LastMail(waiting);
+            self.phase = Phase::LastMail;
         }
     }
 
-    fn finish(&mut self, floor: u16, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<bool> {
-        if scope.chain.has_deferred_timers() || scope.chain.is_output_full() || !scope.is_settled()
-        {
+    /// `end_input` and then `finish` for each operator in turn, each when nothing else is left to do.
+    fn finish(
+        &mut self,
+        floor: u16,
+        has_heard: bool,
+        scope: &mut Scope<'_>,
+        cx: &mut Cx,
+    ) -> Result<bool> {
+        if scope.chain.is_behind_after(0) || scope.chain.is_output_full() || !scope.is_settled() {
             return Ok(false);
         }
         if let Some(floor) = scope.floors().find(|&next| next >= floor) {
-            scope.finish(floor, cx)?;
-            self.phase = Phase::Finishing(floor + 1);
+            let (mut operator, chain) = scope.at(floor);
+            if !has_heard {
+                operator.call(Call::EndInput, chain, cx)?;
+            }
+            self.phase = Phase::Finishing { floor, has_heard: true };
+            if !chain.is_behind_after(0) {
+                operator.call(Call::Finish, chain, cx)?;
+                operator.state.finished = true;
+                self.phase = Phase::Finishing { floor: floor + 1, has_heard: false };
+            }
         } else {
             scope.announce(Mark::End)?;
             self.phase = Phase::Finished;

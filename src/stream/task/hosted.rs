@@ -3,7 +3,7 @@
 use std::os::fd::BorrowedFd;
 
 use super::{StreamTask, TaskHandle, TaskParts};
-use crate::mailbox::{Budget, Exit, Lifecycle, Mailbox, Step};
+use crate::mailbox::{Budget, Exit, Lifecycle, Mailbox, Step, impatiently};
 use crate::stream::chain::operator_ref::Call;
 use crate::stream::chain::{Cx, Operators, Scope};
 use crate::task::Environment;
@@ -116,7 +116,8 @@ impl HostedTask {
         };
         let exit = mailbox.enter_as(false, |cx| open(&mut scope, cx)).and_then(|()| {
             env.inspect(|env| env.running());
-            mailbox.run_with(&mut scope, |scope, cx| driver.act(scope, cx))
+            // A task that admits no mail during a suspension may be waiting for this one to halt.
+            impatiently(|| mailbox.run_with(&mut scope, |scope, cx| driver.act(scope, cx)))
         });
         let outcome = exit.and_then(|exit| self.drain(exit));
         let outcome = self.first_cause(outcome);
@@ -164,6 +165,7 @@ impl HostedTask {
         let (mut scope, driver) = parts.split();
         driver.leave_job(outcome.is_ok());
         scope.chain.set_output_full(false);
+        scope.chain.meter.paused.end();
         scope.chain.publish_counters();
         scope.rest.publish_meters(scope.chain);
         let released = mailbox.close();

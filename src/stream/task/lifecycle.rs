@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::MAX_OPERATORS;
 use super::checkpoint::restore;
 use crate::stream::chain::operator_ref::{Call, OperatorRef};
-use crate::stream::chain::{ChainState, Cx, Scope};
+use crate::stream::chain::{ChainState, Cx, Input, Scope};
 use crate::stream::record::Mark;
 use crate::stream::state::Snapshot;
 use crate::{Error, Result};
@@ -15,25 +15,27 @@ impl Scope<'_> {
     pub(super) fn open(
         &mut self,
         mut saved: BTreeMap<String, Snapshot>,
+        input: &mut dyn Input,
         cx: &mut Cx,
     ) -> Result<()> {
+        self.restore_clocks(&saved);
         self.floors().rev().try_for_each(|floor| {
             let (mut operator, chain) = self.at(floor);
             let saved = restore(operator.state, &mut saved, chain)?;
+            let progress = saved.as_ref().map(|saved| &saved.progress);
+            let (emitted, was_idle) = progress.map_or((None, false), |it| (it.emitted, it.is_idle));
             operator.call(Call::Initialize(saved), chain, cx)?;
+            operator.say_again(
+                emitted,
+                floor == 1 && was_idle && input.restore_idleness(chain),
+                chain,
+                cx,
+            )?;
             operator.call(Call::Open, chain, cx)?;
+            operator.state.note_arrears(chain.calendar.now(cx.clock()), chain);
             operator.state.set_alarm(chain, cx);
             Ok(())
         })
-    }
-
-    /// `end_input` and `finish` for one operator.
-    pub(super) fn finish(&mut self, floor: u16, cx: &mut Cx) -> Result<()> {
-        let (mut operator, chain) = self.at(floor);
-        operator.call(Call::EndInput, chain, cx)?;
-        operator.call(Call::Finish, chain, cx)?;
-        operator.state.finished = true;
-        Ok(())
     }
 
     /// Calls every operator tail to head, past any failure, and returns the first.
@@ -60,6 +62,17 @@ impl Scope<'_> {
             first = first.or_else(|| (!it.instance.settled()).then_some(it.state.floor));
         });
         first
+    }
+
+    /// A number that changes whenever an operator below `floor` emits.
+    pub(super) fn emitted_below(&mut self, floor: u16) -> i64 {
+        let mut emitted = self.chain.records_in as i64;
+        self.rest.each_operator(|it| {
+            if it.state.floor < floor {
+                emitted += it.state.tally.surplus + it.instance.bypassed() as i64;
+            }
+        });
+        emitted
     }
 
     /// The operators' floors, head to tail. This does not allocate, as it serves clean-up too.

@@ -1,9 +1,11 @@
 //! The stream task: a chain as the default action of a mailbox loop.
 
 mod checkpoint;
+mod clocks;
 mod direct;
 mod driver;
 mod hosted;
+mod last_call;
 mod lifecycle;
 mod pace;
 mod settling;
@@ -57,7 +59,8 @@ struct TaskParts {
 
 impl TaskParts {
     fn split(&mut self) -> (Scope<'_>, &mut Driver) {
-        (Scope { chain: &mut self.chain, yielder: None, rest: &mut *self.stages }, &mut self.driver)
+        let (chain, rest) = (&mut self.chain, &mut *self.stages);
+        (Scope { chain, yielder: None, rest, is_whole: true }, &mut self.driver)
     }
 
     /// The names of the operators that have one.
@@ -182,6 +185,18 @@ impl StreamTask {
 
     pub(super) fn names(&mut self) -> Vec<String> {
         self.parts.names()
+    }
+
+    /// Gives `name` to its first event-time stage, if it reads from other tasks and no operator has a name to
+    /// keep that stage's clock under.
+    pub(super) fn name_event_time(&mut self, name: &str) {
+        let is_wanted = self.parts.driver.reads_channels() && self.names().is_empty();
+        let mut name = is_wanted.then(|| name.to_owned());
+        self.parts.stages.each_operator(|it| {
+            if it.instance.event_clock().is_some() && name.is_some() {
+                it.state.name = name.take();
+            }
+        });
     }
 
     pub(super) fn check_fresh(&self) -> Result<()> {

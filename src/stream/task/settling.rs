@@ -1,12 +1,13 @@
 //! Letting a chain settle: a checkpoint and the end of input wait until no work is in flight.
 //!
 //! A timer ahead of an async operator could start new work for ever. So while anything waits, the
-//! timers of the operators ahead of the first unsettled one wait too.
+//! timers of the operators ahead of the first unsettled one wait too. Their mail and signals follow once
+//! they are seen to do the same, and urgent mail last. So does whatever keeps taking the input's room.
 
 use std::time::Duration;
 
 use crate::Result;
-use crate::mailbox::Timer;
+use crate::mailbox::{Deferral, Reach, Timer};
 use crate::stream::chain::{ChainState, Cx, Scope};
 
 /// How long a settled chain holds its timers for a host that has yet to ask for its snapshot again.
@@ -14,8 +15,9 @@ const TIME_TO_ASK_AGAIN: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Settling {
-    /// Timers below this floor are held.
-    floor: u16,
+    deferral: Deferral,
+    /// How many records had come from below its floor, as of the last action.
+    emitted: i64,
     host: Option<WaitingHost>,
 }
 
@@ -36,14 +38,9 @@ impl Settling {
         self.host = None;
     }
 
-    /// Until the next call of [`hold_timers`](Self::hold_timers), no operator's timer fires.
-    pub fn hold_all_timers(&mut self, cx: &mut Cx) {
-        cx.hold_timers_below(u16::MAX);
-    }
-
     /// Called after each default action, with whether the task itself is waiting.
     #[inline]
-    pub fn hold_timers(
+    pub fn defer_work(
         &mut self,
         is_waiting: bool,
         scope: &mut Scope<'_>,
@@ -55,18 +52,44 @@ impl Settling {
         });
         let is_waiting = is_waiting || self.host.is_some();
         match (is_waiting.then(|| scope.first_unsettled()), &mut self.host) {
-            (None, _) => self.floor = 0,
-            (Some(Some(floor)), _) => self.floor = floor,
+            (None, _) => self.deferral = for_the_input(scope),
+            (Some(Some(floor)), _) => self.defer_below(floor, scope),
             (Some(None), Some(WaitingHost { until: until @ None, .. })) => {
                 let timer = Timer::at(*until.insert(cx.now().saturating_add(TIME_TO_ASK_AGAIN)));
                 cx.schedule(timer.floor(u16::MAX), |_: &mut Scope<'_>, cx: &mut Cx| cx.resume())?;
             }
             (Some(None), Some(_)) => {}
             // The task needs the thread next, unless a full output keeps it waiting.
-            (Some(None), None) if scope.chain.is_output_full() => self.floor = 0,
+            (Some(None), None) if scope.chain.is_output_full() => {
+                self.deferral = Deferral::default()
+            }
             (Some(None), None) => {}
         }
-        cx.hold_timers_below(self.floor);
+        cx.defer(self.deferral);
         Ok(())
     }
+
+    fn defer_below(&mut self, floor: u16, scope: &mut Scope<'_>) {
+        let emitted = scope.emitted_below(floor);
+        let Deferral { floor: before, reach } = self.deferral;
+        let has_new_work = floor < before || floor == before && emitted != self.emitted;
+        let reach = match reach {
+            Reach::Timers if has_new_work => Reach::AllButUrgent,
+            _ if has_new_work => Reach::All,
+            _ => reach,
+        };
+        (self.deferral, self.emitted) = (Deferral { floor, reach }, emitted);
+    }
+}
+
+/// What must wait for the input to get the next room in an output or an async operator.
+#[inline]
+fn for_the_input(scope: &mut Scope<'_>) -> Deferral {
+    let reach = match scope.chain.cut_ins {
+        ..2 => return Deferral::default(),
+        _ if !scope.rest.is_backed_up(scope.chain) => return Deferral::default(),
+        2 => Reach::AllButUrgent,
+        _ => Reach::All,
+    };
+    Deferral { floor: scope.first_unsettled().unwrap_or(u16::MAX), reach }
 }

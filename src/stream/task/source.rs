@@ -98,6 +98,15 @@ impl<N: Push<Pull>> Input for SourceInput<N> {
         })
     }
 
+    fn is_idle(&self, chain: &ChainState) -> bool {
+        chain.is_source_idle()
+    }
+
+    fn restore_idleness(&mut self, chain: &mut ChainState) -> bool {
+        chain.set_source_idle(true);
+        true
+    }
+
     fn stop(&mut self, chain: &mut ChainState) {
         chain.end_source().expect("this input is a source");
     }

@@ -77,5 +77,6 @@ MOVE(change_checkpoint, 1) {
   corepost_checkpoint *checkpoint = take(CHECKPOINT);
   CALL(checkpoint_merge, checkpoint, borrow(CHECKPOINT));
   CALL(checkpoint_remove, checkpoint, name());
+  CALL(checkpoint_reset_watermarks, checkpoint);
   keep(CHECKPOINT, checkpoint);
 }

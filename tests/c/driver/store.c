@@ -85,6 +85,7 @@ void add_store(corepost_job_builder *builder) {
   user = lend();
   settle(user, CALL(job_builder_on_stored, builder, ONE_IN(2) ? NULL : on_stored, user, release));
   corepost_job_builder_restored_id(builder);
+  CALL(job_builder_reset_watermarks, builder);
   if (CALL(job_builder_restored, builder, name(), number(1), OR_NULL(&snapshot)))
     read_snapshot(snapshot);
 }

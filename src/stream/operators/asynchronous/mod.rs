@@ -98,7 +98,9 @@ impl<T: ?Sized + Data, U: ?Sized + Data> AsyncOperator<T, U> {
         let mut slice = WorkSlice::default();
         for _ in 0..RESULTS_PER_TURN {
             let Some(due) = self.pending.due() else { return Ok(()) };
-            if matches!(due, Due::Results { .. }) && out.is_backed_up() {
+            if matches!(due, Due::Results { .. } | Due::Mark(Mark::Idle(false)))
+                && out.is_backed_up()
+            {
                 out.await_room(self.cells().signal.clone());
                 return Ok(());
             }
@@ -177,16 +179,11 @@ impl<T: ?Sized + Data, U: ?Sized + Data> AsyncOperator<T, U> {
 
     /// Lets something happen, inside a call that cannot return without it.
     fn make_progress(&mut self, out: &mut Output<U>) -> Result<()> {
-        // Apart from the wait, so that the failure of what runs is not taken for the wait's.
-        if out.try_yield(self)? {
-            return Ok(());
-        }
-        match (out.yield_now(self), self.pending.due()) {
+        self.note_outcomes(out);
+        match self.pending.due() {
             // A step cannot wait for room, so the results go into the outputs' overdraft.
-            (Err(error), Some(due)) if error.kind() == ErrorKind::WouldBlock => {
-                self.emit_one(due, out).map(drop)
-            }
-            (outcome, _) => outcome,
+            Some(due) if !out.can_wait() => self.emit_one(due, out).map(drop),
+            _ => out.yield_now(self),
         }
     }
 

@@ -102,21 +102,9 @@ where
                 panes.add::<T, A>(&mut unused, span, now, assigner, aggregate, fire)?;
             Ok(if is_reshaped { panes.next_time(assigner) } else { None })
         })?;
-        let Some(record) = unused.filter(|_| assigner.is_dropped(time, now)) else { return Ok(()) };
+        let Some(record) = unused.filter(|_| assigner.is_closed(time, now)) else { return Ok(()) };
         out.count_late();
         on_late.as_mut().map_or(Ok(()), |on_late| on_late(record, out))
-    }
-
-    /// Fires some of the windows that are over at `now`, and says whether there may be more.
-    fn fire_due(&mut self, now: i64, out: &mut Output<U>) -> Result<bool> {
-        let Self { assigner, state, aggregate, emit, .. } = self;
-        let assigner = assigner.as_ref().map_err(Clone::clone)?;
-        state.attend(now, out, |key, panes, time, out| {
-            panes.advance::<T, A>(time, assigner, aggregate, &mut |window, all| {
-                Self::fire(emit, key, window, all, out)
-            })?;
-            Ok(panes.next_time(assigner))
-        })
     }
 
     fn fire(
@@ -161,25 +149,41 @@ where
         self.add(key, Some(record), out)
     }
 
-    fn initialize(&mut self, _: Option<Snapshot>, out: &mut Output<U>) -> Result<()> {
-        let assigner = self.assigner.as_ref().map_err(Clone::clone)?;
-        self.state.open(out, |panes| panes.next_time(assigner))
+    fn initialize(&mut self, saved: Option<Snapshot>, out: &mut Output<U>) -> Result<()> {
+        let assigner = self.assigner.as_mut().map_err(|error| error.clone())?;
+        let progress = saved.unwrap_or_default().progress;
+        assigner.dropped_through = progress.dropped_through.unwrap_or(i64::MIN);
+        self.state.open(out, |panes| {
+            if progress.is_reset && assigner.domain == TimeDomain::Event {
+                panes.forget_watermarks();
+            }
+            panes.next_time(assigner)
+        })
     }
 
+    /// Fires some of the windows that are over.
     fn on_timer(&mut self, _: TimeDomain, _: &KeyedTimer, out: &mut Output<U>) -> Result<()> {
-        self.fire_due(self.state.now(out), out).map(drop)
+        let Self { assigner, state, aggregate, emit, .. } = self;
+        let assigner = assigner.as_ref().map_err(Clone::clone)?;
+        state.attend(state.now(out), out, |key, panes, time, out| {
+            panes.advance::<T, A>(time, assigner, aggregate, &mut |window, all| {
+                Self::fire(emit, key, window, all, out)
+            })?;
+            Ok(panes.next_time(assigner))
+        })
     }
 
     fn snapshot(&mut self, mut writer: SnapshotWriter, _: &mut Output<U>) -> Result<()> {
+        let (assigner, saved) = (self.assigner.as_ref().map_err(Clone::clone)?, writer.saved());
+        saved.progress.dropped_through = saved.watermark.and_then(|it| assigner.dropped_at(it));
         self.state.save(&mut writer);
         writer.finish();
         Ok(())
     }
 
     /// The last watermark has fired those in event time, which leaves those in processing time.
-    fn finish(&mut self, out: &mut Output<U>) -> Result<()> {
-        while self.fire_due(i64::MAX, out)? {}
-        Ok(())
+    fn end_input(&mut self, out: &mut Output<U>) -> Result<()> {
+        self.state.end(out)
     }
 }
 

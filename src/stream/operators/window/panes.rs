@@ -38,6 +38,11 @@ impl<A: Clone> Panes<A> {
         now.max(self.fired_through)
     }
 
+    /// Every window that is left fires when the watermark next reaches it.
+    pub fn forget_watermarks(&mut self) {
+        self.fired_through = i64::MIN;
+    }
+
     /// When a window is next to fire or a pane to be dropped, or `None` if no pane is left.
     #[inline(always)]
     pub fn next_time(&self, assigner: &Assigner) -> Option<i64> {
@@ -150,7 +155,7 @@ impl<A: Clone> Panes<A> {
             .panes
             .range(joined.clone())
             .fold(span, |(from, to), (it, _)| (from.min(it.0), to.max(it.1)));
-        let Some(record) = record.take_if(|_| from <= to && !assigner.is_dropped(to - 1, now))
+        let Some(record) = record.take_if(|_| from <= to && !assigner.is_closed(to - 1, now))
         else {
             return Ok(false);
         };
@@ -173,7 +178,7 @@ impl<A: Clone> Panes<A> {
                 self.overlap = None;
                 let latest = from + (now.min(to - 1) - (from - 1)) / slide * slide;
                 let ends = (from..=latest).rev().step_by(slide as usize);
-                for end in ends.take_while(|end| !assigner.is_dropped(end - 1, now)) {
+                for end in ends.take_while(|end| !assigner.is_closed(end - 1, now)) {
                     let window = Window { start: end - assigner.size, end };
                     self.fire(window, self.panes_of(window, assigner), aggregate, fire)?;
                 }

@@ -95,6 +95,8 @@ pub struct Assigner {
     offset: i64,
     lateness: i64,
     pub domain: TimeDomain,
+    /// The last millisecond of the latest window that an earlier run has dropped, with its own lateness.
+    pub dropped_through: i64,
     /// The times that share the last span, which saves most records two divisions.
     last: (Range<i64>, Span),
 }
@@ -118,7 +120,15 @@ impl Assigner {
             TimeDomain::Event => lateness.as_millis().try_into().unwrap_or(i64::MAX),
             TimeDomain::Processing => 0,
         };
-        Ok(Self { size, slide, offset, lateness, domain, last: (0..0, (0, 0)) })
+        Ok(Self {
+            size,
+            slide,
+            offset,
+            lateness,
+            domain,
+            dropped_through: i64::MIN,
+            last: (0..0, (0, 0)),
+        })
     }
 
     /// When the window whose last millisecond is `last` is dropped.
@@ -130,6 +140,17 @@ impl Assigner {
     #[inline(always)]
     pub fn is_dropped(&self, last: i64, now: i64) -> bool {
         self.drop_time(last) <= now
+    }
+
+    /// Whether that window takes no more records.
+    pub fn is_closed(&self, last: i64, now: i64) -> bool {
+        self.is_dropped(last, now) || last <= self.dropped_through
+    }
+
+    /// What `dropped_through` must be in a run that starts at this watermark.
+    pub fn dropped_at(&self, watermark: i64) -> Option<i64> {
+        let dropped = watermark.saturating_sub(self.lateness).max(self.dropped_through);
+        (self.domain == TimeDomain::Event).then_some(dropped)
     }
 
     #[inline(always)]

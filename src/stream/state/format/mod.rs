@@ -30,6 +30,7 @@ const POSITION: u32 = 5;
 const WATERMARK: u32 = 6;
 const TABLES: u32 = 7;
 const LISTS: u32 = 8;
+const PROGRESS: u32 = 9;
 
 /// The failure of a host's reader or writer, which may have wrapped one of the library's errors.
 fn host_failure(error: io::Error) -> Error {

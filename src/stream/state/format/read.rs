@@ -7,6 +7,7 @@ use super::*;
 use crate::stream::memory::{HEADROOM, check_available, try_push};
 use crate::stream::state::sections::{List, Sharing, Table};
 use crate::stream::state::{Checkpoint, Snapshot, Subtasks, refusal};
+use crate::stream::time::progress::Progress;
 use crate::stream::time::timer_queue::KeyedTimer;
 use crate::{ErrorKind, Result};
 
@@ -149,6 +150,7 @@ impl Input<'_> {
             }
             TABLES => self.tables(into)?,
             LISTS => self.lists(into)?,
+            PROGRESS => into.progress = Progress::from_bytes(&self.rest()?)?,
             _ => return Err(refusal("newer", format!("this release has no section {tag}"))),
         }
         Ok(())

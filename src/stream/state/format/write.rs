@@ -7,6 +7,7 @@ use crate::Result;
 use crate::stream::memory::try_with_capacity;
 use crate::stream::state::sections::{List, Sharing, Table};
 use crate::stream::state::{Checkpoint, NO_MEMORY, Snapshot};
+use crate::stream::time::progress::Progress;
 use crate::stream::time::timer_queue::KeyedTimer;
 
 impl Checkpoint {
@@ -181,6 +182,7 @@ impl<'a> Writer<'a> {
             processing_timers,
             position,
             watermark,
+            progress,
             tables,
             lists,
             packed_timers: [packed_event, packed_processing],
@@ -205,6 +207,9 @@ impl<'a> Writer<'a> {
             out.put([u8::from(*sharing == Sharing::Union)]);
             out.bytes(format.as_bytes());
             out.block(|out| items.iter().for_each(|item| out.bytes(item)));
+        });
+        self.section(PROGRESS, (*progress != Progress::NONE).then_some(progress), |out, it| {
+            out.put(it.to_bytes())
         });
     }
 

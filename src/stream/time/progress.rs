@@ -1,0 +1,104 @@
+//! What a checkpoint keeps of event time besides a watermark, so that a restored job goes on exactly.
+
+use crate::Result;
+use crate::stream::codec::{Codec, Coding};
+
+/// Where an event-time stage stands.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub struct EventClock {
+    /// Its last watermark.
+    pub emitted: i64,
+    /// The highest timestamp.
+    pub newest: i64,
+    /// The records until the next watermark.
+    pub countdown: u64,
+    /// Whether it has said that it is idle.
+    pub is_idle: bool,
+}
+
+/// What is to become of the timers that an operator's watermark has passed.
+#[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd)]
+pub enum Overdue {
+    #[default]
+    None,
+    /// They were set after it, and wait for the next.
+    Wait,
+    Fire,
+}
+
+/// One operator's. None of it is state: a checkpoint may be restored without it.
+#[derive(Clone, Debug, Default, Eq, PartialEq)]
+pub struct Progress {
+    /// The last watermark that it emitted, if that is above its own.
+    pub emitted: Option<i64>,
+    /// Windows whose last millisecond is at most this have been dropped.
+    pub dropped_through: Option<i64>,
+    pub overdue: Overdue,
+    /// It is a source or an inlet that has said that it is idle.
+    pub is_idle: bool,
+    /// A host has reset the watermarks, so what windows remember of them no longer holds.
+    pub is_reset: bool,
+    /// Those of the event-time stages that it saves for, as they have no names.
+    pub clocks: Vec<EventClock>,
+}
+
+impl Progress {
+    pub const NONE: Self = Self {
+        emitted: None,
+        dropped_through: None,
+        overdue: Overdue::None,
+        is_idle: false,
+        is_reset: false,
+        clocks: Vec::new(),
+    };
+
+    /// What holds for a subtask that takes over from both: it is as far as the one that lags.
+    pub fn merge(self, other: Self) -> Self {
+        Self {
+            emitted: self.emitted.min(other.emitted),
+            dropped_through: self.dropped_through.min(other.dropped_through),
+            overdue: self.overdue.max(other.overdue),
+            is_idle: self.is_idle && other.is_idle,
+            is_reset: self.is_reset || other.is_reset,
+            clocks: self.clocks.into_iter().zip(other.clocks).map(EventClock::merge).collect(),
+        }
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let Self { emitted, dropped_through, overdue, is_idle, is_reset, clocks } = self;
+        let clocks = clocks.iter().map(|it| (it.emitted, it.newest, it.countdown, it.is_idle));
+        let fires = (*overdue != Overdue::None).then_some(*overdue == Overdue::Fire);
+        let mut bytes = Vec::new();
+        let stored: Stored =
+            (*emitted, *dropped_through, fires, *is_idle, *is_reset, clocks.collect());
+        stored.encode(&mut bytes).expect("a few numbers fit");
+        bytes
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let (emitted, dropped_through, fires, is_idle, is_reset, clocks) =
+            Coding::<Stored>::of().decode_all(&Stored::format(), bytes)?;
+        let overdue =
+            fires.map_or(Overdue::None, |it| if it { Overdue::Fire } else { Overdue::Wait });
+        let clock = |(emitted, newest, countdown, is_idle)| EventClock {
+            emitted,
+            newest,
+            countdown,
+            is_idle,
+        };
+        let clocks = clocks.into_iter().map(clock).collect();
+        Ok(Self { emitted, dropped_through, overdue, is_idle, is_reset, clocks })
+    }
+}
+
+type Stored = (Option<i64>, Option<i64>, Option<bool>, bool, bool, Vec<(i64, i64, u64, bool)>);
+
+impl EventClock {
+    fn merge((own, other): (Self, Self)) -> Self {
+        Self {
+            is_idle: own.is_idle && other.is_idle,
+            newest: own.newest.min(other.newest),
+            ..own.min(other)
+        }
+    }
+}
