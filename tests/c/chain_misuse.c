@@ -89,11 +89,6 @@ static corepost_status emit_in_snapshot(corepost_context *context, void *state,
   return try_to_emit(context, state);
 }
 
-static corepost_status emit_in_mail(corepost_context *context, void *state, void *payload,
-                                    size_t size) {
-  return try_to_emit(context, state);
-}
-
 TEST(nothing_is_emitted_in_a_snapshot_after_finish_or_in_close) {
   corepost_operator a = named_operator("a", pass);
   a.snapshot = emit_in_snapshot;
@@ -105,9 +100,9 @@ TEST(nothing_is_emitted_in_a_snapshot_after_finish_or_in_close) {
   OK(corepost_checkpoint_free(take_checkpoint(chain, 1)));
   OK(push_word(chain, "between"));
   OK(corepost_chain_end_input(chain));
-  OK(post_empty(sender, emit_in_mail));
+  FAILS(post_word(sender, "late"), CLOSED, "closed");
   OK(corepost_chain_close(chain));
-  CHECK_TEXT(take_notes(), "refused between refused refused ");
+  CHECK_TEXT(take_notes(), "refused between refused ");
   OK(corepost_chain_free(chain));
   OK(corepost_sender_free(sender));
 }
