@@ -1,9 +1,9 @@
 //! A job written as one expression, which is cut into chains where records change subtask.
 
 use super::job::{ChainId, JobBuilder};
-use super::keyed::Key;
 use super::operators::{AddKey, Chain, Origin, Prefix, Then};
 use super::record::{Edge, Either, Item, WithKey};
+use super::state::Key;
 use super::task::StreamTask;
 use crate::Result;
 

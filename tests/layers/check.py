@@ -12,8 +12,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 LAYERED = ["src", "src/stream"]
-# What the modules are in, and tests that use the crate from outside.
-NO_LAYER = ["src/lib.rs", "src/must_not_compile.rs", "src/stream/mod.rs"]
+# These only give their parts' items shorter paths. A use of such a path counts as one of the item.
+FACADES = ["src/lib.rs", "src/stream/mod.rs", "src/stream/checkpoint/mod.rs"]
+# The other file holds tests that use the crate from outside.
+NO_LAYER = [*FACADES, "src/must_not_compile.rs"]
 
 # A path from the crate's root: ("stream", "chain", "Output").
 Name = tuple[str, ...]
@@ -72,9 +74,8 @@ def paths(file: str, text: str) -> Iterator[tuple[Name, str]]:
 
 def faults(sources: Sources, manual: str) -> Iterator[str]:
     listed = re.findall(r"^\| `(src/[\w/.]+?)/?` \|", manual, re.M)
-    # The crate's root and the stream layer's export their parts' items under shorter paths.
     exported: dict[Name, Name] = {}
-    for file in ("src/lib.rs", "src/stream/mod.rs"):
+    for file in FACADES:
         head, *inline = re.split(r"^pub mod (\w+) \{", sources[file], flags=re.M)
         exported |= {(*module_of(file), name): path for path, name in paths(file, head)}
         for module, body in zip(inline[::2], inline[1::2]):
@@ -89,7 +90,7 @@ def faults(sources: Sources, manual: str) -> Iterator[str]:
         depth = len(Path(folder).parts)
         for file, text in sources.items():
             own = module_of(file)[:depth]
-            if not file.startswith(f"{folder}/") or file in NO_LAYER and own not in order:
+            if not file.startswith(f"{folder}/") or file in NO_LAYER:
                 continue
             if own not in order:
                 yield f"{file}: docs/architecture.md does not list its module"

@@ -2,8 +2,8 @@
 
 use super::Output;
 use crate::Result;
+use crate::stream::checkpoint::{Snapshot, SnapshotWriter};
 use crate::stream::record::{Data, Item};
-use crate::stream::state::{Snapshot, SnapshotWriter};
 use crate::stream::time::progress::EventClock;
 use crate::stream::time::timer_queue::KeyedTimer;
 

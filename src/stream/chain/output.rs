@@ -7,9 +7,9 @@ use super::stage::{Push, Stage};
 use super::{ChainState, Cx, Operator, OperatorSender, Outputs, Scope, TimeDomain, WorkSlice};
 use crate::mailbox::{Readiness, Signal, Timer, TimerId};
 use crate::metrics::Level;
+use crate::stream::checkpoint::Tables;
 use crate::stream::control::TaskHandle;
 use crate::stream::record::{Data, Item, Meta, Subtask};
-use crate::stream::state::Tables;
 use crate::stream::time::attention::Attention;
 use crate::{Error, ErrorKind, Outcome, Result};
 

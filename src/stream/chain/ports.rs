@@ -12,10 +12,10 @@ use super::stage::Stage;
 use super::{ChainState, ChannelOptions, Cx};
 use crate::Result;
 use crate::mailbox::Signal;
+use crate::stream::checkpoint::BarrierLog;
 use crate::stream::control::TaskHandle;
 use crate::stream::record::key_groups::KeyGroups;
 use crate::stream::record::{Edge, Mark, RecordType};
-use crate::stream::state::BarrierLog;
 use crate::stream::time::drift::Drift;
 
 /// The input port that edge number `edge` uses, of so many `ports`. The first edges get one each, and the

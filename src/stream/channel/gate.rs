@@ -10,9 +10,9 @@ use crate::Result;
 use crate::mailbox::{Timer, TimerId};
 use crate::stream::chain::stage::Stage;
 use crate::stream::chain::{ChainState, Cx, Input, Origin, Polled, Scope, port_of};
+use crate::stream::checkpoint::BarrierLog;
 use crate::stream::control::TaskHandle;
 use crate::stream::record::{Mark, Meta, RecordType};
-use crate::stream::state::BarrierLog;
 use crate::stream::time::watermark::Valve;
 
 pub struct InputGate {

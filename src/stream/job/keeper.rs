@@ -6,7 +6,7 @@ use super::Checkpoints;
 use super::coordinator::Taker;
 use super::store_thread::{Store, StoreListener, StoreThread};
 use crate::os::Deadline;
-use crate::stream::state::{Checkpoint, PendingCheckpoint};
+use crate::stream::checkpoint::{Checkpoint, PendingCheckpoint};
 use crate::task::Deployment;
 use crate::{Error, Result};
 

@@ -9,10 +9,10 @@ use super::stragglers::Stragglers;
 use crate::Result;
 use crate::metrics::task_label;
 use crate::stream::chain::{ChannelOptions, Origin, Prepared, Routing};
+use crate::stream::checkpoint::Checkpoint;
 use crate::stream::memory::{HEADROOM, check_available, try_push};
 use crate::stream::record::key_groups::{KeyGroups, default_max_parallelism};
 use crate::stream::record::{Edge, Subtask};
-use crate::stream::state::Checkpoint;
 use crate::stream::task::{Membership, StreamTask};
 use crate::stream::time::drift::Drift;
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Job;
 use crate::metrics::{Level, Metrics, Report, task_label};
-use crate::stream::state::Collector;
+use crate::stream::checkpoint::Collector;
 
 impl Job {
     /// The measurements of all its tasks and of its checkpoints, which stay after its end.

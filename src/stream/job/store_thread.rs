@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::Checkpoints;
 use crate::mailbox::Event;
 use crate::os::Deadline;
-use crate::stream::state::PendingCheckpoint;
+use crate::stream::checkpoint::PendingCheckpoint;
 use crate::sync::{self, Arc, Mutex};
 use crate::task::{self, Deployment, Task};
 use crate::{Error, ErrorKind, Result};

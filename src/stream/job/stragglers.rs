@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::graph::{Graph, Vertex, task_name};
+use crate::stream::checkpoint::BarrierLog;
 use crate::stream::record::Edge;
-use crate::stream::state::BarrierLog;
 use crate::{Error, ErrorKind};
 
 /// The most items that one list of a message names.

@@ -5,11 +5,11 @@ use std::ops::RangeInclusive;
 
 use super::{Chain, Prefix};
 use crate::stream::chain::{Operator, Output, TimeDomain};
+use crate::stream::checkpoint::{Snapshot, SnapshotWriter};
 use crate::stream::codec::{Codec, Coding, decode_many, encode_length};
-use crate::stream::keyed::{Cell, Key, Scheduled};
 use crate::stream::memory::out_of_memory;
 use crate::stream::record::{Data, Either, Meta, WithKey};
-use crate::stream::state::{Snapshot, SnapshotWriter};
+use crate::stream::state::{Cell, Key, Scheduled};
 use crate::stream::time::timer_queue::KeyedTimer;
 use crate::{Error, Outcome, Result};
 

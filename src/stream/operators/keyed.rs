@@ -7,10 +7,10 @@ use super::{Chain, Prefix, Then};
 use crate::Result;
 use crate::mailbox::Timer;
 use crate::stream::chain::{Operator, Output, TimeDomain};
+use crate::stream::checkpoint::{Snapshot, SnapshotWriter};
 use crate::stream::codec::{Codec, mismatched};
-use crate::stream::keyed::{CurrentKey, Key, KeyedState, Keying, renew_keys};
 use crate::stream::record::{Data, Either, Item, WithKey};
-use crate::stream::state::{Snapshot, SnapshotWriter};
+use crate::stream::state::{CurrentKey, Key, KeyedState, Keying, renew_keys};
 use crate::stream::time::timer_queue::KeyedTimer;
 
 /// An operator whose state and timers belong to the current key: Flink's `KeyedProcessFunction`.

@@ -1,210 +1,186 @@
-//! A directory that keeps the last few checkpoints, whenever the process or the machine stops.
+//! One named table of keyed state, on its way into a checkpoint and back.
 
-use std::fs::File;
-use std::io;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::mem::take;
 
-use super::{Checkpoint, PendingCheckpoint, refusal};
-use crate::os::{Directory, Lock, uncancellable};
+use super::Key;
+use super::table::KeyTable;
+use crate::stream::checkpoint::{Snapshot, SnapshotWriter, Table, Tables, about_state};
+use crate::stream::codec::{check_fields, corrupt, format_name, mismatched};
+use crate::stream::memory::{consume_bytes, out_of_memory, try_with_capacity};
+use crate::stream::record::Subtask;
 use crate::{Error, ErrorKind, Result};
 
-/// Each checkpoint's file has this name, a hyphen and its id. A file with this name alone counts as
-/// older than those.
-const STORED: &str = "checkpoint";
-/// The file that is being written.
-const UNFINISHED: &str = "next";
-/// The file that is locked. It is never removed, or two stores could each lock one of this name.
-const LOCK: &str = ".corepost-lock";
+/// What one key has in a store.
+pub trait Cell: Clone + Send + Sync + 'static {
+    /// The codings of the user's types that it holds.
+    type Codings: Clone + Send + 'static;
 
-/// A locked directory of checkpoints, for a host that takes them itself. A job needs only
-/// [`store_in`](crate::stream::JobBuilder::store_in).
-///
-/// Its calls wait for the disk, so keep them off the tasks' threads.
-pub struct CheckpointStore {
-    /// Only for errors to name. The directory may have moved since.
-    path: PathBuf,
-    /// Absent only while it is dropped.
-    held: Option<Held>,
-    keep: usize,
+    /// Their formats.
+    fn formats(codings: &Self::Codings) -> Vec<&str>;
+
+    fn encode(&self, codings: &Self::Codings, bytes: &mut Vec<u8>) -> Result<()>;
+
+    /// `stored` has as many formats as `formats` gives.
+    fn decode(codings: &Self::Codings, stored: &[String], bytes: &mut &[u8]) -> Result<Self>;
 }
 
-/// The directory and its locks.
-struct Held {
-    directory: Directory,
-    /// Absent while the file cannot be made, as on a disk that is read-only or full. Nothing is
-    /// changed without it.
-    file_lock: Option<Lock>,
-    /// This one needs no file, and holds even if somebody removes that.
-    _directory_lock: Lock,
+pub struct Store<K, C: Cell> {
+    pub table: KeyTable<K, C>,
+    name: String,
+    /// The kind of state, which a checkpoint must agree with.
+    kind: String,
+    codings: C::Codings,
+    place: Place,
 }
 
-impl Held {
-    fn take(directory: Directory) -> io::Result<Self> {
-        let mut held = Self { _directory_lock: directory.lock()?, file_lock: None, directory };
-        match held.lock_for_writing() {
-            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => Err(cause),
-            // The last run may have been killed between a rename and its sync.
-            _ => held.directory.sync().map(|()| held),
-        }
+/// A store's subtask and the format of its keys, which are known once it has been opened.
+type Place = Option<(Subtask, String)>;
+
+/// Fails unless the store called `name` is where the key's state would be.
+#[inline(always)]
+fn check_belongs<K: Key>(key: &K, place: &Place, name: &str) -> Result<()> {
+    place.as_ref().ok_or_else(|| unlisted(name))?.0.check_owns(key.key_hash())
+}
+
+/// Only a miss can mislead, so a key that was found pays for no check.
+#[inline(always)]
+fn admit<K: Key, T>(found: Option<T>, key: &K, place: &Place, name: &str) -> Result<Option<T>> {
+    if found.is_none() { check_belongs(key, place, name).map(|()| None) } else { Ok(found) }
+}
+
+#[cold]
+fn unlisted(name: &str) -> Error {
+    let cause = format!("the state {name:?} is not among those that its operator lists");
+    Error::new(ErrorKind::WrongState, cause)
+}
+
+impl<K: Key, C: Cell> Store<K, C> {
+    pub fn new(name: &str, kind: impl Into<String>, codings: C::Codings) -> Self {
+        Self { table: KeyTable::new(), name: name.into(), kind: kind.into(), codings, place: None }
     }
 
-    fn lock_for_writing(&mut self) -> io::Result<()> {
-        if self.file_lock.is_none() {
-            self.file_lock = Some(self.directory.lock_file(LOCK)?);
-            let _ = self.directory.remove(UNFINISHED);
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    #[inline(always)]
+    pub fn get(&self, key: &K) -> Result<Option<&C>> {
+        admit(self.table.get(key), key, &self.place, &self.name)
+    }
+
+    #[inline(always)]
+    pub fn get_mut(&mut self, key: &K) -> Result<Option<&mut C>> {
+        admit(self.table.get_mut(key)?, key, &self.place, &self.name)
+    }
+
+    #[inline(always)]
+    pub fn remove(&mut self, key: &K) -> Result<Option<C>> {
+        admit(self.table.remove(key)?, key, &self.place, &self.name)
+    }
+
+    #[inline(always)]
+    pub fn get_or_insert_with(
+        &mut self,
+        key: &K,
+        make: impl FnOnce() -> Result<C>,
+    ) -> Result<&mut C> {
+        let (place, name) = (&self.place, &self.name);
+        self.table.get_or_insert_with(key, || check_belongs(key, place, name).and_then(|()| make()))
+    }
+
+    fn formats(&self, key_format: &str) -> Vec<String> {
+        [&self.kind, key_format]
+            .into_iter()
+            .chain(C::formats(&self.codings))
+            .map(Into::into)
+            .collect()
+    }
+
+    /// Takes its own tables out of `saved`, and shows `adopt` each entry as it is restored.
+    pub fn open(
+        &mut self,
+        subtask: Subtask,
+        key_format: &str,
+        saved: &mut Tables,
+        mut adopt: impl FnMut(&K, &mut C) -> Result<()>,
+    ) -> Result<()> {
+        let own = self.formats(key_format);
+        let places = Vec::from_iter(saved.keys().filter(|(_, name)| *name == self.name).cloned());
+        for (place, table) in places.iter().filter_map(|place| saved.remove_entry(place)) {
+            let is_in_group = |key: &K| subtask.key_groups().group_of(key.key_hash()) == place.0;
+            let restored = self.restore(&own, table, is_in_group, &mut adopt);
+            restored.map_err(|error| about_state(&self.name, error))?;
         }
+        self.place = Some((subtask, key_format.into()));
         Ok(())
     }
-}
 
-const HELD: &str = "only `drop` lets go of the directory";
-
-/// A stored file: the id in its name, and that name.
-type Entry = (Option<u64>, String);
-/// Reads a file of a known size.
-type Reader = fn(&mut dyn io::Read, u64) -> Result<Checkpoint>;
-
-impl CheckpointStore {
-    /// Makes the directory if need be, and locks it until this is dropped. It will hold the last
-    /// `keep` checkpoints, which is at least 1.
-    ///
-    /// The error is `WouldBlock` if another store has the lock, or `System`.
-    pub fn open(directory: impl AsRef<Path>, keep: usize) -> Result<Self> {
-        if keep == 0 {
-            return Err(Error::invalid("a store keeps at least 1 checkpoint"));
+    fn restore(
+        &mut self,
+        own: &[String],
+        Table { formats, entries }: Table,
+        is_in_group: impl Fn(&K) -> bool,
+        mut adopt: impl FnMut(&K, &mut C) -> Result<()>,
+    ) -> Result<()> {
+        let [before, now] =
+            [&formats, own].map(|all| Vec::from_iter(all.iter().map(|it| format_name(it))));
+        if before.len() != now.len() || before[..2] != now[..2] {
+            return Err(mismatched(format!("it is stored as {before:?}, but is now {now:?}")));
         }
-        let given = directory.as_ref();
-        let open = || {
-            let held = Some(Held::take(Directory::open(given)?)?);
-            Ok(Self { path: given.canonicalize()?, held, keep })
-        };
-        uncancellable(open).map_err(|cause: io::Error| match cause.kind() {
-            io::ErrorKind::WouldBlock => {
-                Error::new(ErrorKind::WouldBlock, format!("another store has locked {given:?}"))
+        check_fields(&formats[1], &own[1])?;
+        consume_bytes(entries, |bytes| {
+            let key = K::decode(bytes)?;
+            let mut cell = Some(C::decode(&self.codings, &formats[2..], bytes)?);
+            if !is_in_group(&key) {
+                return Err(mismatched("a key has another hash than it was stored with"));
             }
-            _ => explain(cause.into(), format_args!("cannot keep checkpoints in {given:?}")),
+            let take = || Ok(cell.take().expect("it is taken once"));
+            let restored = self.table.get_or_insert_with(&key, take)?;
+            if cell.is_some() {
+                return Err(corrupt("a key is repeated"));
+            }
+            adopt(&key, restored)
         })
     }
 
-    /// Reads the newest checkpoint, if there is any.
-    ///
-    /// If that fails, the error names its file and the older ones. To go back to one of those,
-    /// move the newer files away.
-    pub fn load(&self) -> Result<Option<Checkpoint>> {
-        self.load_by(|file, _| Checkpoint::read_from(file))
-    }
-
-    /// The same by [`Checkpoint::read_packed`].
-    #[doc(hidden)]
-    pub fn load_packed(&self) -> Result<Option<Checkpoint>> {
-        self.load_by(Checkpoint::read_packed)
-    }
-
-    fn load_by(&self, reader: Reader) -> Result<Option<Checkpoint>> {
-        uncancellable(|| {
-            let entries = self.entries()?;
-            let Some(((id, name), older)) = entries.split_last() else { return Ok(None) };
-            let path = self.path.join(name);
-            self.read(name, *id, reader).map(Some).map_err(|error| {
-                let older = Vec::from_iter(older.iter().rev().map(|(_, name)| name.as_str()));
-                let older = if older.is_empty() { "none".into() } else { older.join(", ") };
-                let cause = error.cause().unwrap_or(&error);
-                Error::new(error.kind(), format!("{cause}, in {path:?}; older ones: {older}"))
-            })
-        })
-    }
-
-    /// Stores a checkpoint for good, and then removes those that are too old. Confirm it after this.
-    ///
-    /// The error is `Declined` if its id is not above the newest, or `System`. The earlier
-    /// checkpoints are then as they were.
-    pub fn save(&mut self, checkpoint: &Checkpoint) -> Result<()> {
-        self.add(checkpoint.id(), |file| checkpoint.write_to(file))
-    }
-
-    /// The same for one that goes to the file piece by piece. Its own timeout applies.
-    pub(crate) fn save_pending(&mut self, pending: &mut PendingCheckpoint) -> Result<()> {
-        self.add(pending.id(), |file| pending.write_to(file, Duration::MAX))
-    }
-
-    fn add(&mut self, id: u64, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
-        uncancellable(|| {
-            let stored = name_of(id);
-            let path = self.path.join(&stored);
-            let cannot_write = |error| explain(error, format_args!("cannot write {path:?}"));
-            let locked = self.held.as_mut().expect(HELD).lock_for_writing();
-            locked.map_err(|cause| cannot_write(cause.into()))?;
-            let (directory, older) = (self.directory(), self.entries()?);
-            if let Some((_, newest)) = older.last().filter(|newest| newest.0 >= Some(id)) {
-                let cause = format!("{id} is no newer than {:?}", self.path.join(newest));
-                return Err(Error::new(ErrorKind::Declined, cause));
+    /// Lends the table to the checkpoint, which encodes it on another thread.
+    pub fn save(&mut self, writer: &mut SnapshotWriter) {
+        let Some((subtask, key_format)) = &self.place else { return };
+        let (groups, formats) = (subtask.key_groups(), self.formats(key_format));
+        let (parts, name, codings) = (self.table.lend(), self.name.clone(), self.codings.clone());
+        let piece_size = writer.piece_size();
+        writer.limit_copies(&self.table.copies, self.table.parts());
+        writer.defer(move |send| {
+            let count = groups.max_parallelism() as usize;
+            let (mut by_group, mut entry) = (try_with_capacity::<Vec<u8>>(count)?, Vec::new());
+            by_group.resize(count, Vec::new());
+            let mut send_piece = |by_group: &mut [Vec<u8>]| {
+                let mut piece = Snapshot::default();
+                for (group, entries) in (0..).zip(by_group).filter(|it| !it.1.is_empty()) {
+                    let table = Table { formats: formats.clone(), entries: take(entries) };
+                    piece.put_table(group, name.clone(), table)?;
+                }
+                send(piece)
+            };
+            let mut unsent = 0;
+            // Each part goes back as soon as it is done, which may spare the task its copy.
+            for part in parts? {
+                for (key, cell) in part.0.iter() {
+                    entry.clear();
+                    let encoded =
+                        key.encode(&mut entry).and_then(|()| cell.encode(&codings, &mut entry));
+                    encoded.map_err(|error| about_state(&name, error))?;
+                    let entries = &mut by_group[groups.group_of(key.key_hash()) as usize];
+                    entries.try_reserve(entry.len()).map_err(out_of_memory)?;
+                    entries.extend_from_slice(&entry);
+                    unsent += entry.len();
+                    if unsent >= piece_size {
+                        send_piece(&mut by_group)?;
+                        unsent = 0;
+                    }
+                }
             }
-            if let Err(error) = self.commit(&stored, write) {
-                let _ = (directory.remove(UNFINISHED), directory.remove(&stored));
-                return Err(cannot_write(error));
-            }
-            // One that cannot be removed does no harm, and is tried again next time.
-            for (_, name) in older.iter().rev().skip(self.keep - 1).rev() {
-                let _ = directory.remove(name);
-            }
-            Ok(())
-        })
-    }
-
-    /// A file gets its name only once all its bytes are on the disk.
-    fn commit(&self, stored: &str, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
-        let file = self.directory().create(UNFINISHED)?;
-        write(&file)?;
-        file.sync_all()?;
-        self.directory().rename(UNFINISHED, stored)?;
-        Ok(self.directory().sync()?)
-    }
-
-    fn read(&self, name: &str, id: Option<u64>, reader: Reader) -> Result<Checkpoint> {
-        let mut file = self.directory().read(name)?;
-        let size = file.metadata()?.len();
-        let checkpoint = reader(&mut file, size)?;
-        if id.is_some_and(|id| id != checkpoint.id()) {
-            return Err(refusal("mismatched", format!("it is checkpoint {}", checkpoint.id())));
-        }
-        Ok(checkpoint)
-    }
-
-    /// The stored files, oldest first. Other files are left alone.
-    fn entries(&self) -> Result<Vec<Entry>> {
-        let names = self.directory().names();
-        let names =
-            names.map_err(|it| explain(it.into(), format_args!("cannot list {:?}", self.path)))?;
-        let mut entries = Vec::from_iter(names.into_iter().filter_map(parse));
-        entries.sort_unstable();
-        Ok(entries)
-    }
-
-    fn directory(&self) -> &Directory {
-        &self.held.as_ref().expect(HELD).directory
-    }
-}
-
-impl Drop for CheckpointStore {
-    fn drop(&mut self) {
-        uncancellable(|| self.held = None);
-    }
-}
-
-fn name_of(id: u64) -> String {
-    format!("{STORED}-{id}")
-}
-
-fn parse(name: String) -> Option<Entry> {
-    let id = name.rsplit_once('-').and_then(|(_, digits)| digits.parse().ok());
-    (name == id.map_or(STORED.into(), name_of)).then_some((id, name))
-}
-
-/// Says what the system's error was about.
-fn explain(error: Error, attempt: std::fmt::Arguments<'_>) -> Error {
-    match error.cause().filter(|_| error.kind() == ErrorKind::System) {
-        Some(cause) => Error::new(ErrorKind::System, format!("{attempt}: {cause}")),
-        None => error,
+            send_piece(&mut by_group)
+        });
     }
 }

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use crate::stream::chain::Scope;
-use crate::stream::state::Snapshot;
+use crate::stream::checkpoint::Snapshot;
 use crate::stream::time::progress::EventClock;
 
 pub struct KeptClock {

@@ -6,8 +6,8 @@ use super::MAX_OPERATORS;
 use super::checkpoint::restore;
 use crate::stream::chain::operator_ref::{Call, OperatorRef};
 use crate::stream::chain::{ChainState, Cx, Input, Scope};
+use crate::stream::checkpoint::Snapshot;
 use crate::stream::record::Mark;
-use crate::stream::state::Snapshot;
 use crate::{Error, Result};
 
 impl Scope<'_> {

@@ -28,9 +28,9 @@ use crate::stream::chain::stage::Stage;
 use crate::stream::chain::{
     ChainState, Input, Operator, OperatorSender, Operators, Origin, Outputs, Scope, SideSinks,
 };
+use crate::stream::checkpoint::{Checkpoint, Snapshot};
 use crate::stream::control::TaskHandle;
 use crate::stream::record::Subtask;
-use crate::stream::state::{Checkpoint, Snapshot};
 use crate::task::{Environment, Invokable};
 use crate::{Error, ErrorKind, Result};
 

@@ -15,10 +15,10 @@ pub use shape::{Window, Windows};
 
 use super::{Chain, Prefix, Then};
 use crate::stream::chain::{Operator, Output, TimeDomain};
+use crate::stream::checkpoint::{Snapshot, SnapshotWriter};
 use crate::stream::codec::{Codec, Coding};
-use crate::stream::keyed::{Key, Scheduled};
 use crate::stream::record::{Data, Item, Meta, WithKey};
-use crate::stream::state::{Snapshot, SnapshotWriter};
+use crate::stream::state::{Key, Scheduled};
 use crate::stream::time::timer_queue::KeyedTimer;
 use crate::{Outcome, Result};
 

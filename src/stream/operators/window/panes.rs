@@ -11,8 +11,8 @@ use super::overlap::Overlap;
 use super::shape::{Assigner, Span, Window};
 use crate::Result;
 use crate::stream::codec::{Codec, Coding, decode_many, encode_length};
-use crate::stream::keyed::Cell;
 use crate::stream::record::{Data, Item};
+use crate::stream::state::Cell;
 
 /// A window of fewer panes is quicker to merge afresh.
 const PANES_WORTH_SHARING: usize = 8;

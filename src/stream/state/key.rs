@@ -10,10 +10,10 @@ use super::timers::{self, TIMERS};
 use crate::error::check_unique;
 use crate::metrics::Level;
 use crate::stream::chain::{Output, TimeDomain};
+use crate::stream::checkpoint::{SnapshotWriter, Tables};
 use crate::stream::codec::Codec;
 use crate::stream::record::key_groups::KeyHash;
 use crate::stream::record::{Data, Subtask};
-use crate::stream::state::{SnapshotWriter, Tables};
 use crate::{Error, Result};
 
 /// A type that state can be keyed by: an integer, a `String`, a tuple of those, or one of your own.

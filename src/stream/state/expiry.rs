@@ -6,9 +6,9 @@ use super::key::Managed;
 use super::store::{Cell, Store};
 use super::{CurrentKey, Key};
 use crate::Result;
+use crate::stream::checkpoint::{SnapshotWriter, Tables};
 use crate::stream::codec::{Codec, Coding};
 use crate::stream::record::Subtask;
-use crate::stream::state::{SnapshotWriter, Tables};
 
 const NEVER: i64 = i64::MAX;
 /// The longest pause between the sweeps of two parts, in milliseconds.

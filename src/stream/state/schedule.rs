@@ -10,9 +10,9 @@ use super::Key;
 use super::store::{Cell, Store};
 use crate::Result;
 use crate::stream::chain::{Output, TimeDomain};
+use crate::stream::checkpoint::SnapshotWriter;
 use crate::stream::memory::try_push;
 use crate::stream::record::Data;
-use crate::stream::state::SnapshotWriter;
 
 /// The most keys for one ring of the alarm. Mail gets its turn between two.
 const KEYS_PER_ALARM: usize = 16;

@@ -3,8 +3,8 @@
 use std::io::{self, Read};
 
 use super::{BUFFER, host_failure};
+use crate::stream::checkpoint::refusal;
 use crate::stream::memory::try_grow;
-use crate::stream::state::refusal;
 use crate::{Error, ErrorKind, Result};
 
 pub fn corrupt(detail: impl std::fmt::Display) -> Error {

@@ -9,9 +9,9 @@ use std::mem::take;
 use super::Key;
 use crate::Result;
 use crate::stream::chain::{Output, TimeDomain};
+use crate::stream::checkpoint::{Snapshot, Table};
 use crate::stream::codec::{check_fields, format_name, mismatched};
 use crate::stream::record::{Data, Subtask};
-use crate::stream::state::{Snapshot, Table};
 
 /// The name of that table.
 pub const TIMERS: &str = "corepost.timers";

@@ -8,7 +8,7 @@ use crate::stream::memory::{consume_bytes, try_grow};
 
 /// The content of a section of timers, which has been checked.
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
-pub struct PackedTimers(pub(in crate::stream::state) Vec<u8>);
+pub struct PackedTimers(pub(in crate::stream::checkpoint) Vec<u8>);
 
 pub struct PackedTimer<'a> {
     pub time: i64,

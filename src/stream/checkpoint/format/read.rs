@@ -4,9 +4,9 @@ use std::io::{BufReader, Read};
 
 use super::input::{Input, corrupt};
 use super::*;
+use crate::stream::checkpoint::sections::{List, Sharing, Table};
+use crate::stream::checkpoint::{Checkpoint, Snapshot, Subtasks, refusal};
 use crate::stream::memory::{HEADROOM, check_available, try_push};
-use crate::stream::state::sections::{List, Sharing, Table};
-use crate::stream::state::{Checkpoint, Snapshot, Subtasks, refusal};
 use crate::stream::time::progress::Progress;
 use crate::stream::time::timer_queue::KeyedTimer;
 use crate::{ErrorKind, Result};

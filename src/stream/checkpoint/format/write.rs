@@ -4,9 +4,9 @@ use std::io::{BufWriter, Write};
 
 use super::*;
 use crate::Result;
+use crate::stream::checkpoint::sections::{List, Sharing, Table};
+use crate::stream::checkpoint::{Checkpoint, NO_MEMORY, Snapshot};
 use crate::stream::memory::try_with_capacity;
-use crate::stream::state::sections::{List, Sharing, Table};
-use crate::stream::state::{Checkpoint, NO_MEMORY, Snapshot};
 use crate::stream::time::progress::Progress;
 use crate::stream::time::timer_queue::KeyedTimer;
 
