@@ -24,6 +24,7 @@ mod ring;
 pub mod stream;
 mod sync;
 pub mod task;
+mod wait;
 
 pub use error::{Error, ErrorKind, Outcome, Refused, Result};
 #[doc(hidden)]

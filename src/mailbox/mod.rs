@@ -25,80 +25,40 @@
 //! Every timeout is a [`Duration`](std::time::Duration): zero means one attempt, and
 //! `Duration::MAX` means no deadline.
 
-mod activity;
-mod admission;
-mod agenda;
-mod batch;
-mod broadcast;
-mod call;
-mod catch_up;
-mod context;
-mod control;
-mod deadlock;
-mod deferral;
-mod event;
+mod callbacks;
 mod feed;
-mod flush;
-mod futures;
-mod group;
-mod hold;
-mod hooks;
-mod idle;
-mod local;
-mod mail;
-mod meters;
+mod inbox;
+mod observe;
 mod options;
-mod owner;
-mod pace;
-mod processor;
-mod reply;
-mod room;
-mod seats;
-mod sender;
-mod signal;
-mod stats;
-mod step;
-mod stop;
-mod timer;
-mod turn;
-mod watch;
-mod yielding;
+mod post;
+mod run;
+mod shared;
 
-#[doc(hidden)]
-pub use activity::Function;
-#[cfg(corepost_loom)]
-pub use activity::ModelActivity;
-pub use activity::Work;
-pub(crate) use activity::{Activity, Mark};
-#[doc(hidden)]
-pub use admission::{Accepted, Admission, Catching, Excluded, impatiently};
-#[doc(hidden)]
-pub use call::{BytesHandler, Parcel, ReleaseBytes};
-pub use context::Context;
-pub use control::{Control, Lifecycle};
-pub(crate) use deferral::{Deferral, Reach};
-pub(crate) use event::{Event, spin_until};
+pub use callbacks::{
+    Clock, Context, Handler, Local, Payload, Readiness, Signal, State, Timer, TimerId,
+};
 #[doc(hidden)]
 pub use feed::RawFeed;
-pub use feed::{
-    ByteFeed, Feed, FeedReservation, MAX_FEED_BYTES, MAX_FEED_SLICE, RecordReservation, Records,
-};
-pub(crate) use group::Group;
-pub(crate) use hold::{Hold, Intake};
-pub use local::Local;
-pub use mail::{Handler, Payload, Reservation, State};
-pub(crate) use meters::Meters;
+pub use feed::{ByteFeed, Feed, FeedReservation, RecordReservation};
+pub(crate) use inbox::{Deferral, Reach};
+#[doc(hidden)]
+pub use observe::Function;
+#[cfg(corepost_loom)]
+pub use observe::ModelActivity;
+pub use observe::{ClassStats, Stats, Work};
+pub(crate) use observe::{Mark, Meters};
 pub use options::{
-    ActionGuard, BACKGROUND, ClassOptions, Idle, MAX_CAPACITY, MAX_CLASSES, MAX_MAIL_SIZE,
-    MAX_SLOT_SIZE, MIN_SLOT_SIZE, MailboxOptions, NORMAL, Priority, URGENT,
+    ActionGuard, BACKGROUND, ClassOptions, Idle, MAX_CAPACITY, MAX_CLASSES, MAX_FEED_BYTES,
+    MAX_FEED_SLICE, MAX_MAIL_SIZE, MAX_SLOT_SIZE, MIN_SLOT_SIZE, MailboxOptions, NORMAL, Priority,
+    URGENT,
 };
-pub use owner::{Mailbox, Unowned};
-pub use reply::{Promise, Reply};
-pub(crate) use room::{Line, WaitingRoom};
-pub use sender::Sender;
-pub use signal::Signal;
-pub use stats::{ClassStats, Stats};
-pub use step::{Budget, Exit, Step};
-pub use timer::{Clock, Timer, TimerId};
-pub use watch::Readiness;
-pub use yielding::MAX_YIELD_DEPTH;
+#[doc(hidden)]
+pub use post::{BytesHandler, Parcel, ReleaseBytes};
+pub use post::{Promise, Reply, Reservation, Sender};
+pub use run::{Budget, Exit, MAX_YIELD_DEPTH, Mailbox, Step, Unowned};
+pub(crate) use shared::Group;
+#[doc(hidden)]
+pub use shared::{Accepted, Admission, Catching, Excluded, impatiently};
+pub use shared::{Control, Lifecycle};
+
+pub use crate::ring::feed::Records;

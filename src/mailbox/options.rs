@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use super::Clock;
 use crate::error::check_range;
+use crate::mailbox::Clock;
 use crate::{Error, Result};
 
 /// The highest class.
@@ -24,6 +24,10 @@ pub const MIN_SLOT_SIZE: usize = 32;
 pub const MAX_SLOT_SIZE: usize = 1 << 15;
 /// The most payload bytes in a mail that is too large for its slot.
 pub const MAX_MAIL_SIZE: usize = 1 << 30;
+/// The most bytes in one feed.
+pub const MAX_FEED_BYTES: usize = 1 << 29;
+/// The most values or records that a feed's handler gets at once.
+pub const MAX_FEED_SLICE: usize = 256;
 
 /// The size of one priority class.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]

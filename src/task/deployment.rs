@@ -6,9 +6,9 @@ use super::invokable::catch;
 use super::options::StartHook;
 use super::{Environment, Invokable, Task, TaskOptions, TaskState};
 use crate::error::{Error, Result, abridged};
-use crate::mailbox::Event;
 use crate::os::{Deadline, SignalMask, cores};
 use crate::sync::{self, Arc, Mutex};
+use crate::wait::Event;
 
 /// A task whose thread is pinned, has run its start hook, and waits for an invokable.
 ///

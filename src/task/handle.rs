@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 use super::state::{Lifecycle, TaskState};
 use super::{Deployment, Invokable, TaskOptions};
 use crate::error::{Error, ErrorKind, Result, abridged};
-use crate::mailbox::{Control, Event, Group, Meters, Stats};
+use crate::mailbox::{Control, Group, Meters, Stats};
 use crate::metrics::{Metrics, task_label};
 use crate::os::{Deadline, Thread};
 use crate::sync::{Arc, Mutex, MutexGuard, Owner, SPINS, lock};
+use crate::wait::Event;
 
 /// A handle to a task. Clones are equal, and dropping them all leaves the task running.
 #[derive(Clone)]

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use super::{Task, TaskOptions, from_fn};
 use crate::error::{abridged, operator_in_words};
-use crate::mailbox::{Event, Function, Mark, Meters, Work};
+use crate::mailbox::{Function, Mark, Meters, Work};
 use crate::os::Deadline;
+use crate::wait::Event;
 use crate::{Error, Outcome, Result};
 
 /// How often it looks within its limit.

@@ -1,12 +1,15 @@
 //! Feeds of byte records.
 
+#![allow(unsafe_code)]
+
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
-use super::{RawFeed, Records};
+use super::raw::RawFeed;
 use crate::error::check_range;
-use crate::mailbox::turn::give_way;
 use crate::mailbox::{Context, Control, Sender, State};
+use crate::ring::feed::Records;
+use crate::wait::give_way;
 use crate::{ErrorKind, Outcome, Refused, Result};
 
 /// A [`Feed`](super::Feed) of records of any length, in a ring that is bounded by bytes.

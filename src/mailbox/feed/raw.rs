@@ -1,5 +1,7 @@
 //! The writing end of any feed, in bytes: wait for room, publish, and do the duty that follows.
 
+#![allow(unsafe_code)]
+
 use std::future::poll_fn;
 use std::pin::pin;
 use std::ptr::NonNull;
@@ -7,18 +9,17 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use super::hub::Notice;
-use super::meter::FeedMeter;
-use super::readers::{OpenFeed, SliceHandler};
-use super::{MAX_FEED_BYTES, Records};
 use crate::error::check_range;
-use crate::mailbox::control::{Shared, request};
-use crate::mailbox::turn::give_way;
-use crate::mailbox::{Context, Control, Sender, State};
+use crate::mailbox::inbox::{OpenFeed, SliceHandler};
+use crate::mailbox::observe::FeedMeter;
+use crate::mailbox::shared::{Notice, Shared, request};
+use crate::mailbox::{Context, Control, MAX_FEED_BYTES, Sender, State};
 use crate::os::{Deadline, LazyDeadline};
+use crate::ring::feed::Records;
 use crate::ring::feed::{Duty, FeedWriter, RECORD_HEADER, RECORDS, feed_ring, record_size};
 use crate::sync::unreported::AtomicBool;
 use crate::sync::{Ordering, fence};
+use crate::wait::give_way;
 use crate::{Error, ErrorKind, Refused, Result};
 
 /// A feed's writer with its type erased, for the typed feeds and the C interface.
@@ -143,7 +144,7 @@ impl RawFeed {
 
     /// Waits up to `timeout` until `bytes`, at most `isize::MAX`, can be written at the result.
     #[inline(always)]
-    pub(super) fn reserve(
+    pub(crate) fn reserve(
         &mut self,
         bytes: usize,
         timeout: Duration,
@@ -235,7 +236,7 @@ impl RawFeed {
     /// # Safety
     /// As for [`commit`](Self::commit), and nothing is in the spill that must be folded.
     #[inline(always)]
-    pub(super) unsafe fn publish(&mut self, bytes: usize) -> Result<(), ErrorKind> {
+    pub(crate) unsafe fn publish(&mut self, bytes: usize) -> Result<(), ErrorKind> {
         // SAFETY: the caller's promise.
         if unsafe { self.writer.publish(bytes) } { self.do_duty() } else { Ok(()) }
     }

@@ -1,13 +1,15 @@
 //! Feeds of values of one type.
 
+#![allow(unsafe_code)]
+
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
-use super::RawFeed;
+use super::raw::RawFeed;
 use crate::error::check_range;
-use crate::mailbox::turn::give_way;
 use crate::mailbox::{Context, Control, Sender, State};
+use crate::wait::give_way;
 use crate::{ErrorKind, Outcome, Refused, Result};
 
 /// Writes values into a ring of its own, which the owner hands to one handler in slices.

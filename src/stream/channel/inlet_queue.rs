@@ -13,13 +13,14 @@ use super::buffer::Buffer;
 use super::input_port::Receiver;
 use super::meter::{Gauge, Share};
 use super::wake_request::WakeRequest;
-use crate::mailbox::{Control, Hold, Intake, Line, WaitingRoom, spin_until};
+use crate::mailbox::Control;
 use crate::metrics::Level;
 use crate::os::Deadline;
 use crate::ring::mpsc;
 use crate::stream::control::TaskHandle;
 use crate::stream::record::Data;
 use crate::sync::{Arc, AtomicBool, AtomicU64, OnceLock, Ordering};
+use crate::wait::{Hold, Intake, Line, WaitingRoom, spin_until};
 use crate::{ErrorKind, Result};
 
 /// The parts of [`Load::word`]: the bytes, above them the pushes, and whether it is closed.

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use super::buffer::Buffer;
 use super::pipe::{Sending, pipe};
-use crate::mailbox::{Hold, Signal};
+use crate::mailbox::Signal;
 use crate::stream::chain::{ChannelOptions, Prepared, Routing};
 use crate::stream::memory::{HEADROOM, check_available, try_with_capacity};
 use crate::stream::record::{Data, Edge, Item, Mark, Meta, RecordType};
+use crate::wait::Hold;
 use crate::{Error, ErrorKind, Result};
 
 /// How many of a task's channels are behind.

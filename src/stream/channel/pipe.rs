@@ -12,7 +12,7 @@ use super::meter::{Gauge, Share};
 use super::standstill::Standstill;
 use super::wake_request::WakeRequest;
 use crate::Result;
-use crate::mailbox::{Control, Hold, Intake, Signal};
+use crate::mailbox::{Control, Signal};
 use crate::metrics::Level;
 use crate::ring::spsc;
 use crate::stream::chain::ChannelOptions;
@@ -20,6 +20,7 @@ use crate::stream::control::TaskHandle;
 use crate::stream::memory::{HEADROOM, check_available, try_with_capacity};
 use crate::stream::record::Data;
 use crate::sync::{Arc, AtomicBool, OnceLock, Ordering};
+use crate::wait::{Hold, Intake};
 
 /// The bytes that a channel may hold however slow its reader is: about 20 small records.
 const LEAST_ALLOWANCE: usize = 256;

@@ -7,11 +7,12 @@ use std::time::Duration;
 use super::keeping_pace::KeepingPace;
 use super::output_port::{AnyOutputPort, Backlog, OutputPort};
 use crate::Result;
-use crate::mailbox::{Hold, Signal};
+use crate::mailbox::Signal;
 use crate::stream::chain::stage::{Front, Push, Stage, caster};
 use crate::stream::chain::{ChainState, ChannelOptions, Cx, Outputs, Prepared, Routing};
 use crate::stream::record::{Data, Item, Mark, Meta, RecordType};
 use crate::stream::time::drift::Drift;
+use crate::wait::Hold;
 
 pub struct Writer<T: ?Sized + Data> {
     /// The port for what the chain's last operator emits.

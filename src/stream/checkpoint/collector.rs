@@ -9,13 +9,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use super::Snapshot;
-use crate::mailbox::Event;
 use crate::metrics::Level;
 use crate::os::Deadline;
 use crate::stream::exclusive::Exclusive;
 use crate::stream::lendable::Loans;
 use crate::stream::memory::{try_collect, try_copy_text};
 use crate::sync::{self, Arc, Mutex};
+use crate::wait::Event;
 use crate::{Error, ErrorKind, Result};
 
 /// How many pieces may wait to be written before their operators have to wait too.

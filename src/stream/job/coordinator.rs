@@ -10,12 +10,12 @@ use std::time::Duration;
 use super::keeper::Keeper;
 use super::metrics::CheckpointMeter;
 use super::stragglers::Stragglers;
-use crate::mailbox::Event;
 use crate::os::Deadline;
 use crate::stream::checkpoint::{Checkpoint, Collector, PendingCheckpoint};
 use crate::stream::control::{Request, TaskHandle};
 use crate::stream::task::{Coordinator, Status};
 use crate::sync::{self, Arc, Mutex, MutexGuard};
+use crate::wait::Event;
 use crate::{Error, ErrorKind, Result};
 
 /// How many checkpoints can await the host's word. A newer one pushes the oldest out.

@@ -5,11 +5,11 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::Checkpoints;
-use crate::mailbox::Event;
 use crate::os::Deadline;
 use crate::stream::checkpoint::PendingCheckpoint;
 use crate::sync::{self, Arc, Mutex};
 use crate::task::{self, Deployment, Task};
+use crate::wait::Event;
 use crate::{Error, ErrorKind, Result};
 
 /// How long a store whose time is up still gets to return, before the job acts without it.

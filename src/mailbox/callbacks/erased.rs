@@ -1,0 +1,184 @@
+//! How a mail lies in a slot.
+//!
+//! The label points to the functions for the handler's type. The body is the handler and then, at
+//! the next multiple of 16, the payload. The tag is the floor and the payload's length.
+
+#![allow(unsafe_code)]
+
+use std::ptr::NonNull;
+
+use super::context::Context;
+use super::mail::{Handler, Payload, State};
+use crate::Result;
+use crate::mailbox::Function;
+use crate::ring::Slot;
+
+const ALIGNMENT: usize = 16;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Tag(pub(crate) u32);
+
+impl Tag {
+    /// `len` fits a slot, so it is below `u16::MAX` and no tag is the ring's blank one.
+    #[inline(always)]
+    pub(crate) fn new(floor: u16, len: usize) -> Self {
+        Self(u32::from(floor) << 16 | len as u32)
+    }
+
+    /// The lowest tag of mail whose floor is at least `floor`.
+    #[inline(always)]
+    pub(crate) fn least_at(floor: u16) -> u32 {
+        Self::new(floor, 0).0
+    }
+
+    #[inline(always)]
+    fn floor(self) -> u16 {
+        (self.0 >> 16) as u16
+    }
+
+    #[inline(always)]
+    fn len(self) -> usize {
+        usize::from(self.0 as u16)
+    }
+}
+
+type Run<S> = unsafe fn(Slot, Tag, &mut <S as State>::Target<'_>, &mut Context<S>) -> Result<()>;
+
+struct Functions<S: State + ?Sized> {
+    run: Run<S>,
+    release: unsafe fn(Slot, Tag),
+    function: unsafe fn(Slot) -> Function,
+}
+
+/// Whether an `H` and `len` bytes fit a body of `body_size` bytes.
+#[inline(always)]
+pub(crate) fn fits<H>(len: usize, body_size: usize) -> bool {
+    let start = if len == 0 { size_of::<H>() } else { payload_offset::<H>() };
+    align_of::<H>() <= ALIGNMENT && start.saturating_add(len) <= body_size
+}
+
+const fn payload_offset<H>() -> usize {
+    size_of::<H>().next_multiple_of(ALIGNMENT)
+}
+
+/// Where the payload that follows an `H` starts.
+///
+/// # Safety
+/// An `H` fits the slot.
+#[inline(always)]
+pub(crate) unsafe fn payload<H>(slot: Slot) -> NonNull<u8> {
+    // SAFETY: a slot ends on a multiple of 16, so this is inside it or at its end.
+    unsafe { slot.body().add(payload_offset::<H>()) }
+}
+
+/// Puts `handler` in the slot, followed by `bytes`.
+///
+/// # Safety
+/// The caller has claimed the slot, in a ring for `S`, and the mail [`fits`].
+#[inline(always)]
+pub(crate) unsafe fn write<S: State + ?Sized, H: Handler<S>>(slot: Slot, handler: H, bytes: &[u8]) {
+    let functions = const {
+        &Functions::<S> {
+            run: run_as::<S, H>,
+            release: release_as::<S, H>,
+            function: function_as::<S, H>,
+        }
+    };
+    // SAFETY: the caller owns the slot, and it is large enough and aligned for all three.
+    unsafe {
+        slot.label::<&Functions<S>>().write(functions);
+        slot.body().cast::<H>().write(handler);
+        copy(bytes, payload::<H>(slot).as_ptr());
+    }
+}
+
+/// Copies like `memcpy`, but without a call for the sizes that fit a default slot.
+///
+/// # Safety
+/// `to` is valid for `bytes.len()` bytes, which do not overlap `bytes`.
+#[inline(always)]
+unsafe fn copy(bytes: &[u8], to: *mut u8) {
+    let (from, len) = (bytes.as_ptr(), bytes.len());
+    // SAFETY: called with `width <= len`, so both moves stay inside both buffers.
+    let both_ends = |width: usize| unsafe {
+        to.copy_from_nonoverlapping(from, width);
+        to.add(len - width).copy_from_nonoverlapping(from.add(len - width), width);
+    };
+    match len {
+        16..=32 => both_ends(16),
+        8..16 => both_ends(8),
+        0 => {}
+        // SAFETY: the caller's promise.
+        _ => unsafe { to.copy_from_nonoverlapping(from, len) },
+    }
+}
+
+/// Moves the handler out of the slot and borrows the payload.
+///
+/// # Safety
+/// The slot holds an `H` and `tag` came with it. The caller owns the slot for `'a`, and takes the
+/// mail only once.
+#[inline(always)]
+pub(crate) unsafe fn read<'a, H>(slot: Slot, tag: Tag) -> (H, &'a mut [u8]) {
+    // SAFETY: `write` put both there.
+    unsafe {
+        let bytes = std::slice::from_raw_parts_mut(payload::<H>(slot).as_ptr(), tag.len());
+        (slot.body().cast::<H>().read(), bytes)
+    }
+}
+
+/// Runs the mail in the slot.
+///
+/// # Safety
+/// As for [`read`], with any handler for `S`; the slot is the caller's until this returns.
+#[inline(always)]
+pub(crate) unsafe fn run<S: State + ?Sized>(
+    slot: Slot,
+    tag: Tag,
+    state: &mut S::Target<'_>,
+    cx: &mut Context<S>,
+) -> Result<()> {
+    // SAFETY: `write` chose the functions for the handler's type.
+    unsafe { (slot.label::<&Functions<S>>().read().run)(slot, tag, state, cx) }
+}
+
+/// Releases the mail in the slot unrun.
+///
+/// # Safety
+/// As for [`run`].
+pub(crate) unsafe fn release<S: State + ?Sized>(slot: Slot, tag: Tag) {
+    // SAFETY: `write` chose the functions for the handler's type.
+    unsafe { (slot.label::<&Functions<S>>().read().release)(slot, tag) }
+}
+
+/// What the mail in the slot calls.
+///
+/// # Safety
+/// As for [`run`], and the mail has not been taken.
+#[inline(always)]
+pub(crate) unsafe fn function<S: State + ?Sized>(slot: Slot) -> Function {
+    // SAFETY: `write` chose the functions for the handler's type.
+    unsafe { (slot.label::<&Functions<S>>().read().function)(slot) }
+}
+
+unsafe fn function_as<S: State + ?Sized, H: Handler<S>>(slot: Slot) -> Function {
+    // SAFETY: reached only from `function`, through the label written with this `H`.
+    unsafe { slot.body().cast::<H>().as_ref() }.function()
+}
+
+unsafe fn run_as<S: State + ?Sized, H: Handler<S>>(
+    slot: Slot,
+    tag: Tag,
+    state: &mut S::Target<'_>,
+    cx: &mut Context<S>,
+) -> Result<()> {
+    // SAFETY: reached only from `run`, through the label written with this `H`.
+    let (handler, bytes) = unsafe { read::<H>(slot, tag) };
+    handler.run(state, cx, Payload { bytes, floor: tag.floor() })
+}
+
+unsafe fn release_as<S: State + ?Sized, H: Handler<S>>(slot: Slot, tag: Tag) {
+    // SAFETY: reached only from `release`, through the label written with this `H`.
+    let (handler, bytes) = unsafe { read::<H>(slot, tag) };
+    handler.release(bytes);
+}

@@ -1,0 +1,111 @@
+//! Mail with its type erased, and the two typed ends that write and run it.
+//!
+//! A ring holds mail for one state type `S`. That is kept by construction: [`open`] makes the only
+//! [`Inbox<S>`] and the first [`Outbox<S>`], and nothing else claims or takes a slot.
+
+use std::sync::atomic::AtomicU64;
+
+use crossbeam_utils::CachePadded;
+
+use super::context::Context;
+use crate::mailbox::inbox::Inbox;
+use crate::mailbox::post::Outbox;
+use crate::mailbox::shared::{Class, Pool, Shared};
+use crate::mailbox::{Control, Function, MIN_SLOT_SIZE, MailboxOptions, Meters, NORMAL};
+use crate::os::barrier;
+use crate::ring::Ring;
+use crate::sync::Arc;
+use crate::wait::WaitingRoom;
+use crate::{Outcome, Result};
+
+/// The bytes of a slot that are set aside for a [`Handler`], before the payload.
+pub(crate) const HANDLER_SIZE: usize = 16;
+
+/// What a mailbox's mail runs on. Every sized type is one, and mail gets `&mut` of it.
+///
+/// An unsized type may name a target that borrows, such as `dyn Trait + 'a`. Code that holds only
+/// a part of the state can then yield with a view of that part.
+pub trait State: 'static {
+    /// What mail gets a mutable reference to.
+    type Target<'a>: ?Sized + 'a;
+}
+
+impl<S: 'static> State for S {
+    type Target<'a> = S;
+}
+
+/// Mail that comes with payload bytes, or that has work to do if it is never run.
+///
+/// Exactly one of the two methods is called, unless the post is refused. A handler of up to 16
+/// bytes leaves the whole of a class's slot size to the payload.
+pub trait Handler<S: State + ?Sized>: Send + Sized + 'static {
+    /// Runs the mail on the owner thread.
+    fn run(
+        self,
+        state: &mut S::Target<'_>,
+        cx: &mut Context<S>,
+        payload: Payload<'_>,
+    ) -> Result<()>;
+
+    /// Disposes of the mail unrun, on the thread that closes the mailbox.
+    fn release(self, _bytes: &mut [u8]) {}
+
+    /// What a watchdog calls it.
+    #[doc(hidden)]
+    fn function(&self) -> Function {
+        Function::of::<Self>()
+    }
+}
+
+/// What a [`Handler`] was posted with.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Payload<'a> {
+    /// The bytes, in place and, if there are any, aligned to 16.
+    pub bytes: &'a mut [u8],
+    /// The sender's floor.
+    pub floor: u16,
+}
+
+/// A closure as mail.
+pub(crate) struct Closure<F>(pub(crate) F);
+
+impl<S, F, R> Handler<S> for Closure<F>
+where
+    S: State + ?Sized,
+    R: Outcome,
+    F: FnOnce(&mut S::Target<'_>, &mut Context<S>) -> R + Send + 'static,
+{
+    #[inline(always)]
+    fn run(self, state: &mut S::Target<'_>, cx: &mut Context<S>, _: Payload<'_>) -> Result<()> {
+        (self.0)(state, cx).into_result()
+    }
+
+    fn function(&self) -> Function {
+        Function::of::<F>()
+    }
+}
+
+/// Allocates the rings of a mailbox and returns its two ends.
+pub(crate) fn open<S: State + ?Sized>(options: &MailboxOptions) -> Result<(Outbox<S>, Inbox<S>)> {
+    options.validate()?;
+    let may_skip_fences = !options.forbid_membarrier && barrier::is_available();
+    let (mut classes, mut readers) = (Vec::new(), Vec::new());
+    for class in &options.classes {
+        let body_size = HANDLER_SIZE + class.slot_size.max(MIN_SLOT_SIZE);
+        let (ring, reader) =
+            Ring::new(class.capacity, body_size, may_skip_fences, options.sample_every)?;
+        let (room, refused) =
+            (CachePadded::new(WaitingRoom::new()), CachePadded::new(AtomicU64::new(0)));
+        classes.push(Class { ring, body_size, room, refused });
+        readers.push(reader);
+    }
+    let class = NORMAL.min(classes.len() - 1);
+    let control = Control(Arc::new(Shared::new(
+        classes.into(),
+        Meters::new(options)?,
+        Pool::new()?,
+        options.refuse_large,
+    )));
+    Ok((Outbox::new(control.clone(), class, 0), Inbox::new(control, readers, may_skip_fences)))
+}

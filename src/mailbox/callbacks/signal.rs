@@ -1,0 +1,258 @@
+//! Callbacks that any thread can raise without room.
+//!
+//! Each signal has a [`Flag`] in a tree that all threads share. A raise sets the flag and marks the
+//! path from it to the root, so the owner follows the marks and never visits a quiet signal.
+
+use super::agenda::{Agenda, Index};
+use super::context::{Callback, Context, callback, dispose};
+use super::mail::State;
+use crate::mailbox::shared::request;
+use crate::mailbox::{Control, Work};
+use crate::os::try_box;
+use crate::sync::{AtomicU32, AtomicU64, OnceLock, Ordering};
+use crate::{ErrorKind, Outcome, Result};
+
+/// Raises a callback that was registered with [`Context::signal`].
+#[derive(Clone)]
+pub struct Signal {
+    control: Control,
+    /// `None` if it was never registered.
+    index: Option<Index>,
+    id: u64,
+}
+
+impl Signal {
+    /// Has the owner call the callback, ahead of waiting mail. This never fails, waits or allocates.
+    ///
+    /// Raises coalesce: one call follows any number of them, and sees all that was written before
+    /// them. Once the mailbox is closed, raising does nothing.
+    pub fn raise(&self) {
+        self.send(self.id);
+    }
+
+    /// Has the owner drop the callback, after which raising any handle to it does nothing. This
+    /// never fails, waits or allocates.
+    ///
+    /// A raise that has not been answered yet is forgotten. From another thread, this can be too
+    /// late for a call that is just starting.
+    pub fn unregister(&self) {
+        self.send(self.id + UNREGISTER);
+    }
+
+    fn send(&self, message: u64) {
+        let (Some(index), shared) = (self.index, &self.control.0) else { return };
+        // Every step, even if it was raised already: that thread may be stopped half-way.
+        // Ordering: pairs with `Signals::start`. Even where it changes nothing it is a write, so
+        // the owner acquires from every raise that it answers.
+        shared.signals.find(index).message.fetch_max(message, Ordering::Release);
+        for (parent, child) in std::iter::successors(Some(place(index)), |at| at.0.map(place)) {
+            // Ordering: pairs with `Signals::collect_below`, so the owner sees the step before.
+            shared.signals.branch(parent).marks.fetch_or(1 << child, Ordering::Release);
+        }
+        shared.request(request::SIGNAL);
+    }
+}
+
+impl std::fmt::Debug for Signal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Signal").finish_non_exhaustive()
+    }
+}
+
+/// Ids are even and grow, so the highest message wins: one to unregister over a raise, and a
+/// signal's own over those of any earlier signal that had its flag.
+const UNREGISTER: u64 = 1;
+/// How many of the signals that are registered during a pass may join it. Futures that each await the
+/// next would otherwise keep it going for ever.
+const NEWCOMERS_PER_PASS: u64 = 16;
+const FAN_OUT: Index = if cfg!(corepost_loom) { 2 } else { 16 };
+
+#[derive(Default)]
+struct Flag {
+    /// 0, or a signal's id to raise it, or that plus [`UNREGISTER`].
+    message: AtomicU64,
+    below: Flags,
+}
+
+/// The flags below one flag, or at the root. Only the owner adds any.
+#[derive(Default)]
+pub(crate) struct Flags {
+    /// A bit for each child that has, or leads to, a new message.
+    marks: AtomicU32,
+    children: OnceLock<Box<[Flag; FAN_OUT as usize]>>,
+}
+
+/// The parent of a flag, if it is not at the root, and which child it is.
+fn place(index: Index) -> (Option<Index>, Index) {
+    ((index / FAN_OUT).checked_sub(1), index % FAN_OUT)
+}
+
+impl Flags {
+    fn branch(&self, parent: Option<Index>) -> &Self {
+        parent.map_or(self, |parent| &self.find(parent).below)
+    }
+
+    fn find(&self, index: Index) -> &Flag {
+        let (parent, child) = place(index);
+        &self.branch(parent).children.get().expect("a signal's flag is made first")[child as usize]
+    }
+
+    /// Makes sure of a flag. Those with lower indices exist.
+    fn make(&self, index: Index) -> Result<()> {
+        let children = &self.branch(place(index).0).children;
+        if children.get().is_none() {
+            let flags = try_box(std::array::from_fn(|_| Flag::default()))?;
+            children.get_or_init(|| flags);
+        }
+        Ok(())
+    }
+}
+
+struct Entry<S: State + ?Sized> {
+    id: u64,
+    /// `None` while it runs.
+    callback: Option<Callback<S>>,
+}
+
+/// The owner's side. Signals that have a message and are not running are queued by their ids.
+pub(crate) struct Signals<S: State + ?Sized> {
+    agenda: Agenda<u64, Entry<S>>,
+    last_id: u64,
+}
+
+impl<S: State + ?Sized> Default for Signals<S> {
+    fn default() -> Self {
+        Self { agenda: Agenda::default(), last_id: 0 }
+    }
+}
+
+impl<S: State + ?Sized> Signals<S> {
+    /// Whether the last pass left a signal at or above `floor` to run.
+    pub(crate) fn any_raised(&self, floor: u16) -> bool {
+        self.agenda.first(floor, None).is_some()
+    }
+
+    pub(crate) fn clear(&mut self) -> Result<()> {
+        std::mem::take(&mut self.agenda).into_values().map(dispose).fold(Ok(()), Result::and)
+    }
+
+    /// Queues the signals that are marked in `flags`, whose first child has the index `first`.
+    fn collect_below(&mut self, flags: &Flags, first: Index) {
+        // Ordering: the request, or the mark above, that follows a mark makes it visible.
+        if flags.marks.load(Ordering::Relaxed) == 0 {
+            return;
+        }
+        // Ordering: pairs with `Signal::send`.
+        let marks = flags.marks.swap(0, Ordering::Acquire);
+        for (child, flag) in (0..).zip(flags.children.get().into_iter().flat_map(|it| it.iter())) {
+            if marks & 1 << child != 0 {
+                self.queue_if_raised(first + child, flag);
+                self.collect_below(&flag.below, (first + child + 1).saturating_mul(FAN_OUT));
+            }
+        }
+    }
+
+    fn queue_if_raised(&mut self, index: Index, flag: &Flag) {
+        let Some(&mut Entry { id, callback: Some(_) }) = self.agenda.get_mut(index) else { return };
+        // Ordering: the mark that follows a message makes it visible.
+        if flag.message.load(Ordering::Relaxed) >= id {
+            self.agenda.enqueue(index, id);
+        }
+    }
+
+    /// Takes a queued signal's message. Returns its callback to call, or drops it if so asked.
+    fn start(&mut self, index: Index, id: u64, flag: &Flag) -> Result<Option<Callback<S>>> {
+        self.agenda.set_aside(index);
+        // Ordering: pairs with `Signal::send`.
+        if flag.message.swap(0, Ordering::Acquire) == id + UNREGISTER {
+            return dispose(self.agenda.remove(index)).map(|()| None);
+        }
+        Ok(self.agenda.get_mut(index).and_then(|entry| entry.callback.take()))
+    }
+
+    /// Puts a callback back after its call, unless that closed the mailbox.
+    fn finish(&mut self, index: Index, callback: Callback<S>, flag: &Flag) -> Result<()> {
+        let Some(entry) = self.agenda.get_mut(index) else { return dispose(callback) };
+        entry.callback = Some(callback);
+        // A yield inside the call may have taken its mark.
+        self.queue_if_raised(index, flag);
+        Ok(())
+    }
+}
+
+impl<S: State + ?Sized> Drop for Signals<S> {
+    fn drop(&mut self) {
+        let _ = self.clear();
+    }
+}
+
+impl<S: State + ?Sized> Context<S> {
+    /// Registers `body` until it is [unregistered](Signal::unregister) or the mailbox closes. It may
+    /// run in a yield at `floor` or below.
+    ///
+    /// # Panics
+    /// If there is no memory for it, which [`try_signal`](Self::try_signal) returns as an error.
+    pub fn signal<R: Outcome>(
+        &mut self,
+        floor: u16,
+        body: impl FnMut(&mut S::Target<'_>, &mut Context<S>) -> R + Send + 'static,
+    ) -> Signal {
+        if self.is_closed() {
+            return Signal { control: self.control().clone(), index: None, id: 0 };
+        }
+        self.try_signal(floor, body).expect("there is no memory for a signal")
+    }
+
+    /// As [`signal`](Self::signal), but says if it could not.
+    ///
+    /// # Errors
+    /// `Closed`; `OutOfMemory`.
+    pub fn try_signal<R: Outcome>(
+        &mut self,
+        floor: u16,
+        body: impl FnMut(&mut S::Target<'_>, &mut Context<S>) -> R + Send + 'static,
+    ) -> Result<Signal> {
+        if self.is_closed() {
+            return Err(ErrorKind::Closed.into());
+        }
+        self.control().0.signals.make(self.signals.agenda.next_index())?;
+        self.signals.last_id += UNREGISTER + 1;
+        let (id, callback) = (self.signals.last_id, Some(callback::<S, R>(body)?));
+        let index = self.signals.agenda.add(floor, Entry { id, callback })?;
+        Ok(Signal { control: self.control().clone(), index: Some(index), id })
+    }
+
+    /// Calls each raised signal at or above `floor` once, in the order of their registration, and
+    /// says whether there was one. One that ends the loop leaves the rest raised.
+    pub(crate) fn run_signals(&mut self, state: &mut S::Target<'_>, floor: u16) -> Result<bool> {
+        if self.requests & request::SIGNAL == 0 && self.signals.agenda.is_queue_empty() {
+            return Ok(false);
+        }
+        let (mut ran, mut last, exit) = (false, None, self.exit);
+        let newest = self.signals.last_id + NEWCOMERS_PER_PASS * (UNREGISTER + 1);
+        loop {
+            let flags = &self.sender.control().0.signals;
+            self.signals.collect_below(flags, 0);
+            let next = self.signals.agenda.first(floor, last);
+            let Some((id, index)) = next.filter(|next| next.0 <= newest) else { break };
+            last = Some(id);
+            let Some(mut callback) = self.signals.start(index, id, flags.find(index))? else {
+                continue;
+            };
+            self.note_work();
+            let outcome = self.perform(Work::Signal, |cx| callback(state, cx));
+            // A yield inside may have ended a pass of its own, and this one may yet be cut short.
+            self.requests |= request::SIGNAL;
+            let flag = self.sender.control().0.signals.find(index);
+            outcome.and(self.signals.finish(index, callback, flag))?;
+            if self.exit != exit {
+                return Ok(true);
+            }
+            ran = true;
+        }
+        if !self.signals.any_raised(self.inbox.deferral().signal_floor()) {
+            self.requests &= !request::SIGNAL;
+        }
+        Ok(ran)
+    }
+}

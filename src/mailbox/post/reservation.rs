@@ -1,0 +1,99 @@
+//! A slot that is filled in place.
+
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+use std::time::Duration;
+
+use super::outbox::Outbox;
+use crate::mailbox::callbacks::erased;
+use crate::mailbox::{Handler, State};
+use crate::ring::LongClaim;
+use crate::wait::Event;
+use crate::{ErrorKind, Refused};
+
+/// A claimed slot whose payload, zeroed at first, is filled through `DerefMut`.
+///
+/// It holds one mail's room and delays nobody: later mail runs past it. Dropping it abandons it.
+#[must_use = "a reservation that is dropped is abandoned"]
+pub struct Reservation<'a, S: State + ?Sized, H> {
+    // Dropped in this order: give the slot up, then have the owner return its room.
+    claim: LongClaim<'a>,
+    wake: Wake<'a>,
+    outbox: &'a Outbox<S>,
+    len: usize,
+    /// Invariant, as the payload's place depends on `H`.
+    handler: PhantomData<fn(H) -> H>,
+}
+
+/// Wakes the owner when dropped, so that an abandoned slot comes back as room.
+struct Wake<'a>(&'a Event);
+
+impl Drop for Wake<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.notify_all();
+    }
+}
+
+impl<S: State + ?Sized> Outbox<S> {
+    pub(crate) fn reserve<H>(
+        &self,
+        len: usize,
+        timeout: Duration,
+    ) -> Result<Reservation<'_, S, H>, ErrorKind> {
+        if !self.fits::<H>(len) {
+            return Err(self.refuse(ErrorKind::TooLarge));
+        }
+        let claim = self.claim(timeout)?.prolong();
+        let wake = Wake(&self.control().0.owner_wakeup);
+        let reservation = Reservation { claim, wake, outbox: self, len, handler: PhantomData };
+        // SAFETY: the bytes lie in the claimed slot.
+        unsafe { reservation.bytes().cast::<u8>().write_bytes(0, len) };
+        Ok(reservation)
+    }
+}
+
+impl<S: State + ?Sized, H> Reservation<'_, S, H> {
+    fn bytes(&self) -> NonNull<[u8]> {
+        // SAFETY: `reserve` checked that an `H` and the bytes fit.
+        NonNull::slice_from_raw_parts(unsafe { erased::payload::<H>(self.claim.slot()) }, self.len)
+    }
+}
+
+impl<'a, S: State + ?Sized, H: Handler<S>> Reservation<'a, S, H> {
+    /// Posts the payload, to be run by `handler`.
+    ///
+    /// # Errors
+    /// `Closed`, with the handler and the payload, if the mailbox has closed in the meantime.
+    pub fn commit(self, handler: H) -> Result<(), Refused<(H, &'a mut [u8])>> {
+        let Self { claim, wake, outbox, len, .. } = self;
+        std::mem::forget(wake);
+        // SAFETY: the claim is from this outbox, the mail fits, and the payload is in place.
+        unsafe { erased::write::<S, H>(claim.slot(), handler, &[]) };
+        let tag = outbox.tag(len);
+        match claim.publish(tag.0) {
+            // SAFETY: that is what has just been published.
+            (ticket, true) => unsafe { outbox.end_carefully(ticket, tag) },
+            (_, false) => Ok(()),
+        }
+    }
+}
+
+impl<S: State + ?Sized, H> Deref for Reservation<'_, S, H> {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the bytes are initialised, and this reservation's while it has the claim.
+        unsafe { self.bytes().as_ref() }
+    }
+}
+
+impl<S: State + ?Sized, H> DerefMut for Reservation<'_, S, H> {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `deref`, and `self` is borrowed exclusively.
+        unsafe { self.bytes().as_mut() }
+    }
+}

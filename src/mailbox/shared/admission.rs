@@ -1,0 +1,156 @@
+//! Keeping posts out for a while, and running exactly those that were accepted before.
+//!
+//! The owner shuts each ring's gate, as a group does, and pauses each feed. A producer that meets the
+//! gate asks [`Shared::admission`]. So a post is either among those that the owner then waits for, or
+//! it has not succeeded.
+
+use std::cell::Cell;
+
+use super::control::{Control, Shared};
+use crate::mailbox::inbox::TailSnapshot;
+use crate::mailbox::{Context, State};
+use crate::sync::{Ordering, fence};
+use crate::{ErrorKind, Result};
+
+/// Which posts and pushes a mailbox accepts. Those of its own callbacks, other than to a feed, always are.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct Admission {
+    /// The lowest floor that is accepted.
+    pub floor: u16,
+    /// What becomes of the rest.
+    pub excluded: Excluded,
+}
+
+/// What becomes of a post that is not admitted.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Excluded {
+    /// As at a full class.
+    Waits,
+    /// As closed.
+    IsRefused,
+    /// The same, but it waits during a [reprieve](Control::set_reprieve).
+    IsRefusedForNow,
+}
+
+impl Admission {
+    /// As at first.
+    pub const ALL: Self = Self { floor: 0, excluded: Excluded::Waits };
+
+    fn to_word(self) -> u32 {
+        u32::from(self.floor) << 2 | self.excluded as u32
+    }
+
+    fn from_word(word: u32) -> Self {
+        let excluded = [Excluded::Waits, Excluded::IsRefused, Excluded::IsRefusedForNow];
+        Self { floor: (word >> 2) as u16, excluded: excluded[word as usize & 3] }
+    }
+}
+
+/// The work at or above a floor that had been accepted at one moment.
+#[derive(Clone, Copy)]
+pub struct Accepted {
+    end: TailSnapshot,
+    floor: u16,
+}
+
+/// What came of running some of that.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Catching {
+    /// One mail, or one slice of a feed.
+    Ran,
+    /// All that is left is a post that has not finished, or an open reservation.
+    Waiting,
+    /// None is left.
+    Done,
+}
+
+#[cfg(not(corepost_loom))]
+thread_local!(static IS_IMPATIENT: Cell<bool> = const { Cell::new(false) });
+#[cfg(corepost_loom)]
+loom::thread_local!(static IS_IMPATIENT: Cell<bool> = Cell::new(false));
+
+/// Runs `body` so that it is refused where it would wait to be admitted: the mailbox may be waiting for it.
+pub fn impatiently<T>(body: impl FnOnce() -> T) -> T {
+    let outer = IS_IMPATIENT.with(|it| it.replace(true));
+    let result = body();
+    IS_IMPATIENT.with(|it| it.set(outer));
+    result
+}
+
+impl Shared {
+    /// For a thread that has met the gate: whether it may pass, or else `Full` or `Closed`.
+    #[cold]
+    pub(crate) fn admission(
+        &self,
+        floor: u16,
+        is_own: impl FnOnce() -> bool,
+    ) -> Result<(), ErrorKind> {
+        // Ordering: pairs with `Ring::shut_gate` and `Hub::refuse_outsiders`.
+        fence(Ordering::Acquire);
+        // Ordering: that fence makes it fresh, and so does the event's before a sleep.
+        let admission = Admission::from_word(self.admission.load(Ordering::Relaxed));
+        if self.feeds.is_refusing_all()
+            || self.membership.get().is_some_and(|it| !it.admits_this_thread())
+        {
+            Err(ErrorKind::Closed)
+        } else if floor >= admission.floor || is_own() {
+            Ok(())
+        } else {
+            let waits = match admission.excluded {
+                // Ordering: it matters only to a post that happens after `set_reprieve`.
+                Excluded::IsRefusedForNow if self.has_reprieve.load(Ordering::Relaxed) => true,
+                excluded => excluded == Excluded::Waits && !IS_IMPATIENT.with(Cell::get),
+            };
+            Err(if waits { ErrorKind::Full } else { ErrorKind::Closed })
+        }
+    }
+}
+
+impl Control {
+    /// Says whether the owner is about to admit posts again, so that none is refused until it has.
+    pub(crate) fn set_reprieve(&self, has_reprieve: bool) {
+        // Ordering: see `Shared::admission`.
+        self.0.has_reprieve.store(has_reprieve, Ordering::Relaxed);
+    }
+}
+
+impl<S: State + ?Sized> Context<S> {
+    /// Changes what is accepted, and returns the work from `floor` up that has been so far. No feed's
+    /// handler may be running.
+    #[doc(hidden)]
+    pub fn admit(&mut self, admission: Admission, floor: u16) -> Accepted {
+        let shared = &*self.sender.control().0;
+        // Ordering: published by what follows; see `Shared::admission`.
+        shared.admission.store(admission.to_word(), Ordering::Relaxed);
+        if admission == Admission::ALL {
+            shared.classes.iter().for_each(|class| class.ring.open_gate());
+            shared.feeds.accept_pushes();
+            // Ordering: pairs with the fences in `refuse_outsiders`, so a group or a close that this
+            // has undone is seen here.
+            fence(Ordering::SeqCst);
+        }
+        if admission != Admission::ALL
+            || shared.membership.get().is_some()
+            || shared.feeds.is_refusing_all()
+        {
+            shared.refuse_outsiders();
+        }
+        self.inbox.feeds.pause_below(admission.floor);
+        shared.wake_producers();
+        Accepted { end: self.inbox.snapshot(), floor }
+    }
+
+    /// Runs the next piece of that work.
+    #[doc(hidden)]
+    pub fn run_accepted(
+        &mut self,
+        state: &mut S::Target<'_>,
+        accepted: &Accepted,
+    ) -> Result<Catching> {
+        match self.inbox.find_above_before(accepted.floor, &accepted.end) {
+            Some(work) => self.run_work(state, work).map(|()| Catching::Ran),
+            None if self.inbox.has_hole_before(&accepted.end) => Ok(Catching::Waiting),
+            None => Ok(Catching::Done),
+        }
+    }
+}

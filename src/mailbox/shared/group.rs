@@ -1,0 +1,204 @@
+//! Mailboxes that wind down together, until nothing is in flight among them.
+//!
+//! Each member's gate refuses outsiders. A member that runs dry *confirms* the current *wave*, and
+//! takes that back before it runs anything more. One that has done any work, which may have sent
+//! something, first begins a new wave. So once all have confirmed the same wave, each has found itself
+//! empty after the last thing that any of them sent, and the group is *over*.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::control::{Control, request};
+use crate::ErrorKind;
+use crate::mailbox::{Context, State};
+use crate::os::Deadline;
+use crate::sync::{Mutex, lock};
+use crate::wait::Event;
+
+type ThreadTest = Box<dyn Fn() -> bool + Send + Sync>;
+
+pub(crate) struct Group {
+    is_insider: AssertUnwindSafe<ThreadTest>,
+    /// Locked only for a moment, and never by a producer.
+    roll: Mutex<Roll>,
+    ended: Event,
+}
+
+#[derive(Default)]
+struct Roll {
+    wave: u64,
+    members: Vec<Member>,
+    /// Until then, more may join and other insiders may send.
+    is_complete: bool,
+    is_over: bool,
+}
+
+struct Member {
+    /// `None` once it has closed.
+    control: Option<Control>,
+    has_confirmed: bool,
+}
+
+/// A mailbox's place in its group.
+pub(crate) struct Membership {
+    group: Arc<Group>,
+    index: usize,
+}
+
+impl Group {
+    /// `is_insider` says whether the calling thread may still post.
+    pub(crate) fn new(is_insider: impl Fn() -> bool + Send + Sync + 'static) -> Arc<Self> {
+        let is_insider = AssertUnwindSafe::<ThreadTest>(Box::new(is_insider));
+        Arc::new(Self { is_insider, roll: Mutex::default(), ended: Event::new() })
+    }
+
+    /// Shuts the mailbox's gate and has it wind down, unless it is in a group already. Says whether
+    /// it is now in this one.
+    pub(crate) fn enrol(self: &Arc<Self>, control: &Control) -> bool {
+        let index = self.change(|roll| {
+            roll.members.push(Member { control: Some(control.clone()), has_confirmed: false });
+            roll.members.len() - 1
+        });
+        let place = || Membership { group: Arc::clone(self), index };
+        let found = control.0.membership.get_or_init(place);
+        let is_member = Arc::ptr_eq(&found.group, self);
+        let has_joined = is_member && found.index == index;
+        if has_joined {
+            // Its fence pairs with that in `Shared::set_emptied`, so one of the two sees the other.
+            control.0.refuse_outsiders();
+            control.0.request(request::GROUP);
+        }
+        if !has_joined || control.0.is_emptied() {
+            place().leave();
+        }
+        is_member
+    }
+
+    /// From now on only the members send. Waits until the group is over.
+    pub(crate) fn wait(&self, deadline: Deadline) -> Result<(), ErrorKind> {
+        self.change(|roll| {
+            roll.is_complete = true;
+            roll.begin_wave(None);
+        });
+        self.ended.wait_until(deadline, || lock(&self.roll).is_over.then_some(()))
+    }
+
+    /// Whether this mailbox is open and has not found itself empty.
+    pub(crate) fn is_busy(&self, control: &Control) -> bool {
+        let index = control.0.membership.get().map(|place| place.index);
+        index.and_then(|index| lock(&self.roll).members.get(index).map(Member::is_busy))
+            == Some(true)
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut Roll) -> T) -> T {
+        let mut roll = lock(&self.roll);
+        let result = change(&mut roll);
+        if !roll.is_over && roll.is_complete && !roll.members.iter().any(Member::is_busy) {
+            roll.is_over = true;
+            self.ended.notify_all();
+        }
+        result
+    }
+}
+
+impl Member {
+    fn is_busy(&self) -> bool {
+        self.control.is_some() && !self.has_confirmed
+    }
+}
+
+impl Roll {
+    /// Has every member look again, and wakes all but `awake`.
+    fn begin_wave(&mut self, awake: Option<usize>) {
+        self.wave += 1;
+        for (index, member) in self.members.iter_mut().enumerate() {
+            member.has_confirmed = false;
+            member.control.as_ref().filter(|_| Some(index) != awake).map(Control::wake);
+        }
+    }
+}
+
+impl Membership {
+    pub(crate) fn admits_this_thread(&self) -> bool {
+        (self.group.is_insider.0)()
+    }
+
+    /// The mailbox has closed, which may have refused or released what others are waiting for.
+    pub(crate) fn leave(&self) {
+        let _control = self.group.change(|roll| {
+            roll.begin_wave(Some(self.index));
+            roll.members[self.index].control.take()
+        });
+    }
+}
+
+/// The owner's side.
+#[derive(Default)]
+pub(crate) struct WindingDown {
+    pub(crate) has_begun: bool,
+    /// Since it last began a wave, this member may have sent something or woken somebody.
+    is_disturbed: bool,
+    has_confirmed: bool,
+}
+
+impl WindingDown {
+    #[inline(always)]
+    pub(crate) fn disturb(&mut self) {
+        self.is_disturbed = true;
+    }
+}
+
+impl<S: State + ?Sized> Context<S> {
+    /// Comes before any work. If the group is over, it stops the loop instead.
+    #[inline(always)]
+    pub(crate) fn withdraw_from_wave(&mut self) {
+        if self.winding_down.has_confirmed {
+            self.winding_down.has_confirmed = false;
+            let is_over = self.change_roll(|roll, index| {
+                roll.members[index].has_confirmed = false;
+                roll.is_over
+            });
+            if is_over {
+                self.stopping = true;
+                self.finish();
+            }
+        }
+    }
+
+    /// Comes before the loop idles. Whatever keeps it from confirming will wake it again.
+    #[cold]
+    pub(crate) fn confirm_wave(&mut self) {
+        if !self.is_quiet() {
+            return;
+        }
+        let is_disturbed = std::mem::take(&mut self.winding_down.is_disturbed);
+        let wave = self.change_roll(|roll, index| {
+            if is_disturbed {
+                roll.begin_wave(Some(index));
+            }
+            roll.wave
+        });
+        // Only now is all that was sent before this wave sure to be visible.
+        if self.is_quiet() {
+            self.winding_down.has_confirmed = true;
+            self.change_roll(|roll, index| roll.members[index].has_confirmed = roll.wave == wave);
+        }
+    }
+
+    fn is_quiet(&mut self) -> bool {
+        let has_work = self.has_work();
+        let shared = &*self.control().0;
+        // These may end by waking another member, with no work done here.
+        let owes_news = shared.has_open_promises()
+            || shared.classes.iter().any(|class| class.ring.depth() > 0)
+            || self.inbox.longest_sleep() != Duration::MAX;
+        self.winding_down.is_disturbed |= owes_news;
+        !has_work && !owes_news
+    }
+
+    fn change_roll<T>(&self, change: impl FnOnce(&mut Roll, usize) -> T) -> T {
+        let place = self.control().0.membership.get().expect("it comes before the request");
+        place.group.change(|roll| change(roll, place.index))
+    }
+}

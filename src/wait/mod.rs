@@ -1,0 +1,16 @@
+//! Sleeping and waking: for threads and futures, in line for room, and never in a circle.
+
+mod broadcast;
+pub(crate) mod deadlock;
+mod event;
+mod hold;
+mod room;
+mod seats;
+mod turn;
+
+pub(crate) use broadcast::Broadcast;
+pub(crate) use deadlock::{Awaited, RECHECK, Wait};
+pub(crate) use event::{Event, spin_until};
+pub(crate) use hold::{Hold, Intake};
+pub(crate) use room::{LazyRoom, Line, WaitingRoom};
+pub(crate) use turn::{GiveWay, Turn, give_way};
