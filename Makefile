@@ -31,6 +31,7 @@ test-promtool:
 lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace $(FEATURES) --all-targets -- -D warnings
+	$(CARGO) clippy --locked --no-default-features -- -D warnings
 	RUSTDOCFLAGS='-D warnings' $(CARGO) doc --locked --no-deps $(FEATURES)
 
 lint-scripts: build/venv/bin/mypy

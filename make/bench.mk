@@ -54,7 +54,7 @@ compare-base:
 
 build/peers/harness:
 	$(CARGO) build $(PEERS_CARGO) -p corepost-peers --no-default-features --features \
-		"$(if $(wildcard src/mailbox/feed),feeds) $(if $(wildcard src/mailbox/futures.rs),futures) \
+		"$(if $(wildcard src/mailbox/feed),feeds) $(if $(wildcard src/mailbox/futures.rs src/mailbox/callbacks/futures.rs),futures) \
 		$(if $(wildcard src/metrics),metrics)"
 	@mkdir -p $(@D)
 	ln -sf $(abspath $(PEERS))/target/release/corepost-peers $@

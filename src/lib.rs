@@ -5,7 +5,8 @@
 //!
 //! - [`mailbox`]: a bounded, lock-free mailbox with priority classes, and the loop that runs it;
 //! - [`task`]: a named, pinned thread with Flink's task states, and an executor with slots;
-//! - [`stream`]: operator chains, and parallel jobs with watermarks and checkpoints.
+//! - [`stream`]: operator chains, and parallel jobs with watermarks and checkpoints. It comes with
+//!   the feature `stream`, which is on by default.
 //!
 //! Each of them has [`metrics`].
 //!
@@ -13,6 +14,8 @@
 //! `panic = "unwind"`, which is the default.
 
 #![deny(unsafe_code)]
+// The build that has the stream layer finds what nothing uses.
+#![cfg_attr(not(feature = "stream"), allow(dead_code, unused_imports))]
 
 mod error;
 pub mod mailbox;
@@ -21,6 +24,7 @@ pub mod metrics;
 mod must_not_compile;
 mod os;
 mod ring;
+#[cfg(feature = "stream")]
 pub mod stream;
 mod sync;
 pub mod task;
