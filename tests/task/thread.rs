@@ -132,7 +132,8 @@ fn yields_that_would_overflow_the_stack_fail() {
     let mailbox = mailbox::<()>();
     for _ in 0..MAX_YIELD_DEPTH {
         let mail = |state: &mut (), cx: &mut Context<()>| {
-            let locals = std::hint::black_box([0_u8; 40 << 10]);
+            // glibc may reuse an ended thread's stack of up to four times the size.
+            let locals = std::hint::black_box([0_u8; 200 << 10]);
             cx.try_yield(state, 0).map(|_| assert_eq!(std::hint::black_box(&locals)[0], 0))
         };
         mailbox.sender().try_post(mail).unwrap();
