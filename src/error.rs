@@ -277,6 +277,14 @@ pub(crate) fn operator_in_words(name: Option<&str>, floor: u16) -> String {
     name.map_or_else(|| format!("the operator at floor {floor}"), |it| format!("operator {it:?}"))
 }
 
+/// Drops user code, whose destructor may panic.
+pub(crate) fn dispose<T>(value: T) -> Result<()> {
+    Error::catch(|| {
+        drop(value);
+        Ok(())
+    })
+}
+
 pub(crate) fn check_range(what: &str, value: usize, least: usize, most: usize) -> Result<()> {
     if (least..=most).contains(&value) {
         return Ok(());

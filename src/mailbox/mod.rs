@@ -26,6 +26,7 @@
 //! `Duration::MAX` means no deadline.
 
 mod callbacks;
+mod clock;
 mod feed;
 mod inbox;
 mod observe;
@@ -34,9 +35,9 @@ mod post;
 mod run;
 mod shared;
 
-pub use callbacks::{
-    Clock, Context, Handler, Local, Payload, Readiness, Signal, State, Timer, TimerId,
-};
+pub use callbacks::Exit;
+pub use callbacks::{Context, Handler, Local, Payload, Readiness, State, Timer, TimerId};
+pub use clock::Clock;
 #[doc(hidden)]
 pub use feed::RawFeed;
 pub use feed::{ByteFeed, Feed, FeedReservation, RecordReservation};
@@ -55,10 +56,13 @@ pub use options::{
 #[doc(hidden)]
 pub use post::{BytesHandler, Parcel, ReleaseBytes};
 pub use post::{Promise, Reply, Reservation, Sender};
-pub use run::{Budget, Exit, MAX_YIELD_DEPTH, Mailbox, Step, Unowned};
-pub(crate) use shared::Group;
 #[doc(hidden)]
-pub use shared::{Accepted, Admission, Catching, Excluded, impatiently};
+pub use run::{Accepted, Catching};
+pub use run::{Budget, MAX_YIELD_DEPTH, Mailbox, Step, Unowned};
+pub(crate) use shared::Group;
+pub use shared::Signal;
+#[doc(hidden)]
+pub use shared::{Admission, Excluded, impatiently};
 pub use shared::{Control, Lifecycle};
 
 pub use crate::ring::feed::Records;

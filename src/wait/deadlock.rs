@@ -9,12 +9,11 @@
 //! out. Instead a circle counts only if each of those holds still stands once all its threads sleep.
 
 use std::cell::Cell;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::hold::Hold;
+use super::party::{Hold, Party, Queue};
 use super::seats::{Seat, Seats};
-use crate::mailbox::Control;
-use crate::ring::Need;
 use crate::sync::unreported::{AtomicU64, AtomicUsize};
 use crate::sync::{Mutex, Ordering, Owner, fence, lock};
 use crate::{Error, ErrorKind};
@@ -29,6 +28,8 @@ const PREPARED: u64 = 1;
 const ASLEEP: u64 = 2;
 const PHASES: u64 = 4;
 
+type Mailbox = (Arc<Party>, Option<Arc<dyn Queue>>);
+
 #[derive(Default)]
 struct Note {
     state: AtomicU64,
@@ -40,17 +41,17 @@ struct Note {
     /// Its highest state that a thread has claimed, in order to report a circle.
     reported: AtomicU64,
     /// As in [`Awaited`]. The lock is only ever tried, never waited for.
-    mailbox: Mutex<Option<(Control, Option<usize>)>>,
+    mailbox: Mutex<Option<Mailbox>>,
     /// Those that lead to the awaited thread, if the wait is for a task to read.
     holds: Mutex<Vec<Hold>>,
 }
 
 impl Note {
-    fn set_mailbox(&self, mailbox: Option<(Control, Option<usize>)>) {
+    fn set_mailbox(&self, mailbox: Option<Mailbox>) {
         let _earlier = self.mailbox.try_lock().map(|mut it| std::mem::replace(&mut *it, mailbox));
     }
 
-    fn mailbox(&self) -> Option<(Control, Option<usize>)> {
+    fn mailbox(&self) -> Option<Mailbox> {
         self.mailbox.try_lock().ok()?.clone()
     }
 
@@ -61,7 +62,7 @@ impl Note {
 
     /// Follows `first` past each reader that is held up too, and returns the last reader's thread.
     fn follow(&self, first: &Hold) -> u64 {
-        let thread = |hold: &Hold| hold.intake.reader().0.owner.thread();
+        let thread = |hold: &Hold| hold.intake.reader().owner.thread();
         let next = |hold: &Hold| {
             let next = hold.behind().filter(|next| next.is_firm && next.stands())?;
             (!hold.intake.is_starved() && note_of(thread(hold)).is_none()).then_some(next)
@@ -72,16 +73,8 @@ impl Note {
         thread(holds.last().unwrap_or(first))
     }
 
-    /// An owner is slow to tell of room that has come back. If that is all that the sleeper lacks,
-    /// this wakes it and says so.
     fn wake_if_it_has_room(&self) -> Option<bool> {
-        let (mailbox, Some(class)) = self.mailbox()? else { return Some(false) };
-        let class = &mailbox.0.classes[class];
-        let has_room = class.ring.check_room(Need::RoomPastTheGate).is_ok();
-        if has_room {
-            class.room.wake_all();
-        }
-        Some(has_room)
+        Some(self.mailbox()?.1.is_some_and(|queue| queue.wake_if_it_has_room()))
     }
 }
 
@@ -140,18 +133,18 @@ fn strike_out(is_chosen: impl Fn(&Note) -> bool) {
 /// The mailbox whose owner must act to end a wait.
 #[derive(Clone, Copy)]
 pub(crate) struct Awaited<'a> {
-    pub(crate) mailbox: &'a Control,
-    /// The class in which the wait is for room, if it is.
-    pub(crate) class: Option<usize>,
+    pub(crate) mailbox: &'a Arc<Party>,
+    /// The queue in which the wait is for room, if it is.
+    pub(crate) queue: Option<&'a Arc<dyn Queue>>,
     /// If not, another wait of the circle has to.
     pub(crate) may_fail: bool,
     /// Set if the wait is for its task to read.
     pub(crate) hold: Option<&'a Hold>,
 }
 
-impl<'a> From<&'a Control> for Awaited<'a> {
-    fn from(mailbox: &'a Control) -> Self {
-        Self { mailbox, class: None, may_fail: true, hold: None }
+impl<'a> From<&'a Arc<Party>> for Awaited<'a> {
+    fn from(mailbox: &'a Arc<Party>) -> Self {
+        Self { mailbox, queue: None, may_fail: true, hold: None }
     }
 }
 
@@ -181,7 +174,7 @@ impl<'a> Wait<'a> {
 
     /// Comes before the event is armed, so that any wake-up from then on strikes the note out.
     pub(crate) fn prepare(&self) {
-        self.note.set_mailbox(Some((self.awaited.mailbox.clone(), self.awaited.class)));
+        self.note.set_mailbox(Some((self.awaited.mailbox.clone(), self.awaited.queue.cloned())));
         // Ordering: only uniqueness matters.
         let serial = NOTES.serial.fetch_add(1, Ordering::Relaxed) + 1;
         self.prepared.set(serial * PHASES + PREPARED);
@@ -194,7 +187,7 @@ impl<'a> Wait<'a> {
         let (note, prepared) = (&*self.note, self.prepared.get());
         let asleep = prepared - PREPARED + ASLEEP;
         let Awaited { mailbox, hold, .. } = self.awaited;
-        let thread = hold.map_or_else(|| mailbox.0.owner.thread(), |hold| note.follow(hold));
+        let thread = hold.map_or_else(|| mailbox.owner.thread(), |hold| note.follow(hold));
         // Ordering: pairs with `next_after`, which then finds that the last note has gone.
         note.awaited.store(thread, Ordering::Release);
         // Ordering: pairs with `next_after`.
@@ -279,8 +272,8 @@ fn is_first_to_report(circle: &[Link]) -> bool {
 }
 
 fn describe(circle: &[Link]) -> Option<String> {
-    let name = |mailbox: &Control| {
-        let name = mailbox.0.name.get();
+    let name = |mailbox: &Party| {
+        let name = mailbox.name.get();
         name.map_or("a mailbox that has no task".into(), |name| format!("task {name:?}"))
     };
     // Each note names the next thread, and this thread's own note is the last.

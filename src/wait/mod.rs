@@ -3,7 +3,7 @@
 mod broadcast;
 pub(crate) mod deadlock;
 mod event;
-mod hold;
+mod party;
 mod room;
 mod seats;
 mod turn;
@@ -11,6 +11,6 @@ mod turn;
 pub(crate) use broadcast::Broadcast;
 pub(crate) use deadlock::{Awaited, RECHECK, Wait};
 pub(crate) use event::{Event, spin_until};
-pub(crate) use hold::{Hold, Intake};
+pub(crate) use party::{Hold, Intake, Party, Queue};
 pub(crate) use room::{LazyRoom, Line, WaitingRoom};
 pub(crate) use turn::{GiveWay, Turn, give_way};

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Fails if a module uses one that docs/architecture.md lists below it.
 
-The order comes from that page's tables: one for `src`, and one for `src/stream`. The script then
-plants faults in a copy of the sources, to show that it finds them.
+The order comes from that page's tables: for `src`, the mailbox and the stream layer. The script
+then plants faults in a copy of the sources, to show that it finds them.
 """
 
 import re
@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-LAYERED = ["src", "src/stream"]
+LAYERED = ["src", "src/mailbox", "src/stream"]
 # These only give their parts' items shorter paths. A use of such a path counts as one of the item.
-FACADES = ["src/lib.rs", "src/stream/mod.rs", "src/stream/checkpoint/mod.rs"]
+FACADES = ["src/lib.rs", "src/mailbox/mod.rs", "src/stream/mod.rs", "src/stream/checkpoint/mod.rs"]
 # The other file holds tests that use the crate from outside.
 NO_LAYER = [*FACADES, "src/must_not_compile.rs"]
 
@@ -96,7 +96,7 @@ def faults(sources: Sources, manual: str) -> Iterator[str]:
                 yield f"{file}: docs/architecture.md does not list its module"
                 continue
             for path in (origin(path) for path, _ in paths(file, text)):
-                is_sibling = path[: depth - 1] == own[:-1]
+                is_sibling = len(path) >= depth and path[: depth - 1] == own[:-1]
                 # A name that is in no row, such as `*`, could bring in any layer.
                 if is_sibling and path[:depth] not in order[: order.index(own) + 1]:
                     yield f"{file}: it uses {'::'.join(path)}, which is not listed above {own[-1]}"
@@ -105,7 +105,9 @@ def faults(sources: Sources, manual: str) -> Iterator[str]:
 PLANTED = [
     ("src/ring/planted.rs", "use crate::mailbox::Control;"),
     ("src/ring/planted.rs", "use crate::{Error, task::{self, Task}};"),
-    ("src/mailbox/planted.rs", "fn f() { super::super::task::allowed_cores(); }"),
+    ("src/wait/planted.rs", "fn f() { super::super::task::allowed_cores(); }"),
+    ("src/mailbox/shared/planted.rs", "use crate::mailbox::Context;"),
+    ("src/mailbox/callbacks/planted.rs", "use crate::mailbox::post::Outbox;"),
     ("src/task/planted.rs", "use crate::*;"),
     ("src/stream/chain/planted.rs", "use crate::stream::channel::Inlet;"),
     ("src/stream/chain/planted.rs", "use crate::stream::{Meta, StreamTask as Other};"),

@@ -1,7 +1,7 @@
 //! How a mail lies in a slot.
 //!
 //! The label points to the functions for the handler's type. The body is the handler and then, at
-//! the next multiple of 16, the payload. The tag is the floor and the payload's length.
+//! the next multiple of 16, the payload.
 
 #![allow(unsafe_code)]
 
@@ -11,36 +11,10 @@ use super::context::Context;
 use super::mail::{Handler, Payload, State};
 use crate::Result;
 use crate::mailbox::Function;
+use crate::mailbox::shared::Tag;
 use crate::ring::Slot;
 
 const ALIGNMENT: usize = 16;
-
-#[derive(Clone, Copy)]
-pub(crate) struct Tag(pub(crate) u32);
-
-impl Tag {
-    /// `len` fits a slot, so it is below `u16::MAX` and no tag is the ring's blank one.
-    #[inline(always)]
-    pub(crate) fn new(floor: u16, len: usize) -> Self {
-        Self(u32::from(floor) << 16 | len as u32)
-    }
-
-    /// The lowest tag of mail whose floor is at least `floor`.
-    #[inline(always)]
-    pub(crate) fn least_at(floor: u16) -> u32 {
-        Self::new(floor, 0).0
-    }
-
-    #[inline(always)]
-    fn floor(self) -> u16 {
-        (self.0 >> 16) as u16
-    }
-
-    #[inline(always)]
-    fn len(self) -> usize {
-        usize::from(self.0 as u16)
-    }
-}
 
 type Run<S> = unsafe fn(Slot, Tag, &mut <S as State>::Target<'_>, &mut Context<S>) -> Result<()>;
 
@@ -52,7 +26,7 @@ struct Functions<S: State + ?Sized> {
 
 /// Whether an `H` and `len` bytes fit a body of `body_size` bytes.
 #[inline(always)]
-pub(crate) fn fits<H>(len: usize, body_size: usize) -> bool {
+pub(in crate::mailbox) fn fits<H>(len: usize, body_size: usize) -> bool {
     let start = if len == 0 { size_of::<H>() } else { payload_offset::<H>() };
     align_of::<H>() <= ALIGNMENT && start.saturating_add(len) <= body_size
 }
@@ -66,7 +40,7 @@ const fn payload_offset<H>() -> usize {
 /// # Safety
 /// An `H` fits the slot.
 #[inline(always)]
-pub(crate) unsafe fn payload<H>(slot: Slot) -> NonNull<u8> {
+pub(in crate::mailbox) unsafe fn payload<H>(slot: Slot) -> NonNull<u8> {
     // SAFETY: a slot ends on a multiple of 16, so this is inside it or at its end.
     unsafe { slot.body().add(payload_offset::<H>()) }
 }
@@ -76,7 +50,11 @@ pub(crate) unsafe fn payload<H>(slot: Slot) -> NonNull<u8> {
 /// # Safety
 /// The caller has claimed the slot, in a ring for `S`, and the mail [`fits`].
 #[inline(always)]
-pub(crate) unsafe fn write<S: State + ?Sized, H: Handler<S>>(slot: Slot, handler: H, bytes: &[u8]) {
+pub(in crate::mailbox) unsafe fn write<S: State + ?Sized, H: Handler<S>>(
+    slot: Slot,
+    handler: H,
+    bytes: &[u8],
+) {
     let functions = const {
         &Functions::<S> {
             run: run_as::<S, H>,
@@ -119,7 +97,7 @@ unsafe fn copy(bytes: &[u8], to: *mut u8) {
 /// The slot holds an `H` and `tag` came with it. The caller owns the slot for `'a`, and takes the
 /// mail only once.
 #[inline(always)]
-pub(crate) unsafe fn read<'a, H>(slot: Slot, tag: Tag) -> (H, &'a mut [u8]) {
+pub(in crate::mailbox) unsafe fn read<'a, H>(slot: Slot, tag: Tag) -> (H, &'a mut [u8]) {
     // SAFETY: `write` put both there.
     unsafe {
         let bytes = std::slice::from_raw_parts_mut(payload::<H>(slot).as_ptr(), tag.len());
@@ -132,7 +110,7 @@ pub(crate) unsafe fn read<'a, H>(slot: Slot, tag: Tag) -> (H, &'a mut [u8]) {
 /// # Safety
 /// As for [`read`], with any handler for `S`; the slot is the caller's until this returns.
 #[inline(always)]
-pub(crate) unsafe fn run<S: State + ?Sized>(
+pub(in crate::mailbox) unsafe fn run<S: State + ?Sized>(
     slot: Slot,
     tag: Tag,
     state: &mut S::Target<'_>,
@@ -146,7 +124,7 @@ pub(crate) unsafe fn run<S: State + ?Sized>(
 ///
 /// # Safety
 /// As for [`run`].
-pub(crate) unsafe fn release<S: State + ?Sized>(slot: Slot, tag: Tag) {
+pub(in crate::mailbox) unsafe fn release<S: State + ?Sized>(slot: Slot, tag: Tag) {
     // SAFETY: `write` chose the functions for the handler's type.
     unsafe { (slot.label::<&Functions<S>>().read().release)(slot, tag) }
 }
@@ -156,7 +134,7 @@ pub(crate) unsafe fn release<S: State + ?Sized>(slot: Slot, tag: Tag) {
 /// # Safety
 /// As for [`run`], and the mail has not been taken.
 #[inline(always)]
-pub(crate) unsafe fn function<S: State + ?Sized>(slot: Slot) -> Function {
+pub(in crate::mailbox) unsafe fn function<S: State + ?Sized>(slot: Slot) -> Function {
     // SAFETY: `write` chose the functions for the handler's type.
     unsafe { (slot.label::<&Functions<S>>().read().function)(slot) }
 }

@@ -7,7 +7,7 @@ use std::task::{self, Poll, Wake, Waker};
 use super::context::Context;
 use super::local::Local;
 use super::mail::State;
-use super::signal::Signal;
+use crate::mailbox::Signal;
 use crate::os::try_box;
 use crate::wait::Turn;
 use crate::{Outcome, Result};
@@ -36,8 +36,8 @@ impl Drop for Registration {
 }
 
 impl<S: State + ?Sized> Context<S> {
-    /// Calls `then` on this thread with the output of `future`, such as a [`Reply`](super::Reply) or
-    /// a wait for [room](super::Sender::room). Like a signal, it needs no room in this mailbox.
+    /// Calls `then` on this thread with the output of `future`, such as a [`Reply`](crate::mailbox::Reply) or
+    /// a wait for [room](crate::mailbox::Sender::room). Like a signal, it needs no room in this mailbox.
     ///
     /// Both are dropped if the mailbox closes first, or the result is [unregistered](Signal::unregister).
     ///

@@ -1,7 +1,8 @@
 //! Callbacks at the end of a batch, and before the loop idles.
 
-use super::context::{Callback, Context, callback, dispose};
+use super::context::{Callback, Context, callback};
 use super::mail::State;
+use crate::error::dispose;
 use crate::mailbox::Work;
 use crate::{ErrorKind, Outcome, Result};
 
@@ -79,7 +80,7 @@ impl<S: State + ?Sized> Context<S> {
     }
 
     fn set_hook(&mut self, hook: Hook, callback: Callback<S>) -> Result<()> {
-        if self.is_closed() {
+        if self.status.is_closed() {
             return Err(ErrorKind::Closed.into());
         }
         self.hooks.callbacks[hook as usize] = Some(callback);
@@ -96,9 +97,9 @@ impl<S: State + ?Sized> Context<S> {
     fn call_hook(&mut self, hook: usize, state: &mut S::Target<'_>) -> Result<()> {
         let Some(mut callback) = self.hooks.callbacks[hook].take() else { return Ok(()) };
         self.hooks.has_work_for[hook] = false;
-        self.winding_down.disturb();
+        self.winding_down.is_disturbed = true;
         let outcome = self.perform(Work::Callback, |cx| callback(state, cx));
-        if self.is_closed() || self.hooks.callbacks[hook].is_some() {
+        if self.status.is_closed() || self.hooks.callbacks[hook].is_some() {
             return outcome.and(dispose(callback));
         }
         self.hooks.callbacks[hook] = Some(callback);

@@ -1,17 +1,20 @@
-//! Mail with its type erased, and the two typed ends that write and run it.
+//! What a mail is, and the rings that carry it.
 //!
-//! A ring holds mail for one state type `S`. That is kept by construction: [`open`] makes the only
-//! [`Inbox<S>`] and the first [`Outbox<S>`], and nothing else claims or takes a slot.
+//! A ring holds mail for one state type `S`. That is kept by construction: only a `Context<S>` takes
+//! slots, and only an outbox that descends from it claims them.
+
+#![allow(unsafe_code)]
 
 use std::sync::atomic::AtomicU64;
 
 use crossbeam_utils::CachePadded;
 
 use super::context::Context;
+use super::erased;
+use super::running::SliceHandler;
 use crate::mailbox::inbox::Inbox;
-use crate::mailbox::post::Outbox;
 use crate::mailbox::shared::{Class, Pool, Shared};
-use crate::mailbox::{Control, Function, MIN_SLOT_SIZE, MailboxOptions, Meters, NORMAL};
+use crate::mailbox::{Control, Function, MIN_SLOT_SIZE, MailboxOptions, Meters};
 use crate::os::barrier;
 use crate::ring::Ring;
 use crate::sync::Arc;
@@ -86,8 +89,10 @@ where
     }
 }
 
-/// Allocates the rings of a mailbox and returns its two ends.
-pub(crate) fn open<S: State + ?Sized>(options: &MailboxOptions) -> Result<(Outbox<S>, Inbox<S>)> {
+/// Allocates the rings of a mailbox.
+pub(crate) fn open<S: State + ?Sized>(
+    options: &MailboxOptions,
+) -> Result<(Control, Inbox<SliceHandler<S>>)> {
     options.validate()?;
     let may_skip_fences = !options.forbid_membarrier && barrier::is_available();
     let (mut classes, mut readers) = (Vec::new(), Vec::new());
@@ -97,15 +102,17 @@ pub(crate) fn open<S: State + ?Sized>(options: &MailboxOptions) -> Result<(Outbo
             Ring::new(class.capacity, body_size, may_skip_fences, options.sample_every)?;
         let (room, refused) =
             (CachePadded::new(WaitingRoom::new()), CachePadded::new(AtomicU64::new(0)));
-        classes.push(Class { ring, body_size, room, refused });
+        classes.push(Class { ring, body_size, room, refused }.into());
         readers.push(reader);
     }
-    let class = NORMAL.min(classes.len() - 1);
     let control = Control(Arc::new(Shared::new(
         classes.into(),
         Meters::new(options)?,
         Pool::new()?,
         options.refuse_large,
     )));
-    Ok((Outbox::new(control.clone(), class, 0), Inbox::new(control, readers, may_skip_fences)))
+    // SAFETY: only an outbox for `S` will write to these rings.
+    let inbox =
+        unsafe { Inbox::new(control.clone(), readers, may_skip_fences, erased::release::<S>) };
+    Ok((control, inbox))
 }

@@ -3,41 +3,17 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use super::agenda::{Agenda, Index};
-use super::context::{Callback, Context, callback, dispose};
+use super::context::{Callback, Context, callback};
 use super::mail::State;
-use crate::mailbox::Work;
+use crate::error::dispose;
+use crate::mailbox::{Clock, Work};
 use crate::{Error, ErrorKind, Outcome, Result};
 
 /// When the last timer goes, the memory of more timers than this is given back.
 const KEPT_TIMERS: usize = 1024;
-
-/// The time that timers go by.
-///
-/// The owner sleeps as if the clock ran at the real rate. After moving it by hand, call
-/// [`Control::wake`](super::Control::wake).
-pub trait Clock: Send + Sync {
-    /// The time since any fixed moment.
-    fn now(&self) -> Duration;
-
-    /// The time since 1970, which a chain's processing time follows. With `None`, the default, that
-    /// starts from the machine's calendar and then follows [`now`](Self::now).
-    fn calendar(&self) -> Option<Duration> {
-        None
-    }
-}
-
-impl Clock for Instant {
-    fn now(&self) -> Duration {
-        self.elapsed()
-    }
-
-    fn calendar(&self) -> Option<Duration> {
-        Some(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
-    }
-}
 
 /// When a timer fires.
 #[derive(Clone, Copy, Debug)]
@@ -200,7 +176,7 @@ impl<S: State + ?Sized> Context<S> {
     /// Whether a timer or a step's budget may be waiting for the running callback to return.
     #[inline]
     pub(crate) fn is_pressed_for_time(&self) -> bool {
-        !self.timers.is_empty() || self.stepping
+        !self.timers.is_empty() || self.status.is_stepping()
     }
 
     /// Calls `body` on the owner thread when `timer` says, needing no room. Timers that are due
@@ -216,7 +192,7 @@ impl<S: State + ?Sized> Context<S> {
         if timer.period == Some(Duration::ZERO) {
             return Err(Error::invalid("a repeating timer's period is 0"));
         }
-        if self.is_closed() {
+        if self.status.is_closed() {
             return Err(ErrorKind::Closed.into());
         }
         let due = if timer.relative { self.now().saturating_add(timer.time) } else { timer.time };

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::context::Context;
 use super::mail::State;
-use super::signal::Signal;
+use crate::mailbox::Signal;
 use crate::os::Poller;
 use crate::{Error, ErrorKind, Outcome, Result};
 
@@ -133,7 +133,7 @@ impl<S: State + ?Sized> Context<S> {
         readiness: Readiness,
         body: impl FnMut(&mut S::Target<'_>, &mut Context<S>) -> R + Send + 'static,
     ) -> Result<()> {
-        if self.watches.poller.is_none() && !self.is_closed() {
+        if self.watches.poller.is_none() && !self.status.is_closed() {
             self.control().0.owner_wakeup.descriptor()?;
             self.watches.poller = Some(Poller::new()?);
         }

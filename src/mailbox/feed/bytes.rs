@@ -12,7 +12,7 @@ use crate::ring::feed::Records;
 use crate::wait::give_way;
 use crate::{ErrorKind, Outcome, Refused, Result};
 
-/// A [`Feed`](super::Feed) of records of any length, in a ring that is bounded by bytes.
+/// A [`Feed`](crate::mailbox::Feed) of records of any length, in a ring that is bounded by bytes.
 ///
 /// **Order holds within a feed, but not between two feeds, nor between a feed and mail.**
 ///
@@ -25,7 +25,7 @@ impl<S: State + ?Sized> Sender<S> {
     /// Opens a [`ByteFeed`] of `capacity` bytes, as [`feed`](Self::feed) opens one of values.
     ///
     /// # Errors
-    /// `InvalidArgument` below 8 or above [`MAX_FEED_BYTES`](super::MAX_FEED_BYTES);
+    /// `InvalidArgument` below 8 or above [`MAX_FEED_BYTES`](crate::mailbox::MAX_FEED_BYTES);
     /// `OutOfMemory`; `Closed`.
     pub fn byte_feed<R: Outcome>(
         &self,
@@ -70,7 +70,7 @@ impl ByteFeed {
         }
     }
 
-    /// As [`Feed::room`](super::Feed::room), for one record of `len` bytes.
+    /// As [`Feed::room`](crate::mailbox::Feed::room), for one record of `len` bytes.
     pub fn room(&self, len: usize) -> impl Future<Output = Result<()>> + Send + use<> {
         self.0.room(len)
     }

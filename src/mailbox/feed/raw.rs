@@ -10,7 +10,8 @@ use std::task::Poll;
 use std::time::Duration;
 
 use crate::error::check_range;
-use crate::mailbox::inbox::{OpenFeed, SliceHandler};
+use crate::mailbox::callbacks::SliceHandler;
+use crate::mailbox::inbox::OpenFeed;
 use crate::mailbox::observe::FeedMeter;
 use crate::mailbox::shared::{Notice, Shared, request};
 use crate::mailbox::{Context, Control, MAX_FEED_BYTES, Sender, State};
@@ -172,7 +173,7 @@ impl RawFeed {
             None if timeout.is_zero() || shared.is_owner() => return Err(ErrorKind::Full),
             None => {
                 let _blocked = self.meter.queue.blocked.start();
-                let (room, owner) = (shared.feeds.room(self.number), (&self.control).into());
+                let (room, owner) = (shared.feeds.room(self.number), self.control.party().into());
                 room.wait_for(Some(owner), Deadline::after(timeout), settled)??;
             }
         }

@@ -51,12 +51,12 @@ pub struct Feed<T> {
 impl<S: State + ?Sized> Sender<S> {
     /// Opens a [`Feed`] of exactly `capacity` values, in this sender's class and at its floor.
     ///
-    /// `handler` runs on the owner thread, with from 1 to [`MAX_FEED_SLICE`](super::MAX_FEED_SLICE)
+    /// `handler` runs on the owner thread, with from 1 to [`MAX_FEED_SLICE`](crate::mailbox::MAX_FEED_SLICE)
     /// values at a time. If it fails, that slice counts as handled, as a mail that fails has run.
     ///
     /// # Errors
     /// `InvalidArgument` if `T` is empty or aligned to more than 64, or the ring would be empty or
-    /// above [`MAX_FEED_BYTES`](super::MAX_FEED_BYTES); `OutOfMemory`; `Closed`.
+    /// above [`MAX_FEED_BYTES`](crate::mailbox::MAX_FEED_BYTES); `OutOfMemory`; `Closed`.
     pub fn feed<T: Copy + Send + 'static, R: Outcome>(
         &self,
         capacity: usize,

@@ -1,8 +1,5 @@
 //! Leaving the work below a floor to wait, so that it cannot keep the default action from what it awaits.
 
-use crate::mailbox::shared::request;
-use crate::mailbox::{Context, State};
-
 /// What the loop leaves to wait. Yields, flushes and the last drain ignore it.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
 pub(crate) struct Deferral {
@@ -30,17 +27,6 @@ impl Deferral {
             Reach::AllButUrgent if self.floor > 0 => !1,
             Reach::All if self.floor > 0 => !0,
             _ => 0,
-        }
-    }
-}
-
-impl<S: State + ?Sized> Context<S> {
-    /// It lasts until the next call.
-    #[inline]
-    pub(crate) fn defer(&mut self, deferral: Deferral) {
-        if deferral != self.inbox.deferral() {
-            self.inbox.defer(deferral);
-            self.requests |= request::SIGNAL;
         }
     }
 }

@@ -14,12 +14,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use crate::Result;
-use crate::mailbox::callbacks::dispose;
+use crate::error::dispose;
 use crate::mailbox::observe::FeedMeter;
 use crate::mailbox::shared::Notice;
-use crate::mailbox::{Context, Control, MAX_CLASSES, MAX_FEED_SLICE, State, Work};
+use crate::mailbox::{Control, MAX_CLASSES, MAX_FEED_SLICE};
 use crate::os::{Deadline, barrier};
-use crate::ring::feed::{Duty, FeedReader};
+use crate::ring::feed::{Duty, FeedReader, Slice};
 use crate::sync::{Ordering, SPINS, fence};
 use crate::wait::Line;
 
@@ -31,16 +31,10 @@ const LOOKS_AT_EMPTY_FEEDS: u32 = if SPINS { 4096 } else { 2 };
 /// The looks at empty feeds that cost as much as the barrier which ends them.
 const LOOKS_FOR_A_BARRIER: u32 = 1 << 16;
 
-/// Gets the first value's address, and how many there are.
-pub(crate) type SliceHandler<S> = Box<
-    dyn FnMut(&mut <S as State>::Target<'_>, &mut Context<S>, *const u8, usize) -> Result<()>
-        + Send,
->;
-
 /// The owner's half of a feed, which a new feed's notice brings.
-pub(crate) struct OpenFeed<S: State + ?Sized> {
+pub(crate) struct OpenFeed<H> {
     pub(crate) reader: FeedReader,
-    pub(crate) handler: SliceHandler<S>,
+    pub(crate) handler: H,
     pub(crate) size: usize,
     pub(crate) class: usize,
     pub(crate) floor: u16,
@@ -48,9 +42,9 @@ pub(crate) struct OpenFeed<S: State + ?Sized> {
     pub(crate) meter: Arc<FeedMeter>,
 }
 
-struct Entry<S: State + ?Sized> {
+struct Entry<H> {
     /// `None` while its handler runs, so that a yield does not enter it again.
-    feed: Option<Box<OpenFeed<S>>>,
+    feed: Option<Box<OpenFeed<H>>>,
     class: usize,
     watched: bool,
     /// The epoch of the last poll.
@@ -82,12 +76,12 @@ pub(crate) struct FeedFilter {
     pub(crate) done_in: std::ops::Range<u64>,
 }
 
-pub(crate) struct Readers<S: State + ?Sized> {
+pub(crate) struct Readers<H> {
     /// A bit for each class that has watched feeds.
     watched_classes: u32,
     /// The places of each class's watched feeds, which take turns.
     watched: [VecDeque<usize>; MAX_CLASSES],
-    entries: Vec<Option<Entry<S>>>,
+    entries: Vec<Option<Entry<H>>>,
     free_places: Vec<usize>,
     /// The places of the feeds whose lines are to be called again, and when.
     calling: VecDeque<(usize, Deadline)>,
@@ -98,7 +92,7 @@ pub(crate) struct Readers<S: State + ?Sized> {
     control: Control,
 }
 
-impl<S: State + ?Sized> Readers<S> {
+impl<H: Send + 'static> Readers<H> {
     pub(crate) fn new(control: Control, may_skip_fences: bool) -> Self {
         Self {
             watched_classes: 0,
@@ -147,7 +141,7 @@ impl<S: State + ?Sized> Readers<S> {
         if index != usize::MAX {
             return Some(index);
         }
-        let feed = notice.take_newcomer()?.downcast::<OpenFeed<S>>().ok()?;
+        let feed = notice.take_newcomer()?.downcast::<OpenFeed<H>>().ok()?;
         let entry = Entry {
             class: feed.class,
             feed: Some(feed),
@@ -238,7 +232,7 @@ impl<S: State + ?Sized> Readers<S> {
 
     /// Has the chosen writers fence again, with one barrier for them all.
     #[cold]
-    fn restore_fences(&mut self, chosen: impl Fn(&Entry<S>) -> bool) {
+    fn restore_fences(&mut self, chosen: impl Fn(&Entry<H>) -> bool) {
         self.looks_since_barrier = 0;
         let mut any = false;
         for &index in self.watched.iter().flatten() {
@@ -369,7 +363,7 @@ impl<S: State + ?Sized> Readers<S> {
     }
 }
 
-impl<S: State + ?Sized> Entry<S> {
+impl<H: Send + 'static> Entry<H> {
     fn duty(&self) -> Option<Duty> {
         self.feed.as_ref().map(|feed| feed.reader.duty())
     }
@@ -426,44 +420,43 @@ pub(crate) struct Handled {
     pub(crate) caught_up: bool,
 }
 
-impl<S: State + ?Sized> Context<S> {
-    /// Hands a slice of a feed that has just been found to its handler. If the feed has ended, it
-    /// drops the handler instead.
-    #[inline(never)]
-    pub(crate) fn run_feed(
-        &mut self,
-        state: &mut S::Target<'_>,
-        found: FoundFeed,
-    ) -> (Handled, Result<()>) {
-        let feeds = &mut self.inbox.feeds;
-        let entry = feeds.entries[found.index].as_mut();
-        let mut feed = entry.and_then(|entry| entry.feed.take()).expect("it has just been found");
+impl<H: Send + 'static> Readers<H> {
+    /// Takes a feed that has just been found out for its turn. One that has ended is dropped instead.
+    #[inline(always)]
+    pub(crate) fn begin_slice(&mut self, found: FoundFeed) -> Result<Option<Box<OpenFeed<H>>>> {
+        let entry = self.entries[found.index].as_mut();
+        let feed = entry.and_then(|entry| entry.feed.take()).expect("it has just been found");
         if feed.reader.is_finished() {
-            feeds.remove(found);
-            return (Handled::default(), dispose(feed));
+            self.remove(found);
+            return dispose(feed).map(|()| None);
         }
-        feeds.watched[found.class].rotate_left(1);
-        let slice = feed.reader.slice(MAX_FEED_SLICE);
-        let (first, count, bytes) = (slice.first, slice.count, slice.bytes as u64);
-        let sample = feed.meter.before_slice(feed.reader.waiting(), slice.bytes);
-        let describe = || (Work::Feed, found.class, None);
-        let outcome = self.perform_as(describe, |cx| (feed.handler)(state, cx, first, count));
-        feed.meter.after_slice(sample);
-        feed.reader.consume(slice);
-        self.control().0.feeds.room(feed.number).notify_all();
+        self.watched[found.class].rotate_left(1);
+        Ok(Some(feed))
+    }
 
-        let is_sealed = self.inbox.is_sealed();
-        let (feeds, exhausted) = (&mut self.inbox.feeds, !feed.reader.has_values());
+    /// Gives the slice's room back, and puts the feed back.
+    #[inline(always)]
+    pub(crate) fn end_slice(
+        &mut self,
+        found: FoundFeed,
+        mut feed: Box<OpenFeed<H>>,
+        slice: Slice,
+        is_sealed: bool,
+    ) -> (Handled, Result<()>) {
+        let (count, bytes) = (slice.count, slice.bytes as u64);
+        feed.reader.consume(slice);
+        self.control.0.feeds.room(feed.number).notify_all();
+        let exhausted = !feed.reader.has_values();
         let mut handled = Handled { values: count as u32, caught_up: false };
-        let Some(Some(entry)) = feeds.entries.get_mut(found.index) else {
+        let Some(Some(entry)) = self.entries.get_mut(found.index) else {
             // The handler has closed the mailbox.
-            return (handled, outcome.and(dispose(feed)));
+            return (handled, dispose(feed));
         };
         let free = feed.size as u64 - (feed.reader.waiting().end - feed.reader.waiting().start);
         if let Some(again) = entry.call_futures(bytes, free)
             && !std::mem::replace(&mut entry.is_calling, true)
         {
-            feeds.calling.push_back((found.index, again));
+            self.calling.push_back((found.index, again));
         }
         entry.values_since_poll += count;
         if exhausted {
@@ -475,7 +468,7 @@ impl<S: State + ?Sized> Context<S> {
         if feed.reader.duty() == Duty::Fence
             && !feed.reader.is_paused()
             && entry.values_since_rest >= STEADY_TRAFFIC
-            && feeds.may_skip_fences
+            && self.may_skip_fences
             && barrier::is_available()
         {
             feed.reader.set_duty(Duty::Nothing);
@@ -483,8 +476,8 @@ impl<S: State + ?Sized> Context<S> {
         let missed_the_seal = is_sealed && feed.reader.duty() != Duty::Sealed;
         entry.feed = Some(feed);
         if missed_the_seal {
-            feeds.seal_feeds();
+            self.seal_feeds();
         }
-        (handled, outcome)
+        (handled, Ok(()))
     }
 }

@@ -2,8 +2,13 @@
 
 mod deferral;
 mod feeds;
+mod flusher;
+mod queues;
+mod room;
 mod search;
 
 pub(crate) use deferral::{Deferral, Reach};
-pub(crate) use feeds::{Handled, OpenFeed, SliceHandler};
-pub(crate) use search::{Found, Inbox, Next, TailSnapshot};
+pub(crate) use feeds::{FoundFeed, Handled, OpenFeed};
+pub(crate) use flusher::Flusher;
+pub(crate) use queues::Inbox;
+pub(crate) use search::{Found, Look, Next, TailSnapshot};

@@ -1,21 +1,12 @@
-//! The owner's end: choose work among the classes, run mail in its slot, and close.
-
-#![allow(unsafe_code)]
+//! Choosing what to run next among the classes, their mail and their feeds.
 
 use std::cmp::Ordering::{Equal, Greater, Less};
-use std::marker::PhantomData;
-use std::time::Duration;
 
-use super::deferral::Deferral;
-use super::feeds::{FeedFilter, FoundFeed, Readers};
-use crate::mailbox::callbacks::{Tag, erased};
-use crate::mailbox::run::Look;
-use crate::mailbox::{Context, Control, MAX_CLASSES, State, Work};
-use crate::os::Interrupt;
-use crate::ring::{Reader, Ready, Slot, Wanted};
-use crate::sync::{Ordering, SPINS};
-use crate::wait::Line;
-use crate::{Error, Result};
+use super::feeds::{FeedFilter, FoundFeed};
+use super::queues::Inbox;
+use crate::mailbox::MAX_CLASSES;
+use crate::mailbox::shared::Tag;
+use crate::ring::{Reader, Ready, Wanted};
 
 /// The most mails in a row while a feed of their class may be waiting.
 const MAILS_BETWEEN_SLICES: u32 = 64;
@@ -66,6 +57,17 @@ impl Filter<'_> {
     }
 }
 
+/// How hard the owner looks for work.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Look {
+    /// Only at the next slots.
+    Quick,
+    /// Behind unfinished posts too.
+    Thorough,
+    /// As thoroughly, and a sleep follows if nothing is found.
+    Last,
+}
+
 /// The next thing to run in a class.
 #[derive(Clone, Copy)]
 pub(crate) enum Next {
@@ -87,58 +89,10 @@ impl Next {
 #[derive(Clone, Copy)]
 pub(crate) struct Found {
     pub(crate) class: usize,
-    ready: Ready,
+    pub(crate) ready: Ready,
 }
 
-/// Takes mail for `S` from every class. Dropping it closes the mailbox.
-pub(crate) struct Inbox<S: State + ?Sized> {
-    readers: Box<[Reader]>,
-    pub(crate) feeds: Readers<S>,
-    /// A bit for each class in which mail ran last.
-    feeds_go_first: u32,
-    /// The class last found by `find_next`.
-    busy_class: usize,
-    /// Each reader's `room_returned` when blocked producers were last told of it.
-    announced_room: [u64; MAX_CLASSES],
-    /// Each class's blocked producers.
-    lines: [Line; MAX_CLASSES],
-    deferral: Deferral,
-    deferred_classes: u32,
-    control: Control,
-    sealed: bool,
-    state: PhantomData<fn(&S) -> &S>,
-}
-
-impl<S: State + ?Sized> Inbox<S> {
-    pub(crate) fn new(control: Control, readers: Vec<Reader>, may_skip_fences: bool) -> Self {
-        Self {
-            readers: readers.into(),
-            feeds: Readers::new(control.clone(), may_skip_fences),
-            busy_class: 0,
-            feeds_go_first: 0,
-            announced_room: [0; MAX_CLASSES],
-            lines: [Line::EMPTY; MAX_CLASSES],
-            deferral: Deferral::default(),
-            deferred_classes: 0,
-            control,
-            sealed: false,
-            state: PhantomData,
-        }
-    }
-
-    pub(crate) fn classes(&self) -> usize {
-        self.readers.len()
-    }
-
-    #[inline(always)]
-    pub(crate) fn deferral(&self) -> Deferral {
-        self.deferral
-    }
-
-    pub(crate) fn defer(&mut self, deferral: Deferral) {
-        (self.deferral, self.deferred_classes) = (deferral, deferral.classes());
-    }
-
+impl<H: Send + 'static> Inbox<H> {
     pub(crate) fn snapshot(&mut self) -> TailSnapshot {
         let mut snapshot =
             TailSnapshot { feed_epoch: self.feeds.snapshot(), ..TailSnapshot::FIRST };
@@ -306,204 +260,5 @@ impl<S: State + ?Sized> Inbox<S> {
             self.feeds.prepare_to_sleep();
         }
         look != Look::Quick
-    }
-
-    /// The room that has come back since blocked producers were last told.
-    #[inline]
-    fn unannounced_room(&self, class: usize) -> u64 {
-        self.readers[class].room_returned() - self.announced_room[class]
-    }
-
-    #[inline]
-    pub(crate) fn has_room_to_announce(&self) -> bool {
-        (0..self.readers.len()).any(|class| self.unannounced_room(class) > 0)
-    }
-
-    /// Whether so much room has come back in `class` that waking its producers is worth the call.
-    pub(crate) fn has_much_room_to_announce(&self, class: usize) -> bool {
-        self.unannounced_room(class) * 4 >= self.control.0.classes[class].ring.capacity()
-    }
-
-    /// Whether a producer is asleep for want of room. One that is about to be sends a request.
-    #[inline]
-    pub(crate) fn has_blocked_producers(&self) -> bool {
-        self.control.0.classes.iter().any(|class| !class.room.is_empty())
-    }
-
-    /// Wakes the producers that wait for the room that has come back. A mail's room is free as
-    /// soon as it has run; only the sleepers need telling.
-    #[inline]
-    pub(crate) fn announce_room(&mut self) {
-        for (index, reader) in (0..MAX_CLASSES).zip(&mut self.readers) {
-            let announced = &mut self.announced_room[index];
-            let returned = reader.room_returned() - *announced;
-            if returned > 0 {
-                *announced += returned;
-                reader.allow_skipping_fences();
-            }
-            let room = &self.control.0.classes[index].room;
-            self.lines[index].call(room, returned, || reader.free_room());
-        }
-        self.feeds.call_again();
-    }
-
-    /// How long the owner may sleep: it must see to room that a woken producer leaves unclaimed.
-    #[inline]
-    pub(crate) fn longest_sleep(&self) -> Duration {
-        let lines = &self.lines[..self.readers.len()];
-        lines
-            .iter()
-            .filter_map(Line::next_call)
-            .chain(self.feeds.next_call())
-            .min()
-            .unwrap_or(Duration::MAX)
-    }
-
-    /// Refuses posts, and fixes the set of mails whose posts succeeded.
-    pub(crate) fn seal(&mut self) {
-        if !std::mem::replace(&mut self.sealed, true) {
-            self.defer(Deferral::default());
-            self.control.0.refuse_posts();
-            self.readers.iter_mut().for_each(Reader::seal);
-            self.feeds.seal();
-        }
-    }
-
-    pub(crate) fn is_sealed(&self) -> bool {
-        self.sealed
-    }
-
-    /// Releases every waiting mail, highest class first, and reports the first panic.
-    pub(crate) fn close(&mut self) -> Result<()> {
-        self.seal();
-        let mut outcome = Ok(());
-        for reader in &mut self.readers {
-            while let Some(mail) = reader.discard() {
-                outcome = outcome.and(Error::catch(|| {
-                    // SAFETY: an outbox for `S` published it, and the reader gives it out once.
-                    unsafe { erased::release::<S>(mail.slot, Tag(mail.tag)) };
-                    Ok(())
-                }));
-            }
-        }
-        outcome = outcome.and(self.feeds.clear());
-        self.control.0.set_emptied();
-        outcome
-    }
-}
-
-impl<S: State + ?Sized> Drop for Inbox<S> {
-    fn drop(&mut self) {
-        if !self.control.0.is_emptied() {
-            // Even if it had no owner: a mail's destructor must not wait for this thread.
-            self.control.0.owner.take_over();
-            self.seal();
-            let has_mail = self.feeds.has_values()
-                || self.readers.iter_mut().any(|it| it.peek(true, Wanted::ANY).is_some());
-            // Ordering: see `Control::was_dropped_with_mail`.
-            self.control.0.dropped_with_mail.store(has_mail, Ordering::Relaxed);
-            // Nobody is left to tell of a panic in a mail's destructor.
-            let _ = self.close();
-        }
-        self.control.0.set_closed();
-    }
-}
-
-impl<S: State + ?Sized> Context<S> {
-    /// Runs `body` so that closing this mailbox ends whatever `body` waits for elsewhere. What
-    /// starts after the close is clean-up, and may wait.
-    #[inline(always)]
-    pub(crate) fn interruptibly<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
-        let interrupt = std::ptr::from_ref(&*self.control().0.interrupt);
-        // SAFETY: this context keeps it alive, and `body` cannot move the context out or swap it.
-        let interrupt = (!self.is_closed()).then(|| unsafe { &*interrupt });
-        Interrupt::cover(interrupt, || body(self))
-    }
-
-    /// Runs one mail, or one slice of a feed, that has just been found.
-    pub(crate) fn run_work(&mut self, state: &mut S::Target<'_>, work: Next) -> Result<()> {
-        self.inbox.begin_turn(work);
-        self.note_work();
-        match work {
-            Next::Mail(mail) => self.run_measured_mail(state, mail),
-            Next::Feed(feed) => self.run_feed(state, feed).1,
-        }
-    }
-
-    /// Runs a mail that has just been found, times it if it is sampled, and looks at its class's depth.
-    #[inline(always)]
-    pub(crate) fn run_measured_mail(
-        &mut self,
-        state: &mut S::Target<'_>,
-        mail: Found,
-    ) -> Result<()> {
-        let Found { class, ready } = mail;
-        let outcome = match self.inbox.readers[class].is_sampled(ready) {
-            true => self.run_sampled_mail(state, mail),
-            false => self.run_mail(state, mail),
-        };
-        let high_water = &self.control().meters().classes[class].high_water;
-        if SPINS
-            && let Some(depth) = self.inbox.readers[class].depth_beyond(high_water.get(), ready)
-        {
-            high_water.raise_to(depth);
-        }
-        outcome
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn run_sampled_mail(&mut self, state: &mut S::Target<'_>, mail: Found) -> Result<()> {
-        let ticket = mail.ready.ticket;
-        let start = self.control().sampler(mail.class).and_then(|it| it.start(ticket..ticket + 1));
-        let outcome = self.run_mail(state, mail);
-        if let Some((sampler, start)) = self.control().sampler(mail.class).zip(start) {
-            sampler.finish(start);
-        }
-        outcome
-    }
-
-    /// Runs a mail that has just been found.
-    #[inline(always)]
-    pub(crate) fn run_mail(&mut self, state: &mut S::Target<'_>, mail: Found) -> Result<()> {
-        let Found { class, ready } = mail;
-        self.inbox.readers[class].take(ready);
-        // SAFETY: an outbox for `S` published it, and the reader gives it out once and keeps the
-        // slot until `finish`. The ring outlives the call: a `Context` is unsized, so the mail
-        // cannot move it out or swap it.
-        let outcome = unsafe {
-            let (slot, tag) = (ready.slot, Tag(ready.tag));
-            match self.wraps_work {
-                true => self.run_wrapped_mail(state, class, slot, tag),
-                false => Error::catch(|| erased::run::<S>(slot, tag, state, self)),
-            }
-        };
-        // With nothing to drop if `finish` should unwind, the outcome stays in registers.
-        let outcome = std::mem::ManuallyDrop::new(outcome);
-        // SAFETY: `class` was in bounds above, and an inbox keeps its readers for life.
-        unsafe { self.inbox.readers.get_unchecked_mut(class) }.finish(ready);
-        std::mem::ManuallyDrop::into_inner(outcome)
-    }
-
-    /// Apart from `run_mail`, which would otherwise store these closures for every mail.
-    ///
-    /// # Safety
-    /// As for [`erased::run`].
-    #[cold]
-    #[inline(never)]
-    unsafe fn run_wrapped_mail(
-        &mut self,
-        state: &mut S::Target<'_>,
-        class: usize,
-        slot: Slot,
-        tag: Tag,
-    ) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe {
-            self.perform_as(
-                move || (Work::Mail, class, Some(erased::function::<S>(slot))),
-                move |cx| erased::run::<S>(slot, tag, state, cx),
-            )
-        }
     }
 }

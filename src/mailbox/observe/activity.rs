@@ -5,8 +5,6 @@
 
 use crossbeam_utils::atomic::AtomicCell;
 
-use crate::mailbox::shared::request;
-use crate::mailbox::{Context, Control, State};
 use crate::sync::unreported::{AtomicU64, AtomicUsize};
 use crate::sync::{Ordering, fence};
 
@@ -159,6 +157,11 @@ impl Activity {
         self.set(if goes_on { outer } else { outer.after(inner) });
     }
 
+    /// Says what the running mail calls, if its handler could not.
+    pub fn name_mail(&self, function: Function) {
+        self.replace(Outer(self.mark(), Some(function)));
+    }
+
     /// A loop of the library's calls the host once more, so the age of the running work starts again.
     #[inline]
     pub fn begin_piece(&self) {
@@ -203,29 +206,6 @@ impl Activity {
         match self.address.load(Ordering::Relaxed) {
             0 => self.name.load().map(Function::Named),
             address => Some(Function::At(address)),
-        }
-    }
-}
-
-impl Control {
-    /// Has the owner note what it runs from now on.
-    pub(crate) fn note_activity(&self) {
-        self.0.is_watched.set(1);
-        self.0.request(request::WATCH);
-    }
-}
-
-impl<S: State + ?Sized> Context<S> {
-    /// Whether a watchdog reads its activity.
-    pub(crate) fn is_watched(&self) -> bool {
-        self.control().0.is_watched.get() != 0
-    }
-
-    /// Says what the running mail calls, if its handler could not.
-    pub(crate) fn name_mail(&self, function: Function) {
-        if self.is_watched() {
-            let activity = &self.control().meters().activity;
-            activity.replace(Outer(activity.mark(), Some(function)));
         }
     }
 }

@@ -8,7 +8,7 @@ use crossbeam_utils::CachePadded;
 use super::activity::Activity;
 use super::stats::Stats;
 use crate::Result;
-use crate::mailbox::{Control, MailboxOptions};
+use crate::mailbox::MailboxOptions;
 use crate::metrics::{Level, Meter, Metrics, Report, Sampler, WaitClock};
 
 /// Those that a class and a feed both have.
@@ -105,26 +105,5 @@ impl Meters {
 
     fn others(&self) -> MutexGuard<'_, Vec<Arc<dyn Meter>>> {
         self.others.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Control {
-    /// The measurements of the mailbox and its feeds, and of the chain that it serves, if any. Their
-    /// label `task` is empty until a task runs it.
-    pub fn metrics(&self) -> Metrics {
-        self.metrics_as(self.0.name.get().map_or("", |name| name))
-    }
-
-    pub(crate) fn metrics_as(&self, task: &str) -> Metrics {
-        self.meters().read(task, &self.stats())
-    }
-
-    pub(crate) fn sampler(&self, class: usize) -> Option<&Sampler> {
-        self.meters().classes[class].sampler.as_deref()
-    }
-
-    #[inline(always)]
-    pub(crate) fn meters(&self) -> &Arc<Meters> {
-        &self.0.meters
     }
 }

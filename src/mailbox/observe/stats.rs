@@ -1,10 +1,8 @@
-//! Counters that any thread can read. They order nothing, so every access is relaxed.
+//! Counters that any thread can read.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use crate::mailbox::MAX_CLASSES;
-use crate::mailbox::shared::Shared;
 
 /// The counters of one class.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
@@ -27,22 +25,11 @@ pub struct Stats {
     pub busy: Duration,
     /// The rest of the time from creation to close.
     pub idle: Duration,
-    classes: [ClassStats; MAX_CLASSES],
-    class_count: usize,
+    pub(crate) classes: [ClassStats; MAX_CLASSES],
+    pub(crate) class_count: usize,
 }
 
 impl Stats {
-    pub(crate) fn read(shared: &Shared) -> Self {
-        let mut classes = [ClassStats::default(); MAX_CLASSES];
-        for (stats, class) in classes.iter_mut().zip(&shared.classes) {
-            stats.depth = if shared.is_emptied() { 0 } else { class.ring.depth() };
-            stats.run = class.ring.taken();
-            stats.refused = class.refused.load(Relaxed);
-        }
-        let (busy, idle) = shared.stopwatch.read();
-        Self { busy, idle, classes, class_count: shared.classes.len() }
-    }
-
     /// Each class, highest first.
     pub fn classes(&self) -> &[ClassStats] {
         &self.classes[..self.class_count]

@@ -226,7 +226,9 @@ impl<H: ReleaseBytes> Drop for BytesQuestion<H> {
 impl<S: State + ?Sized, H: BytesHandler<S>> Handler<S> for BytesQuestion<H> {
     fn run(self, state: &mut S::Target<'_>, cx: &mut Context<S>, mail: Payload<'_>) -> Result<()> {
         let Some(mut question) = self.0.take_question() else { return Ok(()) };
-        cx.name_mail(question.handler.function());
+        if cx.is_watched() {
+            cx.control().meters().activity.name_mail(question.handler.function());
+        }
         self.0.fulfil(|| {
             let payload = Payload { bytes: question.bytes.get_mut(), floor: mail.floor };
             question.handler.answer(state, cx, payload).map(|()| question)

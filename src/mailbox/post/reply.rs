@@ -140,7 +140,7 @@ impl<R> std::fmt::Debug for Promise<R> {
 /// The reply to [`Sender::ask`] or to a [`Promise`]. Dropping it does not withdraw the question.
 ///
 /// A thread can [`wait`](Self::wait) for it. It is also a future, for any runtime and for
-/// [`Context::when`](super::Context::when).
+/// [`Context::when`](crate::mailbox::Context::when).
 pub struct Reply<R>(Half<Answer<R>>, GiveWay);
 
 // The value is behind a mutex, and is only ever moved in or out whole.
@@ -169,12 +169,12 @@ impl<R> Reply<R> {
     }
 
     pub(crate) fn wait_until_ready(&self, deadline: Deadline) -> Result<(), ErrorKind> {
-        self.0.arrival.wait_for(Some(self.0.control().into()), deadline, || self.look())
+        self.0.arrival.wait_for(Some(self.0.control().party().into()), deadline, || self.look())
     }
 
     /// Waits through a cancel, and leaves it to another wait to end a deadlock.
     pub(crate) fn wait_regardless(&self) {
-        let awaited = Awaited { may_fail: false, ..self.0.control().into() };
+        let awaited = Awaited { may_fail: false, ..self.0.control().party().into() };
         let wait = || self.0.arrival.wait_for(Some(awaited), Deadline::NEVER, || self.look());
         uninterrupted(wait).expect("nothing but the reply ends this wait");
     }

@@ -23,7 +23,7 @@ use crate::{Error, ErrorKind, Outcome, Refused, Result};
 ///   thread, perhaps by way of others;
 /// - `Closed`: the mailbox is quiesced or closed;
 /// - `TooLarge`: the mail does not fit its slot, and either the mailbox refuses such mail or it has
-///   more than [`MAX_MAIL_SIZE`](super::MAX_MAIL_SIZE) bytes;
+///   more than [`MAX_MAIL_SIZE`](crate::mailbox::MAX_MAIL_SIZE) bytes;
 /// - `OutOfMemory`: it does not fit its slot, and could not be allocated.
 pub struct Sender<S: State + ?Sized>(pub(crate) Outbox<S>);
 
@@ -216,5 +216,12 @@ impl<S: State + ?Sized> std::fmt::Debug for Sender<S> {
             .field("class", &self.class())
             .field("floor", &self.floor())
             .finish()
+    }
+}
+
+impl<S: State + ?Sized> Context<S> {
+    /// A new sender to the normal class, or to the only one.
+    pub fn sender(&self) -> Sender<S> {
+        Sender(Outbox::first(self))
     }
 }

@@ -3,23 +3,13 @@
 use std::time::Duration;
 
 use crate::mailbox::Idle;
+use crate::mailbox::inbox::Look;
 use crate::mailbox::shared::Shared;
 use crate::os::{Deadline, Poller};
 use crate::sync::{SPINS, spin_loop, thread};
 
 /// Quick looks between one thorough look and the next: a microsecond or two.
 const QUICK_LOOKS: u32 = if SPINS { 64 } else { 0 };
-
-/// How hard the owner looks for work.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Look {
-    /// Only at the next slots.
-    Quick,
-    /// Behind unfinished posts too.
-    Thorough,
-    /// As thoroughly, and a sleep follows if nothing is found.
-    Last,
-}
 
 impl Idle {
     /// Waits until `look` finds something or `timeout` passes; it may return sooner. It says

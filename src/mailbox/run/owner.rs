@@ -4,17 +4,20 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::os::fd::BorrowedFd;
 
-use super::processor::NoAction;
-use super::step::{Budget, Exit, Step};
-use crate::mailbox::callbacks::Hook;
+use super::processor::{NoAction, Processor};
+use super::round::Round;
+use super::step::{Allowance, Budget, Step};
+use crate::mailbox::callbacks::{Driving, Hook};
 use crate::mailbox::inbox::TailSnapshot;
-use crate::mailbox::{Context, Control, MailboxOptions, Sender, State, Work};
+use crate::mailbox::post::Outbox;
+use crate::mailbox::{Context, Control, Exit, MailboxOptions, Sender, State, Work};
 use crate::wait::deadlock;
 use crate::{Error, ErrorKind, Outcome, Result};
 
 /// A mailbox that no thread owns. It accepts posts, and can be sent to the thread that will run it.
 pub struct Unowned<S: State + ?Sized> {
     context: Box<Context<S, ()>>,
+    round: Box<Round>,
     touched: bool,
 }
 
@@ -24,17 +27,19 @@ impl<S: State + ?Sized> Unowned<S> {
     /// # Errors
     /// `InvalidArgument` for an option out of range; `OutOfMemory`.
     pub fn new(options: &MailboxOptions) -> Result<Self> {
-        Ok(Self { context: Box::new(Context::new(options)?), touched: false })
+        let context = Box::new(Context::new(options)?);
+        let round = Box::new(Round::new(options.priority, context.inbox.classes()));
+        Ok(Self { context, round, touched: false })
     }
 
     /// A new sender to the normal class, or to the only one.
     pub fn sender(&self) -> Sender<S> {
-        self.context.sender.clone()
+        Sender(Outbox::first(&self.context))
     }
 
     /// The handle that steers this mailbox from any thread.
     pub fn control(&self) -> &Control {
-        self.context.sender.control()
+        &self.context.control
     }
 
     /// Makes the calling thread the owner. The first owner faults in the rings' memory.
@@ -42,7 +47,7 @@ impl<S: State + ?Sized> Unowned<S> {
         if !std::mem::replace(&mut self.touched, true) {
             self.control().0.classes.iter().for_each(|class| class.ring.touch());
         }
-        self.control().0.owner.take_over();
+        self.control().party().owner.take_over();
         deadlock::on_adopt();
         Mailbox { inner: self, thread: PhantomData }
     }
@@ -74,7 +79,7 @@ impl<S: State + ?Sized> Mailbox<S> {
 
     /// Gives up ownership, so that another thread can adopt the mailbox.
     pub fn disown(self) -> Unowned<S> {
-        self.control().0.owner.release();
+        self.control().party().owner.release();
         deadlock::on_disown();
         self.inner
     }
@@ -126,7 +131,7 @@ impl<S: State + ?Sized> Mailbox<S> {
         stepping: bool,
         body: impl FnOnce(&mut Context<S>) -> Result<T>,
     ) -> Result<T> {
-        self.timed(|this| this.enter_untimed(stepping, body))
+        self.timed(|cx| cx.call(stepping, body))
     }
 
     /// The same, not counted as busy time: for a call that takes less time than reading the clock.
@@ -136,17 +141,13 @@ impl<S: State + ?Sized> Mailbox<S> {
         stepping: bool,
         body: impl FnOnce(&mut Context<S>) -> Result<T>,
     ) -> Result<T> {
-        let mut value = None;
-        self.entering(stepping, |cx| {
-            cx.perform(Work::Callback, |cx| body(cx).map(|result| value = Some(result)))
-        })?;
-        value.ok_or_else(|| ErrorKind::WrongState.into())
+        self.call(stepping, body)
     }
 
     /// For a host whose thread may block: lets a yield or wait inside a step or [`enter`](Self::enter)
     /// block, where by default it answers `WouldBlock`. An idle step still returns at once.
     pub fn allow_waiting(&mut self, allowed: bool) {
-        self.waiting_allowed = allowed;
+        self.status.allow_waiting(allowed);
     }
 
     /// A descriptor for the host's event loop: when it is readable, step until the result is not
@@ -164,7 +165,7 @@ impl<S: State + ?Sized> Mailbox<S> {
     /// # Errors
     /// The first failure, which leaves the rest queued; `Closed` if it was closed already.
     pub fn drain(&mut self, state: &mut S::Target<'_>) -> Result<()> {
-        self.busy(false, |cx| {
+        self.busy(Driving::Running, |cx| {
             cx.check_open()?;
             cx.drained = cx.inbox.snapshot();
             let outcome = cx.run_before(state, &{ cx.drained });
@@ -180,10 +181,10 @@ impl<S: State + ?Sized> Mailbox<S> {
     /// The first failure, which leaves the rest queued for another call. A close in the meantime
     /// releases the rest, and is no error.
     pub fn shutdown(&mut self, state: &mut S::Target<'_>) -> Result<()> {
-        if self.is_closed() {
+        if self.status.is_closed() {
             return Ok(());
         }
-        self.busy(false, |cx| {
+        self.busy(Driving::Running, |cx| {
             cx.quiesce();
             cx.inbox.seal();
             let end = cx.inbox.snapshot();
@@ -201,8 +202,7 @@ impl<S: State + ?Sized> Mailbox<S> {
     where
         A: FnMut(&mut S::Target<'_>, &mut Context<S>) -> Result<()>,
     {
-        self.exit.take_if(|exit| *exit == Exit::Paused);
-        match self.busy(false, |cx| cx.drive(state, action, Budget::UNLIMITED))? {
+        match self.drive(Driving::Running, state, action, Budget::UNLIMITED)? {
             Step::Exited(exit) => Ok(exit),
             step => unreachable!("a loop that may wait returned {step:?}"),
         }
@@ -217,9 +217,8 @@ impl<S: State + ?Sized> Mailbox<S> {
     where
         A: FnMut(&mut S::Target<'_>, &mut Context<S>) -> Result<()>,
     {
-        self.exit.take_if(|exit| *exit == Exit::Paused);
         self.control().0.owner_wakeup.disarm_descriptor();
-        let step = self.busy(true, |cx| cx.drive(state, action, budget));
+        let step = self.drive(Driving::Stepping, state, action, budget);
         if matches!(step, Err(_) | Ok(Step::Exited(Exit::Paused))) {
             // The loop can go on but is not armed, so a host that went back to polling would hang.
             self.control().0.owner_wakeup.notify_descriptor();
@@ -227,12 +226,40 @@ impl<S: State + ?Sized> Mailbox<S> {
         step
     }
 
+    fn drive<A>(
+        &mut self,
+        driving: Driving,
+        state: &mut S::Target<'_>,
+        action: Option<A>,
+        budget: Budget,
+    ) -> Result<Step>
+    where
+        A: FnMut(&mut S::Target<'_>, &mut Context<S>) -> Result<()>,
+    {
+        let (cx, round): (&mut Context<S>, _) = (&mut *self.inner.context, &mut *self.inner.round);
+        cx.status.end_pause();
+        cx.busy(driving, |cx| {
+            Processor { cx, state, round, allowance: Allowance::new(budget) }.drive(action)
+        })
+    }
+}
+
+impl<S: State + ?Sized> Context<S> {
+    #[inline(always)]
+    fn call<T>(&mut self, stepping: bool, body: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let mut value = None;
+        self.entering(if stepping { Driving::Stepping } else { Driving::Running }, |cx| {
+            cx.perform(Work::Callback, |cx| body(cx).map(|result| value = Some(result)))
+        })?;
+        value.ok_or_else(|| ErrorKind::WrongState.into())
+    }
+
     fn busy<T>(
         &mut self,
-        stepping: bool,
-        body: impl FnOnce(&mut Context<S>) -> Result<T>,
+        driving: Driving,
+        body: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        self.timed(|this| this.entering(stepping, body))
+        self.timed(|this| this.entering(driving, body))
     }
 
     /// Counts `body` as busy time.
@@ -247,20 +274,18 @@ impl<S: State + ?Sized> Mailbox<S> {
     #[inline(always)]
     fn entering<T>(
         &mut self,
-        stepping: bool,
-        body: impl FnOnce(&mut Context<S>) -> Result<T>,
+        driving: Driving,
+        body: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        (self.entered, self.stepping) = (true, stepping);
+        self.status.enter(driving);
         // The clock is user code too, and is read outside `perform`.
         let outcome = Error::catch(|| self.interruptibly(body));
-        (self.entered, self.stepping) = (false, false);
+        self.status.leave();
         self.settle();
         self.report_closed();
         outcome
     }
-}
 
-impl<S: State + ?Sized> Context<S> {
     /// Runs the mail from before `snapshot`, unless the mailbox is closed first.
     fn run_before(&mut self, state: &mut S::Target<'_>, snapshot: &TailSnapshot) -> Result<()> {
         loop {

@@ -6,97 +6,73 @@
 
 use std::time::Duration;
 
-use super::batch::Phase;
-use super::idle::Look;
-use super::step::{Allowance, Budget, Exit, Step};
+use super::round::{Phase, Round};
+use super::step::{Allowance, Step};
 use crate::Result;
 use crate::mailbox::callbacks::Hook;
-use crate::mailbox::{Context, State, Work};
+use crate::mailbox::inbox::Look;
+use crate::mailbox::{Context, Exit, State, Work};
 
 /// The type of a default action that is absent.
 pub(crate) type NoAction<S> = fn(&mut <S as State>::Target<'_>, &mut Context<S>) -> Result<()>;
 
-impl<S: State + ?Sized> Context<S> {
+/// One call of the loop.
+pub(crate) struct Processor<'a, 'target, S: State + ?Sized> {
+    pub cx: &'a mut Context<S>,
+    pub state: &'a mut S::Target<'target>,
+    pub round: &'a mut Round,
+    pub allowance: Allowance,
+}
+
+impl<S: State + ?Sized> Processor<'_, '_, S> {
     /// Runs rounds until the loop ends or, under `step`, the budget or the work does.
-    pub(crate) fn drive<A>(
-        &mut self,
-        state: &mut S::Target<'_>,
-        mut action: Option<A>,
-        budget: Budget,
-    ) -> Result<Step>
+    pub(crate) fn drive<A>(&mut self, mut action: Option<A>) -> Result<Step>
     where
         A: FnMut(&mut S::Target<'_>, &mut Context<S>) -> Result<()>,
     {
-        let allowance = &mut Allowance::new(budget);
         loop {
-            self.receive_requests()?;
-            if let Some(exit) = self.exit {
-                if self.stopping && exit == Exit::Finished {
-                    if allowance.is_spent() {
-                        return Ok(Step::More);
-                    }
-                    self.advance_stop(state, allowance)?;
-                    continue;
-                }
-                // As in Flink, a strict loop comes back from a pause with a new round. A fair one
-                // keeps its place, or frequent pauses would put off the turns for ever.
-                if self.round.length.is_none() {
-                    self.round.restart();
-                }
-                return Ok(Step::Exited(exit));
+            self.cx.receive_requests()?;
+            if let Some(exit) = self.cx.status.exit() {
+                return self.wind_up(exit);
             }
-            let acts = action.is_some() && !self.suspended && !self.winding_down.has_begun;
-            if allowance.is_spent() {
-                let more = acts || self.quiesced && action.is_none() || self.must_end_round();
-                return Ok(if more { Step::More } else { self.rest() });
+            let acts =
+                action.is_some() && !self.cx.is_suspended() && !self.cx.winding_down.has_begun;
+            let drains = action.is_none() && self.cx.status.is_quiesced();
+            if self.allowance.is_spent() {
+                return Ok(if acts || drains || self.must_end_round() {
+                    Step::More
+                } else {
+                    self.rest()
+                });
             }
             match self.round.phase {
                 Phase::Start => {
-                    self.withdraw_from_wave();
-                    if self.round.length.is_none() {
-                        self.round.snapshot = self.inbox.snapshot();
-                    }
-                    self.round.phase = Phase::Batch;
-                    self.round.timer_pace.restart();
-                    self.run_batch(state, acts, allowance)?;
+                    self.begin_round();
+                    self.run_batch(acts)?;
                 }
-                Phase::Batch => self.run_batch(state, acts, allowance)?,
-                Phase::Turn(class) if class < self.inbox.classes() => {
-                    self.round.phase = Phase::Turn(class + 1);
-                    if let Some(work) = self.inbox.find_in(class) {
-                        self.run_work(state, work)?;
-                        allowance.spend(1);
-                    }
-                }
-                Phase::Turn(_) => self.end_batch(),
-                Phase::Timers { left, interrupt } => {
-                    self.round.phase = if interrupt { Phase::Batch } else { Phase::Action };
-                    if self.fire_timer(state, self.inbox.deferral().floor)? {
-                        allowance.spend(1);
-                        if left > 1 && !self.must_leave_timers() {
-                            self.round.phase = Phase::Timers { left: left - 1, interrupt };
-                        }
-                    }
-                }
-                Phase::Action if self.hooks.is_due(Hook::BatchEnd) && !self.round.has_run_hook => {
+                Phase::Batch => self.run_batch(acts)?,
+                Phase::Turn(class) => self.give_turn(class)?,
+                Phase::Timers { left, interrupt } => self.fire_next_timer(left, interrupt)?,
+                Phase::Action
+                    if self.cx.hooks.is_due(Hook::BatchEnd) && !self.round.has_run_hook =>
+                {
                     self.round.has_run_hook = true;
-                    self.run_hook(Hook::BatchEnd, state)?;
+                    self.cx.run_hook(Hook::BatchEnd, self.state)?;
                 }
                 Phase::Action => {
-                    self.answer_flushes();
-                    self.watches.look_if_due();
-                    self.round.has_run_hook = false;
-                    self.round.phase = Phase::Start;
+                    self.cx.answer_flushes();
+                    self.cx.watches.look_if_due();
+                    (self.round.phase, self.round.has_run_hook) = (Phase::Start, false);
                     self.round.awaits_resume = action.is_some() && !acts;
                     if let Some(action) = action.as_mut().filter(|_| acts) {
-                        self.hooks.note_action();
-                        self.perform(Work::Callback, |cx| action(state, cx))?;
-                        allowance.spend(1);
-                    } else if action.is_none() && self.quiesced && !self.inbox.has_mail(true) {
-                        self.close_if_dry(state)?;
-                    } else if self.must_end_round() && !self.end_round(state)? {
+                        self.cx.hooks.note_action();
+                        self.cx.perform(Work::Callback, |cx| action(self.state, cx))?;
+                        self.allowance.spend(1);
+                    } else if drains && !self.cx.inbox.has_mail(true) {
+                        self.close_if_dry()?;
+                    } else if self.must_end_round() && !self.end_round()? {
                         continue;
-                    } else if !self.stepping {
+                    } else if !self.cx.status.is_stepping() {
                         self.wait_for_work();
                     } else if let idle @ Step::Idle { .. } = self.rest() {
                         return Ok(idle);
@@ -106,72 +82,105 @@ impl<S: State + ?Sized> Context<S> {
         }
     }
 
+    /// The loop must return, but a stop first runs the accepted mail.
+    fn wind_up(&mut self, exit: Exit) -> Result<Step> {
+        while self.cx.status.is_stopping() {
+            if self.allowance.is_spent() {
+                return Ok(Step::More);
+            }
+            self.cx.advance_stop(self.state, &mut self.allowance)?;
+            self.cx.receive_requests()?;
+        }
+        // As in Flink, a strict loop comes back from a pause with a new round. A fair one
+        // keeps its place, or frequent pauses would put off the turns for ever.
+        if self.round.length.is_none() {
+            self.round.restart();
+        }
+        Ok(Step::Exited(self.cx.status.exit().unwrap_or(exit)))
+    }
+
+    #[inline(always)]
+    fn begin_round(&mut self) {
+        self.cx.withdraw_from_wave();
+        if self.round.length.is_none() {
+            self.round.snapshot = self.cx.inbox.snapshot();
+        }
+        self.round.phase = Phase::Batch;
+        self.round.timer_pace.restart();
+    }
+
+    fn give_turn(&mut self, class: usize) -> Result<()> {
+        if class >= self.cx.inbox.classes() {
+            self.end_batch();
+            return Ok(());
+        }
+        self.round.phase = Phase::Turn(class + 1);
+        let Some(next) = self.cx.inbox.find_in(class) else { return Ok(()) };
+        self.cx.run_work(self.state, next).map(|()| self.allowance.spend(1))
+    }
+
+    fn fire_next_timer(&mut self, left: u32, interrupt: bool) -> Result<()> {
+        self.round.phase = if interrupt { Phase::Batch } else { Phase::Action };
+        if self.cx.fire_timer(self.state, self.cx.inbox.deferral().floor)? {
+            self.allowance.spend(1);
+            if left > 1 && !self.must_leave_timers() {
+                self.round.phase = Phase::Timers { left: left - 1, interrupt };
+            }
+        }
+        Ok(())
+    }
+
     /// Whether the loop has a duty before it may idle.
     #[inline(always)]
     fn must_end_round(&self) -> bool {
-        self.hooks.is_due(Hook::BatchEnd)
-            || self.hooks.is_due(Hook::Idle)
-            || self.winding_down.has_begun
+        self.cx.hooks.is_due(Hook::BatchEnd)
+            || self.cx.hooks.is_due(Hook::Idle)
+            || self.cx.winding_down.has_begun
     }
 
     /// Does that duty, and says whether the loop may idle now.
     #[inline(never)]
-    fn end_round(&mut self, state: &mut S::Target<'_>) -> Result<bool> {
-        if self.hooks.is_due(Hook::BatchEnd) || self.has_requests() || self.inbox.has_mail(true) {
+    fn end_round(&mut self) -> Result<bool> {
+        if self.cx.hooks.is_due(Hook::BatchEnd)
+            || self.cx.has_requests()
+            || self.cx.inbox.has_mail(true)
+        {
             return Ok(false);
         }
-        if self.hooks.is_due(Hook::Idle) {
-            return self.run_hook(Hook::Idle, state).map(|()| false);
+        if self.cx.hooks.is_due(Hook::Idle) {
+            return self.cx.run_hook(Hook::Idle, self.state).map(|()| false);
         }
-        self.settle();
-        self.confirm_wave();
+        self.cx.settle();
+        self.cx.confirm_wave();
         Ok(true)
-    }
-
-    /// Wakes the threads whose room has come back or whose flush is complete.
-    pub(crate) fn settle(&mut self) {
-        // In this order, as looking for a flush's mail can turn up an abandoned slot.
-        self.answer_flushes();
-        self.inbox.announce_room();
-    }
-
-    #[inline]
-    pub(crate) fn answer_flushes(&mut self) {
-        if !self.is_closed() {
-            self.flusher.answer(&self.sender.control().0.flushes, &mut self.inbox);
-        }
-    }
-
-    pub(crate) fn has_work(&mut self) -> bool {
-        self.has_requests() || self.inbox.has_mail(true) || self.inbox.has_room_to_announce()
     }
 
     /// How long until the loop has something to do that nobody will wake it for.
     fn next_deadline(&mut self) -> Option<Duration> {
-        let for_producers = Some(self.inbox.longest_sleep()).filter(|&it| it != Duration::MAX);
-        self.next_timer().into_iter().chain(for_producers).min()
+        let for_producers = Some(self.cx.inbox.longest_sleep()).filter(|&it| it != Duration::MAX);
+        self.cx.next_timer().into_iter().chain(for_producers).min()
     }
 
     fn wait_for_work(&mut self) {
         let timeout = self.next_deadline().unwrap_or(Duration::MAX);
-        if self.requests != 0 || timeout.is_zero() {
+        if self.cx.requests != 0 || timeout.is_zero() {
             return;
         }
-        let shared = &*self.sender.control().0;
+        let shared = &*self.cx.control.0;
         let mut all_empty = false;
-        let slept = self.idle.wait(shared, self.watches.poller(), timeout, |look| {
-            let thorough = self.inbox.prepare_for(look);
+        let slept = self.cx.idle.wait(shared, self.cx.watches.poller(), timeout, |look| {
+            let thorough = self.cx.inbox.prepare_for(look);
             if look == Look::Thorough {
-                self.watches.look();
+                self.cx.watches.look();
             }
             let found = shared.has_requests()
-                || self.inbox.has_mail(thorough)
-                || thorough && self.inbox.has_room_to_announce();
+                || self.cx.inbox.has_mail(thorough)
+                || thorough && self.cx.inbox.has_room_to_announce();
             all_empty |= thorough && !found;
             found
         });
         if slept {
-            self.watches.look();
+            self.cx.watches.look();
         }
         if all_empty {
             self.round.refill();
@@ -180,16 +189,16 @@ impl<S: State + ?Sized> Context<S> {
 
     /// Under `step`: reports whether more is waiting, with the descriptor armed if not.
     fn rest(&mut self) -> Step {
-        self.settle();
-        let nap = Some(self.watches.longest_nap()).filter(|&nap| nap != Duration::MAX);
+        self.cx.settle();
+        let nap = Some(self.cx.watches.longest_nap()).filter(|&nap| nap != Duration::MAX);
         let next_timer = self.next_deadline().into_iter().chain(nap).min();
-        if next_timer == Some(Duration::ZERO) || self.has_work() {
+        if next_timer == Some(Duration::ZERO) || self.cx.has_work() {
             return Step::More;
         }
-        self.control().0.owner_wakeup.arm_descriptor();
-        self.inbox.prepare_for(Look::Last);
-        if self.has_work() {
-            self.control().0.owner_wakeup.disarm_descriptor();
+        self.cx.control().0.owner_wakeup.arm_descriptor();
+        self.cx.inbox.prepare_for(Look::Last);
+        if self.cx.has_work() {
+            self.cx.control().0.owner_wakeup.disarm_descriptor();
             return Step::More;
         }
         self.round.restart();
@@ -198,17 +207,17 @@ impl<S: State + ?Sized> Context<S> {
 
     /// Quiesced and seemingly empty: takes in the last posts, and closes if there were none.
     /// Raised signals get one last pass, so that one which raises itself cannot keep it open.
-    fn close_if_dry(&mut self, state: &mut S::Target<'_>) -> Result<()> {
-        self.inbox.seal();
-        if self.inbox.has_mail(true) {
+    fn close_if_dry(&mut self) -> Result<()> {
+        self.cx.inbox.seal();
+        if self.cx.inbox.has_mail(true) {
             return Ok(());
         }
-        self.serve_requests(state)?;
-        self.run_hook(Hook::BatchEnd, state)?;
-        if self.exit.is_some() {
+        self.serve_requests()?;
+        self.cx.run_hook(Hook::BatchEnd, self.state)?;
+        if self.cx.status.exit().is_some() {
             return Ok(());
         }
-        self.settle();
-        self.close_as(Exit::Drained)
+        self.cx.settle();
+        self.cx.close_as(Exit::Drained)
     }
 }

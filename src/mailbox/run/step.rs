@@ -2,21 +2,8 @@
 
 use std::time::Duration;
 
+use crate::mailbox::Exit;
 use crate::os::Deadline;
-
-/// Why the loop has ended.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-#[non_exhaustive]
-pub enum Exit {
-    /// By [`Context::pause`](super::Context::pause). The next run or step carries on.
-    Paused,
-    /// By [`finish`](super::Control::finish), from any thread. Mail stays queued.
-    Finished,
-    /// The mailbox is closed, and every accepted mail has run.
-    Drained,
-    /// The mailbox is closed, and any mail that was queued has been released.
-    Closed,
-}
 
 /// How much one step may do. It ends at whichever limit comes first.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]

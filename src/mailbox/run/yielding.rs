@@ -22,14 +22,13 @@ impl<S: State + ?Sized> Context<S> {
     pub fn try_yield(&mut self, state: &mut S::Target<'_>, floor: u16) -> Result<bool> {
         self.watches.look_if_due();
         self.check_open()?;
-        if self.yield_depth == MAX_YIELD_DEPTH {
+        if !self.status.begin_yield(MAX_YIELD_DEPTH) {
             let cause = format!("yields are nested more than {MAX_YIELD_DEPTH} deep");
             return Err(Error::new(ErrorKind::WrongState, cause));
         }
-        self.yield_depth += 1;
         let ran =
             stack::nest("a nested yield", || self.interruptibly(|cx| cx.run_one(state, floor)));
-        self.yield_depth -= 1;
+        self.status.end_yield();
         self.settle();
         self.report_closed();
         ran
@@ -65,7 +64,7 @@ impl<S: State + ?Sized> Context<S> {
     pub fn yield_now(&mut self, state: &mut S::Target<'_>, floor: u16) -> Result<()> {
         while !self.try_yield(state, floor)? {
             self.check_may_wait()?;
-            let shared = &*self.sender.control().0;
+            let shared = &*self.control.0;
             let timeout = self.timers.next_in(floor).unwrap_or(Duration::MAX);
             let timeout = timeout.min(self.inbox.longest_sleep()).min(self.watches.longest_nap());
             self.idle.wait(shared, None, timeout, |look| {
@@ -80,7 +79,7 @@ impl<S: State + ?Sized> Context<S> {
     }
 
     /// Waits, running nothing, until `condition` holds. The thread that makes it hold must then
-    /// call [`Control::wake`](super::Control::wake), or anything else that wakes the owner.
+    /// call [`Control::wake`](crate::mailbox::Control::wake), or anything else that wakes the owner.
     ///
     /// # Errors
     /// `Closed`; `WouldBlock` under `step`.
@@ -93,7 +92,7 @@ impl<S: State + ?Sized> Context<S> {
             }
             self.check_may_wait()?;
             self.settle();
-            let shared = &*self.sender.control().0;
+            let shared = &*self.control.0;
             self.idle.wait(shared, None, self.inbox.longest_sleep(), |_| {
                 holds = condition();
                 holds || shared.has_requests()
@@ -114,14 +113,14 @@ impl<S: State + ?Sized> Context<S> {
             self.settle();
             let noted = hold.as_ref().and_then(|hold| Wait::begin(hold.into(), 0));
             noted.as_ref().inspect(|it| it.prepare()).map_or(Ok(()), Wait::fall_asleep)?;
-            let (shared, timeout) = (&*self.sender.control().0, self.inbox.longest_sleep());
+            let (shared, timeout) = (&*self.control.0, self.inbox.longest_sleep());
             self.idle.wait(shared, None, timeout.min(RECHECK), |_| shared.has_requests());
         }
     }
 
     pub(crate) fn check_open(&mut self) -> Result<()> {
         self.receive_requests()?;
-        if self.is_closed() { Err(ErrorKind::Closed.into()) } else { Ok(()) }
+        if self.status.is_closed() { Err(ErrorKind::Closed.into()) } else { Ok(()) }
     }
 
     fn check_may_wait(&self) -> Result<()> {

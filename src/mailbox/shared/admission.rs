@@ -1,4 +1,4 @@
-//! Keeping posts out for a while, and running exactly those that were accepted before.
+//! Keeping posts out for a while.
 //!
 //! The owner shuts each ring's gate, as a group does, and pauses each feed. A producer that meets the
 //! gate asks [`Shared::admission`]. So a post is either among those that the owner then waits for, or
@@ -7,8 +7,6 @@
 use std::cell::Cell;
 
 use super::control::{Control, Shared};
-use crate::mailbox::inbox::TailSnapshot;
-use crate::mailbox::{Context, State};
 use crate::sync::{Ordering, fence};
 use crate::{ErrorKind, Result};
 
@@ -36,7 +34,7 @@ impl Admission {
     /// As at first.
     pub const ALL: Self = Self { floor: 0, excluded: Excluded::Waits };
 
-    fn to_word(self) -> u32 {
+    pub(crate) fn to_word(self) -> u32 {
         u32::from(self.floor) << 2 | self.excluded as u32
     }
 
@@ -44,24 +42,6 @@ impl Admission {
         let excluded = [Excluded::Waits, Excluded::IsRefused, Excluded::IsRefusedForNow];
         Self { floor: (word >> 2) as u16, excluded: excluded[word as usize & 3] }
     }
-}
-
-/// The work at or above a floor that had been accepted at one moment.
-#[derive(Clone, Copy)]
-pub struct Accepted {
-    end: TailSnapshot,
-    floor: u16,
-}
-
-/// What came of running some of that.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Catching {
-    /// One mail, or one slice of a feed.
-    Ran,
-    /// All that is left is a post that has not finished, or an open reservation.
-    Waiting,
-    /// None is left.
-    Done,
 }
 
 #[cfg(not(corepost_loom))]
@@ -111,46 +91,5 @@ impl Control {
     pub(crate) fn set_reprieve(&self, has_reprieve: bool) {
         // Ordering: see `Shared::admission`.
         self.0.has_reprieve.store(has_reprieve, Ordering::Relaxed);
-    }
-}
-
-impl<S: State + ?Sized> Context<S> {
-    /// Changes what is accepted, and returns the work from `floor` up that has been so far. No feed's
-    /// handler may be running.
-    #[doc(hidden)]
-    pub fn admit(&mut self, admission: Admission, floor: u16) -> Accepted {
-        let shared = &*self.sender.control().0;
-        // Ordering: published by what follows; see `Shared::admission`.
-        shared.admission.store(admission.to_word(), Ordering::Relaxed);
-        if admission == Admission::ALL {
-            shared.classes.iter().for_each(|class| class.ring.open_gate());
-            shared.feeds.accept_pushes();
-            // Ordering: pairs with the fences in `refuse_outsiders`, so a group or a close that this
-            // has undone is seen here.
-            fence(Ordering::SeqCst);
-        }
-        if admission != Admission::ALL
-            || shared.membership.get().is_some()
-            || shared.feeds.is_refusing_all()
-        {
-            shared.refuse_outsiders();
-        }
-        self.inbox.feeds.pause_below(admission.floor);
-        shared.wake_producers();
-        Accepted { end: self.inbox.snapshot(), floor }
-    }
-
-    /// Runs the next piece of that work.
-    #[doc(hidden)]
-    pub fn run_accepted(
-        &mut self,
-        state: &mut S::Target<'_>,
-        accepted: &Accepted,
-    ) -> Result<Catching> {
-        match self.inbox.find_above_before(accepted.floor, &accepted.end) {
-            Some(work) => self.run_work(state, work).map(|()| Catching::Ran),
-            None if self.inbox.has_hole_before(&accepted.end) => Ok(Catching::Waiting),
-            None => Ok(Catching::Done),
-        }
     }
 }

@@ -8,15 +8,13 @@ use super::flush::Flushes;
 use super::group::Membership;
 use super::hub::Hub;
 use super::pool::Pool;
-use crate::mailbox::callbacks::Flags;
-use crate::mailbox::{Meters, Stats};
+use super::signal::Flags;
+use crate::mailbox::Meters;
 use crate::metrics::Level;
 use crate::os::{Interrupt, Stopwatch};
-use crate::ring::Ring;
-use crate::sync::{
-    Arc, AtomicBool, AtomicU32, AtomicUsize, OnceLock, Ordering, Owner, SPINS, fence,
-};
-use crate::wait::{Event, Hold, WaitingRoom};
+use crate::ring::{Need, Ring};
+use crate::sync::{Arc, AtomicBool, AtomicU32, AtomicUsize, OnceLock, Ordering, SPINS, fence};
+use crate::wait::{Event, Party, Queue, WaitingRoom};
 use crate::{Error, ErrorKind, Result};
 
 /// Bits of [`Shared::requests`]. Requests of one kind coalesce.
@@ -29,7 +27,7 @@ pub(crate) mod request {
     pub const CLOSE: u32 = 1 << 5;
     /// A thread has begun to wait for room or for a flush.
     pub const WAITING: u32 = 1 << 6;
-    /// Comes with `FINISH`: the accepted mail runs first.
+    /// As `FINISH`, but the accepted mail runs first.
     pub const STOP: u32 = 1 << 15;
     /// A feed has something to announce.
     pub const FEEDS: u32 = 1 << 7;
@@ -50,6 +48,16 @@ pub(crate) struct Class {
     pub(crate) refused: CachePadded<PlainU64>,
 }
 
+impl Queue for Class {
+    fn wake_if_it_has_room(&self) -> bool {
+        let has_room = self.ring.check_room(Need::RoomPastTheGate).is_ok();
+        if has_room {
+            self.room.wake_all();
+        }
+        has_room
+    }
+}
+
 pub(crate) struct Shared {
     /// The owner sleeps here.
     pub(crate) owner_wakeup: CachePadded<Event>,
@@ -62,22 +70,19 @@ pub(crate) struct Shared {
     pub(crate) flushes: Flushes,
     pub(crate) signals: CachePadded<Flags>,
     pub(crate) feeds: Hub,
-    pub(crate) classes: Box<[Class]>,
+    pub(crate) classes: Box<[std::sync::Arc<Class>]>,
     pub(crate) pool: CachePadded<Pool>,
     pub(crate) refuse_large: bool,
     /// Raised by a close, to end what the owner is waiting for elsewhere.
     pub(crate) interrupt: CachePadded<Interrupt>,
     /// No mail is left to run, though one may still be running.
     emptied: AtomicBool,
-    pub(crate) owner: Owner,
-    /// The name of its task, for messages.
-    pub(crate) name: OnceLock<Box<str>>,
+    pub(crate) party: std::sync::Arc<Party>,
     pub(crate) membership: OnceLock<Membership>,
-    pub(crate) hold: std::sync::Mutex<Option<Hold>>,
-    /// An [`Admission`](super::Admission).
+    /// An [`Admission`](crate::mailbox::Admission).
     pub(crate) admission: AtomicU32,
     pub(crate) has_reprieve: std::sync::atomic::AtomicBool,
-    /// The [`Promise`](super::Promise)s that have yet to be answered or dropped.
+    /// The [`Promise`](crate::mailbox::Promise)s that have yet to be answered or dropped.
     open_promises: CachePadded<AtomicUsize>,
     closed: AtomicBool,
     pub(crate) dropped_with_mail: std::sync::atomic::AtomicBool,
@@ -85,7 +90,7 @@ pub(crate) struct Shared {
 
 impl Shared {
     pub(crate) fn new(
-        classes: Box<[Class]>,
+        classes: Box<[std::sync::Arc<Class>]>,
         meters: Meters,
         pool: Pool,
         refuse_large: bool,
@@ -104,10 +109,8 @@ impl Shared {
             refuse_large,
             interrupt: CachePadded::new(Interrupt::new()),
             emptied: AtomicBool::new(false),
-            owner: Owner::default(),
-            name: OnceLock::new(),
+            party: Default::default(),
             membership: OnceLock::new(),
-            hold: None.into(),
             admission: AtomicU32::new(0),
             has_reprieve: false.into(),
             open_promises: CachePadded::default(),
@@ -218,7 +221,7 @@ impl Shared {
     }
 
     pub(crate) fn is_owner(&self) -> bool {
-        self.owner.is_this_thread()
+        self.party.owner.is_this_thread()
     }
 
     pub(crate) fn refuse_owner(&self) -> Result<()> {
@@ -244,7 +247,7 @@ pub enum Lifecycle {
 
 /// Steers a mailbox from any thread. Nothing here needs room, waits or fails.
 #[derive(Clone)]
-pub struct Control(pub(crate) Arc<Shared>);
+pub struct Control(pub(in crate::mailbox) Arc<Shared>);
 
 impl Control {
     /// Resumes the default action. If this races with the action suspending itself, it counts.
@@ -252,13 +255,25 @@ impl Control {
         self.0.request(request::RESUME);
     }
 
-    /// Ends the loop for good, with [`Exit::Finished`](super::Exit::Finished). Mail stays queued.
+    /// Ends the loop for good, with [`Exit::Finished`](crate::mailbox::Exit::Finished). Mail stays queued.
     pub fn finish(&self) {
         self.0.request(request::FINISH);
     }
 
+    /// Has the loop end its default action, refuse posts, and run every accepted mail and any raised
+    /// signals. It then returns [`Exit::Finished`](crate::mailbox::Exit::Finished), with the mailbox quiesced.
+    pub(crate) fn stop(&self) {
+        self.0.request(request::STOP);
+    }
+
+    /// Whether the mailbox was dropped, not closed, while it held accepted mail.
+    pub(crate) fn was_dropped_with_mail(&self) -> bool {
+        // Ordering: the answer matters only to the thread that dropped it.
+        self.0.dropped_with_mail.load(Ordering::Relaxed)
+    }
+
     /// Refuses posts from now on. A loop with no default action then runs what is queued, closes
-    /// the mailbox and ends with [`Exit::Drained`](super::Exit::Drained).
+    /// the mailbox and ends with [`Exit::Drained`](crate::mailbox::Exit::Drained).
     pub fn quiesce(&self) {
         self.0.refuse_posts();
         self.0.request(request::QUIESCE);
@@ -296,14 +311,13 @@ impl Control {
         self.0.is_owner()
     }
 
-    /// Names the mailbox after its first task.
-    pub(crate) fn name_after(&self, task: &str) {
-        self.0.name.get_or_init(|| task.into());
+    pub(crate) fn party(&self) -> &std::sync::Arc<Party> {
+        &self.0.party
     }
 
-    /// The counters.
-    pub fn stats(&self) -> Stats {
-        Stats::read(&self.0)
+    /// Names the mailbox after its first task.
+    pub(crate) fn name_after(&self, task: &str) {
+        self.0.party.name.get_or_init(|| task.into());
     }
 }
 

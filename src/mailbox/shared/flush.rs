@@ -6,16 +6,14 @@
 use std::time::Duration;
 
 use super::control::{Control, request};
-use crate::mailbox::State;
-use crate::mailbox::inbox::{Inbox, TailSnapshot};
 use crate::os::Deadline;
 use crate::sync::{AtomicU64, Ordering};
 use crate::wait::{Broadcast, give_way};
 use crate::{ErrorKind, Result};
 
 pub(crate) struct Flushes {
-    asked: AtomicU64,
-    done: AtomicU64,
+    pub(crate) asked: AtomicU64,
+    pub(crate) done: AtomicU64,
     pub(crate) answered: Broadcast,
 }
 
@@ -30,12 +28,12 @@ impl Control {
     ///
     /// # Errors
     /// `TimedOut`; `Closed` if the mailbox closes first; `WrongThread` on the owner thread;
-    /// `Cancelled` and `Deadlock` as for a [`Sender`](super::Sender).
+    /// `Cancelled` and `Deadlock` as for a [`Sender`](crate::mailbox::Sender).
     pub fn flush(&self, timeout: Duration) -> Result<()> {
         self.0.refuse_owner()?;
         let (number, answered) = (self.ask_for_flush(), &self.0.flushes.answered.threads);
         let look = || self.outcome_of_flush(number);
-        answered.wait_for(Some(self.into()), Deadline::after(timeout), look)?
+        answered.wait_for(Some(self.party().into()), Deadline::after(timeout), look)?
     }
 
     /// The same as a future, which covers the mail posted before this call. The owner may await it.
@@ -61,49 +59,5 @@ impl Control {
             return Some(Ok(()));
         }
         closed.then(|| Err(ErrorKind::Closed.into()))
-    }
-}
-
-/// The owner's side.
-#[derive(Default)]
-pub(crate) struct Flusher {
-    /// The highest number noted.
-    noted: u64,
-    /// What must run before `noted` is answered, if it has not been.
-    awaited: Option<TailSnapshot>,
-}
-
-impl Flusher {
-    #[inline(always)]
-    pub(crate) fn is_awaited(&self) -> bool {
-        self.awaited.is_some()
-    }
-
-    /// Answers the flushes that are complete.
-    #[inline]
-    pub(crate) fn answer<S: State + ?Sized>(&mut self, flushes: &Flushes, inbox: &mut Inbox<S>) {
-        if let Some(snapshot) = &self.awaited {
-            if !inbox.has_finished(snapshot) {
-                return;
-            }
-            self.complete(flushes);
-        }
-        // Ordering: pairs with `Control::ask_for_flush`.
-        let asked = flushes.asked.load(Ordering::Acquire);
-        if asked != self.noted {
-            self.noted = asked;
-            let snapshot = self.awaited.insert(inbox.snapshot());
-            if inbox.has_finished(snapshot) {
-                self.complete(flushes);
-            }
-        }
-    }
-
-    #[cold]
-    fn complete(&mut self, flushes: &Flushes) {
-        self.awaited = None;
-        // Ordering: pairs with `Control::outcome_of_flush`.
-        flushes.done.store(self.noted, Ordering::Release);
-        flushes.answered.notify_all();
     }
 }

@@ -7,11 +7,9 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::control::{Control, request};
 use crate::ErrorKind;
-use crate::mailbox::{Context, State};
 use crate::os::Deadline;
 use crate::sync::{Mutex, lock};
 use crate::wait::Event;
@@ -124,81 +122,33 @@ impl Membership {
         (self.group.is_insider.0)()
     }
 
+    /// Takes a confirmation back, and says whether the group is over already.
+    pub(crate) fn withdraw(&self) -> bool {
+        self.group.change(|roll| {
+            roll.members[self.index].has_confirmed = false;
+            roll.is_over
+        })
+    }
+
+    /// The current wave, which is a new one if this member `has_worked`.
+    pub(crate) fn wave(&self, has_worked: bool) -> u64 {
+        self.group.change(|roll| {
+            if has_worked {
+                roll.begin_wave(Some(self.index));
+            }
+            roll.wave
+        })
+    }
+
+    pub(crate) fn confirm(&self, wave: u64) {
+        self.group.change(|roll| roll.members[self.index].has_confirmed = roll.wave == wave);
+    }
+
     /// The mailbox has closed, which may have refused or released what others are waiting for.
     pub(crate) fn leave(&self) {
         let _control = self.group.change(|roll| {
             roll.begin_wave(Some(self.index));
             roll.members[self.index].control.take()
         });
-    }
-}
-
-/// The owner's side.
-#[derive(Default)]
-pub(crate) struct WindingDown {
-    pub(crate) has_begun: bool,
-    /// Since it last began a wave, this member may have sent something or woken somebody.
-    is_disturbed: bool,
-    has_confirmed: bool,
-}
-
-impl WindingDown {
-    #[inline(always)]
-    pub(crate) fn disturb(&mut self) {
-        self.is_disturbed = true;
-    }
-}
-
-impl<S: State + ?Sized> Context<S> {
-    /// Comes before any work. If the group is over, it stops the loop instead.
-    #[inline(always)]
-    pub(crate) fn withdraw_from_wave(&mut self) {
-        if self.winding_down.has_confirmed {
-            self.winding_down.has_confirmed = false;
-            let is_over = self.change_roll(|roll, index| {
-                roll.members[index].has_confirmed = false;
-                roll.is_over
-            });
-            if is_over {
-                self.stopping = true;
-                self.finish();
-            }
-        }
-    }
-
-    /// Comes before the loop idles. Whatever keeps it from confirming will wake it again.
-    #[cold]
-    pub(crate) fn confirm_wave(&mut self) {
-        if !self.is_quiet() {
-            return;
-        }
-        let is_disturbed = std::mem::take(&mut self.winding_down.is_disturbed);
-        let wave = self.change_roll(|roll, index| {
-            if is_disturbed {
-                roll.begin_wave(Some(index));
-            }
-            roll.wave
-        });
-        // Only now is all that was sent before this wave sure to be visible.
-        if self.is_quiet() {
-            self.winding_down.has_confirmed = true;
-            self.change_roll(|roll, index| roll.members[index].has_confirmed = roll.wave == wave);
-        }
-    }
-
-    fn is_quiet(&mut self) -> bool {
-        let has_work = self.has_work();
-        let shared = &*self.control().0;
-        // These may end by waking another member, with no work done here.
-        let owes_news = shared.has_open_promises()
-            || shared.classes.iter().any(|class| class.ring.depth() > 0)
-            || self.inbox.longest_sleep() != Duration::MAX;
-        self.winding_down.is_disturbed |= owes_news;
-        !has_work && !owes_news
-    }
-
-    fn change_roll<T>(&self, change: impl FnOnce(&mut Roll, usize) -> T) -> T {
-        let place = self.control().0.membership.get().expect("it comes before the request");
-        place.group.change(|roll| change(roll, place.index))
     }
 }

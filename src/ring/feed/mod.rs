@@ -20,7 +20,7 @@ use std::sync::{Arc, Weak};
 
 use crossbeam_utils::CachePadded;
 
-pub(crate) use reader::FeedReader;
+pub(crate) use reader::{FeedReader, Slice};
 pub use records::Records;
 pub(crate) use records::{RECORD_HEADER, record_size};
 pub(crate) use writer::FeedWriter;

@@ -13,14 +13,13 @@ use super::buffer::Buffer;
 use super::input_port::Receiver;
 use super::meter::{Gauge, Share};
 use super::wake_request::WakeRequest;
-use crate::mailbox::Control;
 use crate::metrics::Level;
 use crate::os::Deadline;
 use crate::ring::mpsc;
 use crate::stream::control::TaskHandle;
 use crate::stream::record::Data;
 use crate::sync::{Arc, AtomicBool, AtomicU64, OnceLock, Ordering};
-use crate::wait::{Hold, Intake, Line, WaitingRoom, spin_until};
+use crate::wait::{Hold, Intake, Line, Party, WaitingRoom, spin_until};
 use crate::{ErrorKind, Result};
 
 /// The parts of [`Load::word`]: the bytes, above them the pushes, and whether it is closed.
@@ -90,8 +89,8 @@ struct Reader {
 }
 
 impl Intake for Reader {
-    fn reader(&self) -> &Control {
-        self.task.control()
+    fn reader(&self) -> &std::sync::Arc<Party> {
+        self.task.control().party()
     }
 
     fn records_read(&self) -> u64 {
@@ -205,7 +204,7 @@ impl<T: ?Sized + Data> Queue<T> {
 
     fn wake_task(&self) {
         if self.wants_data.take() {
-            self.task.get().expect("the task is named before it asks").reader().resume();
+            self.task.get().expect("the task is named before it asks").task.control().resume();
         }
     }
 }
@@ -340,7 +339,7 @@ impl<T: ?Sized + Data> Receiver<T> for QueueReader<T> {
     fn has_ended(&mut self) -> bool {
         // Ordering: neither carries data, and the fence in `ask` has made them fresh.
         if self.queue.is_abandoned.load(Ordering::Relaxed) {
-            self.queue.task.get().expect("it has been opened").reader().close();
+            self.queue.task.get().expect("it has been opened").task.control().close();
             return false;
         }
         self.queue.load.word.load(Ordering::Relaxed) == CLOSED + self.withheld * ONE_PUSH

@@ -12,7 +12,7 @@ use super::meter::{Gauge, Share};
 use super::standstill::Standstill;
 use super::wake_request::WakeRequest;
 use crate::Result;
-use crate::mailbox::{Control, Signal};
+use crate::mailbox::Signal;
 use crate::metrics::Level;
 use crate::ring::spsc;
 use crate::stream::chain::ChannelOptions;
@@ -20,7 +20,7 @@ use crate::stream::control::TaskHandle;
 use crate::stream::memory::{HEADROOM, check_available, try_with_capacity};
 use crate::stream::record::Data;
 use crate::sync::{Arc, AtomicBool, OnceLock, Ordering};
-use crate::wait::{Hold, Intake};
+use crate::wait::{Hold, Intake, Party};
 
 /// The bytes that a channel may hold however slow its reader is: about 20 small records.
 const LEAST_ALLOWANCE: usize = 256;
@@ -106,8 +106,8 @@ struct Reader {
 }
 
 impl Intake for Reader {
-    fn reader(&self) -> &Control {
-        self.task.control()
+    fn reader(&self) -> &std::sync::Arc<Party> {
+        self.task.control().party()
     }
 
     fn records_read(&self) -> u64 {
@@ -142,7 +142,7 @@ impl Shared {
     fn wake_reader(&self) -> bool {
         let has_asked = self.wants_data.take();
         if has_asked {
-            self.reader.get().expect("a reader is named before it asks").reader().resume();
+            self.reader.get().expect("a reader is named before it asks").task.control().resume();
         }
         has_asked
     }

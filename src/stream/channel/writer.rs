@@ -238,7 +238,7 @@ impl<T: ?Sized + Data> Outputs for Writer<T> {
                 firmest = firmest.take().filter(|it| it.is_firm).or(Some(hold));
             });
         }
-        chain.handle.control().set_hold(firmest);
+        chain.handle.control().party().set_hold(firmest);
         may_grow
     }
 

@@ -1,120 +1,24 @@
-//! Callbacks that any thread can raise without room.
-//!
-//! Each signal has a [`Flag`] in a tree that all threads share. A raise sets the flag and marks the
-//! path from it to the root, so the owner follows the marks and never visits a quiet signal.
+//! The owner's side of signals: registering their callbacks, and calling those that are raised.
 
 use super::agenda::{Agenda, Index};
-use super::context::{Callback, Context, callback, dispose};
+use super::context::{Callback, Context, callback};
 use super::mail::State;
-use crate::mailbox::shared::request;
-use crate::mailbox::{Control, Work};
-use crate::os::try_box;
-use crate::sync::{AtomicU32, AtomicU64, OnceLock, Ordering};
+use crate::error::dispose;
+use crate::mailbox::shared::{FAN_OUT, Flag, Flags, UNREGISTER, request};
+use crate::mailbox::{Signal, Work};
+use crate::sync::Ordering;
 use crate::{ErrorKind, Outcome, Result};
 
-/// Raises a callback that was registered with [`Context::signal`].
-#[derive(Clone)]
-pub struct Signal {
-    control: Control,
-    /// `None` if it was never registered.
-    index: Option<Index>,
-    id: u64,
-}
-
-impl Signal {
-    /// Has the owner call the callback, ahead of waiting mail. This never fails, waits or allocates.
-    ///
-    /// Raises coalesce: one call follows any number of them, and sees all that was written before
-    /// them. Once the mailbox is closed, raising does nothing.
-    pub fn raise(&self) {
-        self.send(self.id);
-    }
-
-    /// Has the owner drop the callback, after which raising any handle to it does nothing. This
-    /// never fails, waits or allocates.
-    ///
-    /// A raise that has not been answered yet is forgotten. From another thread, this can be too
-    /// late for a call that is just starting.
-    pub fn unregister(&self) {
-        self.send(self.id + UNREGISTER);
-    }
-
-    fn send(&self, message: u64) {
-        let (Some(index), shared) = (self.index, &self.control.0) else { return };
-        // Every step, even if it was raised already: that thread may be stopped half-way.
-        // Ordering: pairs with `Signals::start`. Even where it changes nothing it is a write, so
-        // the owner acquires from every raise that it answers.
-        shared.signals.find(index).message.fetch_max(message, Ordering::Release);
-        for (parent, child) in std::iter::successors(Some(place(index)), |at| at.0.map(place)) {
-            // Ordering: pairs with `Signals::collect_below`, so the owner sees the step before.
-            shared.signals.branch(parent).marks.fetch_or(1 << child, Ordering::Release);
-        }
-        shared.request(request::SIGNAL);
-    }
-}
-
-impl std::fmt::Debug for Signal {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Signal").finish_non_exhaustive()
-    }
-}
-
-/// Ids are even and grow, so the highest message wins: one to unregister over a raise, and a
-/// signal's own over those of any earlier signal that had its flag.
-const UNREGISTER: u64 = 1;
 /// How many of the signals that are registered during a pass may join it. Futures that each await the
 /// next would otherwise keep it going for ever.
 const NEWCOMERS_PER_PASS: u64 = 16;
-const FAN_OUT: Index = if cfg!(corepost_loom) { 2 } else { 16 };
-
-#[derive(Default)]
-struct Flag {
-    /// 0, or a signal's id to raise it, or that plus [`UNREGISTER`].
-    message: AtomicU64,
-    below: Flags,
-}
-
-/// The flags below one flag, or at the root. Only the owner adds any.
-#[derive(Default)]
-pub(crate) struct Flags {
-    /// A bit for each child that has, or leads to, a new message.
-    marks: AtomicU32,
-    children: OnceLock<Box<[Flag; FAN_OUT as usize]>>,
-}
-
-/// The parent of a flag, if it is not at the root, and which child it is.
-fn place(index: Index) -> (Option<Index>, Index) {
-    ((index / FAN_OUT).checked_sub(1), index % FAN_OUT)
-}
-
-impl Flags {
-    fn branch(&self, parent: Option<Index>) -> &Self {
-        parent.map_or(self, |parent| &self.find(parent).below)
-    }
-
-    fn find(&self, index: Index) -> &Flag {
-        let (parent, child) = place(index);
-        &self.branch(parent).children.get().expect("a signal's flag is made first")[child as usize]
-    }
-
-    /// Makes sure of a flag. Those with lower indices exist.
-    fn make(&self, index: Index) -> Result<()> {
-        let children = &self.branch(place(index).0).children;
-        if children.get().is_none() {
-            let flags = try_box(std::array::from_fn(|_| Flag::default()))?;
-            children.get_or_init(|| flags);
-        }
-        Ok(())
-    }
-}
-
 struct Entry<S: State + ?Sized> {
     id: u64,
     /// `None` while it runs.
     callback: Option<Callback<S>>,
 }
 
-/// The owner's side. Signals that have a message and are not running are queued by their ids.
+/// Signals that have a message and are not running are queued by their ids.
 pub(crate) struct Signals<S: State + ?Sized> {
     agenda: Agenda<u64, Entry<S>>,
     last_id: u64,
@@ -197,7 +101,7 @@ impl<S: State + ?Sized> Context<S> {
         floor: u16,
         body: impl FnMut(&mut S::Target<'_>, &mut Context<S>) -> R + Send + 'static,
     ) -> Signal {
-        if self.is_closed() {
+        if self.status.is_closed() {
             return Signal { control: self.control().clone(), index: None, id: 0 };
         }
         self.try_signal(floor, body).expect("there is no memory for a signal")
@@ -212,7 +116,7 @@ impl<S: State + ?Sized> Context<S> {
         floor: u16,
         body: impl FnMut(&mut S::Target<'_>, &mut Context<S>) -> R + Send + 'static,
     ) -> Result<Signal> {
-        if self.is_closed() {
+        if self.status.is_closed() {
             return Err(ErrorKind::Closed.into());
         }
         self.control().0.signals.make(self.signals.agenda.next_index())?;
@@ -228,10 +132,10 @@ impl<S: State + ?Sized> Context<S> {
         if self.requests & request::SIGNAL == 0 && self.signals.agenda.is_queue_empty() {
             return Ok(false);
         }
-        let (mut ran, mut last, exit) = (false, None, self.exit);
+        let (mut ran, mut last, exit) = (false, None, self.status.exit());
         let newest = self.signals.last_id + NEWCOMERS_PER_PASS * (UNREGISTER + 1);
         loop {
-            let flags = &self.sender.control().0.signals;
+            let flags = &self.control.0.signals;
             self.signals.collect_below(flags, 0);
             let next = self.signals.agenda.first(floor, last);
             let Some((id, index)) = next.filter(|next| next.0 <= newest) else { break };
@@ -243,9 +147,9 @@ impl<S: State + ?Sized> Context<S> {
             let outcome = self.perform(Work::Signal, |cx| callback(state, cx));
             // A yield inside may have ended a pass of its own, and this one may yet be cut short.
             self.requests |= request::SIGNAL;
-            let flag = self.sender.control().0.signals.find(index);
+            let flag = self.control.0.signals.find(index);
             outcome.and(self.signals.finish(index, callback, flag))?;
-            if self.exit != exit {
+            if self.status.exit() != exit {
                 return Ok(true);
             }
             ran = true;

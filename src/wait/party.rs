@@ -1,15 +1,30 @@
-//! What holds a writer up, when that is a task which has yet to read from a full channel or inlet.
+//! A mailbox as those who wait for it see it, and what holds its task up in turn.
 //!
-//! That task may be held up in turn. It then runs mail and sleeps as an idle one does, so it leaves its
-//! hold with its mailbox, where those who wait for it can follow it.
+//! A task whose channel is full runs mail and sleeps as an idle one does. So it leaves its hold here,
+//! where those who wait for it can follow it.
 
-use std::sync::{Arc, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::mailbox::Control;
+use crate::sync::{OnceLock, Owner};
+
+#[derive(Default)]
+pub(crate) struct Party {
+    pub owner: Owner,
+    /// The name of its task, for messages.
+    pub name: OnceLock<Box<str>>,
+    hold: Mutex<Option<Hold>>,
+}
+
+/// A queue in which a sleeper waits for room.
+pub(crate) trait Queue: Send + Sync {
+    /// An owner is slow to tell of room that has come back. If there is some, this wakes the sleepers
+    /// and says so.
+    fn wake_if_it_has_room(&self) -> bool;
+}
 
 /// The reading end of a channel or an inlet.
 pub(crate) trait Intake: Send + Sync {
-    fn reader(&self) -> &Control;
+    fn reader(&self) -> &Arc<Party>;
 
     /// How many records the reader has had, from all its inputs.
     fn records_read(&self) -> u64;
@@ -21,6 +36,7 @@ pub(crate) trait Intake: Send + Sync {
     fn is_starved(&self) -> bool;
 }
 
+/// A reader that has yet to take from a full channel or inlet.
 #[derive(Clone)]
 pub(crate) struct Hold {
     pub intake: Arc<dyn Intake>,
@@ -40,13 +56,13 @@ impl Hold {
     }
 }
 
-impl Control {
+impl Party {
     /// Says what keeps this mailbox's task from reading its input.
     pub(crate) fn set_hold(&self, hold: Option<Hold>) {
         let _earlier = std::mem::replace(&mut *self.hold(), hold);
     }
 
     fn hold(&self) -> MutexGuard<'_, Option<Hold>> {
-        self.0.hold.lock().unwrap_or_else(PoisonError::into_inner)
+        self.hold.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
