@@ -19,7 +19,10 @@
 #include <system_error>
 #include <unordered_map>
 
-using namespace corepost;
+using corepost::Context;
+using corepost::Coroutine;
+using corepost::Sender;
+using corepost::Status;
 
 using Command = std::vector<std::string>;
 
@@ -102,7 +105,7 @@ Coroutine<Status> serve(Shard &shard, Context<Shard> context, Client client) {
     if (owner == shard.index) {
       client->output += shard.execute(*command);
     } else {
-      auto asked = async::call(shards[owner], [words = std::move(*command)](Shard &it) mutable {
+      auto asked = corepost::async::call(shards[owner], [words = std::move(*command)](Shard &it) mutable {
         return it.execute(words);
       });
       auto reply = co_await asked;
@@ -122,7 +125,7 @@ Status watch_input(Context<Shard> context, Client client) {
     if (count < 0 && errno == EAGAIN) return;
     if (count <= 0) return pause_input(context, *client);
     redisReaderFeed(client->input, bytes, count);
-    spawn(context, serve(shard, context, client)).check();
+    corepost::spawn(context, serve(shard, context, client)).check();
   };
   client->is_watched = true;
   return context.watch(client->fd, COREPOST_READABLE, on_input);
@@ -135,7 +138,7 @@ Status watch_listener(Context<Shard> context, int listener) {
     if (errno == EAGAIN) return Status();
     // It may be out of descriptors, so try again later.
     auto retry = [=] { return watch_listener(context, listener); };
-    context.schedule(Timer::after(std::chrono::milliseconds(10)), retry).value();
+    context.schedule(corepost::Timer::after(std::chrono::milliseconds(10)), retry).value();
     return context.unwatch(listener, COREPOST_READABLE);
   });
 }
@@ -167,20 +170,20 @@ int main(int argc, char **argv) try {
   pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
 
   close(listen_on(port, false));  // This fails if another server has the port.
-  std::array<Mailbox<Shard>, 2> mailboxes;
+  std::array<corepost::Mailbox<Shard>, 2> mailboxes;
   for (std::size_t i = 0; i < shards.size(); i++) {
-    mailboxes[i] = Mailbox<Shard>::create({}, Shard{i}).value();
+    mailboxes[i] = corepost::Mailbox<Shard>::create({}, Shard{i}).value();
     shards[i] = mailboxes[i].sender().value();
     watch_listener(mailboxes[i].context(), listen_on(port, true)).check();
   }
-  const auto cores = allowed_cores().value();
-  auto first = mailboxes[0].spawn(TaskOptions("shard 0").core(cores.front())).value();
-  auto second = mailboxes[1].spawn(TaskOptions("shard 1").core(cores.back())).value();
+  const auto cores = corepost::allowed_cores().value();
+  auto first = mailboxes[0].spawn(corepost::TaskOptions("shard 0").core(cores.front())).value();
+  auto second = mailboxes[1].spawn(corepost::TaskOptions("shard 1").core(cores.back())).value();
   std::cout << "listening on port " << port << std::endl;
 
   int received;
   sigwait(&stop_signals, &received);
-  stop_together({first, second}, std::chrono::seconds(5)).check();
+  corepost::stop_together({first, second}, std::chrono::seconds(5)).check();
 } catch (const std::exception &error) {
   std::cerr << "kv_server: " << error.what() << '\n';
   return 1;
