@@ -60,7 +60,7 @@ struct Connection {
     std::unique_ptr<redisReply, void (*)(void *)> list(static_cast<redisReply *>(parsed),
                                                        freeReplyObject);
     Command words;
-    for (const redisReply *word : Slice(list->element, list->elements)) {
+    for (const redisReply *word : corepost::Slice(list->element, list->elements)) {
       if (word->type != REDIS_REPLY_STRING) return Command();
       words.emplace_back(word->str, word->len);
     }
