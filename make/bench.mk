@@ -1,4 +1,4 @@
-# Benchmarks. docs/performance.md describes them.
+# Benchmarks. benches/README.md describes them.
 #   make bench                                  corepost alone
 #   make compare [CASES="post-1 batch"] [RIVALS="crossfire flink"] [ROUNDS=21] [MILLIS=40]
 #                [BASE=COMMIT]                  that commit's corepost is the rival `base`
@@ -100,8 +100,8 @@ build/peers/flink build/peers/flink-nexmark: $(wildcard $(PEERS)/flink/*.* $(PEE
 # Copies the results of the last `make compare` into the manual.
 compare-docs:
 	cp build/latency.svg build/speed.svg docs
-	sed -i -e '/^<!-- results -->$$/,/^<!-- end of results -->$$/{//!d}' README.md docs/performance.md
-	sed -i -e '/^<!-- results -->$$/r build/results.md' docs/performance.md
+	sed -i -e '/^<!-- results -->$$/,/^<!-- end of results -->$$/{//!d}' README.md benches/README.md
+	sed -i -e '/^<!-- results -->$$/r build/results.md' benches/README.md
 	sed -i -e '/^<!-- results -->$$/r build/headlines.md' README.md
 
 # Keeps the harness, which is outside the workspace, formatted, lint-free and correct.

@@ -1,5 +1,5 @@
 //! corepost measured beside its rivals. `make compare` builds the contenders and runs this;
-//! docs/performance.md describes the method.
+//! benches/README.md describes the method.
 
 // The rivals of feeds are built, and unused, where there are no feeds.
 #![cfg_attr(not(feature = "feeds"), allow(dead_code, unused_imports))]
