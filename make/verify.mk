@@ -1,4 +1,4 @@
-# The evidence of docs/verification.md.
+# The evidence of tests/README.md.
 
 .PHONY: loom loom-quick lint-loom weaken soak simulate test-misuse
 .PHONY: sanitize sanitize-address sanitize-thread valgrind valgrind-rust valgrind-c
