@@ -105,9 +105,9 @@ Coroutine<Status> serve(Shard &shard, Context<Shard> context, Client client) {
     if (owner == shard.index) {
       client->output += shard.execute(*command);
     } else {
-      auto asked = corepost::async::call(shards[owner], [words = std::move(*command)](Shard &it) mutable {
-        return it.execute(words);
-      });
+      auto asked = corepost::async::call(
+          shards[owner],
+          [words = std::move(*command)](Shard &it) mutable { return it.execute(words); });
       auto reply = co_await asked;
       client->output += reply ? reply.value() : "-ERR the server is stopping\r\n";
     }
