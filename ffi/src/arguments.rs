@@ -202,7 +202,7 @@ pub unsafe trait Versioned: Default {
                 let given = std::slice::from_raw_parts(from.cast::<u8>(), size);
                 let (known, unknown) = given.split_at(size.min(size_of::<Self>()));
                 if unknown.iter().any(|&byte| byte != 0) {
-                    return Err(unknown_fields());
+                    return Err(invalid("a struct sets fields that this library is too old for"));
                 }
                 ptr::from_mut(&mut value).cast::<u8>().copy_from(known.as_ptr(), known.len());
             }
@@ -233,10 +233,6 @@ pub unsafe trait Versioned: Default {
         }
         Ok(())
     }
-}
-
-pub fn unknown_fields() -> Error {
-    invalid("a struct sets fields that this library is too old for")
 }
 
 fn check_size(size: usize) -> Result<usize> {

@@ -2,7 +2,7 @@
 
 use std::collections::TryReserveError;
 
-use crate::os::{discard_bytes, discard_pages};
+use crate::os::discard_bytes;
 use crate::{Error, ErrorKind, Result};
 
 /// More than one insertion into a `BTreeMap`, or a few small boxes, can take.
@@ -79,20 +79,6 @@ pub fn consume_bytes(
 /// The same, where any cut will do.
 pub fn consume_pieces(bytes: Vec<u8>, mut read: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
     consume_bytes(bytes, |rest| read(rest.split_off(..rest.len().min(PIECE)).unwrap_or_default()))
-}
-
-/// The items in their order, whose memory is given back as they are taken.
-pub fn consume_items<T>(mut items: Vec<T>) -> impl Iterator<Item = T> {
-    let per_piece = PIECE.div_ceil(size_of::<T>());
-    items.reverse();
-    std::iter::from_fn(move || {
-        if items.len().is_multiple_of(per_piece) {
-            let taken = items.spare_capacity_mut();
-            let fresh = taken.len().min(per_piece);
-            discard_pages(&mut taken[..fresh]);
-        }
-        items.pop()
-    })
 }
 
 /// Makes room for `more` bytes, and never holds much of the old ones twice.

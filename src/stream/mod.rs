@@ -17,7 +17,6 @@ mod channel;
 pub mod checkpoint;
 mod codec;
 mod control;
-mod exclusive;
 mod flow;
 mod job;
 mod lendable;

@@ -78,7 +78,7 @@ TEST(a_push_of_many_stops_where_an_async_operator_pauses) {
   FAILS(corepost_chain_push_many(chain, records, metas, 3, &accepted), WOULD_BLOCK, "");
   CHECK(accepted == 2);
   step_chain(chain);
-  CHECK_TEXT(take_notes(), "asked@5 asked@6 a@floor3 b@floor3 ");
+  CHECK_TEXT(take_notes(), "asked@5 asked@6 a@floor2 b@floor2 ");
   OK(corepost_chain_free(chain));
 }
 

@@ -1,5 +1,4 @@
-use corepost::stream::checkpoint::{Checkpoint, Snapshot};
-use corepost::stream::timer_queue::KeyedTimer;
+use corepost::stream::checkpoint::{Checkpoint, SavedTimer, Snapshot};
 
 use crate::{cause, checkpoint, snapshot};
 
@@ -10,8 +9,11 @@ fn sample() -> Checkpoint {
     let source = snapshot(|saved| (saved.state, saved.position) = (b"plain".into(), Some(1 << 40)));
     let count = snapshot(|saved| {
         saved.key_groups.extend([(64, b"sixty-four".into()), (127, Vec::new())]);
-        saved.event_timers = vec![KeyedTimer::new("a", 97, i64::MIN), KeyedTimer::new("a", 97, 5)];
-        saved.processing_timers = vec![KeyedTimer::new([0xFF, 0], -1, i64::MAX)];
+        for time in [i64::MIN, 5] {
+            saved.event_timers.push(SavedTimer { time, key_hash: 97, key: b"a" }).unwrap();
+        }
+        let last = SavedTimer { time: i64::MAX, key_hash: -1, key: &[0xFF, 0] };
+        saved.processing_timers.push(last).unwrap();
     });
     checkpoint([("source", vec![source]), ("zählen", vec![Snapshot::default(), count])])
 }

@@ -1,6 +1,5 @@
-use corepost::stream::checkpoint::{Checkpoint, Snapshot};
+use corepost::stream::checkpoint::{Checkpoint, SavedTimer, Snapshot};
 use corepost::stream::key_groups::KeyGroups;
-use corepost::stream::timer_queue::KeyedTimer;
 
 use crate::{cause, checkpoint, snapshot};
 
@@ -13,8 +12,9 @@ fn keyed(parallelism: usize) -> Checkpoint {
     for key in keys {
         let saved = &mut subtasks[groups.subtask_of(key)];
         saved.key_groups.entry(groups.group_of(key)).or_default().extend(key.to_le_bytes());
-        saved.event_timers.push(KeyedTimer::new(key.to_le_bytes(), key, 1));
-        saved.processing_timers.push(KeyedTimer::new(key.to_le_bytes(), key, 2));
+        let timer = SavedTimer { time: 1, key_hash: key, key: &key.to_le_bytes() };
+        saved.event_timers.push(timer).unwrap();
+        saved.processing_timers.push(SavedTimer { time: 2, ..timer }).unwrap();
     }
     checkpoint([("count", subtasks)])
 }

@@ -1,8 +1,7 @@
 //! The watermark section: in the bytes, at a change of parallelism, and in parts.
 
-use corepost::stream::checkpoint::{Checkpoint, Snapshot};
+use corepost::stream::checkpoint::{Checkpoint, SavedTimer, Snapshot};
 use corepost::stream::key_groups::KeyGroups;
-use corepost::stream::timer_queue::KeyedTimer;
 
 use crate::{checkpoint, snapshot};
 
@@ -52,7 +51,8 @@ fn watermarks_survive_a_split_and_make_no_part() {
 
 #[test]
 fn a_timer_that_another_subtask_set_goes_to_the_owner_of_its_key() {
-    let setter = snapshot(|saved| saved.event_timers = vec![KeyedTimer::new("a", 97, 1)]);
+    let timer = SavedTimer { time: 1, key_hash: 97, key: b"a" };
+    let setter = snapshot(|saved| saved.event_timers.push(timer).unwrap());
     let fitted = checkpoint([("a", vec![setter; 2])]).fit(128, [("a", 3)]).unwrap();
     let owner = KeyGroups::new(128, 3).unwrap().subtask_of(97);
     for (subtask, saved) in fitted.snapshots("a").unwrap().iter().enumerate() {

@@ -394,12 +394,13 @@ fn keyed_state_and_timers_go_through_suspensions_at_any_parallelism() {
     let (inlet, mut job) = counting_job(1, &fired);
     job.restore_from(&stored[..]).unwrap();
 
-    // The timers that it does not show are in its copies, its parts and its bytes all the same.
+    // Its timers are in its copies, its parts and its bytes.
     let (parts, mut merged) = job.restored().unwrap().try_clone().unwrap().try_split().unwrap();
     parts.into_values().for_each(|part| merged.merge(part).unwrap());
     let timers = |bytes: &[u8]| {
         let saved = Checkpoint::from_bytes(bytes).unwrap().remove("count").unwrap();
-        sorted(saved.into_iter().flat_map(|it| it.event_timers).collect())
+        let timers = saved.iter().flat_map(|it| it.event_timers.iter());
+        sorted(timers.map(|it| (it.time, it.key_hash, it.key.to_vec())).collect())
     };
     assert_eq!(timers(&merged.to_bytes()), timers(&stored));
 

@@ -104,8 +104,6 @@ pub struct corepost_mailbox_options {
     pub unlock: Option<extern "C" fn(user: *mut c_void)>,
     /// Passed to `lock` and `unlock`.
     pub lock_user: *mut c_void,
-    /// Must be 0. The first release refused anything else in this place, and so does every later one.
-    pub reserved: u64,
     /// 1 never to call Linux's membarrier(), which interrupts the process's other running threads
     /// and which a seccomp filter may punish. Each post and push then pays for a fence instead.
     pub forbid_membarrier: u64,
@@ -138,7 +136,6 @@ impl Default for corepost_mailbox_options {
             lock: None,
             unlock: None,
             lock_user: null_mut(),
-            reserved: 0,
             forbid_membarrier: 0,
             sample_every: 0,
         }
@@ -147,9 +144,6 @@ impl Default for corepost_mailbox_options {
 
 impl corepost_mailbox_options {
     pub(crate) fn to_rust(&self) -> Result<MailboxOptions> {
-        if self.reserved != 0 {
-            return Err(crate::arguments::unknown_fields());
-        }
         let classes = self.classes.get(..self.class_count).ok_or_else(|| {
             invalid(format!("{} classes are more than {COREPOST_MAX_CLASSES}", self.class_count))
         })?;

@@ -55,7 +55,7 @@ impl<S: CallbackTarget + ?Sized> BytesHandler<S> for Mail {
         // to must fail the task.
         let mut answer = Ok(());
         S::enter(target, cx, payload.floor, |context, state| {
-            answer = context.without_direct_link(|| self.call(context, state, payload.bytes));
+            answer = self.call(context, state, payload.bytes);
             Ok(())
         })?;
         answer

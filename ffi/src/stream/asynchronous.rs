@@ -105,7 +105,7 @@ pub unsafe extern "C" fn corepost_chain_add_async(
             outcome(request(user.get(), &current.lend(record), completer))
         })?;
         with_chain(chain, |inner| {
-            inner.draft(2)?.grow(2, |chain| chain.then_after_gap(operator));
+            inner.draft(1)?.grow(1, |chain| chain.then(operator));
             state.accept(release);
             inner.states.push(state);
             Ok(())

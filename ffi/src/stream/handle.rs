@@ -18,7 +18,7 @@ use crate::callback::corepost_release_fn;
 use crate::context::corepost_context;
 use crate::status::spend_message;
 
-/// The most operators in one chain. An inlet counts as one; an async operator, windows or a join as two.
+/// The most operators in one chain. An inlet counts as one, and windows or a join as two.
 pub const COREPOST_MAX_OPERATORS: usize = 256;
 const _: () = assert!(COREPOST_MAX_OPERATORS == MAX_OPERATORS);
 

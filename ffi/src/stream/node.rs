@@ -213,15 +213,6 @@ impl corepost_context {
         self.link.set_gate(if is_direct { &node.frame.thread } else { &NOBODY });
     }
 
-    /// Sends this operator's emits through the library while `body` runs. The inline emit of the
-    /// first release's header does not report a later operator's failure by itself.
-    pub(crate) fn without_direct_link<T>(&self, body: impl FnOnce() -> T) -> T {
-        let Role::Operator(node) = &self.role else { return body() };
-        let _restore = Restore(&node.has_direct_link, node.has_direct_link.replace(false));
-        self.link.set_gate(&NOBODY);
-        body()
-    }
-
     /// Gives control to C, for a callback of this operator.
     #[inline(always)]
     pub(crate) fn enter<T>(

@@ -174,7 +174,7 @@ pub extern "C" fn corepost_store_load(
     guard(|| {
         let (store, none) = (required(store, "store")?, "the store has no checkpoint");
         hand_out(checkpoint, || {
-            let newest = store.0.borrow().load_packed()?;
+            let newest = store.0.borrow().load()?;
             newest.map(Into::into).ok_or_else(|| Error::new(ErrorKind::NotFound, none))
         })
     })

@@ -87,8 +87,8 @@ pub extern "C" fn corepost_checkpoint_read(
     checkpoint: Option<&mut MaybeUninit<*mut corepost_checkpoint>>,
 ) -> corepost_status {
     guard(|| {
-        let mut reader = HostReader { read: required(read, "read")?, user };
-        hand_out(checkpoint, || Ok(Checkpoint::read_packed(&mut reader, 0)?.into()))
+        let reader = HostReader { read: required(read, "read")?, user };
+        hand_out(checkpoint, || Ok(Checkpoint::read_from(reader)?.into()))
     })
 }
 

@@ -11,7 +11,6 @@ use std::time::{Duration, Instant};
 use super::Snapshot;
 use crate::metrics::Level;
 use crate::os::Deadline;
-use crate::stream::exclusive::Exclusive;
 use crate::stream::lendable::Loans;
 use crate::stream::memory::{try_collect, try_copy_text};
 use crate::sync::{self, Arc, Mutex};
@@ -41,7 +40,7 @@ pub(super) struct Draft {
     pub saved: Snapshot,
     /// How many bytes have gone ahead of it.
     pub sent_ahead: u64,
-    pub deferred: Exclusive<Vec<Deferred>>,
+    pub deferred: Vec<Deferred>,
     /// Shows the task that its state is on loan.
     pub loans: Option<std::sync::Arc<Loans>>,
     /// The level at this index gets its size.
@@ -290,7 +289,7 @@ impl Collector {
                     bytes += piece.encoded_size();
                     take(place, piece).map(|()| remind())
                 };
-                for work in deferred.into_inner() {
+                for work in deferred {
                     Error::catch(|| work(&mut send))?;
                     remind();
                 }

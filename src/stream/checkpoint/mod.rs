@@ -43,3 +43,4 @@ pub use completed::Checkpoint;
 use completed::{NO_MEMORY, mismatch, refusal};
 
 pub use super::job::Checkpoints;
+pub use super::time::saved::{SavedTimer, SavedTimers};

@@ -3,17 +3,15 @@
 use std::collections::BTreeMap;
 use std::mem::take;
 
-use super::format::{PackedTimer, PackedTimers};
 use super::refusal;
 use super::sections::{List, Table, Tables};
 use crate::Result;
 use crate::stream::memory::{
-    HEADROOM, check_available, consume_bytes, consume_items, consume_pieces, out_of_memory,
-    try_append, try_collect, try_copy, try_push,
+    HEADROOM, check_available, consume_bytes, consume_pieces, out_of_memory, try_append, try_copy,
 };
 use crate::stream::record::key_groups::KeyGroups;
 use crate::stream::time::progress::Progress;
-use crate::stream::time::timer_queue::KeyedTimer;
+use crate::stream::time::saved::{SavedTimer, SavedTimers};
 
 /// What one subtask of one operator saved.
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
@@ -24,9 +22,9 @@ pub struct Snapshot {
     /// State by key group, which can move to another subtask.
     pub key_groups: BTreeMap<u32, Vec<u8>>,
     /// The pending event-time timers.
-    pub event_timers: Vec<KeyedTimer>,
+    pub event_timers: SavedTimers,
     /// The pending processing-time timers.
-    pub processing_timers: Vec<KeyedTimer>,
+    pub processing_timers: SavedTimers,
     /// The position of the last record processed from an inlet.
     pub position: Option<u64>,
     /// The highest watermark that had reached the operator, other than the `i64::MAX` that ends
@@ -35,32 +33,27 @@ pub struct Snapshot {
     pub(crate) progress: Progress,
     pub(crate) tables: Tables,
     pub(crate) lists: BTreeMap<String, List>,
-    /// More timers, in event time and in processing time.
-    pub(crate) packed_timers: [PackedTimers; 2],
 }
 
 /// One of the things in a snapshot that belong to a key group.
 pub(super) enum Keyed<'a> {
     State(Vec<u8>),
     Table(String, Table),
-    EventTimer(KeyedTimer),
-    ProcessingTimer(KeyedTimer),
-    /// With its index in `packed_timers`.
-    PackedTimer(usize, PackedTimer<'a>),
+    EventTimer(SavedTimer<'a>),
+    ProcessingTimer(SavedTimer<'a>),
 }
 
 impl Snapshot {
     pub(crate) const EMPTY: Self = Self {
         state: Vec::new(),
         key_groups: BTreeMap::new(),
-        event_timers: Vec::new(),
-        processing_timers: Vec::new(),
+        event_timers: SavedTimers::EMPTY,
+        processing_timers: SavedTimers::EMPTY,
         position: None,
         watermark: None,
         progress: Progress::NONE,
         tables: BTreeMap::new(),
         lists: BTreeMap::new(),
-        packed_timers: [PackedTimers::EMPTY; 2],
     };
 
     /// Whether nothing was saved. A watermark does not count, as nothing is lost with it alone.
@@ -127,27 +120,18 @@ impl Snapshot {
         for ((group, name), table) in take(&mut self.tables) {
             deliver(group, Keyed::Table(name, table))?;
         }
-        for timer in consume_items(take(&mut self.event_timers)) {
-            deliver(groups.group_of(timer.key_hash), Keyed::EventTimer(timer))?;
-        }
-        for timer in consume_items(take(&mut self.processing_timers)) {
-            deliver(groups.group_of(timer.key_hash), Keyed::ProcessingTimer(timer))?;
-        }
-        for (index, timers) in take(&mut self.packed_timers).into_iter().enumerate() {
-            timers.consume(|it| {
-                deliver(groups.group_of(it.key_hash), Keyed::PackedTimer(index, it))
-            })?;
-        }
-        Ok(())
+        take(&mut self.event_timers)
+            .consume(|it| deliver(groups.group_of(it.key_hash), Keyed::EventTimer(it)))?;
+        take(&mut self.processing_timers)
+            .consume(|it| deliver(groups.group_of(it.key_hash), Keyed::ProcessingTimer(it)))
     }
 
     pub(super) fn put_keyed(&mut self, group: u32, item: Keyed) -> Result<()> {
         match item {
             Keyed::State(state) => self.key_group_mut(group).map(|slot| *slot = state),
             Keyed::Table(name, table) => self.put_table(group, name, table),
-            Keyed::EventTimer(timer) => try_push(&mut self.event_timers, timer),
-            Keyed::ProcessingTimer(timer) => try_push(&mut self.processing_timers, timer),
-            Keyed::PackedTimer(index, timer) => self.packed_timers[index].push(timer),
+            Keyed::EventTimer(timer) => self.event_timers.push(timer),
+            Keyed::ProcessingTimer(timer) => self.processing_timers.push(timer),
         }
     }
 
@@ -162,17 +146,12 @@ impl Snapshot {
             progress,
             tables,
             lists,
-            packed_timers,
         } = self;
         let mut copy = Self {
             state: try_copy(state)?,
             key_groups: BTreeMap::new(),
-            event_timers: try_collect(event_timers.iter().map(KeyedTimer::try_clone))?,
-            processing_timers: try_collect(processing_timers.iter().map(KeyedTimer::try_clone))?,
-            packed_timers: [
-                PackedTimers(try_copy(&packed_timers[0].0)?),
-                PackedTimers(try_copy(&packed_timers[1].0)?),
-            ],
+            event_timers: SavedTimers(try_copy(&event_timers.0)?),
+            processing_timers: SavedTimers(try_copy(&processing_timers.0)?),
             position: *position,
             watermark: *watermark,
             progress: progress.clone(),
@@ -205,9 +184,8 @@ impl Snapshot {
                 None => self.put_table(place.0, place.1, table)?,
             }
         }
-        for (own, more) in self.packed_timers.iter_mut().zip(take(&mut piece.packed_timers)) {
-            try_append(&mut own.0, more.0)?;
-        }
+        try_append(&mut self.event_timers.0, take(&mut piece.event_timers.0))?;
+        try_append(&mut self.processing_timers.0, take(&mut piece.processing_timers.0))?;
         if self.overlaps(&piece) || piece.lists.keys().any(|name| self.lists.contains_key(name)) {
             return Err(refusal("corrupt", "two pieces hold one list or position"));
         }
@@ -226,16 +204,13 @@ impl Snapshot {
 
     /// Makes room for the timers and items of `other`, ahead of [`absorb`](Self::absorb).
     pub(super) fn reserve_for(&mut self, other: &Self) -> Result<()> {
-        for (own, more) in self.packed_timers.iter_mut().zip(&other.packed_timers) {
-            own.0.try_reserve(more.0.len()).map_err(out_of_memory)?;
-        }
         for (name, more) in &other.lists {
             if let Some(own) = self.lists.get_mut(name) {
                 own.items.try_reserve(more.items.len()).map_err(out_of_memory)?;
             }
         }
-        self.event_timers.try_reserve(other.event_timers.len()).map_err(out_of_memory)?;
-        self.processing_timers.try_reserve(other.processing_timers.len()).map_err(out_of_memory)
+        self.event_timers.0.try_reserve(other.event_timers.0.len()).map_err(out_of_memory)?;
+        self.processing_timers.0.try_reserve(other.processing_timers.0.len()).map_err(out_of_memory)
     }
 
     /// Takes over a snapshot that this one does not overlap. Of two watermarks the lower stays.
@@ -250,7 +225,6 @@ impl Snapshot {
             progress,
             tables,
             lists,
-            packed_timers,
         } = other;
         if !state.is_empty() {
             self.state = state;
@@ -263,12 +237,8 @@ impl Snapshot {
                 None => _ = self.lists.insert(name, list),
             }
         }
-        self.event_timers.extend(event_timers);
-        self.processing_timers.extend(processing_timers);
-        self.packed_timers
-            .iter_mut()
-            .zip(packed_timers)
-            .for_each(|(own, more)| own.0.extend(more.0));
+        self.event_timers.0.extend(event_timers.0);
+        self.processing_timers.0.extend(processing_timers.0);
         self.position = self.position.or(position);
         self.watermark = self.watermark.into_iter().chain(watermark).min();
         if progress != Progress::NONE {

@@ -63,8 +63,6 @@ const HELD: &str = "only `drop` lets go of the directory";
 /// A stored file: the id in its name, and that name.
 type Entry = (Option<u64>, String);
 /// Reads a file of a known size.
-type Reader = fn(&mut dyn io::Read, u64) -> Result<Checkpoint>;
-
 impl CheckpointStore {
     /// Makes the directory if need be, and locks it until this is dropped. It will hold the last
     /// `keep` checkpoints, which is at least 1.
@@ -92,21 +90,11 @@ impl CheckpointStore {
     /// If that fails, the error names its file and the older ones. To go back to one of those,
     /// move the newer files away.
     pub fn load(&self) -> Result<Option<Checkpoint>> {
-        self.load_by(|file, _| Checkpoint::read_from(file))
-    }
-
-    /// The same by [`Checkpoint::read_packed`].
-    #[doc(hidden)]
-    pub fn load_packed(&self) -> Result<Option<Checkpoint>> {
-        self.load_by(Checkpoint::read_packed)
-    }
-
-    fn load_by(&self, reader: Reader) -> Result<Option<Checkpoint>> {
         uncancellable(|| {
             let entries = self.entries()?;
             let Some(((id, name), older)) = entries.split_last() else { return Ok(None) };
             let path = self.path.join(name);
-            self.read(name, *id, reader).map(Some).map_err(|error| {
+            self.read(name, *id).map(Some).map_err(|error| {
                 let older = Vec::from_iter(older.iter().rev().map(|(_, name)| name.as_str()));
                 let older = if older.is_empty() { "none".into() } else { older.join(", ") };
                 let cause = error.cause().unwrap_or(&error);
@@ -161,10 +149,10 @@ impl CheckpointStore {
         Ok(self.directory().sync()?)
     }
 
-    fn read(&self, name: &str, id: Option<u64>, reader: Reader) -> Result<Checkpoint> {
+    fn read(&self, name: &str, id: Option<u64>) -> Result<Checkpoint> {
         let mut file = self.directory().read(name)?;
         let size = file.metadata()?.len();
-        let checkpoint = reader(&mut file, size)?;
+        let checkpoint = Checkpoint::read_sized(&mut file, size)?;
         if id.is_some_and(|id| id != checkpoint.id()) {
             return Err(refusal("mismatched", format!("it is checkpoint {}", checkpoint.id())));
         }

@@ -76,7 +76,7 @@ impl SnapshotWriter {
     /// Leaves `work`, which makes more pieces, to the thread that waits for the checkpoint.
     pub(crate) fn defer(&mut self, work: impl FnOnce(Pieces<'_>) -> Result<()> + Send + 'static) {
         self.draft.loans = Some(self.loans.clone());
-        self.draft.deferred.get_mut().push(Box::new(work));
+        self.draft.deferred.push(Box::new(work));
     }
 
     /// The checkpoint's id.
@@ -157,7 +157,7 @@ impl Drop for SnapshotWriter {
     fn drop(&mut self) {
         match self.place.map(|(operator, _)| &self.collector.operators[operator].0) {
             Some(name) => self.collector.decline(format!("{name:?} did not finish its snapshot")),
-            None if self.draft.saved.is_empty() && self.draft.deferred.get_mut().is_empty() => {}
+            None if self.draft.saved.is_empty() && self.draft.deferred.is_empty() => {}
             None => self.collector.decline("an operator that has no name has state or timers"),
         }
     }

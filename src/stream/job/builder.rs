@@ -181,8 +181,8 @@ impl JobBuilder {
 
     /// The same for a checkpoint that [`Checkpoint::read_from`] could read, with its errors. This
     /// needs less memory for timers.
-    pub fn restore_from(&mut self, mut reader: impl Read) -> Result<()> {
-        Checkpoint::read_packed(&mut reader, 0).map(|checkpoint| self.restore(checkpoint))
+    pub fn restore_from(&mut self, reader: impl Read) -> Result<()> {
+        Checkpoint::read_from(reader).map(|checkpoint| self.restore(checkpoint))
     }
 
     /// [Resets the watermarks](Checkpoint::reset_watermarks) of the checkpoint that the job will start
@@ -204,7 +204,7 @@ impl JobBuilder {
     /// [`CheckpointStore::open`] and [`load`](CheckpointStore::load).
     pub fn store_in(&mut self, directory: impl AsRef<Path>, keep: usize) -> Result<()> {
         let mut store = CheckpointStore::open(directory, keep)?;
-        if let Some(newest) = store.load_packed()? {
+        if let Some(newest) = store.load()? {
             self.last_stored = newest.id();
             self.restore(newest);
         }

@@ -11,7 +11,6 @@ use crate::stream::chain::{Input, Operator, Pull, SideSinks};
 use crate::stream::channel::{
     AsFirst, AsSecond, Inlet, InletOptions, InputGate, InputPort, Only, Receiver, Writer, reader,
 };
-use crate::stream::exclusive::Exclusive;
 use crate::stream::record::{Data, Either, Item};
 use crate::stream::task::{SourceInput, StreamTask};
 
@@ -24,7 +23,7 @@ use crate::stream::task::{SourceInput, StreamTask};
 pub struct Chain<P> {
     prefix: P,
     mailbox: MailboxOptions,
-    pub(super) side_sinks: Exclusive<SideSinks>,
+    pub(super) side_sinks: SideSinks,
 }
 
 /// The front part of a chain. It is sealed, and useful only as `impl Prefix<Out = T>`.
@@ -78,7 +77,7 @@ impl Chain<()> {
     }
 
     fn start<P>(prefix: P) -> Chain<P> {
-        Chain { prefix, mailbox: MailboxOptions::default(), side_sinks: Exclusive::default() }
+        Chain { prefix, mailbox: MailboxOptions::default(), side_sinks: SideSinks::default() }
     }
 }
 
@@ -94,17 +93,8 @@ impl<P: Prefix> Chain<P> {
     }
 
     fn link<O>(self, name: Option<String>, operator: O) -> Chain<Then<P, O>> {
-        let prefix = Then { prefix: self.prefix, name, operator, empty_floors: 0 };
+        let prefix = Then { prefix: self.prefix, name, operator };
         Chain { prefix, mailbox: self.mailbox, side_sinks: self.side_sinks }
-    }
-
-    /// As [`then`](Self::then), one floor further on: in the C interface an async operator counts
-    /// as two, and programs may rely on the floors of those after it.
-    #[doc(hidden)]
-    pub fn then_after_gap<O: Operator<In = P::Out>>(self, operator: O) -> Chain<Then<P, O>> {
-        let mut chain = self.then(operator);
-        chain.prefix.empty_floors = 1;
-        chain
     }
 
     /// Hides the type of the chain so far, so that it can grow in a loop. The next operator is
@@ -134,7 +124,7 @@ impl<P: Prefix> Chain<P> {
 
     fn end_with(self, tail: impl Push<P::Out>) -> Result<StreamTask> {
         let Assembled { input, stages } = self.prefix.attach(tail);
-        StreamTask::new(input, stages, &self.mailbox, self.side_sinks.into_inner())
+        StreamTask::new(input, stages, &self.mailbox, self.side_sinks)
     }
 }
 
@@ -214,15 +204,13 @@ pub struct Then<P, O> {
     prefix: P,
     name: Option<String>,
     operator: O,
-    empty_floors: u16,
 }
 
 impl<P: Prefix, O: Operator<In = P::Out>> Prefix for Then<P, O> {
     type Out = O::Out;
 
     fn attach<N: Push<O::Out>>(self, next: N) -> Assembled {
-        let state =
-            OperatorState { name: self.name, floor: self.empty_floors, ..OperatorState::default() };
+        let state = OperatorState { name: self.name, ..OperatorState::default() };
         self.prefix.attach(OperatorStage::new(self.operator, state, next))
     }
 }

@@ -94,7 +94,7 @@ impl<P: Prefix> Chain<P> {
         mut consume: impl FnMut(Item<'_, T>, Meta) -> R + Send + 'static,
     ) -> Self {
         let sink: SideSink<T> = Box::new(move |record, meta| consume(record, meta).into_result());
-        self.side_sinks.get_mut().push((side.name.to_string(), Box::new(sink)));
+        self.side_sinks.push((side.name.to_string(), Box::new(sink)));
         self
     }
 }

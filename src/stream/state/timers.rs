@@ -25,7 +25,7 @@ pub fn with_key_format(
     let (owned, mut groups) = (subtask.owned(), BTreeSet::new());
     move |mut piece| {
         let Some(key_format) = &key_format else { return send(piece) };
-        for timer in piece.event_timers.iter().chain(&piece.processing_timers) {
+        for timer in piece.event_timers.iter().chain(piece.processing_timers.iter()) {
             // A host may share keys out by its own rule, and a table in another's group cannot move.
             let group = subtask.key_groups().group_of(timer.key_hash);
             let group = group.clamp(owned.start, owned.end - 1);
@@ -69,8 +69,8 @@ pub fn renew_keys<K: Key, T: ?Sized + Data>(out: &mut Output<T>) -> Result<()> {
         }
         let runs = take(timers).lend()?;
         for run in runs {
-            for timer in run? {
-                renew::<K>(timer.key_hash, &timer.key, &mut renewed)?;
+            for timer in run?.iter() {
+                renew::<K>(timer.key_hash, timer.key, &mut renewed)?;
                 timers.try_register(&renewed, timer.key_hash, timer.time)?;
             }
         }

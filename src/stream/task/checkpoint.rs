@@ -9,10 +9,8 @@ use super::driver::{Driver, Phase};
 use crate::stream::chain::operator_ref::{Call, OperatorState};
 use crate::stream::chain::{ChainState, Cx, Scope};
 use crate::stream::checkpoint::{Collector, PendingCheckpoint, Snapshot, SnapshotWriter};
-use crate::stream::memory::consume_items;
 use crate::stream::record::Mark;
 use crate::stream::state::with_key_format;
-use crate::stream::time::timer_queue::KeyedTimer;
 use crate::sync::Arc;
 use crate::{Error, ErrorKind, Result};
 
@@ -326,19 +324,9 @@ pub(super) fn restore(
     let Some(mut saved) = operator.name.as_ref().and_then(|name| all.remove(name)) else {
         return Ok(None);
     };
-    // In order they take the least time and memory to add, and rescaling has mixed them.
-    let in_order = |timers: &mut Vec<KeyedTimer>| {
-        timers.sort_unstable();
-        consume_items(take(timers))
-    };
-    operator.timers.event.try_extend(in_order(&mut saved.event_timers))?;
-    operator.timers.processing.try_extend(in_order(&mut saved.processing_timers))?;
+    operator.timers.event.restore(take(&mut saved.event_timers))?;
+    operator.timers.processing.restore(take(&mut saved.processing_timers))?;
     operator.saved_tables = take(&mut saved.tables);
-    let queues = [&mut operator.timers.event, &mut operator.timers.processing];
-    for (queue, packed) in queues.into_iter().zip(take(&mut saved.packed_timers)) {
-        packed
-            .consume(|timer| queue.try_register(timer.key, timer.key_hash, timer.time).map(drop))?;
-    }
     chain.position = saved.position.or(chain.position);
     operator.timers.restore_time(&saved);
     Ok(Some(saved))

@@ -80,8 +80,7 @@ impl StreamTask {
     ) -> Result<Self> {
         let mut count = 0;
         stages.each_operator(|operator| {
-            // The builder has left the number of empty floors ahead of it here.
-            count += usize::from(operator.state.floor) + 1;
+            count += 1;
             operator.state.floor = count as u16;
         });
         check_range("the number of operators in a chain", count, 0, MAX_OPERATORS)?;

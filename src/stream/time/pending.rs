@@ -6,6 +6,7 @@
 use std::cmp::Ordering;
 use std::collections::VecDeque;
 
+use super::saved::{SavedTimer, SavedTimers};
 use super::sorted_set::SortedSet;
 use super::timer_queue::KeyedTimer;
 use crate::Result;
@@ -64,9 +65,9 @@ impl Timer {
         }
     }
 
-    fn to_keyed(&self) -> Result<KeyedTimer> {
-        let (hash, key) = self.hash_and_key();
-        Ok(KeyedTimer::new(try_copy(key)?, hash, self.time))
+    fn as_saved(&self) -> SavedTimer<'_> {
+        let (key_hash, key) = self.hash_and_key();
+        SavedTimer { time: self.time, key_hash, key }
     }
 }
 
@@ -122,9 +123,8 @@ impl PendingTimers {
         Ok(true)
     }
 
-    pub fn try_extend(&mut self, timers: impl IntoIterator<Item = KeyedTimer>) -> Result<()> {
-        let register = |it: KeyedTimer| self.try_register(&it.key, it.key_hash, it.time).map(drop);
-        timers.into_iter().try_for_each(register)
+    pub fn restore(&mut self, saved: SavedTimers) -> Result<()> {
+        saved.consume(|it| self.try_register(it.key, it.key_hash, it.time).map(drop))
     }
 
     /// Returns false if it was not pending.
@@ -154,9 +154,12 @@ impl PendingTimers {
     }
 
     /// Lends the timers, as they are now, to an iterator that copies a run at a time on any thread.
-    pub fn lend(&mut self) -> Result<impl Iterator<Item = Result<Vec<KeyedTimer>>> + Send + use<>> {
+    pub fn lend(&mut self) -> Result<impl Iterator<Item = Result<SavedTimers>> + Send + use<>> {
         let runs = try_collect(self.runs.iter_mut().map(|it| Ok(it.lend(&self.copies))))?;
-        Ok(runs.into_iter().map(|run| try_collect(run.0.iter().map(Timer::to_keyed))))
+        Ok(runs.into_iter().map(|run| {
+            let mut saved = SavedTimers::default();
+            run.0.iter().try_for_each(|timer| saved.push(timer.as_saved())).map(|()| saved)
+        }))
     }
 
     /// The run that holds a timer, or would. `compare` orders another timer against it.
@@ -205,9 +208,10 @@ mod tests {
     use super::*;
 
     fn copies(
-        loan: Result<impl Iterator<Item = Result<Vec<KeyedTimer>>>>,
+        loan: Result<impl Iterator<Item = Result<SavedTimers>>>,
     ) -> impl Iterator<Item = KeyedTimer> {
-        loan.unwrap().flat_map(Result::unwrap)
+        let own = |it: SavedTimer| KeyedTimer::new(it.key, it.key_hash, it.time);
+        loan.unwrap().flat_map(move |run| Vec::from_iter(run.unwrap().iter().map(own)))
     }
 
     #[test]

@@ -21,22 +21,12 @@ pub struct Input<'a> {
     checksum: crc32fast::Hasher,
     /// The stream has ended too soon or failed, and is not read again.
     is_broken: bool,
-    /// Whether timers stay as their bytes.
-    pub packs_timers: bool,
 }
 
 impl<'a> Input<'a> {
     pub fn new(from: &'a mut dyn Read, known_size: u64) -> Self {
         let checksum = crc32fast::Hasher::new();
-        Self {
-            from,
-            known_size,
-            position: 0,
-            end: u64::MAX,
-            checksum,
-            is_broken: false,
-            packs_timers: false,
-        }
+        Self { from, known_size, position: 0, end: u64::MAX, checksum, is_broken: false }
     }
 
     /// Whether the innermost block has more.

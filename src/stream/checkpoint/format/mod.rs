@@ -4,13 +4,11 @@
 //! has one frame. One that was streamed has a frame for each piece, as its size was not yet known.
 
 mod input;
-mod packed;
 mod read;
 mod write;
 
 use std::io;
 
-pub(super) use packed::{PackedTimer, PackedTimers};
 pub(super) use write::StreamWriter;
 
 use crate::Error;

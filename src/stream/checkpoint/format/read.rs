@@ -8,7 +8,7 @@ use crate::stream::checkpoint::sections::{List, Sharing, Table};
 use crate::stream::checkpoint::{Checkpoint, Snapshot, Subtasks, refusal};
 use crate::stream::memory::{HEADROOM, check_available, try_push};
 use crate::stream::time::progress::Progress;
-use crate::stream::time::timer_queue::KeyedTimer;
+use crate::stream::time::saved::SavedTimers;
 use crate::{ErrorKind, Result};
 
 impl Checkpoint {
@@ -25,18 +25,13 @@ impl Checkpoint {
     /// The same for all that `reader` has, without making a copy of its bytes first.
     ///
     /// The error may also be the reader's, as `System`.
-    pub fn read_from(reader: impl Read) -> Result<Self> {
-        Input::new(&mut BufReader::with_capacity(BUFFER, reader), 0).checkpoint()
+    pub fn read_from(mut reader: impl Read) -> Result<Self> {
+        Self::read_sized(&mut reader, 0)
     }
 
-    /// The same for a restore, and for the C interface: its snapshots hold their timers compactly,
-    /// and do not show them. `known_size`, which may be 0, spares some copying.
-    #[doc(hidden)]
-    pub fn read_packed(reader: &mut dyn Read, known_size: u64) -> Result<Self> {
-        let mut reader = BufReader::with_capacity(BUFFER, reader);
-        let mut input = Input::new(&mut reader, known_size);
-        input.packs_timers = true;
-        input.checkpoint()
+    /// The same for a reader that has about `size` bytes, which spares some copying.
+    pub(crate) fn read_sized(reader: &mut dyn Read, size: u64) -> Result<Self> {
+        Input::new(&mut BufReader::with_capacity(BUFFER, reader), size).checkpoint()
     }
 }
 
@@ -138,12 +133,8 @@ impl Input<'_> {
         match tag {
             STATE => into.state = self.rest()?,
             KEY_GROUPS => self.key_groups(into)?,
-            EVENT_TIMERS | PROCESSING_TIMERS if self.packs_timers => {
-                into.packed_timers[(tag - EVENT_TIMERS) as usize] =
-                    PackedTimers::check(self.rest()?)?;
-            }
-            EVENT_TIMERS => into.event_timers = self.each(Self::timer)?,
-            PROCESSING_TIMERS => into.processing_timers = self.each(Self::timer)?,
+            EVENT_TIMERS => into.event_timers = self.timers()?,
+            PROCESSING_TIMERS => into.processing_timers = self.timers()?,
             POSITION => into.position = Some(u64::from_le_bytes(self.only_number("a position")?)),
             WATERMARK => {
                 into.watermark = Some(i64::from_le_bytes(self.only_number("a watermark")?))
@@ -175,6 +166,10 @@ impl Input<'_> {
             try_push(&mut items, read(self)?)?;
         }
         Ok(items)
+    }
+
+    fn timers(&mut self) -> Result<SavedTimers> {
+        SavedTimers::from_bytes(self.rest()?).ok_or_else(|| corrupt("a block ends inside a timer"))
     }
 
     fn key_groups(&mut self, into: &mut Snapshot) -> Result<()> {
@@ -223,10 +218,5 @@ impl Input<'_> {
     /// The content of a section that holds one number.
     fn only_number(&mut self, what: &str) -> Result<[u8; 8]> {
         if self.left() == 8 { self.take() } else { Err(corrupt(format!("{what} is not 8 bytes"))) }
-    }
-
-    fn timer(&mut self) -> Result<KeyedTimer> {
-        let (time, hash) = (i64::from_le_bytes(self.take()?), i32::from_le_bytes(self.take()?));
-        Ok(KeyedTimer::new(self.bytes()?, hash, time))
     }
 }

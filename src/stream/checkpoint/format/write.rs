@@ -8,7 +8,6 @@ use crate::stream::checkpoint::sections::{List, Sharing, Table};
 use crate::stream::checkpoint::{Checkpoint, NO_MEMORY, Snapshot};
 use crate::stream::memory::try_with_capacity;
 use crate::stream::time::progress::Progress;
-use crate::stream::time::timer_queue::KeyedTimer;
 
 impl Checkpoint {
     /// The byte string for the host to store. Every later release can read it.
@@ -185,15 +184,16 @@ impl<'a> Writer<'a> {
             progress,
             tables,
             lists,
-            packed_timers: [packed_event, packed_processing],
         } = snapshot;
         self.section(STATE, (!state.is_empty()).then_some(state), Self::put);
         self.section(KEY_GROUPS, key_groups, |out, (group, state)| {
             out.put(group.to_le_bytes());
             out.bytes(state);
         });
-        self.timers(EVENT_TIMERS, event_timers, packed_event);
-        self.timers(PROCESSING_TIMERS, processing_timers, packed_processing);
+        for (tag, timers) in [(EVENT_TIMERS, event_timers), (PROCESSING_TIMERS, processing_timers)]
+        {
+            self.section(tag, (!timers.is_empty()).then_some(&timers.0), Self::put);
+        }
         self.section(POSITION, position.map(u64::to_le_bytes), Self::put);
         self.section(WATERMARK, watermark.map(i64::to_le_bytes), Self::put);
         self.section(TABLES, tables, |out, ((group, name), Table { formats, entries })| {
@@ -211,21 +211,5 @@ impl<'a> Writer<'a> {
         self.section(PROGRESS, (*progress != Progress::NONE).then_some(progress), |out, it| {
             out.put(it.to_bytes())
         });
-    }
-
-    fn timers(&mut self, tag: u32, timers: &[KeyedTimer], packed: &PackedTimers) {
-        if !timers.is_empty() || !packed.0.is_empty() {
-            self.put(tag.to_le_bytes());
-            self.block(|out| {
-                timers.iter().for_each(|timer| out.timer(timer));
-                out.put(&packed.0);
-            });
-        }
-    }
-
-    fn timer(&mut self, KeyedTimer { time, key_hash, key }: &KeyedTimer) {
-        self.put(time.to_le_bytes());
-        self.put(key_hash.to_le_bytes());
-        self.bytes(key);
     }
 }
