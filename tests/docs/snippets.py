@@ -1,10 +1,13 @@
 #!/usr/bin/env python3
-"""Checks README.md, CONTRIBUTING.md and docs/: snippets, links and the C names that they mention.
+"""Checks the pages at the root and in docs/: snippets, links and the C names that they mention.
 
 Each C, C++ or Rust snippet is compiled as a file of its own. One that has a main() is also run, and
 must print the `text` block that follows it. Snippets in a row share the block after the last of them.
 
+With --released it checks the snippets in the manuals of those commits instead, against today's library.
+
 Usage: snippets.py LIBRARY_DIR [PAGE...]
+       snippets.py LIBRARY_DIR --released COMMIT...
 """
 
 import json
@@ -15,12 +18,12 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 C_COMPILERS = {"c": ["cc", "-std=gnu11"], "cpp": ["c++", "-std=c++17"]}
 BLOCK = r"(?:(?!```).*\n)*"
 OPENING = r"```(?:c|cpp|rust)\n"
@@ -31,10 +34,10 @@ SNIPPET = re.compile(
 )
 
 
-@dataclass
+@dataclass(frozen=True)
 class Snippet:
-    page: Path
-    line: int
+    page: Path = field(compare=False)
+    line: int = field(compare=False)
     language: str
     code: str
     output: str | None
@@ -44,10 +47,19 @@ class Snippet:
         return re.search(r"\b(int|fn) main\(", self.code) is not None
 
 
-def snippets(page: Path) -> Iterator[Snippet]:
-    text = page.read_text()
+def snippets(page: Path, text: str) -> Iterator[Snippet]:
     for match in SNIPPET.finditer(text):
         yield Snippet(page, text.count("\n", 0, match.start()) + 2, match[1], match[2], match[3])
+
+
+def git(*arguments: str) -> str:
+    return subprocess.check_output(["git", *arguments], cwd=ROOT, text=True)
+
+
+def released_snippets(commit: str) -> Iterator[Snippet]:
+    for page in git("ls-tree", "-r", "--name-only", commit, "README.md", "docs").splitlines():
+        if page.endswith(".md"):
+            yield from snippets(Path(f"{commit}:{page}"), git("show", f"{commit}:{page}"))
 
 
 def build_crate() -> Path:
@@ -66,8 +78,9 @@ def compiler(snippet: Snippet, source: Path, crate: Path) -> list[str]:
         dependencies = [f"--extern=corepost={crate}", f"-Ldependency={crate.parent}/deps"]
         return ["rustc", "--edition=2024", "--deny=warnings", *kind, *dependencies, str(source)]
     source.write_text(f'#line {snippet.line} "{snippet.page}"\n{snippet.code}')
-    library = str(Path(sys.argv[1], "libcorepost.a").resolve())
-    link = [library, "-pthread", "-ldl", "-lm"] if snippet.is_program else ["-c"]
+    libraries = Path(sys.argv[1]).resolve()
+    shared = [f"-L{libraries}", "-lcorepost", f"-Wl,-rpath,{libraries}"]
+    link = [*shared, "-pthread", "-ldl", "-lm"] if snippet.is_program else ["-c"]
     options = ["-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include", f"-I{ROOT}/integrations/flink"]
     if "corepost/coroutine.hpp" in snippet.code:
         options.append("-std=c++20")
@@ -99,8 +112,13 @@ def prose_faults(page: Path) -> Iterator[str]:
 
 
 def main() -> int:
-    pages = [Path(page).resolve() for page in sys.argv[2:]] or PAGES
-    found = [snippet for page in pages for snippet in snippets(page)]
+    if sys.argv[2:3] == ["--released"]:
+        pages = []
+        # A snippet that several manuals have is checked once.
+        found = list(dict.fromkeys(it for commit in sys.argv[3:] for it in released_snippets(commit)))
+    else:
+        pages = [Path(page).resolve() for page in sys.argv[2:]] or PAGES
+        found = [snippet for page in pages for snippet in snippets(page, page.read_text())]
     check = partial(snippet_fault, crate=build_crate())
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         faults = [fault for fault in pool.map(check, found) if fault]
