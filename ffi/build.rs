@@ -4,7 +4,8 @@
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     if std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|os| os == "linux") {
-        println!("cargo::rustc-link-arg=-Wl,-soname,libcorepost.so.0");
+        let major = env!("CARGO_PKG_VERSION_MAJOR");
+        println!("cargo::rustc-link-arg=-Wl,-soname,libcorepost.so.{major}");
         println!("cargo::rustc-link-arg=-Wl,--build-id=sha1");
         // Task threads and thread-local destructors may outlive a `dlclose`.
         println!("cargo::rustc-link-arg=-Wl,-z,nodelete");

@@ -75,7 +75,7 @@
 /** In place of a key group: what belongs to none. */
 #define COREPOST_NO_KEY_GROUP -1
 
-/** The most operators in one chain. An inlet counts as one; an async operator, windows or a join as two. */
+/** The most operators in one chain. An inlet counts as one, and windows or a join as two. */
 #define COREPOST_MAX_OPERATORS 256
 
 /** In place of a position: none. */
@@ -103,10 +103,10 @@
 #define COREPOST_ANY_CORE -1
 
 /** The first part of this header's version. */
-#define COREPOST_VERSION_MAJOR 0
+#define COREPOST_VERSION_MAJOR 1
 
 /** The second part. */
-#define COREPOST_VERSION_MINOR 1
+#define COREPOST_VERSION_MINOR 0
 
 /** The third part. */
 #define COREPOST_VERSION_PATCH 0
@@ -368,8 +368,6 @@ typedef struct {
   void (*unlock)(void *user);
   /** Passed to `lock` and `unlock`. */
   void *lock_user;
-  /** Must be 0. The first release refused anything else in this place, and so does every later one. */
-  uint64_t reserved;
   /**
    * 1 never to call Linux's membarrier(), which interrupts the process's other running threads
    * and which a seccomp filter may punish. Each post and push then pays for a fence instead.

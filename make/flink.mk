@@ -12,17 +12,17 @@ FLINK_JAVAC = $(JDK)/bin/javac --release 17 -encoding UTF-8 -proc:none -Xlint:al
 FLINK_LINK = $(C_COMPILE) $(FLINK_SHARED)
 FLINK_LINK_CPP = $(CXX) $(CXX_OPTIONS) $(CXXFLAGS) -fvisibility=hidden $(FLINK_SHARED)
 FLINK_SHARED = -fPIC -shared -I$(FLINK_SOURCE) $(filter %.c %.cpp,$^) \
-	-L$(FLINK_BUILD) -l:libcorepost.so.0 -Wl,-z,now,-z,defs,-rpath,'$$ORIGIN' -o $@
+	-L$(FLINK_BUILD) -l:libcorepost.so.1 -Wl,-z,now,-z,defs,-rpath,'$$ORIGIN' -o $@
 FLINK_RUN = $(JDK)/bin/java -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Dlog4j2.level=OFF \
 	-Dflink.home=$(FLINK_HOME_NOW) -Dcorepost.home=$(FLINK_BUILD) -Donly='$(ONLY)' -Dpercent=$(PERCENT) \
 	-cp $(FLINK_HOME_NOW)'/lib/*:$(FLINK_BUILD)/corepost-flink.jar:$(FLINK_BUILD)/example.jar'
-FLINK_NATIVE_NEEDS := $(FLINK_SOURCE)/corepost_flink.h include/corepost.h $(FLINK_BUILD)/libcorepost.so.0
+FLINK_NATIVE_NEEDS := $(FLINK_SOURCE)/corepost_flink.h include/corepost.h $(FLINK_BUILD)/libcorepost.so.1
 FLINK_CPP_NEEDS := $(FLINK_SOURCE)/corepost_flink.hpp $(wildcard include/corepost/*) $(FLINK_NATIVE_NEEDS)
 
 .PHONY: flink flink-example-files flink-example flink-throughput test-flink
 
 # What a TaskManager needs.
-flink: $(addprefix $(FLINK_BUILD)/,corepost-flink.jar libcorepost_flink.so libcorepost.so.0)
+flink: $(addprefix $(FLINK_BUILD)/,corepost-flink.jar libcorepost_flink.so libcorepost.so.1)
 
 flink-example-files: flink $(addprefix $(FLINK_BUILD)/,example.jar libcount_words.so libcombine_words.so config.yaml)
 
@@ -73,7 +73,7 @@ $(FLINK_BUILD)/events.jsonl:
 	tests/nexmark/events.sh 1000000 >$@.part
 	mv $@.part $@
 
-$(FLINK_BUILD)/libcorepost.so.0: $(BUILD)/libcorepost.so
+$(FLINK_BUILD)/libcorepost.so.1: $(BUILD)/libcorepost.so
 	install -D $< $@
 
 $(FLINK_BUILD)/config.yaml: $(FLINK_SOURCE)/example/config.yaml

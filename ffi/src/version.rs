@@ -3,9 +3,9 @@
 use std::ffi::c_char;
 
 /// The first part of this header's version.
-pub const COREPOST_VERSION_MAJOR: u32 = 0;
+pub const COREPOST_VERSION_MAJOR: u32 = 1;
 /// The second part.
-pub const COREPOST_VERSION_MINOR: u32 = 1;
+pub const COREPOST_VERSION_MINOR: u32 = 0;
 /// The third part.
 pub const COREPOST_VERSION_PATCH: u32 = 0;
 /// This header's version as one number that rises with each release.

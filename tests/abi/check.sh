@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The libraries and the header still offer all that they did, and the checks can tell.
+# The libraries and the header still offer all that they did under this SONAME, and the checks can tell.
 #
 # Usage: check.sh LIBRARY_DIR
 set -euo pipefail
@@ -29,7 +29,7 @@ keeps_its_promises include || fail "corepost.h has changed incompatibly"
 tests/abi/record.py --check
 
 dynamic=$(readelf -d "$libraries/libcorepost.so")
-[[ $dynamic == *"soname: [libcorepost.so.0]"* ]] || fail "the SONAME has changed"
+[[ $dynamic == *"soname: [libcorepost.so.1]"* ]] || fail "the SONAME has changed"
 [[ $dynamic == *NODELETE* ]] || fail "dlclose could unload the library under its threads"
 
 # Each of these breaks the header on purpose.
