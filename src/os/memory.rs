@@ -1,8 +1,6 @@
 //! Allocation that answers `OutOfMemory` where the standard library would abort, and giving
 //! pages back.
 
-use std::mem::MaybeUninit;
-
 use crate::{ErrorKind, Refused, Result};
 
 /// `Box::new`, except that the value comes back if the allocator refuses.
@@ -39,23 +37,18 @@ pub fn check_spare_memory(bytes: usize) -> Result<()> {
     Ok(())
 }
 
-/// Gives the whole pages within `unused` back to the system, which `free` often does not.
-pub fn discard_pages<T>(unused: &mut [MaybeUninit<T>]) {
-    if cfg!(any(miri, not(target_os = "linux"))) || size_of_val(unused) < WORTH_DISCARDING {
+/// Gives the whole pages within `unused` back to the system, which `free` often does not. Each byte
+/// stays as it is, or becomes zero.
+pub fn discard_bytes(unused: &mut [u8]) {
+    if cfg!(any(miri, not(target_os = "linux"))) || unused.len() < WORTH_DISCARDING {
         return;
     }
-    let start = unused.as_mut_ptr().cast::<u8>();
+    let start = unused.as_mut_ptr();
     // SAFETY: the pages lie within the slice, which is this thread's alone and may hold anything.
     unsafe {
         let page = libc::sysconf(libc::_SC_PAGESIZE) as usize;
         let skipped = start.addr().next_multiple_of(page) - start.addr();
-        let length = size_of_val(unused).saturating_sub(skipped) / page * page;
+        let length = unused.len().saturating_sub(skipped) / page * page;
         libc::madvise(start.wrapping_add(skipped).cast(), length, libc::MADV_DONTNEED);
     }
-}
-
-/// The same for bytes that have been read for the last time. Each stays as it is, or becomes zero.
-pub fn discard_bytes(read: &mut [u8]) {
-    // SAFETY: the layouts are the same, and nothing uninitialised is stored.
-    discard_pages(unsafe { &mut *(std::ptr::from_mut(read) as *mut [MaybeUninit<u8>]) });
 }
