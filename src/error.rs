@@ -150,8 +150,7 @@ impl Error {
     }
 
     /// Whether its text says more than its kind does.
-    #[doc(hidden)]
-    pub fn has_detail(&self) -> bool {
+    pub(crate) fn has_detail(&self) -> bool {
         self.detail.is_some()
     }
 

@@ -18,6 +18,8 @@
 #![cfg_attr(not(feature = "stream"), allow(dead_code, unused_imports))]
 
 mod error;
+#[doc(hidden)]
+pub mod internal;
 pub mod mailbox;
 pub mod metrics;
 #[cfg(doctest)]
@@ -31,10 +33,6 @@ pub mod task;
 mod wait;
 
 pub use error::{Error, ErrorKind, Outcome, Refused, Result};
-#[doc(hidden)]
-pub use os::{check_spare_memory, try_box};
-#[doc(hidden)]
-pub use sync::{Owner, observer};
 
 /// What the models in `loom-tests` need beyond the public interface.
 #[cfg(corepost_loom)]

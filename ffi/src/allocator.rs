@@ -5,7 +5,7 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
-use corepost::observer::unobserved;
+use corepost::internal::observer::unobserved;
 
 struct Unobserved;
 

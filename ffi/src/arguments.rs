@@ -136,7 +136,7 @@ pub fn copy_text(text: &str) -> Result<String> {
     copy.try_reserve_exact(text.len()).map_err(|_| ErrorKind::OutOfMemory)?;
     if text.len() > 1024 {
         // It must not have taken the last of the memory from the small allocations that follow.
-        corepost::check_spare_memory(0)?;
+        corepost::internal::check_spare_memory(0)?;
     }
     copy.push_str(text);
     Ok(copy)

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::sync::{Arc, Once, OnceLock};
 
-use corepost::observer::{self, Share};
+use corepost::internal::observer::{self, Share};
 
 use crate::{corepost_context, corepost_status};
 

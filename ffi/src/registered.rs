@@ -4,9 +4,10 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
+use corepost::Result;
+use corepost::internal::try_box;
 use corepost::mailbox::{Context, Signal};
 use corepost::stream::{Output, Raw};
-use corepost::{Result, try_box};
 
 use crate::arguments::required;
 use crate::callback::{UserData, corepost_release_fn};

@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, CString, c_char};
 
+use corepost::internal::ErrorExt;
 use corepost::{Error, ErrorKind, Result};
 
 use crate::arguments::{c_string, lossy_text};

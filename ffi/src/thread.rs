@@ -1,7 +1,7 @@
 //! The thread pointer, which the inline emit in the header compares.
 
 /// A number that no other live thread has, and that is not 0. A later thread may get the same one,
-/// so it may be kept only during a call. [`corepost::Owner`] is for anything longer.
+/// so it may be kept only during a call. [`corepost::internal::Owner`] is for anything longer.
 #[inline(always)]
 #[cfg(not(corepost_loom))]
 pub fn current() -> usize {

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::sync::{Arc, Mutex};
 
-use corepost::mailbox::Parcel;
+use corepost::internal::Parcel;
 use corepost::{ErrorKind, Result};
 
 use crate::arguments::required;
@@ -58,7 +58,7 @@ impl Listener<'_> {
         wait: impl Future<Output = Ending> + Send + 'static,
     ) -> Result<()> {
         // Boxed, so that one copy of what follows serves every kind of wait.
-        self.await_boxed(context, Box::into_pin(corepost::try_box(wait)?))
+        self.await_boxed(context, Box::into_pin(corepost::internal::try_box(wait)?))
     }
 
     fn await_boxed(

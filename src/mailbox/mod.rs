@@ -27,23 +27,20 @@
 
 mod callbacks;
 mod clock;
-mod feed;
+pub(crate) mod feed;
 mod inbox;
-mod observe;
+pub(crate) mod observe;
 mod options;
-mod post;
-mod run;
-mod shared;
+pub(crate) mod post;
+pub(crate) mod run;
+pub(crate) mod shared;
 
 pub use callbacks::Exit;
 pub use callbacks::{Context, Handler, Local, Payload, Readiness, State, Timer, TimerId};
 pub use clock::Clock;
-#[doc(hidden)]
-pub use feed::RawFeed;
 pub use feed::{ByteFeed, Feed, FeedReservation, RecordReservation};
 pub(crate) use inbox::{Deferral, Reach};
-#[doc(hidden)]
-pub use observe::Function;
+pub(crate) use observe::Function;
 #[cfg(corepost_loom)]
 pub use observe::ModelActivity;
 pub use observe::{ClassStats, Stats, Work};
@@ -53,16 +50,12 @@ pub use options::{
     MAX_FEED_SLICE, MAX_MAIL_SIZE, MAX_SLOT_SIZE, MIN_SLOT_SIZE, MailboxOptions, NORMAL, Priority,
     URGENT,
 };
-#[doc(hidden)]
-pub use post::{BytesHandler, Parcel, ReleaseBytes};
 pub use post::{Promise, Reply, Reservation, Sender};
-#[doc(hidden)]
-pub use run::{Accepted, Catching};
+pub(crate) use run::{Accepted, Catching};
 pub use run::{Budget, MAX_YIELD_DEPTH, Mailbox, Step, Unowned};
 pub(crate) use shared::Group;
 pub use shared::Signal;
-#[doc(hidden)]
-pub use shared::{Admission, Excluded, impatiently};
+pub(crate) use shared::{Admission, Excluded, impatiently};
 pub use shared::{Control, Lifecycle};
 
 pub use crate::ring::feed::Records;

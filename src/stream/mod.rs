@@ -15,17 +15,17 @@
 mod chain;
 mod channel;
 pub mod checkpoint;
-mod codec;
+pub(crate) mod codec;
 mod control;
 mod flow;
 mod job;
 mod lendable;
 mod memory;
-mod operators;
+pub(crate) mod operators;
 mod record;
-mod state;
+pub(crate) mod state;
 mod task;
-mod time;
+pub(crate) mod time;
 
 pub use chain::{
     ChannelOptions, MAX_TIMER_KEY, Operator, OperatorSender, Operators, Output, Pull, Scope,
@@ -35,23 +35,17 @@ pub use channel::{Inlet, InletOptions};
 pub use codec::Codec;
 #[cfg(feature = "serde")]
 pub use codec::SerdeCodec;
-#[doc(hidden)]
-pub use codec::{Coding, format_name, take_bytes};
 pub use control::{Counters, TaskHandle};
 pub use flow::Flow;
 pub use job::{ChainId, Job, JobBuilder, JobOptions};
 pub use operators::{
     Aggregate, AsyncOperator, AsyncOptions, Boxed, Chain, Collect, Completer, Count, IntervalJoin,
-    Keyed, KeyedOperator, Prefix, SideOutput, TwoInputOperator, Watermarker, Watermarks, Window,
-    WindowOperator, Windows, fold,
+    Keyed, KeyedOperator, Prefix, SideOutput, TwoInputOperator, Watermarks, Window, WindowOperator,
+    Windows, fold,
 };
 pub use record::{
     Data, Edge, Either, Item, Meta, Object, Raw, Record, Subtask, WithKey, key_groups,
 };
-#[doc(hidden)]
-pub use state::Keying;
 pub use state::{CurrentKey, Key, KeyedState, ListState, MapState, ValueState};
 pub use task::{HostedTask, MAX_OPERATORS, StreamTask};
-#[doc(hidden)]
-pub use time::progress::EventClock;
 pub use time::{timer_queue, watermark};

@@ -99,7 +99,7 @@ impl Executor {
     }
 
     /// Makes the invokable that is registered as `name`. Its factory runs on this thread.
-    pub fn instantiate(&self, name: &str, argument: &[u8]) -> Result<Box<dyn Invokable>> {
+    pub(crate) fn instantiate(&self, name: &str, argument: &[u8]) -> Result<Box<dyn Invokable>> {
         let factory = sync::lock(&self.factories).get(name).cloned().ok_or_else(|| {
             Error::new(
                 ErrorKind::NotFound,

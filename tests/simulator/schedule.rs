@@ -4,6 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
+use corepost::internal::stream::CheckpointsExt;
 use corepost::mailbox::{Budget, Context, Step};
 use corepost::stream::checkpoint::{Checkpoint, PendingCheckpoint};
 use corepost::stream::{Operators, Scope};

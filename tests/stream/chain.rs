@@ -1,5 +1,6 @@
 //! One chain on one task: its operators, its source, and how it ends.
 
+use corepost::internal::stream::OutputExt;
 use corepost::stream::*;
 use corepost::task::TaskState;
 use corepost::{Error, ErrorKind};

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use corepost::internal::stream::CheckpointsExt;
 use corepost::mailbox::Budget;
 use corepost::stream::checkpoint::{Checkpoint, Checkpoints};
 use corepost::stream::*;

@@ -3,8 +3,9 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
-use corepost::mailbox::{self, Context, RawFeed, Records, Sender};
-use corepost::observer::Share;
+use corepost::internal::RawFeed;
+use corepost::internal::observer::Share;
+use corepost::mailbox::{self, Context, Records, Sender};
 use corepost::{Refused, Result};
 
 use crate::arguments::{

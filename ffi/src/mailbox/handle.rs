@@ -4,8 +4,9 @@ use std::cell::{Cell, RefCell, RefMut};
 use std::ffi::c_void;
 use std::ptr::NonNull;
 
+use corepost::internal::Owner;
 use corepost::mailbox::{Context, Control, Mailbox, Sender, Unowned};
-use corepost::{Error, Owner, Result};
+use corepost::{Error, Result};
 
 use crate::arguments::wrong_state;
 use crate::callback::UserData;

@@ -3,7 +3,8 @@
 use std::ffi::c_void;
 
 use corepost::Result;
-use corepost::mailbox::{Context, Function, Handler, Payload, State};
+use corepost::internal::Function;
+use corepost::mailbox::{Context, Handler, Payload, State};
 
 use crate::arguments::required;
 use crate::{corepost_context, corepost_status, outcome};

@@ -6,9 +6,10 @@ use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
 use std::ptr::NonNull;
 
+use corepost::internal::Owner;
 use corepost::mailbox::{Budget, Control, Exit, Step, Unowned};
 use corepost::task::{Environment, Invokable, MailboxTask};
-use corepost::{Error, ErrorKind, Owner, Result};
+use corepost::{Error, ErrorKind, Result};
 
 use super::handle::Holding;
 use crate::arguments::{

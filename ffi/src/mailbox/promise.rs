@@ -3,8 +3,9 @@
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 
-use corepost::mailbox::{Parcel, Promise};
-use corepost::{Result, try_box};
+use corepost::Result;
+use corepost::internal::{Parcel, PromiseExt, try_box};
+use corepost::mailbox::Promise;
 
 use crate::arguments::{bytes, free_if, required};
 use crate::mailbox::{

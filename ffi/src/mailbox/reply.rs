@@ -4,7 +4,8 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
 use corepost::Result;
-use corepost::mailbox::{BytesHandler, Context, Parcel, Payload, ReleaseBytes, Reply};
+use corepost::internal::{BytesHandler, Parcel, ReleaseBytes, SenderExt};
+use corepost::mailbox::{Context, Payload, Reply};
 
 use crate::arguments::{bytes, duration, free_if, hand_out, invalid, lend_bytes, required};
 use crate::mailbox::{
@@ -61,7 +62,7 @@ impl<S: CallbackTarget + ?Sized> BytesHandler<S> for Mail {
         answer
     }
 
-    fn function(&self) -> corepost::mailbox::Function {
+    fn function(&self) -> corepost::internal::Function {
         self.address()
     }
 }

@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
+use corepost::internal::SenderExt;
 use corepost::mailbox::Sender;
 use corepost::stream::Operators;
 use corepost::{Error, ErrorKind, Refused};

@@ -4,6 +4,7 @@ use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 use std::sync::OnceLock;
 
+use corepost::internal::stream::CheckpointExt;
 use corepost::stream::checkpoint::Checkpoint;
 use corepost::{Error, ErrorKind, Result};
 

@@ -4,7 +4,8 @@ use std::ffi::c_void;
 use std::time::Duration;
 
 use corepost::Result;
-use corepost::stream::{EventClock, Raw, Watermarker, Watermarks};
+use corepost::internal::stream::{EventClock, Watermarker, WatermarksExt, limits_of};
+use corepost::stream::{Raw, Watermarks};
 
 use super::emit::on_operator;
 use super::handle::{corepost_chain, with_chain};
@@ -44,8 +45,7 @@ unsafe impl Versioned for corepost_watermark_options {}
 
 impl Default for corepost_watermark_options {
     fn default() -> Self {
-        let Watermarks { records, period, max_leap, .. } =
-            Watermarks::with_disorder(Duration::ZERO);
+        let (records, period, max_leap) = limits_of(Watermarks::with_disorder(Duration::ZERO));
         let period_ns = nanoseconds(period);
         Self {
             size: size_of::<Self>(),

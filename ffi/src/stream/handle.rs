@@ -4,11 +4,12 @@ use std::cell::RefCell;
 use std::ffi::c_void;
 use std::sync::Arc;
 
+use corepost::internal::Owner;
 use corepost::mailbox::{MailboxOptions, Sender};
 use corepost::stream::{
     Boxed, Chain, HostedTask, MAX_OPERATORS, Operators, Prefix, Raw, StreamTask, TaskHandle,
 };
-use corepost::{Error, ErrorKind, Owner, Result};
+use corepost::{Error, ErrorKind, Result};
 
 use super::keyed::KeyedPart;
 use super::node::CallFrame;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 
+use corepost::internal::stream::{JobBuilderExt, SideOutputExt};
 use corepost::stream::{ChainId, Edge, JobBuilder, JobOptions};
 use corepost::{Error, ErrorKind, Result};
 

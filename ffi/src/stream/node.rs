@@ -13,6 +13,7 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 
+use corepost::internal::stream::OutputExt;
 use corepost::mailbox::Context;
 use corepost::stream::{Meta, Operators, Output, Pull, Raw, Record, Scope};
 use corepost::{Error, ErrorKind, Result};

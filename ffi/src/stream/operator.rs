@@ -5,9 +5,10 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use corepost::Result;
+use corepost::internal::stream::EventClock;
 use corepost::stream::checkpoint::{Snapshot, SnapshotWriter};
 use corepost::stream::timer_queue::KeyedTimer;
-use corepost::stream::{Data, EventClock, Item, Operator, Output, Pull, Raw, Record, TimeDomain};
+use corepost::stream::{Data, Item, Operator, Output, Pull, Raw, Record, TimeDomain};
 
 use super::checkpoint::COREPOST_NO_KEY_GROUP;
 use super::emit::{corepost_time_domain, domain_code};

@@ -7,7 +7,7 @@ use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
-use corepost::observer::{self, Share};
+use corepost::internal::observer::{self, Share};
 use corepost::stream::{Meta, Object, Record};
 use corepost::{Error, ErrorKind, Result};
 

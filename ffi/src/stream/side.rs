@@ -3,6 +3,7 @@
 use std::ffi::{c_char, c_void};
 use std::sync::Arc;
 
+use corepost::internal::stream::{OutputExt, SideOutputExt};
 use corepost::stream::{Raw, SideOutput};
 
 use super::emit::running;

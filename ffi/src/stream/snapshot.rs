@@ -3,8 +3,8 @@
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 
+use corepost::internal::stream::{SnapshotExt, SnapshotWriterExt, format_name};
 use corepost::stream::checkpoint::{Sharing, Snapshot, SnapshotWriter};
-use corepost::stream::format_name;
 use corepost::{ErrorKind, Result};
 
 use super::inlet::COREPOST_NO_POSITION;

@@ -5,9 +5,10 @@ use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use corepost::observer::Share;
+use corepost::internal::observer::Share;
+use corepost::internal::{ExecutorExt, check_spare_memory};
 use corepost::task::Executor;
-use corepost::{ErrorKind, Result, check_spare_memory};
+use corepost::{ErrorKind, Result};
 
 use crate::arguments::{
     self, bytes, duration, free_if, hand_out, invalid, items, required, wrong_state,

@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
-use corepost::observer::Share;
+use corepost::internal::observer::Share;
 use corepost::task::{Environment, Invokable, Task};
 use corepost::{Error, ErrorKind, Result};
 

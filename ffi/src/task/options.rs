@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::ptr;
 
 use corepost::Result;
-use corepost::observer::Share;
+use corepost::internal::observer::Share;
 use corepost::task::{self, Deployment, TaskOptions, Watchdog};
 
 use crate::arguments::{Versioned, copy_text, invalid, items, name, required};

@@ -1,6 +1,7 @@
 //! Keeping posts and pushes out for a while: each that succeeds is among those that the owner runs.
 
-use corepost::mailbox::{Admission, Catching, Context, Excluded, Mailbox};
+use corepost::internal::{Admission, Catching, ContextExt, Excluded};
+use corepost::mailbox::{Context, Mailbox};
 use corepost_loom_tests::{Model, reached, spawn};
 
 use crate::feeds::{Log, STARTS, Start, push, start, take_all};

@@ -30,7 +30,6 @@ const WORKS: [Work; 6] =
     [Work::Mail, Work::Feed, Work::Signal, Work::Timer, Work::Record, Work::Callback];
 
 /// What a mail calls.
-#[doc(hidden)]
 #[derive(Clone, Copy)]
 pub enum Function {
     /// Gives the name of a Rust type.

@@ -66,14 +66,12 @@ impl<S: State + ?Sized> Sender<S> {
 }
 
 /// Disposes of what the bytes of a question hold.
-#[doc(hidden)]
 pub trait ReleaseBytes: Send + 'static {
     /// Called once, unless the asker [keeps](Parcel::keep) the bytes.
     fn release(&self, bytes: &mut [u8]);
 }
 
 /// A question that rewrites its bytes as its reply, as those of the C interface do.
-#[doc(hidden)]
 pub trait BytesHandler<S: State + ?Sized>: ReleaseBytes {
     /// Runs on the owner thread.
     fn answer(
@@ -89,11 +87,10 @@ pub trait BytesHandler<S: State + ?Sized>: ReleaseBytes {
     }
 }
 
-#[doc(hidden)]
 impl<S: State + ?Sized> Sender<S> {
     /// As [`ask`](Self::ask), with `len` bytes that `fill` writes once there is room. Bytes that are
     /// refused are not released.
-    pub fn ask_bytes<H: BytesHandler<S>>(
+    pub(crate) fn ask_bytes<H: BytesHandler<S>>(
         &self,
         handler: H,
         len: usize,
@@ -107,7 +104,7 @@ impl<S: State + ?Sized> Sender<S> {
     ///
     /// With no deadline, the bytes may point to the caller's stack. So a call that is cancelled or finds
     /// a deadlock withdraws its question or, if that is running already, waits for it.
-    pub fn call_bytes<H: BytesHandler<S>>(
+    pub(crate) fn call_bytes<H: BytesHandler<S>>(
         &self,
         handler: H,
         len: usize,
@@ -152,7 +149,6 @@ fn check_size(len: usize) -> Result<()> {
 }
 
 /// The bytes of a question, which become its reply. Dropping it releases them.
-#[doc(hidden)]
 pub struct Parcel<H: ReleaseBytes> {
     handler: H,
     bytes: PooledBytes,

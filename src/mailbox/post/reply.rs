@@ -125,8 +125,7 @@ impl<R> Promise<R> {
     }
 
     /// The control handle of its mailbox.
-    #[doc(hidden)]
-    pub fn control(&self) -> &Control {
+    pub(crate) fn control(&self) -> &Control {
         &self.counted.0
     }
 }

@@ -193,8 +193,7 @@ impl<S: State + ?Sized> Sender<S> {
     }
 
     /// The error for a post of `len` bytes that was refused, which names any limit that it is past.
-    #[doc(hidden)]
-    pub fn refusal(&self, kind: ErrorKind, len: usize) -> Error {
+    pub(crate) fn refusal(&self, kind: ErrorKind, len: usize) -> Error {
         self.0.explain(kind, len, false)
     }
 

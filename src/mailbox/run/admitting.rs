@@ -26,8 +26,7 @@ pub enum Catching {
 impl<S: State + ?Sized> Context<S> {
     /// Changes what is accepted, and returns the work from `floor` up that has been so far. No feed's
     /// handler may be running.
-    #[doc(hidden)]
-    pub fn admit(&mut self, admission: Admission, floor: u16) -> Accepted {
+    pub(crate) fn admit(&mut self, admission: Admission, floor: u16) -> Accepted {
         let shared = &*self.control.0;
         // Ordering: published by what follows; see `Shared::admission`.
         shared.admission.store(admission.to_word(), Ordering::Relaxed);
@@ -50,8 +49,7 @@ impl<S: State + ?Sized> Context<S> {
     }
 
     /// Runs the next piece of that work.
-    #[doc(hidden)]
-    pub fn run_accepted(
+    pub(crate) fn run_accepted(
         &mut self,
         state: &mut S::Target<'_>,
         accepted: &Accepted,

@@ -160,9 +160,8 @@ impl<T: ?Sized + Data> Output<'_, T> {
 /// For the operators that come with the library.
 impl<T: ?Sized + Data> Output<'_, T> {
     /// Runs `body` as if the current record had this meta.
-    #[doc(hidden)]
     #[inline(always)]
-    pub fn with_meta<R>(&mut self, meta: Meta, body: impl FnOnce(&mut Self) -> R) -> R {
+    pub(crate) fn with_meta<R>(&mut self, meta: Meta, body: impl FnOnce(&mut Self) -> R) -> R {
         let current = std::mem::replace(&mut self.chain.meta, meta);
         let result = body(self);
         self.chain.meta = current;
@@ -441,20 +440,18 @@ impl<T: ?Sized + Data> Output<'_, T> {
 /// For a host whose operators hand records to each other by themselves, as those written in C do.
 impl<T: ?Sized + Data> Output<'_, T> {
     /// Whether an emit would do nothing but call the next operator.
-    #[doc(hidden)]
     #[inline(always)]
-    pub fn may_be_bypassed(&self) -> bool {
+    pub(crate) fn may_be_bypassed(&self) -> bool {
         self.mode == Mode::Open && !self.is_traced && !self.chain.is_behind_after(self.state.floor)
     }
 
     /// Fails the task with an error that such a call has returned, as an emit would.
-    #[doc(hidden)]
-    pub fn record_failure(&mut self, error: Error) -> Error {
+    pub(crate) fn record_failure(&mut self, error: Error) -> Error {
         self.chain.record_failure_at(error, self.state.floor + 1)
     }
 
     /// Runs `body` as the later operator at `floor`, which is a `D`.
-    pub fn downstream<D: Operator, R>(
+    pub(crate) fn downstream<D: Operator, R>(
         &mut self,
         floor: u16,
         body: impl FnOnce(&mut D, &mut Output<D::Out>) -> Result<R>,
@@ -479,7 +476,7 @@ impl<T: ?Sized + Data> Output<'_, T> {
 
     /// Counts records that the source of such a host has handed on by itself.
     #[inline(always)]
-    pub fn count_input(&mut self, records: u64) {
+    pub(crate) fn count_input(&mut self, records: u64) {
         self.chain.records_in += records;
     }
 }

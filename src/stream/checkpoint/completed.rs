@@ -88,14 +88,12 @@ impl Checkpoint {
     }
 
     /// For the C interface: one of [`snapshots`](Self::snapshots), which never allocates.
-    #[doc(hidden)]
-    pub fn snapshot(&self, operator: &str, subtask: usize) -> Option<&Snapshot> {
+    pub(crate) fn snapshot(&self, operator: &str, subtask: usize) -> Option<&Snapshot> {
         self.operators.get(operator).filter(|all| subtask < all.len()).map(|all| all.get(subtask))
     }
 
     /// For the C interface: each operator's name and number of subtasks, which never allocates.
-    #[doc(hidden)]
-    pub fn parallelisms(&self) -> impl ExactSizeIterator<Item = (&str, usize)> {
+    pub(crate) fn parallelisms(&self) -> impl ExactSizeIterator<Item = (&str, usize)> {
         self.operators.iter().map(|(name, subtasks)| (name.as_str(), subtasks.len()))
     }
 

@@ -78,8 +78,7 @@ impl SnapshotWriter {
     }
 
     /// The same for one item that is encoded already.
-    #[doc(hidden)]
-    pub fn list_item(
+    pub(crate) fn list_item(
         &mut self,
         name: &str,
         sharing: Sharing,
@@ -138,14 +137,12 @@ impl Snapshot {
     }
 
     /// Refuses that list if a struct in `format` was stored with other fields.
-    #[doc(hidden)]
-    pub fn check_list(&self, name: &str, format: &str) -> Result<()> {
+    pub(crate) fn check_list(&self, name: &str, format: &str) -> Result<()> {
         check_fields(self.list_items(name).0, format).map_err(|error| about_state(name, error))
     }
 
     /// The format of that list, and its items as bytes.
-    #[doc(hidden)]
-    pub fn list_items(&self, name: &str) -> (&str, &[Vec<u8>]) {
+    pub(crate) fn list_items(&self, name: &str) -> (&str, &[Vec<u8>]) {
         self.lists.get(name).map_or(("", &[]), |list| (&list.format, &list.items))
     }
 }

@@ -9,7 +9,6 @@ type Encode<V> = dyn Fn(&V, &mut Vec<u8>) -> Result<()> + Send + Sync;
 type Decode<V> = dyn Fn(Option<&str>, &mut &[u8]) -> Option<Result<V>> + Send + Sync;
 
 /// The functions of a [`Codec`].
-#[doc(hidden)]
 pub struct Coding<V> {
     format: String,
     encode: Arc<Encode<V>>,

@@ -7,7 +7,6 @@ use super::mismatched;
 use crate::Result;
 
 /// What a codec knows a format by.
-#[doc(hidden)]
 pub fn format_name(format: &str) -> &str {
     format.split_once('\n').map_or(format, |(name, _)| name)
 }

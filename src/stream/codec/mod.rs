@@ -71,7 +71,6 @@ pub trait Codec: Clone + Send + Sync + 'static {
 }
 
 /// Takes `count` bytes off the front.
-#[doc(hidden)]
 #[inline]
 pub fn take_bytes<'a>(bytes: &mut &'a [u8], count: usize) -> Result<&'a [u8]> {
     bytes.split_off(..count).ok_or_else(|| corrupt("a stored value ends too soon"))

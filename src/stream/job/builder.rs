@@ -116,7 +116,7 @@ impl JobBuilder {
 
     /// The same, but hands the subtasks back if the name is taken, or there are none, or they are
     /// not copies of one chain.
-    pub fn try_chain(
+    pub(crate) fn try_chain(
         &mut self,
         name: &str,
         subtasks: Vec<StreamTask>,

@@ -146,8 +146,7 @@ impl Checkpoints {
 
     /// For a test that steps a job's tasks on this thread: starts a checkpoint, and has `receive` step
     /// them until it has taken it. It then awaits its answer, unless `receive` fails.
-    #[doc(hidden)]
-    pub fn take_by_stepping<T>(
+    pub(crate) fn take_by_stepping<T>(
         &self,
         halts: bool,
         receive: impl FnOnce(PendingCheckpoint) -> Result<T>,

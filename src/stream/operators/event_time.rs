@@ -14,13 +14,10 @@ use crate::{Error, Result};
 #[derive(Clone, Copy, Debug)]
 pub struct Watermarks {
     disorder: Duration,
-    #[doc(hidden)]
-    pub records: u64,
-    #[doc(hidden)]
-    pub period: Duration,
+    pub(crate) records: u64,
+    pub(crate) period: Duration,
     idle_timeout: Duration,
-    #[doc(hidden)]
-    pub max_leap: Duration,
+    pub(crate) max_leap: Duration,
 }
 
 impl Watermarks {
@@ -55,8 +52,7 @@ impl Watermarks {
     }
 
     /// The error is `InvalidArgument` for a count or a time of zero.
-    #[doc(hidden)]
-    pub fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         if self.records == 0 || self.period.is_zero() || self.idle_timeout.is_zero() {
             return Err(Error::invalid(
                 "the watermarks' count, period and idle timeout cannot be zero",
@@ -70,9 +66,9 @@ impl Watermarks {
 const LOOKS_PER_TIMEOUT: u32 = 4;
 
 /// The part of the event-time operator that is the same for Rust's and for C's.
-#[doc(hidden)]
 pub struct Watermarker {
     rule: Watermarks,
+    /// What a checkpoint keeps of it.
     pub clock: EventClock,
     /// In milliseconds.
     max_leap: u64,
@@ -89,6 +85,7 @@ pub struct Watermarker {
 }
 
 impl Watermarker {
+    /// One that has seen no record.
     pub fn new(rule: Watermarks) -> Self {
         let (emitted, newest, countdown) = (i64::MIN, i64::MIN, rule.records);
         Self {
@@ -135,6 +132,7 @@ impl Watermarker {
         true
     }
 
+    /// Emits the watermark, if it has advanced.
     pub fn emit_watermark<T: ?Sized + Data>(&mut self, out: &mut Output<T>) -> Result<()> {
         let disorder = self.rule.disorder.as_millis().try_into().unwrap_or(i64::MAX);
         let time = self.clock.newest.saturating_sub(disorder).saturating_sub(1);

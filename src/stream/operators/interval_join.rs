@@ -119,8 +119,7 @@ where
         Self::with_coding(between, K::format(), (Coding::of(), Coding::of()), emit)
     }
 
-    #[doc(hidden)]
-    pub fn with_coding(
+    pub(crate) fn with_coding(
         between: RangeInclusive<i64>,
         key_format: String,
         codings: (Coding<A>, Coding<B>),
@@ -150,8 +149,7 @@ where
     }
 
     /// The error is `InvalidArgument` if no two times are within the bounds.
-    #[doc(hidden)]
-    pub fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         let (lower, upper) = self.bounds;
         let fault = || {
             Error::invalid(format!(

@@ -44,8 +44,7 @@ impl<T: ?Sized + Data> SideOutput<T> {
         Self { name: Cow::Borrowed(name), records: PhantomData }
     }
 
-    #[doc(hidden)]
-    pub fn named(name: String) -> Self {
+    pub(crate) fn named(name: String) -> Self {
         Self { name: name.into(), records: PhantomData }
     }
 
@@ -59,8 +58,7 @@ impl<T: ?Sized + Data> SideOutput<T> {
         Self::emit_by_name(&self.name, record, out)
     }
 
-    #[doc(hidden)]
-    pub fn emit_by_name<U: ?Sized + Data>(
+    pub(crate) fn emit_by_name<U: ?Sized + Data>(
         name: &str,
         record: Item<'_, T>,
         out: &mut Output<U>,

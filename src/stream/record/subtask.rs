@@ -35,9 +35,8 @@ impl Subtask {
     }
 
     /// Fails for a key that belongs to another subtask, whose state would be split between the two.
-    #[doc(hidden)]
     #[inline]
-    pub fn check_owns(&self, key_hash: i32) -> Result<()> {
+    pub(crate) fn check_owns(&self, key_hash: i32) -> Result<()> {
         match if self.groups.parallelism() == 1 { 0 } else { self.groups.subtask_of(key_hash) } {
             owner if owner == self.index || self.takes_any_key => Ok(()),
             owner => Err(Error::invalid(format!(

@@ -107,7 +107,6 @@ pub trait Managed {
 }
 
 /// The part of a keyed operator that is the same for Rust's and for C's.
-#[doc(hidden)]
 #[derive(Default)]
 pub struct Keying {
     expires: bool,

@@ -20,8 +20,7 @@ impl<K: Key, V: Codec> ListState<K, V> {
 }
 
 impl<K: Key, V: Clone + Send + Sync + 'static> ListState<K, V> {
-    #[doc(hidden)]
-    pub fn with_coding(name: &str, coding: Coding<V>) -> Self {
+    pub(crate) fn with_coding(name: &str, coding: Coding<V>) -> Self {
         Self(ExpiringStore::new(name, "list", coding))
     }
 

@@ -25,8 +25,7 @@ impl<K: Key, F: Codec + Ord, V: Codec> MapState<K, F, V> {
 }
 
 impl<K: Key, F: Codec + Ord, V: Clone + Send + Sync + 'static> MapState<K, F, V> {
-    #[doc(hidden)]
-    pub fn with_coding(name: &str, fields: Coding<F>, values: Coding<V>) -> Self {
+    pub(crate) fn with_coding(name: &str, fields: Coding<F>, values: Coding<V>) -> Self {
         Self(ExpiringStore::new(name, "map", (fields, values)))
     }
 
@@ -57,8 +56,7 @@ impl<K: Key, F: Codec + Ord, V: Clone + Send + Sync + 'static> MapState<K, F, V>
         self.get_or_try_insert_with(key, field, || Ok(make()))
     }
 
-    #[doc(hidden)]
-    pub fn get_or_try_insert_with(
+    pub(crate) fn get_or_try_insert_with(
         &mut self,
         key: &CurrentKey<K>,
         field: F,

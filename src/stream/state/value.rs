@@ -23,8 +23,7 @@ impl<K: Key, V: Codec> ValueState<K, V> {
 }
 
 impl<K: Key, V: Clone + Send + Sync + 'static> ValueState<K, V> {
-    #[doc(hidden)]
-    pub fn with_coding(name: &str, coding: Coding<V>) -> Self {
+    pub(crate) fn with_coding(name: &str, coding: Coding<V>) -> Self {
         Self(ExpiringStore::new(name, "value", coding))
     }
 
@@ -61,9 +60,8 @@ impl<K: Key, V: Clone + Send + Sync + 'static> ValueState<K, V> {
         self.get_or_try_insert_with(key, || Ok(make()))
     }
 
-    #[doc(hidden)]
     #[inline]
-    pub fn get_or_try_insert_with(
+    pub(crate) fn get_or_try_insert_with(
         &mut self,
         key: &CurrentKey<K>,
         make: impl FnOnce() -> Result<V>,

@@ -7,7 +7,8 @@ use std::ptr;
 use std::sync::Arc;
 
 use corepost::Result;
-use corepost::stream::{CurrentKey, Keying};
+use corepost::internal::stream::{Keying, MapStateExt, ValueStateExt};
+use corepost::stream::CurrentKey;
 
 use super::key::{HostKey, copy_key, corepost_key};
 use super::states::{KeyedPart, State, in_use};

@@ -4,6 +4,7 @@ use std::ffi::{c_char, c_void};
 use std::sync::Arc;
 
 use corepost::Result;
+use corepost::internal::stream::IntervalJoinExt;
 use corepost::stream::{Boxed, Chain, Either, IntervalJoin, Output, Raw, Record, WithKey};
 
 use super::key::{HostKey, KeyOf, corepost_key_of_fn, key_format};

@@ -4,8 +4,9 @@ use std::ffi::{c_char, c_void};
 use std::hash::{Hash, Hasher};
 use std::ptr;
 
+use corepost::internal::stream::{format_name, take_bytes};
+use corepost::stream::Codec;
 use corepost::stream::key_groups::KeyHash;
-use corepost::stream::{Codec, format_name, take_bytes};
 use corepost::{Error, ErrorKind, Result};
 
 use crate::arguments::{self, bytes};

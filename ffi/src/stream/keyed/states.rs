@@ -6,10 +6,11 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use corepost::Result;
+use corepost::internal::stream::{Coding, Keying, ListStateExt, MapStateExt, ValueStateExt};
 use corepost::mailbox::Timer;
 use corepost::stream::checkpoint::SnapshotWriter;
 use corepost::stream::key_groups::KeyHash;
-use corepost::stream::{Coding, KeyedState, Keying, ListState, MapState, Output, Raw, ValueState};
+use corepost::stream::{KeyedState, ListState, MapState, Output, Raw, ValueState};
 
 use super::key::{HostKey, KeyOf, corepost_key_of_fn, key_format};
 use super::value::{HostType, HostValue, corepost_type};

@@ -5,7 +5,7 @@ use std::ffi::{CString, c_char, c_void};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
-use corepost::stream::{Coding, format_name, take_bytes};
+use corepost::internal::stream::{Coding, format_name, take_bytes};
 use corepost::{Error, ErrorKind, Result};
 
 use crate::arguments::{self, Versioned, bytes, invalid, required};

@@ -4,8 +4,9 @@ use std::ffi::{c_char, c_void};
 use std::sync::Arc;
 
 use corepost::Result;
+use corepost::internal::stream::{Coding, WindowOperatorExt, WindowsExt};
 use corepost::stream::{
-    Aggregate, Boxed, Chain, Coding, Meta, Output, Raw, Record, TimeDomain, Window, WindowOperator,
+    Aggregate, Boxed, Chain, Meta, Output, Raw, Record, TimeDomain, Window, WindowOperator,
     Windows, WithKey,
 };
 

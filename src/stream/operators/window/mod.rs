@@ -51,8 +51,7 @@ where
         Self::with_coding(windows, K::format(), Coding::of(), aggregate, emit)
     }
 
-    #[doc(hidden)]
-    pub fn with_coding(
+    pub(crate) fn with_coding(
         windows: Windows,
         key_format: String,
         coding: Coding<A::Accumulator>,

@@ -66,8 +66,7 @@ impl Windows {
     }
 
     /// The error is `InvalidArgument` if a length is out of range.
-    #[doc(hidden)]
-    pub fn check(self) -> Result<()> {
+    pub(crate) fn check(self) -> Result<()> {
         Assigner::new(self).map(drop)
     }
 

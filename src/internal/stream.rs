@@ -1,0 +1,97 @@
+//! The same for the stream layer.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use crate::stream::checkpoint::{
+    Checkpoint, Checkpoints, PendingCheckpoint, Sharing, Snapshot, SnapshotWriter,
+};
+pub use crate::stream::codec::{Coding, format_name, take_bytes};
+pub use crate::stream::operators::Watermarker;
+pub use crate::stream::state::Keying;
+pub use crate::stream::time::progress::EventClock;
+use crate::stream::{
+    Aggregate, ChainId, Codec, CurrentKey, Data, IntervalJoin, JobBuilder, Key, ListState,
+    MapState, Meta, Operator, Output, Raw, Record, SideOutput, StreamTask, ValueState, Watermarks,
+    Window, WindowOperator, Windows,
+};
+use crate::{Error, Outcome, Result};
+
+/// The count and the period of a rule's watermarks, and its largest leap.
+pub fn limits_of(rule: Watermarks) -> (u64, Duration, Duration) {
+    (rule.records, rule.period, rule.max_leap)
+}
+
+/// What keyed state can hold.
+pub trait Value: Clone + Send + Sync + 'static {}
+
+impl<V: Clone + Send + Sync + 'static> Value for V {}
+
+expose! {
+    impl[T: ?Sized + Data] OutputExt<T> for Output<'_, T> {
+        fn with_meta[R](self: &mut Self, meta: Meta, body: impl FnOnce(&mut Self) -> R) -> R;
+        fn may_be_bypassed(self: &Self) -> bool;
+        fn record_failure(self: &mut Self, error: Error) -> Error;
+        fn count_input(self: &mut Self, records: u64);
+        fn downstream[D: Operator, R](self: &mut Self, floor: u16,
+            body: impl FnOnce(&mut D, &mut Output<D::Out>) -> Result<R>) -> Result<R>;
+    }
+    impl SideOutputExt for SideOutput<Raw> {
+        fn named(name: String) -> Self;
+        fn emit_by_name(name: &str, record: Record<'_>, out: &mut Output<Raw>) -> Result<()>;
+    }
+    impl JobBuilderExt for JobBuilder {
+        fn try_chain(self: &mut Self, name: &str, subtasks: Vec<StreamTask>)
+            -> Result<ChainId, (Error, Vec<StreamTask>)>;
+    }
+
+    impl CheckpointExt for Checkpoint {
+        fn snapshot(self: &Self, operator: &str, subtask: usize) -> Option<&Snapshot>;
+        fn parallelisms(self: &Self) -> impl ExactSizeIterator<Item = (&str, usize)>;
+    }
+    impl CheckpointsExt for Checkpoints {
+        fn take_by_stepping[T](self: &Self, halts: bool,
+            receive: impl FnOnce(PendingCheckpoint) -> Result<T>) -> Result<T>;
+    }
+    impl SnapshotExt for Snapshot {
+        fn check_list(self: &Self, name: &str, format: &str) -> Result<()>;
+        fn list_items(self: &Self, name: &str) -> (&str, &[Vec<u8>]);
+    }
+    impl SnapshotWriterExt for SnapshotWriter {
+        fn list_item(self: &mut Self, name: &str, sharing: Sharing, format: &str, item: Vec<u8>)
+            -> Result<()>;
+    }
+
+    impl[K: Key, V: Value] ValueStateExt<K, V> for ValueState<K, V> {
+        fn with_coding(name: &str, coding: Coding<V>) -> Self;
+        fn get_or_try_insert_with(self: &mut Self, key: &CurrentKey<K>,
+            make: impl FnOnce() -> Result<V>) -> Result<&mut V>;
+    }
+    impl[K: Key, V: Value] ListStateExt<K, V> for ListState<K, V> {
+        fn with_coding(name: &str, coding: Coding<V>) -> Self;
+    }
+    impl[K: Key, F: Codec + Ord, V: Value] MapStateExt<K, F, V> for MapState<K, F, V> {
+        fn with_coding(name: &str, fields: Coding<F>, values: Coding<V>) -> Self;
+        fn get_or_try_insert_with(self: &mut Self, key: &CurrentKey<K>, field: F,
+            make: impl FnOnce() -> Result<V>) -> Result<&mut V>;
+    }
+
+    impl WatermarksExt for Watermarks {
+        fn check(self: &Self) -> Result<()>;
+    }
+    impl WindowsExt for Windows {
+        fn check(self: Self) -> Result<()>;
+    }
+    impl[K: Key, T: ?Sized + Data, A: Aggregate<T>, R: Outcome,
+        F: FnMut(&K, Window, &A::Accumulator, &mut Output<Raw>) -> R + Send + 'static]
+    WindowOperatorExt<K, T, A, R, F> for WindowOperator<K, T, A, Raw, F> {
+        fn with_coding(windows: Windows, key_format: String, coding: Coding<A::Accumulator>,
+            aggregate: A, emit: F) -> Self;
+    }
+    impl[K: Key, V: Value, R: Outcome, F: FnMut(&V, &V, &mut Output<Raw>) -> R + Send + 'static]
+    IntervalJoinExt<K, V, R, F> for IntervalJoin<K, V, V, Raw, F> {
+        fn with_coding(between: RangeInclusive<i64>, key_format: String,
+            codings: (Coding<V>, Coding<V>), emit: F) -> Self;
+        fn check(self: &Self) -> Result<()>;
+    }
+}
