@@ -5,6 +5,7 @@
 check-layers:
 	tests/layers/check.py
 
+# Oldest first.
 RELEASES := fe82b30 a25b17f
 
 test-released-manuals: libs

@@ -5,6 +5,7 @@ Each C, C++ or Rust snippet is compiled as a file of its own. One that has a mai
 must print the `text` block that follows it. Snippets in a row share the block after the last of them.
 
 With --released it checks the snippets in the manuals of those commits instead, against today's library.
+Name the oldest first.
 
 Usage: snippets.py LIBRARY_DIR [PAGE...]
        snippets.py LIBRARY_DIR --released COMMIT...
@@ -18,7 +19,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -34,10 +35,10 @@ SNIPPET = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Snippet:
-    page: Path = field(compare=False)
-    line: int = field(compare=False)
+    page: Path
+    line: int
     language: str
     code: str
     output: str | None
@@ -114,8 +115,9 @@ def prose_faults(page: Path) -> Iterator[str]:
 def main() -> int:
     if sys.argv[2:3] == ["--released"]:
         pages = []
-        # A snippet that several manuals have is checked once.
-        found = list(dict.fromkeys(it for commit in sys.argv[3:] for it in released_snippets(commit)))
+        # Code that several manuals have is built once, and must print what the newest of them says.
+        released = (it for commit in sys.argv[3:] for it in released_snippets(commit))
+        found = list({(it.language, it.code): it for it in released}.values())
     else:
         pages = [Path(page).resolve() for page in sys.argv[2:]] or PAGES
         found = [snippet for page in pages for snippet in snippets(page, page.read_text())]
