@@ -297,11 +297,6 @@ Coroutine<Answer<Returned<State, F>>> call_when_room(const Sender<State> &sender
 #pragma GCC diagnostic pop
 #endif
 
-/// A callback that is taken by value. By reference, a lambda would be a field of the caller's
-/// frame, of which GCC warns if that coroutine is in a header.
-template <class F>
-concept Plain = std::is_trivially_destructible_v<std::decay_t<F>>;
-
 }  // namespace detail
 
 /// The calls that would block, to be awaited. What they take by reference must outlast the wait.
@@ -326,24 +321,26 @@ inline auto flush(Control control) noexcept {
 
 /// Posts `mail` when there is room, and gives a Status. To keep two posts in order, await the
 /// first.
-template <class State, detail::Plain F>
+template <class State, class F>
+  requires(detail::takes_by_value<F>)
 Coroutine<Status> post(const Sender<State> &sender, F mail) {
   return detail::post_when_room(sender, std::move(mail));
 }
 template <class State, class F>
-  requires(!detail::Plain<F>)
+  requires(!detail::takes_by_value<F>)
 detail::MadeOf<F, Coroutine<Status>> post(const Sender<State> &sender, F &&mail) {
   return detail::post_when_room(sender, std::forward<F>(mail));
 }
 
 /// Posts `question` when there is room, and gives its answer, as Sender::call() does.
-template <class State, detail::Plain F>
+template <class State, class F>
+  requires(detail::takes_by_value<F>)
 Coroutine<detail::Answer<detail::Returned<State, F>>> call(const Sender<State> &sender,
                                                            F question) {
   return detail::call_when_room(sender, std::move(question));
 }
 template <class State, class F>
-  requires(!detail::Plain<F>)
+  requires(!detail::takes_by_value<F>)
 detail::MadeOf<F, Coroutine<detail::Answer<detail::Returned<State, std::decay_t<F>>>>> call(
     const Sender<State> &sender, F &&question) {
   return detail::call_when_room(sender, std::forward<F>(question));

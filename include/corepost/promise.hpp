@@ -48,6 +48,11 @@ struct [[nodiscard]] NeedsName : Awaitable {
   NeedsName(Awaitable &&it) noexcept : Awaitable(std::move(it)) {}
 };
 
+/// Whether a callback is taken by value. By reference, a lambda would be a field of an awaiting
+/// coroutine's frame, of which GCC warns if that coroutine is in a header.
+template <class F>
+inline constexpr bool takes_by_value = std::is_trivially_destructible_v<std::decay_t<F>>;
+
 /// What a function returns in place of `Awaitable` if it takes its callback as a forwarded `F`.
 template <class F, class Awaitable>
 using MadeOf = std::conditional_t<await_destroys_twice && !std::is_trivially_destructible_v<F>,

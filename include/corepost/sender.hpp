@@ -215,7 +215,12 @@ class Sender : public detail::Owner<corepost_sender, corepost_sender_free> {
   }
 
   /// Posts `question`, waiting up to the timeout for room, and returns the future of its value.
-  template <class F>
+  template <class F, std::enable_if_t<detail::takes_by_value<F>, int> = 0>
+  Future<detail::Returned<State, F>> ask(F question, Duration timeout = forever) const {
+    auto asked = detail::Question<State, F>::boxed(std::move(question));
+    return ask_boxed(asked, timeout);
+  }
+  template <class F, std::enable_if_t<!detail::takes_by_value<F>, int> = 0>
   detail::MadeOf<F, Future<detail::Returned<State, std::decay_t<F>>>> ask(
       F &&question, Duration timeout = forever) const {
     std::decay_t<F> own(std::forward<F>(question));

@@ -2,6 +2,7 @@
 
 #include <corepost/coroutine.hpp>
 
+#include "awaits_in_header.hpp"
 #include "support.hpp"
 
 namespace {
@@ -198,3 +199,12 @@ TEST_CASE("an exception passes through the coroutines that await it, and fails t
   FAILS(mailbox.step(), FAILED, "the book is crossed");
 }
 #endif
+
+TEST_CASE("a coroutine in a header awaits calls that are given lambdas") {
+  int count = 0;
+  auto mailbox = narrow(count);
+  auto sender = mailbox.sender().value();
+  spawn(mailbox.context(), await_lambdas(sender)).check();
+  while (count < 3) mailbox.step().status().check();
+  CHECK(count == 3);
+}
