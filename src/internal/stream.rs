@@ -46,7 +46,6 @@ expose! {
     }
 
     impl CheckpointExt for Checkpoint {
-        fn snapshot(self: &Self, operator: &str, subtask: usize) -> Option<&Snapshot>;
         fn parallelisms(self: &Self) -> impl ExactSizeIterator<Item = (&str, usize)>;
     }
     impl CheckpointsExt for Checkpoints {

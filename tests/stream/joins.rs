@@ -3,7 +3,6 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use corepost::internal::stream::CheckpointExt;
 use corepost::stream::checkpoint::Checkpoint;
 use corepost::stream::*;
 use corepost::{ErrorKind, Result};

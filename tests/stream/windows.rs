@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use corepost::ErrorKind;
-use corepost::internal::stream::CheckpointExt;
 use corepost::mailbox::MailboxOptions;
 use corepost::stream::checkpoint::Checkpoint;
 use corepost::stream::key_groups::KeyHash;

@@ -87,8 +87,8 @@ impl Checkpoint {
         self.operators.iter().map(|(name, subtasks)| (name.as_str(), subtasks.as_slice()))
     }
 
-    /// For the C interface: one of [`snapshots`](Self::snapshots), which never allocates.
-    pub(crate) fn snapshot(&self, operator: &str, subtask: usize) -> Option<&Snapshot> {
+    /// One of [`snapshots`](Self::snapshots), which never allocates.
+    pub fn snapshot(&self, operator: &str, subtask: usize) -> Option<&Snapshot> {
         self.operators.get(operator).filter(|all| subtask < all.len()).map(|all| all.get(subtask))
     }
 
