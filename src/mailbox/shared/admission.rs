@@ -26,7 +26,7 @@ pub enum Excluded {
     Waits,
     /// As closed.
     IsRefused,
-    /// The same, but it waits during a [reprieve](Control::set_reprieve).
+    /// The same, but it waits during a reprieve; see `Control::set_reprieve`.
     IsRefusedForNow,
 }
 
