@@ -24,15 +24,15 @@ pub(crate) struct Interrupt {
 }
 
 /// One of the interrupts that a thread runs under. They form a list on its stack.
-struct Scope {
+struct InterruptScope {
     interrupt: *const Interrupt,
-    outer: *const Scope,
+    outer: *const InterruptScope,
 }
 
 #[cfg(not(corepost_loom))]
-thread_local!(static INNERMOST: Cell<*const Scope> = const { Cell::new(ptr::null()) });
+thread_local!(static INNERMOST: Cell<*const InterruptScope> = const { Cell::new(ptr::null()) });
 #[cfg(corepost_loom)]
-loom::thread_local!(static INNERMOST: Cell<*const Scope> = Cell::new(ptr::null()));
+loom::thread_local!(static INNERMOST: Cell<*const InterruptScope> = Cell::new(ptr::null()));
 
 impl Interrupt {
     pub(crate) fn new() -> Self {
@@ -61,7 +61,7 @@ impl Interrupt {
     #[inline(always)]
     pub(crate) fn cover<T>(interrupt: Option<&Self>, body: impl FnOnce() -> T) -> T {
         let outer = INNERMOST.with(Cell::get);
-        let scope = interrupt.map(|interrupt| Scope { interrupt, outer });
+        let scope = interrupt.map(|interrupt| InterruptScope { interrupt, outer });
         with_scope(scope.as_ref().map_or(outer, ptr::from_ref), body)
     }
 
@@ -106,8 +106,8 @@ pub(crate) fn uninterrupted<T>(body: impl FnOnce() -> T) -> T {
 }
 
 #[inline(always)]
-fn with_scope<T>(scope: *const Scope, body: impl FnOnce() -> T) -> T {
-    struct Restore(*const Scope);
+fn with_scope<T>(scope: *const InterruptScope, body: impl FnOnce() -> T) -> T {
+    struct Restore(*const InterruptScope);
 
     impl Drop for Restore {
         #[inline(always)]
@@ -122,7 +122,7 @@ fn with_scope<T>(scope: *const Scope, body: impl FnOnce() -> T) -> T {
 
 /// As [`Futex::wait`], but an interrupt ends it early, and from then on it answers `Cancelled`.
 pub(crate) fn sleep(futex: &Futex, seen: u32, timeout: Duration) -> Result<(), ErrorKind> {
-    fn under(scope: *const Scope, futex: &Futex, seen: u32, timeout: Duration) -> bool {
+    fn under(scope: *const InterruptScope, futex: &Futex, seen: u32, timeout: Duration) -> bool {
         // SAFETY: a scope is in the list only while `cover` runs, which borrows its interrupt.
         match unsafe { scope.as_ref().map(|scope| (&*scope.interrupt, scope.outer)) } {
             Some((interrupt, outer)) => {

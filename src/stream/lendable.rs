@@ -16,17 +16,17 @@ fn copy_limit(pieces: usize) -> usize {
 /// While a loan is out, the first change makes a copy. At other times a change costs one test.
 pub enum Lendable<T> {
     Own(T),
-    Lent(Share<Loan<T>>),
+    Lent(Share<OnLoan<T>>),
 }
 
 /// What a checkpoint holds.
-pub struct Loan<T> {
+pub struct OnLoan<T> {
     value: T,
-    copies: Count,
+    copies: CopyCount,
     is_copied: AtomicBool,
 }
 
-impl<T> Deref for Loan<T> {
+impl<T> Deref for OnLoan<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -36,18 +36,18 @@ impl<T> Deref for Loan<T> {
 
 /// How many pieces of one table or set of timers are in memory twice, because of a loan.
 #[derive(Default)]
-pub struct Copies(OnceLock<Count>);
+pub struct Copies(OnceLock<CopyCount>);
 
-type Count = Arc<AtomicUsize>;
+type CopyCount = Arc<AtomicUsize>;
 
 impl Copies {
     /// It is made for the first loan, so that an operator without state pays nothing.
-    fn count(&self) -> Count {
-        self.0.get_or_init(Count::default).clone()
+    fn count(&self) -> CopyCount {
+        self.0.get_or_init(CopyCount::default).clone()
     }
 }
 
-impl<T> Drop for Loan<T> {
+impl<T> Drop for OnLoan<T> {
     fn drop(&mut self) {
         observer::acquire(self);
         if *self.is_copied.get_mut() {
@@ -59,12 +59,12 @@ impl<T> Drop for Loan<T> {
 
 impl<T: Default> Lendable<T> {
     /// The value as it is now, which costs no copy.
-    pub fn lend(&mut self, copies: &Copies) -> Share<Loan<T>> {
+    pub fn lend(&mut self, copies: &Copies) -> Share<OnLoan<T>> {
         match self {
             Self::Lent(loan) => loan.clone(),
             Self::Own(value) => {
                 let (value, is_copied) = (std::mem::take(value), false.into());
-                let loan = Loan { value, copies: copies.count(), is_copied };
+                let loan = OnLoan { value, copies: copies.count(), is_copied };
                 *self = Self::Lent(Share(Arc::new(loan)));
                 self.lend(copies)
             }
@@ -116,7 +116,7 @@ impl<T> Deref for Lendable<T> {
 pub struct Loans {
     task: Control,
     /// For the latest checkpoint: the copies of each thing lent, and how many it may have.
-    limits: Mutex<Vec<(Count, usize)>>,
+    limits: Mutex<Vec<(CopyCount, usize)>>,
 }
 
 impl Loans {
@@ -124,7 +124,7 @@ impl Loans {
         Arc::new(Self { task, limits: Mutex::default() })
     }
 
-    fn limits(&self) -> impl DerefMut<Target = Vec<(Count, usize)>> {
+    fn limits(&self) -> impl DerefMut<Target = Vec<(CopyCount, usize)>> {
         self.limits.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

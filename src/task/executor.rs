@@ -5,7 +5,7 @@ use std::collections::btree_map::Entry;
 use std::time::{Duration, Instant};
 
 use super::deployment::Reserved;
-use super::slots::Slots;
+use super::slots::TaskSlots;
 use super::{Deployment, Invokable, Task, TaskOptions};
 use crate::error::{Error, ErrorKind, Result, abridged};
 use crate::os::check_spare_memory;
@@ -18,7 +18,7 @@ type Factory = std::sync::Arc<dyn Fn(&[u8]) -> Result<Box<dyn Invokable>> + Send
 /// A slot is free again as soon as its task has cleaned up. Any thread may use the executor.
 /// Dropping it leaves its tasks running; [`shutdown`](Self::shutdown) ends them.
 pub struct Executor {
-    slots: Mutex<Slots>,
+    slots: Mutex<TaskSlots>,
     factories: Mutex<BTreeMap<String, Factory>>,
 }
 
@@ -28,7 +28,7 @@ impl Executor {
 
     /// An executor with one slot for each item: tied to that core, or to none.
     pub fn new(cores: impl IntoIterator<Item = Option<usize>>) -> Result<Self> {
-        Ok(Self { slots: Mutex::new(Slots::new(cores)?), factories: Mutex::default() })
+        Ok(Self { slots: Mutex::new(TaskSlots::new(cores)?), factories: Mutex::default() })
     }
 
     /// An executor whose slots are tied to no core.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use super::state::{Lifecycle, TaskState};
+use super::state::{TaskLifecycle, TaskState};
 use super::{Deployment, Invokable, TaskOptions};
 use crate::error::{Error, ErrorKind, Result, abridged};
 use crate::mailbox::{Control, Group, Meters, Stats};
@@ -19,7 +19,7 @@ pub struct Task(Arc<Shared>);
 struct Shared {
     name: String,
     core: Option<usize>,
-    lifecycle: Lifecycle,
+    lifecycle: TaskLifecycle,
     details: Mutex<Details>,
     /// Notified when it has been introduced or has attached a mailbox, and when it has ended.
     changed: Event,
@@ -202,7 +202,7 @@ impl Task {
         Self(Arc::new(Shared {
             name,
             core,
-            lifecycle: Lifecycle::new(),
+            lifecycle: TaskLifecycle::new(),
             details: Mutex::default(),
             changed: Event::new(),
             thread: Thread::default(),
@@ -210,7 +210,7 @@ impl Task {
         }))
     }
 
-    pub(super) fn lifecycle(&self) -> &Lifecycle {
+    pub(super) fn lifecycle(&self) -> &TaskLifecycle {
         &self.0.lifecycle
     }
 

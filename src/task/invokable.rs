@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use super::options::Listener;
+use super::options::StateListener;
 use super::{Task, TaskState};
 use crate::error::{Error, Outcome, Result};
 use crate::mailbox::Control;
@@ -59,7 +59,7 @@ pub fn from_fn<R: Outcome>(
 /// An invokable's view of its task. It stays on the task's thread.
 pub struct Environment {
     task: Task,
-    listeners: RefCell<Vec<Listener>>,
+    listeners: RefCell<Vec<StateListener>>,
     told: Cell<TaskState>,
 }
 
@@ -101,7 +101,7 @@ impl Environment {
     }
 
     /// Runs the whole life of a started task, up to the moment before joiners are woken.
-    pub(super) fn run(task: Task, listeners: Vec<Listener>, invokable: Box<dyn Invokable>) {
+    pub(super) fn run(task: Task, listeners: Vec<StateListener>, invokable: Box<dyn Invokable>) {
         let env = Self { task, listeners: listeners.into(), told: TaskState::Created.into() };
         env.advance_to(TaskState::Initializing);
         env.guard(|| {

@@ -7,7 +7,7 @@ use crate::error::{Error, Result, abridged};
 use crate::os::{SignalMask, cores};
 
 pub(super) type StartHook = Box<dyn FnOnce() -> Result<()> + Send>;
-pub(super) type Listener = Box<dyn FnMut(&Task, TaskState) + Send>;
+pub(super) type StateListener = Box<dyn FnMut(&Task, TaskState) + Send>;
 
 /// The options of one task.
 #[must_use]
@@ -17,7 +17,7 @@ pub struct TaskOptions {
     pub(super) stack_size: usize,
     pub(super) signal_mask: Option<Result<SignalMask>>,
     pub(super) start_hook: Option<StartHook>,
-    pub(super) listeners: Vec<Listener>,
+    pub(super) listeners: Vec<StateListener>,
     pub(super) watchdog: Option<Watchdog>,
 }
 

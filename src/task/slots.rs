@@ -11,29 +11,29 @@ use crate::os::cores::check_core;
 /// More than a task's record and its place in each list take, before it has a thread.
 const BYTES_PER_TASK: usize = 1024;
 
-pub(super) struct Slots {
-    slots: Vec<Slot>,
+pub(super) struct TaskSlots {
+    slots: Vec<TaskSlot>,
     is_shut_down: bool,
 }
 
-struct Slot {
+struct TaskSlot {
     core: Option<usize>,
     last_task: Option<Task>,
 }
 
-impl Slot {
+impl TaskSlot {
     fn live_task(&self) -> Option<&Task> {
         self.last_task.as_ref().filter(|task| !task.lifecycle().load().is_cleaned_up())
     }
 }
 
-impl Slots {
+impl TaskSlots {
     pub fn new(cores: impl IntoIterator<Item = Option<usize>>) -> Result<Self> {
         const MOST: usize = Executor::MAX_SLOTS;
         let mut slots = Vec::new();
         for core in cores.into_iter().take(MOST + 1) {
             slots.try_reserve(1).map_err(|_| ErrorKind::OutOfMemory)?;
-            slots.push(Slot { core, last_task: None });
+            slots.push(TaskSlot { core, last_task: None });
         }
         if !(1..=MOST).contains(&slots.len()) {
             return Err(Error::invalid(format!("an executor has 1 to {MOST} slots")));
@@ -47,7 +47,7 @@ impl Slots {
     }
 
     pub fn live_tasks(&self) -> impl Iterator<Item = &Task> {
-        self.slots.iter().filter_map(Slot::live_task)
+        self.slots.iter().filter_map(TaskSlot::live_task)
     }
 
     /// The numbers of the slots that hold no task.

@@ -64,16 +64,16 @@ const CLEANED_UP: u32 = 1 << 9;
 const ENDED: u32 = 1 << 10;
 
 /// Any thread may cancel, fail or request a stop. The other steps belong to the task's thread.
-pub struct Lifecycle(AtomicU32);
+pub struct TaskLifecycle(AtomicU32);
 
-impl Lifecycle {
+impl TaskLifecycle {
     pub fn new() -> Self {
         Self(AtomicU32::new(Created.bit()))
     }
 
-    pub fn load(&self) -> Progress {
+    pub fn load(&self) -> Steps {
         // Ordering: pairs with the release in `update`, so whoever sees a step sees what led to it.
-        Progress(self.0.load(Ordering::Acquire))
+        Steps(self.0.load(Ordering::Acquire))
     }
 
     /// Moves on to `state`, unless the outcome is already decided. Says whether it did.
@@ -87,7 +87,7 @@ impl Lifecycle {
 
     /// The invokable is gone: settles the last state and frees the task's slot.
     pub fn clean_up(&self) {
-        self.update(|word| match Progress(word).state() {
+        self.update(|word| match Steps(word).state() {
             Failed => Some(CLEANED_UP),
             Canceling => Some(CLEANED_UP | Canceled.bit()),
             _ => Some(CLEANED_UP | Finished.bit()),
@@ -110,9 +110,9 @@ impl Lifecycle {
 
 /// The word at one moment.
 #[derive(Clone, Copy)]
-pub struct Progress(u32);
+pub struct Steps(u32);
 
-impl Progress {
+impl Steps {
     pub fn state(self) -> TaskState {
         TaskState::ALL[(self.0 & STATES).ilog2() as usize]
     }

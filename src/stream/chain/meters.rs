@@ -16,7 +16,7 @@ use crate::os::Stopwatch;
 
 /// What an operator's own thread counts.
 #[derive(Default)]
-pub struct Tally {
+pub struct OperatorTally {
     pub surplus: i64,
     /// It is taken to emit nothing, as what it emits is dropped.
     pub is_last: bool,

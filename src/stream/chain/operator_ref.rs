@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use super::meters::Tally;
+use super::meters::OperatorTally;
 use super::output::Mode;
 use super::stage::{Stage, is_source};
 use super::timers::KeyedTimers;
@@ -23,7 +23,7 @@ pub struct OperatorState {
     /// Its position, counted from 1.
     pub floor: u16,
     pub timers: KeyedTimers,
-    pub tally: Tally,
+    pub tally: OperatorTally,
     pub pauses_input: bool,
     pub finished: bool,
     /// Raised once the rest of the chain can take more.

@@ -6,7 +6,7 @@
 
 use std::time::{Duration, Instant};
 
-pub struct Allowance {
+pub struct DrainAllowance {
     least: usize,
     most: usize,
     drain_time: f64,
@@ -19,7 +19,7 @@ pub struct Allowance {
     used_up_at: Option<usize>,
 }
 
-impl Allowance {
+impl DrainAllowance {
     /// With a `drain_time` of `Duration::MAX` it is always `most`.
     pub fn new(least: usize, most: usize, drain_time: Duration) -> Self {
         let least = if drain_time == Duration::MAX { most } else { least.min(most) };
@@ -82,12 +82,12 @@ mod tests {
 
     const MILLISECOND: Duration = Duration::from_millis(1);
 
-    fn allowance() -> Allowance {
-        Allowance::new(10, 100_000, 100 * MILLISECOND)
+    fn allowance() -> DrainAllowance {
+        DrainAllowance::new(10, 100_000, 100 * MILLISECOND)
     }
 
     /// The reader gets through all that it may, so many times, and takes `round_trip` for that.
-    fn drain(allowance: &mut Allowance, times: usize, round_trip: Duration) {
+    fn drain(allowance: &mut DrainAllowance, times: usize, round_trip: Duration) {
         for _ in 0..times {
             allowance.use_up(allowance.current);
             allowance.earn_at(allowance.current, allowance.since + round_trip);

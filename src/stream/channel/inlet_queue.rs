@@ -8,10 +8,10 @@
 
 use std::time::Duration;
 
-use super::allowance::Allowance;
+use super::allowance::DrainAllowance;
 use super::buffer::Buffer;
 use super::input_port::Receiver;
-use super::meter::{Gauge, Share};
+use super::meter::{Gauge, Usage};
 use super::wake_request::WakeRequest;
 use crate::metrics::Level;
 use crate::os::Deadline;
@@ -36,7 +36,7 @@ pub fn queue<T: ?Sized + Data>(
     bytes: usize,
     drain_time: Duration,
 ) -> Result<QueueReader<T>> {
-    let allowance = Allowance::new(LEAST_ALLOWANCE, capacity, drain_time);
+    let allowance = DrainAllowance::new(LEAST_ALLOWANCE, capacity, drain_time);
     let withheld = (capacity - allowance.current()) as u64;
     let (buffers, consumer) = mpsc::ring(capacity)?;
     let (word, capacity, bytes) =
@@ -112,13 +112,13 @@ impl Intake for Reader {
 }
 
 impl Gauge for Load {
-    fn read(&self) -> [Share; 2] {
+    fn read(&self) -> [Usage; 2] {
         // Ordering: it is only shown.
         let (load, withheld) = (self.word.load(Ordering::Relaxed) & !CLOSED, self.withheld.get());
         let pushes = (load / ONE_PUSH).saturating_sub(withheld);
         [
-            Share { used: pushes, limit: self.capacity - withheld },
-            Share { used: load % ONE_PUSH, limit: self.bytes },
+            Usage { used: pushes, limit: self.capacity - withheld },
+            Usage { used: load % ONE_PUSH, limit: self.bytes },
         ]
     }
 }
@@ -137,7 +137,7 @@ pub struct Queue<T: ?Sized + Data> {
 
 impl<T: ?Sized + Data> Queue<T> {
     /// Waits up to `timeout` for room for a push that will weigh at least `weight`.
-    pub fn admit(&self, weight: usize, timeout: Duration) -> Result<Push<'_, T>, ErrorKind> {
+    pub fn admit(&self, weight: usize, timeout: Duration) -> Result<Admitted<'_, T>, ErrorKind> {
         let charge = self.charge_for(weight);
         let attempt = || {
             let add = |load| (self.load.free_places(load) > 0).then(|| load + ONE_PUSH + charge);
@@ -161,7 +161,7 @@ impl<T: ?Sized + Data> Queue<T> {
             }
         }
         let filling = self.buffers.claim().expect("an admitted push has room");
-        Ok(Push { queue: self, filling: Some(filling), charge, has_failed: true })
+        Ok(Admitted { queue: self, filling: Some(filling), charge, has_failed: true })
     }
 
     /// Waits in line. The wait can be part of a deadlock from the moment that the task starts.
@@ -210,7 +210,7 @@ impl<T: ?Sized + Data> Queue<T> {
 }
 
 /// An admitted push. Dropping it unsent gives its room back by way of the task.
-pub struct Push<'a, T: ?Sized + Data> {
+pub struct Admitted<'a, T: ?Sized + Data> {
     queue: &'a Queue<T>,
     /// Absent only while it is dropped.
     filling: Option<mpsc::Filling<'a, Buffer<T>>>,
@@ -218,7 +218,7 @@ pub struct Push<'a, T: ?Sized + Data> {
     has_failed: bool,
 }
 
-impl<T: ?Sized + Data> Push<'_, T> {
+impl<T: ?Sized + Data> Admitted<'_, T> {
     pub fn buffer(&mut self) -> &mut Buffer<T> {
         self.filling.as_mut().expect("it has not been dropped").value()
     }
@@ -234,7 +234,7 @@ impl<T: ?Sized + Data> Push<'_, T> {
     }
 }
 
-impl<T: ?Sized + Data> Drop for Push<'_, T> {
+impl<T: ?Sized + Data> Drop for Admitted<'_, T> {
     fn drop(&mut self) {
         let tag = self.charge as u32 | if self.has_failed { FAILED } else { 0 };
         self.filling.take().into_iter().for_each(|filling| filling.publish(tag));
@@ -247,7 +247,7 @@ pub struct QueueReader<T: ?Sized + Data> {
     pub queue: Arc<Queue<T>>,
     consumer: mpsc::Consumer<Buffer<T>>,
     line: Line,
-    allowance: Allowance,
+    allowance: DrainAllowance,
     withheld: u64,
     /// Whether the place of the last push taken was withheld.
     is_shrinking: bool,

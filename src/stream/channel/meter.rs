@@ -6,12 +6,12 @@ use crate::metrics::{Meter, Report, Value};
 
 /// How much waits, and how much may.
 #[derive(Clone, Copy)]
-pub struct Share {
+pub struct Usage {
     pub used: u64,
     pub limit: u64,
 }
 
-impl Share {
+impl Usage {
     fn ratio(self) -> f64 {
         (self.used as f64 / self.limit.max(1) as f64).min(1.0)
     }
@@ -20,7 +20,7 @@ impl Share {
 /// Tells any thread how full a channel is. It holds none of the channel's buffers.
 pub trait Gauge: Send + Sync {
     /// In buffers, which for an inlet are pushes, and in bytes. It is full at either limit.
-    fn read(&self) -> [Share; 2];
+    fn read(&self) -> [Usage; 2];
 }
 
 pub struct ChannelMeter {

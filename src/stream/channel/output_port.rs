@@ -14,7 +14,7 @@ use crate::{Error, ErrorKind, Result};
 
 /// How many of a task's channels are behind.
 #[derive(Default)]
-pub struct Backlog {
+pub struct Congestion {
     /// Those with a buffer that is due, and no room for it.
     pub full: usize,
     /// Those among them that have used up their overdraft.
@@ -30,10 +30,10 @@ pub trait AnyOutputPort: Any + Send {
     fn open(&mut self, has_room: &Signal);
 
     /// Puts a mark in every channel. If `is_due`, it does not wait for its buffer to fill.
-    fn mark(&mut self, mark: Mark, is_due: bool, backlog: &mut Backlog) -> Result<()>;
+    fn mark(&mut self, mark: Mark, is_due: bool, backlog: &mut Congestion) -> Result<()>;
 
     /// Sends the buffers that are due, or `everything` that is not empty, as far as there is room.
-    fn send(&mut self, everything: bool, backlog: &mut Backlog);
+    fn send(&mut self, everything: bool, backlog: &mut Congestion);
 
     /// Lets each full channel hold more if its reader stands still, and gives its hold to `note`.
     fn look_at_readers(&mut self, now: Duration, note: &mut dyn FnMut(Hold));
@@ -61,7 +61,7 @@ struct OutputChannel<T: ?Sized + Data> {
     ceiling: usize,
     /// The buffer has a mark that does not wait for it to fill.
     has_due_mark: bool,
-    /// Whether it counts in each part of the [`Backlog`].
+    /// Whether it counts in each part of the [`Congestion`].
     is_full: bool,
     is_overdrawn: bool,
     pipe: Sending<T>,
@@ -70,7 +70,12 @@ struct OutputChannel<T: ?Sized + Data> {
 impl<T: ?Sized + Data> OutputChannel<T> {
     /// Returns whether that filled the buffer, and so may have changed the backlog.
     #[inline(always)]
-    fn store(&mut self, record: Item<'_, T>, meta: &Meta, backlog: &mut Backlog) -> Result<bool> {
+    fn store(
+        &mut self,
+        record: Item<'_, T>,
+        meta: &Meta,
+        backlog: &mut Congestion,
+    ) -> Result<bool> {
         self.buffer.store(record, meta).map_err(|_| ErrorKind::OutOfMemory)?;
         let filled = self.buffer.weight() >= self.full;
         if filled {
@@ -81,7 +86,7 @@ impl<T: ?Sized + Data> OutputChannel<T> {
 
     /// Sends the buffer if it is due, or if it holds anything and may go `early`.
     #[inline(never)]
-    fn send(&mut self, is_due: bool, early: bool, backlog: &mut Backlog) {
+    fn send(&mut self, is_due: bool, early: bool, backlog: &mut Congestion) {
         let weight = self.buffer.weight();
         self.has_due_mark |= is_due;
         let is_due = self.has_due_mark || weight >= self.pipe.buffer_size();
@@ -102,7 +107,12 @@ where
     for<'a> Item<'a, T>: Clone,
 {
     #[inline(always)]
-    fn store(&mut self, record: Item<'_, T>, meta: &Meta, backlog: &mut Backlog) -> Result<bool> {
+    fn store(
+        &mut self,
+        record: Item<'_, T>,
+        meta: &Meta,
+        backlog: &mut Congestion,
+    ) -> Result<bool> {
         let (count, Routing { edge, groups, turn }) = (self.channels.len(), &mut self.routing);
         let index = match *edge {
             edge if count == 1 && edge != Edge::Chosen => 0,
@@ -125,7 +135,7 @@ where
         &mut self,
         record: Item<'_, T>,
         meta: &Meta,
-        backlog: &mut Backlog,
+        backlog: &mut Congestion,
     ) -> Result<bool> {
         let mut channels = self.channels.iter_mut();
         channels.try_fold(false, |filled, it| Ok(it.store(record.clone(), meta, backlog)? | filled))
@@ -142,7 +152,7 @@ where
         &mut self,
         record: Item<'_, T>,
         meta: &Meta,
-        backlog: &mut Backlog,
+        backlog: &mut Congestion,
     ) -> Result<bool> {
         match &mut self.routes[..] {
             [only] if meta.output == Meta::ALL_OUTPUTS => only.store(record, meta, backlog),
@@ -155,7 +165,7 @@ where
         &mut self,
         record: Item<'_, T>,
         meta: &Meta,
-        backlog: &mut Backlog,
+        backlog: &mut Congestion,
     ) -> Result<bool> {
         if meta.output == Meta::ALL_OUTPUTS {
             let mut routes = self.routes.iter_mut();
@@ -221,13 +231,13 @@ impl<T: ?Sized + Data> AnyOutputPort for OutputPort<T> {
         self.channels().for_each(|channel| channel.pipe.open(has_room));
     }
 
-    fn mark(&mut self, mark: Mark, is_due: bool, backlog: &mut Backlog) -> Result<()> {
+    fn mark(&mut self, mark: Mark, is_due: bool, backlog: &mut Congestion) -> Result<()> {
         self.channels().try_for_each(|channel| {
             channel.buffer.mark(mark).map(|()| channel.send(is_due, false, backlog))
         })
     }
 
-    fn send(&mut self, everything: bool, backlog: &mut Backlog) {
+    fn send(&mut self, everything: bool, backlog: &mut Congestion) {
         self.channels().for_each(|channel| channel.send(false, everything, backlog));
     }
 

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
-use super::allowance::Allowance;
+use super::allowance::DrainAllowance;
 use super::buffer::Buffer;
 use super::input_port::Receiver;
-use super::meter::{Gauge, Share};
+use super::meter::{Gauge, Usage};
 use super::standstill::Standstill;
 use super::wake_request::WakeRequest;
 use crate::Result;
@@ -50,7 +50,7 @@ pub fn pipe<T: ?Sized + Data>(options: &ChannelOptions) -> Result<(Sending<T>, R
         last_taken: 0,
         standstill: Standstill::default(),
         stretch: 0,
-        allowance: Allowance::new(LEAST_ALLOWANCE, buffers * buffer_size, drain_time),
+        allowance: DrainAllowance::new(LEAST_ALLOWANCE, buffers * buffer_size, drain_time),
         buffer_size,
         shared: shared.clone(),
         traffic: traffic.clone(),
@@ -87,9 +87,9 @@ impl Totals {
 }
 
 impl Gauge for Traffic {
-    fn read(&self) -> [Share; 2] {
+    fn read(&self) -> [Usage; 2] {
         // The reader can count a buffer before the writer has.
-        let share = |sent: &Level, taken: &Level, limit| Share {
+        let share = |sent: &Level, taken: &Level, limit| Usage {
             used: sent.get().saturating_sub(taken.get()),
             limit,
         };
@@ -166,7 +166,7 @@ pub struct Sending<T: ?Sized + Data> {
     standstill: Standstill,
     /// What the writer's buffer may weigh while the reader stands still.
     stretch: usize,
-    allowance: Allowance,
+    allowance: DrainAllowance,
     buffer_size: usize,
     shared: Arc<Shared>,
     traffic: std::sync::Arc<Traffic>,

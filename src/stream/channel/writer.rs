@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use super::keeping_pace::KeepingPace;
-use super::output_port::{AnyOutputPort, Backlog, OutputPort};
+use super::output_port::{AnyOutputPort, Congestion, OutputPort};
 use crate::Result;
 use crate::mailbox::Signal;
 use crate::stream::chain::stage::{Front, Push, Stage, caster};
@@ -25,7 +25,7 @@ pub struct Writer<T: ?Sized + Data> {
 /// All of a writer's ports and counts that is the same whatever the main port's type.
 #[derive(Default)]
 struct Rest {
-    backlog: Backlog,
+    backlog: Congestion,
     /// The port of each side output that has an edge, with its name.
     sides: Vec<(String, Box<dyn AnyOutputPort>)>,
 }
@@ -82,7 +82,7 @@ impl<T: ?Sized + Data> Writer<T> {
     }
 
     /// Every port, whatever its type. All but records goes this way.
-    fn ports(&mut self) -> (impl Iterator<Item = &mut dyn AnyOutputPort>, &mut Backlog) {
+    fn ports(&mut self) -> (impl Iterator<Item = &mut dyn AnyOutputPort>, &mut Congestion) {
         let Rest { backlog, sides } = &mut self.rest;
         let sides = sides.iter_mut().map(|side| &mut *side.1 as &mut dyn AnyOutputPort);
         (std::iter::once(&mut self.main as &mut dyn AnyOutputPort).chain(sides), backlog)

@@ -13,7 +13,7 @@ use crate::stream::checkpoint::Checkpoint;
 use crate::stream::memory::{HEADROOM, check_available, try_push};
 use crate::stream::record::key_groups::{KeyGroups, default_max_parallelism};
 use crate::stream::record::{Edge, Subtask};
-use crate::stream::task::{Membership, StreamTask};
+use crate::stream::task::{JobLink, StreamTask};
 use crate::stream::time::drift::Drift;
 
 /// More than a task takes to read one more channel.
@@ -90,7 +90,7 @@ impl Layout {
                 task.set_saved(own.collect());
                 let (name, coordinator) = (chain.task_name(index), Box::new(checkpoints.clone()));
                 let barriers = logs[index].clone();
-                let job = Membership { name, coordinator, barriers, flush_delay: self.flush_delay };
+                let job = JobLink { name, coordinator, barriers, flush_delay: self.flush_delay };
                 task.join_job(Subtask { index, groups, takes_any_key: false }, job);
                 all.push(task);
             }

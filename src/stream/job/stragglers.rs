@@ -11,9 +11,9 @@ use crate::{Error, ErrorKind};
 const MAX_NAMED: usize = 8;
 
 /// A job's chains, in the order in which they were added.
-pub struct Stragglers(Vec<Watched>);
+pub struct Stragglers(Vec<ChainLogs>);
 
-struct Watched {
+struct ChainLogs {
     name: String,
     /// The chain that sends to each input, and by what rule.
     inputs: Vec<(usize, Edge)>,
@@ -30,7 +30,7 @@ impl Stragglers {
             };
             let channels = inputs.iter().map(count).sum();
             let logs = chain.tasks.iter().map(|_| Arc::new(BarrierLog::new(channels))).collect();
-            Watched { name: chain.name.clone(), inputs, logs }
+            ChainLogs { name: chain.name.clone(), inputs, logs }
         };
         Self(graph.chains.iter().enumerate().map(watch).collect())
     }
@@ -61,7 +61,7 @@ impl Stragglers {
         )
     }
 
-    fn describe(&self, chain: &Watched, subtask: usize, checkpoint: u64) -> String {
+    fn describe(&self, chain: &ChainLogs, subtask: usize, checkpoint: u64) -> String {
         let channels = chain.inputs.iter().enumerate().flat_map(|(input, &(from, edge))| {
             let from = &self.0[from];
             senders(edge, from.logs.len(), subtask).map(move |sender| (input, &from.name, sender))

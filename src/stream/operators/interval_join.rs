@@ -57,15 +57,15 @@ impl<T> Side<T> {
 }
 
 #[derive(Clone)]
-struct Held<A, B>(Side<A>, Side<B>);
+struct Sides<A, B>(Side<A>, Side<B>);
 
-impl<A, B> Held<A, B> {
+impl<A, B> Sides<A, B> {
     fn next_time(&self, (lower, upper): (i128, i128)) -> Option<i64> {
         self.0.next_time(upper).into_iter().chain(self.1.next_time(-lower)).min()
     }
 }
 
-impl<A: Clone + Send + Sync + 'static, B: Clone + Send + Sync + 'static> Cell for Held<A, B> {
+impl<A: Clone + Send + Sync + 'static, B: Clone + Send + Sync + 'static> Cell for Sides<A, B> {
     type Codings = (Coding<A>, Coding<B>);
 
     fn formats((first, second): &Self::Codings) -> Vec<&str> {
@@ -96,7 +96,7 @@ pub struct IntervalJoin<
     F,
 > {
     bounds: (i128, i128),
-    state: Scheduled<K, Held<A, B>>,
+    state: Scheduled<K, Sides<A, B>>,
     emit: F,
     on_late: Option<OnLate<A, B, U>>,
 }
@@ -178,7 +178,7 @@ where
             out.count_late();
             return self.on_late.as_mut().map_or(Ok(()), |on_late| on_late(record, out));
         }
-        let empty = || Held(Side(VecDeque::new()), Side(VecDeque::new()));
+        let empty = || Sides(Side(VecDeque::new()), Side(VecDeque::new()));
         self.state.change(&key, out, empty, |held, _, out| {
             let mut pair = |first: &A, second: &B, other_time: i64| {
                 let meta = Meta::NONE.at(time.max(other_time)).keyed(key.key_hash());
@@ -208,7 +208,7 @@ where
 
     fn on_timer(&mut self, _: TimeDomain, _: &KeyedTimer, out: &mut Output<U>) -> Result<()> {
         let (now, bounds @ (lower, upper)) = (out.watermark(), self.bounds);
-        let drop_old = |_: &K, held: &mut Held<A, B>, _, _: &mut Output<U>| {
+        let drop_old = |_: &K, held: &mut Sides<A, B>, _, _: &mut Output<U>| {
             held.0.drop_through(now, upper);
             held.1.drop_through(now, -lower);
             Ok(held.next_time(bounds))

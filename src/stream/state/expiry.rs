@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::key::Managed;
-use super::store::{Cell, Store};
+use super::store::{Cell, StateStore};
 use super::{CurrentKey, Key};
 use crate::Result;
 use crate::stream::checkpoint::{SnapshotWriter, Tables};
@@ -49,7 +49,7 @@ pub trait Expiring: Cell {
 
 /// A store whose values may have a time to live.
 pub struct ExpiringStore<K, C: Cell> {
-    pub store: Store<K, C>,
+    pub store: StateStore<K, C>,
     /// In milliseconds.
     time_to_live: Option<i64>,
     /// The part to sweep next, and when.
@@ -58,7 +58,7 @@ pub struct ExpiringStore<K, C: Cell> {
 
 impl<K: Key, C: Cell> ExpiringStore<K, C> {
     pub fn new(name: &str, kind: &str, codings: C::Codings) -> Self {
-        Self { store: Store::new(name, kind, codings), time_to_live: None, next_sweep: (0, 0) }
+        Self { store: StateStore::new(name, kind, codings), time_to_live: None, next_sweep: (0, 0) }
     }
 
     pub fn expiring_after(self, time_to_live: Duration) -> Self {

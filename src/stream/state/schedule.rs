@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::hint::black_box;
 
 use super::Key;
-use super::store::{Cell, Store};
+use super::store::{Cell, StateStore};
 use crate::Result;
 use crate::stream::chain::{Output, TimeDomain};
 use crate::stream::checkpoint::SnapshotWriter;
@@ -40,14 +40,14 @@ impl<C: Cell> Cell for Listed<C> {
     }
 }
 
-struct Agenda<K> {
+struct KeyAgenda<K> {
     keys: BTreeMap<i64, Vec<K>>,
     domain: TimeDomain,
     /// The time that the alarm is set for.
     alarm: Option<i64>,
 }
 
-impl<K: Key> Agenda<K> {
+impl<K: Key> KeyAgenda<K> {
     /// Makes sure that the key is listed for `time` or sooner.
     #[inline(always)]
     fn list<C>(&mut self, key: &K, listed: &mut Listed<C>, time: i64) -> Result<bool> {
@@ -94,8 +94,8 @@ impl<K: Key> Agenda<K> {
 }
 
 pub struct Scheduled<K, C: Cell> {
-    store: Store<K, Listed<C>>,
-    agenda: Agenda<K>,
+    store: StateStore<K, Listed<C>>,
+    agenda: KeyAgenda<K>,
     key_format: String,
 }
 
@@ -107,8 +107,8 @@ impl<K: Key, C: Cell> Scheduled<K, C> {
         codings: C::Codings,
         domain: TimeDomain,
     ) -> Self {
-        let agenda = Agenda { keys: BTreeMap::new(), domain, alarm: None };
-        Self { store: Store::new(name, kind, codings), agenda, key_format }
+        let agenda = KeyAgenda { keys: BTreeMap::new(), domain, alarm: None };
+        Self { store: StateStore::new(name, kind, codings), agenda, key_format }
     }
 
     /// The last millisecond that is over.

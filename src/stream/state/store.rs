@@ -24,27 +24,27 @@ pub trait Cell: Clone + Send + Sync + 'static {
     fn decode(codings: &Self::Codings, stored: &[String], bytes: &mut &[u8]) -> Result<Self>;
 }
 
-pub struct Store<K, C: Cell> {
+pub struct StateStore<K, C: Cell> {
     pub table: KeyTable<K, C>,
     name: String,
     /// The kind of state, which a checkpoint must agree with.
     kind: String,
     codings: C::Codings,
-    place: Place,
+    place: Home,
 }
 
 /// A store's subtask and the format of its keys, which are known once it has been opened.
-type Place = Option<(Subtask, String)>;
+type Home = Option<(Subtask, String)>;
 
 /// Fails unless the store called `name` is where the key's state would be.
 #[inline(always)]
-fn check_belongs<K: Key>(key: &K, place: &Place, name: &str) -> Result<()> {
+fn check_belongs<K: Key>(key: &K, place: &Home, name: &str) -> Result<()> {
     place.as_ref().ok_or_else(|| unlisted(name))?.0.check_owns(key.key_hash())
 }
 
 /// Only a miss can mislead, so a key that was found pays for no check.
 #[inline(always)]
-fn admit<K: Key, T>(found: Option<T>, key: &K, place: &Place, name: &str) -> Result<Option<T>> {
+fn admit<K: Key, T>(found: Option<T>, key: &K, place: &Home, name: &str) -> Result<Option<T>> {
     if found.is_none() { check_belongs(key, place, name).map(|()| None) } else { Ok(found) }
 }
 
@@ -54,7 +54,7 @@ fn unlisted(name: &str) -> Error {
     Error::new(ErrorKind::WrongState, cause)
 }
 
-impl<K: Key, C: Cell> Store<K, C> {
+impl<K: Key, C: Cell> StateStore<K, C> {
     pub fn new(name: &str, kind: impl Into<String>, codings: C::Codings) -> Self {
         Self { table: KeyTable::new(), name: name.into(), kind: kind.into(), codings, place: None }
     }

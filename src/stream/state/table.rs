@@ -9,7 +9,7 @@ use std::sync::Arc;
 use hashbrown::{DefaultHashBuilder, HashTable};
 
 use crate::metrics::Level;
-use crate::stream::lendable::{Copies, Lendable, Loan};
+use crate::stream::lendable::{Copies, Lendable, OnLoan};
 use crate::stream::memory::{HEADROOM, check_available, out_of_memory, try_collect};
 use crate::sync::observer::Share;
 use crate::{ErrorKind, Result};
@@ -19,7 +19,7 @@ const FIRST_BIT: u32 = 32;
 const MOST_BITS: u32 = 22;
 
 pub type Entries<K, V> = HashTable<(K, V)>;
-pub type LentPart<K, V> = Share<Loan<Entries<K, V>>>;
+pub type LentPart<K, V> = Share<OnLoan<Entries<K, V>>>;
 
 struct Part<K, V> {
     /// How many bits of the hash its keys have in common.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::mem::take;
 
 use super::HostedTask;
-use super::driver::{Driver, Phase};
+use super::driver::{Driver, TaskPhase};
 use crate::stream::chain::operator_ref::{Call, OperatorState};
 use crate::stream::chain::{ChainState, Cx, Scope};
 use crate::stream::checkpoint::{Collector, PendingCheckpoint, Snapshot, SnapshotWriter};
@@ -117,7 +117,7 @@ impl Driver {
             progress.backlog = if status.suspending == 0 { 0 } else { self.input.backlog() };
         }
         scope.chain.is_halted = progress.is_halted();
-        if !progress.is_suspending() && self.phase == Phase::Reading {
+        if !progress.is_suspending() && self.phase == TaskPhase::Reading {
             self.last_call.call_off(cx);
         }
         if status.aborted > progress.aborted {
@@ -132,7 +132,7 @@ impl Driver {
             if status.confirmed == status.suspending {
                 scope.rest.each_operator(|operator| operator.state.finished = true);
                 self.input.discard_the_rest();
-                self.phase = Phase::Suspended;
+                self.phase = TaskPhase::Suspended;
             }
         }
         Ok(())
@@ -143,8 +143,8 @@ impl Driver {
     pub(super) fn is_checkpoint_due(&self) -> bool {
         self.checkpoints.due.is_some()
             && match self.phase {
-                Phase::Reading => self.checkpoints.backlog == 0,
-                Phase::Finishing { .. } => false,
+                TaskPhase::Reading => self.checkpoints.backlog == 0,
+                TaskPhase::Finishing { .. } => false,
                 _ => true,
             }
     }
@@ -160,7 +160,7 @@ impl Driver {
         if !self.is_checkpoint_due() {
             return Ok(true);
         }
-        if (self.checkpoints.is_suspending() || self.phase != Phase::Reading)
+        if (self.checkpoints.is_suspending() || self.phase != TaskPhase::Reading)
             && let Some(has_moved) = self.take_last_mail(scope, cx)?
         {
             return Ok(has_moved);
@@ -211,7 +211,7 @@ impl HostedTask {
                 return Ok(Err(has_coordinator()));
             } else if checkpoint <= progress.joined.max(progress.aborted) {
                 return Ok(Err(stale(checkpoint)));
-            } else if matches!(driver.phase, Phase::Finishing { .. }) || !scope.is_settled() {
+            } else if matches!(driver.phase, TaskPhase::Finishing { .. }) || !scope.is_settled() {
                 driver.settling.host_waits(scope.chain);
                 return driver
                     .settling

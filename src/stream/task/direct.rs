@@ -3,7 +3,7 @@
 use std::any::type_name;
 
 use super::HostedTask;
-use super::driver::{Driver, Phase};
+use super::driver::{Driver, TaskPhase};
 use crate::stream::chain::{Cx, Scope};
 use crate::stream::record::{Data, Item, Meta};
 use crate::{Error, ErrorKind, Result};
@@ -86,7 +86,7 @@ impl HostedTask {
             }
             driver.released = false;
             driver.end_input();
-            while driver.phase != Phase::Finished {
+            while driver.phase != TaskPhase::Finished {
                 cx.check_open()?;
                 if !driver.advance(scope, cx)? {
                     return Ok(Err(ErrorKind::WouldBlock.into()));
@@ -101,12 +101,12 @@ impl HostedTask {
     fn feed(
         &mut self,
         is_timed: bool,
-        body: impl FnOnce(&mut Scope<'_>, &mut Cx) -> Answer<()>,
+        body: impl FnOnce(&mut Scope<'_>, &mut Cx) -> CallOutcome<()>,
     ) -> Result<()> {
         self.call_as(is_timed, |scope, driver, cx| {
             if !driver.reads_channels() || driver.job.is_some() {
                 return Ok(Err(has_own_input()));
-            } else if driver.phase != Phase::Reading {
+            } else if driver.phase != TaskPhase::Reading {
                 return Ok(Err(Error::new(ErrorKind::Closed, "the input has ended")));
             }
             let answer = body(scope, cx)?;
@@ -116,7 +116,7 @@ impl HostedTask {
 
     pub(super) fn call<R>(
         &mut self,
-        call: impl FnOnce(&mut Scope<'_>, &mut Driver, &mut Cx) -> Answer<R>,
+        call: impl FnOnce(&mut Scope<'_>, &mut Driver, &mut Cx) -> CallOutcome<R>,
     ) -> Result<R> {
         self.call_as(true, call)
     }
@@ -125,7 +125,7 @@ impl HostedTask {
     fn call_as<R>(
         &mut self,
         is_timed: bool,
-        call: impl FnOnce(&mut Scope<'_>, &mut Driver, &mut Cx) -> Answer<R>,
+        call: impl FnOnce(&mut Scope<'_>, &mut Driver, &mut Cx) -> CallOutcome<R>,
     ) -> Result<R> {
         let (mailbox, parts) = self.parts();
         if let Some(outcome) = &parts.outcome {
@@ -147,7 +147,7 @@ impl HostedTask {
 }
 
 /// The outer error fails the task, and the inner one only refuses the call.
-type Answer<R> = Result<Result<R>>;
+type CallOutcome<R> = Result<Result<R>>;
 
 fn has_own_input() -> Error {
     Error::new(ErrorKind::WrongState, "the chain has a source, an inlet or channels")

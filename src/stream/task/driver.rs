@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::checkpoint::{CheckpointProgress, Coordinator};
 use super::last_call::LastCall;
-use super::pace::Pace;
+use super::quota::Quota;
 use super::settling::Settling;
 use crate::mailbox::{Admission, Catching, Deferral, Excluded, Reach, Timer};
 use crate::stream::chain::operator_ref::Call;
@@ -13,7 +13,7 @@ use crate::stream::chain::{Cx, Input, Origin, Polled, Scope};
 use crate::stream::checkpoint::{BarrierLog, Snapshot};
 use crate::stream::control::Request;
 use crate::stream::record::Mark;
-use crate::stream::time::attention::Turn;
+use crate::stream::time::attention::InputTurn;
 use crate::stream::time::calendar::Calendar;
 use crate::{Error, Result};
 
@@ -21,7 +21,7 @@ use crate::{Error, Result};
 const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Phase {
+pub enum TaskPhase {
     Reading,
     /// The input has ended. The mail that has been accepted runs, and no more is.
     LastMail,
@@ -37,7 +37,7 @@ pub enum Phase {
     Suspended,
 }
 
-impl Phase {
+impl TaskPhase {
     /// Whether the task ends well if it ends now.
     pub fn is_last(self) -> bool {
         matches!(self, Self::Finished | Self::Suspended)
@@ -45,7 +45,7 @@ impl Phase {
 }
 
 /// A task's part in a job.
-pub struct Membership {
+pub struct JobLink {
     pub name: String,
     pub coordinator: Box<dyn Coordinator>,
     pub barriers: std::sync::Arc<BarrierLog>,
@@ -54,16 +54,16 @@ pub struct Membership {
 
 pub struct Driver {
     pub input: Box<dyn Input>,
-    pub job: Option<Membership>,
-    pub phase: Phase,
+    pub job: Option<JobLink>,
+    pub phase: TaskPhase,
     pub checkpoints: CheckpointProgress,
     /// Whether the task may go once it has finished.
     pub released: bool,
     pub settling: Settling,
     pub last_call: LastCall,
     /// What the present action has done about the input.
-    turn: Turn,
-    pace: Pace,
+    turn: InputTurn,
+    quota: Quota,
     last_flush: Duration,
     next_look_at_readers: Duration,
 }
@@ -73,13 +73,13 @@ impl Driver {
         Self {
             input,
             job: None,
-            phase: Phase::Reading,
+            phase: TaskPhase::Reading,
             released: true,
             checkpoints: CheckpointProgress::default(),
             settling: Settling::default(),
             last_call: LastCall::new(),
-            turn: Turn::Missed,
-            pace: Pace::new(),
+            turn: InputTurn::Missed,
+            quota: Quota::new(),
             last_flush: Duration::ZERO,
             next_look_at_readers: Duration::ZERO,
         }
@@ -110,7 +110,7 @@ impl Driver {
     /// wait resumes it: mail, a request, or the other end of a channel.
     pub fn act(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<()> {
         self.serve_requests(scope, cx)?;
-        (self.turn, scope.chain.may_overdraw) = (Turn::Missed, false);
+        (self.turn, scope.chain.may_overdraw) = (InputTurn::Missed, false);
         let was_full = scope.chain.is_output_full();
         let progressed = self.advance(scope, cx)?;
         scope.chain.check()?;
@@ -140,18 +140,18 @@ impl Driver {
             let floor = self.checkpoints.first_saving(scope).unwrap_or(u16::MAX);
             cx.defer(Deferral { floor, reach: Reach::Timers });
             return Ok(());
-        } else if self.phase != Phase::Reading {
+        } else if self.phase != TaskPhase::Reading {
             scope.chain.cut_ins = 0;
         }
         let is_waiting = self.is_checkpoint_due()
-            || matches!(self.phase, Phase::Finishing { .. })
+            || matches!(self.phase, TaskPhase::Finishing { .. })
             || scope.chain.is_behind_after(0) && scope.chain.is_paused();
         self.settling.defer_work(is_waiting, scope, cx)
     }
 
     /// Returns whether it did anything.
     pub fn advance(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<bool> {
-        if self.phase == Phase::Suspended {
+        if self.phase == TaskPhase::Suspended {
             cx.finish();
             return Ok(true);
         } else if self.is_checkpoint_due() {
@@ -160,25 +160,29 @@ impl Driver {
             return Ok(false);
         }
         let fired = scope.rest.catch_up_a_slice(0, false, scope.chain, cx)?;
-        if self.phase != Phase::Reading
+        if self.phase != TaskPhase::Reading
             && let Some(has_moved) = self.take_last_mail(scope, cx)?
         {
             return Ok(fired || has_moved);
         }
         let moved = match self.phase {
-            Phase::Reading if self.checkpoints.backlog > 0 => self.read_backlog(scope, cx)?,
-            Phase::Reading => self.read(scope, cx)?,
-            Phase::LastMail => {
-                self.phase = Phase::Finishing { floor: 1, has_heard: false };
+            TaskPhase::Reading if self.checkpoints.backlog > 0 => self.read_backlog(scope, cx)?,
+            TaskPhase::Reading => self.read(scope, cx)?,
+            TaskPhase::LastMail => {
+                self.phase = TaskPhase::Finishing { floor: 1, has_heard: false };
                 scope.rest.watermark(i64::MAX, scope.chain, cx)?;
                 true
             }
-            Phase::Finishing { floor, has_heard } => self.finish(floor, has_heard, scope, cx)?,
-            Phase::Finished if self.released && !scope.chain.is_output_full() => {
+            TaskPhase::Finishing { floor, has_heard } => {
+                self.finish(floor, has_heard, scope, cx)?
+            }
+            TaskPhase::Finished if self.released && !scope.chain.is_output_full() => {
                 cx.finish();
                 true
             }
-            Phase::Finished | Phase::Suspended => self.reads_channels() && self.read(scope, cx)?,
+            TaskPhase::Finished | TaskPhase::Suspended => {
+                self.reads_channels() && self.read(scope, cx)?
+            }
         };
         Ok(fired || moved)
     }
@@ -193,11 +197,11 @@ impl Driver {
         scope: &mut Scope<'_>,
         cx: &mut Cx,
     ) -> Result<Option<bool>> {
-        let is_finishing = matches!(self.phase, Phase::Finishing { .. });
+        let is_finishing = matches!(self.phase, TaskPhase::Finishing { .. });
         let firing = scope.rest.behind().filter(|_| is_finishing).map(|floors| floors.0);
         let floor = scope.first_unsettled().into_iter().chain(firing).min().unwrap_or(u16::MAX);
         let excluded =
-            if self.phase == Phase::Finished { Excluded::IsRefused } else { Excluded::Waits };
+            if self.phase == TaskPhase::Finished { Excluded::IsRefused } else { Excluded::Waits };
         let admission = Admission { floor, excluded };
         Ok(match self.last_call.advance(admission, scope, cx)? {
             Catching::Done => None,
@@ -222,7 +226,7 @@ impl Driver {
         let is_free = !scope.chain.is_held() && !scope.chain.is_behind_after(0);
         let (start, before, mut done) = (cx.now(), scope.chain.records_in, 0);
         let mut is_dry = false;
-        while let run @ 1.. = self.pace.next_run(done, scope.chain.is_on_loan()) {
+        while let run @ 1.. = self.quota.next_run(done, scope.chain.is_on_loan()) {
             let poll = |chain: &mut _, run| self.input.poll(run, scope.rest, chain, cx);
             match scope.chain.sampling(start, run, poll)? {
                 Polled::Read(count) => done += count,
@@ -245,18 +249,18 @@ impl Driver {
             }
             // Records may turn slow at any time. The clock is left alone if nothing depends on it.
             let is_timed = self.job.is_some() || cx.is_pressed_for_time();
-            if is_timed && Pace::is_overrun(cx.now().saturating_sub(start)) {
+            if is_timed && Quota::is_overrun(cx.now().saturating_sub(start)) {
                 break;
             }
         }
         let took = if done > 0 { cx.now().saturating_sub(start) } else { Duration::ZERO };
         if done > 0 {
-            self.pace.observe(done, took);
+            self.quota.observe(done, took);
         }
         if is_free {
             is_dry |= scope.chain.has_source() && scope.chain.records_in == before;
             (self.turn, scope.chain.cut_ins) =
-                (if is_dry { Turn::Dry } else { Turn::Busy(took) }, 0);
+                (if is_dry { InputTurn::Dry } else { InputTurn::Busy(took) }, 0);
         }
         Ok(done > 0)
     }
@@ -283,8 +287,8 @@ impl Driver {
     }
 
     pub fn end_input(&mut self) {
-        if self.phase == Phase::Reading {
-            self.phase = Phase::LastMail;
+        if self.phase == TaskPhase::Reading {
+            self.phase = TaskPhase::LastMail;
         }
     }
 
@@ -304,15 +308,15 @@ impl Driver {
             if !has_heard {
                 operator.call(Call::EndInput, chain, cx)?;
             }
-            self.phase = Phase::Finishing { floor, has_heard: true };
+            self.phase = TaskPhase::Finishing { floor, has_heard: true };
             if !chain.is_behind_after(0) {
                 operator.call(Call::Finish, chain, cx)?;
                 operator.state.finished = true;
-                self.phase = Phase::Finishing { floor: floor + 1, has_heard: false };
+                self.phase = TaskPhase::Finishing { floor: floor + 1, has_heard: false };
             }
         } else {
             scope.announce(Mark::End)?;
-            self.phase = Phase::Finished;
+            self.phase = TaskPhase::Finished;
             self.job.iter().for_each(|job| job.coordinator.task_finished());
         }
         Ok(true)

@@ -7,7 +7,7 @@ mod driver;
 mod hosted;
 mod last_call;
 mod lifecycle;
-mod pace;
+mod quota;
 mod settling;
 mod source;
 
@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 pub(super) use checkpoint::{Coordinator, Status};
 use driver::Driver;
-pub(super) use driver::Membership;
+pub(super) use driver::JobLink;
 pub use hosted::HostedTask;
 pub(super) use source::SourceInput;
 
@@ -209,7 +209,7 @@ impl StreamTask {
         self.parts.unopened = Some(saved);
     }
 
-    pub(super) fn join_job(&mut self, subtask: Subtask, job: Membership) {
+    pub(super) fn join_job(&mut self, subtask: Subtask, job: JobLink) {
         self.parts.chain.subtask = subtask;
         self.parts.driver.released = job.coordinator.status().released;
         self.input().log_barriers(&job.barriers);

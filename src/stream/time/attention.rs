@@ -6,7 +6,7 @@ use crate::mailbox::Signal;
 
 /// What one default action did about the input.
 #[derive(Clone, Copy)]
-pub enum Turn {
+pub enum InputTurn {
     /// The chain could not read, or had something else to do.
     Missed,
     /// It read for this long, and there may be more.
@@ -39,16 +39,16 @@ impl Attention {
         self.certain
     }
 
-    pub fn note(&mut self, turn: Turn, now: Duration) {
+    pub fn note(&mut self, turn: InputTurn, now: Duration) {
         let was_dry = self.dry_since.is_some();
         (self.passed, self.dry_since) = (self.passed(now), None);
         match turn {
-            Turn::Missed => {}
-            Turn::Busy(took) => {
+            InputTurn::Missed => {}
+            InputTurn::Busy(took) => {
                 self.certain += took;
                 self.passed += if was_dry { Duration::ZERO } else { took };
             }
-            Turn::Dry => (self.certain, self.dry_since) = (self.passed, Some(now)),
+            InputTurn::Dry => (self.certain, self.dry_since) = (self.passed, Some(now)),
         }
         self.listeners.drain(..).for_each(|listener| listener.raise());
     }

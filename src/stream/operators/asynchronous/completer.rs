@@ -10,14 +10,14 @@ use crate::{Error, ErrorKind, Result};
 
 /// One cell for each request that may be in flight.
 pub struct Cells<U: ?Sized + Data> {
-    cells: Vec<Mutex<Cell<U>>>,
+    cells: Vec<Mutex<ResultCell<U>>>,
     /// The cells whose requests have completed, oldest first. It has room for them all.
     completed: Mutex<VecDeque<usize>>,
     /// A completion is a signal, so that it gets through a full mailbox.
     pub signal: Signal,
 }
 
-struct Cell<U: ?Sized + Data> {
+struct ResultCell<U: ?Sized + Data> {
     /// Rises when a request has its outcome, which shuts its completer out.
     generation: u64,
     results: U::Batch,
@@ -27,8 +27,9 @@ struct Cell<U: ?Sized + Data> {
 
 impl<U: ?Sized + Data> Cells<U> {
     pub fn new(count: usize, signal: Signal) -> Result<Arc<Self>> {
-        let cell =
-            |_| Ok(Mutex::new(Cell { generation: 0, results: Default::default(), outcome: None }));
+        let cell = |_| {
+            Ok(Mutex::new(ResultCell { generation: 0, results: Default::default(), outcome: None }))
+        };
         let cells = try_collect((0..count).map(cell))?;
         Ok(Arc::new(Self {
             cells,

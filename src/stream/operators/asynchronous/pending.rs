@@ -12,7 +12,7 @@ use crate::stream::record::{CROWD, Joined, Mark, Meta};
 
 const NONE: u32 = u32::MAX;
 
-/// Cells, linked through their [`Request`]s. A cell is in one list at a time.
+/// Cells, linked through their [`InFlight`]s. A cell is in one list at a time.
 #[derive(Clone, Copy)]
 struct List {
     first: u32,
@@ -20,7 +20,7 @@ struct List {
 }
 
 #[derive(Clone, Copy)]
-struct Request {
+struct InFlight {
     meta: Meta,
     deadline: Duration,
     /// The number of its group's entry.
@@ -36,15 +36,15 @@ impl List {
         (self.first != NONE).then_some(self.first as usize)
     }
 
-    fn push(&mut self, requests: &mut [Request], cell: usize) {
+    fn push(&mut self, requests: &mut [InFlight], cell: usize) {
         (requests[cell].previous, requests[cell].next) = (self.last, NONE);
         *requests.get_mut(self.last as usize).map_or(&mut self.first, |it| &mut it.next) =
             cell as u32;
         self.last = cell as u32;
     }
 
-    fn remove(&mut self, requests: &mut [Request], cell: usize) {
-        let Request { previous, next, .. } = requests[cell];
+    fn remove(&mut self, requests: &mut [InFlight], cell: usize) {
+        let InFlight { previous, next, .. } = requests[cell];
         *requests.get_mut(previous as usize).map_or(&mut self.first, |it| &mut it.next) = next;
         *requests.get_mut(next as usize).map_or(&mut self.last, |it| &mut it.previous) = previous;
     }
@@ -63,7 +63,7 @@ pub enum Due {
 
 pub struct Pending {
     /// One for each cell.
-    requests: Vec<Request>,
+    requests: Vec<InFlight>,
     free: List,
     /// Those that have not completed, oldest first.
     in_flight: List,
@@ -76,7 +76,8 @@ impl Pending {
     pub fn new(capacity: usize, is_ordered: bool) -> Result<Self> {
         let (meta, deadline) = (Meta::NONE, Duration::ZERO);
         let (mut requests, mut free) = (try_with_capacity(capacity)?, List::EMPTY);
-        requests.resize(capacity, Request { meta, deadline, entry: 0, previous: NONE, next: NONE });
+        requests
+            .resize(capacity, InFlight { meta, deadline, entry: 0, previous: NONE, next: NONE });
         (0..capacity).for_each(|cell| free.push(&mut requests, cell));
         let entries = try_with_capacity(capacity)?.into();
         Ok(Self { requests, free, in_flight: List::EMPTY, entries, first_entry: 0, is_ordered })
@@ -99,7 +100,7 @@ impl Pending {
         let cell = self.free.first().expect("it is not full");
         let entry = self.first_entry + self.entries.len() as u64 - 1;
         self.free.remove(&mut self.requests, cell);
-        self.requests[cell] = Request { meta, deadline, entry, ..self.requests[cell] };
+        self.requests[cell] = InFlight { meta, deadline, entry, ..self.requests[cell] };
         self.in_flight.push(&mut self.requests, cell);
         Ok(cell)
     }

@@ -11,11 +11,11 @@ const MAX_RUN: usize = 1 << 9;
 /// The same while a checkpoint has the state on loan, when any record may have to copy a part of it.
 const MAX_RUN_ON_LOAN: usize = 2;
 
-pub struct Pace {
+pub struct Quota {
     records: usize,
 }
 
-impl Pace {
+impl Quota {
     pub fn new() -> Self {
         Self { records: 1 }
     }
