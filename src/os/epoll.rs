@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::mem::{ManuallyDrop, MaybeUninit};
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::ptr;
 use std::time::Duration;
+
+use rustix::event::epoll;
 
 /// The most descriptors that one look reports. The kernel puts the others first next time.
 const MOST_READY: usize = 256;
@@ -30,10 +32,7 @@ struct Entry {
 
 impl Poller {
     pub(crate) fn new() -> io::Result<Self> {
-        // SAFETY: the call takes no pointers.
-        let set = checked(unsafe { libc::epoll_create1(libc::EPOLL_CLOEXEC) })?;
-        // SAFETY: the descriptor is open and nobody else has it.
-        let set = ManuallyDrop::new(unsafe { OwnedFd::from_raw_fd(set) });
+        let set = ManuallyDrop::new(epoll::create(epoll::CreateFlags::CLOEXEC)?);
         Ok(Self { set, entries: BTreeMap::new(), serial: 0 })
     }
 
@@ -109,7 +108,7 @@ impl Poller {
         let entry = |fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
         let mut both = [self.set.as_raw_fd(), wakeup.as_raw_fd()].map(entry);
         // Unlike epoll's own wait, this one takes nanoseconds on every kernel.
-        let mut limit = super::platform::timespec(timeout);
+        let mut limit = timespec(timeout);
         let (limit, no_mask) =
             (limit.as_mut().map_or(ptr::null_mut(), ptr::from_mut), ptr::null::<u8>());
         // SAFETY: both entries are live, and `limit` is null or a timespec that may be written.
@@ -117,6 +116,12 @@ impl Poller {
             libc::syscall(libc::SYS_ppoll, both.as_mut_ptr(), both.len(), limit, no_mask, 0_usize)
         };
     }
+}
+
+/// `None` for a timeout that is as good as for ever.
+fn timespec(timeout: Duration) -> Option<libc::timespec> {
+    let tv_sec = timeout.as_secs().try_into().ok()?;
+    Some(libc::timespec { tv_sec, tv_nsec: timeout.subsec_nanos() as _ })
 }
 
 fn checked(result: libc::c_int) -> io::Result<libc::c_int> {

@@ -4,8 +4,11 @@
 
 use std::io;
 use std::mem::ManuallyDrop;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
+
+use rustix::event::{EventfdFlags, eventfd};
+use rustix::thread::{MembarrierCommand, futex};
 
 use crate::sync::Ordering;
 use crate::sync::unreported::AtomicU32;
@@ -25,28 +28,18 @@ impl Futex {
 
     /// Sleeps while the value is `seen`, for at most `timeout`. It may return early.
     pub(crate) fn wait(&self, seen: u32, timeout: Duration) {
-        let limit = timespec(timeout);
-        let limit = limit.as_ref().map_or(std::ptr::null(), std::ptr::from_ref);
-        let wait = libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG;
-        // SAFETY: the word is an aligned 32-bit atomic, and `limit` is null or a live timespec.
+        // A timeout too long for the kernel is as good as for ever.
+        let limit = futex::Timespec::try_from(timeout).ok();
         // Every failure (EAGAIN, EINTR, ETIMEDOUT) means "look again", which callers do.
-        unsafe { libc::syscall(libc::SYS_futex, self.0.as_ptr(), wait, seen, limit) };
+        let _ = futex::wait(&self.0, futex::Flags::PRIVATE, seen, limit.as_ref());
     }
 
     /// Moves the value and wakes every sleeper.
     pub(crate) fn wake_all(&self) {
         // Ordering: the kernel puts a full barrier between this and its look for sleepers.
         self.0.fetch_add(1, Ordering::Relaxed);
-        let wake = libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG;
-        // SAFETY: the word is an aligned 32-bit atomic.
-        unsafe { libc::syscall(libc::SYS_futex, self.0.as_ptr(), wake, i32::MAX) };
+        let _ = futex::wake(&self.0, futex::Flags::PRIVATE, i32::MAX as u32);
     }
-}
-
-/// `None` for a timeout that is as good as for ever.
-pub(super) fn timespec(timeout: Duration) -> Option<libc::timespec> {
-    let tv_sec = timeout.as_secs().try_into().ok()?;
-    Some(libc::timespec { tv_sec, tv_nsec: timeout.subsec_nanos() as _ })
 }
 
 /// A file descriptor that is readable from `notify` until `clear`.
@@ -54,12 +47,7 @@ pub(crate) struct Descriptor(ManuallyDrop<OwnedFd>);
 
 impl Descriptor {
     pub(crate) fn new() -> io::Result<Self> {
-        // SAFETY: the call takes no pointers.
-        match unsafe { libc::eventfd(0, libc::EFD_NONBLOCK | libc::EFD_CLOEXEC) } {
-            -1 => Err(io::Error::last_os_error()),
-            // SAFETY: the descriptor is open and nobody else has it.
-            fd => Ok(Self(ManuallyDrop::new(unsafe { OwnedFd::from_raw_fd(fd) }))),
-        }
+        Ok(Self(ManuallyDrop::new(eventfd(0, EventfdFlags::NONBLOCK | EventfdFlags::CLOEXEC)?)))
     }
 
     pub(crate) fn notify(&self) {
@@ -94,9 +82,8 @@ impl AsFd for Descriptor {
 pub(super) fn has_heavy_barrier() -> bool {
     static REGISTERED: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
     // A filter may allow one command and refuse the other, so try both.
-    *REGISTERED.get_or_init(|| {
-        membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) && heavy_barrier()
-    })
+    *REGISTERED
+        .get_or_init(|| membarrier(MembarrierCommand::RegisterPrivateExpedited) && heavy_barrier())
 }
 
 /// The heavy barrier puts a fence wherever this thread then is, so only the compiler needs one.
@@ -106,10 +93,9 @@ pub(super) fn light_barrier() {
 }
 
 pub(super) fn heavy_barrier() -> bool {
-    membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED)
+    membarrier(MembarrierCommand::PrivateExpedited)
 }
 
-fn membarrier(command: libc::c_int) -> bool {
-    // SAFETY: the call takes no pointers.
-    !cfg!(miri) && unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) } == 0
+fn membarrier(command: MembarrierCommand) -> bool {
+    !cfg!(miri) && rustix::thread::membarrier(command).is_ok()
 }
