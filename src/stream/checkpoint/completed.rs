@@ -54,13 +54,12 @@ impl Checkpoint {
                 "operator {operator:?} has key group {group}, but the max parallelism is {max}"
             )));
         }
-        self.add(&operator, Subtasks::All(subtasks))
+        self.add(&operator, Subtasks::all(subtasks)?)
     }
 
     /// Takes an operator's snapshots out: to hand them to its subtasks, or to drop them on purpose.
     pub fn remove(&mut self, operator: &str) -> Option<Vec<Snapshot>> {
-        let mut subtasks = self.operators.remove(operator)?;
-        Some(std::mem::take(subtasks.expand().expect(NO_MEMORY)))
+        Some(self.operators.remove(operator)?.into_all().expect(NO_MEMORY))
     }
 
     /// Forgets how far event time had come, and keeps all state and timers. That undoes a timestamp from

@@ -126,10 +126,11 @@ impl Checkpoint {
         // Nothing fails from here on.
         for (name, theirs) in part.operators {
             match self.operators.get_mut(&name) {
-                Some(Subtasks::All(ours)) => {
+                Some(ours) => {
+                    let ours = ours.expand().expect("it has been expanded");
                     theirs.into_stored().for_each(|(subtask, it)| ours[subtask].absorb(it));
                 }
-                _ => drop(self.operators.insert(name, theirs)),
+                None => drop(self.operators.insert(name, theirs)),
             }
         }
         Ok(())

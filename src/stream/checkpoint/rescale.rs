@@ -32,8 +32,8 @@ impl Checkpoint {
         self.check_fit(max_parallelism, &operators)?;
         let mut fitted = Self::new(self.id, max_parallelism)?;
         for (name, parallelism) in operators {
-            let Some(mut stored) = self.operators.remove(name) else { continue };
-            let mut subtasks = std::mem::take(stored.expand()?);
+            let Some(stored) = self.operators.remove(name) else { continue };
+            let mut subtasks = stored.into_all()?;
             let lists =
                 try_collect(subtasks.iter_mut().map(|it| Ok(std::mem::take(&mut it.lists))))?;
             if subtasks.len() != parallelism {

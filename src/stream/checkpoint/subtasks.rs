@@ -5,116 +5,96 @@ use std::sync::OnceLock;
 
 use super::Snapshot;
 use crate::Result;
-use crate::stream::memory::{try_collect, try_push};
+use crate::stream::memory::{out_of_memory, try_collect};
 
 static EMPTY: Snapshot = Snapshot::EMPTY;
 
-#[derive(Clone)]
-pub enum Subtasks {
-    All(Vec<Snapshot>),
-    /// In one key group's part of a checkpoint, most subtasks have nothing. To store an empty
-    /// snapshot for each would take memory for subtasks times key groups.
-    Few {
-        count: usize,
-        /// The others with their subtasks, in rising order.
-        stored: Vec<(usize, Snapshot)>,
-        /// A copy of them all, made only for a caller who asks for a slice.
-        slice: OnceLock<Vec<Snapshot>>,
-    },
+/// In one key group's part of a checkpoint, most subtasks have nothing. To store an empty snapshot
+/// for each would take memory for subtasks times key groups, so any may be left out.
+#[derive(Clone, Default)]
+pub struct Subtasks {
+    count: usize,
+    stored: Vec<Snapshot>,
+    /// The subtask of each of those, in rising order.
+    owners: Vec<usize>,
+    /// If any is left out, a copy of them all, made only for a caller who asks for a slice.
+    slice: OnceLock<Vec<Snapshot>>,
 }
 
 impl Subtasks {
     /// So many empty snapshots, which take no memory.
     pub fn empty(count: usize) -> Self {
-        Self::Few { count, stored: Vec::new(), slice: OnceLock::new() }
+        Self { count, ..Self::default() }
+    }
+
+    pub fn all(stored: Vec<Snapshot>) -> Result<Self> {
+        let (count, owners) = (stored.len(), try_collect((0..stored.len()).map(Ok))?);
+        Ok(Self { count, stored, owners, slice: OnceLock::new() })
     }
 
     pub fn len(&self) -> usize {
-        match self {
-            Self::All(all) => all.len(),
-            Self::Few { count, .. } => *count,
-        }
+        self.count
     }
 
-    /// The snapshot of a subtask below [`len`](Self::len).
     pub fn get(&self, subtask: usize) -> &Snapshot {
-        match self {
-            Self::All(all) => &all[subtask],
-            Self::Few { stored, .. } => search(stored, subtask).map_or(&EMPTY, |at| &stored[at].1),
-        }
+        self.owners.binary_search(&subtask).map_or(&EMPTY, |at| &self.stored[at])
     }
 
     pub fn get_mut(&mut self, subtask: usize) -> Result<&mut Snapshot> {
-        match self {
-            Self::All(all) => Ok(&mut all[subtask]),
-            Self::Few { stored, slice, .. } => {
-                slice.take();
-                let at = search(stored, subtask).or_else(|at| {
-                    try_push(stored, (subtask, Snapshot::EMPTY))?;
-                    stored[at..].rotate_right(1);
-                    Result::<_>::Ok(at)
-                })?;
-                Ok(&mut stored[at].1)
-            }
+        self.slice.take();
+        let found @ (Ok(at) | Err(at)) = self.owners.binary_search(&subtask);
+        if found.is_err() {
+            self.stored.try_reserve(1).and(self.owners.try_reserve(1)).map_err(out_of_memory)?;
+            self.stored.insert(at, Snapshot::EMPTY);
+            self.owners.insert(at, subtask);
         }
+        Ok(&mut self.stored[at])
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &Snapshot> {
-        (0..self.len()).map(|subtask| self.get(subtask))
+        (0..self.count).map(|subtask| self.get(subtask))
     }
 
-    /// The snapshots that may hold anything, with their subtasks.
+    /// Each snapshot that is not left out, with its subtask.
     pub fn stored(&self) -> impl Iterator<Item = (usize, &Snapshot)> {
-        let (all, few) = match self {
-            Self::All(all) => (&all[..], &[][..]),
-            Self::Few { stored, .. } => (&[][..], &stored[..]),
-        };
-        all.iter().enumerate().chain(few.iter().map(|(subtask, snapshot)| (*subtask, snapshot)))
+        self.owners.iter().copied().zip(&self.stored)
     }
 
     pub fn into_stored(self) -> impl Iterator<Item = (usize, Snapshot)> {
-        let (all, few) = match self {
-            Self::All(all) => (all, Vec::new()),
-            Self::Few { stored, .. } => (Vec::new(), stored),
-        };
-        all.into_iter().enumerate().chain(few)
+        self.owners.into_iter().zip(self.stored)
     }
 
     pub fn has_state(&self) -> bool {
-        self.stored().any(|(_, snapshot)| !snapshot.is_empty())
+        self.stored.iter().any(|snapshot| !snapshot.is_empty())
     }
 
     pub fn as_slice(&self) -> &[Snapshot] {
-        match self {
-            Self::All(all) => all,
-            Self::Few { slice, .. } => slice.get_or_init(|| self.iter().cloned().collect()),
+        match self.stored.len() == self.count {
+            true => &self.stored,
+            false => self.slice.get_or_init(|| self.iter().cloned().collect()),
         }
     }
 
-    /// Stores every snapshot from now on, empty or not.
-    pub fn expand(&mut self) -> Result<&mut Vec<Snapshot>> {
-        if let Self::Few { count, stored, .. } = self {
-            let mut all = try_collect((0..*count).map(|_| Ok(Snapshot::EMPTY)))?;
-            stored.drain(..).for_each(|(subtask, snapshot)| all[subtask] = snapshot);
-            *self = Self::All(all);
+    /// Leaves none out from now on.
+    pub fn expand(&mut self) -> Result<&mut [Snapshot]> {
+        if self.stored.len() < self.count {
+            let all = Self::all(try_collect((0..self.count).map(|_| Ok(Snapshot::EMPTY)))?)?;
+            let few = std::mem::replace(self, all);
+            few.into_stored().for_each(|(subtask, snapshot)| self.stored[subtask] = snapshot);
         }
-        let Self::All(all) = self else { unreachable!("it has just been expanded") };
-        Ok(all)
+        Ok(&mut self.stored)
+    }
+
+    pub fn into_all(mut self) -> Result<Vec<Snapshot>> {
+        self.expand()?;
+        Ok(self.stored)
     }
 
     pub fn try_clone(&self) -> Result<Self> {
-        Ok(match self {
-            Self::All(all) => Self::All(try_collect(all.iter().map(Snapshot::try_clone))?),
-            Self::Few { count, stored, .. } => {
-                let copies = stored.iter().map(|(subtask, it)| Ok((*subtask, it.try_clone()?)));
-                Self::Few { count: *count, stored: try_collect(copies)?, slice: OnceLock::new() }
-            }
-        })
+        let stored = try_collect(self.stored.iter().map(Snapshot::try_clone))?;
+        let owners = try_collect(self.owners.iter().copied().map(Ok))?;
+        Ok(Self { stored, owners, ..Self::empty(self.count) })
     }
-}
-
-fn search(stored: &[(usize, Snapshot)], subtask: usize) -> Result<usize, usize> {
-    stored.binary_search_by_key(&subtask, |(subtask, _)| *subtask)
 }
 
 impl PartialEq for Subtasks {

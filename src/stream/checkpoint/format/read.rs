@@ -69,11 +69,11 @@ impl Input<'_> {
             while self.frame(|frame| frame.piece(&mut checkpoint, &names))? {}
             // They are added anew, to be checked as those of a whole checkpoint are.
             for name in names {
-                let mut stored = checkpoint.operators.remove(&name).expect("it was added");
+                let stored = checkpoint.operators.remove(&name).expect("it was added");
                 if stored.stored().count() < stored.len() {
                     return Err(corrupt(format!("a subtask of operator {name:?} has no piece")));
                 }
-                checkpoint.insert(name, std::mem::take(stored.expand()?)).map_err(out_of_range)?;
+                checkpoint.insert(name, stored.into_all()?).map_err(out_of_range)?;
             }
         }
         self.finish().map(|()| checkpoint)
