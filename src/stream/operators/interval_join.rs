@@ -68,10 +68,6 @@ impl<A, B> Sides<A, B> {
 impl<A: Clone + Send + Sync + 'static, B: Clone + Send + Sync + 'static> Cell for Sides<A, B> {
     type Codings = (Coding<A>, Coding<B>);
 
-    fn formats((first, second): &Self::Codings) -> Vec<&str> {
-        vec![first.format(), second.format()]
-    }
-
     fn encode(&self, (first, second): &Self::Codings, bytes: &mut Vec<u8>) -> Result<()> {
         self.0.encode(first, bytes).and_then(|()| self.1.encode(second, bytes))
     }

@@ -72,10 +72,6 @@ impl<K: Key, V: Clone + Send + Sync + 'static> KeyedState<K> for ListState<K, V>
 impl<V: Clone + Send + Sync + 'static> Cell for Vec<Aged<V>> {
     type Codings = Coding<V>;
 
-    fn formats(coding: &Coding<V>) -> Vec<&str> {
-        vec![coding.format()]
-    }
-
     fn encode(&self, coding: &Coding<V>, bytes: &mut Vec<u8>) -> Result<()> {
         encode_length(self.len(), bytes)?;
         self.iter().try_for_each(|item| item.encode(coding, bytes))

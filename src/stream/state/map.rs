@@ -120,10 +120,6 @@ impl<K: Key, F: Codec + Ord, V: Clone + Send + Sync + 'static> KeyedState<K> for
 impl<F: Codec + Ord, V: Clone + Send + Sync + 'static> Cell for BTreeMap<F, Aged<V>> {
     type Codings = (Coding<F>, Coding<V>);
 
-    fn formats((fields, values): &Self::Codings) -> Vec<&str> {
-        vec![fields.format(), values.format()]
-    }
-
     fn encode(&self, (fields, values): &Self::Codings, bytes: &mut Vec<u8>) -> Result<()> {
         encode_length(self.len(), bytes)?;
         self.iter().try_for_each(|(field, it)| {

@@ -27,10 +27,6 @@ pub struct Listed<C> {
 impl<C: Cell> Cell for Listed<C> {
     type Codings = C::Codings;
 
-    fn formats(codings: &C::Codings) -> Vec<&str> {
-        C::formats(codings)
-    }
-
     fn encode(&self, codings: &C::Codings, bytes: &mut Vec<u8>) -> Result<()> {
         self.cell.encode(codings, bytes)
     }

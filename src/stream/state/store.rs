@@ -5,7 +5,7 @@ use std::mem::take;
 use super::Key;
 use super::table::KeyTable;
 use crate::stream::checkpoint::{Snapshot, SnapshotWriter, Table, Tables, about_state};
-use crate::stream::codec::{check_fields, corrupt, format_name, mismatched};
+use crate::stream::codec::{Coding, check_fields, corrupt, format_name, mismatched};
 use crate::stream::memory::{consume_bytes, out_of_memory, try_with_capacity};
 use crate::stream::record::Subtask;
 use crate::{Error, ErrorKind, Result};
@@ -13,15 +13,29 @@ use crate::{Error, ErrorKind, Result};
 /// What one key has in a store.
 pub trait Cell: Clone + Send + Sync + 'static {
     /// The codings of the user's types that it holds.
-    type Codings: Clone + Send + 'static;
-
-    /// Their formats.
-    fn formats(codings: &Self::Codings) -> Vec<&str>;
+    type Codings: Codings;
 
     fn encode(&self, codings: &Self::Codings, bytes: &mut Vec<u8>) -> Result<()>;
 
-    /// `stored` has as many formats as `formats` gives.
+    /// `stored` has as many formats as the codings have.
     fn decode(codings: &Self::Codings, stored: &[String], bytes: &mut &[u8]) -> Result<Self>;
+}
+
+/// One [`Coding`], or two.
+pub trait Codings: Clone + Send + 'static {
+    fn formats(&self) -> Vec<&str>;
+}
+
+impl<T: Clone + 'static> Codings for Coding<T> {
+    fn formats(&self) -> Vec<&str> {
+        vec![self.format()]
+    }
+}
+
+impl<A: Codings, B: Codings> Codings for (A, B) {
+    fn formats(&self) -> Vec<&str> {
+        [self.0.formats(), self.1.formats()].concat()
+    }
 }
 
 pub struct StateStore<K, C: Cell> {
@@ -89,11 +103,7 @@ impl<K: Key, C: Cell> StateStore<K, C> {
     }
 
     fn formats(&self, key_format: &str) -> Vec<String> {
-        [&self.kind, key_format]
-            .into_iter()
-            .chain(C::formats(&self.codings))
-            .map(Into::into)
-            .collect()
+        [&self.kind, key_format].into_iter().chain(self.codings.formats()).map(Into::into).collect()
     }
 
     /// Takes its own tables out of `saved`, and shows `adopt` each entry as it is restored.

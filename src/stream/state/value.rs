@@ -101,10 +101,6 @@ impl<K: Key, V: Clone + Send + Sync + 'static> KeyedState<K> for ValueState<K, V
 impl<V: Clone + Send + Sync + 'static> Cell for Aged<V> {
     type Codings = Coding<V>;
 
-    fn formats(coding: &Coding<V>) -> Vec<&str> {
-        vec![coding.format()]
-    }
-
     fn encode(&self, coding: &Coding<V>, bytes: &mut Vec<u8>) -> Result<()> {
         Aged::encode(self, coding, bytes)
     }

@@ -192,10 +192,6 @@ impl<A: Clone> Panes<A> {
 impl<A: Clone + Send + Sync + 'static> Cell for Panes<A> {
     type Codings = Coding<A>;
 
-    fn formats(coding: &Coding<A>) -> Vec<&str> {
-        vec![coding.format()]
-    }
-
     fn encode(&self, coding: &Coding<A>, bytes: &mut Vec<u8>) -> Result<()> {
         self.fired_through.encode(bytes)?;
         encode_length(self.panes.len(), bytes)?;
