@@ -3,7 +3,7 @@
 use super::operator_ref::{AnyOperator, OperatorRef, OperatorState, out_of_reach};
 use super::stage::Stage;
 use super::{ChainState, Cx, Operator, Output};
-use crate::mailbox::{State, Work};
+use crate::mailbox::{State, Timer, TimerId, Work};
 use crate::stream::record::Meta;
 use crate::{ErrorKind, Outcome, Result};
 
@@ -120,5 +120,12 @@ impl Scope<'_> {
             outputs.flush(self.chain);
         }
         self.chain.publish_counters();
+    }
+}
+
+impl Cx {
+    /// Has the default action run again when `timer` says. At the highest floor, nothing defers that.
+    pub(crate) fn resume_on(&mut self, timer: Timer) -> Result<TimerId> {
+        self.schedule(timer.floor(u16::MAX), |_: &mut Scope<'_>, cx: &mut Cx| cx.resume())
     }
 }

@@ -9,7 +9,7 @@ use super::meter::ChannelMeter;
 use crate::Result;
 use crate::mailbox::{Timer, TimerId};
 use crate::stream::chain::stage::Stage;
-use crate::stream::chain::{ChainState, Cx, Input, Origin, Polled, Scope, port_of};
+use crate::stream::chain::{ChainState, Cx, Input, Origin, Polled, port_of};
 use crate::stream::checkpoint::BarrierLog;
 use crate::stream::control::TaskHandle;
 use crate::stream::record::{Mark, Meta, RecordType};
@@ -161,8 +161,7 @@ impl InputGate {
             cx.cancel_timer(reminder);
         }
         if let Some(delay) = self.channels[0].reader.serve_blocked_pushers() {
-            let resume = |_: &mut Scope<'_>, cx: &mut Cx| cx.resume();
-            self.reminder = Some(cx.schedule(Timer::after(delay).floor(u16::MAX), resume)?);
+            self.reminder = Some(cx.resume_on(Timer::after(delay))?);
         }
         Ok(())
     }

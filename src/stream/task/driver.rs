@@ -329,8 +329,7 @@ impl Driver {
             && now >= self.next_look_at_readers
         {
             let next = now.saturating_add(BETWEEN_LOOKS);
-            let resume = |_: &mut Scope<'_>, cx: &mut Cx| cx.resume();
-            if cx.schedule(Timer::at(next).floor(u16::MAX), resume).is_ok() {
+            if cx.resume_on(Timer::at(next)).is_ok() {
                 self.next_look_at_readers = next;
             }
         }

@@ -73,8 +73,7 @@ impl LastCall {
     fn look_again_soon(&mut self, cx: &mut Cx) -> Result<()> {
         if cx.now() >= self.next_look {
             self.next_look = cx.now().saturating_add(BETWEEN_LOOKS);
-            let resume = |_: &mut Scope<'_>, cx: &mut Cx| cx.resume();
-            cx.schedule(Timer::at(self.next_look).floor(u16::MAX), resume)?;
+            cx.resume_on(Timer::at(self.next_look))?;
         }
         Ok(())
     }

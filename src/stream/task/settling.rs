@@ -56,7 +56,7 @@ impl Settling {
             (Some(Some(floor)), _) => self.defer_below(floor, scope),
             (Some(None), Some(WaitingHost { until: until @ None, .. })) => {
                 let timer = Timer::at(*until.insert(cx.now().saturating_add(TIME_TO_ASK_AGAIN)));
-                cx.schedule(timer.floor(u16::MAX), |_: &mut Scope<'_>, cx: &mut Cx| cx.resume())?;
+                cx.resume_on(timer)?;
             }
             (Some(None), Some(_)) => {}
             // The task needs the thread next, unless a full output keeps it waiting.
