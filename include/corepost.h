@@ -678,6 +678,11 @@ typedef struct {
   uint64_t drain_time_ns;
 } corepost_inlet_options;
 
+/** Takes a borrowed part of a checkpoint. */
+typedef corepost_status (*corepost_part_fn)(void *user,
+                                            int32_t key_group,
+                                            const corepost_checkpoint *part);
+
 /** How watermarks follow the timestamps: Flink's `forBoundedOutOfOrderness`. */
 typedef struct {
   /** The size of this struct. */
@@ -820,6 +825,12 @@ typedef struct {
 /** Fills a new value with what a join keeps of a record. */
 typedef corepost_status (*corepost_keep_fn)(void *state, void *value, const corepost_record *record);
 
+/** Takes a join's first value and its second. */
+typedef corepost_status (*corepost_pair_fn)(corepost_context *context,
+                                            void *state,
+                                            const void *first,
+                                            const void *second);
+
 /**
  * Flink's interval join. A *first* record comes from the chain's first input, and a *second* one from
  * any other. They pair up if they have one key, and the second's timestamp, less the first's, is from
@@ -853,18 +864,12 @@ typedef struct {
   /** As `keep_first`. */
   corepost_keep_fn keep_second;
   /** Emits the results for a pair, which get the later timestamp. The context serves only to emit. */
-  corepost_status (*emit)(corepost_context *context,
-                          void *state,
-                          const void *first,
-                          const void *second);
+  corepost_pair_fn emit;
   /**
    * Takes the value of each record whose timestamp is below the watermark, with NULL for the other.
    * If this is NULL the record is dropped, as in Flink.
    */
-  corepost_status (*on_late)(corepost_context *context,
-                             void *state,
-                             const void *first,
-                             const void *second);
+  corepost_pair_fn on_late;
 } corepost_join_options;
 
 /** What a state keeps for each key. */
@@ -2152,9 +2157,7 @@ corepost_status corepost_checkpoint_reset_watermarks(corepost_checkpoint *checkp
  * Errors: OUT_OF_MEMORY; the first of `visit`, which ends the walk.
  */
 corepost_status corepost_checkpoint_split(const corepost_checkpoint *checkpoint,
-                                          corepost_status (*visit)(void *user,
-                                                                   int32_t key_group,
-                                                                   const corepost_checkpoint *part),
+                                          corepost_part_fn visit,
                                           void *user);
 
 /**
@@ -3209,9 +3212,7 @@ corepost_status corepost_chain_restore_and_free(corepost_chain *chain,
  * whatever the answer. One caller.
  */
 corepost_status corepost_checkpoint_split_and_free(corepost_checkpoint *checkpoint,
-                                                   corepost_status (*visit)(void *user,
-                                                                            int32_t key_group,
-                                                                            const corepost_checkpoint *part),
+                                                   corepost_part_fn visit,
                                                    void *user);
 
 /**
@@ -3221,9 +3222,7 @@ corepost_status corepost_checkpoint_split_and_free(corepost_checkpoint *checkpoi
  * subtask, so that one with no item counts as restored. One caller.
  */
 corepost_status corepost_checkpoint_split_lists_and_free(corepost_checkpoint *checkpoint,
-                                                         corepost_status (*visit)(void *user,
-                                                                                  int32_t key_group,
-                                                                                  const corepost_checkpoint *part),
+                                                         corepost_part_fn visit,
                                                          corepost_status (*visit_item)(void *user,
                                                                                        const char *operator_name,
                                                                                        const char *list,

@@ -185,6 +185,11 @@ pub extern "C" fn corepost_checkpoint_reset_watermarks(
     })
 }
 
+/// Takes a borrowed part of a checkpoint.
+pub type corepost_part_fn = Option<
+    extern "C" fn(user: *mut c_void, key_group: i32, part: &corepost_checkpoint) -> corepost_status,
+>;
+
 /// For a host that moves key groups by itself: calls `visit` with a borrowed part for each key group
 /// in use, and then, if any operator has plain state, lists or a position, with a part for
 /// COREPOST_NO_KEY_GROUP. The checkpoint is unchanged. Any thread.
@@ -193,13 +198,7 @@ pub extern "C" fn corepost_checkpoint_reset_watermarks(
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_checkpoint_split(
     checkpoint: Option<&corepost_checkpoint>,
-    visit: Option<
-        extern "C" fn(
-            user: *mut c_void,
-            key_group: i32,
-            part: &corepost_checkpoint,
-        ) -> corepost_status,
-    >,
+    visit: corepost_part_fn,
     user: *mut c_void,
 ) -> corepost_status {
     guard(|| {

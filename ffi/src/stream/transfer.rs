@@ -7,7 +7,7 @@ use std::mem::MaybeUninit;
 use corepost::Result;
 use corepost::stream::checkpoint::{Checkpoint, Sharing};
 
-use super::checkpoint::{corepost_checkpoint, visit_parts};
+use super::checkpoint::{corepost_checkpoint, corepost_part_fn, visit_parts};
 use super::handle::{corepost_chain, with_chain};
 use super::job_builder::{corepost_job_builder, edit};
 use super::snapshot::{COREPOST_SHARING_SPLIT, COREPOST_SHARING_UNION, corepost_sharing};
@@ -128,13 +128,7 @@ pub unsafe extern "C" fn corepost_chain_restore_and_free(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn corepost_checkpoint_split_and_free(
     checkpoint: *mut corepost_checkpoint,
-    visit: Option<
-        extern "C" fn(
-            user: *mut c_void,
-            key_group: i32,
-            part: &corepost_checkpoint,
-        ) -> corepost_status,
-    >,
+    visit: corepost_part_fn,
     user: *mut c_void,
 ) -> corepost_status {
     guard(|| {
@@ -151,13 +145,7 @@ pub unsafe extern "C" fn corepost_checkpoint_split_and_free(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn corepost_checkpoint_split_lists_and_free(
     checkpoint: *mut corepost_checkpoint,
-    visit: Option<
-        extern "C" fn(
-            user: *mut c_void,
-            key_group: i32,
-            part: &corepost_checkpoint,
-        ) -> corepost_status,
-    >,
+    visit: corepost_part_fn,
     visit_item: Option<
         extern "C" fn(
             user: *mut c_void,

@@ -130,10 +130,7 @@ pub unsafe extern "C" fn corepost_executor_register(
         registered.try_reserve(1).map_err(|_| ErrorKind::OutOfMemory)?;
         handle.executor.register(arguments::copy_text(name)?, move |given| {
             let user = weak.upgrade().ok_or_else(|| wrong_state("the executor is being freed"))?;
-            let mut argument = Vec::new();
-            argument.try_reserve_exact(given.len()).map_err(|_| ErrorKind::OutOfMemory)?;
-            argument.extend_from_slice(given);
-            Ok(Function { invoke, user: Share(user), argument })
+            Ok(Function { invoke, user: Share(user), argument: arguments::copy_bytes(given)? })
         })?;
         registered.push(user.clone());
         user.accept(release);

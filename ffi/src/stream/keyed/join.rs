@@ -24,6 +24,16 @@ pub type corepost_keep_fn = Option<
     ) -> corepost_status,
 >;
 
+/// Takes a join's first value and its second.
+pub type corepost_pair_fn = Option<
+    extern "C" fn(
+        context: &corepost_context,
+        state: *mut c_void,
+        first: *const c_void,
+        second: *const c_void,
+    ) -> corepost_status,
+>;
+
 /// Flink's interval join. A *first* record comes from the chain's first input, and a *second* one from
 /// any other. They pair up if they have one key, and the second's timestamp, less the first's, is from
 /// `lower_ms` to `upper_ms`. Zero it, and set `size`, `name`, the keys, the types and `emit`.
@@ -57,24 +67,10 @@ pub struct corepost_join_options {
     /// As `keep_first`.
     pub keep_second: corepost_keep_fn,
     /// Emits the results for a pair, which get the later timestamp. The context serves only to emit.
-    pub emit: Option<
-        extern "C" fn(
-            context: &corepost_context,
-            state: *mut c_void,
-            first: *const c_void,
-            second: *const c_void,
-        ) -> corepost_status,
-    >,
+    pub emit: corepost_pair_fn,
     /// Takes the value of each record whose timestamp is below the watermark, with NULL for the other.
     /// If this is NULL the record is dropped, as in Flink.
-    pub on_late: Option<
-        extern "C" fn(
-            context: &corepost_context,
-            state: *mut c_void,
-            first: *const c_void,
-            second: *const c_void,
-        ) -> corepost_status,
-    >,
+    pub on_late: corepost_pair_fn,
 }
 
 // SAFETY: sizes, 64-bit integers and nullable pointers only.
