@@ -24,21 +24,56 @@ fn check<T: Codec + Debug + PartialEq>(value: T, format: &str, expected: &str) {
     assert_eq!((T::decode(rest).unwrap(), *rest), (value, &[0xAA][..]));
 }
 
+/// The C++ tests check their codecs against the same file.
 #[test]
-fn the_standard_codecs_keep_their_names_and_bytes() {
-    check(-2_i16, "i16", "feff");
+fn the_standard_codecs_agree_with_the_vectors() {
+    for line in include_str!("../codec-vectors.txt").lines().filter(|it| !it.starts_with('#')) {
+        let words = Vec::from_iter(line.split_whitespace());
+        let (format, bytes) = (words[1], &words[2..].concat());
+        match words[0] {
+            "true" => check(true, format, bytes),
+            "i8" => check(-2_i8, format, bytes),
+            "i16" => check(-2_i16, format, bytes),
+            "i32" => check(-2_i32, format, bytes),
+            "i64" => check(-2_i64, format, bytes),
+            "u8" => check(1_u8, format, bytes),
+            "u16" => check(0x0201_u16, format, bytes),
+            "u32" => check(0x0403_0201_u32, format, bytes),
+            "u64" => check(0x0807_0605_0403_0201_u64, format, bytes),
+            "f32" => check(1.5_f32, format, bytes),
+            "f64" => check(1.5_f64, format, bytes),
+            "no-text" => check(String::new(), format, bytes),
+            "text" => check(String::from("é"), format, bytes),
+            "long" => check("a".repeat(300), format, bytes),
+            "none" => check(None::<u8>, format, bytes),
+            "some" => check(Some(7_u8), format, bytes),
+            "unit" => check((), format, bytes),
+            "pair" => check((7_u8, String::from("a")), format, bytes),
+            "no-items" => check(Vec::<u8>::new(), format, bytes),
+            "items" => {
+                check(vec![7_u8, 8], format, bytes);
+                check(VecDeque::from([7_u8, 8]), format, bytes);
+                check(BTreeSet::from([8_u8, 7]), format, bytes);
+            }
+            "item" => check(HashSet::from([7_u8]), format, bytes),
+            "map" => {
+                check(BTreeMap::from([(7_u8, 8_i8)]), format, bytes);
+                check(HashMap::from([(7_u8, 8_i8)]), format, bytes);
+            }
+            "nested" => {
+                let map = BTreeMap::from([(String::from("a"), vec![8_u8])]);
+                check((false, vec![Some(7_u8), None], map), format, bytes);
+            }
+            other => panic!("there is no value for the vector {other}"),
+        }
+    }
+}
+
+#[test]
+fn the_codecs_that_only_rust_has_keep_their_names_and_bytes() {
     check(1_u128, "u128", "01000000 00000000 00000000 00000000");
-    check(1.5_f32, "f32", "0000c03f");
     check((1_usize, -1_isize), "tuple<u64,i64>", "01000000 00000000 ffffffff ffffffff");
-    check(('é', true, ()), "tuple<u32,bool,tuple<>>", "e9000000 01");
-    check(String::from("é"), "string", "02 c3a9");
-    check("a".repeat(300), "string", &format!("ac02 {}", "61".repeat(300)));
-    check(vec![Some(7_u8), None], "list<option<u8>>", "02 0107 00");
-    check(VecDeque::from([7_u8]), "list<u8>", "01 07");
-    check(BTreeSet::from([8_u8, 7]), "list<u8>", "02 07 08");
-    check(HashSet::from([7_u8]), "list<u8>", "01 07");
-    check(BTreeMap::from([(7_u8, 8_i8)]), "list<tuple<u8,i8>>", "01 07 08");
-    check(HashMap::from([(7_u8, 8_i8)]), "list<tuple<u8,i8>>", "01 07 08");
+    check('é', "u32", "e9000000");
 }
 
 #[test]
