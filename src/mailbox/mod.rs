@@ -51,6 +51,8 @@ pub use options::{
     URGENT,
 };
 pub use post::{Promise, Reply, Reservation, Sender};
+#[cfg(feature = "stream")]
+pub(crate) use run::Pace;
 pub(crate) use run::{Accepted, Catching};
 pub use run::{Budget, MAX_YIELD_DEPTH, Mailbox, Step, Unowned};
 pub(crate) use shared::Group;

@@ -21,6 +21,7 @@ pub(crate) struct Pace {
 
 impl Pace {
     /// The first interval has run out already.
+    #[inline]
     pub(crate) fn new(interval: Duration) -> Self {
         let zero = Duration::ZERO;
         // A model must not depend on the time, so there every interval has always run out.

@@ -3,25 +3,23 @@
 use std::time::Duration;
 
 use super::Cx;
+use crate::mailbox::Pace;
 
 /// How long a slice may keep the mailbox's own timers and waiters waiting.
 const LONGEST: Duration = Duration::from_millis(1);
 
-#[derive(Default)]
-pub struct WorkSlice {
-    done: u32,
-    start: Option<Duration>,
-}
+pub struct WorkSlice(Pace);
 
 impl WorkSlice {
+    #[inline]
+    pub fn begin() -> Self {
+        let mut pace = Pace::new(LONGEST);
+        pace.restart();
+        Self(pace)
+    }
+
     /// Counts a piece of work, and says whether mail is waiting or the time is up.
     pub fn ends_here(&mut self, cx: &mut Cx) -> bool {
-        self.done += 1;
-        let reads_clock = self.done.is_power_of_two() || self.done.is_multiple_of(32);
-        cx.has_mail()
-            || reads_clock && cx.is_pressed_for_time() && {
-                let now = cx.now();
-                now.saturating_sub(*self.start.get_or_insert(now)) >= LONGEST
-            }
+        cx.has_mail() || cx.is_pressed_for_time() && self.0.is_due(1, || cx.now())
     }
 }

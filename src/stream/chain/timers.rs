@@ -140,7 +140,7 @@ impl OperatorRef<'_> {
         chain: &mut ChainState,
         cx: &mut Cx,
     ) -> Result<()> {
-        let (mut slice, mut timer) = (WorkSlice::default(), KeyedTimer::new([], 0, 0));
+        let (mut slice, mut timer) = (WorkSlice::begin(), KeyedTimer::new([], 0, 0));
         for _ in 0..SLICE {
             if !self.state.timers.queue(domain).try_pop_due(now, &mut timer)? {
                 break;

@@ -95,7 +95,7 @@ impl<T: ?Sized + Data, U: ?Sized + Data> AsyncOperator<T, U> {
     /// Emits whatever is ready, for as long as the rest of the chain can take it.
     fn release(&mut self, out: &mut Output<U>) -> Result<()> {
         self.note_outcomes(out);
-        let mut slice = WorkSlice::default();
+        let mut slice = WorkSlice::begin();
         for _ in 0..RESULTS_PER_TURN {
             let Some(due) = self.pending.due() else { return Ok(()) };
             if matches!(due, Due::Results { .. } | Due::Mark(Mark::Idle(false)))
