@@ -101,11 +101,8 @@ impl Snapshot {
 
     /// The highest key group that has state.
     pub(super) fn last_group(&self) -> Option<u32> {
-        self.key_groups
-            .keys()
-            .next_back()
-            .copied()
-            .max(self.tables.keys().next_back().map(|it| it.0))
+        let with_table = self.tables.keys().next_back().map(|it| it.0);
+        self.key_groups.keys().next_back().copied().max(with_table)
     }
 
     /// Moves out all that belongs to key groups, and gives each thing to `deliver` with its group.
@@ -136,38 +133,16 @@ impl Snapshot {
     }
 
     pub(super) fn try_clone(&self) -> Result<Self> {
-        let Self {
-            state,
-            key_groups,
-            event_timers,
-            processing_timers,
-            position,
-            watermark,
-            progress,
-            tables,
-            lists,
-        } = self;
-        let mut copy = Self {
-            state: try_copy(state)?,
-            key_groups: BTreeMap::new(),
-            event_timers: SavedTimers(try_copy(&event_timers.0)?),
-            processing_timers: SavedTimers(try_copy(&processing_timers.0)?),
-            position: *position,
-            watermark: *watermark,
-            progress: progress.clone(),
-            tables: tables
-                .iter()
-                .map(|(at, it)| Ok((at.clone(), it.try_clone()?)))
-                .collect::<Result<_>>()?,
-            lists: lists
-                .iter()
-                .map(|(name, it)| Ok((name.clone(), it.try_clone()?)))
-                .collect::<Result<_>>()?,
-        };
-        for (&group, state) in key_groups {
-            *copy.key_group_mut(group)? = try_copy(state)?;
-        }
-        Ok(copy)
+        Ok(Self {
+            state: try_copy(&self.state)?,
+            key_groups: try_copy_map(&self.key_groups, |state| try_copy(state))?,
+            event_timers: SavedTimers(try_copy(&self.event_timers.0)?),
+            processing_timers: SavedTimers(try_copy(&self.processing_timers.0)?),
+            progress: self.progress.clone(),
+            tables: try_copy_map(&self.tables, Table::try_clone)?,
+            lists: try_copy_map(&self.lists, List::try_clone)?,
+            ..*self
+        })
     }
 
     /// Adds a later piece of the same snapshot: each thing in it goes on from where it stood.
@@ -215,35 +190,37 @@ impl Snapshot {
 
     /// Takes over a snapshot that this one does not overlap. Of two watermarks the lower stays.
     pub(super) fn absorb(&mut self, other: Self) {
-        let Self {
-            state,
-            key_groups,
-            event_timers,
-            processing_timers,
-            position,
-            watermark,
-            progress,
-            tables,
-            lists,
-        } = other;
-        if !state.is_empty() {
-            self.state = state;
+        if !other.state.is_empty() {
+            self.state = other.state;
         }
-        self.key_groups.extend(key_groups);
-        self.tables.extend(tables);
-        for (name, list) in lists {
+        self.key_groups.extend(other.key_groups);
+        self.tables.extend(other.tables);
+        for (name, list) in other.lists {
             match self.lists.get_mut(&name) {
                 Some(own) => own.items.extend(list.items),
                 None => _ = self.lists.insert(name, list),
             }
         }
-        self.event_timers.0.extend(event_timers.0);
-        self.processing_timers.0.extend(processing_timers.0);
-        self.position = self.position.or(position);
-        self.watermark = self.watermark.into_iter().chain(watermark).min();
-        if progress != Progress::NONE {
+        self.event_timers.0.extend(other.event_timers.0);
+        self.processing_timers.0.extend(other.processing_timers.0);
+        self.position = self.position.or(other.position);
+        self.watermark = self.watermark.into_iter().chain(other.watermark).min();
+        if other.progress != Progress::NONE {
             let own = Some(take(&mut self.progress)).filter(|own| *own != Progress::NONE);
-            self.progress = own.into_iter().fold(progress, Progress::merge);
+            self.progress = own.into_iter().fold(other.progress, Progress::merge);
         }
     }
+}
+
+fn try_copy_map<K: Clone + Ord, V>(
+    map: &BTreeMap<K, V>,
+    copy: impl Fn(&V) -> Result<V>,
+) -> Result<BTreeMap<K, V>> {
+    let mut copies = BTreeMap::new();
+    for (key, value) in map {
+        let value = copy(value)?;
+        check_available(HEADROOM)?;
+        copies.insert(key.clone(), value);
+    }
+    Ok(copies)
 }
