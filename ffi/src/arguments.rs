@@ -6,6 +6,7 @@ use std::mem::MaybeUninit;
 use std::ptr;
 use std::time::Duration;
 
+use corepost::internal::stream::{out_of_memory, try_copy_text};
 use corepost::{Error, ErrorKind, Result};
 
 /// No struct will ever be this long, so a larger size is one that was never set.
@@ -132,29 +133,16 @@ pub unsafe fn lossy_text(text: *const c_char) -> Option<String> {
 
 /// Copies a text of any length.
 pub fn copy_text(text: &str) -> Result<String> {
-    let mut copy = String::new();
-    copy.try_reserve_exact(text.len()).map_err(|_| ErrorKind::OutOfMemory)?;
+    let copy = try_copy_text(text)?;
     if text.len() > 1024 {
         // It must not have taken the last of the memory from the small allocations that follow.
         corepost::internal::check_spare_memory(0)?;
     }
-    copy.push_str(text);
     Ok(copy)
-}
-
-pub fn out_of_memory(_: std::collections::TryReserveError) -> Error {
-    ErrorKind::OutOfMemory.into()
 }
 
 pub fn append(to: &mut Vec<u8>, more: &[u8]) -> Result<()> {
     to.try_reserve(more.len()).map_err(out_of_memory).map(|()| to.extend_from_slice(more))
-}
-
-pub fn copy_bytes(bytes: &[u8]) -> Result<Vec<u8>> {
-    let mut copy = Vec::new();
-    copy.try_reserve_exact(bytes.len()).map_err(out_of_memory)?;
-    copy.extend_from_slice(bytes);
-    Ok(copy)
 }
 
 pub fn c_string(text: &str) -> CString {

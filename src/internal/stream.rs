@@ -7,6 +7,7 @@ use crate::stream::checkpoint::{
     Checkpoint, Checkpoints, PendingCheckpoint, Sharing, Snapshot, SnapshotWriter,
 };
 pub use crate::stream::codec::{Coding, format_name, take_bytes};
+pub use crate::stream::memory::{out_of_memory, try_copy, try_copy_text};
 pub use crate::stream::operators::Watermarker;
 pub use crate::stream::state::Keying;
 pub use crate::stream::time::progress::EventClock;

@@ -37,12 +37,14 @@ pub fn try_collect<T>(items: impl ExactSizeIterator<Item = Result<T>>) -> Result
     Ok(all)
 }
 
+/// `to_vec`, which can refuse.
 pub fn try_copy(bytes: &[u8]) -> Result<Vec<u8>> {
     let mut copy = try_with_capacity(bytes.len())?;
     copy.extend_from_slice(bytes);
     Ok(copy)
 }
 
+/// `to_owned`, which can refuse.
 pub fn try_copy_text(text: &str) -> Result<String> {
     let mut copy = String::new();
     copy.try_reserve_exact(text.len()).map_err(out_of_memory)?;

@@ -20,7 +20,7 @@ mod control;
 mod flow;
 mod job;
 mod lendable;
-mod memory;
+pub(crate) mod memory;
 pub(crate) mod operators;
 mod record;
 pub(crate) mod state;

@@ -3,14 +3,14 @@
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 
-use corepost::internal::stream::{SnapshotExt, SnapshotWriterExt, format_name};
+use corepost::internal::stream::{SnapshotExt, SnapshotWriterExt, format_name, try_copy};
 use corepost::stream::checkpoint::{Sharing, Snapshot, SnapshotWriter};
 use corepost::{ErrorKind, Result};
 
 use super::inlet::COREPOST_NO_POSITION;
 use crate::arguments::{
-    bytes, c_string, copy_bytes, free_if, hand_out, invalid, lend_bytes, lossy_text, name,
-    required, wrong_state,
+    bytes, c_string, free_if, hand_out, invalid, lend_bytes, lossy_text, name, required,
+    wrong_state,
 };
 use crate::status::{corepost_status, guard, outcome};
 
@@ -232,7 +232,7 @@ pub unsafe extern "C" fn corepost_snapshot_writer_add_item(
             required(list, "list")?,
             sharing,
             required(format, "format")?,
-            copy_bytes(item)?,
+            try_copy(item)?,
         )
     })
 }

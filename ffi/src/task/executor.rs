@@ -6,6 +6,7 @@ use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use corepost::internal::observer::Share;
+use corepost::internal::stream::try_copy;
 use corepost::internal::{ExecutorExt, check_spare_memory};
 use corepost::task::Executor;
 use corepost::{ErrorKind, Result};
@@ -130,7 +131,7 @@ pub unsafe extern "C" fn corepost_executor_register(
         registered.try_reserve(1).map_err(|_| ErrorKind::OutOfMemory)?;
         handle.executor.register(arguments::copy_text(name)?, move |given| {
             let user = weak.upgrade().ok_or_else(|| wrong_state("the executor is being freed"))?;
-            Ok(Function { invoke, user: Share(user), argument: arguments::copy_bytes(given)? })
+            Ok(Function { invoke, user: Share(user), argument: try_copy(given)? })
         })?;
         registered.push(user.clone());
         user.accept(release);

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_void};
 use std::hash::{Hash, Hasher};
 use std::ptr;
 
-use corepost::internal::stream::{format_name, take_bytes};
+use corepost::internal::stream::{format_name, take_bytes, try_copy};
 use corepost::stream::Codec;
 use corepost::stream::key_groups::KeyHash;
 use corepost::{Error, ErrorKind, Result};
@@ -115,7 +115,7 @@ pub(super) fn copy_key(key: &[u8]) -> Result<Vec<u8>> {
         let cause = format!("a key has {} bytes, but the most is 65536", key.len());
         return Err(Error::new(ErrorKind::TooLarge, cause));
     }
-    arguments::copy_bytes(key)
+    try_copy(key)
 }
 
 /// What a checkpoint calls keys, or fields, that the host has named so.

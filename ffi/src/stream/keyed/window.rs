@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_void};
 use std::sync::Arc;
 
 use corepost::Result;
-use corepost::internal::stream::{Coding, WindowOperatorExt, WindowsExt};
+use corepost::internal::stream::{Coding, WindowOperatorExt, WindowsExt, out_of_memory, try_copy};
 use corepost::stream::{
     Aggregate, Boxed, Chain, Meta, Output, Raw, Record, TimeDomain, Window, WindowOperator,
     Windows, WithKey,
@@ -12,7 +12,7 @@ use corepost::stream::{
 
 use super::key::{HostKey, corepost_key, corepost_key_of_fn, key_format};
 use super::value::{HostType, HostValue, corepost_type};
-use crate::arguments::{self, Versioned, copy_bytes, duration, invalid, out_of_memory, required};
+use crate::arguments::{self, Versioned, duration, invalid, required};
 use crate::callback::corepost_release_fn;
 use crate::context::corepost_context;
 use crate::mailbox::corepost_bytes;
@@ -182,7 +182,7 @@ impl Aggregate<Timed> for KeepBytes {
             return Err(invalid("a window with no accumulator keeps bytes, and not objects"));
         };
         to.try_reserve(1).map_err(out_of_memory)?;
-        copy_bytes(bytes).map(|copy| to.push(copy))
+        try_copy(bytes).map(|copy| to.push(copy))
     }
 
     fn merge(&mut self, to: &mut Vec<Vec<u8>>, later: &Vec<Vec<u8>>) -> Result<()> {
