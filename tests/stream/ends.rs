@@ -34,10 +34,11 @@ impl Operator for Bank {
         writer.append(&self.balance.to_le_bytes())?;
         let mut writer = Some(writer);
         let mut finish = move |_: &mut Self, _: &mut Output<u64>| writer.take().unwrap().finish();
-        match self.delays {
-            true => out.schedule(Timer::after(Duration::from_millis(1)), finish).map(drop),
-            false => Ok(finish(self, out)),
+        if self.delays {
+            return out.schedule(Timer::after(Duration::from_millis(1)), finish).map(drop);
         }
+        finish(self, out);
+        Ok(())
     }
 }
 
@@ -154,10 +155,10 @@ fn work_in_flight_that_mail_completes_still_gets_its_mail() {
     assert_eq!(balance(&rig.taken.take()[0]), 7);
 }
 
+type Request = (u64, Completer<u64>);
+
 /// A bank ahead of an async operator, whose requests the test completes.
-fn asking(
-    capacity: usize,
-) -> (Inlet<u64>, OperatorSender<Bank>, StreamTask, Log<(u64, Completer<u64>)>) {
+fn asking(capacity: usize) -> (Inlet<u64>, OperatorSender<Bank>, StreamTask, Log<Request>) {
     let (requests, (inlet, chain), mut options) =
         (Log::new(), inlet("in"), AsyncOptions::default());
     options.capacity = capacity;

@@ -198,7 +198,10 @@ fn processing_time_follows_a_step_of_the_calendar_but_never_goes_back() {
     let set = |_: &mut Probe, out: &mut Output<u64>| {
         out.register_timer(TimeDomain::Processing, b"noon", DAY as i64 / 2).map(drop)
     };
-    let time = |probe: &mut Probe, out: &mut Output<u64>| Ok(probe.note(out.processing_time()));
+    let time = |probe: &mut Probe, out: &mut Output<u64>| {
+        probe.note(out.processing_time());
+        Ok(())
+    };
     let probe = Probe::new("a", &log).on("open", set).on("1", time);
     let mut task =
         Chain::input().operator("a", probe).mailbox(options).build().unwrap().start().unwrap();
