@@ -178,8 +178,8 @@ impl<'a> Wait<'a> {
         // Ordering: only uniqueness matters.
         let serial = NOTES.serial.fetch_add(1, Ordering::Relaxed) + 1;
         self.prepared.set(serial * PHASES + PREPARED);
-        // Ordering: pairs with `strike_out`.
-        self.note.state.store(self.prepared.get(), Ordering::Release);
+        // Ordering: pairs with `strike_out`, against which loom would not order a plain store.
+        self.note.state.swap(self.prepared.get(), Ordering::Release);
     }
 
     /// Comes after the last look. The error is `Deadlock`.
@@ -218,8 +218,9 @@ impl<'a> Wait<'a> {
 
 impl Drop for Wait<'_> {
     fn drop(&mut self) {
-        // Ordering: published by this thread's next note, or by the seat's next user.
-        self.note.state.store(STRUCK_OUT, Ordering::Relaxed);
+        // Ordering: published by this thread's next note, or by the seat's next user. A swap, as in
+        // `prepare`.
+        self.note.state.swap(STRUCK_OUT, Ordering::Relaxed);
         self.note.set_mailbox(None);
         self.awaited.hold.inspect(|_| lock(&self.note.holds).clear());
     }

@@ -96,8 +96,9 @@ impl Hub {
 
     /// The same, except for those that the mailbox admits.
     pub(crate) fn refuse_outsiders(&self) {
-        // Ordering: pairs with the fence in `Shared::admission`.
-        self.refusing.store(true, Ordering::Release);
+        // Ordering: pairs with the fence in `Shared::admission`. loom would not order a plain store
+        // against `accept_pushes`.
+        self.refusing.swap(true, Ordering::Release);
         self.wake_writers();
     }
 
