@@ -5,9 +5,11 @@
 mod futures;
 mod ledger;
 mod model;
+mod stretches;
 mod threads;
 
 pub use futures::{block_on, poll_once};
 pub use ledger::{Ledger, Letter, Secret};
 pub use model::{Model, reached};
+pub use stretches::race;
 pub use threads::{Thread, hold_at, on_a_large_stack, set_up, spawn};

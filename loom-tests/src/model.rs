@@ -25,6 +25,7 @@ pub struct Model {
     searches: Vec<Search>,
     fences: bool,
     finds_deadlocks: bool,
+    stretch: Option<usize>,
     outcomes: BTreeSet<String>,
 }
 
@@ -37,7 +38,8 @@ struct Search {
 impl Model {
     fn new(bound: Option<usize>) -> Self {
         let searches = vec![Search { barrier: false, bound }];
-        Self { searches, fences: true, finds_deadlocks: false, outcomes: BTreeSet::new() }
+        let outcomes = BTreeSet::new();
+        Self { searches, fences: true, finds_deadlocks: false, stretch: None, outcomes }
     }
 
     /// Tries every interleaving.
@@ -48,6 +50,12 @@ impl Model {
     /// Tries the interleavings with at most `preemptions` switches from a thread that could go on.
     pub fn bounded(preemptions: usize) -> Self {
         Self::new(Some(preemptions))
+    }
+
+    /// Searches each stretch of so many `steps` of the model's [`race`](crate::race) by itself, and
+    /// runs all else in one order. That misses what needs two unusual steps far apart.
+    pub fn in_stretches(self, steps: usize) -> Self {
+        Self { stretch: Some(steps), ..self }
     }
 
     /// Leaves out the library's fences, which in loom can hide a missing ordering. For models in
@@ -103,22 +111,30 @@ impl Model {
         for &Search { barrier, bound } in &self.searches {
             corepost::model::set_barrier(barrier);
             let start = Instant::now();
-            for &case in &cases {
-                let body = Arc::clone(&body);
-                builder(bound).check(move || {
+            let search = |case| {
+                let (body, mut builder) = (Arc::clone(&body), builder(bound));
+                builder.expect_explicit_explore = self.stretch.is_some();
+                builder.check(move || {
                     EXECUTIONS.set(EXECUTIONS.get() + 1);
                     corepost::model::begin_execution();
                     body(case);
                     assert!(!PANICKED.take(), "the library caught a panic of the model's");
                 });
+            };
+            for &case in &cases {
+                match self.stretch {
+                    Some(steps) => crate::stretches::for_each(steps, || search(case)),
+                    None => search(case),
+                }
             }
             println!(
-                "{:<76} {:>9} {:>8} executions {:>5.1} s{}",
+                "{:<76} {:>9} {:>8} executions {:>5.1} s{}{}",
                 std::thread::current().name().unwrap_or_default(),
                 bound.map_or("no bound".into(), |bound| format!("bound {bound}")),
                 EXECUTIONS.take(),
                 start.elapsed().as_secs_f64(),
                 if barrier { ", with membarrier" } else { "" },
+                self.stretch.map_or(String::new(), |steps| format!(", in stretches of {steps}")),
             );
         }
         assert_eq!(REACHED.take(), self.outcomes, "the outcomes reached are not those expected");

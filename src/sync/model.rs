@@ -22,6 +22,7 @@ thread_local! {
     static FINDS_DEADLOCKS: Cell<bool> = const { Cell::new(false) };
     static LOADS: RefCell<Vec<Loads>> = const { RefCell::new(Vec::new()) };
     static HOOK: RefCell<Option<(ThreadId, Hook)>> = const { RefCell::new(None) };
+    static HOOK_OF_ALL: RefCell<Option<Hook>> = const { RefCell::new(None) };
 }
 
 /// Turns fences on or off. In loom each `SeqCst` fence acquires from all earlier ones, which can
@@ -47,8 +48,17 @@ pub fn before_each_step<T>(hook: impl FnMut() + 'static, body: impl FnOnce() -> 
     result
 }
 
+/// The same for the steps of all threads. This `hook` must not let another thread run.
+pub fn before_each_step_of_all<T>(hook: impl FnMut() + 'static, body: impl FnOnce() -> T) -> T {
+    HOOK_OF_ALL.set(Some(Box::new(hook)));
+    let result = body();
+    HOOK_OF_ALL.set(None);
+    result
+}
+
 /// Announces a step of the calling thread, which it returns.
 pub(crate) fn step() -> ThreadId {
+    HOOK_OF_ALL.with_borrow_mut(|hook| hook.iter_mut().for_each(|hook| hook()));
     let me = thread::current().id();
     if let Some((_, mut hook)) = HOOK.with_borrow_mut(|hook| hook.take_if(|hook| hook.0 == me)) {
         hook();

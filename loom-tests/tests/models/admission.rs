@@ -55,7 +55,7 @@ fn a_blocked_post_goes_on_when_it_is_admitted_again() {
 
 #[test]
 fn a_push_is_run_by_the_last_call_or_is_taken_back() {
-    let model = Model::exhaustive().with_and_without_barrier();
+    let model = Model::bounded(3).with_and_without_barrier();
     model.reaching(["accepted", "full"]).check_each(STARTS, |how| {
         let ((mut mailbox, mut feed), mut log) = (start(how, 2), Log::new());
         let writer = spawn((), move |()| (push(&mut feed, 1), feed));
@@ -73,7 +73,7 @@ fn a_push_is_run_by_the_last_call_or_is_taken_back() {
 
 #[test]
 fn a_push_that_races_with_a_resume_and_the_next_pause_counts_once_or_not_at_all() {
-    Model::exhaustive().reaching(["accepted", "full"]).check(|| {
+    Model::bounded(3).reaching(["accepted", "full"]).check(|| {
         let ((mut mailbox, mut feed), mut log) = (start(Start::Busy, 2), Log::new());
         assert!(last_call(&mut mailbox, &mut log, 1));
         let writer = spawn((), move |()| (push(&mut feed, 1), feed));

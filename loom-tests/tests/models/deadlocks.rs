@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use corepost::ErrorKind;
 use corepost::mailbox::{Mailbox, Sender, Unowned};
-use corepost_loom_tests::{Model, reached, set_up, spawn};
+use corepost_loom_tests::{Model, race, reached, set_up, spawn};
 
 use crate::{open, options, verdict};
 
@@ -14,18 +14,18 @@ type Part = fn(&mut Mailbox<()>, &Sender<()>) -> String;
 fn play(first: Part, second: Part) -> String {
     let ((mut own, _), other) = (open([1]), Unowned::<()>::new(&options([1])).unwrap());
     let (to_own, to_other) = (own.sender(), other.sender());
-    let thread = set_up(|| {
-        spawn(to_own, move |to_own| {
-            let mut other = other.adopt();
-            // It waits here until the search begins.
-            other.yield_now(&mut (), 0).unwrap();
-            second(&mut other, to_own)
-        })
+    let thread = spawn(to_own, move |to_own| {
+        let mut other = other.adopt();
+        // It waits here until the search begins.
+        other.yield_now(&mut (), 0).unwrap();
+        second(&mut other, to_own)
     });
-    to_other.try_post(|_, _| ()).unwrap();
-    let outcome = first(&mut own, &to_other);
-    drop(own);
-    format!("{outcome}, {}", thread.join())
+    race(|| {
+        to_other.try_post(|_, _| ()).unwrap();
+        let outcome = first(&mut own, &to_other);
+        drop(own);
+        format!("{outcome}, {}", thread.join())
+    })
 }
 
 fn call(other: &Sender<()>) -> Result<(), ErrorKind> {
@@ -36,7 +36,8 @@ fn call(other: &Sender<()>) -> Result<(), ErrorKind> {
 #[test]
 fn exactly_one_wait_of_a_circle_fails() {
     let outcomes = ["deadlock, closed", "closed, deadlock"];
-    Model::bounded(2).finding_deadlocks().reaching(outcomes).check(|| {
+    // A stretch is long enough for both to find the circle.
+    Model::bounded(2).in_stretches(160).finding_deadlocks().reaching(outcomes).check(|| {
         let calls: Part = |_, other| verdict(call(other));
         reached(play(calls, calls));
     });
@@ -45,7 +46,8 @@ fn exactly_one_wait_of_a_circle_fails() {
 /// The second waits for the first, which it has just woken but which may not have run yet.
 #[test]
 fn a_wait_that_has_been_answered_closes_no_circle() {
-    Model::bounded(2).finding_deadlocks().reaching(["accepted, accepted"]).check(|| {
+    let model = Model::bounded(2).in_stretches(80).finding_deadlocks();
+    model.reaching(["accepted, accepted"]).check(|| {
         let asks_and_then_serves: Part = |own, other| {
             let outcome = verdict(call(other));
             own.yield_now(&mut (), 0).unwrap();

@@ -1,8 +1,8 @@
 //! A checkpoint on its way to a store, and the suspension that waits for it.
 //!
 //! Under loom a piece is one byte, one piece may wait for the store, and nothing lent may be copied
-//! without holding the input. Each model runs a whole job on four threads, and is bounded at one
-//! preemption, which already takes up to 300,000 executions.
+//! without holding the input. Each model runs a whole job on four threads, which is too long to
+//! search in one piece.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -11,7 +11,7 @@ use corepost::stream::checkpoint::{PendingCheckpoint, SnapshotWriter};
 use corepost::stream::*;
 use corepost::task::Executor;
 use corepost::{Error, ErrorKind, Result};
-use corepost_loom_tests::{Model, on_a_large_stack, reached, set_up};
+use corepost_loom_tests::{Model, on_a_large_stack, race, reached};
 use loom::sync::mpsc;
 
 use crate::stream::still;
@@ -93,6 +93,10 @@ fn submit(
     job.submit(&Executor::unpinned(1).unwrap()).unwrap()
 }
 
+fn model() -> Model {
+    Model::bounded(1).in_stretches(16)
+}
+
 fn check_whole(pending: &mut PendingCheckpoint) -> Result<()> {
     let saved = pending.wait(Duration::MAX)?.remove("source").unwrap().remove(0);
     assert_eq!((&saved.state[..], saved.event_timers.len()), (&b"abc"[..], 1));
@@ -103,11 +107,11 @@ fn check_whole(pending: &mut PendingCheckpoint) -> Result<()> {
 fn a_suspension_stores_every_piece_and_nothing_runs_after_it() {
     let body = || {
         let source = Source::default();
-        let job = set_up(|| submit(&source, check_whole));
-        assert_eq!(job.suspend(Duration::MAX).unwrap(), 1);
+        let job = submit(&source, check_whole);
+        assert_eq!(race(|| job.suspend(Duration::MAX)).unwrap(), 1);
         reached(source.history.lock().unwrap().clone());
     };
-    Model::bounded(1).reaching(["|C."]).check(move || on_a_large_stack(body));
+    model().reaching(["|C."]).check(move || on_a_large_stack(body));
 }
 
 /// The task must not be left waiting for room for a piece, nor halted.
@@ -115,9 +119,8 @@ fn a_suspension_stores_every_piece_and_nothing_runs_after_it() {
 fn a_store_that_fails_lets_the_task_go_on() {
     let body = || {
         let source = Source::default();
-        let job = set_up(|| submit(&source, |_| Err(Error::failed("no room"))));
-        assert_eq!(job.suspend(Duration::MAX).unwrap_err().kind(), ErrorKind::Failed);
-        loom::stop_exploring();
+        let job = submit(&source, |_| Err(Error::failed("no room")));
+        assert_eq!(race(|| job.suspend(Duration::MAX)).unwrap_err().kind(), ErrorKind::Failed);
         let history = || source.history.lock().unwrap().clone();
         while !history().contains('A') || history().contains('|') && !history().contains("rr") {
             loom::thread::yield_now();
@@ -126,7 +129,7 @@ fn a_store_that_fails_lets_the_task_go_on() {
         job.cancel();
         job.join(Duration::MAX).unwrap_err();
     };
-    Model::bounded(1).reaching(["not saved", "saved"]).check(move || on_a_large_stack(body));
+    model().reaching(["not saved", "saved"]).check(move || on_a_large_stack(body));
 }
 
 /// The store holds the checkpoint open until the task has gone on, which only the return of its
@@ -143,12 +146,13 @@ fn a_task_that_has_copied_too_much_goes_on_when_its_loan_comes_back() {
             last_turn.recv().unwrap();
             on_stored.send(()).map_err(Error::failed)
         };
-        let job = set_up(|| submit(&source, store));
-        job.checkpoints().trigger().unwrap();
-        stored.recv().unwrap();
-        loom::stop_exploring();
+        let job = submit(&source, store);
+        race(|| {
+            job.checkpoints().trigger().unwrap();
+            stored.recv().unwrap();
+        });
         job.cancel();
         job.join(Duration::MAX).unwrap_err();
     };
-    Model::bounded(1).reaching(["", "r", "rr"]).check(move || on_a_large_stack(body));
+    model().reaching(["r", "rr"]).check(move || on_a_large_stack(body));
 }

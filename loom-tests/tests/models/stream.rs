@@ -9,7 +9,7 @@ use corepost::stream::*;
 use corepost::task::{Task, TaskOptions};
 use corepost::{ErrorKind, Result};
 use corepost_loom_tests::{
-    Ledger, Letter, Model, Secret, hold_at, on_a_large_stack, reached, set_up, spawn,
+    Ledger, Letter, Model, Secret, hold_at, on_a_large_stack, race, reached, spawn,
 };
 
 /// Builds with a clock that stands still, so that every execution paces and flushes alike.
@@ -294,8 +294,8 @@ fn room_ends_a_wait_in_emit() {
 /// The reader calls the writer, which waits in `emit` unless the reader has made room first.
 #[test]
 fn a_circle_through_a_channel_is_found_only_while_that_is_full() {
-    let model = Model::bounded(2).finding_deadlocks().reaching(["answered", "deadlock"]);
-    model.check_each([false, true], |makes_room| {
+    let model = Model::bounded(2).in_stretches(40).finding_deadlocks();
+    model.reaching(["answered", "deadlock"]).check_each([false, true], |makes_room| {
         let mut burst = Some("abc");
         let source = Chain::pull::<char, _>(move |out| {
             burst.take().unwrap_or_default().chars().try_for_each(|name| out.emit(name))?;
@@ -309,12 +309,13 @@ fn a_circle_through_a_channel_is_found_only_while_that_is_full() {
         let ([mut writer, mut reader], _) = connect(vec![source], reader, 1);
         let mut reader = reader.0.take().unwrap().start().unwrap();
         let writer = writer.0.take().unwrap();
-        let writer = set_up(|| spawn((), |()| writer.run().map_err(|error| error.kind())));
-        if makes_room {
-            let _ = reader.step(Budget::count(1)).unwrap();
-        }
-        let answer = sender.call(|_, _| (), Duration::MAX).map_err(|error| error.kind());
-        loom::stop_exploring();
+        let writer = spawn((), |()| writer.run().map_err(|error| error.kind()));
+        let answer = race(|| {
+            if makes_room {
+                let _ = reader.step(Budget::count(1)).unwrap();
+            }
+            sender.call(|_, _| (), Duration::MAX).map_err(|error| error.kind())
+        });
         control.control().close();
         let failures = [answer, writer.join()].map(|it| it == Err(ErrorKind::Deadlock));
         assert_eq!(failures.iter().filter(|&&it| it).count(), usize::from(!makes_room));
