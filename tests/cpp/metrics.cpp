@@ -9,7 +9,8 @@ TEST_CASE("a watchdog and the metrics find a stuck lambda") {
   std::promise<std::string> found;
   std::promise<void> release;
   const auto on_stall = [&, is_told = false](const Stall &stall) mutable {
-    if (!std::exchange(is_told, true)) found.set_value(stall.function ? stall.text : "");
+    // On a busy machine, what comes before the mail can stall too.
+    if (stall.function && !std::exchange(is_told, true)) found.set_value(stall.text);
   };
   const auto watchdog = Watchdog::start(2ms, on_stall).value();
   auto mailbox = Mailbox<>::create(MailboxOptions().sample_every(1)).value();

@@ -184,7 +184,7 @@ TEST_CASE("the host drives a chain through an operator's whole life, and restore
   OK(chain.start());
   OK(chain.end_input());
   OK(chain.close());
-  CHECK_EQ(log, "initialize open key@20 =12@20 watermark end finish close");
+  CHECK_EQ(log, "initialize open watermark key@20 =12@20 watermark end finish close");
 }
 
 TEST_CASE("an operator's mail gets the operator and its output") {

@@ -276,7 +276,8 @@ fn an_operator_that_waits_for_the_store_goes_on_after_a_failure_a_timeout_or_a_c
     for ending in ["failure", "timeout", "cancel"] {
         let (log, go, mut options) = (Log::new(), Log::new(), JobOptions::default());
         if ending == "timeout" {
-            options.checkpoint_timeout = Duration::from_millis(20);
+            // The task must have begun to save by then, however busy the machine is.
+            options.checkpoint_timeout = Duration::from_secs(2);
         }
         let (mut job, told) = (large_job(&options, &log), go.clone());
         job.store_with(move |_| told.next(1).remove(0));

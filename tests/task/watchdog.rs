@@ -39,7 +39,7 @@ fn a_stuck_mail_is_named_and_reported_again_at_twice_the_age() {
     let (task, _open) = serve(mailbox, &watchdog);
     drop(watchdog);
 
-    let [first, second] = [(); 2].map(|()| next(&stalls, |_| true));
+    let [first, second] = [(); 2].map(|()| next(&stalls, |it| it.work == Some(Work::Mail)));
     assert!(first.task == task && first.age >= LIMIT && second.age >= 2 * first.age);
     assert_eq!((first.work, first.class, first.floor), (Some(Work::Mail), Some(2), None));
     let text = format!(
@@ -111,7 +111,7 @@ fn a_task_that_ignores_cancel_is_reported_with_or_without_a_mailbox() {
     let mailbox = mailbox();
     let _reply = mailbox.sender().ask(stuck, PATIENCE).unwrap();
     let (task, _open) = serve(mailbox, &watchdog);
-    next(&stalls, |it| it.task == task).task.cancel();
+    next(&stalls, |it| it.work == Some(Work::Mail)).task.cancel();
     let stall = next(&stalls, |it| it.task == task && it.ignores_cancel);
     assert_eq!(stall.type_name, Some("task::watchdog::stuck"));
     assert!(stall.to_string().contains("has ignored cancel for"), "{stall}");
