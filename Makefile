@@ -1,23 +1,34 @@
 # The front door. Each area keeps its own targets in make/*.mk; outputs go to build/.
 
+# A recipe fails if any of its commands does, even in a pipe.
+SHELL := bash
+.SHELLFLAGS := -eo pipefail -c
+# `command | $(call is,TEXT)` checks all that the command prints, as well as its status.
+is = diff - <(echo '$1')
+
 CARGO ?= cargo
 # The tests and lints have these on. `make libs` and `make lint-loom` see the crate without them.
 FEATURES := --features corepost/serde,corepost/prometheus
 
-.PHONY: all test test-all test-rust test-promtool lint lint-scripts clean
+.PHONY: all test test-all test-rust test-from-c test-from-c-unoptimised test-promtool
+.PHONY: lint lint-scripts clean
 all: libs
 
-# Its three builds, for release, for loom and for the tests, each leave a core idle for long stretches.
+# Its three builds, for C, for loom and for the Rust tests, each leave a core idle for long stretches.
 ifeq ($(MAKECMDGOALS),test)
 MAKEFLAGS += --jobs=3 --output-sync=target
 endif
 
 include $(sort $(wildcard make/*.mk))
 
-# An area joins these with a rule of its own, such as `test: test-c`. The first needs only Rust and a
-# C compiler; the second also needs the packages that .ci/run lists.
-test: test-rust
-test-all: test test-promtool
+# An area joins these with a rule of its own, such as `test-from-c: test-c`. `test` needs only Rust and
+# a C compiler; `test-all` also needs the packages that .ci/run lists.
+test: test-rust test-from-c-unoptimised
+test-all: test test-from-c test-promtool
+
+# The libraries that ship take minutes to optimise.
+test-from-c-unoptimised:
+	$(MAKE) BUILD=$(BUILD)/dev LIBS_PROFILE=dev test-from-c
 
 RUST_TESTS = $(CARGO) test --locked --workspace $(FEATURES) --exclude corepost-loom-tests \
 	--exclude corepost-benches --exclude corepost-tokio-example

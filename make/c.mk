@@ -12,7 +12,7 @@ C_TEST_OBJECTS := $(C_TEST_SOURCES:tests/c/%.c=$(BUILD)/tests/c/%.o)
 C_TESTS := $(BUILD)/tests/c/shared $(BUILD)/tests/c/static
 
 .PHONY: header examples word-count test-c test-word-count
-test: test-c test-word-count
+test-from-c: test-c test-word-count
 
 header:
 	COREPOST_WRITE_HEADER=1 $(CARGO) test --locked --package corepost-ffi --test header
@@ -43,7 +43,7 @@ $(BUILD)/tests/c/static: $(C_TEST_OBJECTS) $(BUILD)/libcorepost.a
 test-c: $(C_TESTS) examples
 	$(RUN) $(BUILD)/tests/c/shared
 	$(RUN) $(BUILD)/tests/c/static
-	test "$$($(RUN) $(BUILD)/mailbox)" = 'sum = 5050'
+	$(RUN) $(BUILD)/mailbox | $(call is,sum = 5050)
 
 test-word-count: examples
 	tests/examples/word_count.sh $(BUILD)

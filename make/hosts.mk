@@ -8,9 +8,10 @@ CPP_TEST_SOURCES := $(wildcard tests/cpp/*.cpp)
 CPP_TESTS := $(basename $(notdir $(CPP_TEST_SOURCES)))
 CPP_EXAMPLES := $(patsubst examples/%.cpp,$(BUILD)/%-cpp,$(filter-out %/kv_server.cpp,$(wildcard examples/*.cpp)))
 
-.PHONY: host-examples test-examples test-cpp test-cpp-captures test-host test-submit-memory test-sanitizers
-test: test-host test-submit-memory
-test-all: test-examples test-cpp test-sanitizers
+.PHONY: host-examples test-examples test-cpp test-cpp-captures test-host test-submit-memory
+.PHONY: test-long-chains test-sanitizers
+test-from-c: test-host test-submit-memory
+test-all: test-long-chains test-examples test-cpp test-sanitizers
 
 # They need libuv and Asio.
 host-examples: $(CPP_EXAMPLES) $(BUILD)/libuv
@@ -22,14 +23,14 @@ $(BUILD)/libuv: examples/libuv.c include/corepost.h $(BUILD)/libcorepost.a
 	$(C_COMPILE) $< $(C_STATIC) -luv -o $@
 
 test-examples: host-examples
-	test "$$($(BUILD)/mailbox-cpp)" = 'sum = 5050'
-	test "$$(timeout 60 $(BUILD)/libuv)" = 'sum = 50005000'
-	test "$$(timeout 60 $(BUILD)/asio-cpp)" = 'sum = 50005000'
+	timeout 60 $(BUILD)/mailbox-cpp | $(call is,sum = 5050)
+	timeout 60 $(BUILD)/libuv | $(call is,sum = 50005000)
+	timeout 60 $(BUILD)/asio-cpp | $(call is,sum = 50005000)
 	timeout 60 $(BUILD)/order_book-cpp | grep '^150000 orders.* [1-9][0-9]* bars, the book balances'
 	timeout 60 $(BUILD)/logger-cpp >$(BUILD)/logger.out 2>$(BUILD)/logger.err
 	awk -f tests/examples/logger.awk $(BUILD)/logger.out $(BUILD)/logger.err
 
-# $(call cpp_tests,NAME,COMPILER AND FLAGS,OBJECTS) adds the program $(BUILD)/tests/cpp/NAME/run.
+# $(call cpp_tests,NAME,COMPILER AND FLAGS) adds the program $(BUILD)/tests/cpp/NAME/run.
 # The object `all` holds every C++17 test, so their names must differ. It compiles in half the time.
 define cpp_tests
 $(BUILD)/tests/cpp/$1/%.o: tests/cpp/%.cpp tests/cpp/support.hpp $(HEADERS)
@@ -40,12 +41,12 @@ $(BUILD)/tests/cpp/$1/all.o: $(CPP_TEST_SOURCES) tests/cpp/support.hpp $(HEADERS
 	printf '#include "tests/cpp/%s.cpp"\n' main $(filter-out main coroutine,$(CPP_TESTS)) | \
 		$2 $$(CXX_OPTIONS) -I. -x c++ -c - -o $$@
 $(BUILD)/tests/cpp/$1/coroutine.o: CXX_STANDARD = c++20
-$(BUILD)/tests/cpp/$1/run: $(patsubst %,$(BUILD)/tests/cpp/$1/%.o,$3) $(BUILD)/libcorepost.a
+$(BUILD)/tests/cpp/$1/run: $(addprefix $(BUILD)/tests/cpp/$1/,all.o coroutine.o) $(BUILD)/libcorepost.a
 	$2 -pthread $$(filter %.o,$$^) $(C_STATIC) -o $$@
 endef
-$(eval $(call cpp_tests,no-exceptions,$(CXX) -fno-exceptions -fno-rtti,$(CPP_TESTS)))
-$(eval $(call cpp_tests,address,g++ -g1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all,all coroutine))
-$(eval $(call cpp_tests,thread,clang++ -g1 -fsanitize=thread,all coroutine))
+$(eval $(call cpp_tests,no-exceptions,$(CXX) -fno-exceptions -fno-rtti))
+$(eval $(call cpp_tests,address,g++ -g1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all))
+$(eval $(call cpp_tests,thread,clang++ -g1 -fsanitize=thread))
 
 test-cpp: $(BUILD)/tests/cpp/no-exceptions/run
 	$(RUN) $< --minimal
@@ -69,13 +70,16 @@ $(addprefix $(BUILD)/tests/,guest submit-memory long-chains barrier store-faults
 test-submit-memory: $(BUILD)/tests/submit-memory
 	$<
 
+# Apart from test-host, because it checks how much stack the optimised library takes.
+test-long-chains: $(BUILD)/tests/long-chains
+	$(RUN) $<
+
 $(BUILD)/tests/dlopen: tests/host/dlopen.c include/corepost.h
 	@mkdir -p $(@D)
 	$(C_COMPILE) $< -ldl -o $@
 
-test-host: $(addprefix $(BUILD)/tests/,guest long-chains barrier store-faults dlopen) $(BUILD)/libcorepost.so
+test-host: $(addprefix $(BUILD)/tests/,guest barrier store-faults dlopen) $(BUILD)/libcorepost.so
 	$(RUN) $(BUILD)/tests/guest
-	$(RUN) $(BUILD)/tests/long-chains
 	$(RUN) $(BUILD)/tests/barrier
 	$(RUN) $(BUILD)/tests/store-faults
 	$(RUN) $(BUILD)/tests/dlopen $(BUILD)/libcorepost.so

@@ -27,4 +27,4 @@ test-aarch64:
 	CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER='$(AARCH64_RUN)' \
 	$(MAKE) CARGO=cargo BUILD=build/aarch64 RUN='$(AARCH64_RUN)' \
 		$(foreach tool,CC=gcc CXX=g++ LD=ld NM=nm OBJCOPY=objcopy AR=ar,$(subst =,=aarch64-linux-gnu-,$(tool))) \
-		test-rust test-c test-cpp test-host
+		test-rust test-c test-cpp test-host test-long-chains

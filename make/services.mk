@@ -16,7 +16,7 @@ $(BUILD)/kv_server: examples/kv_server.cpp $(HEADERS) $(BUILD)/libcorepost.a
 test-services: services
 	tests/services/sqlite_writer.sh $(BUILD)
 	tests/services/kv_server.sh $(BUILD)
-	test "$$($(CARGO) run --locked --quiet -p corepost-tokio-example)" = '10000 requests drew 10000 different tickets'
+	$(CARGO) run --locked --quiet -p corepost-tokio-example | $(call is,10000 requests drew 10000 different tickets)
 
 # It also needs redis-server.
 compare-services: $(BUILD)/kv_server

@@ -1,24 +1,24 @@
 # The evidence of tests/README.md.
 
 .PHONY: loom loom-quick lint-loom weaken soak simulate test-misuse
-.PHONY: sanitize sanitize-address sanitize-thread valgrind valgrind-rust valgrind-c
+.PHONY: sanitize sanitize-address sanitize-thread valgrind
 
 # The models have a target directory of their own, as the flag would rebuild everything else.
 LOOM_CARGO = RUSTFLAGS='--cfg corepost_loom' CARGO_TARGET_DIR=target/loom $(CARGO)
-LOOM_TEST = $(LOOM_CARGO) test --locked -p corepost-loom-tests --profile loom -- --quiet
+LOOM_TEST = $(LOOM_CARGO) test --locked -p corepost-loom-tests --profile loom
 
 # MODELS=name runs only the models whose names contain it.
 loom: $(if $(MODELS),,loom-quick)
-	$(LOOM_TEST) harness::
-	$(LOOM_TEST) --nocapture --skip harness:: $(or $(MODELS),--skip quick::)
+	$(LOOM_TEST) --test models -- --quiet harness::
+	$(LOOM_TEST) --test models -- --quiet --nocapture --skip harness:: $(or $(MODELS),--skip quick::)
 
 test: loom-quick
 loom-quick:
-	$(LOOM_TEST) --nocapture quick::
+	$(LOOM_TEST) --no-default-features --test quick -- --quiet --nocapture
 
 lint: lint-loom
 lint-loom:
-	$(LOOM_CARGO) clippy --locked -p corepost-loom-tests -p corepost -p corepost-ffi --no-deps --lib --test models -- -D warnings
+	$(LOOM_CARGO) clippy --locked -p corepost-loom-tests -p corepost -p corepost-ffi --no-deps --lib --test models --test quick -- -D warnings
 
 # FILES=text weakens only the orderings of the files whose names contain it.
 weaken:
@@ -39,7 +39,7 @@ $(DRIVER): $(wildcard tests/c/driver/*) include/corepost.h $(BUILD)/libcorepost.
 	$(C_COMPILE) $(filter %.c,$^) $(C_STATIC) -o $@
 
 # ROUNDS=count makes it longer, and SEED=number picks the first round.
-test: test-misuse
+test-from-c: test-misuse
 test-misuse: $(DRIVER)
 	$(DRIVER) $(or $(ROUNDS),500) $(or $(SEED),0) cap
 
@@ -54,14 +54,7 @@ sanitize-address sanitize-thread: sanitize-%:
 VALGRIND := valgrind --quiet --fair-sched=yes --error-exitcode=1 --leak-check=full \
 	--show-leak-kinds=definite,indirect --errors-for-leak-kinds=definite,indirect
 
-valgrind: valgrind-rust valgrind-c
-
-# It runs one thread at a time, so a test that spins would hold up any test beside it. These are
-# the programs of test-rust, less the one that only generates the header.
-valgrind-rust:
-	$(RUST_TESTS) --tests --config 'target."cfg(unix)".runner = "$(VALGRIND)"' -- \
-		--quiet --test-threads=1 $(SLOW_TESTS) --skip the_header_is_not_stale
-
-valgrind-c: $(BUILD)/tests/c/static $(DRIVER)
+# AddressSanitizer looks for the leaks of the Rust tests.
+valgrind: $(BUILD)/tests/c/static $(DRIVER)
 	$(VALGRIND) $(BUILD)/tests/c/static
 	$(VALGRIND) $(DRIVER)

@@ -2,14 +2,15 @@
 # Builds libcorepost.so and libcorepost.a into a directory, and copies that have line tables into
 # its .debug. The Makefile and CMake both call it.
 #
-# Usage: build.sh OUTPUT_DIR
+# Usage: build.sh OUTPUT_DIR [CARGO_PROFILE]
 # Reads CARGO, CARGO_TARGET_DIR, and for a cross build CARGO_BUILD_TARGET, LD, NM, OBJCOPY and AR.
 set -euo pipefail
 
 source_dir=$(cd "$(dirname "$0")/.." && pwd)
-output=${1:?usage: build.sh OUTPUT_DIR}
+output=${1:?usage: build.sh OUTPUT_DIR [CARGO_PROFILE]}
+profile=${2:-release}
 target_dir=${CARGO_TARGET_DIR:-$source_dir/target}
-built=$target_dir/${CARGO_BUILD_TARGET:-}/release/libcorepost_ffi
+built=$target_dir/${CARGO_BUILD_TARGET:-}/${profile/#dev/debug}/libcorepost_ffi
 version=$("$source_dir/packaging/version.sh")
 
 # Cargo's archive defines thousands of globals, some of which would replace the host's libm or
@@ -28,8 +29,8 @@ seal_archive() {
     rm "$object"
 }
 
-"${CARGO:-cargo}" rustc --release --locked --package corepost-ffi --crate-type cdylib,staticlib \
-    --manifest-path "$source_dir/Cargo.toml" --target-dir "$target_dir"
+"${CARGO:-cargo}" rustc --profile "$profile" --locked --package corepost-ffi \
+    --crate-type cdylib,staticlib --manifest-path "$source_dir/Cargo.toml" --target-dir "$target_dir"
 
 # Leave an unchanged library alone, so that nothing relinks.
 mkdir -p "$output/.debug"

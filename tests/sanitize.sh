@@ -25,7 +25,11 @@ if [[ $sanitizer == thread ]]; then
     fi
 fi
 
-cargo test "${options[@]}" --tests -- --quiet "${@:2}"
+# The C library has `prometheus` too, so both can use one build. serde's codec has no threads.
+features=prometheus
+if [[ $sanitizer == address ]]; then features+=,serde; fi
+
+cargo test "${options[@]}" --features $features --tests -- --quiet "${@:2}"
 cargo rustc "${options[@]}" --package corepost-ffi --crate-type staticlib
 
 # The C compiler instruments the C code, and Rust's runtime serves both languages.

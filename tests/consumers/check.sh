@@ -27,8 +27,9 @@ quietly() {
 
 # expect shared|static PROGRAM [OUTPUT]: it is linked that way, and prints the sum.
 expect() {
-    local linked=static sum=${3:-sum = 5050} output
-    if [[ $(readelf -d "$2") == *libcorepost.so* ]]; then linked=shared; fi
+    local linked=static sum=${3:-sum = 5050} needs output
+    needs=$(readelf -d "$2")
+    if [[ $needs == *libcorepost.so* ]]; then linked=shared; fi
     output=$("$2")
     if [[ $linked != "$1" || $output != "$sum" ]]; then
         echo "$2 should be $1 and print $sum, but is $linked and printed: $output" >&2
@@ -84,10 +85,11 @@ pkg_config() (
 
 # The libraries in this directory are free of line tables, and those in its .debug match them.
 has_line_tables() {
-    local shared=$1/libcorepost.so id address
+    local shared=$1/libcorepost.so id sections address
     id=$(readelf --notes "$shared" | grep 'Build ID')
     [[ $(readelf --notes "$1"/.debug/libcorepost.so.*.debug) == *"$id"* ]]
-    [[ $(readelf --sections "$shared" "$1/libcorepost.a") != *.debug_line* ]]
+    sections=$(readelf --sections "$shared" "$1/libcorepost.a")
+    [[ $sections != *.debug_line* ]]
     address=$(nm "$shared" | awk '$3 == "corepost_job_builder_new" { print $1 }')
     [[ $(addr2line --inlines -e "$shared" "$address") == *job_builder.rs:[1-9]* ]]
     cc -I"$1/../include" "$work/project/mailbox.c" "$1/.debug/libcorepost.a" -o "$work/program" \

@@ -30,9 +30,10 @@ prints() {
 
 # Runs a command, which must fail, print nothing, and give a message that contains `text`.
 refuses() {
-    local text=$1
+    local text=$1 status=0
     shift
-    ! timeout 120 "$@" >"$work/out" 2>"$work/err" || fail "$* succeeded"
+    timeout 120 "$@" >"$work/out" 2>"$work/err" || status=$?
+    ((status == 1 || status == 2)) || fail "$* ended with status $status"
     [[ ! -s $work/out ]] && grep -qF -- "$text" "$work/err" || fail "$* did not say: $text"
 }
 
@@ -82,7 +83,8 @@ kill_at() {
             break
         fi
     done <"$work/pipe"
-    wait "$pid" 2>/dev/null || true
+    # A run that outlives the loop may write to the closed pipe before the signal lands.
+    wait "$pid" 2>/dev/null || [[ $(kill -l $?) =~ ^(KILL|PIPE)$ ]] || fail "a run failed: $(tail -1 "$work/log")"
 }
 
 test_resuming() {

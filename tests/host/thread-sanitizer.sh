@@ -24,8 +24,7 @@ check_races() {
     build "$1" tests/host/races.c "${@:2}" -o "$output/races"
     "$output/races" none
     for race in write-after-post read-without-flush two-producers; do
-        report=$("$output/races" "$race" 2>&1 || true)
-        if [[ $report != *"data race"*"global 'racy'"* ]]; then
+        if report=$("$output/races" "$race" 2>&1) || [[ $report != *"data race"*"global 'racy'"* ]]; then
             echo "$*: the race $race was not reported: $report" >&2
             exit 1
         fi

@@ -8,34 +8,40 @@ trap 'kill $pid 2>/dev/null || true' EXIT
 read -r _ _ _ port <&"${server[0]}"
 
 cli() { timeout 60 redis-cli -h 127.0.0.1 -p "$port" "$@"; }
-expect() { [ "$1" = "$2" ] || { echo "kv_server: expected '$2', got '${1:0:200}'" >&2; exit 1; }; }
+# It ends a pipe, so that the status of each command counts too.
+is() {
+    local got
+    got=$(cat)
+    [ "$got" = "$1" ] || { echo "kv_server: expected '$1', got '${got:0:200}'" >&2; exit 1; }
+}
 
-expect "$(cli ping)" PONG
-expect "$(timeout 60 "$1/kv_server" "$port" 2>&1 | grep -c 'in use')" 1
-expect "$(cli get absent)" ''
-expect "$(cli flushall | cut -c 1-3)" ERR
+cli ping | is PONG
+{ timeout 60 "$1/kv_server" "$port" 2>&1 || echo "status $?"; } | grep -c 'in use\|^status 1$' | is 2
+cli get absent | is ''
+cli flushall | cut -c 1-3 | is ERR
 
 # Whichever shard takes a connection, it needs the other for about half of these keys.
-expect "$(seq 500 | sed 's/.*/set key& value&/' | cli | sort | uniq -c | xargs)" '500 OK'
+seq 500 | sed 's/.*/set key& value&/' | cli | sort | uniq -c | xargs | is '500 OK'
 for _ in 1 2 3 4; do
-    expect "$(seq 500 | sed 's/.*/get key&/' | cli)" "$(seq 500 | sed 's/^/value/')"
+    seq 500 | sed 's/.*/get key&/' | cli | is "$(seq 500 | sed 's/^/value/')"
 done
-expect "$(cli del key7) $(cli del key7)" '1 0'
+cli del key7 | is 1
+cli del key7 | is 0
 
 # Commands that are sent together are answered in order, and a bad one ends only its connection.
 exec {socket}<>"/dev/tcp/127.0.0.1/$port"
 for n in $(seq 100 299); do printf '*2\r\n$3\r\nGET\r\n$6\r\nkey%d\r\n' "$n"; done >&$socket
 printf 'nonsense\r\n' >&$socket
-expect "$(timeout 60 grep -o 'value[0-9]*\|ERR' <&$socket | xargs)" "$(seq -f value%g 100 299 | xargs) ERR"
+timeout 60 grep -o 'value[0-9]*\|ERR' <&$socket | xargs | is "$(seq -f value%g 100 299 | xargs) ERR"
 
 # This is more than a socket holds, so the reply waits for the descriptor.
 large() { head -c 20000000 /dev/zero | tr '\0' x; }
-expect "$(large | cli -x set large)" OK
-expect "$(cli get large | cksum)" "$({ large && echo; } | cksum)"
+large | cli -x set large | is OK
+cli get large | cksum | is "$({ large && echo; } | cksum)"
 
 timeout 120 redis-benchmark -h 127.0.0.1 -p "$port" -t set,get -n 10000 -r 1000 --csv 2>/dev/null |
-    grep -c '^"[SG]ET"' | { read -r tests && expect "$tests" 2; }
-expect "$(cli get key:000000000042 | wc -c)" 4
+    grep -c '^"[SG]ET"' | is 2
+cli get key:000000000042 | wc -c | is 4
 
 kill -TERM "$pid"
 wait "$pid"

@@ -6,16 +6,22 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 expect() { [ "$1" = "$2" ] || { echo "sqlite_writer: expected '$2', got '$1'" >&2; exit 1; }; }
+# answers DATABASE QUERY ANSWER
+answers() {
+    local answer
+    answer=$(sqlite3 "$work/$1.db" "$2")
+    expect "$answer" "$3"
+}
 
 for rows in 0 3 40001; do
     timeout 120 "$writer" "$work/$rows.db" $rows >"$work/out"
     { read -r reads _ && read -r written _ _ commits _; } <"$work/out"
     expect "$written $((reads > 0))" "$rows 1"
-    expect "$(sqlite3 "$work/$rows.db" 'SELECT count(*), count(DISTINCT number) FROM events')" "$rows|$rows"
+    answers $rows 'SELECT count(*), count(DISTINCT number) FROM events' "$rows|$rows"
 done
 # The rows of each writer are in order, and commits were shared.
-expect "$(sqlite3 "$work/40001.db" 'SELECT count(*) FROM (SELECT number - lag(number) OVER
-    (PARTITION BY writer ORDER BY rowid) AS step FROM events) WHERE step != 4')" 0
+answers 40001 'SELECT count(*) FROM (SELECT number - lag(number) OVER
+    (PARTITION BY writer ORDER BY rowid) AS step FROM events) WHERE step != 4' 0
 expect "$((commits < 40001 / 2))" 1
 
 # Each of these fails with its cause, and none hangs.
