@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::Futex;
 use crate::ErrorKind;
 use crate::sync::unreported::AtomicUsize;
-use crate::sync::{Ordering, Witness};
+use crate::sync::{Ordering, Witness, per_thread, set_for_now};
 
 const RAISED: usize = 1;
 
@@ -29,10 +29,7 @@ struct InterruptScope {
     outer: *const InterruptScope,
 }
 
-#[cfg(not(corepost_loom))]
-thread_local!(static INNERMOST: Cell<*const InterruptScope> = const { Cell::new(ptr::null()) });
-#[cfg(corepost_loom)]
-loom::thread_local!(static INNERMOST: Cell<*const InterruptScope> = Cell::new(ptr::null()));
+per_thread!(static INNERMOST: Cell<*const InterruptScope> = ptr::null());
 
 impl Interrupt {
     pub(crate) fn new() -> Self {
@@ -62,7 +59,8 @@ impl Interrupt {
     pub(crate) fn cover<T>(interrupt: Option<&Self>, body: impl FnOnce() -> T) -> T {
         let outer = INNERMOST.with(Cell::get);
         let scope = interrupt.map(|interrupt| InterruptScope { interrupt, outer });
-        with_scope(scope.as_ref().map_or(outer, ptr::from_ref), body)
+        let _outer = set_for_now(&INNERMOST, scope.as_ref().map_or(outer, ptr::from_ref));
+        body()
     }
 
     /// Whether the calling thread is running under it, and no other inside that.
@@ -102,21 +100,7 @@ impl Interrupt {
 
 /// Runs `body` under no interrupt: for clean-up, and for waits that something's lifetime needs.
 pub(crate) fn uninterrupted<T>(body: impl FnOnce() -> T) -> T {
-    with_scope(ptr::null(), body)
-}
-
-#[inline(always)]
-fn with_scope<T>(scope: *const InterruptScope, body: impl FnOnce() -> T) -> T {
-    struct Restore(*const InterruptScope);
-
-    impl Drop for Restore {
-        #[inline(always)]
-        fn drop(&mut self) {
-            INNERMOST.with(|innermost| innermost.set(self.0));
-        }
-    }
-
-    let _outer = Restore(INNERMOST.with(|innermost| innermost.replace(scope)));
+    let _outer = set_for_now(&INNERMOST, ptr::null());
     body()
 }
 

@@ -16,6 +16,7 @@ pub mod model;
 mod observed;
 pub mod observer;
 mod owner;
+mod per_thread;
 
 pub(crate) use atomic::{Ordering, fence};
 pub(crate) use backend::hint::spin_loop;
@@ -26,6 +27,7 @@ pub(crate) use model::OnceLock;
 #[cfg(not(corepost_loom))]
 pub(crate) use observed::*;
 pub use owner::Owner;
+pub(crate) use per_thread::{per_thread, set_for_now};
 #[cfg(not(corepost_loom))]
 pub(crate) use std::sync::OnceLock;
 #[cfg(corepost_loom)]

@@ -15,7 +15,7 @@ use std::time::Duration;
 use super::party::{Hold, Party, Queue};
 use super::seats::{Seat, Seats};
 use crate::sync::unreported::{AtomicU64, AtomicUsize};
-use crate::sync::{Mutex, Ordering, Owner, fence, lock};
+use crate::sync::{Mutex, Ordering, Owner, fence, lock, per_thread};
 use crate::{Error, ErrorKind};
 
 /// How often a sleeper writes its note anew. That finds a circle which closed with no new wait,
@@ -89,10 +89,7 @@ static NOTES: std::sync::LazyLock<Notes> = std::sync::LazyLock::new(Notes::defau
 #[cfg(corepost_loom)]
 loom::lazy_static!(static ref NOTES: Notes = Notes::default(););
 
-#[cfg(not(corepost_loom))]
-thread_local!(static HAS_OWNED: Cell<bool> = const { Cell::new(false) });
-#[cfg(corepost_loom)]
-loom::thread_local!(static HAS_OWNED: Cell<bool> = Cell::new(false));
+per_thread!(static HAS_OWNED: Cell<bool> = false);
 
 /// The calling thread now owns a mailbox, so others may wait for it.
 pub(crate) fn on_adopt() {

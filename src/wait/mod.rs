@@ -13,4 +13,4 @@ pub(crate) use deadlock::{Awaited, RECHECK, Wait};
 pub(crate) use event::{Event, spin_until};
 pub(crate) use party::{Hold, Intake, Party, Queue};
 pub(crate) use room::{LazyRoom, Line, WaitingRoom};
-pub(crate) use turn::{GiveWay, Turn, give_way};
+pub(crate) use turn::{GiveWay, begin_turn, give_way};

@@ -7,30 +7,17 @@
 use std::cell::Cell;
 use std::task::{self, Poll};
 
+use crate::sync::{per_thread, set_for_now};
+
 /// How many waits may begin in one turn.
 const WAITS_PER_TURN: u32 = 32;
 
 // `None` unless a mailbox is polling a future on this thread.
-#[cfg(not(corepost_loom))]
-thread_local!(static WAITS_LEFT: Cell<Option<u32>> = const { Cell::new(None) });
-#[cfg(corepost_loom)]
-loom::thread_local!(static WAITS_LEFT: Cell<Option<u32>> = Cell::new(None));
+per_thread!(static WAITS_LEFT: Cell<Option<u32>> = None);
 
 /// Lasts for one poll of a future by its mailbox.
-pub(crate) struct Turn {
-    outer: Option<u32>,
-}
-
-impl Turn {
-    pub(crate) fn begin() -> Self {
-        Self { outer: WAITS_LEFT.with(|left| left.replace(Some(WAITS_PER_TURN))) }
-    }
-}
-
-impl Drop for Turn {
-    fn drop(&mut self) {
-        WAITS_LEFT.with(|left| left.set(self.outer));
-    }
+pub(crate) fn begin_turn() -> impl Drop {
+    set_for_now(&WAITS_LEFT, Some(WAITS_PER_TURN))
 }
 
 /// The beginning of one wait.

@@ -9,7 +9,7 @@ use super::local::Local;
 use super::mail::State;
 use crate::mailbox::Signal;
 use crate::os::try_box;
-use crate::wait::Turn;
+use crate::wait::begin_turn;
 use crate::{Outcome, Result};
 
 /// Raises the signal that polls a future.
@@ -99,7 +99,7 @@ impl<S: State + ?Sized> Context<S> {
         let signal = self.try_signal(floor, move |state, cx| {
             let Some((mut future, then, registration)) = waiting.take() else { return Ok(()) };
             let poll = || {
-                let _turn = Turn::begin();
+                let _turn = begin_turn();
                 future.as_mut().poll(&mut task::Context::from_waker(&waker))
             };
             match Local::lend(state, cx, poll) {

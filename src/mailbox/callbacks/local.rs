@@ -2,7 +2,6 @@
 
 #![allow(unsafe_code)]
 
-use std::cell::Cell;
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 
@@ -10,6 +9,7 @@ use super::context::Context;
 use super::mail::State;
 use crate::mailbox::Control;
 use crate::mailbox::shared::Shared;
+use crate::sync::{per_thread, set_for_now};
 use crate::{Error, ErrorKind, Result};
 
 type Borrows<'a, 'b, S> = (&'a mut <S as State>::Target<'b>, &'a mut Context<S>);
@@ -17,25 +17,7 @@ type Borrows<'a, 'b, S> = (&'a mut <S as State>::Target<'b>, &'a mut Context<S>)
 /// A mailbox, and the address of its [`Borrows`].
 type Loan = Option<(*const Shared, NonNull<()>)>;
 
-#[cfg(not(corepost_loom))]
-thread_local!(static LOAN: Cell<Loan> = const { Cell::new(None) });
-#[cfg(corepost_loom)]
-loom::thread_local!(static LOAN: Cell<Loan> = Cell::new(None));
-
-/// Puts the earlier loan back when dropped, even by a panic.
-struct Earlier(Loan);
-
-impl Earlier {
-    fn replace_with(loan: Loan) -> Self {
-        Self(LOAN.with(|current| current.replace(loan)))
-    }
-}
-
-impl Drop for Earlier {
-    fn drop(&mut self) {
-        LOAN.with(|current| current.set(self.0));
-    }
-}
+per_thread!(static LOAN: Cell<Loan> = None);
 
 /// The way to the state for a future from [`Context::spawn`].
 pub struct Local<S: State + ?Sized> {
@@ -57,7 +39,7 @@ impl<S: State + ?Sized> Local<S> {
     ) -> T {
         let mailbox = ptr::from_ref(&*cx.control().0);
         let mut borrows: Borrows<'_, '_, S> = (state, cx);
-        let _earlier = Earlier::replace_with(Some((mailbox, NonNull::from(&mut borrows).cast())));
+        let _earlier = set_for_now(&LOAN, Some((mailbox, NonNull::from(&mut borrows).cast())));
         poll()
     }
 
@@ -69,7 +51,7 @@ impl<S: State + ?Sized> Local<S> {
         &self,
         body: impl FnOnce(&mut S::Target<'_>, &mut Context<S>) -> T,
     ) -> Result<T> {
-        let taken = Earlier::replace_with(None);
+        let taken = set_for_now(&LOAN, None);
         let Some((_, borrows)) = taken.0.filter(|loan| ptr::eq(loan.0, &*self.control.0)) else {
             let cause = "the state is within reach only of a future that its mailbox is running, \
                          and only once at a time";

@@ -7,7 +7,7 @@
 use std::cell::Cell;
 
 use super::control::{Control, Shared};
-use crate::sync::{Ordering, fence};
+use crate::sync::{Ordering, fence, per_thread, set_for_now};
 use crate::{ErrorKind, Result};
 
 /// Which posts and pushes a mailbox accepts. Those of its own callbacks, other than to a feed, always are.
@@ -44,17 +44,12 @@ impl Admission {
     }
 }
 
-#[cfg(not(corepost_loom))]
-thread_local!(static IS_IMPATIENT: Cell<bool> = const { Cell::new(false) });
-#[cfg(corepost_loom)]
-loom::thread_local!(static IS_IMPATIENT: Cell<bool> = Cell::new(false));
+per_thread!(static IS_IMPATIENT: Cell<bool> = false);
 
 /// Runs `body` so that it is refused where it would wait to be admitted: the mailbox may be waiting for it.
 pub fn impatiently<T>(body: impl FnOnce() -> T) -> T {
-    let outer = IS_IMPATIENT.with(|it| it.replace(true));
-    let result = body();
-    IS_IMPATIENT.with(|it| it.set(outer));
-    result
+    let _earlier = set_for_now(&IS_IMPATIENT, true);
+    body()
 }
 
 impl Shared {
