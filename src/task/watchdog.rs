@@ -1,14 +1,14 @@
 //! A thread that looks at tasks, and tells the host of those that are stuck.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use super::{Task, TaskOptions, from_fn};
 use crate::error::{abridged, operator_in_words};
 use crate::mailbox::{Function, Mark, Meters, Work};
 use crate::os::Deadline;
-use crate::wait::Event;
 use crate::{Error, Outcome, Result};
 
 /// How often it looks within its limit.
@@ -37,21 +37,11 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// assert_eq!((stall.task.name(), stall.work), ("book", Some(Work::Mail)));
 /// # Ok::<(), corepost::Error>(())
 /// ```
-#[derive(Clone)]
-pub struct Watchdog(Arc<Handle>);
-
-/// Dropping it ends the thread.
-struct Handle {
-    shared: Arc<Shared>,
+#[derive(Clone, Debug)]
+pub struct Watchdog {
+    /// Takes each new task to its thread, or `None` to end that.
+    news: Sender<Option<Watched>>,
     thread: Task,
-}
-
-#[derive(Default)]
-struct Shared {
-    /// The tasks that its thread has yet to hear of.
-    newcomers: Mutex<Vec<Watched>>,
-    is_over: Mutex<bool>,
-    over: Event,
 }
 
 // No lock here guards an invariant that a panic could break.
@@ -105,61 +95,44 @@ impl Watchdog {
                 stall.task.fail(cause);
             }
         };
-        let shared = Arc::<Shared>::default();
-        let patrol = Arc::clone(&shared);
-        let body = from_fn(move |_| patrol.patrol(limit, tell));
-        Ok(Self(Arc::new(Handle {
-            shared,
-            thread: Task::spawn(TaskOptions::named("watchdog"), body)?,
-        })))
+        let (news, inbox) = mpsc::channel();
+        let body = from_fn(move |_| patrol(inbox, limit, tell));
+        Ok(Self { news, thread: Task::spawn(TaskOptions::named("watchdog"), body)? })
     }
 
     /// Ends its thread. Unless this is that thread, it waits until `on_stall` has been dropped.
     pub fn stop(&self) {
-        self.0.shared.end();
-        let _ = self.0.thread.join(Duration::MAX);
+        let _ = self.news.send(None);
+        let _ = self.thread.join(Duration::MAX);
     }
 
     /// Looks at `task` until the result is dropped, which also keeps the thread going.
     pub(super) fn watch(&self, task: &Task) -> Arc<impl Sized + use<>> {
         task.note_activity();
         let lease = Arc::new((task.clone(), self.clone()));
-        let mut newcomers = lock(&self.0.shared.newcomers);
-        if !*lock(&self.0.shared.is_over) {
-            let (work, cancel) = Default::default();
-            newcomers.push(Watched { lease: Arc::downgrade(&lease), work, cancel });
-        }
+        let (work, cancel) = Default::default();
+        let _ = self.news.send(Some(Watched { lease: Arc::downgrade(&lease), work, cancel }));
         lease
     }
 }
 
-impl Drop for Handle {
-    fn drop(&mut self) {
-        self.shared.end();
-    }
-}
-
-impl Shared {
-    fn end(&self) {
-        *lock(&self.is_over) = true;
-        self.over.notify_all();
-    }
-
-    fn patrol(&self, limit: Duration, mut tell: impl FnMut(Stall)) {
-        let (mut tasks, is_over) = (Vec::new(), || lock(&self.is_over).then_some(()));
-        let pause = (limit / LOOKS_PER_LIMIT).min(LONGEST_PAUSE);
-        while self.over.wait_until(Deadline::after(pause), is_over).is_err() {
-            tasks.append(&mut lock(&self.newcomers));
-            tasks.retain_mut(|watched| {
-                let task = watched.lease.upgrade().map(|lease| lease.0.clone());
-                task.map(|task| watched.look(&task, limit, &mut tell)).is_some()
-            });
+/// Runs until it is stopped, or the last handle has gone.
+fn patrol(news: Receiver<Option<Watched>>, limit: Duration, mut tell: impl FnMut(Stall)) {
+    let pause = (limit / LOOKS_PER_LIMIT).min(LONGEST_PAUSE);
+    let (mut tasks, mut next_look) = (Vec::new(), Deadline::after(pause));
+    loop {
+        match news.recv_timeout(next_look.remaining()) {
+            Ok(Some(newcomer)) => tasks.push(newcomer),
+            Ok(None) | Err(RecvTimeoutError::Disconnected) => return,
+            Err(RecvTimeoutError::Timeout) => {
+                tasks.retain_mut(|watched| {
+                    let task = watched.lease.upgrade().map(|lease| lease.0.clone());
+                    task.map(|task| watched.look(&task, limit, &mut tell)).is_some()
+                });
+                next_look = Deadline::after(pause);
+            }
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 struct Watched {
@@ -244,11 +217,5 @@ impl fmt::Display for Stall {
         }
         self.type_name.map_or(Ok(()), |name| write!(f, ": {name}"))?;
         self.address.map_or(Ok(()), |address| write!(f, ": the function at {address:#x}"))
-    }
-}
-
-impl fmt::Debug for Watchdog {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Watchdog").finish_non_exhaustive()
     }
 }
