@@ -1,4 +1,4 @@
-//! A completed checkpoint, and the errors that refuse one.
+//! A completed checkpoint.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use super::{Snapshot, Subtasks};
 use crate::stream::memory::{HEADROOM, check_available, try_copy_text};
 use crate::stream::record::key_groups::KeyGroups;
 use crate::stream::time::progress::Progress;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// The snapshots of a job's operators at one barrier, by stable name and then by subtask.
 #[derive(Clone, Debug, Eq, PartialEq)]
@@ -124,12 +124,3 @@ impl Checkpoint {
 
 /// The panic of a method that has no way to give `OutOfMemory`.
 pub(super) const NO_MEMORY: &str = "there is no memory for the checkpoint";
-
-/// The refusal of a checkpoint: `verdict` is truncated, corrupt, newer or mismatched.
-pub(super) fn refusal(verdict: &str, detail: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::BadCheckpoint, format!("{verdict}: {detail}"))
-}
-
-pub(super) fn mismatch(detail: String) -> Error {
-    refusal("mismatched", detail)
-}

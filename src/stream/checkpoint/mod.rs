@@ -40,7 +40,7 @@ use subtasks::Subtasks;
 pub use writer::SnapshotWriter;
 
 pub use completed::Checkpoint;
-use completed::{NO_MEMORY, mismatch, refusal};
+use completed::NO_MEMORY;
 
 pub use super::job::Checkpoints;
 pub use super::time::saved::{SavedTimer, SavedTimers};

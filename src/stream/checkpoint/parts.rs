@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::mem::take;
 
 use super::sections::{List, check_alike};
-use super::{Checkpoint, NO_MEMORY, Sharing, Snapshot, Subtasks, mismatch};
+use super::{Checkpoint, NO_MEMORY, Sharing, Snapshot, Subtasks};
 use crate::Result;
+use crate::stream::codec::mismatched;
 use crate::stream::memory::{HEADROOM, check_available};
 use crate::stream::record::key_groups::KeyGroups;
 
@@ -100,7 +101,7 @@ impl Checkpoint {
     /// `OutOfMemory`, nothing has changed.
     pub fn merge(&mut self, part: Self) -> Result<()> {
         if (self.id, self.max_parallelism) != (part.id, part.max_parallelism) {
-            return Err(mismatch(format!(
+            return Err(mismatched(format!(
                 "checkpoint {} (max parallelism {}) is no part of checkpoint {} ({})",
                 part.id, part.max_parallelism, self.id, self.max_parallelism
             )));
@@ -109,12 +110,14 @@ impl Checkpoint {
         for (name, theirs) in &part.operators {
             let Some(ours) = self.operators.get_mut(name) else { continue };
             if ours.len() != theirs.len() {
-                return Err(mismatch(format!("parts of operator {name:?} differ in parallelism")));
+                return Err(mismatched(format!(
+                    "parts of operator {name:?} differ in parallelism"
+                )));
             }
             let ours = ours.expand()?;
             for (subtask, theirs) in theirs.stored() {
                 if ours[subtask].overlaps(theirs) {
-                    return Err(mismatch(format!("parts of operator {name:?} overlap")));
+                    return Err(mismatched(format!("parts of operator {name:?} overlap")));
                 }
                 check_alike(&ours[subtask].lists, &theirs.lists)?;
                 ours[subtask].reserve_for(theirs)?;

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::sections::share_lists;
-use super::{Checkpoint, Snapshot, Subtasks, mismatch};
+use super::{Checkpoint, Snapshot, Subtasks};
 use crate::Result;
+use crate::stream::codec::mismatched;
 use crate::stream::memory::try_collect;
 use crate::stream::record::key_groups::KeyGroups;
 use crate::stream::time::progress::Progress;
@@ -48,7 +49,7 @@ impl Checkpoint {
     /// Gives the refusal that [`fit`](Self::fit) would, and moves nothing.
     pub(crate) fn check_fit(&self, max_parallelism: u32, job: &[(&str, usize)]) -> Result<()> {
         if max_parallelism != self.max_parallelism {
-            return Err(mismatch(format!(
+            return Err(mismatched(format!(
                 "its max parallelism is {}, and the job's is {max_parallelism}",
                 self.max_parallelism
             )));
@@ -61,7 +62,7 @@ impl Checkpoint {
                 KeyGroups::new(max_parallelism, parallelism)?;
                 check_movable(saved, KeyGroups::new(max_parallelism, saved.len())?).map_err(|why| {
                     let before = saved.len();
-                    mismatch(format!(
+                    mismatched(format!(
                         "operator {name:?} cannot go from parallelism {before} to {parallelism}: {why}"
                     ))
                 })?;
@@ -69,7 +70,7 @@ impl Checkpoint {
         }
         let mut left_out = self.operators.iter().filter(|(name, _)| !shared.contains(&***name));
         match left_out.find(|(_, saved)| shared.is_empty() || saved.has_state()) {
-            Some((name, _)) => Err(mismatch(format!("the job has no operator {name:?}"))),
+            Some((name, _)) => Err(mismatched(format!("the job has no operator {name:?}"))),
             None => Ok(()),
         }
     }

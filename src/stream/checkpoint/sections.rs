@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Snapshot, SnapshotWriter, mismatch};
-use crate::stream::codec::{Codec, Coding, check_fields};
+use super::{Snapshot, SnapshotWriter};
+use crate::stream::codec::{Codec, Coding, check_fields, mismatched};
 use crate::stream::memory::{HEADROOM, check_available, try_collect, try_copy, try_push};
 use crate::{Error, ErrorKind, Result};
 
@@ -123,7 +123,7 @@ pub(super) fn check_alike(
 }
 
 fn unlike(list: &str) -> Error {
-    mismatch(format!("the subtasks have stored the list {list:?} in different ways"))
+    mismatched(format!("the subtasks have stored the list {list:?} in different ways"))
 }
 
 impl Snapshot {

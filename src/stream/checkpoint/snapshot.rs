@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::mem::take;
 
-use super::refusal;
 use super::sections::{List, Table, Tables};
 use crate::Result;
+use crate::stream::codec::corrupt;
 use crate::stream::memory::{
     HEADROOM, check_available, consume_bytes, consume_pieces, out_of_memory, try_append, try_copy,
 };
@@ -147,7 +147,7 @@ impl Snapshot {
 
     /// Adds a later piece of the same snapshot: each thing in it goes on from where it stood.
     pub(super) fn append(&mut self, mut piece: Self) -> Result<()> {
-        let differs = |name: &str| refusal("corrupt", format!("the pieces of {name:?} differ"));
+        let differs = |name: &str| corrupt(format!("the pieces of {name:?} differ"));
         try_append(&mut self.state, take(&mut piece.state))?;
         for (group, state) in take(&mut piece.key_groups) {
             try_append(self.key_group_mut(group)?, state)?;
@@ -162,7 +162,7 @@ impl Snapshot {
         try_append(&mut self.event_timers.0, take(&mut piece.event_timers.0))?;
         try_append(&mut self.processing_timers.0, take(&mut piece.processing_timers.0))?;
         if self.overlaps(&piece) || piece.lists.keys().any(|name| self.lists.contains_key(name)) {
-            return Err(refusal("corrupt", "two pieces hold one list or position"));
+            return Err(corrupt("two pieces hold one list or position"));
         }
         self.reserve_for(&piece)?;
         self.absorb(piece);

@@ -5,8 +5,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{Checkpoint, PendingCheckpoint, refusal};
+use super::{Checkpoint, PendingCheckpoint};
 use crate::os::{Directory, Lock, uncancellable};
+use crate::stream::codec::mismatched;
 use crate::{Error, ErrorKind, Result};
 
 /// Each checkpoint's file has this name, a hyphen and its id. A file with this name alone counts as
@@ -62,7 +63,7 @@ const HELD: &str = "only `drop` lets go of the directory";
 
 /// A stored file: the id in its name, and that name.
 type Entry = (Option<u64>, String);
-/// Reads a file of a known size.
+
 impl CheckpointStore {
     /// Makes the directory if need be, and locks it until this is dropped. It will hold the last
     /// `keep` checkpoints, which is at least 1.
@@ -154,7 +155,7 @@ impl CheckpointStore {
         let size = file.metadata()?.len();
         let checkpoint = Checkpoint::read_sized(&mut file, size)?;
         if id.is_some_and(|id| id != checkpoint.id()) {
-            return Err(refusal("mismatched", format!("it is checkpoint {}", checkpoint.id())));
+            return Err(mismatched(format!("it is checkpoint {}", checkpoint.id())));
         }
         Ok(checkpoint)
     }

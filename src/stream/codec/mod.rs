@@ -76,12 +76,16 @@ pub fn take_bytes<'a>(bytes: &mut &'a [u8], count: usize) -> Result<&'a [u8]> {
     bytes.split_off(..count).ok_or_else(|| corrupt("a stored value ends too soon"))
 }
 
+/// The refusal of a checkpoint: `verdict` is truncated, corrupt, newer or mismatched.
 #[cold]
-pub(super) fn corrupt(detail: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::BadCheckpoint, format!("corrupt: {detail}"))
+pub(super) fn refusal(verdict: &str, detail: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::BadCheckpoint, format!("{verdict}: {detail}"))
 }
 
-#[cold]
+pub(super) fn corrupt(detail: impl std::fmt::Display) -> Error {
+    refusal("corrupt", detail)
+}
+
 pub(super) fn mismatched(detail: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::BadCheckpoint, format!("mismatched: {detail}"))
+    refusal("mismatched", detail)
 }

@@ -3,13 +3,9 @@
 use std::io::{self, Read};
 
 use super::{BUFFER, host_failure};
-use crate::stream::checkpoint::refusal;
+use crate::stream::codec::{corrupt, refusal};
 use crate::stream::memory::try_grow;
-use crate::{Error, ErrorKind, Result};
-
-pub fn corrupt(detail: impl std::fmt::Display) -> Error {
-    refusal("corrupt", detail)
-}
+use crate::{ErrorKind, Result};
 
 pub struct Input<'a> {
     from: &'a mut dyn Read,

@@ -2,10 +2,11 @@
 
 use std::io::{BufReader, Read};
 
-use super::input::{Input, corrupt};
+use super::input::Input;
 use super::*;
 use crate::stream::checkpoint::sections::{List, Sharing, Table};
-use crate::stream::checkpoint::{Checkpoint, Snapshot, Subtasks, refusal};
+use crate::stream::checkpoint::{Checkpoint, Snapshot, Subtasks};
+use crate::stream::codec::{corrupt, refusal};
 use crate::stream::memory::{HEADROOM, check_available, try_push};
 use crate::stream::time::progress::Progress;
 use crate::stream::time::saved::SavedTimers;
