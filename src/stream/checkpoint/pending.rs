@@ -5,7 +5,7 @@ use std::io::Write;
 use std::time::Duration;
 
 use super::collector::{Collector, Place};
-use super::format::StreamWriter;
+use super::format::write_streamed;
 use super::{Checkpoint, Snapshot};
 use crate::os::Deadline;
 use crate::stream::memory::try_collect;
@@ -61,12 +61,7 @@ impl PendingCheckpoint {
     /// The error may also be the writer's, as `System`. After any error, discard what was written.
     pub fn write_to(&mut self, mut writer: impl Write, timeout: Duration) -> Result<()> {
         let collector = self.collector.clone();
-        let outline = (collector.id, collector.max_parallelism);
-        let size = StreamWriter::run(&mut writer, outline, &collector.operators, |out| {
-            self.gather(timeout, |(operator, subtask), piece| {
-                out.piece(operator, subtask, &piece).map(drop)
-            })
-        })?;
+        let size = write_streamed(&mut writer, &collector, |write| self.gather(timeout, write))?;
         collector.size.set(size);
         self.is_handed_out = true;
         Ok(())

@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::mem::{replace, take};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::graph::{Graph, Vertex};
@@ -264,7 +265,7 @@ impl JobBuilder {
     /// memory runs out as the checkpoint is shared out does that need [restoring](Self::restore) again.
     pub fn submit(&mut self, executor: &Executor) -> Result<Job> {
         let mut layout = self.lay_out()?;
-        let group = TaskGroup::default();
+        let group = Arc::new(TaskGroup::default());
         let deployments = executor.deploy_all(self.task_options(&group)?)?;
         let keeper_thread = self.keeper.exists().then(|| self.member(&group, "checkpoints".into()));
         let keeper_thread = keeper_thread.map(Deployment::new).transpose()?;
@@ -325,13 +326,13 @@ impl JobBuilder {
         layout.restore(&mut self.graph, saved).inspect_err(|lost| self.restored = Err(lost.clone()))
     }
 
-    fn member(&self, group: &TaskGroup, name: String) -> TaskOptions {
+    fn member(&self, group: &Arc<TaskGroup>, name: String) -> TaskOptions {
         group.watch(
             self.options.watchdog.iter().fold(TaskOptions::named(name), TaskOptions::watchdog),
         )
     }
 
-    fn task_options(&mut self, group: &TaskGroup) -> Result<Vec<TaskOptions>> {
+    fn task_options(&mut self, group: &Arc<TaskGroup>) -> Result<Vec<TaskOptions>> {
         let mut all = try_with_capacity(self.graph.chains.iter().map(|it| it.tasks.len()).sum())?;
         for (id, chain) in self.graph.chains.iter().enumerate() {
             for subtask in 0..chain.tasks.len() {

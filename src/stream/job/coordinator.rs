@@ -432,7 +432,7 @@ impl Checkpoints {
                 return Err(declined(NO_MORE_IDS));
             }
             let is_final = self.state().first_final.is_some();
-            keeper.tell(self, outcome, is_final)?;
+            outcome.transpose().map_or(Ok(()), |taken| keeper.tell(self, taken, is_final))?;
             if is_final {
                 self.wait_until(Deadline::after(RETRY), || self.is_over());
             }

@@ -6,7 +6,7 @@ use super::Checkpoints;
 use super::coordinator::Taker;
 use super::store_thread::{Store, StoreListener, StoreThread};
 use crate::os::Deadline;
-use crate::stream::checkpoint::{Checkpoint, PendingCheckpoint};
+use crate::stream::checkpoint::Checkpoint;
 use crate::task::Deployment;
 use crate::{Error, Result};
 
@@ -26,11 +26,6 @@ pub struct Keeper {
     failed_finals: u32,
     /// The size of the last checkpoint stored.
     last_size: Option<u64>,
-}
-
-pub enum Taken {
-    Whole(Checkpoint),
-    Stored(PendingCheckpoint),
 }
 
 impl Keeper {
@@ -58,10 +53,10 @@ impl Keeper {
         self.store_thread.as_ref().map_or(Ok(()), |store| store.wait_until_free(is_pressed))
     }
 
-    /// Takes a checkpoint. If there is a store, it is stored and confirmed.
-    pub fn take(&mut self, job: &Checkpoints, timeout: Duration) -> Result<Taken> {
+    /// Takes a checkpoint for the listener. If there is a store instead, it is stored, confirmed and reported.
+    pub fn take(&mut self, job: &Checkpoints, timeout: Duration) -> Result<Option<Checkpoint>> {
         let Some(store) = &self.store_thread else {
-            return job.take_for(Taker::Listener, timeout).map(Taken::Whole);
+            return job.take_for(Taker::Listener, timeout).map(Some);
         };
         let taker = Taker::Store { likely_size: self.last_size.unwrap_or(u64::MAX) };
         let deadline = Deadline::after(timeout);
@@ -82,24 +77,22 @@ impl Keeper {
         self.last_size = Some(collector.size.get());
         // This is refused only if the host has given an answer of its own, which then stands.
         let _ = job.confirm(stored.id());
-        Ok(Taken::Stored(stored))
+        store.report(Ok(stored));
+        Ok(None)
     }
 
-    /// Passes on what came of that. An error fails the job.
-    pub fn tell(&mut self, job: &Checkpoints, taken: Result<Taken>, is_final: bool) -> Result<()> {
-        match (taken, &mut self.listener, &self.store_thread) {
-            (Ok(Taken::Whole(checkpoint)), Some(listener), _) => listener(job, Ok(checkpoint)),
-            (Err(error), Some(listener), _) => listener(job, Err(error)),
-            (Ok(Taken::Stored(stored)), _, Some(store)) => {
-                store.report(Ok(stored));
-                Ok(())
-            }
-            (Err(error), _, Some(store)) => {
-                store.report(Err(error.clone()));
-                self.failed_finals += u32::from(is_final);
-                if self.failed_finals < FINAL_ATTEMPTS { Ok(()) } else { Err(error.for_waiter()) }
-            }
-            _ => unreachable!("it was taken for the listener or the store"),
-        }
+    /// Gives the listener a checkpoint, or tells whoever listens why there is none. An error fails the job.
+    pub fn tell(
+        &mut self,
+        job: &Checkpoints,
+        taken: Result<Checkpoint>,
+        is_final: bool,
+    ) -> Result<()> {
+        let (Some(store), Err(error)) = (&self.store_thread, &taken) else {
+            return self.listener.as_mut().map_or(Ok(()), |listener| listener(job, taken));
+        };
+        store.report(Err(error.clone()));
+        self.failed_finals += u32::from(is_final);
+        if self.failed_finals < FINAL_ATTEMPTS { Ok(()) } else { Err(error.clone().for_waiter()) }
     }
 }

@@ -9,7 +9,7 @@ mod metrics;
 mod store_thread;
 mod stragglers;
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 pub use builder::{ChainId, JobBuilder, JobOptions};
@@ -23,7 +23,7 @@ use crate::{ErrorKind, Result};
 /// A handle to a submitted job. Dropping it leaves the job running.
 #[derive(Clone)]
 pub struct Job {
-    group: TaskGroup,
+    group: Arc<TaskGroup>,
     /// By chain and subtask.
     handles: Vec<Vec<TaskHandle>>,
     checkpoints: Checkpoints,
@@ -77,7 +77,7 @@ impl Job {
 
     /// The task whose failure ended the job, if one did.
     pub fn failed_task(&self) -> Option<&Task> {
-        self.group.0.first_failed.get()
+        self.group.first_failed.get()
     }
 
     /// Waits until every task has ended. The error is the job's first failure, or else one of those
@@ -97,21 +97,18 @@ impl Job {
 }
 
 /// The tasks of a job, of which the first to fail or be cancelled cancels the rest.
-#[derive(Clone, Default)]
-struct TaskGroup(std::sync::Arc<Members>);
-
 #[derive(Default)]
-struct Members {
+struct TaskGroup {
     tasks: OnceLock<Vec<Task>>,
     first_failed: OnceLock<Task>,
 }
 
 impl TaskGroup {
-    fn watch(&self, options: TaskOptions) -> TaskOptions {
+    fn watch(self: &Arc<Self>, options: TaskOptions) -> TaskOptions {
         let group = self.clone();
         options.on_state(move |task, state| {
             if state == TaskState::Failed {
-                group.0.first_failed.get_or_init(|| task.clone());
+                group.first_failed.get_or_init(|| task.clone());
             }
             if matches!(state, TaskState::Failed | TaskState::Canceling) {
                 group.cancel();
@@ -121,11 +118,11 @@ impl TaskGroup {
 
     /// Names the tasks, before any of them starts.
     fn enlist(&self, tasks: Vec<Task>) {
-        self.0.tasks.get_or_init(|| tasks);
+        self.tasks.get_or_init(|| tasks);
     }
 
     fn tasks(&self) -> &[Task] {
-        self.0.tasks.get().map_or(&[], Vec::as_slice)
+        self.tasks.get().map_or(&[], Vec::as_slice)
     }
 
     fn cancel(&self) {

@@ -9,7 +9,7 @@ mod write;
 
 use std::io;
 
-pub(super) use write::StreamWriter;
+pub(super) use write::write_streamed;
 
 use crate::Error;
 

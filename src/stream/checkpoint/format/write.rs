@@ -4,6 +4,7 @@ use std::io::{BufWriter, Write};
 
 use super::*;
 use crate::Result;
+use crate::stream::checkpoint::collector::{Collector, Place};
 use crate::stream::checkpoint::sections::{List, Sharing, Table};
 use crate::stream::checkpoint::{Checkpoint, NO_MEMORY, Snapshot};
 use crate::stream::memory::try_with_capacity;
@@ -46,39 +47,30 @@ impl Snapshot {
     }
 }
 
-/// Writes a checkpoint whose snapshots come in pieces.
-pub struct StreamWriter<'a, 'b>(&'a mut Writer<'b>);
-
-impl StreamWriter<'_, '_> {
-    /// Writes the outline, the pieces that `fill` gives, and the end. Returns the size of it all.
-    pub fn run(
-        to: &mut dyn Write,
-        (id, max_parallelism): (u64, u32),
-        operators: &[(String, usize)],
-        fill: impl FnOnce(&mut StreamWriter<'_, '_>) -> Result<()>,
-    ) -> Result<u64> {
-        Writer::run(to, |out| {
-            out.start(STREAMED);
-            out.frame(|out| {
-                out.put(id.to_le_bytes());
-                out.put(max_parallelism.to_le_bytes());
-                operators.iter().for_each(|(name, count)| out.operator(name, *count));
-            });
-            fill(&mut StreamWriter(out))?;
-            out.frame(|_| {});
-            Ok(out.size)
-        })
-    }
-
-    /// Returns how many bytes have been written so far.
-    pub fn piece(&mut self, operator: usize, subtask: usize, piece: &Snapshot) -> Result<u64> {
-        self.0.frame(|out| {
-            out.put((operator as u32).to_le_bytes());
-            out.put((subtask as u32).to_le_bytes());
-            out.snapshot(piece);
+/// Writes the outline of a checkpoint, the pieces that `fill` gives, and the end. Returns the size of it all.
+pub(crate) fn write_streamed(
+    to: &mut dyn Write,
+    outline: &Collector,
+    fill: impl FnOnce(&mut dyn FnMut(Place, Snapshot) -> Result<()>) -> Result<()>,
+) -> Result<u64> {
+    Writer::run(to, |out| {
+        out.start(STREAMED);
+        out.frame(|out| {
+            out.put(outline.id.to_le_bytes());
+            out.put(outline.max_parallelism.to_le_bytes());
+            outline.operators.iter().for_each(|(name, count)| out.operator(name, *count));
         });
-        self.0.outcome.clone().map(|()| self.0.size)
-    }
+        fill(&mut |(operator, subtask), piece| {
+            out.frame(|out| {
+                out.put((operator as u32).to_le_bytes());
+                out.put((subtask as u32).to_le_bytes());
+                out.snapshot(&piece);
+            });
+            out.outcome.clone()
+        })?;
+        out.frame(|_| {});
+        Ok(out.size)
+    })
 }
 
 struct Writer<'a> {
