@@ -15,6 +15,7 @@ use crate::sync::{Ordering, Witness, per_thread, set_for_now};
 const RAISED: usize = 1;
 
 /// Once it is raised, it ends every sleep of the thread that runs under it.
+#[derive(Default)]
 pub(crate) struct Interrupt {
     /// The address of the futex being slept on, or 0, and [`RAISED`].
     state: AtomicUsize,
@@ -32,14 +33,6 @@ struct InterruptScope {
 per_thread!(static INNERMOST: Cell<*const InterruptScope> = ptr::null());
 
 impl Interrupt {
-    pub(crate) fn new() -> Self {
-        Self {
-            state: AtomicUsize::new(0),
-            let_go: Futex::new(),
-            borrowed_futex: Witness::default(),
-        }
-    }
-
     /// Ends the present sleep and every later one. This never waits.
     pub(crate) fn raise(&self) {
         // Ordering: pairs with the first exchange in `watch`, so the futex exists here.

@@ -42,5 +42,11 @@ pub(crate) use stopwatch::Stopwatch;
 pub(crate) use thread::Thread;
 pub(crate) use waker::WakerSlot;
 
+impl Default for Futex {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 /// Where a futex word starts: just short of wrapping, so that every run crosses the wrap.
 const FIRST_FUTEX_VALUE: u32 = u32::MAX - 1;

@@ -1,9 +1,9 @@
 //! What other threads can ask of a stream task, and read from it.
 
-use std::sync::atomic::AtomicU64 as Counter;
 use std::time::Duration;
 
 use crate::mailbox::Control;
+use crate::metrics::Level;
 use crate::os::Stopwatch;
 use crate::sync::{Arc, AtomicU8, Ordering};
 
@@ -42,14 +42,14 @@ struct Shared {
     control: Control,
     requests: AtomicU8,
     // Ordering: each of these has one writer and orders nothing.
-    records_in: Counter,
-    records_out: Counter,
+    records_in: Level,
+    records_out: Level,
     back_pressure: std::sync::Arc<Stopwatch>,
 }
 
 impl TaskHandle {
     pub(crate) fn new(control: Control) -> Self {
-        let [records_in, records_out] = [0; 2].map(Counter::new);
+        let (records_in, records_out) = Default::default();
         let (requests, back_pressure) = (AtomicU8::new(0), Stopwatch::new().into());
         Self(Arc::new(Shared { control, requests, records_in, records_out, back_pressure }))
     }
@@ -73,8 +73,8 @@ impl TaskHandle {
     /// Its counters.
     pub fn counters(&self) -> Counters {
         Counters {
-            records_in: self.0.records_in.load(Ordering::Relaxed),
-            records_out: self.0.records_out.load(Ordering::Relaxed),
+            records_in: self.0.records_in.get(),
+            records_out: self.0.records_out.get(),
             back_pressured: self.0.back_pressure.read().0,
         }
     }
@@ -99,8 +99,8 @@ impl TaskHandle {
     }
 
     pub(crate) fn set_records(&self, records_in: u64, records_out: u64) {
-        self.0.records_in.store(records_in, Ordering::Relaxed);
-        self.0.records_out.store(records_out, Ordering::Relaxed);
+        self.0.records_in.set(records_in);
+        self.0.records_out.set(records_out);
     }
 
     pub(crate) fn back_pressure(&self) -> std::sync::Arc<Stopwatch> {

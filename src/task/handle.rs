@@ -16,6 +16,7 @@ use crate::wait::Event;
 #[derive(Clone)]
 pub struct Task(Arc<Shared>);
 
+#[derive(Default)]
 struct Shared {
     name: String,
     core: Option<usize>,
@@ -199,15 +200,7 @@ impl Task {
 /// The side that the task's own thread and its submitter see.
 impl Task {
     pub(super) fn new(name: String, core: Option<usize>) -> Self {
-        Self(Arc::new(Shared {
-            name,
-            core,
-            lifecycle: TaskLifecycle::new(),
-            details: Mutex::default(),
-            changed: Event::new(),
-            thread: Thread::default(),
-            own_thread: Owner::default(),
-        }))
+        Self(Arc::new(Shared { name, core, ..Shared::default() }))
     }
 
     pub(super) fn lifecycle(&self) -> &TaskLifecycle {

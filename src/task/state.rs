@@ -1,8 +1,8 @@
 //! A task's life as named steps on one word.
 //!
-//! The word has a bit for each state that the task has *reached*, and bits are never cleared. States
-//! are only reached in the order of their declaration, so the highest bit is the present state and
-//! the rest are the history that a listener is told.
+//! The word has a bit for each state after the first that the task has *reached*, and bits are never
+//! cleared. States are only reached in the order of their declaration, so the highest bit is the
+//! present state and the rest are the history that a listener is told.
 
 use std::fmt;
 
@@ -64,13 +64,10 @@ const CLEANED_UP: u32 = 1 << 9;
 const ENDED: u32 = 1 << 10;
 
 /// Any thread may cancel, fail or request a stop. The other steps belong to the task's thread.
+#[derive(Default)]
 pub struct TaskLifecycle(AtomicU32);
 
 impl TaskLifecycle {
-    pub fn new() -> Self {
-        Self(AtomicU32::new(Created.bit()))
-    }
-
     pub fn load(&self) -> Steps {
         // Ordering: pairs with the release in `update`, so whoever sees a step sees what led to it.
         Steps(self.0.load(Ordering::Acquire))
@@ -114,7 +111,7 @@ pub struct Steps(u32);
 
 impl Steps {
     pub fn state(self) -> TaskState {
-        TaskState::ALL[(self.0 & STATES).ilog2() as usize]
+        TaskState::ALL[(self.0 & STATES | Created.bit()).ilog2() as usize]
     }
 
     /// The first state that the task reached after `state`.

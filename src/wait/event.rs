@@ -36,6 +36,7 @@ const FLAGS: u64 = ONE_EPOCH - 1;
 const ONE_EPOCH: u64 = 16;
 
 /// Lets threads, and one future, sleep until a condition, kept elsewhere, may have become true.
+#[derive(Default)]
 #[repr(C)]
 pub(crate) struct Event {
     /// First, as it is all that a notification reads when nobody sleeps.
@@ -45,16 +46,9 @@ pub(crate) struct Event {
     waker: WakerSlot,
 }
 
-impl Default for Event {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
 impl Event {
     pub(crate) fn new() -> Self {
-        let (descriptor, waker) = Default::default();
-        Self { sleep: AtomicU64::new(0), futex: Futex::new(), descriptor, waker }
+        Self::default()
     }
 
     /// Wakes every sleeper. With none, this is a fence and a load.

@@ -11,16 +11,11 @@ use crate::sync::{AtomicU64, Ordering};
 use crate::wait::{Broadcast, give_way};
 use crate::{ErrorKind, Result};
 
+#[derive(Default)]
 pub(crate) struct Flushes {
     pub(crate) asked: AtomicU64,
     pub(crate) done: AtomicU64,
     pub(crate) answered: Broadcast,
-}
-
-impl Flushes {
-    pub(crate) fn new() -> Self {
-        Self { asked: AtomicU64::new(0), done: AtomicU64::new(0), answered: Broadcast::default() }
-    }
 }
 
 impl Control {

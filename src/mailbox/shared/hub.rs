@@ -16,7 +16,7 @@ use crate::wait::{Broadcast, Event, LazyRoom};
 /// writer, and a close can still wake them all without a list that it would have to lock.
 const ROOM_EVENTS: usize = if SPINS { 64 } else { 2 };
 
-/// The values of [`Hub::newest`] that are no address.
+/// The values of [`Hub::newest`] that are no address. It starts as the first.
 const NONE: usize = 0;
 const SEALED: usize = 1;
 
@@ -50,6 +50,7 @@ impl Notice {
     }
 }
 
+#[derive(Default)]
 pub(crate) struct Hub {
     /// The list of notices, each of which it holds a count of.
     newest: CachePadded<sync::AtomicUsize>,
@@ -64,17 +65,6 @@ pub(crate) struct Hub {
 }
 
 impl Hub {
-    pub(crate) fn new() -> Self {
-        Self {
-            newest: CachePadded::new(sync::AtomicUsize::new(NONE)),
-            refusing: AtomicBool::new(false),
-            refusing_all: AtomicBool::new(false),
-            room: OnceLock::new(),
-            refused: Broadcast::default(),
-            feeds_opened: PlainUsize::new(0),
-        }
-    }
-
     /// A number for a new feed.
     pub(crate) fn enrol(&self) -> usize {
         self.room.get_or_init(|| (0..ROOM_EVENTS).map(|_| Event::new()).collect());

@@ -1,6 +1,5 @@
 //! How far a task has come with checkpoints, for the metrics and the message of one that times out.
 
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use super::Collector;
@@ -10,9 +9,9 @@ use crate::metrics::{Level, Meter, Report};
 // Ordering: each is only ever shown to a person, and orders nothing.
 pub struct BarrierLog {
     /// The last for which the task has saved its operators.
-    saved: AtomicU64,
+    saved: Level,
     /// The last whose barrier has come, for each channel.
-    arrived: Box<[AtomicU64]>,
+    arrived: Box<[Level]>,
     /// The last whose barrier has come on any, and when its first and its latest came, since `zero`.
     newest: Level,
     first_at: Level,
@@ -25,13 +24,13 @@ pub struct BarrierLog {
 
 impl BarrierLog {
     pub fn new(channels: usize) -> Self {
-        let (arrived, zero) = ((0..channels).map(|_| 0.into()).collect(), Instant::now());
+        let (arrived, zero) = ((0..channels).map(|_| Level::default()).collect(), Instant::now());
         let (saved, newest, first_at, latest_at, alignment, delay) = Default::default();
         Self { saved, arrived, newest, first_at, latest_at, zero, alignment, delay }
     }
 
     pub fn note_arrival(&self, channel: usize, checkpoint: u64) {
-        self.arrived[channel].store(checkpoint, Ordering::Relaxed);
+        self.arrived[channel].set(checkpoint);
         if checkpoint >= self.newest.get() {
             self.latest_at.set(self.zero.elapsed().as_nanos() as u64);
         }
@@ -48,15 +47,15 @@ impl BarrierLog {
     }
 
     pub fn note_saved(&self, checkpoint: u64) {
-        self.saved.store(checkpoint, Ordering::Relaxed);
+        self.saved.set(checkpoint);
     }
 
     pub fn has_arrived(&self, channel: usize, checkpoint: u64) -> bool {
-        self.arrived[channel].load(Ordering::Relaxed) >= checkpoint
+        self.arrived[channel].get() >= checkpoint
     }
 
     pub fn has_saved(&self, checkpoint: u64) -> bool {
-        self.saved.load(Ordering::Relaxed) >= checkpoint
+        self.saved.get() >= checkpoint
     }
 }
 

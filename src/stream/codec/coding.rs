@@ -9,6 +9,7 @@ type Encode<V> = dyn Fn(&V, &mut Vec<u8>) -> Result<()> + Send + Sync;
 type Decode<V> = dyn Fn(Option<&str>, &mut &[u8]) -> Option<Result<V>> + Send + Sync;
 
 /// The functions of a [`Codec`].
+#[derive(Clone)]
 pub struct Coding<V> {
     format: String,
     encode: Arc<Encode<V>>,
@@ -68,12 +69,5 @@ impl<V> Coding<V> {
     pub fn decode_all(&self, stored: &str, mut bytes: &[u8]) -> Result<V> {
         let value = self.decode(stored, &mut bytes)?;
         bytes.is_empty().then_some(value).ok_or_else(|| corrupt("a stored value is too long"))
-    }
-}
-
-impl<V> Clone for Coding<V> {
-    fn clone(&self) -> Self {
-        let Self { format, encode, decode } = self;
-        Self { format: format.clone(), encode: Arc::clone(encode), decode: Arc::clone(decode) }
     }
 }
