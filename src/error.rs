@@ -276,12 +276,15 @@ pub(crate) fn operator_in_words(name: Option<&str>, floor: u16) -> String {
     name.map_or_else(|| format!("the operator at floor {floor}"), |it| format!("operator {it:?}"))
 }
 
+/// [`Error::catch`] for a body that may have no result.
+#[inline(always)]
+pub(crate) fn catch<R: Outcome>(body: impl FnOnce() -> R) -> Result<()> {
+    Error::catch(|| body().into_result())
+}
+
 /// Drops user code, whose destructor may panic.
 pub(crate) fn dispose<T>(value: T) -> Result<()> {
-    Error::catch(|| {
-        drop(value);
-        Ok(())
-    })
+    catch(|| drop(value))
 }
 
 pub(crate) fn check_range(what: &str, value: usize, least: usize, most: usize) -> Result<()> {

@@ -174,18 +174,9 @@ impl MailboxOptions {
     pub fn validate(&self) -> Result<()> {
         check_range("the number of classes", self.classes.len(), 1, MAX_CLASSES)?;
         for (index, class) in self.classes.iter().enumerate() {
-            check_range(
-                &format!("the capacity of class {index}"),
-                class.capacity,
-                1,
-                MAX_CAPACITY,
-            )?;
-            check_range(
-                &format!("the slot size of class {index}"),
-                class.slot_size,
-                0,
-                MAX_SLOT_SIZE,
-            )?;
+            let its = |what| format!("the {what} of class {index}");
+            check_range(&its("capacity"), class.capacity, 1, MAX_CAPACITY)?;
+            check_range(&its("slot size"), class.slot_size, 0, MAX_SLOT_SIZE)?;
         }
         if self.sample_every.count_ones() > 1 {
             let every = self.sample_every;

@@ -3,7 +3,7 @@
 use std::cell::UnsafeCell;
 use std::task::Waker;
 
-use crate::Error;
+use crate::error::catch;
 use crate::sync::unreported::AtomicBool;
 use crate::sync::{Ordering, Witness};
 
@@ -39,10 +39,7 @@ impl WakerSlot {
     /// Wakes the future. A panic in its runtime must not reach whoever had only news for it.
     pub(crate) fn wake(&self) {
         if let Some(waker) = self.take() {
-            let _ = Error::catch(|| {
-                waker.wake();
-                Ok(())
-            });
+            let _ = catch(|| waker.wake());
         }
     }
 

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use super::invokable::catch;
 use super::options::StartHook;
 use super::{Environment, Invokable, Task, TaskOptions, TaskState};
-use crate::error::{Error, Result, abridged};
+use crate::error::{Error, Result, abridged, catch};
 use crate::os::{Deadline, SignalMask, cores};
 use crate::sync::{self, Arc, Mutex};
 use crate::wait::Event;

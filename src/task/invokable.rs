@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 
 use super::options::StateListener;
 use super::{Task, TaskState};
-use crate::error::{Error, Outcome, Result};
+use crate::error::{Error, Outcome, Result, catch};
 use crate::mailbox::Control;
 
 /// What a task's thread runs.
@@ -137,8 +137,4 @@ impl Environment {
             let _ = catch(|| self.task.fail(cause));
         }
     }
-}
-
-pub(super) fn catch<R: Outcome>(body: impl FnOnce() -> R) -> Result<()> {
-    Error::catch(|| body().into_result())
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use super::{Task, TaskOptions, from_fn};
-use crate::error::{abridged, operator_in_words};
+use crate::error::{abridged, catch, operator_in_words};
 use crate::mailbox::{Function, Mark, Meters, Work};
 use crate::os::Deadline;
 use crate::{Error, Outcome, Result};
@@ -91,7 +91,7 @@ impl Watchdog {
             )));
         }
         let tell = move |stall: Stall| {
-            if let Err(cause) = Error::catch(|| on_stall(&stall).into_result()) {
+            if let Err(cause) = catch(|| on_stall(&stall)) {
                 stall.task.fail(cause);
             }
         };

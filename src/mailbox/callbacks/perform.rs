@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::context::Context;
 use super::mail::State;
+use crate::error::catch;
 use crate::mailbox::{ActionGuard, Function, Work};
 use crate::{Error, Result};
 
@@ -88,10 +89,7 @@ impl<S: State + ?Sized> Context<S> {
                 outcome = Error::catch(|| action(self));
             }
         };
-        let held = Error::catch(|| {
-            guard.iter().for_each(|guard| guard.hold(&mut once));
-            Ok(())
-        });
+        let held = catch(|| guard.iter().for_each(|guard| guard.hold(&mut once)));
         // A mail runs exactly once, even if the guard fails to call it.
         once();
         self.wrapping.guard = guard;

@@ -95,9 +95,9 @@ impl<S: State + ?Sized> Mailbox<S> {
     pub fn run_with<R: Outcome>(
         &mut self,
         state: &mut S::Target<'_>,
-        mut action: impl FnMut(&mut S::Target<'_>, &mut Context<S>) -> R,
+        action: impl FnMut(&mut S::Target<'_>, &mut Context<S>) -> R,
     ) -> Result<Exit> {
-        self.run_loop(state, Some(as_action::<S, _>(|state, cx| action(state, cx).into_result())))
+        self.run_loop(state, Some(as_action::<S, R>(action)))
     }
 
     /// Does what [`run`](Self::run) would, within `budget` and without ever waiting.
@@ -110,13 +110,9 @@ impl<S: State + ?Sized> Mailbox<S> {
         &mut self,
         state: &mut S::Target<'_>,
         budget: Budget,
-        mut action: impl FnMut(&mut S::Target<'_>, &mut Context<S>) -> R,
+        action: impl FnMut(&mut S::Target<'_>, &mut Context<S>) -> R,
     ) -> Result<Step> {
-        self.step_loop(
-            state,
-            Some(as_action::<S, _>(|state, cx| action(state, cx).into_result())),
-            budget,
-        )
+        self.step_loop(state, Some(as_action::<S, R>(action)), budget)
     }
 
     /// Calls `body` now as if it were a mail under [`step`](Self::step): inside the guard, with a
@@ -301,12 +297,11 @@ impl<S: State + ?Sized> Context<S> {
     }
 }
 
-/// Gives a closure the signature of a default action, which inference cannot do through `Some`.
-fn as_action<S: State + ?Sized, A>(action: A) -> A
-where
-    A: FnMut(&mut S::Target<'_>, &mut Context<S>) -> Result<()>,
-{
-    action
+/// The host's closure as a default action, which returns a result.
+fn as_action<S: State + ?Sized, R: Outcome>(
+    mut action: impl FnMut(&mut S::Target<'_>, &mut Context<S>) -> R,
+) -> impl FnMut(&mut S::Target<'_>, &mut Context<S>) -> Result<()> {
+    move |state, cx| action(state, cx).into_result()
 }
 
 impl<S: State + ?Sized> Deref for Mailbox<S> {

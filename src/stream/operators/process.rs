@@ -28,31 +28,22 @@ impl<P: Prefix> Chain<P> {
 }
 
 pub fn closure<T: ?Sized + Data, U: ?Sized + Data, R: Outcome>(
-    mut body: impl FnMut(Item<'_, T>, &mut Output<U>) -> R + Send + 'static,
+    body: impl FnMut(Item<'_, T>, &mut Output<U>) -> R + Send + 'static,
 ) -> impl Operator<In = T, Out = U> {
-    fn process<T: ?Sized + Data, U: ?Sized + Data, F>(body: F) -> Process<T, U, F>
-    where
-        F: FnMut(Item<'_, T>, &mut Output<U>) -> Result<()>,
-    {
-        Process(body, PhantomData)
-    }
-    process::<T, U, _>(
-        #[inline(always)]
-        move |record, out| body(record, out).into_result(),
-    )
+    Process(body, PhantomData)
 }
 
 struct Process<T: ?Sized, U: ?Sized, F>(F, PhantomData<fn(&T, &U)>);
 
-impl<T: ?Sized + Data, U: ?Sized + Data, F> Operator for Process<T, U, F>
+impl<T: ?Sized + Data, U: ?Sized + Data, R: Outcome, F> Operator for Process<T, U, F>
 where
-    F: FnMut(Item<'_, T>, &mut Output<U>) -> Result<()> + Send + 'static,
+    F: FnMut(Item<'_, T>, &mut Output<U>) -> R + Send + 'static,
 {
     type In = T;
     type Out = U;
 
     #[inline(always)]
     fn process(&mut self, record: Item<'_, T>, out: &mut Output<U>) -> Result<()> {
-        (self.0)(record, out)
+        (self.0)(record, out).into_result()
     }
 }
