@@ -19,6 +19,9 @@ pub type corepost_callback_fn = Option<
     ) -> corepost_status,
 >;
 
+/// The function of a type of callback, once that is known not to be null.
+pub(crate) type Given<F> = <F as IntoIterator>::Item;
+
 /// A pointer that the library only hands back to the host, and releases when it is dropped.
 pub struct UserData {
     pointer: *mut c_void,

@@ -10,16 +10,14 @@ use corepost::mailbox::{Context, Signal};
 use corepost::stream::{Output, Raw};
 
 use crate::arguments::required;
-use crate::callback::{UserData, corepost_release_fn};
+use crate::callback::{Given, UserData, corepost_callback_fn, corepost_release_fn};
 use crate::context::corepost_context;
 use crate::mailbox::{CallbackTarget, MailboxState, corepost_signal};
-use crate::status::{corepost_status, outcome};
+use crate::status::outcome;
 use crate::stream::COperator;
 
-type Plain = extern "C" fn(&corepost_context, *mut c_void, *mut c_void) -> corepost_status;
-
 /// A function, with its pointer.
-pub(crate) struct Registered<F = Plain> {
+pub(crate) struct Registered<F = Given<corepost_callback_fn>> {
     pub callback: F,
     /// A box, held as a pointer so that [`Registered::offer`] can still reach it.
     user: NonNull<UserData>,

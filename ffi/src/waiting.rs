@@ -8,7 +8,7 @@ use corepost::internal::Parcel;
 use corepost::{ErrorKind, Result};
 
 use crate::arguments::required;
-use crate::callback::corepost_release_fn;
+use crate::callback::{Given, corepost_release_fn};
 use crate::context::{corepost_context, node, on_mailbox};
 use crate::mailbox::{
     CallbackTarget, Mail, MailboxState, corepost_control, corepost_feed, corepost_reply,
@@ -32,14 +32,6 @@ pub type corepost_done_fn = Option<
     ) -> corepost_status,
 >;
 
-type Done = extern "C" fn(
-    &corepost_context,
-    *mut c_void,
-    *mut c_void,
-    corepost_status,
-    *mut c_void,
-    usize,
-) -> corepost_status;
 type Ending = Result<Option<Parcel<Mail>>>;
 
 /// The arguments that every function here ends with.
@@ -66,7 +58,7 @@ impl Listener<'_> {
         context: Option<&corepost_context>,
         wait: std::pin::Pin<Box<dyn Future<Output = Ending> + Send>>,
     ) -> Result<()> {
-        let register = |it: Registered<Done>| {
+        let register = |it: Registered<Given<corepost_done_fn>>| {
             let tell = move |context: &corepost_context, state, ending: Ending| {
                 let (status, mut reply) = match ending {
                     Ok(reply) => (COREPOST_OK, reply),

@@ -12,6 +12,7 @@ use super::handle::{corepost_chain, with_chain};
 use super::job_builder::{corepost_job_builder, edit};
 use super::snapshot::{COREPOST_SHARING_SPLIT, COREPOST_SHARING_UNION, corepost_sharing};
 use crate::arguments::{c_string, hand_out, invalid, required};
+use crate::callback::Given;
 use crate::status::{corepost_status, guard, outcome};
 
 /// Stores all of the next bytes, which are borrowed.
@@ -29,7 +30,7 @@ pub type corepost_read_fn = Option<
 >;
 
 pub(crate) struct HostWriter {
-    write: extern "C" fn(*mut c_void, *const c_void, usize) -> corepost_status,
+    write: Given<corepost_write_fn>,
     user: *mut c_void,
 }
 
@@ -51,7 +52,7 @@ impl io::Write for HostWriter {
 }
 
 struct HostReader {
-    read: extern "C" fn(*mut c_void, *mut c_void, usize, &mut usize) -> corepost_status,
+    read: Given<corepost_read_fn>,
     user: *mut c_void,
 }
 

@@ -10,8 +10,7 @@ use corepost::task::{Environment, Invokable, Task};
 use corepost::{Error, ErrorKind, Result};
 
 use crate::arguments::{hand_out, required};
-use crate::callback::UserData;
-use crate::callback::corepost_release_fn;
+use crate::callback::{Given, UserData, corepost_release_fn};
 use crate::context::Restore;
 use crate::mailbox::corepost_control;
 use crate::status::{corepost_status, guard, guard_value, outcome};
@@ -35,7 +34,7 @@ thread_local! {
 
 /// A C function as a task's work.
 pub(crate) struct Function {
-    pub invoke: extern "C" fn(&corepost_task, *mut c_void, *const c_void, usize) -> corepost_status,
+    pub invoke: Given<corepost_invoke_fn>,
     pub user: Share<UserData>,
     pub argument: Vec<u8>,
 }
