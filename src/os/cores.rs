@@ -1,24 +1,22 @@
 //! Which cores a thread runs on.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::sync::lock_plain;
 
 /// One more than the highest core id that Linux can be built for.
 const MAX_CORES: usize = 8192;
 
 /// What the host gave to [`set_allowed_cores`].
-fn stated() -> MutexGuard<'static, Vec<usize>> {
-    static STATED: Mutex<Vec<usize>> = Mutex::new(Vec::new());
-    STATED.lock().unwrap_or_else(PoisonError::into_inner)
-}
+static STATED: Mutex<Vec<usize>> = Mutex::new(Vec::new());
 
 /// The cores on which a task may run when it is started from this thread and not pinned.
 ///
 /// They are those given to [`set_allowed_cores`], or else the calling thread's own. If that thread
 /// is tied to a single core, they are the cores that the process had when the library was loaded.
 pub fn allowed_cores() -> Vec<usize> {
-    let (stated, own) = (stated().clone(), affinity::get());
+    let (stated, own) = (lock_plain(&STATED).clone(), affinity::get());
     match affinity::at_load() {
         _ if !stated.is_empty() => stated,
         loaded if own.len() == 1 && loaded.len() > 1 => loaded.to_vec(),
@@ -40,7 +38,7 @@ pub fn set_allowed_cores(cores: impl IntoIterator<Item = usize>) -> Result<()> {
         check_core(core)?;
         is_listed[core] = true;
     }
-    *stated() = (0..MAX_CORES).filter(|&core| is_listed[core]).collect();
+    *lock_plain(&STATED) = (0..MAX_CORES).filter(|&core| is_listed[core]).collect();
     Ok(())
 }
 
@@ -56,7 +54,7 @@ pub fn unpin() -> Result<()> {
     let allowed = allowed_cores();
     let moved = if allowed == affinity::get() { Ok(()) } else { affinity::set(&allowed) };
     match moved {
-        Err(cause) if allowed == *stated() => {
+        Err(cause) if allowed == *lock_plain(&STATED) => {
             Err(refusal(&format!("move a thread to any core of {allowed:?}"), &cause))
         }
         // If the cores from the time of loading have been taken away, the inherited one must do.

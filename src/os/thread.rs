@@ -1,13 +1,13 @@
 //! Starting a task's thread, and waiting for it to exit.
 
 use std::os::unix::thread::JoinHandleExt;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use super::signals::with_process_signals_blocked;
 use super::{Deadline, check_spare_memory, uncancellable};
 use crate::error::{Error, ErrorKind, Result};
-use crate::sync::observer;
+use crate::sync::{lock_plain, observer};
 
 /// The stack that a thread gets for the library's own frames, on top of what the host asks for. It
 /// is about twice what the longest chain and the deepest yields need together. Both check the
@@ -33,7 +33,7 @@ impl Thread {
         check_spare_memory(whole_stack)?;
         let builder = std::thread::Builder::new().name(name.to_owned()).stack_size(whole_stack);
         // Held from now, so that a join cannot come before the handle is in place.
-        let mut thread = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut thread = lock_plain(&self.0);
         // The thread inherits this mask, so there is no moment at which it could take a signal.
         let started = with_process_signals_blocked(|| builder.spawn(body)).map_err(|cause| {
             let text = format!("cannot start a thread with a stack of {stack} bytes: {cause}");

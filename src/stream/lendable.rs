@@ -1,11 +1,12 @@
 //! A piece of state that a checkpoint can borrow while the task goes on changing it.
 
-use std::ops::{Deref, DerefMut};
+use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::Result;
 use crate::mailbox::Control;
+use crate::sync::lock_plain;
 use crate::sync::observer::{self, Share};
 
 /// How many of a loan's pieces may be copied before the task holds its input.
@@ -124,22 +125,18 @@ impl Loans {
         Arc::new(Self { task, limits: Mutex::default() })
     }
 
-    fn limits(&self) -> impl DerefMut<Target = Vec<(CopyCount, usize)>> {
-        self.limits.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn begin_checkpoint(&self) {
-        self.limits().clear();
+        lock_plain(&self.limits).clear();
     }
 
     /// Something has been lent in so many `pieces`, of which a third may be copied.
     pub fn add(&self, copies: &Copies, pieces: usize) {
-        self.limits().push((copies.count(), copy_limit(pieces)));
+        lock_plain(&self.limits).push((copies.count(), copy_limit(pieces)));
     }
 
     pub fn has_too_many_copies(&self) -> bool {
         // Ordering: a stale count is too high, and is followed by a reminder.
-        self.limits().iter().any(|(copies, most)| copies.load(Ordering::Relaxed) > *most)
+        lock_plain(&self.limits).iter().any(|(copies, most)| copies.load(Ordering::Relaxed) > *most)
     }
 
     /// Pieces have gone back. A task that waits for that looks again.

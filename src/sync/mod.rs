@@ -46,6 +46,11 @@ pub(crate) mod unreported {
     }
 }
 
+/// As [`unreported::lock`], for a mutex of the standard library, which no model sees.
+pub(crate) fn lock_plain<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
 /// Whether to spin before sleeping. Under loom a spin adds schedules but no behaviour.
 pub(crate) const SPINS: bool = !cfg!(corepost_loom);
 

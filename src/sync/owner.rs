@@ -1,9 +1,8 @@
 //! Which thread owns something.
 
-use std::cell::Cell;
 use std::sync::atomic::AtomicU64 as PlainU64;
 
-use super::{AtomicU64, Ordering};
+use super::{AtomicU64, Ordering, per_thread};
 use crate::error::{Error, ErrorKind, Result};
 
 const NOBODY: u64 = 0;
@@ -70,10 +69,7 @@ impl Owner {
 #[inline(always)]
 fn thread_number() -> u64 {
     static NEXT: PlainU64 = PlainU64::new(NOBODY + 1);
-    #[cfg(not(corepost_loom))]
-    thread_local!(static NUMBER: Cell<u64> = const { Cell::new(NOBODY) });
-    #[cfg(corepost_loom)]
-    loom::thread_local!(static NUMBER: Cell<u64> = Cell::new(NOBODY));
+    per_thread!(static NUMBER: Cell<u64> = NOBODY);
 
     NUMBER.with(|number| {
         if number.get() == NOBODY {

@@ -142,9 +142,9 @@ impl Task {
     /// the task has ended all the same, and the answer is its outcome.
     pub fn join(&self, timeout: Duration) -> Result<()> {
         self.check_not_own_thread()?;
-        let deadline = Deadline::after(timeout);
+        let (deadline, ended) = (Deadline::after(timeout), || self.has_ended().then_some(()));
         // Even for a caller that is cancelled: after a join, it may free what the task uses.
-        if crate::os::uninterrupted(|| self.wait_for_end(deadline)).is_err() {
+        if crate::os::uninterrupted(|| self.0.changed.wait_until(deadline, ended)).is_err() {
             return Err(self.still_alive());
         }
         self.0.thread.join(deadline);
@@ -209,10 +209,6 @@ impl Task {
 
     pub(super) fn is_own_thread(&self) -> bool {
         self.0.own_thread.is_this_thread()
-    }
-
-    pub(super) fn wait_for_end(&self, deadline: Deadline) -> Result<(), ErrorKind> {
-        self.0.changed.wait_until(deadline, || self.has_ended().then_some(()))
     }
 
     /// The mailbox that a stop would finish, once the invokable has had the chance to name one.

@@ -1,8 +1,8 @@
 //! A task's life as named steps on one word.
 //!
-//! The word has a bit for each state after the first that the task has *reached*, and bits are never
-//! cleared. States are only reached in the order of their declaration, so the highest bit is the
-//! present state and the rest are the history that a listener is told.
+//! The word has a bit for each state that the task has *reached*, and bits are never cleared. States
+//! are only reached in the order of their declaration, so the highest bit is the present state and
+//! the rest are the history that a listener is told.
 
 use std::fmt;
 
@@ -64,8 +64,13 @@ const CLEANED_UP: u32 = 1 << 9;
 const ENDED: u32 = 1 << 10;
 
 /// Any thread may cancel, fail or request a stop. The other steps belong to the task's thread.
-#[derive(Default)]
 pub struct TaskLifecycle(AtomicU32);
+
+impl Default for TaskLifecycle {
+    fn default() -> Self {
+        Self(AtomicU32::new(Created.bit()))
+    }
+}
 
 impl TaskLifecycle {
     pub fn load(&self) -> Steps {
@@ -111,7 +116,7 @@ pub struct Steps(u32);
 
 impl Steps {
     pub fn state(self) -> TaskState {
-        TaskState::ALL[(self.0 & STATES | Created.bit()).ilog2() as usize]
+        TaskState::ALL[(self.0 & STATES).ilog2() as usize]
     }
 
     /// The first state that the task reached after `state`.

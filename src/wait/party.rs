@@ -3,9 +3,9 @@
 //! A task whose channel is full runs mail and sleeps as an idle one does. So it leaves its hold here,
 //! where those who wait for it can follow it.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use crate::sync::{OnceLock, Owner};
+use crate::sync::{OnceLock, Owner, lock_plain};
 
 #[derive(Default)]
 pub(crate) struct Party {
@@ -52,17 +52,13 @@ impl Hold {
 
     /// What last held the reader up. As a job has no cycle, following these comes to an end.
     pub fn behind(&self) -> Option<Self> {
-        self.intake.reader().hold().clone()
+        lock_plain(&self.intake.reader().hold).clone()
     }
 }
 
 impl Party {
     /// Says what keeps this mailbox's task from reading its input.
     pub(crate) fn set_hold(&self, hold: Option<Hold>) {
-        let _earlier = std::mem::replace(&mut *self.hold(), hold);
-    }
-
-    fn hold(&self) -> MutexGuard<'_, Option<Hold>> {
-        self.hold.lock().unwrap_or_else(PoisonError::into_inner)
+        let _earlier = std::mem::replace(&mut *lock_plain(&self.hold), hold);
     }
 }

@@ -1,7 +1,7 @@
 //! The instruments of a mailbox, which may outlive it.
 
 use std::fmt::Display;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use crossbeam_utils::CachePadded;
 
@@ -10,6 +10,7 @@ use super::stats::Stats;
 use crate::Result;
 use crate::mailbox::MailboxOptions;
 use crate::metrics::{Level, Meter, Metrics, Report, Sampler, WaitClock};
+use crate::sync::lock_plain;
 
 /// Those that a class and a feed both have.
 pub(crate) struct QueueMeter {
@@ -69,7 +70,7 @@ impl Meters {
     }
 
     pub fn add(&self, meter: Arc<dyn Meter>) {
-        let mut others = self.others();
+        let mut others = lock_plain(&self.others);
         if others.len() == others.capacity() {
             others.retain(|other| !other.is_over());
             // So that as many can be added again before the next such pass.
@@ -86,7 +87,7 @@ impl Meters {
 
     /// `task` is the label, and `stats` are the mailbox's, now or at its end.
     pub fn read(&self, task: &str, stats: &Stats) -> Metrics {
-        let others = self.others().clone();
+        let others = lock_plain(&self.others).clone();
         Report::gather(|report| {
             let report = &mut report.with(&[("task", &task)]);
             let help = "How long the loop has had work to do.";
@@ -101,9 +102,5 @@ impl Meters {
             }
             others.iter().for_each(|meter| meter.report(report));
         })
-    }
-
-    fn others(&self) -> MutexGuard<'_, Vec<Arc<dyn Meter>>> {
-        self.others.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

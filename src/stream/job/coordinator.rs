@@ -169,7 +169,7 @@ impl Checkpoints {
         deadline: Deadline,
         receive: impl FnOnce(PendingCheckpoint) -> Result<T>,
     ) -> Result<T> {
-        let begun = self.0.changed.wait_until(deadline, || self.begin(taker, deadline));
+        let begun = self.0.changed.wait_until(deadline, || self.begin(taker, deadline).transpose());
         let collector = begun
             .map_err(|kind| self.explain(kind.into()))
             .and_then(|it| it)
@@ -294,26 +294,17 @@ impl Checkpoints {
     }
 
     /// Starts a checkpoint, unless another is still being collected or has halted the tasks.
-    fn begin(&self, taker: Taker, deadline: Deadline) -> Option<Result<Arc<Collector>>> {
+    fn begin(&self, taker: Taker, deadline: Deadline) -> Result<Option<Arc<Collector>>> {
         let (plan, mut state) = (&self.0.plan, self.state());
         if let Some(reason) = &state.over {
-            return Some(Err(declined(reason)));
+            return Err(declined(reason));
         } else if state.status.collecting.is_some() || state.status.suspending != 0 {
-            return None;
+            return Ok(None);
         }
-        let Some(id) = state.last_id.checked_add(1) else {
-            return Some(Err(declined(NO_MORE_IDS)));
-        };
-        let (outline, streams) = ((id, plan.max_parallelism), matches!(taker, Taker::Store { .. }));
-        let collector = match Collector::new(
-            outline,
-            plan.tasks.len(),
-            &plan.operators,
-            streams.then_some(deadline),
-        ) {
-            Ok(collector) => collector,
-            Err(no_memory) => return Some(Err(no_memory)),
-        };
+        let id = state.last_id.checked_add(1).ok_or_else(|| declined(NO_MORE_IDS))?;
+        let streams_until = matches!(taker, Taker::Store { .. }).then_some(deadline);
+        let outline = (id, plan.max_parallelism);
+        let collector = Collector::new(outline, plan.tasks.len(), &plan.operators, streams_until)?;
         if let Taker::Store { likely_size } = taker {
             collector.expect_size(likely_size);
         }
@@ -326,18 +317,14 @@ impl Checkpoints {
         if state.finished == plan.tasks.len() {
             state.first_final.get_or_insert(id);
         }
-        Some(Ok(state.status.collecting.insert(collector).clone()))
+        Ok(Some(state.status.collecting.insert(collector).clone()))
     }
 
     fn announce(&self) {
-        let state = self.state();
-        self.0
-            .plan
-            .tasks
-            .iter()
-            .for_each(|task| task.control().set_reprieve(state.status.suspending == 0));
+        let (tasks, state) = (&self.0.plan.tasks, self.state());
+        tasks.iter().for_each(|task| task.control().set_reprieve(state.status.suspending == 0));
         drop(state);
-        self.0.plan.tasks.iter().for_each(|task| task.request(Request::Checkpoints));
+        tasks.iter().for_each(|task| task.request(Request::Checkpoints));
         self.0.changed.notify_all();
     }
 
