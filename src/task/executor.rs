@@ -8,7 +8,6 @@ use super::deployment::Reserved;
 use super::slots::TaskSlots;
 use super::{Deployment, Invokable, Task, TaskOptions};
 use crate::error::{Error, ErrorKind, Result, abridged};
-use crate::os::check_spare_memory;
 use crate::sync::{self, Mutex};
 
 type Factory = std::sync::Arc<dyn Fn(&[u8]) -> Result<Box<dyn Invokable>> + Send + Sync>;
@@ -42,34 +41,13 @@ impl Executor {
         Ok(self.deploy(options)?.start(invokable))
     }
 
-    /// Starts all the tasks or, if one has no slot or its pin or start hook fails, none.
-    pub fn submit_all<I: Invokable>(
-        &self,
-        tasks: impl IntoIterator<Item = (TaskOptions, I)>,
-    ) -> Result<Vec<Task>> {
-        let (mut options, mut invokables) = (Vec::new(), Vec::new());
-        for (its_options, invokable) in tasks {
-            options
-                .try_reserve(1)
-                .and(invokables.try_reserve(1))
-                .map_err(|_| ErrorKind::OutOfMemory)?;
-            options.push(its_options);
-            invokables.push(invokable);
-        }
-        let deployments = self.deploy_all(options)?.into_iter();
-        // Each invokable is boxed as it starts.
-        check_spare_memory(size_of_val(&*invokables))?;
-        let pairs = deployments.zip(invokables);
-        Ok(pairs.map(|(deployment, invokable)| deployment.start(invokable)).collect())
-    }
-
     /// The half of [`submit`](Self::submit) that can fail.
     pub fn deploy(&self, options: TaskOptions) -> Result<Deployment> {
         Ok(self.deploy_all(vec![options])?.remove(0))
     }
 
-    /// The half of [`submit_all`](Self::submit_all) that can fail. It gives the handles of all the
-    /// tasks before any of them runs.
+    /// Deploys all the tasks or, if one has no slot or its pin or start hook fails, none. It gives the
+    /// handles of all the tasks before any of them runs.
     pub fn deploy_all(&self, mut options: Vec<TaskOptions>) -> Result<Vec<Deployment>> {
         let reserved = self.reserve(&mut options)?;
         reserved.into_iter().zip(options).map(|(task, options)| task.deploy(options)).collect()

@@ -70,8 +70,7 @@ fn a_split_checkpoint_merges_back_whole() {
     let source = snapshot(|saved| (saved.state, saved.position) = (vec![1], Some(2)));
     whole.insert("read", vec![source.clone()]).unwrap();
 
-    let mut rest = whole.clone();
-    let parts = rest.split_off_key_groups();
+    let (parts, mut rest) = whole.clone().try_split().unwrap();
     assert_eq!(rest, checkpoint([("read", vec![source])]));
     let groups = KeyGroups::new(128, 3).unwrap();
     for (group, part) in parts {

@@ -102,7 +102,7 @@ fn with_timers(keys: std::ops::Range<u64>) -> Driven<u64> {
 
 #[test]
 fn the_format_of_timers_keys_goes_with_each_key_group() {
-    let parts = with_timers(0..20).checkpoint().split_off_key_groups();
+    let (parts, _) = with_timers(0..20).checkpoint().try_split().unwrap();
     let mut fired = 0;
     for part in parts.into_values() {
         let other = Driven::<i64>::restore(States::new(), part.clone());

@@ -256,14 +256,14 @@ fn a_subtask_saves_only_its_own_key_groups_and_a_lower_watermark_hides_no_late_r
     let key = (0..).find(|&key| owner(key, 2) == index).unwrap();
     parts[index].fire(9);
     parts[index].push(key, 15, 1);
-    let mut saved = parts[index].save();
+    let saved = parts[index].save();
     let mut whole = subtasks(windows, 1, {
         let other = parts[1 - index].save().remove("lists").unwrap().remove(0);
         let mut both = vec![other];
         both.insert(index, saved.snapshot("lists", 0).unwrap().clone());
         both
     });
-    assert_eq!(saved.split_off_key_groups().len(), 1);
+    assert_eq!(saved.try_split().unwrap().0.len(), 1);
     whole[0].push(key, 5, 2);
     assert_eq!(whole[0].late.take(), [(2, 5)]);
 }

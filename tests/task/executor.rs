@@ -39,10 +39,11 @@ fn tasks_submitted_together_all_start_or_none_does() {
     let executor = Executor::unpinned(3).unwrap();
     let (report, started) = channel();
     let submit = |options: Vec<TaskOptions>| {
-        executor.submit_all(options.into_iter().map(|options| {
+        let start = |deployment: corepost::task::Deployment| {
             let report = report.clone();
-            (options, from_fn(move |_| report.send(()).unwrap()))
-        }))
+            deployment.start(from_fn(move |_| report.send(()).unwrap()))
+        };
+        executor.deploy_all(options).map(|all| Vec::from_iter(all.into_iter().map(start)))
     };
     assert_error(submit(["a"; 4].map(named).into()), ErrorKind::NoFreeSlot, "4 needed");
     let refusing = named("b").on_start(|| Err(Error::failed("hook")));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::mem::take;
 
 use super::sections::{List, check_alike};
-use super::{Checkpoint, NO_MEMORY, Sharing, Snapshot, Subtasks};
+use super::{Checkpoint, Sharing, Snapshot, Subtasks};
 use crate::Result;
 use crate::stream::codec::mismatched;
 use crate::stream::memory::{HEADROOM, check_available};
@@ -14,22 +14,14 @@ use crate::stream::record::key_groups::KeyGroups;
 const MAP_ENTRY: usize = 2 << 10;
 
 impl Checkpoint {
-    /// Moves the state and timers of each key group in use to a checkpoint of its own.
+    /// Moves the state and timers of each key group in use to a checkpoint of its own, and returns
+    /// those parts and the rest.
     ///
-    /// Only the operators that saved plain state, lists or a position stay in this one. It panics if
-    /// memory runs out, where [`try_split`](Self::try_split) gives an error.
+    /// Only the operators that saved plain state, lists or a position stay in the rest. The error is
+    /// `OutOfMemory`.
     ///
     /// A watermark makes no part by itself. Each part has that of the subtask it comes from, and
-    /// the first part has them all. If no key group is in use they stay here, if anything does.
-    pub fn split_off_key_groups(&mut self) -> BTreeMap<u32, Self> {
-        let whole = Self { operators: take(&mut self.operators), ..*self };
-        let parts;
-        (parts, *self) = whole.try_split().expect(NO_MEMORY);
-        parts
-    }
-
-    /// The parts that [`split_off_key_groups`](Self::split_off_key_groups) returns, and the rest
-    /// that it leaves. The error is `OutOfMemory`.
+    /// the first part has them all. If no key group is in use they stay in the rest, if anything does.
     pub fn try_split(mut self) -> Result<(BTreeMap<u32, Self>, Self)> {
         let (blank, groups) = (self.blank(), KeyGroups::new(self.max_parallelism, 1)?);
         let mut parts = BTreeMap::new();
