@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 
 use corepost::metrics::{Metric, Metrics, Value};
 
-use crate::arguments::{c_string, free_if, hand_out, name, optional_output, required};
-use crate::status::{corepost_status, guard};
+use crate::arguments::{c_string, hand_out, name, optional_output, required};
+use crate::status::{corepost_status, free, guard};
 use crate::{corepost_control, corepost_job, corepost_task};
 
 /// A copy of the measurements at one moment. docs/operating.md lists their names.
@@ -199,7 +199,6 @@ pub extern "C" fn corepost_metrics_join(
 
 /// Frees the copy. Any thread.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn corepost_metrics_free(metrics: *mut corepost_metrics) -> corepost_status {
-    // SAFETY: the caller gives the handle up.
-    guard(|| unsafe { free_if(metrics, |_| Ok(())) })
+pub extern "C" fn corepost_metrics_free(metrics: Option<Box<corepost_metrics>>) -> corepost_status {
+    free(metrics)
 }

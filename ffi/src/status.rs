@@ -105,6 +105,14 @@ pub(crate) fn guard_value<T: Default>(body: impl FnOnce() -> Result<T>) -> T {
     value
 }
 
+/// The whole of an export that frees a handle, which may be null.
+pub(crate) fn free<T>(handle: Option<Box<T>>) -> corepost_status {
+    guard(|| {
+        drop(handle);
+        Ok(())
+    })
+}
+
 /// Makes `error` this thread's last, and returns its status.
 #[cold]
 #[inline(never)]

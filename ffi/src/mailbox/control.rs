@@ -4,9 +4,9 @@ use std::mem::MaybeUninit;
 
 use corepost::mailbox::{Control, Lifecycle, Signal};
 
-use crate::arguments::{Versioned, duration, free_if, hand_out, nanoseconds, required};
+use crate::arguments::{Versioned, duration, hand_out, nanoseconds, required};
 use crate::mailbox::COREPOST_MAX_CLASSES;
-use crate::status::{corepost_status, guard, guard_value};
+use crate::status::{corepost_status, free, guard, guard_value};
 
 /// Steers a mailbox from any thread, however full it is. It is borrowed from a mailbox, sender or
 /// context, and is never freed. A thread that may outlast the mailbox takes it from a sender of its own.
@@ -179,7 +179,6 @@ pub extern "C" fn corepost_signal_clone(
 
 /// Frees the handle. The callback stays registered. Any thread.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn corepost_signal_free(signal: *mut corepost_signal) -> corepost_status {
-    // SAFETY: the caller gives the handle up.
-    guard(|| unsafe { free_if(signal, |_| Ok(())) })
+pub extern "C" fn corepost_signal_free(signal: Option<Box<corepost_signal>>) -> corepost_status {
+    free(signal)
 }

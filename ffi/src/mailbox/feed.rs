@@ -9,12 +9,12 @@ use corepost::mailbox::{self, Context, Records, Sender};
 use corepost::{Refused, Result};
 
 use crate::arguments::{
-    bytes, duration, free_if, hand_out, invalid, items, optional_output, required, wrong_state,
+    bytes, duration, hand_out, invalid, items, optional_output, required, wrong_state,
 };
 use crate::callback::{UserData, corepost_release_fn};
 use crate::context::corepost_context;
 use crate::mailbox::{CallbackTarget, corepost_control, corepost_sender, with_sender};
-use crate::status::{corepost_status, guard, outcome};
+use crate::status::{corepost_status, free, guard, outcome};
 
 /// The most bytes in one feed.
 pub const COREPOST_MAX_FEED_BYTES: usize = 1 << 29;
@@ -339,7 +339,6 @@ pub extern "C" fn corepost_feed_control(feed: Option<&corepost_feed>) -> Option<
 
 /// Ends the feed. The owner still handles what was pushed. One caller.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn corepost_feed_free(feed: *mut corepost_feed) -> corepost_status {
-    // SAFETY: the caller gives the handle up.
-    guard(|| unsafe { free_if(feed, |_| Ok(())) })
+pub extern "C" fn corepost_feed_free(feed: Option<Box<corepost_feed>>) -> corepost_status {
+    free(feed)
 }

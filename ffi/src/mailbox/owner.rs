@@ -15,8 +15,7 @@ use super::handle::Holding;
 use crate::arguments::{
     Versioned, duration, flag, hand_out, nanoseconds, optional_output, required, wrong_state,
 };
-use crate::callback::UserData;
-use crate::callback::{corepost_callback_fn, corepost_release_fn};
+use crate::callback::{UserData, corepost_callback_fn, corepost_release_fn};
 use crate::context::{Role, corepost_context};
 use crate::mailbox::{
     COREPOST_FOREVER, CallbackTarget, MailboxState, corepost_control, corepost_mailbox,

@@ -7,11 +7,11 @@ use corepost::Result;
 use corepost::internal::{Parcel, PromiseExt, try_box};
 use corepost::mailbox::Promise;
 
-use crate::arguments::{bytes, free_if, required};
+use crate::arguments::{bytes, required};
 use crate::mailbox::{
     Mail, corepost_mail_release_fn, corepost_reply, corepost_sender, with_sender,
 };
-use crate::status::{corepost_status, failure_with, guard};
+use crate::status::{corepost_status, failure_with, free, guard};
 
 /// The duty to answer a reply. A mail can keep it and answer later, as after a commit.
 ///
@@ -89,7 +89,6 @@ pub unsafe extern "C" fn corepost_promise_fail(
 
 /// Frees a promise that has not been answered, which answers CLOSED. Any thread.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn corepost_promise_free(promise: *mut corepost_promise) -> corepost_status {
-    // SAFETY: the caller gives the handle up.
-    guard(|| unsafe { free_if(promise, |_| Ok(())) })
+pub extern "C" fn corepost_promise_free(promise: Option<Box<corepost_promise>>) -> corepost_status {
+    free(promise)
 }

@@ -7,11 +7,11 @@ use corepost::Result;
 use corepost::internal::{BytesHandler, Parcel, ReleaseBytes, SenderExt};
 use corepost::mailbox::{Context, Payload, Reply};
 
-use crate::arguments::{bytes, duration, free_if, hand_out, invalid, lend_bytes, required};
+use crate::arguments::{bytes, duration, hand_out, invalid, lend_bytes, required};
 use crate::mailbox::{
     CallbackTarget, Mail, corepost_mail_fn, corepost_mail_release_fn, corepost_sender, with_sender,
 };
-use crate::status::{corepost_status, guard, outcome};
+use crate::status::{corepost_status, free, guard, outcome};
 
 /// The reply to corepost_sender_ask(), or to a promise.
 pub struct corepost_reply {
@@ -236,7 +236,6 @@ pub extern "C" fn corepost_reply_bytes(
 
 /// Frees the reply. A mail that is still queued runs all the same. Any thread.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn corepost_reply_free(reply: *mut corepost_reply) -> corepost_status {
-    // SAFETY: the caller gives the handle up.
-    guard(|| unsafe { free_if(reply, |_| Ok(())) })
+pub extern "C" fn corepost_reply_free(reply: Option<Box<corepost_reply>>) -> corepost_status {
+    free(reply)
 }

@@ -11,7 +11,7 @@ use super::checkpoint::corepost_checkpoint;
 use super::job_builder::no_subtask;
 use super::steering::corepost_stream;
 use crate::arguments::{duration, free_if, hand_out, optional_output, refuse_borrowed, required};
-use crate::status::{corepost_status, guard};
+use crate::status::{corepost_status, free, guard};
 use crate::task::corepost_task;
 
 /// Chains that start, fail and are checkpointed together. One task's failure cancels the rest.
@@ -145,9 +145,8 @@ pub extern "C" fn corepost_job_clone(
 
 /// Frees the handle. The job carries on. Any thread.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn corepost_job_free(job: *mut corepost_job) -> corepost_status {
-    // SAFETY: the caller gives the handle up.
-    guard(|| unsafe { free_if(job, |_| Ok(())) })
+pub extern "C" fn corepost_job_free(job: Option<Box<corepost_job>>) -> corepost_status {
+    free(job)
 }
 
 /// Takes a checkpoint and waits for it. Store it, and then confirm it. Any thread but the job's tasks'.

@@ -5,10 +5,10 @@ use std::mem::MaybeUninit;
 use corepost::stream::TaskHandle;
 
 use super::emit::on_operator;
-use crate::arguments::{Versioned, free_if, hand_out, nanoseconds, required};
+use crate::arguments::{Versioned, hand_out, nanoseconds, required};
 use crate::context::corepost_context;
 use crate::mailbox::corepost_control;
-use crate::status::{corepost_status, guard};
+use crate::status::{corepost_status, free, guard};
 
 /// Steers and watches a chain from any thread. Nothing here needs room, and it may outlive the chain.
 pub struct corepost_stream(pub(crate) TaskHandle);
@@ -93,7 +93,6 @@ pub extern "C" fn corepost_stream_clone(
 
 /// Frees the handle. The chain carries on. Any thread.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn corepost_stream_free(stream: *mut corepost_stream) -> corepost_status {
-    // SAFETY: the caller gives the handle up.
-    guard(|| unsafe { free_if(stream, |_| Ok(())) })
+pub extern "C" fn corepost_stream_free(stream: Option<Box<corepost_stream>>) -> corepost_status {
+    free(stream)
 }

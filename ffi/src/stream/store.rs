@@ -13,9 +13,9 @@ use super::checkpoint::{corepost_checkpoint, lend_snapshot};
 use super::job_builder::{corepost_job_builder, edit};
 use super::pending::corepost_pending_checkpoint;
 use super::snapshot::corepost_snapshot;
-use crate::arguments::{free_if, hand_out, required};
+use crate::arguments::{hand_out, required};
 use crate::callback::{UserData, corepost_release_fn};
-use crate::status::{COREPOST_OK, corepost_status, guard, guard_value, outcome, report};
+use crate::status::{COREPOST_OK, corepost_status, free, guard, guard_value, outcome, report};
 
 /// A locked directory of checkpoints, for a host that takes them itself. A job needs only
 /// corepost_job_builder_store_in(). Its calls wait for the disk, so keep them off the tasks' threads.
@@ -197,7 +197,6 @@ pub extern "C" fn corepost_store_save(
 
 /// Unlocks the directory, and frees the handle. Any thread.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn corepost_store_free(store: *mut corepost_store) -> corepost_status {
-    // SAFETY: the caller gives the handle up.
-    guard(|| unsafe { free_if(store, |_| Ok(())) })
+pub extern "C" fn corepost_store_free(store: Option<Box<corepost_store>>) -> corepost_status {
+    free(store)
 }

@@ -14,8 +14,7 @@ use corepost::{ErrorKind, Result};
 use crate::arguments::{
     self, bytes, duration, free_if, hand_out, invalid, items, required, wrong_state,
 };
-use crate::callback::UserData;
-use crate::callback::corepost_release_fn;
+use crate::callback::{UserData, corepost_release_fn};
 use crate::status::{corepost_status, guard, guard_value};
 use crate::task::{
     Function, core, corepost_invoke_fn, corepost_task, corepost_task_options, deploy, task_options,

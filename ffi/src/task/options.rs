@@ -9,8 +9,7 @@ use corepost::internal::observer::Share;
 use corepost::task::{self, Deployment, TaskOptions, Watchdog};
 
 use crate::arguments::{Versioned, copy_text, invalid, items, name, required};
-use crate::callback::UserData;
-use crate::callback::corepost_release_fn;
+use crate::callback::{UserData, corepost_release_fn};
 use crate::status::{corepost_status, guard, outcome};
 use crate::task::{
     corepost_executor, corepost_task, corepost_task_state, corepost_watchdog, state_code,
