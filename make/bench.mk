@@ -6,6 +6,9 @@
 #                [PROGRAMS="corepost dpdk"]     build only these of the contenders in other languages
 #   make compare-nexmark [CASES="nexmark-q5 cpp-nexmark-q5"] [RIVALS="flink plain rust"] [ROUNDS=5]
 #   make compare-docs                           copy the last full run into the manual
+#   make costs [CASES="post run"]               instructions for each operation, against their budgets
+#   make costs-budgets [CASES=...]              set the budgets from today's counts
+#   make costs-timed [CASES=...] [SHOPS=2000000]  nanoseconds beside the same work by hand
 
 .PHONY: bench compare compare-programs compare-base compare-nexmark compare-docs check-peers
 .PHONY: build/peers/harness build/peers/nexmark nexmark-programs
@@ -109,3 +112,29 @@ check-peers:
 	$(CARGO) fmt --manifest-path $(PEERS)/Cargo.toml --check -p corepost-peers -p corepost-nexmark -p corepost-timely
 	$(CARGO) clippy --manifest-path $(PEERS)/Cargo.toml --workspace --all-targets -- -D warnings
 	$(CARGO) test --manifest-path $(PEERS)/Cargo.toml
+
+BUILD ?= build
+COSTS := $(BUILD)/costs
+# Not CXXFLAGS, as the budgets hold only for these.
+COSTS_CXXFLAGS := -std=c++17 -O2 -g1 -DNDEBUG -pthread -Wall -Wextra -Werror -Iinclude
+
+.PHONY: costs costs-budgets costs-timed
+costs-budgets: COSTS_MODE := --set-budgets
+costs-timed: COSTS_MODE := --time
+costs-timed: $(COSTS)/by-hand
+costs costs-budgets costs-timed: $(COSTS)/costs $(COSTS)/rust-costs
+	benches/costs/run.py $(COSTS) $(COSTS_MODE) $(CASES)
+
+$(COSTS)/%.o: benches/costs/%.cpp $(wildcard benches/costs/*.hpp include/*.h* include/corepost/*)
+	@mkdir -p $(@D)
+	$(CXX) $(COSTS_CXXFLAGS) -c $< -o $@
+
+$(COSTS)/costs: $(patsubst %,$(COSTS)/%.o,main mailbox streams paths shapes plain_c) $(BUILD)/libcorepost.a
+	$(CXX) $^ -pthread -ldl -o $@
+
+$(COSTS)/by-hand: $(COSTS)/main.o $(COSTS)/by_hand.o
+	$(CXX) $^ $$(pkg-config --libs absl_flat_hash_map) -pthread -o $@
+
+$(COSTS)/rust-costs: $(wildcard benches/costs/rust/*.rs) benches/solo/Cargo.toml $(BUILD)/libs.stamp
+	$(CARGO) build --locked --profile $(LIBS_PROFILE) -p corepost-benches --bin rust-costs
+	install -D $(or $(CARGO_TARGET_DIR),target)/$(LIBS_PROFILE:dev=debug)/rust-costs $@
