@@ -3,7 +3,8 @@
 //     kv_server [PORT]
 //
 // Two pinned tasks each own half of the keys and serve their own loopback connections. A task
-// awaits the other for a key that it does not own, and serves other connections meanwhile.
+// asks the other once for all the pipelined commands whose keys it does not own, and serves other
+// connections meanwhile. Replies keep their order, and so do the commands of each task's keys.
 // SIGINT or SIGTERM stops both together.
 
 #include <arpa/inet.h>
@@ -25,6 +26,7 @@ using corepost::Sender;
 using corepost::Status;
 
 using Command = std::vector<std::string>;
+constexpr int most_words = 1024;
 
 struct Shard {
   // Returns the reply, as it goes on the wire.
@@ -49,7 +51,14 @@ std::array<Sender<Shard>, 2> shards;
 
 // The watches and the coroutine share it, and the socket closes when all have let go.
 struct Connection {
-  explicit Connection(int fd) : fd(fd) {}
+  explicit Connection(int fd) : fd(fd) {
+    // hiredis would make room for as many words as a client says are coming.
+    static const auto make_list = input->fn->createArray;
+    parts.createArray = [](const redisReadTask *task, auto words) {
+      return words > most_words ? nullptr : make_list(task, words);
+    };
+    input->fn = &parts;
+  }
   Connection(const Connection &) = delete;
   ~Connection() { redisReaderFree(input), close(fd); }
 
@@ -69,6 +78,7 @@ struct Connection {
 
   const int fd;
   redisReader *input = redisReaderCreate();
+  redisReplyObjectFunctions parts = *input->fn;
   std::string output;
   bool is_being_served = false, is_watched = false;
 };
@@ -99,19 +109,28 @@ Status send_output(Context<Shard> context, const Client &client) {
 // Answers the commands that have come, in order.
 Coroutine<Status> serve(Shard &shard, Context<Shard> context, Client client) {
   client->is_being_served = true;
+  std::vector<std::string> replies;  // Empty for a command that is the other task's.
+  std::vector<Command> foreign;
   while (auto command = client->next_command()) {
-    const auto owner =
-        command->size() > 1 ? std::hash<std::string>()((*command)[1]) % shards.size() : shard.index;
-    if (owner == shard.index) {
-      client->output += shard.execute(*command);
-    } else {
-      auto asked = corepost::async::call(
-          shards[owner],
-          [words = std::move(*command)](Shard &it) mutable { return it.execute(words); });
-      auto reply = co_await asked;
-      client->output += reply ? reply.value() : "-ERR the server is stopping\r\n";
-    }
+    const bool is_own = command->size() < 2 ||
+                        std::hash<std::string>()((*command)[1]) % shards.size() == shard.index;
+    replies.push_back(is_own ? shard.execute(*command) : "");
+    if (!is_own) foreign.push_back(std::move(*command));
   }
+  std::vector<std::string> answers(foreign.size());
+  if (!foreign.empty()) {
+    auto asked = corepost::async::call(
+        shards[1 - shard.index], [commands = std::move(foreign)](Shard &other) mutable {
+          std::vector<std::string> answers;
+          for (Command &words : commands) answers.push_back(other.execute(words));
+          return answers;
+        });
+    auto answered = co_await asked;
+    if (answered) answers = std::move(answered).value();
+    else answers.assign(answers.size(), "-ERR the server is stopping\r\n");
+  }
+  auto answer = answers.begin();
+  for (const std::string &reply : replies) client->output += reply.empty() ? *answer++ : reply;
   client->is_being_served = false;
   if (client->input->err) client->output += "-ERR a command is a list of strings\r\n";
   co_return send_output(context, client);

@@ -34,6 +34,11 @@ for n in $(seq 100 299); do printf '*2\r\n$3\r\nGET\r\n$6\r\nkey%d\r\n' "$n"; do
 printf 'nonsense\r\n' >&$socket
 timeout 60 grep -o 'value[0-9]*\|ERR' <&$socket | xargs | is "$(seq -f value%g 100 299 | xargs) ERR"
 
+# A list's length is refused before its words come.
+exec {socket}<>"/dev/tcp/127.0.0.1/$port"
+printf '*500000000\r\n' >&$socket
+timeout 60 cut -c 1-4 <&$socket | is -ERR
+
 # This is more than a socket holds, so the reply waits for the descriptor.
 large() { head -c 20000000 /dev/zero | tr '\0' x; }
 large | cli -x set large | is OK
