@@ -96,6 +96,8 @@ pub fn all() -> Vec<Case> {
         post("post-4", 4),
         rust_post("post-16", 16, None),
         rust_post("post-64", 64, None),
+        mixed("post-mixed", MAILS, |(rate, _)| rate),
+        mixed("post-mixed-p99", Unit::Nanoseconds, |(_, slow)| slow),
         one_core(),
         contend(),
         c_post("c-post-1", 1),
@@ -164,6 +166,15 @@ fn post(name: &'static str, producers: usize) -> Case {
     rust_post(name, producers, Some(AHEAD))
         .against(0.75, [locked])
         .against(None, each_asking(&FLINK_MAILBOXES, "post", producers as u64))
+}
+
+/// Its turns are long enough for some hundred rare posts.
+fn mixed(name: &'static str, unit: Unit, figure: fn((f64, f64)) -> f64) -> Case {
+    let corepost = move |round: &Round| throughput::mixed::<Corepost>(round).map(figure);
+    let disruptor = move |round: &Round| throughput::mixed::<Disruptor>(round).map(figure);
+    Case::new(name, unit, Contender::new("corepost", corepost))
+        .against(None, [Contender::new(Disruptor::NAME, disruptor)])
+        .with(|round| round.lasting(8 * round.length))
 }
 
 /// crossfire tunes itself once for each process, so it also runs in one that has a single core.

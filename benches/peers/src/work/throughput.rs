@@ -1,10 +1,10 @@
 //! Mails a second, from the first post until the last mail has run.
 
-use std::sync::{Barrier, OnceLock};
+use std::sync::{Barrier, Mutex, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::cores::{on, run_on};
 use crate::queue::{BatchQueue, CAPACITY, Consumer, Payload, Queue, Wait};
@@ -87,6 +87,42 @@ pub fn alone<Q: Queue>(round: &Round) -> Result<f64> {
 #[inline]
 fn send_singly<Q: Queue>(sender: &mut Q::Sender<Tally>, first: u64) {
     (first..first + STRETCH as u64).for_each(|n| Q::send(sender, payload(n)));
+}
+
+/// A busy producer, beside one that posts every millisecond. Returns the mails a second, and the 99th
+/// percentile of the nanoseconds that those rare posts take.
+pub fn mixed<Q: Queue>(round: &Round) -> Result<(f64, f64)>
+where
+    Q::Sender<Tally>: Clone,
+{
+    let (busy, receiver) = Q::open::<Tally>(CAPACITY, Wait::Default);
+    let times = Mutex::new(Vec::new());
+    let send = |(sender, rare): &mut (Q::Sender<Tally>, Option<u64>), first| match rare {
+        None => send_singly::<Q>(sender, first),
+        Some(sent) => {
+            thread::sleep(Duration::from_millis(1));
+            let start = Instant::now();
+            Q::send(sender, payload(*sent));
+            let time = start.elapsed();
+            times.lock().expect("nothing panics").push(time);
+            *sent += 1;
+        }
+    };
+    let send_last = |(sender, rare): &mut (Q::Sender<Tally>, Option<u64>), sent| {
+        Q::send(sender, last(rare.unwrap_or(sent)))
+    };
+    let senders = vec![(busy.clone(), None), (busy, Some(0))];
+    let (sent, tally, time) = race(round, senders, send, send_last, || {
+        let mut tally = Tally::new(2);
+        Q::serve(receiver, Wait::Default, &mut tally);
+        tally
+    });
+    let mut times = times.into_inner().expect("nothing panics");
+    times.sort_unstable();
+    let mails = tally.check([sent[0], times.len() as u64])?;
+    let slow =
+        times.get(times.len() * 99 / 100).context("the turn was too short for a rare post")?;
+    Ok((mails as f64 / time.as_secs_f64(), slow.as_nanos() as f64))
 }
 
 /// One producer posts [`BATCH`] mails at a time.
