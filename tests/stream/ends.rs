@@ -140,6 +140,16 @@ fn a_direct_end_of_input_runs_the_accepted_mail_first_and_refuses_more() {
 }
 
 #[test]
+fn a_batch_of_records_that_is_kept_out_waits_for_its_timeout() {
+    use corepost::internal::{Admission, ContextExt, Excluded};
+    let mut mailbox = corepost::mailbox::Mailbox::<()>::new(&Default::default()).unwrap();
+    let mut feed = mailbox.sender().byte_feed(1024, |_, _, _| ()).unwrap();
+    mailbox.admit(Admission { floor: 1, excluded: Excluded::Waits }, 0);
+    let pusher = thread::spawn(move || feed.push_all([b"late"], Duration::from_millis(5)));
+    assert_eq!(pusher.join().unwrap().unwrap_err().kind, ErrorKind::TimedOut);
+}
+
+#[test]
 fn work_in_flight_that_mail_completes_still_gets_its_mail() {
     let rig = start(Bank::default(), 0);
     let (asked, job) = (Log::new(), rig.job.clone());

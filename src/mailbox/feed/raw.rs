@@ -356,11 +356,13 @@ impl RawFeed {
         let deadline = LazyDeadline::new(timeout);
         records.into_iter().enumerate().try_for_each(|(accepted, record)| {
             let record = record.as_ref();
-            let fits = self.writer.has_plain_room(record_size(record.len().min(MAX_FEED_BYTES)));
-            let timeout = if fits { Duration::ZERO } else { deadline.remaining() };
             // SAFETY: the caller's promise.
-            unsafe { self.push_record(record, timeout) }
-                .map_err(|kind| Refused { kind, value: accepted })
+            let mut push = |timeout| unsafe { self.push_record(record, timeout) };
+            match push(Duration::ZERO) {
+                Err(ErrorKind::Full) if !timeout.is_zero() => push(deadline.remaining()),
+                pushed => pushed,
+            }
+            .map_err(|kind| Refused { kind, value: accepted })
         })
     }
 }

@@ -27,6 +27,10 @@ impl<S: State + ?Sized> Context<S> {
     /// Changes what is accepted, and returns the work from `floor` up that has been so far. No feed's
     /// handler may be running.
     pub(crate) fn admit(&mut self, admission: Admission, floor: u16) -> Accepted {
+        if admission == Admission::ALL {
+            // First, or an admitted push would be taken back and tried again until then.
+            self.inbox.feeds.pause_below(0);
+        }
         let shared = &*self.control.0;
         // Ordering: published by what follows; see `Shared::admission`.
         shared.admission.store(admission.to_word(), Ordering::Relaxed);
@@ -43,7 +47,9 @@ impl<S: State + ?Sized> Context<S> {
         {
             shared.refuse_outsiders();
         }
-        self.inbox.feeds.pause_below(admission.floor);
+        if admission != Admission::ALL {
+            self.inbox.feeds.pause_below(admission.floor);
+        }
         shared.wake_producers();
         Accepted { end: self.inbox.snapshot(), floor }
     }
