@@ -18,14 +18,13 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use crossbeam_utils::Backoff;
-
 use super::deadlock;
 use super::deadlock::Awaited;
+use super::spin::spin_until;
 use crate::ErrorKind;
 use crate::os::{Deadline, Descriptor, Futex, Poller, WakerSlot, interrupt};
 use crate::sync::unreported::AtomicU64;
-use crate::sync::{OnceLock, Ordering, SPINS, fence, observer};
+use crate::sync::{OnceLock, Ordering, fence, observer};
 
 const ON_FUTEX: u64 = 1;
 const ON_DESCRIPTOR: u64 = 2;
@@ -250,18 +249,6 @@ impl Event {
     pub(crate) fn disarm_descriptor(&self) {
         self.disarm(ON_DESCRIPTOR);
     }
-}
-
-/// Looks a few times, with growing pauses, in case a sleep can be spared.
-pub(crate) fn spin_until<T>(deadline: Deadline, mut look: impl FnMut() -> Option<T>) -> Option<T> {
-    let backoff = Backoff::new();
-    while SPINS && !backoff.is_completed() && !deadline.passed() {
-        if let Some(found) = look() {
-            return Some(found);
-        }
-        backoff.snooze();
-    }
-    None
 }
 
 impl Drop for Event {

@@ -6,11 +6,13 @@ mod event;
 mod party;
 mod room;
 mod seats;
+mod spin;
 mod turn;
 
 pub(crate) use broadcast::Broadcast;
 pub(crate) use deadlock::{Awaited, RECHECK, Wait};
-pub(crate) use event::{Event, spin_until};
+pub(crate) use event::Event;
 pub(crate) use party::{Hold, Intake, Party, Queue};
 pub(crate) use room::{LazyRoom, Line, WaitingRoom};
+pub(crate) use spin::{Spin, spin_until};
 pub(crate) use turn::{GiveWay, begin_turn, give_way};

@@ -9,7 +9,7 @@ use crate::mailbox::State;
 use crate::os::Deadline;
 use crate::ring::Need;
 use crate::sync::spin_loop;
-use crate::wait::{Awaited, Queue, give_way, spin_until};
+use crate::wait::{Awaited, Queue, Spin, give_way, spin_until};
 
 /// The longest pause of a producer that has caught up with the owner: about a microsecond.
 const SPINS_FOR_ROOM: u64 = 64;
@@ -29,7 +29,7 @@ impl<S: State + ?Sized> Outbox<S> {
         };
         let may_wait = !timeout.is_zero() && !self.control.is_owner();
         let little = self.ring.little_room();
-        if may_wait && kind == ErrorKind::Full {
+        if may_wait && kind == ErrorKind::Full && Spin::ForAnOwner.has_paid() {
             (0..little.min(SPINS_FOR_ROOM)).for_each(|_| spin_loop());
         }
         // Otherwise the claim that failed would have taken any room.

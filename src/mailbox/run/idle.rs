@@ -7,6 +7,7 @@ use crate::mailbox::inbox::Look;
 use crate::mailbox::shared::Shared;
 use crate::os::{Deadline, Poller};
 use crate::sync::{SPINS, spin_loop, thread};
+use crate::wait::Spin;
 
 /// Quick looks between one thorough look and the next: a microsecond or two.
 const QUICK_LOOKS: u32 = if SPINS { 64 } else { 0 };
@@ -24,14 +25,18 @@ impl Idle {
         timeout: Duration,
         mut look: impl FnMut(Look) -> bool,
     ) -> bool {
-        (self == Self::Sleep || !poll(&mut look))
-            && self.wait_long(shared, poller, timeout, &mut look)
+        let has_found = match self {
+            Self::Sleep => false,
+            Self::Spin => poll(&mut look),
+            _ => Spin::ForWork.attempt(|| poll(&mut look).then_some(())).is_some(),
+        };
+        !has_found && self.wait_long(shared, poller, timeout, &mut look)
     }
 
-    /// Spins for the length of the quick looks or until `interrupted`, if spinning is allowed.
+    /// Spins for the length of the quick looks or until `interrupted`, if spinning is allowed and pays.
     #[inline(always)]
     pub(crate) fn pause(self, interrupted: impl Fn() -> bool) {
-        if self != Self::Sleep {
+        if self == Self::Spin || self != Self::Sleep && Spin::ForWork.has_paid() {
             poll(&mut |_| interrupted());
         }
     }
