@@ -1865,6 +1865,20 @@ corepost_status corepost_sender_post(const corepost_sender *sender,
                                      uint64_t timeout_ns);
 
 /**
+ * For the header's own corepost_sender_post() alone: the payload is the first `size` bytes of four
+ * words, which travel in registers.
+ */
+corepost_status corepost_sender_post_words(const corepost_sender *sender,
+                                           corepost_mail_fn run,
+                                           corepost_mail_release_fn release,
+                                           size_t size,
+                                           uint64_t timeout_ns,
+                                           double w0,
+                                           double w1,
+                                           double w2,
+                                           double w3);
+
+/**
  * Posts `count` mails in order, many to a claim. Each gets the next `size` bytes of `payloads`.
  * Waits up to the timeout in all. `accepted`, which may be NULL, is how many were posted, and is
  * written on failure too: those are the first, and will be run or released. Any thread.
@@ -3554,6 +3568,12 @@ corepost_status corepost_context_on_flush(corepost_context *context,
 #define COREPOST_META_NONE \
   { COREPOST_NO_TIMESTAMP, 0, 0, COREPOST_ALL_OUTPUTS, 0, 0 }
 
+#ifdef __GNUC__
+#define COREPOST_ALWAYS_INLINE __attribute__((always_inline)) inline
+#else
+#define COREPOST_ALWAYS_INLINE inline
+#endif
+
 #if defined(__GNUC__) && defined(__linux__) && (defined(__x86_64__) || defined(__aarch64__))
 
 /* How a context begins. This is for corepost_emit() alone. */
@@ -3602,6 +3622,25 @@ static inline corepost_status corepost_emit(corepost_context *context, const voi
 
 #endif
 
+#if defined(__GNUC__) && defined(__OPTIMIZE__) && (defined(__x86_64__) || defined(__aarch64__))
+
+/* A small payload whose size the compiler knows travels in registers. */
+static COREPOST_ALWAYS_INLINE corepost_status corepost_sender_post_inline(
+    const corepost_sender *sender, corepost_mail_fn run, corepost_mail_release_fn release,
+    const void *payload, size_t size, uint64_t timeout_ns) {
+  double words[4] = {0, 0, 0, 0};
+  if (!__builtin_constant_p(size) || size > sizeof words)
+    return corepost_sender_post(sender, run, release, payload, size, timeout_ns);
+  if (__builtin_expect(!sender || !run || (size && !payload), 0))
+    return corepost_sender_post(sender, run, release, NULL, size, timeout_ns); /* To be refused. */
+  if (size) __builtin_memcpy(words, payload, size);
+  return corepost_sender_post_words(sender, run, release, size, timeout_ns, words[0], words[1],
+                                    words[2], words[3]);
+}
+#define corepost_sender_post(...) corepost_sender_post_inline(__VA_ARGS__)
+
+#endif
+
 /* How a feed begins. This is for corepost_feed_push() alone. */
 typedef struct corepost_feed_cursor {
   const uint8_t *refusing;
@@ -3613,6 +3652,45 @@ typedef struct corepost_feed_cursor {
   const uint32_t *duty;
 } corepost_feed_cursor;
 
+#ifdef __GNUC__
+/* Pushes `size` bytes that follow a header of 0 or 8, if nothing is unusual. This too is for it alone. */
+static COREPOST_ALWAYS_INLINE corepost_status corepost_feed_push_plainly(
+    corepost_feed *feed, const void *data, size_t size, size_t header) {
+  corepost_feed_cursor *cursor = (corepost_feed_cursor *)(void *)feed;
+  const uint64_t length = size;
+  /* A record is its length in 8 bytes, and then its bytes, padded to 8. */
+  const uint64_t end = cursor->position + (header ? (length + 15) & ~(uint64_t)7 : length);
+  char *to = (char *)(cursor->base + (uintptr_t)cursor->position) + header;
+  if (__builtin_expect(end > cursor->limit, 0) ||
+      __builtin_expect(__atomic_load_n(cursor->refusing, __ATOMIC_RELAXED), 0))
+    return COREPOST_FULL;
+  if (header) __builtin_memcpy(to - 8, &length, 8);
+  if (__builtin_constant_p(size) && size <= 64 && size % 8 == 0) {
+    /* By words: a wider load of fields that were just stored waits for every earlier store. */
+#pragma GCC unroll 8
+    for (size_t at = 0; at < size; at += 8) {
+      uint64_t word;
+      __builtin_memcpy(&word, (const char *)data + at, 8);
+      __asm__("" : "+r"(word));
+      __builtin_memcpy(to + at, &word, 8);
+    }
+  } else {
+    __builtin_memcpy(to, data, size);
+  }
+  cursor->position = end;
+#ifdef __x86_64__
+  /* The owner has shared the lines ahead, and a store would wait to take each back. */
+  __asm__("{prefetchw 512(%0)|prefetchw [%0 + 512]}" : : "r"(to));
+#endif
+  /* Hands the bytes to the owner, which puts a barrier here when it changes the duty. */
+  __atomic_store_n(cursor->tail, end, __ATOMIC_RELEASE);
+  __atomic_signal_fence(__ATOMIC_SEQ_CST);
+  return __builtin_expect(!__atomic_load_n(cursor->duty, __ATOMIC_RELAXED), 1)
+             ? COREPOST_OK
+             : corepost_feed_end_push(feed);
+}
+#endif
+
 /**
  * Pushes a copy of one value, whose `size` must be the feed's, or of one record of a byte feed. It
  * waits up to the timeout for room. One caller.
@@ -3620,40 +3698,20 @@ typedef struct corepost_feed_cursor {
  * Errors: FULL (with COREPOST_NO_WAIT, or on the owner thread); TIMED_OUT; CLOSED; TOO_LARGE if it
  * would not fit the empty ring; CANCELLED as for corepost_sender_post().
  */
-static inline corepost_status corepost_feed_push(corepost_feed *feed, const void *data, size_t size,
-                                                 uint64_t timeout_ns) {
+static COREPOST_ALWAYS_INLINE corepost_status corepost_feed_push(corepost_feed *feed, const void *data,
+                                                                 size_t size, uint64_t timeout_ns) {
 #ifdef __GNUC__
-  corepost_feed_cursor *cursor = (corepost_feed_cursor *)(void *)feed;
-  if (__builtin_expect(cursor && data && size <= COREPOST_MAX_FEED_BYTES, 1)) {
-    const uint64_t start = cursor->position, length = size;
-    char *to = (char *)(cursor->base + (uintptr_t)start);
-    uint64_t end = start + size;
-    if (__builtin_expect(cursor->value_size != size, 0)) {
-      /* A record is its length in 8 bytes, and then its bytes, padded to 8. */
-      end = cursor->value_size == SIZE_MAX ? (end + 15) & ~(uint64_t)7 : UINT64_MAX;
-    }
-    if (__builtin_expect(
-            end <= cursor->limit && !__atomic_load_n(cursor->refusing, __ATOMIC_RELAXED), 1)) {
-      if (end != start + size) __builtin_memcpy(to, &length, 8), to += 8;
-      if (__builtin_constant_p(size) && size <= 64 && size % 8 == 0) {
-        /* By words: a wider load of fields that were just stored waits for every earlier store. */
-        for (size_t at = 0; at < size; at += 8) {
-          uint64_t word;
-          __builtin_memcpy(&word, (const char *)data + at, 8);
-          __asm__("" : "+r"(word));
-          __builtin_memcpy(to + at, &word, 8);
-        }
-      } else {
-        __builtin_memcpy(to, data, size);
-      }
-      cursor->position = end;
-      /* Hands the bytes to the owner, which puts a barrier here when it changes the duty. */
-      __atomic_store_n(cursor->tail, end, __ATOMIC_RELEASE);
-      __atomic_signal_fence(__ATOMIC_SEQ_CST);
-      if (__builtin_expect(!__atomic_load_n(cursor->duty, __ATOMIC_RELAXED), 1)) return COREPOST_OK;
-      const corepost_status status = corepost_feed_end_push(feed);
-      if (status != COREPOST_FULL) return status;
-    }
+  if (__builtin_expect(feed && data && size <= COREPOST_MAX_FEED_BYTES, 1)) {
+    const size_t value_size = ((corepost_feed_cursor *)(void *)feed)->value_size;
+    corepost_status status = COREPOST_FULL;
+    if (__builtin_expect(value_size == size, 1)) status = corepost_feed_push_plainly(feed, data, size, 0);
+    else if (value_size == SIZE_MAX) status = corepost_feed_push_plainly(feed, data, size, 8);
+    if (__builtin_expect(status != COREPOST_FULL, 1)) return status;
+  }
+  if (__builtin_constant_p(size) && size && size <= 64 && data) {
+    /* A copy here spares the usual path putting the value in memory. */
+    char copy[64];
+    return corepost_feed_write(feed, __builtin_memcpy(copy, data, size), size, timeout_ns);
   }
 #endif
   return corepost_feed_write(feed, data, size, timeout_ns);

@@ -27,7 +27,7 @@ weaken:
 # MAILS=count goes on until that many have been posted, and SEED=number picks the first round.
 DURATION ?= 60
 soak:
-	DURATION=$(DURATION) $(CARGO) test --locked --release --test soak
+	CARGO_PROFILE_RELEASE_DEBUG_ASSERTIONS=true DURATION=$(DURATION) $(CARGO) test --locked --release --test soak
 
 # SEED=number picks the first job, and with DURATION=0 replays only that one.
 simulate:

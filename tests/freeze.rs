@@ -4,11 +4,11 @@
 
 use std::io::{PipeReader, PipeWriter, Read, Write};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{LazyLock, mpsc};
+use std::sync::{LazyLock, OnceLock, mpsc};
 use std::time::Duration;
 use std::{mem, ptr, thread};
 
-use corepost::mailbox::{Context, Idle, MailboxOptions, Sender, Unowned};
+use corepost::mailbox::{Budget, Context, Idle, Mailbox, MailboxOptions, Sender, Unowned};
 
 const FREEZES: usize = 400;
 const CAPACITY: usize = 128;
@@ -42,19 +42,19 @@ extern "C" fn freeze(_: libc::c_int) {
     THAWS.fetch_add(1, Relaxed);
 }
 
-/// Freezes the thread that made it. A timer interrupts at a random instruction even on one core,
+/// Interrupts the thread that made it. A timer interrupts at a random instruction even on one core,
 /// where another thread's signal would find it only at the end of a time slice.
 struct Alarm(libc::timer_t);
 
 impl Alarm {
-    fn new() -> Self {
+    fn new(signal: libc::c_int, handler: extern "C" fn(libc::c_int)) -> Self {
         // SAFETY: zeroes are a valid event, the pointers are live, and the handler makes only calls
         // that are allowed in one.
         unsafe {
-            libc::signal(libc::SIGUSR1, freeze as *const () as libc::sighandler_t);
+            libc::signal(signal, handler as *const () as libc::sighandler_t);
             let (mut event, mut timer) = (mem::zeroed::<libc::sigevent>(), ptr::null_mut());
             event.sigev_notify = libc::SIGEV_THREAD_ID;
-            event.sigev_signo = libc::SIGUSR1;
+            event.sigev_signo = signal;
             event.sigev_notify_thread_id = libc::gettid();
             assert_eq!(libc::timer_create(libc::CLOCK_MONOTONIC, &mut event, &mut timer), 0);
             Self(timer)
@@ -80,7 +80,7 @@ impl Drop for Alarm {
 
 /// Posts singly and in batches, and pushes to a feed, until it has been frozen and thawed, once for each of `turns`.
 fn be_frozen(sender: &Sender<usize>, turns: mpsc::Receiver<()>) {
-    let (alarm, mut random) = (Alarm::new(), fastrand::Rng::with_seed(1));
+    let (alarm, mut random) = (Alarm::new(libc::SIGUSR1, freeze), fastrand::Rng::with_seed(1));
     let mail = |_: &mut usize, _: &mut Context<usize>| ();
     let mut feed = sender.feed(CAPACITY, |_, _, _: &[u64]| ()).unwrap();
     for () in turns {
@@ -146,4 +146,33 @@ fn mail_goes_laps_past_a_frozen_producer() {
         );
         assert!(with_a_claim > 0, "no freeze left a hole, so this has shown nothing");
     }
+}
+
+/// A lone producer claims with no locked instruction, and its own signal handler must not undo that.
+#[test]
+fn a_post_from_a_signal_handler_shares_no_slot_with_the_one_that_it_interrupts() {
+    static SENDER: OnceLock<Sender<usize>> = OnceLock::new();
+    static INTERRUPTS: AtomicUsize = AtomicUsize::new(0);
+    fn post() {
+        assert!(SENDER.get().unwrap().try_post(|count, _| *count += 1).is_ok());
+    }
+    extern "C" fn interrupt(_: libc::c_int) {
+        post();
+        INTERRUPTS.fetch_add(1, Relaxed);
+    }
+    let mut mailbox = Mailbox::<usize>::new(&MailboxOptions::default()).unwrap();
+    SENDER.get_or_init(|| mailbox.sender());
+    let (alarm, mut random) = (Alarm::new(libc::SIGUSR2, interrupt), fastrand::Rng::with_seed(1));
+    let (mut posted, mut count) = (0, 0);
+    for interrupts in 0..5 * FREEZES {
+        alarm.set(random.i32(1_000..40_000));
+        while INTERRUPTS.load(Relaxed) == interrupts {
+            (0..200).for_each(|_| post());
+            posted += 200;
+            // With an action the owner never rests, which would end the loan.
+            let _ = mailbox.step_with(&mut count, Budget::count(210), |_, _| ()).unwrap();
+        }
+    }
+    mailbox.drain(&mut count).unwrap();
+    assert_eq!(count, posted + 5 * FREEZES);
 }

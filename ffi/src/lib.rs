@@ -19,7 +19,6 @@ mod registered;
 mod status;
 mod stream;
 mod task;
-mod thread;
 mod timer;
 mod version;
 mod waiting;

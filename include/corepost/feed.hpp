@@ -92,7 +92,7 @@ class Feed : public detail::FeedWriter<T> {
   /// Pushes a copy of `value`, waiting up to the timeout for room.
   ///
   /// Errors: FULL; TIMED_OUT; CLOSED; CANCELLED as for Sender::post().
-  Status push(const T &value, Duration timeout = forever) noexcept {
+  COREPOST_ALWAYS_INLINE Status push(const T &value, Duration timeout = forever) noexcept {
     return Status::of(corepost_feed_push(this->native(), &value, sizeof value, timeout.ns()));
   }
 

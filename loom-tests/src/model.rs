@@ -25,6 +25,7 @@ pub struct Model {
     searches: Vec<Search>,
     fences: bool,
     finds_deadlocks: bool,
+    lends: bool,
     stretch: Option<usize>,
     outcomes: BTreeSet<String>,
 }
@@ -39,7 +40,14 @@ impl Model {
     fn new(bound: Option<usize>) -> Self {
         let searches = vec![Search { barrier: false, bound }];
         let outcomes = BTreeSet::new();
-        Self { searches, fences: true, finds_deadlocks: false, stretch: None, outcomes }
+        Self {
+            searches,
+            fences: true,
+            finds_deadlocks: false,
+            lends: false,
+            stretch: None,
+            outcomes,
+        }
     }
 
     /// Tries every interleaving.
@@ -87,6 +95,11 @@ impl Model {
         self
     }
 
+    /// The same, and a ring lends its tail at a thread's first post.
+    pub fn lending(self) -> Self {
+        Self { lends: true, ..self.with_barrier() }
+    }
+
     /// The outcomes that must each be [`reached`] by some execution. No other may be.
     pub fn reaching(self, outcomes: impl IntoIterator<Item: ToString>) -> Self {
         Self { outcomes: outcomes.into_iter().map(|outcome| outcome.to_string()).collect(), ..self }
@@ -107,6 +120,7 @@ impl Model {
         notice_panics();
         corepost::model::set_fences(self.fences);
         corepost::model::set_finds_deadlocks(self.finds_deadlocks);
+        corepost::model::set_lends_tails(self.lends);
         let (body, cases) = (Arc::new(body), Vec::from_iter(cases));
         for &Search { barrier, bound } in &self.searches {
             corepost::model::set_barrier(barrier);

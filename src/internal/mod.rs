@@ -8,11 +8,16 @@ use std::time::Duration;
 
 pub use crate::mailbox::feed::RawFeed;
 pub use crate::mailbox::observe::Function;
-pub use crate::mailbox::post::{BytesHandler, Parcel, ReleaseBytes};
+pub use crate::mailbox::post::{
+    Begun, BytesHandler, Parcel, ReleaseBytes, begin_post, begin_post_of_words, end_post,
+    post_after,
+};
 pub use crate::mailbox::run::{Accepted, Catching};
 pub use crate::mailbox::shared::{Admission, Excluded};
 use crate::mailbox::{Context, Control, Promise, Reply, Sender, State};
+pub use crate::os::processor::this_thread;
 pub use crate::os::{check_spare_memory, try_box};
+pub use crate::ring::Miss;
 pub use crate::sync::{Owner, observer};
 use crate::task::{Executor, Invokable};
 use crate::{Error, ErrorKind, Result};

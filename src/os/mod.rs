@@ -19,6 +19,7 @@ pub mod platform;
 #[cfg_attr(any(not(target_os = "linux"), corepost_portable, corepost_loom), path = "poll.rs")]
 #[cfg_attr(all(target_os = "linux", not(any(corepost_portable, corepost_loom))), path = "epoll.rs")]
 mod poller;
+pub(crate) mod processor;
 #[cfg(all(target_os = "linux", not(miri)))]
 mod sanitizer;
 mod signals;

@@ -3,15 +3,11 @@
 use std::mem::ManuallyDrop;
 use std::ops::Range;
 
-use super::slot::BLANK;
-use super::{GATE, ORPHAN, REFUSALS, Ring, Slot};
+use super::{GATE, ORPHAN, REFUSALS, Ring, Slot, refuses};
 use crate::ErrorKind;
-use crate::os::barrier;
-use crate::sync::{Ordering, SPINS, spin_loop};
+use crate::os::{barrier, processor};
+use crate::sync::{Ordering, SPINS, observer, spin_loop};
 
-/// The next claim waits until this post's slot is written, so an earlier post asks for the line.
-/// Eight or more ahead is slower, and so is having the reader prefetch too.
-const PREFETCH_DISTANCE: u64 = 2;
 /// How long a producer leaves `tail` to the one that beat it: about a microsecond.
 const BACK_OFF_SPINS: u32 = if SPINS { 48 } else { 0 };
 /// The quick tries that follow. The first only fetches the line, so the second should win.
@@ -49,19 +45,61 @@ impl Ring {
     pub(crate) fn check_room(&self, need: Need) -> Result<(), ErrorKind> {
         // Ordering: these carry no data, and before a wait the event's fence makes them fresh.
         let tail = self.producers.tail.load(Ordering::Relaxed) & !need.gate();
-        if tail & REFUSALS != 0 {
+        if refuses(tail) {
             return Err(ErrorKind::Closed);
         }
+        let tail = self.next_ticket(tail);
         let limits = [&self.producers.known_limit, &self.limit];
         let has_room = limits.iter().any(|limit| tail < limit.load(Ordering::Relaxed));
         has_room.then_some(()).ok_or(ErrorKind::Full)
     }
 
-    /// Claims one slot, or says `Full` or `Closed`.
+    /// Claims one slot if nothing is unusual, with no call. A miss must go to [`after`](Self::after).
     #[inline(always)]
+    pub(crate) fn claim_plainly(&self) -> Result<Claim<'_>, Miss> {
+        let (producers, thread) = (&*self.producers, processor::this_thread());
+        // Ordering: here and below, as in `claim_tickets` and `limit_for`.
+        let limit = || producers.known_limit.load(Ordering::Acquire);
+        if self.is_borrower(thread) {
+            let ticket = producers.loan.lent_tail();
+            if ticket < limit()
+                && let Some(stands) = self.claim_lent(ticket..ticket + 1)
+            {
+                return if stands {
+                    Ok(self.enter(ticket, false))
+                } else {
+                    Err(Miss { disputed: ticket })
+                };
+            }
+        } else {
+            let tail = producers.tail.load(Ordering::Relaxed);
+            let swap = || {
+                producers.tail.compare_exchange(
+                    tail,
+                    tail + 1,
+                    Ordering::Acquire,
+                    Ordering::Relaxed,
+                )
+            };
+            if tail < limit() && self.has_claimed_last(thread) && swap().is_ok() {
+                return Ok(self.enter(tail, false));
+            }
+        }
+        // As a constant, it would be loaded ahead of each test above.
+        Err(Miss { disputed: processor::apart(0) })
+    }
+
+    /// The claim that a miss was after all, if it was.
+    #[inline]
+    pub(crate) fn after(&self, Miss { disputed }: Miss) -> Option<Claim<'_>> {
+        (disputed != 0 && disputed < self.resign()).then(|| self.enter(disputed, false))
+    }
+
+    /// Claims one slot, or says `Full` or `Closed`.
+    #[inline]
     pub(crate) fn claim(&self, need: Need) -> Result<Claim<'_>, ErrorKind> {
         loop {
-            if let Some(claim) = self.usable(self.claim_tickets(1, need)?.start) {
+            if let Some(claim) = self.claim_tickets(1, need)?.next() {
                 return Ok(claim);
             }
         }
@@ -71,70 +109,92 @@ impl Ring {
     /// here leaves room for others. If all turn out void, there are none.
     #[inline]
     pub(crate) fn claim_many(&self, wanted: usize, need: Need) -> Result<Claims<'_>, ErrorKind> {
-        let tickets = self.claim_tickets((wanted as u64).min(self.capacity / 2).max(1), need)?;
-        Ok(Claims { ring: self, tickets })
+        self.claim_tickets((wanted as u64).min(self.capacity / 2).max(1), need)
     }
 
-    #[inline(always)]
-    fn claim_tickets(&self, wanted: u64, need: Need) -> Result<Range<u64>, ErrorKind> {
-        let producers = &*self.producers;
-        // Ordering: a ticket carries no data, and one word has one order of writes, so a post
-        // that happens after another draws a higher ticket.
-        let mut tail = producers.tail.load(Ordering::Relaxed);
+    #[inline]
+    fn claim_tickets(&self, wanted: u64, need: Need) -> Result<Claims<'_>, ErrorKind> {
+        let (producers, thread) = (&*self.producers, processor::this_thread());
         let mut losses = 0;
         loop {
+            // Ordering: a ticket carries no data, and one word has one order of writes, so a post
+            // that happens after another draws a higher ticket.
+            let tail = producers.tail.load(Ordering::Relaxed);
+            let is_lent = self.is_borrower(thread);
+            if is_lent && !self.is_still_lent(tail) {
+                self.resign();
+                continue;
+            } else if !is_lent && !self.meet(tail, thread) {
+                continue;
+            }
             let gate = tail & need.gate();
-            let first = tail - gate;
-            // Ordering: pairs with the store below, passing on what that thread acquired.
-            let mut limit = producers.known_limit.load(Ordering::Acquire);
-            if first + wanted > limit {
-                if first & REFUSALS != 0 {
-                    return Err(ErrorKind::Closed);
-                }
-                // Ordering: pairs with `Reader::raise_limit`, so the slots below it are free and their
-                // void tickets are on record.
-                limit = self.limit.load(Ordering::Acquire);
-                if first + if need == Need::AmpleRoom { self.little_room() } else { 0 } >= limit {
-                    return Err(ErrorKind::Full);
-                }
-                // Ordering: pairs with the load above.
-                producers.known_limit.store(limit, Ordering::Release);
+            let first = if is_lent { producers.loan.lent_tail() } else { tail - gate };
+            let (limit, are_plain) = self.limit_for(first, wanted, need)?;
+            let tickets = first..limit.min(first + wanted);
+            let has_won = if is_lent {
+                self.claim_lent(tickets.clone())
+                    .is_some_and(|stands| stands || first < self.resign())
+            } else {
+                // Ordering: pairs with `Reader::end_skipping`, so a later claim is careful.
+                producers
+                    .tail
+                    .compare_exchange(
+                        tail,
+                        tickets.end | gate,
+                        Ordering::Acquire,
+                        Ordering::Relaxed,
+                    )
+                    .is_ok()
+            };
+            if has_won {
+                return Ok(Claims { ring: self, tickets, are_plain });
             }
-            let end = limit.min(first + wanted);
-            // Ordering: pairs with `Reader::end_skipping`, so a later claim is careful.
-            match producers.tail.compare_exchange_weak(
-                tail,
-                end | gate,
-                Ordering::Acquire,
-                Ordering::Relaxed,
-            ) {
-                Ok(_) => return Ok(first..end),
-                // The weak form may fail with nobody in the way.
-                Err(current) if current == tail => {}
-                Err(current) => {
-                    tail = current;
-                    back_off(losses);
-                    losses += 1;
-                }
-            }
+            back_off(losses);
+            losses += 1;
         }
     }
 
+    /// A limit above `first`, and whether the claims up to it are plain.
     #[inline(always)]
-    fn usable(&self, ticket: u64) -> Option<Claim<'_>> {
-        // Ordering: if this ticket is void, acquiring `limit` has made that visible.
-        if ticket <= self.highest_void.load(Ordering::Relaxed) && self.is_void(ticket) {
-            return None;
+    fn limit_for(&self, first: u64, wanted: u64, need: Need) -> Result<(u64, bool), ErrorKind> {
+        // Ordering: pairs with the store below, passing on what that thread acquired.
+        let known = self.producers.known_limit.load(Ordering::Acquire);
+        if first + wanted <= known {
+            return Ok((known, true));
+        } else if first & REFUSALS != 0 {
+            return Err(ErrorKind::Closed);
         }
-        self.slots.get(ticket + PREFETCH_DISTANCE).prefetch();
+        // Ordering: pairs with `Reader::raise_limit`, so the slots below it are free and their
+        // void tickets are on record.
+        let limit = self.limit.load(Ordering::Acquire);
+        if first + if need == Need::AmpleRoom { self.little_room() } else { 0 } >= limit {
+            return Err(ErrorKind::Full);
+        }
+        // Ordering: acquired with `limit`.
+        let are_plain =
+            first > self.highest_void.load(Ordering::Relaxed) && !observer::is_installed();
+        if are_plain {
+            // Ordering: pairs with the load above.
+            self.producers.known_limit.store(limit, Ordering::Release);
+        }
+        Ok((limit, are_plain))
+    }
+
+    #[inline(always)]
+    fn enter(&self, ticket: u64, may_be_observed: bool) -> Claim<'_> {
         let slot = self.slots.get(ticket);
-        slot.enter();
-        Some(Claim { slot, ticket, ring: self })
+        self.slots.prefetch(slot);
+        slot.enter(may_be_observed);
+        Claim { slot, ticket, ring: self, may_be_observed }
     }
 
     /// A slot's tickets up to its last void one are void, except the one that holds it.
     #[cold]
     fn is_void(&self, ticket: u64) -> bool {
+        // Ordering: if this ticket is void, acquiring `limit` has made that visible.
+        if ticket > self.highest_void.load(Ordering::Relaxed) {
+            return false;
+        }
         let hold = self.holds.at(ticket);
         // Ordering: pairs with `Reader::grant_past_voids`, so that a producer whose own hole caused the void
         // ticket sees the hold as well.
@@ -176,7 +236,10 @@ impl Ring {
     /// newest first: the reader adopts oldest first, so it keeps a prefix.
     #[cold]
     pub(crate) fn reclaim(&self, ticket: u64) -> Option<Slot> {
-        self.adopt_orphan(ticket).then(|| self.slots.get(ticket))
+        // A slot that was given up holds no mail.
+        self.adopt_orphan(ticket)
+            .then(|| self.slots.get(ticket))
+            .filter(|slot| slot.tag_of_mail().is_some())
     }
 
     pub(super) fn adopt_orphan(&self, ticket: u64) -> bool {
@@ -198,17 +261,36 @@ fn back_off(losses: u32) {
     }
 }
 
+/// A plain claim has not come about, or has met the recall of its loan.
+#[must_use]
+#[repr(transparent)]
+pub struct Miss {
+    /// Its ticket in that case, or 0.
+    disputed: u64,
+}
+
+impl Miss {
+    /// No claim was tried.
+    pub const NONE: Self = Self { disputed: 0 };
+}
+
 /// The sole right to fill one slot. Dropping it gives the room back.
 pub(crate) struct Claim<'r> {
     slot: Slot,
     ticket: u64,
     ring: &'r Ring,
+    may_be_observed: bool,
 }
 
 impl<'r> Claim<'r> {
     #[inline(always)]
     pub(crate) fn slot(&self) -> Slot {
         self.slot
+    }
+
+    #[inline(always)]
+    pub(crate) fn ring(&self) -> &'r Ring {
+        self.ring
     }
 
     pub(super) fn ticket(&self) -> u64 {
@@ -219,7 +301,7 @@ impl<'r> Claim<'r> {
     #[inline(always)]
     pub(crate) fn publish(self, tag: u32) -> u64 {
         let claim = ManuallyDrop::new(self);
-        claim.slot.publish(tag);
+        claim.slot.publish(Some(tag), claim.may_be_observed);
         claim.ticket
     }
 
@@ -233,7 +315,7 @@ impl<'r> Claim<'r> {
 
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
-        self.slot.publish(BLANK);
+        self.slot.publish(None, self.may_be_observed);
     }
 }
 
@@ -250,12 +332,12 @@ impl LongClaim<'_> {
     #[inline(always)]
     pub(crate) fn publish(self, tag: u32) -> (u64, bool) {
         let claim = ManuallyDrop::new(self);
-        (claim.0.ticket, claim.end(tag) || claim.0.ring.is_careful(claim.0.ticket))
+        (claim.0.ticket, claim.end(Some(tag)) || claim.0.ring.is_careful(claim.0.ticket))
     }
 
     /// Says whether it was parked, in which case the reader sleeps without a barrier for it.
     #[inline(always)]
-    fn end(&self, tag: u32) -> bool {
+    fn end(&self, tag: Option<u32>) -> bool {
         let parked = self.0.slot.publish_reserved(tag);
         if parked {
             self.0.ring.report(self.0.ticket);
@@ -266,7 +348,7 @@ impl LongClaim<'_> {
 
 impl Drop for LongClaim<'_> {
     fn drop(&mut self) {
-        self.end(BLANK);
+        self.end(None);
     }
 }
 
@@ -274,12 +356,40 @@ impl Drop for LongClaim<'_> {
 pub(crate) struct Claims<'r> {
     ring: &'r Ring,
     tickets: Range<u64>,
+    are_plain: bool,
 }
 
 impl Claims<'_> {
     /// The tickets not yet handed out, void ones included.
     pub(crate) fn tickets(&self) -> Range<u64> {
         self.tickets.clone()
+    }
+
+    /// Publishes each slot with `tag`, until `write` says that it has left one empty. Says whether all were filled.
+    #[inline(always)]
+    pub(crate) fn fill(&mut self, tag: u32, mut write: impl FnMut(Slot) -> bool) -> bool {
+        let slots = self.ring.slots;
+        while self.are_plain && !self.tickets.is_empty() {
+            let Range { start, end } = self.tickets;
+            let mut slot = slots.get(start);
+            for ticket in start..end.min(slots.lap_end(start)) {
+                slots.prefetch(slot);
+                slot.enter(false);
+                if !write(slot) {
+                    return false;
+                }
+                slot.publish(Some(tag), false);
+                // SAFETY: it is one of these slots.
+                (self.tickets.start, slot) = (ticket + 1, unsafe { slots.after(slot) });
+            }
+        }
+        for claim in self {
+            if !write(claim.slot) {
+                return false;
+            }
+            claim.publish(tag);
+        }
+        true
     }
 }
 
@@ -288,7 +398,8 @@ impl<'r> Iterator for Claims<'r> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Claim<'r>> {
-        self.tickets.find_map(|ticket| self.ring.usable(ticket))
+        let ticket = self.tickets.find(|&ticket| self.are_plain || !self.ring.is_void(ticket))?;
+        Some(self.ring.enter(ticket, !self.are_plain))
     }
 }
 

@@ -22,6 +22,9 @@
 mod backlog;
 mod claim;
 pub(crate) mod feed;
+mod loan;
+#[cfg(corepost_loom)]
+pub(crate) mod model;
 pub(crate) mod mpsc;
 mod reader;
 mod slot;
@@ -33,23 +36,28 @@ use std::sync::atomic::AtomicU64 as Counter;
 
 use crossbeam_utils::CachePadded;
 
+pub use claim::Miss;
 pub(crate) use claim::{Claim, Claims, LongClaim, Need};
-pub(crate) use reader::{Reader, Ready, Wanted};
+pub(crate) use reader::{Quiet, Reader, Ready, Wanted};
 pub(crate) use slot::Slot;
 use slot::{SlotMemory, Slots};
 use table::Table;
 
-use crate::sync::Ordering;
 use crate::sync::unreported::{AtomicBool, AtomicU64};
+use crate::sync::{Ordering, observer};
 use crate::{Error, ErrorKind, Result};
 
-/// Tickets start just short of 2^32, so that every run crosses it. At 62 bits they never wrap.
+/// Tickets start just short of 2^32, so that every run crosses it. At 60 bits they never wrap.
 const FIRST_TICKET: u64 = (1 << 32) - 2;
 /// The bit of `tail` that refuses claims.
 const CLOSED: u64 = 1 << 63;
 /// The bit of `tail` that refuses all claims but those that may [pass it](Need::RoomPastTheGate).
 const GATE: u64 = 1 << 62;
 const REFUSALS: u64 = CLOSED | GATE;
+/// The bits of `tail` that say that it is on [loan], and that the loan is ending.
+const LENT: u64 = 1 << 61;
+const RECALLED: u64 = 1 << 60;
+const TICKET: u64 = RECALLED - 1;
 /// The bit of [`Hold::ticket`] that offers a late mail to whichever side clears it first.
 const ORPHAN: u64 = 1 << 63;
 
@@ -78,10 +86,13 @@ pub(crate) struct Ring {
     sealed: AtomicBool,
 }
 
+#[repr(C)]
 struct Producers {
     tail: AtomicU64,
-    /// A copy of `limit`, maybe stale, so that a claim touches one cache line.
+    /// A copy of `limit`, maybe stale, so that a claim touches one cache line. A claim below it is
+    /// *plain*: its ticket is not void, and there is no observer to tell.
     known_limit: AtomicU64,
+    loan: loan::Loan,
 }
 
 /// The cold record of one slot. All zeroes means that it was never held.
@@ -110,6 +121,11 @@ impl Tally {
     }
 }
 
+/// A borrower may claim until its loan has ended.
+fn refuses(tail: u64) -> bool {
+    tail & REFUSALS != 0 && tail & LENT == 0
+}
+
 /// An empty list that can grow to `capacity` without allocating.
 fn list<T>(capacity: usize) -> Result<Vec<T>> {
     let mut list = Vec::new();
@@ -134,7 +150,8 @@ impl Ring {
         let ring = Arc::new(Self {
             producers: CachePadded::new(Producers {
                 tail: AtomicU64::new(FIRST_TICKET),
-                known_limit: AtomicU64::new(limit),
+                known_limit: AtomicU64::new(if observer::is_installed() { 0 } else { limit }),
+                loan: loan::Loan::default(),
             }),
             limit: CachePadded::new(AtomicU64::new(limit)),
             tally: CachePadded::default(),
@@ -168,13 +185,13 @@ impl Ring {
     /// Refuses every later claim. Claims already made may still be published.
     pub(crate) fn close(&self) {
         // Ordering: claims are writes to the same word, so each falls before this or fails.
-        self.producers.tail.fetch_or(CLOSED, Ordering::Relaxed);
+        self.recall(self.producers.tail.fetch_or(CLOSED, Ordering::Relaxed));
     }
 
     /// As [`close`](Self::close), except for claims that may pass the gate.
     pub(crate) fn shut_gate(&self) {
         // Ordering: pairs with the fence of a refused producer, which then finds whether it may pass.
-        self.producers.tail.fetch_or(GATE, Ordering::Release);
+        self.recall(self.producers.tail.fetch_or(GATE, Ordering::Release));
     }
 
     pub(crate) fn open_gate(&self) {
@@ -185,14 +202,19 @@ impl Ring {
     /// Whether it is closed, or its gate is shut.
     pub(crate) fn is_closed(&self) -> bool {
         // Ordering: the answer carries no data.
-        self.producers.tail.load(Ordering::Relaxed) & REFUSALS != 0
+        refuses(self.producers.tail.load(Ordering::Relaxed))
     }
 
     /// The next ticket to be claimed. Reading it takes the producers' cache line.
     #[inline]
     pub(crate) fn tail(&self) -> u64 {
         // Ordering: a ticket carries no data; its slot's stamp does.
-        self.producers.tail.load(Ordering::Relaxed) & !REFUSALS
+        self.next_ticket(self.producers.tail.load(Ordering::Relaxed))
+    }
+
+    #[inline(always)]
+    fn next_ticket(&self, tail: u64) -> u64 {
+        if tail & LENT == 0 { tail & TICKET } else { self.tail_of_loan() }
     }
 
     /// How many mails the reader has taken to run.

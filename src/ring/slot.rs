@@ -14,6 +14,7 @@ use std::ptr::NonNull;
 
 use super::table::{CACHE_LINE, Index, Table};
 use crate::Result;
+use crate::os::processor::prefetch_to_write;
 use crate::sync::unreported::AtomicU64;
 use crate::sync::{Ordering, Witness, observer};
 
@@ -23,8 +24,15 @@ pub(super) const BLANK: u32 = u32::MAX;
 const RESERVED: u64 = 1;
 /// The same, once the reader has stopped looking at it and counts on a report.
 const PARKED: u64 = 2;
-/// Keeps the stamps of tags apart from the others.
-const PUBLISHED: u64 = 1 << 32;
+/// Added to a tag, which keeps its stamp apart from the others.
+const PUBLISHED: u64 = 4;
+/// The stamp that reads as [`BLANK`].
+const GIVEN_UP: u64 = PUBLISHED - 1;
+
+#[inline(always)]
+fn stamp_of(tag: Option<u32>) -> u64 {
+    tag.map_or(GIVEN_UP, |tag| PUBLISHED + u64::from(tag))
+}
 
 #[derive(Default)]
 #[repr(C, align(16))]
@@ -42,6 +50,26 @@ impl Slots {
     #[inline(always)]
     pub(super) fn get(&self, ticket: u64) -> Slot {
         Slot(self.0.pointer(ticket))
+    }
+
+    #[inline(always)]
+    pub(super) fn lap_end(&self, ticket: u64) -> u64 {
+        self.0.lap_end(ticket)
+    }
+
+    /// # Safety
+    /// `slot` is one of these. What follows the last is not used.
+    #[inline(always)]
+    pub(super) unsafe fn after(&self, slot: Slot) -> Slot {
+        // SAFETY: the caller's promise.
+        Slot(unsafe { slot.0.byte_add(self.0.stride()) })
+    }
+
+    /// Asks for the slot two ahead, unless the lap ends first: a claim may wait until the last post's slot
+    /// is written. Eight or more ahead is slower, and so is having the reader prefetch too.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, slot: Slot) {
+        prefetch_to_write(slot.0.as_ptr().cast(), self.0.stride());
     }
 }
 
@@ -85,10 +113,10 @@ impl Slot {
     }
 
     #[inline(always)]
-    pub(super) fn publish(self, tag: u32) {
-        self.leave();
+    pub(super) fn publish(self, tag: Option<u32>, may_be_observed: bool) {
+        self.leave(may_be_observed);
         // Ordering: pairs with `tag`, and hands the contents to the reader.
-        self.header().stamp.store(PUBLISHED | u64::from(tag), Ordering::Release);
+        self.header().stamp.store(stamp_of(tag), Ordering::Release);
     }
 
     /// The tag, once it is published.
@@ -96,7 +124,14 @@ impl Slot {
     pub(super) fn tag(self) -> Option<u32> {
         // Ordering: pairs with `publish`.
         let stamp = self.header().stamp.load(Ordering::Acquire);
-        (stamp >= PUBLISHED).then_some(stamp as u32)
+        (stamp >= GIVEN_UP).then_some(stamp.wrapping_sub(PUBLISHED) as u32)
+    }
+
+    /// The same, unless the claim was given up.
+    #[inline(always)]
+    pub(super) fn tag_of_mail(self) -> Option<u32> {
+        // Ordering: pairs with `publish`.
+        self.header().stamp.load(Ordering::Acquire).checked_sub(PUBLISHED).map(|tag| tag as u32)
     }
 
     /// Tells the reader that the claim may stay open for long.
@@ -118,10 +153,10 @@ impl Slot {
 
     /// Publishes a reservation, and says whether it had been parked.
     #[inline(always)]
-    pub(super) fn publish_reserved(self, tag: u32) -> bool {
-        self.leave();
+    pub(super) fn publish_reserved(self, tag: Option<u32>) -> bool {
+        self.leave(true);
         // Ordering: as in `publish`.
-        self.header().stamp.swap(PUBLISHED | u64::from(tag), Ordering::Release) == PARKED
+        self.header().stamp.swap(stamp_of(tag), Ordering::Release) == PARKED
     }
 
     /// Empties the slot for its next lap.
@@ -129,39 +164,28 @@ impl Slot {
     /// The write also moves the cache line wholly to the reader. A line left shared between two
     /// cores costs the next producer a round trip, which no prefetch hides.
     #[inline(always)]
-    pub(super) fn clear(self) {
-        self.leave();
+    pub(super) fn clear(self, may_be_observed: bool) {
+        self.leave(may_be_observed);
         // Ordering: the slot's next producer is ordered after it by `limit`.
         self.header().stamp.store(0, Ordering::Relaxed);
     }
 
-    /// Asks for the slot's first line, to write to it soon. This is only a hint to the processor.
-    #[inline(always)]
-    pub(super) fn prefetch(self) {
-        // SAFETY: the instruction neither faults nor changes memory. The intrinsic would fetch the
-        // line for reading, as baseline x86-64 lacks the feature; older processors ignore it.
-        #[cfg(target_arch = "x86_64")]
-        unsafe {
-            std::arch::asm!(
-                "prefetchw [{}]",
-                in(reg) self.0.as_ptr(),
-                options(nostack, readonly, preserves_flags),
-            );
-        }
-    }
-
     /// The calling thread starts to use the contents, which it now owns.
     #[inline(always)]
-    pub(super) fn enter(self) {
-        observer::acquire(self.header());
+    pub(super) fn enter(self, may_be_observed: bool) {
+        if may_be_observed {
+            observer::acquire(self.header());
+        }
         self.header().witness.touch();
     }
 
     /// The calling thread has done with the contents and is about to pass them on.
     #[inline(always)]
-    fn leave(self) {
+    fn leave(self, may_be_observed: bool) {
         self.header().witness.touch();
-        observer::release(self.header());
+        if may_be_observed {
+            observer::release(self.header());
+        }
     }
 
     /// Room for one pointer.

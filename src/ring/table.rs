@@ -50,6 +50,17 @@ impl<T> Index<T> {
         // SAFETY: the mask keeps the offset inside the allocation.
         unsafe { self.first.byte_add((ticket & self.mask) as usize * self.stride) }
     }
+
+    #[inline(always)]
+    pub(super) fn stride(&self) -> usize {
+        self.stride
+    }
+
+    /// The next ticket after this one whose entry is the first.
+    #[inline(always)]
+    pub(super) fn lap_end(&self, ticket: u64) -> u64 {
+        (ticket | self.mask) + 1
+    }
 }
 
 impl<T: Default> Table<T> {

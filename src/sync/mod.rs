@@ -60,7 +60,13 @@ pub(crate) const fn finds_deadlocks() -> bool {
     true
 }
 #[cfg(corepost_loom)]
-pub(crate) use model::finds_deadlocks;
+pub(crate) use model::{finds_deadlocks, lends_tails};
+
+/// Whether a ring lends its tail to a lone producer. The same goes for that.
+#[cfg(not(corepost_loom))]
+pub(crate) const fn lends_tails() -> bool {
+    true
+}
 
 /// Stands for raw memory that threads take turns with. Under loom, two touches that no
 /// synchronisation orders fail the model; otherwise it is nothing.

@@ -20,6 +20,7 @@ type Hook = Box<dyn FnMut()>;
 thread_local! {
     static FENCES: Cell<bool> = const { Cell::new(true) };
     static FINDS_DEADLOCKS: Cell<bool> = const { Cell::new(false) };
+    static LENDS_TAILS: Cell<bool> = const { Cell::new(false) };
     static LOADS: RefCell<Vec<Loads>> = const { RefCell::new(Vec::new()) };
     static HOOK: RefCell<Option<(ThreadId, Hook)>> = const { RefCell::new(None) };
     static HOOK_OF_ALL: RefCell<Option<Hook>> = const { RefCell::new(None) };
@@ -38,6 +39,15 @@ pub fn set_finds_deadlocks(enabled: bool) {
 
 pub(crate) fn finds_deadlocks() -> bool {
     FINDS_DEADLOCKS.get()
+}
+
+/// Has a ring lend its tail to any producer as soon as it can, or never.
+pub fn set_lends_tails(enabled: bool) {
+    LENDS_TAILS.set(enabled);
+}
+
+pub(crate) fn lends_tails() -> bool {
+    LENDS_TAILS.get()
 }
 
 /// Runs `body`, and calls `hook` before each of its steps: an atomic operation or a system call.

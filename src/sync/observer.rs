@@ -30,6 +30,12 @@ pub(crate) fn install(observer: &'static dyn Observer) {
 }
 
 #[inline(always)]
+pub(crate) fn is_installed() -> bool {
+    // Ordering: see `install`.
+    OBSERVED.load(Ordering::Relaxed)
+}
+
+#[inline(always)]
 fn tell(message: impl FnOnce(&dyn Observer)) {
     #[cold]
     #[inline(never)]
@@ -38,8 +44,7 @@ fn tell(message: impl FnOnce(&dyn Observer)) {
             message(observer);
         }
     }
-    // Ordering: see `install`.
-    if OBSERVED.load(Ordering::Relaxed) {
+    if is_installed() {
         deliver(message);
     }
 }

@@ -243,6 +243,12 @@ impl Line {
         }
     }
 
+    /// Whether [`call`](Self::call) may have something to do although no room has come back.
+    #[inline(always)]
+    pub(crate) fn is_calling(&self) -> bool {
+        self.call_again.is_some()
+    }
+
     #[cold]
     fn call_many(&mut self, room: &WaitingRoom, wanted: u64, free: u64) {
         let mut left = wanted.min(free);

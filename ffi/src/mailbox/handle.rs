@@ -23,8 +23,8 @@ pub struct corepost_mailbox {
     pub(super) owner: Owner,
     /// Borrowed for as long as the library is at work on the mailbox.
     pub(super) holding: RefCell<Holding>,
-    /// Set exactly while a callback has control, and may use the loop's context.
-    pub(super) lent: Cell<Option<NonNull<Context<MailboxState>>>>,
+    /// Set exactly while a callback has control, and may use the loop's context. Every context ends in `()`.
+    pub(super) lent: Cell<Option<NonNull<Context<MailboxState, ()>>>>,
     pub(super) action: RefCell<Option<(corepost_callback_fn, UserData)>>,
     pub(super) state: UserData,
 }
@@ -91,7 +91,9 @@ impl CallbackTarget for MailboxState {
         body: impl FnOnce(&corepost_context, *mut c_void) -> Result<()>,
     ) -> Result<()> {
         let mailbox = target.handle();
-        let _lending = Restore(&mailbox.lent, mailbox.lent.replace(Some(cx.into())));
+        // Whoever has the context has taken it from there, or is the loop.
+        let _lending = Restore(&mailbox.lent, None);
+        mailbox.lent.set(Some(NonNull::from(cx).cast()));
         body(&mailbox.context, mailbox.state.get())
     }
 }

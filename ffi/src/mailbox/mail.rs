@@ -39,8 +39,8 @@ pub(crate) trait CallbackTarget: State {
 /// Two pointers, which leave the whole of a slot's stated size to the payload.
 #[derive(Clone, Copy)]
 pub(crate) struct Mail {
-    run: extern "C" fn(&corepost_context, *mut c_void, *mut c_void, usize) -> corepost_status,
-    release: corepost_mail_release_fn,
+    pub run: extern "C" fn(&corepost_context, *mut c_void, *mut c_void, usize) -> corepost_status,
+    pub release: corepost_mail_release_fn,
 }
 
 impl Mail {
@@ -93,9 +93,14 @@ impl<S: CallbackTarget + ?Sized> Handler<S> for Mail {
         payload: Payload<'_>,
     ) -> Result<()> {
         let Payload { bytes, floor, .. } = payload;
-        let result = S::enter(target, cx, floor, |context, state| self.call(context, state, bytes));
+        if let Err(error) =
+            S::enter(target, cx, floor, |context, state| self.call(context, state, bytes))
+        {
+            self.dispose(bytes);
+            return Err(error);
+        }
         self.dispose(bytes);
-        result
+        Ok(())
     }
 
     fn release(self, bytes: &mut [u8]) {

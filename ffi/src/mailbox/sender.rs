@@ -3,8 +3,10 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
-use corepost::internal::SenderExt;
-use corepost::mailbox::Sender;
+use corepost::internal::{
+    Begun, Miss, SenderExt, begin_post, begin_post_of_words, end_post, post_after,
+};
+use corepost::mailbox::{MIN_SLOT_SIZE, Sender};
 use corepost::stream::Operators;
 use corepost::{Error, ErrorKind, Refused};
 
@@ -12,7 +14,7 @@ use crate::arguments::{self, bytes, duration, free_if, hand_out, optional_output
 use crate::mailbox::{
     Mail, MailboxState, corepost_control, corepost_mail_fn, corepost_mail_release_fn,
 };
-use crate::status::{corepost_status, guard};
+use crate::status::{COREPOST_OK, corepost_status, guard};
 
 /// Posts mail to one class of a mailbox, at one floor: Flink's `MailboxExecutor`. Threads may share
 /// one, and it may outlive its mailbox.
@@ -73,12 +75,114 @@ pub unsafe extern "C" fn corepost_sender_post(
     size: usize,
     timeout_ns: u64,
 ) -> corepost_status {
+    // Nothing here makes a call that it must return from, or can panic.
+    let (Some(to), Some(run), false) = (sender, run, payload.is_null() || size > MIN_SLOT_SIZE)
+    else {
+        // SAFETY: the caller lends the payload.
+        return unsafe { post_checked(sender, run, release, payload, size, timeout_ns) };
+    };
+    // SAFETY: the caller lends the payload, and each second half follows its first.
+    unsafe {
+        let bytes = std::slice::from_raw_parts(payload.cast(), size);
+        match with_sender!(to, |it| begin_post(it, Mail { run, release }, bytes)) {
+            Begun::Posted => COREPOST_OK,
+            Begun::Published(ticket) => post_published(to, ticket),
+            Begun::Missed(miss) => {
+                post_missed(sender, Some(run), release, payload, size, timeout_ns, miss)
+            }
+        }
+    }
+}
+
+/// For the header's own corepost_sender_post() alone: the payload is the first `size` bytes of four
+/// words, which travel in registers.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_sender_post_words(
+    sender: Option<&corepost_sender>,
+    run: corepost_mail_fn,
+    release: corepost_mail_release_fn,
+    size: usize,
+    timeout_ns: u64,
+    w0: f64,
+    w1: f64,
+    w2: f64,
+    w3: f64,
+) -> corepost_status {
+    // SAFETY: the header passes no null and at most 32 bytes, and each second half follows its first.
+    unsafe {
+        let (to, mail) = (sender.unwrap_unchecked(), Mail { run: run.unwrap_unchecked(), release });
+        match with_sender!(to, |it| begin_post_of_words(it, mail, [w0, w1, w2, w3], size)) {
+            Begun::Posted => COREPOST_OK,
+            Begun::Published(ticket) => post_published(to, ticket),
+            Begun::Missed(miss) => {
+                words_missed(sender, run, release, size, timeout_ns, miss, w0, w1, w2, w3)
+            }
+        }
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn words_missed(
+    sender: Option<&corepost_sender>,
+    run: corepost_mail_fn,
+    release: corepost_mail_release_fn,
+    size: usize,
+    timeout_ns: u64,
+    miss: Miss,
+    w0: f64,
+    w1: f64,
+    w2: f64,
+    w3: f64,
+) -> corepost_status {
+    // SAFETY: the words hold the payload.
+    unsafe {
+        post_missed(sender, run, release, [w0, w1, w2, w3].as_ptr().cast(), size, timeout_ns, miss)
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn post_published(sender: &corepost_sender, ticket: u64) -> corepost_status {
+    // SAFETY: as for `end_post`.
+    guard(|| Ok(with_sender!(sender, |it| unsafe { end_post::<_, Mail>(it, ticket) })?))
+}
+
+#[inline(never)]
+unsafe extern "C" fn post_checked(
+    sender: Option<&corepost_sender>,
+    run: corepost_mail_fn,
+    release: corepost_mail_release_fn,
+    payload: *const c_void,
+    size: usize,
+    timeout_ns: u64,
+) -> corepost_status {
+    // SAFETY: the caller lends the payload.
+    unsafe { post_missed(sender, run, release, payload, size, timeout_ns, Miss::NONE) }
+}
+
+#[inline(never)]
+unsafe extern "C" fn post_missed(
+    sender: Option<&corepost_sender>,
+    run: corepost_mail_fn,
+    release: corepost_mail_release_fn,
+    payload: *const c_void,
+    size: usize,
+    timeout_ns: u64,
+    miss: Miss,
+) -> corepost_status {
     guard(|| {
         let (sender, mail) = (required(sender, "sender")?, Mail::new(run, release)?);
-        // SAFETY: the caller lends the payload.
-        let posted = unsafe { bytes(payload, size, "payload") }.and_then(|payload| {
-            Ok(with_sender!(sender, |it| it.post_bytes(mail, payload, duration(timeout_ns)))?)
-        });
+        // SAFETY: the caller lends the payload, and the rest is as for `post_after`.
+        let posted = unsafe {
+            bytes(payload, size, "payload").and_then(|payload| {
+                Ok(with_sender!(sender, |it| post_after(
+                    it,
+                    miss,
+                    mail,
+                    payload,
+                    duration(timeout_ns)
+                ))?)
+            })
+        };
         posted.map_err(|error| sender.name_limit(error, size))
     })
 }

@@ -104,7 +104,7 @@ impl CallFrame {
     #[inline(always)]
     pub fn check(&self) -> Result<()> {
         match self.thread.load(Ordering::Relaxed) {
-            thread if thread == crate::thread::current() => Ok(()),
+            thread if thread == corepost::internal::this_thread() => Ok(()),
             thread => Err(refusal(thread)),
         }
     }
@@ -227,7 +227,7 @@ impl corepost_context {
         frame.current.object.set(None);
         frame.entered.set((ptr::from_mut(out).cast(), *floor));
         let result = {
-            let _in_c = frame.hand_control(crate::thread::current(), 0);
+            let _in_c = frame.hand_control(corepost::internal::this_thread(), 0);
             callback(&frame.current)
         };
         if *is_source {
@@ -330,7 +330,7 @@ impl OperatorContext {
     pub fn with_output<T>(&self, body: impl FnOnce(&mut Output<Raw>) -> Result<T>) -> Result<T> {
         let frame = &*self.frame;
         frame.check()?;
-        let _in_library = frame.hand_control(0, crate::thread::current());
+        let _in_library = frame.hand_control(0, corepost::internal::this_thread());
         // `body` may call other operators, which overwrite these.
         let _meta = Restore(&frame.current.meta, frame.current.meta.get());
         let _object = Restore(&frame.current.object, frame.current.object.get());

@@ -15,6 +15,7 @@ mod groups;
 mod harness;
 mod held;
 mod interrupts;
+mod loans;
 mod quick;
 mod requests;
 mod ring;

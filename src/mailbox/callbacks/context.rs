@@ -102,12 +102,12 @@ impl<S: State + ?Sized> Context<S> {
 
     /// Has the loop return [`Exit::Paused`] before it runs anything else.
     pub fn pause(&mut self) {
-        self.status.leave_loop(Exit::Paused);
+        self.leave_loop(Exit::Paused);
     }
 
     /// Has the loop return [`Exit::Finished`] before it runs anything else, now and from now on.
     pub fn finish(&mut self) {
-        self.status.leave_loop(Exit::Finished);
+        self.leave_loop(Exit::Finished);
     }
 
     /// Refuses posts from now on; see [`Control::quiesce`].
@@ -129,7 +129,7 @@ impl<S: State + ?Sized> Context<S> {
         if self.status.is_closed() {
             return Ok(());
         }
-        self.status.leave_loop(exit);
+        self.leave_loop(exit);
         self.watches = Watches::default();
         let outcome = uninterrupted(|| {
             self.inbox
@@ -140,6 +140,11 @@ impl<S: State + ?Sized> Context<S> {
         });
         self.report_closed();
         outcome
+    }
+
+    fn leave_loop(&mut self, exit: Exit) {
+        self.status.leave_loop(exit);
+        self.requests |= request::EXIT;
     }
 
     /// Shows a close to other threads, once nothing is running that could still use the state.
@@ -169,6 +174,12 @@ impl<S: State + ?Sized> Context<S> {
         self.requests != 0 || self.control().0.has_requests()
     }
 
+    /// Whether the loop must look up before it runs another mail.
+    #[inline(always)]
+    pub(crate) fn is_interrupted(&self) -> bool {
+        self.status.exit().is_some() || self.has_requests()
+    }
+
     /// Acts on the requests of other threads. Signals and a resume stay in `self.requests`: the
     /// loop acts on a resume, as in a yield the action may be about to suspend itself.
     #[inline(always)]
@@ -194,6 +205,7 @@ impl<S: State + ?Sized> Context<S> {
         self.winding_down.is_disturbed |= has(request::WAITING | request::GROUP);
         if has(request::STOP) {
             self.status.begin_stop();
+            self.finish();
         } else if has(request::FINISH) {
             self.finish();
         }

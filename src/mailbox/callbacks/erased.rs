@@ -9,14 +9,17 @@ use std::ptr::NonNull;
 
 use super::context::Context;
 use super::mail::{Handler, Payload, State};
+use super::streak::Streak;
 use crate::Result;
 use crate::mailbox::Function;
 use crate::mailbox::shared::Tag;
+use crate::os::processor::apart;
 use crate::ring::Slot;
 
 const ALIGNMENT: usize = 16;
 
-type Run<S> = unsafe fn(Slot, Tag, &mut <S as State>::Target<'_>, &mut Context<S>) -> Result<()>;
+type Run<S> =
+    unsafe fn(Slot, Tag, &mut <S as State>::Target<'_>, &mut Context<S>, &Streak) -> Result<()>;
 
 struct Functions<S: State + ?Sized> {
     run: Run<S>,
@@ -70,24 +73,30 @@ pub(in crate::mailbox) unsafe fn write<S: State + ?Sized, H: Handler<S>>(
     }
 }
 
-/// Copies like `memcpy`, but without a call for the sizes that fit a default slot.
+/// Copies like `memcpy`, but without a call for the sizes that fit every slot. It goes by words: a wider
+/// load of fields that were just stored would wait for every earlier store.
 ///
 /// # Safety
 /// `to` is valid for `bytes.len()` bytes, which do not overlap `bytes`.
 #[inline(always)]
 unsafe fn copy(bytes: &[u8], to: *mut u8) {
     let (from, len) = (bytes.as_ptr(), bytes.len());
-    // SAFETY: called with `width <= len`, so both moves stay inside both buffers.
-    let both_ends = |width: usize| unsafe {
-        to.copy_from_nonoverlapping(from, width);
-        to.add(len - width).copy_from_nonoverlapping(from.add(len - width), width);
-    };
-    match len {
-        16..=32 => both_ends(16),
-        8..16 => both_ends(8),
-        0 => {}
-        // SAFETY: the caller's promise.
-        _ => unsafe { to.copy_from_nonoverlapping(from, len) },
+    // SAFETY: the caller's promise, and each move is of bytes below `len`.
+    unsafe {
+        let word = |at: usize| {
+            to.add(at)
+                .cast::<u64>()
+                .write_unaligned(apart(from.add(at).cast::<u64>().read_unaligned()))
+        };
+        let some = |at: usize, width| to.add(at).copy_from_nonoverlapping(from.add(at), width);
+        match len {
+            17..=32 => [0, 8, len - 16, len - 8].into_iter().for_each(word),
+            8..=16 => [0, len - 8].into_iter().for_each(word),
+            4..8 => [0, len - 4].into_iter().for_each(|at| some(at, 4)),
+            1..4 => [0, len / 2, len - 1].into_iter().for_each(|at| some(at, 1)),
+            0 => {}
+            _ => some(0, len),
+        }
     }
 }
 
@@ -105,19 +114,20 @@ pub(in crate::mailbox) unsafe fn read<'a, H>(slot: Slot, tag: Tag) -> (H, &'a mu
     }
 }
 
-/// Runs the mail in the slot.
+/// Runs the mail in the slot, and those of its type that follow it in the streak.
 ///
 /// # Safety
-/// As for [`read`], with any handler for `S`; the slot is the caller's until this returns.
+/// As for [`read`], with any handler for `S`. The slot is that of the last mail in this mailbox's streak.
 #[inline(always)]
 pub(in crate::mailbox) unsafe fn run<S: State + ?Sized>(
     slot: Slot,
     tag: Tag,
     state: &mut S::Target<'_>,
     cx: &mut Context<S>,
+    streak: &Streak,
 ) -> Result<()> {
     // SAFETY: `write` chose the functions for the handler's type.
-    unsafe { (slot.label::<&Functions<S>>().read().run)(slot, tag, state, cx) }
+    unsafe { (slot.label::<&Functions<S>>().read().run)(slot, tag, state, cx, streak) }
 }
 
 /// Releases the mail in the slot unrun.
@@ -145,14 +155,28 @@ unsafe fn function_as<S: State + ?Sized, H: Handler<S>>(slot: Slot) -> Function 
 }
 
 unsafe fn run_as<S: State + ?Sized, H: Handler<S>>(
-    slot: Slot,
-    tag: Tag,
+    mut slot: Slot,
+    mut tag: Tag,
     state: &mut S::Target<'_>,
     cx: &mut Context<S>,
+    streak: &Streak,
 ) -> Result<()> {
-    // SAFETY: reached only from `run`, through the label written with this `H`.
-    let (handler, bytes) = unsafe { read::<H>(slot, tag) };
-    handler.run(state, cx, Payload { bytes, floor: tag.floor() })
+    // SAFETY: reached only from `run`, through a label written with this `H`, and so is each later mail.
+    // Where types share a label they share this code.
+    unsafe {
+        let label = |slot: Slot| slot.label::<*const Functions<S>>().read();
+        let (own, streak) = (label(slot), *streak);
+        loop {
+            let (handler, bytes) = read::<H>(slot, tag);
+            handler.run(state, cx, Payload { bytes, floor: tag.floor() })?;
+            let Some(next) = streak.go_on(cx, slot, |next| label(next) == own) else {
+                // Keeps the result from being loaded ahead of each test.
+                apart(0);
+                return Ok(());
+            };
+            (slot, tag) = next;
+        }
+    }
 }
 
 unsafe fn release_as<S: State + ?Sized, H: Handler<S>>(slot: Slot, tag: Tag) {

@@ -11,6 +11,7 @@ mod perform;
 mod running;
 mod signals;
 mod status;
+mod streak;
 mod timer;
 mod watch;
 

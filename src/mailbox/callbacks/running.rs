@@ -5,6 +5,7 @@
 use super::context::Context;
 use super::erased;
 use super::mail::State;
+use super::streak::Streak;
 use crate::mailbox::inbox::{Found, FoundFeed, Handled, Next};
 use crate::mailbox::shared::Tag;
 use crate::mailbox::{MAX_FEED_SLICE, Work};
@@ -78,29 +79,50 @@ impl<S: State + ?Sized> Context<S> {
         outcome
     }
 
-    /// Runs a mail that has just been found.
     #[inline(always)]
-    pub(crate) fn run_mail(&mut self, state: &mut S::Target<'_>, mail: Found) -> Result<()> {
-        let Found { class, ready } = mail;
+    fn run_mail(&mut self, state: &mut S::Target<'_>, mail: Found) -> Result<()> {
+        self.run_mails(state, mail, 0).1
+    }
+
+    /// Runs a mail that has just been found, and up to `more` that plainly follow it. Returns the last.
+    #[inline(always)]
+    pub(crate) fn run_mails(
+        &mut self,
+        state: &mut S::Target<'_>,
+        first: Found,
+        more: u32,
+    ) -> (Found, Result<()>) {
+        let Found { class, ready } = first;
         self.inbox.readers[class].take(ready);
-        // SAFETY: an outbox for `S` published it, and the reader gives it out once and keeps the
-        // slot until `finish`. The ring outlives the call: a `Context` is unsized, so the mail
+        let is_wrapped = self.wrapping.is_needed();
+        let streak = &Streak::begin(&mut self.inbox, class, if is_wrapped { 0 } else { more });
+        let mut mail = (ready.slot, Tag(ready.tag));
+        // SAFETY: an outbox for `S` published each, and the reader gives it out once and keeps the
+        // slot until it finishes. The ring outlives the call: a `Context` is unsized, so the mail
         // cannot move it out or swap it.
         let outcome = unsafe {
-            let (slot, tag) = (ready.slot, Tag(ready.tag));
-            match self.wrapping.is_needed() {
-                true => self.run_wrapped_mail(state, class, slot, tag),
-                false => Error::catch(|| erased::run::<S>(slot, tag, state, self)),
+            match is_wrapped {
+                true => self.run_wrapped_mail(state, class, mail, streak),
+                false => Error::catch(|| {
+                    loop {
+                        erased::run::<S>(mail.0, mail.1, state, self, streak)?;
+                        let last = (more > 0).then(|| self.inbox.readers[class].last_taken());
+                        let next = last.and_then(|last| streak.go_on(self, last.slot, |_| true));
+                        let Some(next) = next else { return Ok(()) };
+                        mail = next;
+                    }
+                }),
             }
         };
         // With nothing to drop if `finish` should unwind, the outcome stays in registers.
         let outcome = std::mem::ManuallyDrop::new(outcome);
-        // SAFETY: `class` was in bounds above, and an inbox keeps its readers for life.
-        unsafe { self.inbox.readers.get_unchecked_mut(class) }.finish(ready);
-        std::mem::ManuallyDrop::into_inner(outcome)
+        let reader = &mut self.inbox.readers[class];
+        let last = if more > 0 { reader.last_taken() } else { ready };
+        reader.finish(last);
+        (Found { class, ready: last }, std::mem::ManuallyDrop::into_inner(outcome))
     }
 
-    /// Apart from `run_mail`, which would otherwise store these closures for every mail.
+    /// Apart from `run_mails`, which would otherwise store these closures for every mail.
     ///
     /// # Safety
     /// As for [`erased::run`].
@@ -110,14 +132,14 @@ impl<S: State + ?Sized> Context<S> {
         &mut self,
         state: &mut S::Target<'_>,
         class: usize,
-        slot: Slot,
-        tag: Tag,
+        (slot, tag): (Slot, Tag),
+        streak: &Streak,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe {
             self.perform_as(
                 move || (Work::Mail, class, Some(erased::function::<S>(slot))),
-                move |cx| erased::run::<S>(slot, tag, state, cx),
+                move |cx| erased::run::<S>(slot, tag, state, cx, streak),
             )
         }
     }

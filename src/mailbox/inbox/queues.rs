@@ -13,7 +13,7 @@ use crate::{Error, Result};
 
 /// Takes work from every class. `H` is a feed's handler. Dropping it closes the mailbox.
 pub(crate) struct Inbox<H: Send + 'static> {
-    pub(crate) readers: Box<[Reader]>,
+    pub(crate) readers: Vec<Reader>,
     pub(crate) feeds: Readers<H>,
     /// A bit for each class in which mail ran last.
     pub(super) feeds_go_first: u32,
@@ -25,7 +25,7 @@ pub(crate) struct Inbox<H: Send + 'static> {
     pub(super) lines: [Line; MAX_CLASSES],
     pub(super) deferral: Deferral,
     pub(super) deferred_classes: u32,
-    pub(super) control: Control,
+    pub(crate) control: Control,
     sealed: bool,
     release: unsafe fn(Slot, Tag),
 }
@@ -40,7 +40,7 @@ impl<H: Send + 'static> Inbox<H> {
         release: unsafe fn(Slot, Tag),
     ) -> Self {
         Self {
-            readers: readers.into(),
+            readers,
             feeds: Readers::new(control.clone(), may_skip_fences),
             busy_class: 0,
             feeds_go_first: 0,

@@ -39,6 +39,8 @@ impl<H: Send + 'static> Inbox<H> {
             if returned > 0 {
                 *announced += returned;
                 reader.allow_skipping_fences();
+            } else if !self.lines[index].is_calling() {
+                continue;
             }
             let room = &self.control.0.classes[index].room;
             self.lines[index].call(room, returned, || reader.free_room());

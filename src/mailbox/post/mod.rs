@@ -2,6 +2,7 @@
 
 mod batch;
 mod call;
+mod halves;
 mod large;
 mod outbox;
 mod reply;
@@ -10,6 +11,7 @@ mod sender;
 mod waiting;
 
 pub use call::{BytesHandler, Parcel, ReleaseBytes};
+pub use halves::{Begun, begin_post, begin_post_of_words, end_post, post_after};
 pub(crate) use outbox::Outbox;
 pub use reply::{Promise, Reply};
 pub use reservation::Reservation;

@@ -11,7 +11,8 @@ use super::large::{Large, too_large};
 use crate::mailbox::callbacks::{HANDLER_SIZE, erased};
 use crate::mailbox::shared::Tag;
 use crate::mailbox::{Context, Control, Handler, MAX_MAIL_SIZE, MIN_SLOT_SIZE, NORMAL, State};
-use crate::ring::{Claim, Need, Ring};
+use crate::ring::{Claim, Miss, Need, Ring};
+use crate::sync::SPINS;
 use crate::{Error, ErrorKind, Refused};
 
 /// Writes mail for `S` into one class, at one floor.
@@ -21,6 +22,8 @@ pub(crate) struct Outbox<S: ?Sized> {
     pub(super) control: Control,
     pub(super) class: usize,
     pub(super) floor: u16,
+    /// That of a mail with no payload.
+    least_tag: u32,
     /// Invariant in `S`, and `Send` whatever `S` is: only mail crosses threads.
     state: PhantomData<fn(&S) -> &S>,
 }
@@ -34,7 +37,15 @@ impl<S: State + ?Sized> Outbox<S> {
     fn new(control: Control, class: usize, floor: u16) -> Self {
         let shared = &control.0.classes[class];
         let (ring, body_size) = (Arc::clone(&shared.ring), shared.body_size);
-        Self { ring, body_size, control, class, floor, state: PhantomData }
+        Self {
+            ring,
+            body_size,
+            control,
+            class,
+            floor,
+            least_tag: Tag::least_at(floor),
+            state: PhantomData,
+        }
     }
 
     /// Another outbox of the same mailbox. The class exists.
@@ -62,35 +73,69 @@ impl<S: State + ?Sized> Outbox<S> {
         bytes: &[u8],
         timeout: Duration,
     ) -> Result<(), Refused<H>> {
-        if !self.fits::<H>(bytes.len()) {
-            return self.post_large(handler, bytes, timeout);
+        match self.claim_plainly::<H>(bytes.len()) {
+            // SAFETY: the claim is from this ring, and the mail fits.
+            Ok(claim) => unsafe { self.fill(claim, handler, bytes) },
+            Err(miss) => self.post_otherwise(handler, bytes, timeout, miss),
         }
-        // SAFETY: it fits.
-        unsafe { self.post_in_slot(handler, bytes, timeout) }
     }
 
-    /// # Safety
-    /// The mail fits a slot.
     #[inline(always)]
-    unsafe fn post_in_slot<H: Handler<S>>(
+    pub(super) fn claim_plainly<H>(&self, len: usize) -> Result<Claim<'_>, Miss> {
+        // What fits every slot needs no look at this class's, and no call to copy.
+        let is_small = erased::fits::<H>(len, HANDLER_SIZE + MIN_SLOT_SIZE);
+        if is_small || len == 0 && self.fits::<H>(0) {
+            self.ring.claim_plainly()
+        } else {
+            Err(Miss::NONE)
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub(super) fn post_otherwise<H: Handler<S>>(
         &self,
         handler: H,
         bytes: &[u8],
         timeout: Duration,
+        miss: Miss,
     ) -> Result<(), Refused<H>> {
-        match self.claim(timeout) {
+        if !self.fits::<H>(bytes.len()) {
+            return self.post_large(handler, bytes, timeout);
+        }
+        match self.ring.after(miss).map_or_else(|| self.claim(timeout), Ok) {
             // SAFETY: the claim is from this ring, and the mail fits.
-            Ok(claim) => unsafe {
-                erased::write::<S, H>(claim.slot(), handler, bytes);
-                let tag = self.tag(bytes.len());
-                let ticket = claim.publish(tag.0);
-                if !self.ring.is_careful(ticket) {
-                    return Ok(());
-                }
-                self.end_carefully::<H>(ticket, tag).map_err(|refused| refused.map(|mail| mail.0))
-            },
+            Ok(claim) => unsafe { self.fill(claim, handler, bytes) },
             Err(kind) => Err(Refused { kind, value: handler }),
         }
+    }
+
+    /// # Safety
+    /// The claim is from this ring, and the mail fits its slot.
+    #[inline(always)]
+    unsafe fn fill<H: Handler<S>>(
+        &self,
+        claim: Claim<'_>,
+        handler: H,
+        bytes: &[u8],
+    ) -> Result<(), Refused<H>> {
+        // SAFETY: the caller's promise, and then that is what has just been published.
+        unsafe {
+            erased::write::<S, H>(claim.slot(), handler, bytes);
+            let Some(ticket) = self.publish(claim, bytes.len()) else { return Ok(()) };
+            self.end_carefully::<H>(ticket, self.tag(bytes.len()))
+                .map_err(|refused| refused.map(|mail| mail.0))
+        }
+    }
+
+    /// Returns the ticket, if the post must [end carefully](Self::end_carefully).
+    ///
+    /// # Safety
+    /// The claim is from this ring, and its slot holds a mail with `len` bytes.
+    #[inline(always)]
+    pub(super) unsafe fn publish(&self, claim: Claim<'_>, len: usize) -> Option<u64> {
+        let (ring, ticket) = (claim.ring(), claim.publish(self.tag(len).0));
+        ring.is_careful(ticket).then_some(ticket)
     }
 
     #[cold]
@@ -118,7 +163,7 @@ impl<S: State + ?Sized> Outbox<S> {
 
     #[inline(always)]
     pub(crate) fn tag(&self, len: usize) -> Tag {
-        Tag::new(self.floor, len)
+        Tag(self.least_tag + len as u32)
     }
 
     /// The error for a refusal of `len` bytes. If they were too many, it names the limit.
@@ -170,7 +215,10 @@ impl<S: State + ?Sized> Outbox<S> {
     #[inline(always)]
     pub(crate) fn claim(&self, timeout: Duration) -> Result<Claim<'_>, ErrorKind> {
         let claim = |need| self.ring.claim(need);
-        self.ring.claim(Need::AmpleRoom).or_else(|kind| self.wait_for_room(kind, timeout, claim))
+        let ample = |miss| self.ring.after(miss).map_or_else(|| claim(Need::AmpleRoom), Ok);
+        // A model has tried that already, and would only grow.
+        let plain = if SPINS { self.ring.claim_plainly() } else { Err(Miss::NONE) };
+        plain.or_else(ample).or_else(|kind| self.wait_for_room(kind, timeout, claim))
     }
 
     /// Counts a refusal.

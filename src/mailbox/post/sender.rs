@@ -152,9 +152,10 @@ impl<S: State + ?Sized> Sender<S> {
         I: IntoIterator<Item = F, IntoIter: ExactSizeIterator>,
         F: FnOnce(&mut S::Target<'_>, &mut Context<S>) -> R + Send + 'static,
     {
-        let mails = mails.into_iter().map(|mail| (Closure(mail), &[][..]));
+        let mails = mails.into_iter().map(Closure);
+        let mut left = mails.len();
         let unwrap = |mails: Vec<Closure<F>>| mails.into_iter().map(|mail| mail.0).collect();
-        self.0.post_batch(mails, 0, timeout).map_err(|refused| refused.map(unwrap))
+        self.0.post_batch(mails, &mut left, &[], 0, timeout).map_err(|refused| refused.map(unwrap))
     }
 
     /// Posts `count` mails, each a clone of `handler` with the next `bytes.len() / count` bytes,
@@ -175,9 +176,9 @@ impl<S: State + ?Sized> Sender<S> {
         if len * count != bytes.len() {
             return Err(Refused { kind: ErrorKind::InvalidArgument, value: 0 });
         }
-        let mut mails = (0..count).map(|index| (handler.clone(), &bytes[index * len..][..len]));
-        let outcome = self.0.post_batch(&mut mails, len, timeout);
-        outcome.map_err(|refused| refused.map(|late| count - mails.len() - late.len()))
+        let (mails, mut left) = (std::iter::repeat(handler.clone()), count);
+        let outcome = self.0.post_batch(mails, &mut left, bytes, len, timeout);
+        outcome.map_err(|refused| refused.map(|late| count - left - late.len()))
     }
 
     /// Claims a slot with `len` payload bytes to fill in place, waiting up to `timeout` for room.

@@ -126,19 +126,17 @@ impl<S: State + ?Sized> Processor<'_, '_, S> {
         }
     }
 
-    /// The hot loop. Runs up to `most` mails that follow `previous` in its class, while nothing
-    /// else needs the thread, and returns how many.
+    /// Runs up to `most` mails that follow `first` in its class, while nothing else needs the thread,
+    /// and returns how many.
     #[inline(always)]
-    fn run_streak(&mut self, mut previous: Found, most: u32) -> (u32, Result<()>) {
-        let mut done = 0;
-        while done < most && self.cx.status.exit().is_none() && !self.cx.has_requests() {
-            let Some(mail) = self.cx.inbox.find_after(previous) else { break };
-            (previous, done) = (mail, done + 1);
-            if let Err(error) = self.cx.run_mail(self.state, mail) {
-                return (done, Err(error));
-            }
+    fn run_streak(&mut self, first: Found, most: u32) -> (u32, Result<()>) {
+        let (mut last, mut done, mut outcome) = (first, 0, Ok(()));
+        while done < most && outcome.is_ok() && !self.cx.is_interrupted() {
+            let Some(mail) = self.cx.inbox.find_after(last) else { break };
+            (last, outcome) = self.cx.run_mails(self.state, mail, most - done - 1);
+            done = (last.ready.ticket - first.ready.ticket) as u32;
         }
-        (done, Ok(()))
+        (done, outcome)
     }
 
     #[cold]

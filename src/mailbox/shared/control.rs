@@ -35,8 +35,10 @@ pub(crate) mod request {
     pub const GROUP: u32 = 1 << 8;
     /// A watchdog has begun to read what the owner runs.
     pub const WATCH: u32 = 1 << 9;
+    /// The owner has told its own loop to return.
+    pub const EXIT: u32 = 1 << 10;
     /// Those that bring no work of their own, and only make the loop look up from its mail.
-    pub const INTERRUPTS: u32 = WAITING | FEEDS;
+    pub const INTERRUPTS: u32 = WAITING | FEEDS | WATCH | EXIT;
 }
 
 /// What all threads share of one class.
@@ -136,8 +138,13 @@ impl Shared {
 
     #[inline(always)]
     pub(crate) fn has_requests(&self) -> bool {
+        self.requests() != 0
+    }
+
+    #[inline(always)]
+    pub(crate) fn requests(&self) -> u32 {
         // Ordering: `take_requests` acquires; before a sleep, the event's fence makes this fresh.
-        self.requests.load(Ordering::Relaxed) != 0
+        self.requests.load(Ordering::Relaxed)
     }
 
     pub(crate) fn take_requests(&self) -> u32 {

@@ -4,16 +4,11 @@
 pub(crate) struct Tag(pub(crate) u32);
 
 impl Tag {
-    /// `len` fits a slot, so it is below `u16::MAX` and no tag is the ring's blank one.
-    #[inline(always)]
-    pub(crate) fn new(floor: u16, len: usize) -> Self {
-        Self(u32::from(floor) << 16 | len as u32)
-    }
-
-    /// The lowest tag of mail whose floor is at least `floor`.
+    /// The lowest tag of mail whose floor is at least `floor`. The length is added to that. It fits a
+    /// slot, so it is below `u16::MAX` and no tag is the ring's blank one.
     #[inline(always)]
     pub(crate) fn least_at(floor: u16) -> u32 {
-        Self::new(floor, 0).0
+        u32::from(floor) << 16
     }
 
     #[inline(always)]

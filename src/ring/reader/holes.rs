@@ -1,7 +1,7 @@
 //! Claims that are not yet published: stepping over them, sleeping on them, and closing on them.
 
 use super::super::slot::BLANK;
-use super::super::{ORPHAN, REFUSALS, Tally};
+use super::super::{LENT, ORPHAN, TICKET, Tally};
 use super::{Reader, Ready};
 use crate::os::barrier;
 use crate::sync::{Ordering, SPINS, fence, spin_loop};
@@ -34,6 +34,7 @@ impl Reader {
         while self.head < self.limit {
             let ticket = self.head;
             if self.voids.front() == Some(&ticket) {
+                self.hold_running();
                 self.voids.pop_front();
                 self.head += 1;
                 continue;
@@ -42,6 +43,7 @@ impl Reader {
             if mail.is_none() && ticket >= claimed {
                 break;
             }
+            self.hold_running();
             self.head += 1;
             self.hold(ticket);
             self.backlog.push(ticket);
@@ -98,7 +100,7 @@ impl Reader {
         }
         Tally::count(&self.ring.tally.unused);
         self.backlog.remove(ticket);
-        slot.clear();
+        slot.clear(true);
         self.unhold(ticket);
         self.grant_past_voids();
     }
@@ -120,7 +122,9 @@ impl Reader {
         // Ordering: published by the write to `tail`.
         self.ring.careless_bits.store(0, Ordering::Relaxed);
         // Ordering: pairs with `Ring::claim_tickets`, so whoever claims later is careful.
-        let claimed = self.ring.producers.tail.fetch_or(0, Ordering::Release) & !REFUSALS;
+        let tail = self.ring.producers.tail.fetch_or(0, Ordering::Release);
+        self.ring.recall(tail);
+        let claimed = if tail & LENT == 0 { tail & TICKET } else { self.ring.tail() };
         // An earlier claim matters only while it is a hole, which is seldom for long.
         for _ in 0..=LOOKS_AT_A_HOLE {
             self.gather(claimed);

@@ -3,10 +3,13 @@
 //! What the reader does about unpublished claims is in [`holes`].
 
 mod holes;
+mod run;
 
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
+
+pub(crate) use run::Quiet;
 
 use super::backlog::Backlog;
 use super::slot::{BLANK, Slots};
@@ -50,9 +53,11 @@ pub(crate) struct Reader {
     head: u64,
     /// While `head` is below this, nothing waits before it and its slot holds no older ticket.
     clear_until: u64,
+    /// The same for a [run], which ends if anything is held, or its last mail finishes.
+    run_end: u64,
     limit: u64,
-    /// The mail that is running, unless it is in `started`; 0 for none.
-    running: u64,
+    /// The mail just before `head` is running, and is not in `started`.
+    is_running: bool,
     /// Running mails that are held: they have yielded, or came from the backlog.
     started: Vec<u64>,
     /// Holes and ready mail below `head`.
@@ -75,8 +80,9 @@ impl Reader {
             sample_mask: ring.sample_mask,
             head: FIRST_TICKET,
             clear_until: u64::MAX,
+            run_end: 0,
             limit: FIRST_TICKET + ring.capacity,
-            running: 0,
+            is_running: false,
             started: list(capacity)?,
             backlog: Backlog::new(capacity)?,
             holes: list(capacity)?,
@@ -172,13 +178,12 @@ impl Reader {
     pub(crate) fn take(&mut self, Ready { ticket, slot, .. }: Ready) {
         self.hold_running();
         if ticket == self.head {
-            self.running = ticket;
-            self.head = ticket + 1;
+            (self.is_running, self.head) = (true, ticket + 1);
         } else {
             self.take_listed(ticket);
         }
         Tally::count(&self.ring.tally.taken);
-        slot.enter();
+        slot.enter(true);
     }
 
     #[cold]
@@ -191,9 +196,9 @@ impl Reader {
     /// Ends the use of the mail that was taken last, and gives its room back.
     #[inline(always)]
     pub(crate) fn finish(&mut self, Ready { ticket, slot, .. }: Ready) {
-        slot.clear();
+        slot.clear(true);
         if self.held == 0 {
-            self.running = 0;
+            (self.is_running, self.run_end) = (false, 0);
             self.raise_limit();
         } else {
             self.finish_among_held(ticket);
@@ -202,7 +207,7 @@ impl Reader {
 
     #[cold]
     fn finish_among_held(&mut self, ticket: u64) {
-        if std::mem::take(&mut self.running) == 0 {
+        if !std::mem::take(&mut self.is_running) {
             self.started.pop();
             self.unhold(ticket);
         }
@@ -211,7 +216,7 @@ impl Reader {
 
     /// Whether a mail with a ticket below `end` has been taken and has not finished.
     pub(crate) fn is_running_before(&self, end: u64) -> bool {
-        (1..end).contains(&self.running) || self.started.iter().any(|&ticket| ticket < end)
+        self.is_running && self.head <= end || self.started.iter().any(|&ticket| ticket < end)
     }
 
     /// Whether the last thorough look left a claim below `end` that has not been published.
@@ -219,17 +224,18 @@ impl Reader {
         self.backlog.holes().next().is_some_and(|ticket| ticket < end)
     }
 
-    /// A running mail is recorded as held only if it re-enters the reader, by a yield.
+    /// A running mail is recorded as held only if it moves the reader on, as by a yield.
     #[inline(always)]
     fn hold_running(&mut self) {
         #[cold]
         fn record(reader: &mut Reader) {
-            let ticket = std::mem::take(&mut reader.running);
+            let ticket = reader.head - 1;
+            reader.is_running = false;
             reader.started.push(ticket);
             reader.hold(ticket);
             reader.update_clear_until();
         }
-        if self.running != 0 {
+        if self.is_running {
             record(self);
         }
     }
@@ -237,7 +243,7 @@ impl Reader {
     fn hold(&mut self, ticket: u64) {
         // Ordering: a producer needs this only after acquiring a later `last_void`.
         self.ring.holds.at(ticket).ticket.store(ticket, Ordering::Relaxed);
-        self.held += 1;
+        (self.held, self.run_end) = (self.held + 1, 0);
     }
 
     fn unhold(&mut self, ticket: u64) {
@@ -285,7 +291,7 @@ impl Reader {
     pub(crate) fn discard(&mut self) -> Option<Ready> {
         let mail = self.listed(&Wanted::ANY)?;
         self.backlog.remove(mail.ticket);
-        mail.slot.enter();
+        mail.slot.enter(true);
         Some(mail)
     }
 }
