@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use std::ptr;
 use std::time::Duration;
 
-use corepost::internal::stream::{out_of_memory, try_copy_text};
+use corepost::internal::stream::try_copy_text;
 use corepost::{Error, ErrorKind, Result};
 
 /// No struct will ever be this long, so a larger size is one that was never set.
@@ -139,10 +139,6 @@ pub fn copy_text(text: &str) -> Result<String> {
         corepost::internal::check_spare_memory(0)?;
     }
     Ok(copy)
-}
-
-pub fn append(to: &mut Vec<u8>, more: &[u8]) -> Result<()> {
-    to.try_reserve(more.len()).map_err(out_of_memory).map(|()| to.extend_from_slice(more))
 }
 
 pub fn c_string(text: &str) -> CString {

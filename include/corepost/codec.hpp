@@ -358,7 +358,8 @@ class HostType {
     type_.format = format_.c_str();
     type_.value_size = sizeof(T);
     type_.alignment = alignof(T);
-    type_.create = [](void *at) noexcept { return guarded([&] { new (at) T{}; }); };
+    if constexpr (!std::is_arithmetic_v<T>)
+      type_.create = [](void *at) noexcept { return guarded([&] { new (at) T{}; }); };
     if constexpr (!std::is_trivially_copyable_v<T>) {
       type_.copy = [](void *at, const void *from) noexcept {
         return guarded([&] { new (at) T(*static_cast<const T *>(from)); });
@@ -366,6 +367,8 @@ class HostType {
       type_.destroy = [](void *value) noexcept { static_cast<T *>(value)->~T(); };
     }
     type_.encode = [](const void *value, corepost_encoder *encoder) noexcept {
+      if constexpr (std::is_arithmetic_v<T>)
+        return corepost_encoder_append(encoder, value, sizeof(T));
       return guarded([&] {
         std::string bytes;
         corepost::encode(*static_cast<const T *>(value), bytes);

@@ -42,6 +42,16 @@ class KeyBytes {
       kept_ = key;
       return {&kept_, sizeof kept_, detail::hash_of(kept_)};
     } else {
+      if constexpr (std::is_same_v<K, std::string>) {
+        // Short text is stored as a byte for its length and then itself, which needs no appending.
+        const std::string_view text = key;
+        if (text.size() < 128) {
+          if (kept_.size() <= text.size()) kept_.resize(text.size() + 1);
+          kept_[0] = char(text.size());
+          text.copy(kept_.data() + 1, text.size());
+          return {kept_.data(), text.size() + 1, key_hash(text)};
+        }
+      }
       kept_.clear();
       Codec<K>::encode(key, kept_);
       return {kept_.data(), kept_.size(), detail::hash_of(key)};

@@ -6,8 +6,9 @@ use std::time::Duration;
 use crate::stream::checkpoint::{
     Checkpoint, Checkpoints, PendingCheckpoint, Sharing, Snapshot, SnapshotWriter,
 };
-pub use crate::stream::codec::{Coding, format_name, take_bytes};
-pub use crate::stream::memory::{out_of_memory, try_copy, try_copy_text};
+pub use crate::stream::codec::{Coding, decode_length, encode_length, format_name, take_bytes};
+pub use crate::stream::key_bytes::KeyBytes;
+pub use crate::stream::memory::{out_of_memory, try_copy, try_copy_text, try_extend};
 pub use crate::stream::operators::Watermarker;
 pub use crate::stream::state::Keying;
 pub use crate::stream::time::progress::EventClock;
@@ -63,11 +64,14 @@ expose! {
     }
 
     impl[K: Key, V: Value] ValueStateExt<K, V> for ValueState<K, V> {
+        fn get_at_once(self: &Self, key: &K, now: i64) -> Option<&V>;
+        fn get_mut_at_once(self: &mut Self, key: &K, now: i64) -> Option<&mut V>;
         fn with_coding(name: &str, coding: Coding<V>) -> Self;
         fn get_or_try_insert_with(self: &mut Self, key: &CurrentKey<K>,
             make: impl FnOnce() -> Result<V>) -> Result<&mut V>;
     }
     impl[K: Key, V: Value] ListStateExt<K, V> for ListState<K, V> {
+        fn clear(self: &mut Self, key: &CurrentKey<K>) -> Result<()>;
         fn with_coding(name: &str, coding: Coding<V>) -> Self;
     }
     impl[K: Key, F: Codec + Ord, V: Value] MapStateExt<K, F, V> for MapState<K, F, V> {

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::Result;
 use crate::mailbox::Control;
+use crate::stream::memory::{HEADROOM, check_available};
 use crate::sync::lock_plain;
 use crate::sync::observer::{self, Share};
 
@@ -110,6 +111,52 @@ impl<T> Deref for Lendable<T> {
             Self::Own(value) => value,
             Self::Lent(loan) => &loan.0,
         }
+    }
+}
+
+/// A value inside a lendable one, which the copies of that share until one of them changes it.
+pub struct CopyOnWrite<T>(Share<Shared<T>>);
+
+struct Shared<T>(T);
+
+impl<T> Drop for Shared<T> {
+    fn drop(&mut self) {
+        observer::acquire(self);
+    }
+}
+
+impl<T: Default> CopyOnWrite<T> {
+    pub fn new() -> Result<Self> {
+        Self::holding(T::default())
+    }
+
+    fn holding(value: T) -> Result<Self> {
+        check_available(HEADROOM).map(|()| Self(Share(Arc::new(Shared(value)))))
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, copy: impl FnOnce(&T) -> Result<T>) -> Result<&mut T> {
+        if Arc::strong_count(&self.0) > 1 {
+            *self = Self::holding(copy(self)?)?;
+        }
+        let own = Arc::get_mut(&mut self.0.0).expect("nobody else has it to share");
+        observer::acquire(own);
+        Ok(&mut own.0)
+    }
+}
+
+impl<T> Clone for CopyOnWrite<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T> Deref for CopyOnWrite<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        &(*self.0.0).0
     }
 }
 

@@ -37,6 +37,16 @@ pub fn try_collect<T>(items: impl ExactSizeIterator<Item = Result<T>>) -> Result
     Ok(all)
 }
 
+/// `extend_from_slice`, which can refuse. A number, the usual case, needs no call to copy it.
+#[inline(always)]
+pub fn try_extend(to: &mut Vec<u8>, more: &[u8]) -> Result<()> {
+    match <[u8; 8]>::try_from(more) {
+        Ok(word) => to.try_reserve(8).map(|()| to.extend_from_slice(&word)),
+        Err(_) => to.try_reserve(more.len()).map(|()| to.extend_from_slice(more)),
+    }
+    .map_err(out_of_memory)
+}
+
 /// `to_vec`, which can refuse.
 pub fn try_copy(bytes: &[u8]) -> Result<Vec<u8>> {
     let mut copy = try_with_capacity(bytes.len())?;

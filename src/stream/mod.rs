@@ -19,6 +19,7 @@ pub(crate) mod codec;
 mod control;
 mod flow;
 mod job;
+pub(crate) mod key_bytes;
 mod lendable;
 pub(crate) mod memory;
 pub(crate) mod operators;

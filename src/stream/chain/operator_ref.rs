@@ -5,14 +5,13 @@ use std::any::Any;
 use super::meters::OperatorTally;
 use super::output::Mode;
 use super::stage::{Stage, is_source};
-use super::timers::KeyedTimers;
+use super::timers::{KeyedTimers, fire_run};
 use super::{ChainState, Cx, Operator, Output, TimeDomain};
 use crate::mailbox::{Signal, Work};
 use crate::stream::checkpoint::{Snapshot, SnapshotWriter, Tables};
 use crate::stream::codec::mismatched;
 use crate::stream::record::Meta;
 use crate::stream::time::progress::EventClock;
-use crate::stream::time::timer_queue::KeyedTimer;
 use crate::{Error, ErrorKind, Result};
 
 /// What the chain keeps for each operator.
@@ -50,12 +49,11 @@ pub struct OperatorRef<'a> {
 }
 
 /// A call of one of the methods of [`Operator`].
-pub enum Call<'a> {
+pub enum Call {
     Initialize(Option<Snapshot>),
     Open,
     Watermark(i64),
     Idle(bool),
-    Timer(TimeDomain, &'a KeyedTimer),
     PrepareSnapshot(u64),
     Snapshot(SnapshotWriter),
     CheckpointComplete(u64),
@@ -68,7 +66,16 @@ pub enum Call<'a> {
 pub trait AnyOperator: Any + Send {
     fn call(
         &mut self,
-        call: Call<'_>,
+        call: Call,
+        at: (&mut OperatorState, &mut dyn Stage),
+        chain: &mut ChainState,
+        cx: &mut Cx,
+    ) -> Result<()>;
+
+    /// Fires a run of the timers that are due at a time.
+    fn fire(
+        &mut self,
+        due: (TimeDomain, i64),
         at: (&mut OperatorState, &mut dyn Stage),
         chain: &mut ChainState,
         cx: &mut Cx,
@@ -84,7 +91,7 @@ pub trait AnyOperator: Any + Send {
 impl<O: Operator> AnyOperator for O {
     fn call(
         &mut self,
-        call: Call<'_>,
+        call: Call,
         at: (&mut OperatorState, &mut dyn Stage),
         chain: &mut ChainState,
         cx: &mut Cx,
@@ -102,7 +109,6 @@ impl<O: Operator> AnyOperator for O {
             Call::Open => self.open(out),
             Call::Watermark(time) => self.on_watermark(time, out),
             Call::Idle(idle) => self.on_idle(idle, out),
-            Call::Timer(domain, timer) => self.on_timer(domain, timer, out),
             Call::PrepareSnapshot(id) => self.prepare_snapshot(id, out),
             Call::Snapshot(writer) => self.snapshot(writer, out),
             Call::CheckpointComplete(id) => self.checkpoint_complete(id, out),
@@ -111,6 +117,16 @@ impl<O: Operator> AnyOperator for O {
             Call::Finish => self.finish(out),
             Call::Close => self.close(out),
         }
+    }
+
+    fn fire(
+        &mut self,
+        (domain, now): (TimeDomain, i64),
+        at: (&mut OperatorState, &mut dyn Stage),
+        chain: &mut ChainState,
+        cx: &mut Cx,
+    ) -> Result<()> {
+        fire_run(self, domain, now, output::<O>(at, chain, cx))
     }
 
     fn settled(&self) -> bool {
@@ -138,27 +154,32 @@ fn output<'a, O: Operator>(
     Output { next, state, chain, cx, mode, is_source, is_traced, has_counted_emit: false }
 }
 
+/// The outcome of a callback, which also fails if it has ignored a failure further down the chain.
+#[inline(always)]
+pub(super) fn check_call(result: Result<()>, chain: &mut ChainState) -> Result<()> {
+    // The call cannot be made again, so nobody may take its error for an invitation to.
+    let fail = |error: Error| match error.kind() {
+        ErrorKind::WouldBlock => Error::failed(error),
+        _ => error,
+    };
+    result.map_err(|error| chain.record_failure(fail(error)))?;
+    chain.check()
+}
+
 impl OperatorRef<'_> {
-    /// Makes the call, which also fails if it has ignored a failure further down the chain.
-    pub fn call(&mut self, call: Call<'_>, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
-        let work = if matches!(call, Call::Timer(..)) { Work::Timer } else { Work::Callback };
-        let result = chain.in_operator((self.state.floor, work, chain.is_traced()), |chain| {
-            self.instance.call(call, (self.state, self.next), chain, cx)
-        });
-        // The call cannot be made again, so nobody may take its error for an invitation to.
-        let fail = |error: Error| match error.kind() {
-            ErrorKind::WouldBlock => Error::failed(error),
-            _ => error,
-        };
-        result.map_err(|error| chain.record_failure(fail(error)))?;
-        chain.check()
+    pub fn call(&mut self, call: Call, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
+        let result = chain
+            .in_operator((self.state.floor, Work::Callback, chain.is_traced()), |chain| {
+                self.instance.call(call, (self.state, self.next), chain, cx)
+            });
+        check_call(result, chain)
     }
 
     /// The same with a meta of its own, in place of the current record's.
     pub(super) fn call_with(
         &mut self,
         meta: Meta,
-        call: Call<'_>,
+        call: Call,
         chain: &mut ChainState,
         cx: &mut Cx,
     ) -> Result<()> {

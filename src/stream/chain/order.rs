@@ -41,6 +41,7 @@ impl OperatorState {
     }
 
     /// Whether what this operator would emit of its own accord has to wait for `next`.
+    #[inline]
     pub(super) fn must_wait(&self, next: &mut dyn Stage, chain: &ChainState) -> bool {
         chain.is_halted || chain.is_behind_after(self.floor) || next.is_backed_up(chain)
     }

@@ -100,8 +100,9 @@ impl dyn Stage {
 
     /// Whether a record would have to wait here: for room in an output, or for the work in flight
     /// of an operator that is at its limit.
+    #[inline]
     pub fn is_backed_up(&mut self, chain: &ChainState) -> bool {
-        chain.is_output_full() || self.has_operator_at_limit(chain)
+        chain.is_output_full() || chain.is_paused() && self.has_operator_at_limit(chain)
     }
 
     /// Whether an operator from here on pauses the input because of its work in flight.

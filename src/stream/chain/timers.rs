@@ -1,10 +1,13 @@
 //! An operator's keyed timers, which fire in slices that leave room for mail.
 
-use super::operator_ref::{Call, OperatorRef, OperatorState};
+use std::mem::take;
+
+use super::operator_ref::{OperatorRef, OperatorState, check_call};
 use super::order::Arrears;
+use super::output::Mode;
 use super::stage::Stage;
-use super::{ChainState, Cx, Output, Scope, TimeDomain, WorkSlice};
-use crate::mailbox::{Timer, TimerId};
+use super::{ChainState, Cx, Operator, Output, Scope, TimeDomain, WorkSlice};
+use crate::mailbox::{Timer, TimerId, Work};
 use crate::stream::checkpoint::Snapshot;
 use crate::stream::record::{Data, Meta};
 use crate::stream::time::pending::PendingTimers;
@@ -36,6 +39,8 @@ pub struct KeyedTimers {
     awaits_room: bool,
     /// The last watermark makes the processing-time timers due as well.
     pub all_fire_at_end: bool,
+    /// The memory of the timer that fired last, for the next.
+    firing: KeyedTimer,
 }
 
 impl Default for KeyedTimers {
@@ -53,6 +58,7 @@ impl Default for KeyedTimers {
             alarm: None,
             awaits_room: false,
             all_fire_at_end: false,
+            firing: KeyedTimer::default(),
         }
     }
 }
@@ -75,6 +81,7 @@ impl KeyedTimers {
         (self.has_time_ended() && !self.processing.is_empty()).then_some(TimeDomain::Processing)
     }
 
+    #[inline(always)]
     pub fn queue(&mut self, domain: TimeDomain) -> &mut PendingTimers {
         match domain {
             TimeDomain::Event => &mut self.event,
@@ -140,22 +147,10 @@ impl OperatorRef<'_> {
         chain: &mut ChainState,
         cx: &mut Cx,
     ) -> Result<()> {
-        let (mut slice, mut timer) = (WorkSlice::begin(), KeyedTimer::new([], 0, 0));
-        for _ in 0..SLICE {
-            if !self.state.timers.queue(domain).try_pop_due(now, &mut timer)? {
-                break;
-            }
-            if let (TimeDomain::Processing, Some(late)) =
-                (domain, &mut self.state.timers.arrears.late)
-            {
-                late.most = late.most.saturating_sub(1);
-            }
-            self.fire_one(domain, &timer, chain, cx)?;
-            if self.state.must_wait(self.next, chain) || slice.ends_here(cx) {
-                break;
-            }
-        }
-        Ok(())
+        let outer = chain.meta;
+        let result = self.instance.fire((domain, now), (self.state, self.next), chain, cx);
+        chain.meta = outer;
+        result
     }
 
     /// A full output stops only timers that emit. But an emit into an async operator whose own
@@ -179,18 +174,39 @@ impl OperatorRef<'_> {
         self.state.set_alarm(chain, cx);
         Ok(())
     }
+}
 
-    fn fire_one(
-        &mut self,
-        domain: TimeDomain,
-        timer: &KeyedTimer,
-        chain: &mut ChainState,
-        cx: &mut Cx,
-    ) -> Result<()> {
+/// The loop of [`OperatorRef::fire`], where the operator's type is known.
+pub(super) fn fire_run<O: Operator>(
+    operator: &mut O,
+    domain: TimeDomain,
+    now: i64,
+    Output { next, state, chain, cx, is_source, .. }: Output<O::Out>,
+) -> Result<()> {
+    let (mut slice, mut timer) = (WorkSlice::begin(), take(&mut state.timers.firing));
+    for _ in 0..SLICE {
+        if !state.timers.queue(domain).try_pop_due(now, &mut timer)? {
+            break;
+        }
+        if let (TimeDomain::Processing, Some(late)) = (domain, &mut state.timers.arrears.late) {
+            late.most = late.most.saturating_sub(1);
+        }
         let timestamp = if domain == TimeDomain::Event { timer.time } else { Meta::NO_TIMESTAMP };
-        let meta = Meta::NONE.at(timestamp).keyed(timer.key_hash);
-        self.call_with(meta, Call::Timer(domain, timer), chain, cx)
+        chain.meta = Meta::NONE.at(timestamp).keyed(timer.key_hash);
+        let is_traced = chain.is_traced();
+        let result = chain.in_operator((state.floor, Work::Timer, is_traced), |chain| {
+            let (mode, has_counted_emit) = (Mode::unsealed(is_source, chain), false);
+            let mut out =
+                Output { next, state, chain, cx, mode, is_source, is_traced, has_counted_emit };
+            operator.on_timer(domain, &timer, &mut out)
+        });
+        check_call(result, chain)?;
+        if state.must_wait(next, chain) || slice.ends_here(cx) {
+            break;
+        }
     }
+    state.timers.firing = timer;
+    Ok(())
 }
 
 impl OperatorState {

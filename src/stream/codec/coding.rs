@@ -14,6 +14,8 @@ pub struct Coding<V> {
     format: String,
     encode: Arc<Encode<V>>,
     decode: Arc<Decode<V>>,
+    /// Copies a value, or refuses for want of memory.
+    pub copy: fn(&V) -> Result<V>,
 }
 
 impl<V> Coding<V> {
@@ -22,8 +24,16 @@ impl<V> Coding<V> {
         format: String,
         encode: impl Fn(&V, &mut Vec<u8>) -> Result<()> + Send + Sync + 'static,
         decode: impl Fn(Option<&str>, &mut &[u8]) -> Option<Result<V>> + Send + Sync + 'static,
-    ) -> Self {
-        Self { format, encode: Arc::new(encode), decode: Arc::new(decode) }
+    ) -> Self
+    where
+        V: Clone,
+    {
+        Self {
+            format,
+            encode: Arc::new(encode),
+            decode: Arc::new(decode),
+            copy: |it| Ok(it.clone()),
+        }
     }
 
     /// The codec of `V`, by another name and with no migration.
@@ -31,28 +41,33 @@ impl<V> Coding<V> {
     where
         V: Codec,
     {
-        Self::new(format, V::encode, |other, bytes| other.is_none().then(|| V::decode(bytes)))
+        let own =
+            Self::new(format, V::encode, |other, bytes| other.is_none().then(|| V::decode(bytes)));
+        Self { copy: V::clone_or_refuse, ..own }
     }
 
     pub(crate) fn of() -> Self
     where
         V: Codec,
     {
-        Self::new(V::format(), V::encode, |other, bytes| match other {
+        let own = Self::new(V::format(), V::encode, |other, bytes| match other {
             None => Some(V::decode(bytes)),
             Some(format) => V::migrate(format, bytes),
-        })
+        });
+        Self { copy: V::clone_or_refuse, ..own }
     }
 
     pub(crate) fn format(&self) -> &str {
         &self.format
     }
 
+    #[inline]
     pub(crate) fn encode(&self, value: &V, bytes: &mut Vec<u8>) -> Result<()> {
         (self.encode)(value, bytes)
     }
 
     /// Takes a value that was stored in the format `stored` off the front of `bytes`.
+    #[inline]
     pub fn decode(&self, stored: &str, bytes: &mut &[u8]) -> Result<V> {
         let mut other = None;
         if stored != self.format {

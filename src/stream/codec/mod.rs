@@ -12,7 +12,8 @@ mod survey;
 pub use self::serde::SerdeCodec;
 pub use coding::Coding;
 pub use format::{check_fields, format_name};
-pub(super) use standard::{decode_many, encode_length};
+pub(super) use standard::decode_many;
+pub use standard::{decode_length, encode_length};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -67,6 +68,13 @@ pub trait Codec: Clone + Send + Sync + 'static {
     fn migrate(format: &str, bytes: &mut &[u8]) -> Option<Result<Self>> {
         let _ = (format, bytes);
         None
+    }
+
+    /// `clone`, for a type that can answer `OutOfMemory` where that would abort.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn clone_or_refuse(&self) -> Result<Self> {
+        Ok(self.clone())
     }
 }
 

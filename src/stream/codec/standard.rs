@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::hash::{BuildHasher, Hash};
 
 use super::{Codec, corrupt, take_bytes};
-use crate::stream::memory::{try_copy_text, try_push};
+use crate::stream::memory::{try_collect, try_copy_text, try_push};
 use crate::{ErrorKind, Result};
 
 /// Seven bits to a byte, lowest first. The top bit says that another byte follows.
@@ -16,6 +16,7 @@ pub fn encode_length(mut length: usize, bytes: &mut Vec<u8>) -> Result<()> {
     (length as u8).encode(bytes)
 }
 
+/// Takes such a length off the front.
 pub fn decode_length(bytes: &mut &[u8]) -> Result<usize> {
     let mut length = 0;
     for shift in (0..usize::BITS).step_by(7) {
@@ -104,10 +105,12 @@ impl Codec for bool {
         "bool".into()
     }
 
+    #[inline]
     fn encode(&self, bytes: &mut Vec<u8>) -> Result<()> {
         u8::from(*self).encode(bytes)
     }
 
+    #[inline]
     fn decode(bytes: &mut &[u8]) -> Result<Self> {
         match u8::decode(bytes)? {
             byte @ (0 | 1) => Ok(byte == 1),
@@ -129,6 +132,10 @@ impl Codec for String {
         let length = decode_length(bytes)?;
         try_copy_text(str::from_utf8(take_bytes(bytes, length)?).map_err(corrupt)?)
     }
+
+    fn clone_or_refuse(&self) -> Result<Self> {
+        try_copy_text(self)
+    }
 }
 
 impl<T: Codec> Codec for Option<T> {
@@ -136,6 +143,11 @@ impl<T: Codec> Codec for Option<T> {
         format!("option<{}>", T::format())
     }
 
+    fn clone_or_refuse(&self) -> Result<Self> {
+        self.as_ref().map(T::clone_or_refuse).transpose()
+    }
+
+    #[inline]
     fn encode(&self, bytes: &mut Vec<u8>) -> Result<()> {
         self.is_some().encode(bytes)?;
         self.iter().try_for_each(|value| value.encode(bytes))
@@ -171,6 +183,10 @@ macro_rules! tuples {
                 Ok(($($part::decode(bytes)?,)*))
             }
 
+            fn clone_or_refuse(&self) -> Result<Self> {
+                Ok(($(self.$index.clone_or_refuse()?,)*))
+            }
+
             fn migrate(format: &str, bytes: &mut &[u8]) -> Option<Result<Self>> {
                 let [$($part),*] = parts_of(format, "tuple")?[..] else { return None };
                 Some(Ok(($(match read_part($part, bytes)? {
@@ -194,7 +210,7 @@ tuples! {
 
 /// Every collection is stored as a list of its items, so one can be restored as another.
 macro_rules! collections {
-    ($([$($bounds:tt)*] $collection:ty, $item:ty, |$($part:ident),+|;)*) => {$(
+    ($([$($bounds:tt)*] $collection:ty, $item:ty, |$($part:ident),+| $({$more:item})?;)*) => {$(
         impl<$($bounds)*> Codec for $collection {
             fn format() -> String {
                 format!("list<{}>", <$item>::format())
@@ -216,6 +232,8 @@ macro_rules! collections {
             fn migrate(format: &str, bytes: &mut &[u8]) -> Option<Result<Self>> {
                 migrate_list::<$item>(format, bytes).map(|items| items.map(Self::from_iter))
             }
+
+            $($more)?
         }
     )*};
 }
@@ -231,8 +249,12 @@ fn migrate_list<T: Codec>(format: &str, bytes: &mut &[u8]) -> Option<Result<Vec<
 }
 
 collections! {
-    [T: Codec] Vec<T>, T, |item|;
-    [T: Codec] VecDeque<T>, T, |item|;
+    [T: Codec] Vec<T>, T, |item| {fn clone_or_refuse(&self) -> Result<Self> {
+        try_collect(self.iter().map(T::clone_or_refuse))
+    }};
+    [T: Codec] VecDeque<T>, T, |item| {fn clone_or_refuse(&self) -> Result<Self> {
+        try_collect(self.iter().map(T::clone_or_refuse)).map(Self::from)
+    }};
     [T: Codec + Ord] BTreeSet<T>, T, |item|;
     [K: Codec + Ord, V: Codec] BTreeMap<K, V>, (K, V), |key, value|;
     [T: Codec + Eq + Hash, S: BuildHasher + Clone + Default + Send + Sync + 'static]

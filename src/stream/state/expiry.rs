@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use super::Key;
 use super::key::Managed;
 use super::store::{Cell, StateStore};
-use super::{CurrentKey, Key};
 use crate::Result;
 use crate::stream::checkpoint::{SnapshotWriter, Tables};
 use crate::stream::codec::{Codec, Coding};
@@ -13,6 +13,8 @@ use crate::stream::record::Subtask;
 const NEVER: i64 = i64::MAX;
 /// The longest pause between the sweeps of two parts, in milliseconds.
 const LONGEST_PAUSE: i64 = 1000;
+/// About the most items of long lists and maps that are swept in one go.
+const SWEPT_ITEMS: usize = 8192;
 
 /// A value, and the processing time from which it is gone.
 #[derive(Clone)]
@@ -27,11 +29,17 @@ impl<V> Aged<V> {
         self.expires > now
     }
 
+    #[inline(always)]
     pub fn encode(&self, coding: &Coding<V>, bytes: &mut Vec<u8>) -> Result<()> {
-        Some(self.expires).filter(|&time| time != NEVER).encode(bytes)?;
-        coding.encode(&self.value, bytes)
+        self.encode_expiry(bytes).and_then(|()| coding.encode(&self.value, bytes))
     }
 
+    #[inline(always)]
+    pub fn encode_expiry(&self, bytes: &mut Vec<u8>) -> Result<()> {
+        Some(self.expires).filter(|&time| time != NEVER).encode(bytes)
+    }
+
+    #[inline(always)]
     pub fn decode(coding: &Coding<V>, stored: &str, bytes: &mut &[u8]) -> Result<Self> {
         let expires = Option::decode(bytes)?.unwrap_or(NEVER);
         Ok(Self { expires, value: coding.decode(stored, bytes)? })
@@ -42,9 +50,15 @@ impl<V> Aged<V> {
 pub trait Expiring: Cell {
     fn has_expired(&self, now: i64) -> bool;
 
-    /// Lets `keep` change each time of expiry, and removes the values that it refuses. Returns whether
-    /// any is left.
-    fn retain(&mut self, keep: impl FnMut(&mut i64) -> bool) -> bool;
+    /// Removes what has expired, as far as a `budget` of items goes. Returns whether any value is left.
+    fn sweep(&mut self, now: i64, budget: &mut usize, codings: &Self::Codings) -> Result<bool>;
+
+    /// Lets `keep` change each time of expiry, and removes the values that it refuses. Returns the same.
+    fn renew(
+        &mut self,
+        keep: impl FnMut(&mut i64) -> bool,
+        codings: &Self::Codings,
+    ) -> Result<bool>;
 }
 
 /// A store whose values may have a time to live.
@@ -54,11 +68,18 @@ pub struct ExpiringStore<K, C: Cell> {
     time_to_live: Option<i64>,
     /// The part to sweep next, and when.
     next_sweep: (usize, i64),
+    /// When the sweep of that part began, if it has been left unfinished.
+    sweeping_since: Option<i64>,
 }
 
 impl<K: Key, C: Cell> ExpiringStore<K, C> {
     pub fn new(name: &str, kind: &str, codings: C::Codings) -> Self {
-        Self { store: StateStore::new(name, kind, codings), time_to_live: None, next_sweep: (0, 0) }
+        Self {
+            store: StateStore::new(name, kind, codings),
+            time_to_live: None,
+            next_sweep: (0, 0),
+            sweeping_since: None,
+        }
     }
 
     pub fn expiring_after(self, time_to_live: Duration) -> Self {
@@ -68,8 +89,21 @@ impl<K: Key, C: Cell> ExpiringStore<K, C> {
 
     /// When a value that is written now will expire.
     #[inline(always)]
-    pub fn expiry(&self, key: &CurrentKey<K>) -> i64 {
-        self.time_to_live.map_or(NEVER, |time| key.now.saturating_add(time))
+    pub fn expiry(&self, now: i64) -> i64 {
+        self.time_to_live.map_or(NEVER, |time| now.saturating_add(time))
+    }
+}
+
+impl<K: Key, C: Expiring> ExpiringStore<K, C> {
+    /// Returns whether anything had expired.
+    fn sweep_part(&mut self, part: usize, now: i64, budget: &mut usize) -> Result<bool> {
+        let (StateStore { table, codings, .. }, mut outcome) = (&mut self.store, Ok(()));
+        let keep = |cell: &mut C| {
+            !cell.has_expired(now)
+                || cell.sweep(now, budget, codings).map_err(|it| outcome = Err(it)).unwrap_or(true)
+        };
+        let has_found = table.sweep(part, |cell| cell.has_expired(now), keep)?;
+        outcome.map(|()| has_found)
     }
 }
 
@@ -94,16 +128,21 @@ impl<K: Key, C: Expiring> Managed for ExpiringStore<K, C> {
         now: i64,
         saved: &mut Tables,
     ) -> Result<()> {
-        self.store.open(subtask, key_format, saved, |_, _| Ok(()))?;
-        let latest = self.time_to_live.map(|time| now.saturating_add(time));
+        let (latest, codings) =
+            (self.time_to_live.map(|_| self.expiry(now)), self.store.codings.clone());
         let renew = |expires: &mut i64| {
-            let stored = *expires;
-            *expires = latest.map_or(NEVER, |latest| latest.min(stored));
-            stored > now
+            let is_alive = *expires > now;
+            if is_alive {
+                *expires = latest.map_or(NEVER, |latest| latest.min(*expires));
+            }
+            is_alive
         };
-        let table = &mut self.store.table;
-        (0..table.parts())
-            .try_for_each(|part| table.sweep(part, |_| true, |cell| cell.retain(renew)).map(drop))
+        let mut are_all_alive = true;
+        self.store.open(subtask, key_format, saved, |_, cell| {
+            cell.renew(renew, &codings).map(|is_left| are_all_alive &= is_left)
+        })?;
+        let parts = if are_all_alive { 0 } else { self.store.table.parts() };
+        (0..parts).try_for_each(|part| self.sweep_part(part, now, &mut 0).map(drop))
     }
 
     fn save(&mut self, writer: &mut SnapshotWriter) {
@@ -116,12 +155,13 @@ impl<K: Key, C: Expiring> Managed for ExpiringStore<K, C> {
             return Ok(None);
         };
         if now >= due {
-            let table = &mut self.store.table;
-            let has_found = table.sweep(
-                part,
-                |it| it.has_expired(now),
-                |it| it.retain(|expires| *expires > now),
-            )?;
+            let (since, mut budget) = (self.sweeping_since.take().unwrap_or(now), SWEPT_ITEMS);
+            let has_found = self.sweep_part(part, since, &mut budget)?;
+            if budget == 0 {
+                self.sweeping_since = Some(since);
+                return Ok(Some(Duration::ZERO));
+            }
+            let table = &self.store.table;
             // With a pause after every part, a stream of new keys could outrun the sweep.
             let shortest = if has_found { 0 } else { 1 };
             let pause = (time_to_live / table.parts() as i64).clamp(shortest, LONGEST_PAUSE);

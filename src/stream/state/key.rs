@@ -50,6 +50,7 @@ impl<K> Deref for CurrentKey<'_, K> {
 
 impl<K: Key> CurrentKey<'_, K> {
     /// Asks for `on_timer` at `time`, with this key. Returns false if that timer is pending already.
+    #[inline]
     pub fn register_timer<T: ?Sized + Data>(
         &self,
         domain: TimeDomain,
@@ -69,6 +70,7 @@ impl<K: Key> CurrentKey<'_, K> {
         self.as_bytes(|key| out.delete_timer_for(domain, key, self.key_hash(), time))
     }
 
+    #[inline(always)]
     fn as_bytes(&self, body: impl FnOnce(&[u8]) -> Result<bool>) -> Result<bool> {
         let bytes = &mut *self.keying.scratch.borrow_mut();
         bytes.clear();

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use super::expiry::{Aged, Expiring, ExpiringStore};
+use super::expiry::{Aged, ExpiringStore};
 use super::key::Managed;
-use super::{Cell, CurrentKey, Key, KeyedState};
+use super::pieces::{Copier, Items, Pieces};
+use super::{CurrentKey, Key, KeyedState};
 use crate::Result;
-use crate::stream::codec::{Codec, Coding, decode_many, encode_length};
-use crate::stream::memory::try_push;
+use crate::stream::codec::{Codec, Coding};
 
 /// A list for each key. It is used as a [`ValueState`](super::ValueState) is.
-pub struct ListState<K, V: Clone + Send + Sync + 'static>(ExpiringStore<K, Vec<Aged<V>>>);
+pub struct ListState<K, V: Clone + Send + Sync + 'static>(ExpiringStore<K, Pieces<Coding<V>>>);
 
 impl<K: Key, V: Codec> ListState<K, V> {
     /// Checkpoints know it by `name`, which is unique in its operator.
@@ -33,15 +33,19 @@ impl<K: Key, V: Clone + Send + Sync + 'static> ListState<K, V> {
     /// The key's items, oldest first.
     #[inline]
     pub fn iter<'a>(&'a self, key: &CurrentKey<K>) -> impl Iterator<Item = &'a V> + use<'a, K, V> {
-        let (items, now) = (key.found(self.0.store.get(key)).into_iter().flatten(), key.now);
+        let (items, now) =
+            (key.found(self.0.store.get(key)).into_iter().flat_map(Pieces::iter), key.now);
         items.filter(move |it| it.is_alive(now)).map(|it| &it.value)
     }
 
     /// Appends an item.
     #[inline]
     pub fn push(&mut self, key: &CurrentKey<K>, value: V) -> Result<()> {
-        let expires = self.0.expiry(key);
-        try_push(self.0.store.get_or_insert_with(key, || Ok(Vec::new()))?, Aged { value, expires })
+        let (expires, copy) = (self.0.expiry(key.now), self.0.store.codings.copy);
+        self.0
+            .store
+            .get_or_insert_with(key, || Ok(Pieces::default()))?
+            .push(Aged { value, expires }, copy)
     }
 
     /// Lets `keep` change each item in place, and removes those that it refuses.
@@ -50,16 +54,23 @@ impl<K: Key, V: Clone + Send + Sync + 'static> ListState<K, V> {
         key: &CurrentKey<K>,
         mut keep: impl FnMut(&mut V) -> bool,
     ) -> Result<()> {
+        let copy = self.0.store.codings.copy;
         let Some(items) = self.0.store.get_mut(key)? else { return Ok(()) };
-        items.retain_mut(|it| it.is_alive(key.now) && keep(&mut it.value));
-        if items.is_empty() { self.0.store.remove(key).map(drop) } else { Ok(()) }
+        items.retain(|it| it.is_alive(key.now) && keep(&mut it.value), copy)?;
+        if items.is_empty() { self.clear(key) } else { Ok(()) }
     }
 
     /// Empties the key's list, and gives its items.
     #[inline]
     pub fn take(&mut self, key: &CurrentKey<K>) -> Result<impl Iterator<Item = V> + use<K, V>> {
-        let (items, now) = (self.0.store.remove(key)?.into_iter().flatten(), key.now);
-        Ok(items.filter(move |it| it.is_alive(now)).map(|it| it.value))
+        let (copy, now) = (self.0.store.codings.copy, key.now);
+        let items = self.0.store.get_mut(key)?.map(|items| items.take_all(copy)).transpose()?;
+        self.clear(key)?;
+        Ok(items.into_iter().flatten().filter(move |it| it.is_alive(now)).map(|it| it.value))
+    }
+
+    pub(crate) fn clear(&mut self, key: &CurrentKey<K>) -> Result<()> {
+        self.0.store.remove(key).map(drop)
     }
 }
 
@@ -69,27 +80,27 @@ impl<K: Key, V: Clone + Send + Sync + 'static> KeyedState<K> for ListState<K, V>
     }
 }
 
-impl<V: Clone + Send + Sync + 'static> Cell for Vec<Aged<V>> {
-    type Codings = Coding<V>;
+impl<V: Clone + Send + Sync + 'static> Items for Coding<V> {
+    type Item = V;
 
-    fn encode(&self, coding: &Coding<V>, bytes: &mut Vec<u8>) -> Result<()> {
-        encode_length(self.len(), bytes)?;
-        self.iter().try_for_each(|item| item.encode(coding, bytes))
+    const PIECE: usize = 512;
+    const ARE_BY_AGE: bool = true;
+
+    fn copier(&self) -> impl Copier<V> + use<V> {
+        self.copy
     }
 
-    fn decode(coding: &Coding<V>, stored: &[String], bytes: &mut &[u8]) -> Result<Self> {
-        decode_many(bytes, |bytes| Aged::decode(coding, &stored[0], bytes))
-    }
-}
-
-impl<V: Clone + Send + Sync + 'static> Expiring for Vec<Aged<V>> {
-    /// The oldest item is the first to expire.
-    fn has_expired(&self, now: i64) -> bool {
-        self.first().is_none_or(|oldest| !oldest.is_alive(now))
+    #[inline]
+    fn encode_item(&self, item: &Aged<V>, bytes: &mut Vec<u8>) -> Result<()> {
+        item.encode(self, bytes)
     }
 
-    fn retain(&mut self, mut keep: impl FnMut(&mut i64) -> bool) -> bool {
-        self.retain_mut(|item| keep(&mut item.expires));
-        !self.is_empty()
+    fn restore_item(
+        &self,
+        stored: &[String],
+        bytes: &mut &[u8],
+        to: &mut Pieces<Self>,
+    ) -> Result<()> {
+        to.push(Aged::decode(self, &stored[0], bytes)?, self.copy)
     }
 }

@@ -1,20 +1,19 @@
 //! A map for each key.
 
 use std::borrow::Borrow;
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::time::Duration;
 
-use super::expiry::{Aged, Expiring, ExpiringStore};
+use super::expiry::{Aged, ExpiringStore};
 use super::key::Managed;
-use super::{Cell, CurrentKey, Key, KeyedState};
+use super::pieces::{Copier, Items, Pieces};
+use super::{CurrentKey, Key, KeyedState};
 use crate::Result;
-use crate::stream::codec::{Codec, Coding, decode_many, encode_length};
+use crate::stream::codec::{Codec, Coding};
 
 /// A map from `F` to `V` for each key, in the order of its *fields*, which are the `F`s. It is used as
 /// a [`ValueState`](super::ValueState) is.
 pub struct MapState<K, F: Codec + Ord, V: Clone + Send + Sync + 'static>(
-    ExpiringStore<K, BTreeMap<F, Aged<V>>>,
+    ExpiringStore<K, Pieces<(Coding<F>, Coding<V>)>>,
 );
 
 impl<K: Key, F: Codec + Ord, V: Codec> MapState<K, F, V> {
@@ -40,10 +39,9 @@ impl<K: Key, F: Codec + Ord, V: Clone + Send + Sync + 'static> MapState<K, F, V>
     where
         F: Borrow<Q>,
     {
-        key.found(self.0.store.get(key))?
-            .get(field)
-            .filter(|it| it.is_alive(key.now))
-            .map(|it| &it.value)
+        let map = key.found(self.0.store.get(key))?;
+        let found = map.get(map.search(|it| it.0.borrow().cmp(field)).ok()?);
+        found.is_alive(key.now).then_some(&found.value.1)
     }
 
     /// The same, to change in place, after `make` has made one if there is none.
@@ -62,25 +60,27 @@ impl<K: Key, F: Codec + Ord, V: Clone + Send + Sync + 'static> MapState<K, F, V>
         field: F,
         make: impl FnOnce() -> Result<V>,
     ) -> Result<&mut V> {
-        let expires = self.0.expiry(key);
-        let aged = match self.0.store.get_or_insert_with(key, || Ok(BTreeMap::new()))?.entry(field)
-        {
-            Entry::Occupied(entry) if entry.get().is_alive(key.now) => entry.into_mut(),
-            Entry::Occupied(mut expired) => {
-                expired.get_mut().value = make()?;
-                expired.into_mut()
+        let (expires, copy) = (self.0.expiry(key.now), self.0.store.codings.copier());
+        let map = self.0.store.get_or_insert_with(key, || Ok(Pieces::default()))?;
+        let aged = match map.search(|it| it.0.cmp(&field)) {
+            Err(at) => map.insert(at, Aged { value: (field, make()?), expires }, copy)?,
+            Ok(at) => {
+                let aged = map.get_mut(at, copy)?;
+                if !aged.is_alive(key.now) {
+                    aged.value.1 = make()?;
+                }
+                aged.expires = expires;
+                aged
             }
-            Entry::Vacant(place) => place.insert(Aged { value: make()?, expires }),
         };
-        aged.expires = expires;
-        Ok(&mut aged.value)
+        Ok(&mut aged.value.1)
     }
 
     /// Sets the value of a field.
     pub fn insert(&mut self, key: &CurrentKey<K>, field: F, value: V) -> Result<()> {
-        let aged = Aged { value, expires: self.0.expiry(key) };
-        self.0.store.get_or_insert_with(key, || Ok(BTreeMap::new()))?.insert(field, aged);
-        Ok(())
+        let entry = Aged { value: (field, value), expires: self.0.expiry(key.now) };
+        let copy = self.0.store.codings.copier();
+        set(self.0.store.get_or_insert_with(key, || Ok(Pieces::default()))?, entry, copy)
     }
 
     /// Takes a field's value out.
@@ -88,12 +88,14 @@ impl<K: Key, F: Codec + Ord, V: Clone + Send + Sync + 'static> MapState<K, F, V>
     where
         F: Borrow<Q>,
     {
+        let copy = self.0.store.codings.copier();
         let Some(map) = self.0.store.get_mut(key)? else { return Ok(None) };
-        let removed = map.remove(field).filter(|it| it.is_alive(key.now)).map(|it| it.value);
+        let found = map.search(|it| it.0.borrow().cmp(field)).ok();
+        let removed = found.map(|at| map.remove(at, copy)).transpose()?;
         if map.is_empty() {
             self.clear(key)?;
         }
-        Ok(removed)
+        Ok(removed.filter(|it| it.is_alive(key.now)).map(|it| it.value.1))
     }
 
     /// The key's fields and their values.
@@ -101,8 +103,9 @@ impl<K: Key, F: Codec + Ord, V: Clone + Send + Sync + 'static> MapState<K, F, V>
         &'a self,
         key: &CurrentKey<K>,
     ) -> impl Iterator<Item = (&'a F, &'a V)> + use<'a, K, F, V> {
-        let (entries, now) = (key.found(self.0.store.get(key)).into_iter().flatten(), key.now);
-        entries.filter(move |(_, it)| it.is_alive(now)).map(|(field, it)| (field, &it.value))
+        let (entries, now) =
+            (key.found(self.0.store.get(key)).into_iter().flat_map(Pieces::iter), key.now);
+        entries.filter(move |it| it.is_alive(now)).map(|it| (&it.value.0, &it.value.1))
     }
 
     /// Empties the key's map.
@@ -117,35 +120,50 @@ impl<K: Key, F: Codec + Ord, V: Clone + Send + Sync + 'static> KeyedState<K> for
     }
 }
 
-impl<F: Codec + Ord, V: Clone + Send + Sync + 'static> Cell for BTreeMap<F, Aged<V>> {
-    type Codings = (Coding<F>, Coding<V>);
-
-    fn encode(&self, (fields, values): &Self::Codings, bytes: &mut Vec<u8>) -> Result<()> {
-        encode_length(self.len(), bytes)?;
-        self.iter().try_for_each(|(field, it)| {
-            fields.encode(field, bytes).and_then(|()| it.encode(values, bytes))
-        })
-    }
-
-    fn decode(
-        (fields, values): &Self::Codings,
-        stored: &[String],
-        bytes: &mut &[u8],
-    ) -> Result<Self> {
-        let entry = |bytes: &mut &[u8]| {
-            Ok((fields.decode(&stored[0], bytes)?, Aged::decode(values, &stored[1], bytes)?))
-        };
-        decode_many(bytes, entry).map(Self::from_iter)
+fn set<F: Codec + Ord, V: Clone + Send + Sync + 'static>(
+    map: &mut Pieces<(Coding<F>, Coding<V>)>,
+    entry: Aged<(F, V)>,
+    copy: impl Copier<(F, V)>,
+) -> Result<()> {
+    match map.search(|it| it.0.cmp(&entry.value.0)) {
+        Err(at) => map.insert(at, entry, copy).map(drop),
+        Ok(at) => {
+            let old = map.get_mut(at, copy)?;
+            (old.value.1, old.expires) = (entry.value.1, entry.expires);
+            Ok(())
+        }
     }
 }
 
-impl<F: Codec + Ord, V: Clone + Send + Sync + 'static> Expiring for BTreeMap<F, Aged<V>> {
-    fn has_expired(&self, now: i64) -> bool {
-        self.values().any(|it| !it.is_alive(now))
+impl<F: Codec + Ord, V: Clone + Send + Sync + 'static> Items for (Coding<F>, Coding<V>) {
+    type Item = (F, V);
+
+    const PIECE: usize = 128;
+    const ARE_BY_AGE: bool = false;
+
+    fn copier(&self) -> impl Copier<(F, V)> + use<F, V> {
+        let copy = self.1.copy;
+        move |(field, value): &(F, V)| Ok((field.clone_or_refuse()?, copy(value)?))
     }
 
-    fn retain(&mut self, mut keep: impl FnMut(&mut i64) -> bool) -> bool {
-        BTreeMap::retain(self, |_, it| keep(&mut it.expires));
-        !self.is_empty()
+    fn encode_item(&self, item: &Aged<(F, V)>, bytes: &mut Vec<u8>) -> Result<()> {
+        self.0.encode(&item.value.0, bytes)?;
+        item.encode_expiry(bytes).and_then(|()| self.1.encode(&item.value.1, bytes))
+    }
+
+    /// A migration may have changed the order of the fields.
+    fn restore_item(
+        &self,
+        stored: &[String],
+        bytes: &mut &[u8],
+        to: &mut Pieces<Self>,
+    ) -> Result<()> {
+        let field = self.0.decode(&stored[0], bytes)?;
+        let Aged { value, expires } = Aged::decode(&self.1, &stored[1], bytes)?;
+        let entry = Aged { value: (field, value), expires };
+        match to.newest().is_some_and(|last| last.value.0 < entry.value.0) {
+            true => to.push(entry, self.copier()),
+            false => set(to, entry, self.copier()),
+        }
     }
 }

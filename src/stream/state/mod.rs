@@ -4,6 +4,7 @@ mod expiry;
 mod key;
 mod list;
 mod map;
+mod pieces;
 mod schedule;
 mod store;
 mod table;

@@ -6,23 +6,44 @@ use super::Key;
 use super::table::KeyTable;
 use crate::stream::checkpoint::{Snapshot, SnapshotWriter, Table, Tables, about_state};
 use crate::stream::codec::{Coding, check_fields, corrupt, format_name, mismatched};
-use crate::stream::memory::{consume_bytes, out_of_memory, try_with_capacity};
+use crate::stream::memory::{consume_bytes, try_extend, try_with_capacity};
 use crate::stream::record::Subtask;
 use crate::{Error, ErrorKind, Result};
+
+/// How many keys a restore reads before it sizes its table.
+const SAMPLE: usize = 2000;
 
 /// What one key has in a store.
 pub trait Cell: Clone + Send + Sync + 'static {
     /// The codings of the user's types that it holds.
     type Codings: Codings;
 
+    /// A copy for the task to change, while a checkpoint has this one.
+    fn try_clone(&self, _: &Self::Codings) -> Result<Self> {
+        Ok(self.clone())
+    }
+
     fn encode(&self, codings: &Self::Codings, bytes: &mut Vec<u8>) -> Result<()>;
+
+    /// The same for a cell that may be large, which lets `flush` take the bytes so far now and then.
+    #[inline(always)]
+    fn encode_in_pieces(
+        &self,
+        codings: &Self::Codings,
+        bytes: &mut Vec<u8>,
+        _: &mut Flush,
+    ) -> Result<()> {
+        self.encode(codings, bytes)
+    }
 
     /// `stored` has as many formats as the codings have.
     fn decode(codings: &Self::Codings, stored: &[String], bytes: &mut &[u8]) -> Result<Self>;
 }
 
+pub type Flush<'a> = dyn FnMut(&mut Vec<u8>) -> Result<()> + 'a;
+
 /// One [`Coding`], or two.
-pub trait Codings: Clone + Send + 'static {
+pub trait Codings: Clone + Send + Sync + 'static {
     fn formats(&self) -> Vec<&str>;
 }
 
@@ -43,7 +64,7 @@ pub struct StateStore<K, C: Cell> {
     name: String,
     /// The kind of state, which a checkpoint must agree with.
     kind: String,
-    codings: C::Codings,
+    pub codings: C::Codings,
     place: Home,
 }
 
@@ -70,7 +91,9 @@ fn unlisted(name: &str) -> Error {
 
 impl<K: Key, C: Cell> StateStore<K, C> {
     pub fn new(name: &str, kind: impl Into<String>, codings: C::Codings) -> Self {
-        Self { table: KeyTable::new(), name: name.into(), kind: kind.into(), codings, place: None }
+        let for_copies = codings.clone();
+        let table = KeyTable::new(move |cell: &C| cell.try_clone(&for_copies));
+        Self { table, name: name.into(), kind: kind.into(), codings, place: None }
     }
 
     pub fn name(&self) -> &str {
@@ -116,41 +139,60 @@ impl<K: Key, C: Cell> StateStore<K, C> {
     ) -> Result<()> {
         let own = self.formats(key_format);
         let places = Vec::from_iter(saved.keys().filter(|(_, name)| *name == self.name).cloned());
-        for (place, table) in places.iter().filter_map(|place| saved.remove_entry(place)) {
-            let is_in_group = |key: &K| subtask.key_groups().group_of(key.key_hash()) == place.0;
+        let size: usize = places.iter().map(|place| saved[place].entries.len()).sum();
+        let (mut bytes_read, mut keys_read, mut is_sized) = (0, 0, false);
+        let tables = places.iter().filter_map(|place| saved.remove_entry(place));
+        for (groups_read, (place, table)) in (1..).zip(tables) {
+            let groups = subtask.key_groups();
+            let is_in_group = |key: &K| groups.group_of(key.key_hash()) == place.0;
+            bytes_read += table.entries.len();
             let restored = self.restore(&own, table, is_in_group, &mut adopt);
-            restored.map_err(|error| about_state(&self.name, error))?;
+            keys_read += restored.map_err(|error| about_state(&self.name, error))?;
+            if !is_sized && keys_read >= SAMPLE {
+                // The first keys tell how many are to come. Either guess alone may be far too high.
+                let by_bytes = size / bytes_read.div_ceil(keys_read).max(1);
+                let keys = by_bytes.min(keys_read / groups_read * places.len());
+                // The whole table is then in memory, so the bytes that are left must be few beside it.
+                is_sized = size - bytes_read <= keys * size_of::<(K, C)>() / 2;
+                if is_sized {
+                    self.table.make_room_for(keys)?;
+                }
+            }
         }
         self.place = Some((subtask, key_format.into()));
         Ok(())
     }
 
+    /// Returns how many keys there were.
     fn restore(
         &mut self,
         own: &[String],
         Table { formats, entries }: Table,
         is_in_group: impl Fn(&K) -> bool,
         mut adopt: impl FnMut(&K, &mut C) -> Result<()>,
-    ) -> Result<()> {
+    ) -> Result<usize> {
         let [before, now] =
             [&formats, own].map(|all| Vec::from_iter(all.iter().map(|it| format_name(it))));
         if before.len() != now.len() || before[..2] != now[..2] {
             return Err(mismatched(format!("it is stored as {before:?}, but is now {now:?}")));
         }
         check_fields(&formats[1], &own[1])?;
+        let mut keys = 0;
         consume_bytes(entries, |bytes| {
             let key = K::decode(bytes)?;
-            let mut cell = Some(C::decode(&self.codings, &formats[2..], bytes)?);
+            let mut cell = C::decode(&self.codings, &formats[2..], bytes)?;
             if !is_in_group(&key) {
                 return Err(mismatched("a key has another hash than it was stored with"));
             }
-            let take = || Ok(cell.take().expect("it is taken once"));
-            let restored = self.table.get_or_insert_with(&key, take)?;
-            if cell.is_some() {
-                return Err(corrupt("a key is repeated"));
+            adopt(&key, &mut cell)?;
+            keys += 1;
+            if self.table.insert_new(key, cell)? {
+                Ok(())
+            } else {
+                Err(corrupt("a key is repeated"))
             }
-            adopt(&key, restored)
-        })
+        })?;
+        Ok(keys)
     }
 
     /// Lends the table to the checkpoint, which encodes it on another thread.
@@ -176,18 +218,23 @@ impl<K: Key, C: Cell> StateStore<K, C> {
             // Each part goes back as soon as it is done, which may spare the task its copy.
             for part in parts? {
                 for (key, cell) in part.0.iter() {
-                    entry.clear();
-                    let encoded =
-                        key.encode(&mut entry).and_then(|()| cell.encode(&codings, &mut entry));
-                    encoded.map_err(|error| about_state(&name, error))?;
-                    let entries = &mut by_group[groups.group_of(key.key_hash()) as usize];
-                    entries.try_reserve(entry.len()).map_err(out_of_memory)?;
-                    entries.extend_from_slice(&entry);
-                    unsent += entry.len();
-                    if unsent >= piece_size {
-                        send_piece(&mut by_group)?;
-                        unsent = 0;
-                    }
+                    let group = groups.group_of(key.key_hash()) as usize;
+                    let mut is_senders_fault = false;
+                    // A later piece goes on from where this one ends, even inside an entry.
+                    let mut flush = |entry: &mut Vec<u8>| {
+                        try_extend(&mut by_group[group], entry)?;
+                        unsent += entry.len();
+                        entry.clear();
+                        if unsent >= piece_size {
+                            unsent = 0;
+                            send_piece(&mut by_group).inspect_err(|_| is_senders_fault = true)?;
+                        }
+                        Ok(())
+                    };
+                    key.encode(&mut entry)
+                        .and_then(|()| cell.encode_in_pieces(&codings, &mut entry, &mut flush))
+                        .and_then(|()| flush(&mut entry))
+                        .map_err(|it| if is_senders_fault { it } else { about_state(&name, it) })?;
                 }
             }
             send_piece(&mut by_group)

@@ -3,14 +3,15 @@
 //! It is a directory of small *parts*, which bits of a key's hash choose (extendible hashing). A part
 //! that is full splits in two. A checkpoint borrows every part, and a change copies only its own.
 
-use std::hash::{BuildHasher, Hash};
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 
+use super::Key;
 use crate::metrics::Level;
 use crate::stream::lendable::{Copies, Lendable, OnLoan};
-use crate::stream::memory::{HEADROOM, check_available, out_of_memory, try_collect};
+use crate::stream::memory::{out_of_memory, try_collect};
 use crate::sync::observer::Share;
 use crate::{ErrorKind, Result};
 
@@ -20,6 +21,8 @@ const MOST_BITS: u32 = 22;
 
 pub type Entries<K, V> = HashTable<(K, V)>;
 pub type LentPart<K, V> = Share<OnLoan<Entries<K, V>>>;
+
+type CopyValue<V> = dyn Fn(&V) -> Result<V> + Send + Sync;
 
 struct Part<K, V> {
     /// How many bits of the hash its keys have in common.
@@ -32,6 +35,7 @@ pub struct KeyTable<K, V> {
     /// The part for each value of the bits in use. Its length is a power of two.
     directory: Vec<u32>,
     parts: Vec<Part<K, V>>,
+    copy_value: Box<CopyValue<V>>,
     /// How many keys it has, for the metrics.
     pub keys: Arc<Level>,
     pub copies: Copies,
@@ -44,8 +48,45 @@ fn most_keys(bits: u32) -> usize {
     14 << (bits.clamp(5, 12) - 5)
 }
 
-fn copy<K: Clone, V: Clone>(entries: &Entries<K, V>) -> Result<Entries<K, V>> {
-    check_available(HEADROOM + entries.allocation_size()).map(|()| entries.clone())
+#[inline(always)]
+fn reserve<K: Key, V>(
+    entries: &mut Entries<K, V>,
+    more: usize,
+    hasher: &DefaultHashBuilder,
+) -> Result<()> {
+    entries
+        .try_reserve(more, |it| hasher.hash_one(&it.0))
+        .map_err(|_| ErrorKind::OutOfMemory.into())
+}
+
+/// Adds an entry that there is room for.
+#[inline(always)]
+fn put<'a, K: Key, V>(
+    entries: &'a mut Entries<K, V>,
+    hash: u64,
+    entry: (K, V),
+    hasher: &DefaultHashBuilder,
+) -> &'a mut V {
+    &mut entries.insert_unique(hash, entry, |it| hasher.hash_one(&it.0)).into_mut().1
+}
+
+impl<K: Key, V> Part<K, V> {
+    /// Its entries, which are copied if they are on loan.
+    #[inline(always)]
+    fn own(
+        &mut self,
+        copy: &CopyValue<V>,
+        hasher: &DefaultHashBuilder,
+    ) -> Result<&mut Entries<K, V>> {
+        self.entries.get_mut(|lent| {
+            let mut own = HashTable::new();
+            reserve(&mut own, lent.len(), hasher)?;
+            for (key, value) in lent {
+                put(&mut own, hasher.hash_one(key), (key.clone_or_refuse()?, copy(value)?), hasher);
+            }
+            Ok(own)
+        })
+    }
 }
 
 /// A small part keeps its memory, so that keys which come and go cause no allocation.
@@ -56,13 +97,14 @@ fn free_if_unused<K, V>(entries: &mut Entries<K, V>) {
     }
 }
 
-impl<K: Clone + Eq + Hash, V: Clone> KeyTable<K, V> {
-    pub fn new() -> Self {
+impl<K: Key, V> KeyTable<K, V> {
+    pub fn new(copy_value: impl Fn(&V) -> Result<V> + Send + Sync + 'static) -> Self {
         let parts = vec![Part { bits: 0, entries: Lendable::Own(HashTable::new()) }];
         Self {
             hasher: DefaultHashBuilder::default(),
             directory: vec![0],
             parts,
+            copy_value: Box::new(copy_value),
             keys: Arc::default(),
             copies: Copies::default(),
         }
@@ -76,7 +118,20 @@ impl<K: Clone + Eq + Hash, V: Clone> KeyTable<K, V> {
     #[inline(always)]
     fn place(&self, key: &K) -> (u64, usize) {
         let hash = self.hasher.hash_one(key);
-        (hash, self.directory[(hash >> FIRST_BIT) as usize & (self.directory.len() - 1)] as usize)
+        (hash, self.part_of(hash))
+    }
+
+    #[inline(always)]
+    fn part_of(&self, hash: u64) -> usize {
+        self.directory[(hash >> FIRST_BIT) as usize & (self.directory.len() - 1)] as usize
+    }
+
+    /// The key's value, unless it has none or that is on loan.
+    #[inline(always)]
+    pub fn get_mut_at_once(&mut self, key: &K) -> Option<&mut V> {
+        let (hash, part) = self.place(key);
+        let Lendable::Own(entries) = &mut self.parts[part].entries else { return None };
+        entries.find_mut(hash, |entry| entry.0 == *key).map(|entry| &mut entry.1)
     }
 
     #[inline(always)]
@@ -88,7 +143,7 @@ impl<K: Clone + Eq + Hash, V: Clone> KeyTable<K, V> {
     #[inline(always)]
     pub fn get_mut(&mut self, key: &K) -> Result<Option<&mut V>> {
         let (hash, part) = self.place(key);
-        let entries = self.parts[part].entries.get_mut(copy)?;
+        let entries = self.parts[part].own(&*self.copy_value, &self.hasher)?;
         Ok(entries.find_mut(hash, |entry| entry.0 == *key).map(|entry| &mut entry.1))
     }
 
@@ -99,30 +154,58 @@ impl<K: Clone + Eq + Hash, V: Clone> KeyTable<K, V> {
         key: &K,
         make: impl FnOnce() -> Result<V>,
     ) -> Result<&mut V> {
-        let (hash, mut part) = self.place(key);
-        if self.parts[part].entries.len() >= most_keys(self.parts[part].bits)
-            && self.get(key).is_none()
-        {
+        let (hash, part) = self.place(key);
+        let entries = self.parts[part].own(&*self.copy_value, &self.hasher)?;
+        let Some(bucket) = entries.find_bucket_index(hash, |entry| entry.0 == *key) else {
+            return self.add(hash, || Ok((key.clone_or_refuse()?, make()?)));
+        };
+        let entries = self.parts[part].own(&*self.copy_value, &self.hasher)?;
+        Ok(&mut entries.get_bucket_mut(bucket).expect("it has been found").1)
+    }
+
+    /// Returns false if the key is there already.
+    #[inline(always)]
+    pub fn insert_new(&mut self, key: K, value: V) -> Result<bool> {
+        let (hash, part) = self.place(&key);
+        if self.parts[part].entries.find(hash, |entry| entry.0 == key).is_some() {
+            return Ok(false);
+        }
+        self.add(hash, || Ok((key, value))).map(|_| true)
+    }
+
+    #[inline(never)]
+    fn add(&mut self, hash: u64, make: impl FnOnce() -> Result<(K, V)>) -> Result<&mut V> {
+        let mut part = self.part_of(hash);
+        if self.parts[part].entries.len() >= most_keys(self.parts[part].bits) {
             self.split(part, hash)?;
-            part = self.place(key).1;
+            part = self.part_of(hash);
         }
-        match self.parts[part].entries.get_mut(copy)?.find_entry(hash, |entry| entry.0 == *key) {
-            Ok(found) => Ok(&mut found.into_mut().1),
-            Err(absent) => {
-                let (entries, rehash) =
-                    (absent.into_table(), |it: &(K, V)| self.hasher.hash_one(&it.0));
-                entries.try_reserve(1, rehash).map_err(|_| ErrorKind::OutOfMemory)?;
-                let entry = entries.insert_unique(hash, (key.clone(), make()?), rehash);
-                self.keys.add(1);
-                Ok(&mut entry.into_mut().1)
+        let entries = self.parts[part].own(&*self.copy_value, &self.hasher)?;
+        reserve(entries, 1, &self.hasher)?;
+        let value = put(entries, hash, make()?, &self.hasher);
+        self.keys.add(1);
+        Ok(value)
+    }
+
+    /// Makes the parts that so many keys would come to have, so that few need to move later.
+    pub fn make_room_for(&mut self, keys: usize) -> Result<()> {
+        let bits =
+            (0..MOST_BITS).find(|&bits| most_keys(bits) << bits >= keys).unwrap_or(MOST_BITS);
+        for hash in (0..1 << bits).map(|place| place << FIRST_BIT) {
+            while self.parts[self.part_of(hash)].bits < bits {
+                self.split(self.part_of(hash), hash)?;
             }
+            let part = self.part_of(hash);
+            let entries = self.parts[part].own(&*self.copy_value, &self.hasher)?;
+            reserve(entries, (keys >> bits).saturating_sub(entries.len()), &self.hasher)?;
         }
+        Ok(())
     }
 
     #[inline(always)]
     pub fn remove(&mut self, key: &K) -> Result<Option<V>> {
         let (hash, part) = self.place(key);
-        let entries = self.parts[part].entries.get_mut(copy)?;
+        let entries = self.parts[part].own(&*self.copy_value, &self.hasher)?;
         let removed =
             entries.find_entry(hash, |entry| entry.0 == *key).ok().map(|it| it.remove().0.1);
         self.keys.add(-i64::from(removed.is_some()));
@@ -138,10 +221,9 @@ impl<K: Clone + Eq + Hash, V: Clone> KeyTable<K, V> {
         is_stale: impl Fn(&V) -> bool,
         mut keep: impl FnMut(&mut V) -> bool,
     ) -> Result<bool> {
-        let entries = &mut self.parts[part].entries;
-        let has_stale = entries.iter().any(|entry| is_stale(&entry.1));
+        let has_stale = self.parts[part].entries.iter().any(|entry| is_stale(&entry.1));
         if has_stale {
-            let entries = entries.get_mut(copy)?;
+            let entries = self.parts[part].own(&*self.copy_value, &self.hasher)?;
             let before = entries.len();
             entries.retain(|entry| keep(&mut entry.1));
             self.keys.add(entries.len() as i64 - before as i64);
@@ -164,15 +246,14 @@ impl<K: Clone + Eq + Hash, V: Clone> KeyTable<K, V> {
         let rehash = |entry: &(K, V)| self.hasher.hash_one(&entry.0);
         let mut halves = [HashTable::new(), HashTable::new()];
         for half in &mut halves {
-            let room = self.parts[part].entries.len();
-            half.try_reserve(room, rehash).map_err(|_| ErrorKind::OutOfMemory)?;
+            reserve(half, self.parts[part].entries.len(), &self.hasher)?;
         }
         self.parts.try_reserve(1).map_err(out_of_memory)?;
         if self.directory.len() == 1 << bits {
             self.directory.try_reserve(1 << bits).map_err(out_of_memory)?;
             self.directory.extend_from_within(..);
         }
-        for entry in self.parts[part].entries.get_mut(copy)?.drain() {
+        for entry in self.parts[part].own(&*self.copy_value, &self.hasher)?.drain() {
             let hash = rehash(&entry);
             halves[(hash >> (FIRST_BIT + bits)) as usize & 1].insert_unique(hash, entry, rehash);
         }
@@ -196,8 +277,9 @@ mod tests {
     #[test]
     fn it_agrees_with_the_standard_map_and_a_loan_never_changes() {
         let mut random = fastrand::Rng::with_seed(6);
-        let (mut table, mut expected) = (KeyTable::<u16, u32>::new(), BTreeMap::new());
+        let (mut table, mut expected) = (KeyTable::<u16, u32>::new(|it| Ok(*it)), BTreeMap::new());
         for insertions_in_ten in [9, 2, 7, 0] {
+            table.make_room_for(100 * usize::from(insertions_in_ten)).unwrap();
             let (loan, lent) = (table.lend().unwrap(), expected.clone());
             for _ in 0..4000 {
                 let key = random.u16(..2000);

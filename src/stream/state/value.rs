@@ -42,7 +42,7 @@ impl<K: Key, V: Clone + Send + Sync + 'static> ValueState<K, V> {
     /// The same, to change in place.
     #[inline]
     pub fn get_mut(&mut self, key: &CurrentKey<K>) -> Result<Option<&mut V>> {
-        let expires = self.0.expiry(key);
+        let expires = self.0.expiry(key.now);
         let alive = self.0.store.get_mut(key)?.filter(|it| it.is_alive(key.now));
         Ok(alive.map(|aged| {
             aged.expires = expires;
@@ -51,7 +51,7 @@ impl<K: Key, V: Clone + Send + Sync + 'static> ValueState<K, V> {
     }
 
     /// The same, after `make` has made one if there is none.
-    #[inline]
+    #[inline(always)]
     pub fn get_or_insert_with(
         &mut self,
         key: &CurrentKey<K>,
@@ -60,13 +60,28 @@ impl<K: Key, V: Clone + Send + Sync + 'static> ValueState<K, V> {
         self.get_or_try_insert_with(key, || Ok(make()))
     }
 
-    #[inline]
+    /// The key's value, or `None` if only [`get`](Self::get) can tell.
+    #[inline(always)]
+    pub(crate) fn get_at_once(&self, key: &K, now: i64) -> Option<&V> {
+        self.0.store.table.get(key).filter(|it| it.is_alive(now)).map(|it| &it.value)
+    }
+
+    /// The same for [`get_mut`](Self::get_mut).
+    #[inline(always)]
+    pub(crate) fn get_mut_at_once(&mut self, key: &K, now: i64) -> Option<&mut V> {
+        let expires = self.0.expiry(now);
+        let aged = self.0.store.table.get_mut_at_once(key).filter(|it| it.is_alive(now))?;
+        aged.expires = expires;
+        Some(&mut aged.value)
+    }
+
+    #[inline(always)]
     pub(crate) fn get_or_try_insert_with(
         &mut self,
         key: &CurrentKey<K>,
         make: impl FnOnce() -> Result<V>,
     ) -> Result<&mut V> {
-        let (expires, mut make) = (self.0.expiry(key), Some(make));
+        let (expires, mut make) = (self.0.expiry(key.now), Some(make));
         let mut make = || make.take().expect("a value is new or has expired, and not both")();
         let aged = self.0.store.get_or_insert_with(key, || Ok(Aged { value: make()?, expires }))?;
         if !aged.is_alive(key.now) {
@@ -101,10 +116,16 @@ impl<K: Key, V: Clone + Send + Sync + 'static> KeyedState<K> for ValueState<K, V
 impl<V: Clone + Send + Sync + 'static> Cell for Aged<V> {
     type Codings = Coding<V>;
 
+    fn try_clone(&self, coding: &Coding<V>) -> Result<Self> {
+        Ok(Self { value: (coding.copy)(&self.value)?, expires: self.expires })
+    }
+
+    #[inline(always)]
     fn encode(&self, coding: &Coding<V>, bytes: &mut Vec<u8>) -> Result<()> {
         Aged::encode(self, coding, bytes)
     }
 
+    #[inline(always)]
     fn decode(coding: &Coding<V>, stored: &[String], bytes: &mut &[u8]) -> Result<Self> {
         Aged::decode(coding, &stored[0], bytes)
     }
@@ -115,7 +136,11 @@ impl<V: Clone + Send + Sync + 'static> Expiring for Aged<V> {
         !self.is_alive(now)
     }
 
-    fn retain(&mut self, mut keep: impl FnMut(&mut i64) -> bool) -> bool {
-        keep(&mut self.expires)
+    fn sweep(&mut self, now: i64, _: &mut usize, _: &Coding<V>) -> Result<bool> {
+        Ok(self.is_alive(now))
+    }
+
+    fn renew(&mut self, mut keep: impl FnMut(&mut i64) -> bool, _: &Coding<V>) -> Result<bool> {
+        Ok(keep(&mut self.expires))
     }
 }

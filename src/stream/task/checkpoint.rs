@@ -243,7 +243,7 @@ impl HostedTask {
     fn notify(
         &mut self,
         checkpoint: u64,
-        call: fn(u64) -> Call<'static>,
+        call: fn(u64) -> Call,
         last: fn(&mut CheckpointProgress) -> &mut u64,
     ) -> Result<()> {
         self.call(|scope, driver, cx| {

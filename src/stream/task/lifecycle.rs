@@ -39,7 +39,7 @@ impl Scope<'_> {
     }
 
     /// Calls every operator tail to head, past any failure, and returns the first.
-    pub(super) fn tell_all(&mut self, call: impl Fn() -> Call<'static>, cx: &mut Cx) -> Result<()> {
+    pub(super) fn tell_all(&mut self, call: impl Fn() -> Call, cx: &mut Cx) -> Result<()> {
         let outcomes = self.floors().rev().map(|floor| {
             let (mut operator, chain) = self.at(floor);
             Error::catch(|| operator.call(call(), chain, cx)).map_err(|it| chain.blame_panic(it))

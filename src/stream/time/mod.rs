@@ -5,7 +5,7 @@ pub mod calendar;
 pub mod drift;
 pub(super) mod pending;
 pub mod progress;
+mod run;
 pub mod saved;
-mod sorted_set;
 pub mod timer_queue;
 pub mod watermark;

@@ -1,74 +1,20 @@
 //! An operator's pending timers in one kind of time, which a checkpoint can borrow.
 //!
-//! They lie in order in a list of *runs*, each a short sorted set. Lending them visits only the runs,
+//! They lie in order in a list of *runs*, each of about two thousand at most. Lending them visits only the runs,
 //! and a change to a lent run copies only that run.
 
-use std::cmp::Ordering;
 use std::collections::VecDeque;
 
+use super::run::{Run, Timer, piece_for};
 use super::saved::{SavedTimer, SavedTimers};
-use super::sorted_set::SortedSet;
 use super::timer_queue::KeyedTimer;
 use crate::Result;
+use crate::stream::key_bytes::KeyBytes;
 use crate::stream::lendable::{Copies, Lendable};
-use crate::stream::memory::{out_of_memory, try_collect, try_copy};
+use crate::stream::memory::{out_of_memory, try_collect, try_extend};
 
-/// The most timers in a run.
-const RUN: usize = if cfg!(test) { 300 } else { 2048 };
-/// The longest key that needs no allocation. It makes a timer 32 bytes.
-const SHORT_KEY: usize = 18;
-
-type Run = SortedSet<Timer>;
-
-struct Timer {
-    time: i64,
-    key: HashedKey,
-}
-
-#[derive(Clone)]
-enum HashedKey {
-    Short { hash: i32, length: u8, bytes: [u8; SHORT_KEY] },
-    Long { hash: i32, bytes: Box<[u8]> },
-}
-
-impl Timer {
-    #[inline(always)]
-    fn new(key: &[u8], hash: i32, time: i64) -> Result<Self> {
-        let mut bytes = [0; SHORT_KEY];
-        let key = match bytes.get_mut(..key.len()) {
-            Some(front) => {
-                front.copy_from_slice(key);
-                HashedKey::Short { hash, length: key.len() as u8, bytes }
-            }
-            None => HashedKey::Long { hash, bytes: try_copy(key)?.into() },
-        };
-        Ok(Self { time, key })
-    }
-
-    fn hash_and_key(&self) -> (i32, &[u8]) {
-        match &self.key {
-            HashedKey::Short { hash, length, bytes } => (*hash, &bytes[..usize::from(*length)]),
-            HashedKey::Long { hash, bytes } => (*hash, bytes),
-        }
-    }
-
-    /// The order of [`KeyedTimer`]s.
-    #[inline]
-    fn compare(&self, key: &[u8], hash: i32, time: i64) -> Ordering {
-        self.time.cmp(&time).then_with(|| self.hash_and_key().cmp(&(hash, key)))
-    }
-
-    fn try_clone(&self) -> Result<Self> {
-        match &self.key {
-            HashedKey::Long { hash, bytes } => Self::new(bytes, *hash, self.time),
-            short => Ok(Self { time: self.time, key: short.clone() }),
-        }
-    }
-
-    fn as_saved(&self) -> SavedTimer<'_> {
-        let (key_hash, key) = self.hash_and_key();
-        SavedTimer { time: self.time, key_hash, key }
-    }
+fn as_saved(timer: &Timer) -> SavedTimer<'_> {
+    SavedTimer { time: timer.time, key_hash: timer.key.routing_hash(), key: timer.key.bytes() }
 }
 
 /// A key has at most one timer at each time. A change that fails for want of memory has no effect.
@@ -100,25 +46,20 @@ impl PendingTimers {
 
     /// The hash and the key of each.
     pub fn keys(&self) -> impl Iterator<Item = (i32, &[u8])> {
-        self.runs.iter().flat_map(|run| run.iter().map(Timer::hash_and_key))
+        self.runs.iter().flat_map(|run| run.iter().map(as_saved)).map(|it| (it.key_hash, it.key))
     }
 
     /// Returns false if it was pending already.
     pub fn try_register(&mut self, key: &[u8], hash: i32, time: i64) -> Result<bool> {
-        self.runs.try_reserve(1).map_err(out_of_memory)?;
-        if self.runs.is_empty() {
-            self.runs.push_back(Lendable::Own(Run::default()));
+        let timer = Timer { time, key: KeyBytes::new(key, hash)? };
+        let mut index = self.run_for(&timer);
+        if self.runs.get(index).is_none_or(|run| run.is_full()) {
+            self.add_run(index)?;
+            index = self.run_for(&timer);
         }
-        let compare = |timer: &Timer| timer.compare(key, hash, time);
-        let index = self.run_for(compare);
-        let Err(position) = self.runs[index].search(compare) else { return Ok(false) };
-        let run = self.run_mut(index)?;
-        run.insert(position, Timer::new(key, hash, time)?)?;
-        if run.len() > RUN
-            && let Ok(second) = run.split_off_half()
-        {
-            self.runs.insert(index + 1, Lendable::Own(second));
-        }
+        let run = &mut self.runs[index];
+        let (position, false) = run.search(&timer) else { return Ok(false) };
+        run.get_mut(Run::try_clone)?.insert(position, timer)?;
         self.len += 1;
         Ok(true)
     }
@@ -129,27 +70,33 @@ impl PendingTimers {
 
     /// Returns false if it was not pending.
     pub fn try_delete(&mut self, key: &[u8], hash: i32, time: i64) -> Result<bool> {
-        let compare = |timer: &Timer| timer.compare(key, hash, time);
-        let index = self.run_for(compare);
-        let Some(Ok(position)) = self.runs.get(index).map(|run| run.search(compare)) else {
-            return Ok(false);
-        };
-        self.run_mut(index)?.remove(position);
-        self.after_removal(index);
+        let timer = Timer { time, key: KeyBytes::new(key, hash)? };
+        let index = self.run_for(&timer);
+        let Some(run) = self.runs.get_mut(index) else { return Ok(false) };
+        let (position, true) = run.search(&timer) else { return Ok(false) };
+        let run = run.get_mut(Run::try_clone)?;
+        run.remove(position);
+        self.len -= 1;
+        if run.is_sparse() {
+            self.tidy(index);
+        }
         Ok(true)
     }
 
     /// Moves the earliest timer to `due`, whose memory it uses again, if its time is at most `now`.
+    #[inline]
     pub fn try_pop_due(&mut self, now: i64, due: &mut KeyedTimer) -> Result<bool> {
-        let first = self.runs.front().and_then(|run| run.first());
-        let Some(first) = first.filter(|it| it.time <= now) else { return Ok(false) };
-        let (hash, key) = first.hash_and_key();
-        (due.time, due.key_hash) = (first.time, hash);
+        let Some(run) = self.runs.front_mut() else { return Ok(false) };
+        let Some(first) = run.first().filter(|it| it.time <= now) else { return Ok(false) };
+        (due.time, due.key_hash) = (first.time, first.key.routing_hash());
         due.key.clear();
-        due.key.try_reserve(key.len()).map_err(out_of_memory)?;
-        due.key.extend_from_slice(key);
-        self.run_mut(0)?.pop_first();
-        self.after_removal(0);
+        try_extend(&mut due.key, first.key.bytes())?;
+        let run = run.get_mut(Run::try_clone)?;
+        run.pop_first();
+        self.len -= 1;
+        if run.first().is_none() {
+            self.tidy(0);
+        }
         Ok(true)
     }
 
@@ -158,43 +105,45 @@ impl PendingTimers {
         let runs = try_collect(self.runs.iter_mut().map(|it| Ok(it.lend(&self.copies))))?;
         Ok(runs.into_iter().map(|run| {
             let mut saved = SavedTimers::default();
-            run.0.iter().try_for_each(|timer| saved.push(timer.as_saved())).map(|()| saved)
+            run.0.iter().try_for_each(|timer| saved.push(as_saved(timer))).map(|()| saved)
         }))
     }
 
-    /// The run that holds a timer, or would. `compare` orders another timer against it.
-    fn run_for(&self, compare: impl Fn(&Timer) -> Ordering) -> usize {
-        let is_before = |run: &Lendable<Run>| run.last().is_none_or(|last| compare(last).is_lt());
-        match self.runs.back() {
-            Some(last) if !is_before(last) => self.runs.partition_point(is_before),
-            _ => self.runs.len().saturating_sub(1),
-        }
+    /// The run that holds a timer, or would.
+    #[inline(always)]
+    fn run_for(&self, timer: &Timer) -> usize {
+        piece_for(self.runs.len(), |at| self.runs[at].first().is_some_and(|it| it.is_after(timer)))
     }
 
-    fn run_mut(&mut self, index: usize) -> Result<&mut Run> {
-        self.runs[index].get_mut(|run| run.try_map(Timer::try_clone))
+    /// Splits the run at `index`, or makes the first.
+    #[cold]
+    fn add_run(&mut self, index: usize) -> Result<()> {
+        self.runs.try_reserve(1).map_err(out_of_memory)?;
+        let (at, run) = match self.runs.get_mut(index) {
+            Some(full) => (index + 1, full.get_mut(Run::try_clone)?.split_off_half()?),
+            None => (0, Run::default()),
+        };
+        self.runs.insert(at, Lendable::Own(run));
+        Ok(())
     }
 
-    fn after_removal(&mut self, index: usize) {
-        self.len -= 1;
-        if self.runs[index].len() == 0 && self.runs.len() > 1 {
+    /// Drops an empty run, or joins a sparse one to a neighbour that is too, so that memory and the
+    /// time to lend follow the number of timers.
+    fn tidy(&mut self, index: usize) {
+        if self.runs.len() == 1 {
+            return;
+        } else if self.runs[index].first().is_none() {
             self.runs.remove(index);
-        } else if self.runs[index].len() <= RUN / 8 {
-            // Without memory they stay apart, which does no harm.
-            _ = self.join_if_sparse(index).and_then(|()| self.join_if_sparse(index.max(1) - 1));
+            return;
         }
+        // Without memory they stay apart, which does no harm.
+        _ = self.join_if_sparse(index).and_then(|()| self.join_if_sparse(index.max(1) - 1));
     }
 
-    /// Makes one run of this one and the next if both are nearly empty, so that memory and the time
-    /// to lend follow the number of timers.
     fn join_if_sparse(&mut self, index: usize) -> Result<()> {
-        let own = self.runs[index].len();
-        if self.runs.get(index + 1).is_some_and(|next| own + next.len() <= RUN / 8) {
-            let mut joined = Run::default();
-            for timer in self.runs.range(index..index + 2).flat_map(|run| run.iter()) {
-                joined.push_last(timer.try_clone()?)?;
-            }
-            self.runs[index] = Lendable::Own(joined);
+        let mut runs = self.runs.range_mut(index..).take_while(|run| run.is_sparse());
+        if let (Some(run), Some(next)) = (runs.next(), runs.next()) {
+            run.get_mut(Run::try_clone)?.append(next.get_mut(Run::try_clone)?)?;
             self.runs.remove(index + 1);
         }
         Ok(())
@@ -221,7 +170,7 @@ mod tests {
         for insertions_in_ten in [9, 2, 7, 0] {
             let (loan, lent) = (timers.lend(), expected.clone());
             for step in 0..4000 {
-                let key = vec![7; SHORT_KEY + random.usize(..2)];
+                let key = vec![7; 15 + random.usize(..3)];
                 let (hash, time) = (random.i32(0..2), random.i64(0..700));
                 let timer = KeyedTimer::new(&key[..], hash, time);
                 if random.u8(..10) < insertions_in_ten {

@@ -7,16 +7,17 @@ use std::ptr;
 use std::sync::Arc;
 
 use corepost::Result;
-use corepost::internal::stream::{Keying, MapStateExt, ValueStateExt};
+use corepost::internal::stream::Keying;
 use corepost::stream::CurrentKey;
 
-use super::key::{HostKey, copy_key, corepost_key};
-use super::states::{KeyedPart, State, in_use};
-use super::value::{HostType, HostValue};
+use super::key::{COREPOST_MAX_KEY_SIZE, Field, HostKey, corepost_key};
+use super::kinds::State;
+use super::states::{KeyedPart, in_use};
+use super::value::HostType;
 use crate::arguments::{bytes, invalid, required, wrong_state};
 use crate::callback::corepost_callback_fn;
-use crate::context::corepost_context;
-use crate::status::{corepost_status, guard, outcome};
+use crate::context::{corepost_context, node};
+use crate::status::{COREPOST_OK, corepost_status, guard, outcome, report};
 use crate::stream::{OperatorContext, running};
 
 #[inline(always)]
@@ -55,6 +56,18 @@ fn on_state(
     })
 }
 
+/// A state, with the current key and its time, for the usual call that has nothing to report.
+#[inline(always)]
+fn at_once(
+    context: Option<&corepost_context>,
+    index: usize,
+) -> Option<(&RefCell<State>, &HostKey, i64)> {
+    let keyed = node(context).filter(|node| node.frame.check().is_ok())?.keyed.as_deref()?;
+    let (key, now) = keyed.key.get()?;
+    // SAFETY: as in `current_key`.
+    Some((&keyed.states.get(index)?.0, unsafe { key.as_ref() }, now))
+}
+
 /// The state, which must be of this kind.
 macro_rules! of_kind {
     ($kind:ident, $state:expr) => {
@@ -72,10 +85,9 @@ pub extern "C" fn corepost_context_key(
     context: Option<&corepost_context>,
     key: Option<&mut MaybeUninit<corepost_key>>,
 ) -> corepost_status {
-    guard(|| {
-        required(key, "key")?.write(current_key(keyed(context)?.1)?.0.lend());
-        Ok(())
-    })
+    let current = keyed(context).and_then(|it| current_key(it.1));
+    let lent = required(key, "key").and_then(|key| current.map(|it| key.write(it.0.lend())));
+    lent.map_or_else(report, |_| COREPOST_OK)
 }
 
 /// Calls `callback` at once, with `key` as the current key. This is how mail reaches state. Owner.
@@ -103,12 +115,26 @@ pub unsafe extern "C" fn corepost_context_with_key(
 pub extern "C" fn corepost_value_get(
     context: Option<&corepost_context>,
     state: usize,
+    mut value: Option<&mut MaybeUninit<*const c_void>>,
+) -> corepost_status {
+    if let Some((state, key, now)) = at_once(context, state)
+        && let (Some(value), Ok(State::Value(state))) = (&mut value, state.try_borrow().as_deref())
+        && !value.write(state.get_at_once(key, now)).is_null()
+    {
+        return COREPOST_OK;
+    }
+    get_value(context, state, value)
+}
+
+#[inline(never)]
+fn get_value(
+    context: Option<&corepost_context>,
+    state: usize,
     value: Option<&mut MaybeUninit<*const c_void>>,
 ) -> corepost_status {
     on_state(context, state, |state, key, _| {
         let state = state.try_borrow().map_err(in_use)?;
-        required(value, "value")?
-            .write(of_kind!(Value, &*state).get(key).map_or(ptr::null(), HostValue::get));
+        required(value, "value")?.write(of_kind!(Value, &*state).get(key));
         Ok(())
     })
 }
@@ -121,16 +147,29 @@ pub extern "C" fn corepost_value_change(
     context: Option<&corepost_context>,
     state: usize,
     create: bool,
+    mut value: Option<&mut MaybeUninit<*mut c_void>>,
+) -> corepost_status {
+    if let Some((state, key, now)) = at_once(context, state)
+        && let (Some(value), Ok(State::Value(state))) =
+            (&mut value, state.try_borrow_mut().as_deref_mut())
+        && !value.write(state.change_at_once(key, now)).is_null()
+    {
+        return COREPOST_OK;
+    }
+    change_value(context, state, create, value)
+}
+
+#[inline(never)]
+fn change_value(
+    context: Option<&corepost_context>,
+    state: usize,
+    create: bool,
     value: Option<&mut MaybeUninit<*mut c_void>>,
 ) -> corepost_status {
     on_state(context, state, |state, key, of| {
         let (value, mut state) =
             (required(value, "value")?, state.try_borrow_mut().map_err(in_use)?);
-        let state = of_kind!(Value, &mut *state);
-        value.write(match create {
-            true => state.get_or_try_insert_with(key, || of.create())?.get_mut(),
-            false => state.get_mut(key)?.map_or(ptr::null_mut(), HostValue::get_mut),
-        });
+        value.write(of_kind!(Value, &mut *state).change(key, create.then_some(of))?);
         Ok(())
     })
 }
@@ -145,8 +184,8 @@ pub extern "C" fn corepost_state_clear(
 ) -> corepost_status {
     on_state(context, state, |state, key, _| {
         match &mut *state.try_borrow_mut().map_err(in_use)? {
-            State::Value(state) => state.remove(key).map(drop),
-            State::List(state) => state.take(key).map(drop),
+            State::Value(state) => state.clear(key),
+            State::List(state) => state.clear(key),
             State::Map(state) => state.clear(key),
         }
     })
@@ -165,7 +204,7 @@ pub unsafe extern "C" fn corepost_list_push(
         required(ptr::NonNull::new(value.cast_mut()), "value")?;
         let mut state = state.try_borrow_mut().map_err(in_use)?;
         // SAFETY: the caller lends a value of the state's type.
-        of_kind!(List, &mut *state).push(key, unsafe { of.copy(value) }?)
+        unsafe { of_kind!(List, &mut *state).push(key, of, value) }
     })
 }
 
@@ -182,7 +221,7 @@ pub extern "C" fn corepost_list_each(
 ) -> corepost_status {
     on_state(context, state, |state, key, _| {
         let (visit, state) = (required(visit, "visit")?, state.try_borrow().map_err(in_use)?);
-        of_kind!(List, &*state).iter(key).try_for_each(|value| outcome(visit(user, value.get())))
+        of_kind!(List, &*state).each(key, &|value| outcome(visit(user, value)))
     })
 }
 
@@ -198,7 +237,7 @@ pub extern "C" fn corepost_list_retain(
 ) -> corepost_status {
     on_state(context, state, |state, key, _| {
         let (keep, mut state) = (required(keep, "keep")?, state.try_borrow_mut().map_err(in_use)?);
-        of_kind!(List, &mut *state).retain(key, |value| keep(user, value.get_mut()))
+        of_kind!(List, &mut *state).retain(key, &|value| keep(user, value))
     })
 }
 
@@ -215,8 +254,12 @@ pub unsafe extern "C" fn corepost_map_get(
         // SAFETY: the caller lends the field.
         let (field, state) =
             (unsafe { bytes(field, size, "field") }?, state.try_borrow().map_err(in_use)?);
-        required(value, "value")?
-            .write(of_kind!(Map, &*state).get(key, field).map_or(ptr::null(), HostValue::get));
+        let (value, state) = (required(value, "value")?, of_kind!(Map, &*state));
+        // No map has a field that is too large.
+        value.write(match field.len() {
+            ..=COREPOST_MAX_KEY_SIZE => state.get(key, &Field::new(field)?),
+            _ => ptr::null(),
+        });
         Ok(())
     })
 }
@@ -235,13 +278,9 @@ pub unsafe extern "C" fn corepost_map_change(
     on_state(context, state, |state, key, of| {
         // SAFETY: the caller lends the field.
         let (field, value) =
-            (copy_key(unsafe { bytes(field, size, "field") }?)?, required(value, "value")?);
+            (Field::new(unsafe { bytes(field, size, "field") }?)?, required(value, "value")?);
         let mut state = state.try_borrow_mut().map_err(in_use)?;
-        value.write(
-            of_kind!(Map, &mut *state)
-                .get_or_try_insert_with(key, field, || of.create())?
-                .get_mut(),
-        );
+        value.write(of_kind!(Map, &mut *state).change(key, field, of)?);
         Ok(())
     })
 }
@@ -258,8 +297,8 @@ pub unsafe extern "C" fn corepost_map_remove(
 ) -> corepost_status {
     on_state(context, state, |state, key, _| {
         // SAFETY: the caller lends the field.
-        let field = copy_key(unsafe { bytes(field, size, "field") }?)?;
-        of_kind!(Map, &mut *state.try_borrow_mut().map_err(in_use)?).remove(key, &field).map(drop)
+        let field = Field::new(unsafe { bytes(field, size, "field") }?)?;
+        of_kind!(Map, &mut *state.try_borrow_mut().map_err(in_use)?).remove(key, &field)
     })
 }
 
@@ -280,8 +319,8 @@ pub extern "C" fn corepost_map_each(
 ) -> corepost_status {
     on_state(context, state, |state, key, _| {
         let (visit, state) = (required(visit, "visit")?, state.try_borrow().map_err(in_use)?);
-        of_kind!(Map, &*state).iter(key).try_for_each(|(field, value)| {
-            outcome(visit(user, field.as_ptr().cast(), field.len(), value.get()))
+        of_kind!(Map, &*state).each(key, &|field, value| {
+            outcome(visit(user, field.as_ptr().cast(), field.len(), value))
         })
     })
 }

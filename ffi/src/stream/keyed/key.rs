@@ -4,7 +4,9 @@ use std::ffi::{c_char, c_void};
 use std::hash::{Hash, Hasher};
 use std::ptr;
 
-use corepost::internal::stream::{format_name, take_bytes, try_copy};
+use corepost::internal::stream::{
+    KeyBytes, decode_length, encode_length, format_name, take_bytes, try_extend,
+};
 use corepost::stream::Codec;
 use corepost::stream::key_groups::KeyHash;
 use corepost::{Error, ErrorKind, Result};
@@ -40,40 +42,13 @@ pub type corepost_key_of_fn = Option<
 pub(crate) type KeyOf =
     extern "C" fn(*mut c_void, &corepost_record, &mut corepost_key) -> corepost_status;
 
-/// cbindgen:ignore
-const SHORT: usize = 16;
-
-#[derive(Clone, Eq, PartialEq)]
-pub(crate) enum HostKey {
-    /// The bytes after `size` are zero. As words, they can stay in registers.
-    Short {
-        hash: i32,
-        size: u8,
-        words: [u64; 2],
-    },
-    Long {
-        hash: i32,
-        bytes: Box<[u8]>,
-    },
-}
+#[derive(Clone, Default, Eq, PartialEq)]
+pub(crate) struct HostKey(KeyBytes);
 
 impl HostKey {
     #[inline(always)]
     pub fn new(key: &[u8], hash: i32) -> Result<Self> {
-        // An integer is the usual key, and needs no call to copy it.
-        let words = match <[u8; 8]>::try_from(key) {
-            Ok(word) => [u64::from_ne_bytes(word), 0],
-            Err(_) if key.len() > SHORT => {
-                return Ok(Self::Long { hash, bytes: copy_key(key)?.into() });
-            }
-            Err(_) => {
-                let mut padded = [0; SHORT];
-                padded[..key.len()].copy_from_slice(key);
-                let (halves, _) = padded.as_chunks();
-                [halves[0], halves[1]].map(u64::from_ne_bytes)
-            }
-        };
-        Ok(Self::Short { hash, size: key.len() as u8, words })
+        KeyBytes::new(checked(key)?, hash).map(Self)
     }
 
     /// # Safety
@@ -86,36 +61,54 @@ impl HostKey {
 
     #[inline(always)]
     pub fn of(record: &corepost_record, key_of: KeyOf, state: *mut c_void) -> Result<Self> {
+        let mut key = Self::default();
+        key.find(record, key_of, state).map(|()| key)
+    }
+
+    /// Becomes a record's key. Long keys in turn use the same memory.
+    #[inline(always)]
+    pub fn find(
+        &mut self,
+        record: &corepost_record,
+        key_of: KeyOf,
+        state: *mut c_void,
+    ) -> Result<()> {
         let mut key = corepost_key { data: ptr::null(), size: 0, hash: 0 };
         outcome(key_of(state, record, &mut key))?;
         // SAFETY: a key function lends the bytes until its next call.
-        unsafe { Self::copy_of(&key) }
+        self.0.set(checked(unsafe { bytes(key.data, key.size, "the key") }?)?, key.hash)
     }
 
     #[inline(always)]
-    fn bytes(&self) -> &[u8] {
-        match self {
-            // SAFETY: the words have `SHORT` bytes, and `new` has seen that the size is no more.
-            Self::Short { size, words, .. } => unsafe {
-                std::slice::from_raw_parts(words.as_ptr().cast(), usize::from(*size))
-            },
-            Self::Long { bytes, .. } => bytes,
-        }
-    }
-
     pub fn lend(&self) -> corepost_key {
-        let bytes = self.bytes();
+        let bytes = self.0.bytes();
         corepost_key { data: bytes.as_ptr().cast(), size: bytes.len(), hash: self.key_hash() }
     }
 }
 
-/// Copies a key, or a field of a map.
-pub(super) fn copy_key(key: &[u8]) -> Result<Vec<u8>> {
-    if key.len() > COREPOST_MAX_KEY_SIZE {
-        let cause = format!("a key has {} bytes, but the most is 65536", key.len());
-        return Err(Error::new(ErrorKind::TooLarge, cause));
+/// A field of a map. Fields sort by their bytes.
+#[derive(Clone, Eq, Ord, PartialEq, PartialOrd)]
+pub(super) struct Field(KeyBytes);
+
+impl Field {
+    #[inline(always)]
+    pub fn new(field: &[u8]) -> Result<Self> {
+        KeyBytes::new(checked(field)?, 0).map(Self)
     }
-    try_copy(key)
+
+    pub fn bytes(&self) -> &[u8] {
+        self.0.bytes()
+    }
+}
+
+#[inline(always)]
+fn checked(key: &[u8]) -> Result<&[u8]> {
+    if key.len() > COREPOST_MAX_KEY_SIZE { Err(too_large(key.len())) } else { Ok(key) }
+}
+
+#[cold]
+fn too_large(size: usize) -> Error {
+    Error::new(ErrorKind::TooLarge, format!("a key has {size} bytes, but the most is 65536"))
 }
 
 /// What a checkpoint calls keys, or fields, that the host has named so.
@@ -132,20 +125,14 @@ pub(super) unsafe fn key_format(name: *const c_char) -> Result<String> {
 impl KeyHash for HostKey {
     #[inline(always)]
     fn key_hash(&self) -> i32 {
-        let (Self::Short { hash, .. } | Self::Long { hash, .. }) = self;
-        *hash
+        self.0.routing_hash()
     }
 }
 
 impl Hash for HostKey {
     #[inline(always)]
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        match self {
-            Self::Short { words: [low, high], .. } => {
-                hasher.write_u128(u128::from(*high) << 64 | u128::from(*low))
-            }
-            Self::Long { bytes, .. } => hasher.write(bytes),
-        }
+        self.0.hash(hasher);
     }
 }
 
@@ -154,13 +141,43 @@ impl Codec for HostKey {
         "bytes<>".into()
     }
 
+    #[inline(always)]
     fn encode(&self, bytes: &mut Vec<u8>) -> Result<()> {
-        (self.key_hash(), self.bytes().len() as u32).encode(bytes)?;
-        arguments::append(bytes, self.bytes())
+        // The hash and then the size, as two numbers of four bytes.
+        let head = u64::from(self.key_hash() as u32) | (self.0.bytes().len() as u64) << 32;
+        try_extend(bytes, &head.to_le_bytes())?;
+        try_extend(bytes, self.0.bytes())
+    }
+
+    #[inline(always)]
+    fn decode(bytes: &mut &[u8]) -> Result<Self> {
+        let head = u64::decode(bytes)?;
+        Self::new(take_bytes(bytes, (head >> 32) as usize)?, head as i32)
+    }
+
+    #[inline(always)]
+    fn clone_or_refuse(&self) -> Result<Self> {
+        self.0.try_clone().map(Self)
+    }
+}
+
+/// It is stored as a `Vec<u8>` is.
+impl Codec for Field {
+    fn format() -> String {
+        Vec::<u8>::format()
+    }
+
+    fn encode(&self, bytes: &mut Vec<u8>) -> Result<()> {
+        encode_length(self.bytes().len(), bytes)?;
+        try_extend(bytes, self.bytes())
     }
 
     fn decode(bytes: &mut &[u8]) -> Result<Self> {
-        let (hash, size) = <(i32, u32)>::decode(bytes)?;
-        Self::new(take_bytes(bytes, size as usize)?, hash)
+        let size = decode_length(bytes)?;
+        Self::new(take_bytes(bytes, size)?)
+    }
+
+    fn clone_or_refuse(&self) -> Result<Self> {
+        self.0.try_clone().map(Self)
     }
 }

@@ -3,6 +3,7 @@
 mod access;
 mod join;
 mod key;
+mod kinds;
 mod states;
 mod value;
 mod window;

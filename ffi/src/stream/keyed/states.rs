@@ -6,15 +6,16 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use corepost::Result;
-use corepost::internal::stream::{Coding, Keying, ListStateExt, MapStateExt, ValueStateExt};
+use corepost::internal::stream::Keying;
 use corepost::mailbox::Timer;
 use corepost::stream::checkpoint::SnapshotWriter;
 use corepost::stream::key_groups::KeyHash;
-use corepost::stream::{KeyedState, ListState, MapState, Output, Raw, ValueState};
+use corepost::stream::{KeyedState, Output, Raw};
 
 use super::key::{HostKey, KeyOf, corepost_key_of_fn, key_format};
-use super::value::{HostType, HostValue, corepost_type};
-use crate::arguments::{self, Versioned, duration, invalid, items, required, wrong_state};
+use super::kinds::{Plan, State};
+use super::value::{HostType, corepost_type};
+use crate::arguments::{self, Versioned, duration, items, required, wrong_state};
 use crate::context::{Restore, corepost_context};
 use crate::status::{corepost_status, guard, report};
 use crate::stream::{
@@ -75,50 +76,16 @@ pub struct corepost_keyed_options {
 // SAFETY: sizes and nullable pointers only.
 unsafe impl Versioned for corepost_keyed_options {}
 
-/// cbindgen:ignore
-pub(super) enum State {
-    Value(ValueState<HostKey, HostValue>),
-    List(ListState<HostKey, HostValue>),
-    Map(MapState<HostKey, Vec<u8>, HostValue>),
-}
-
-impl State {
-    /// # Safety
-    /// The options' pointers are null or valid.
-    unsafe fn new(options: &corepost_state_options) -> Result<(RefCell<Self>, Arc<HostType>)> {
-        // SAFETY: the caller's promise.
-        let (name, of, fields) = unsafe {
-            let name = required(arguments::name(options.name)?, "a state's name")?;
-            (
-                name,
-                HostType::read(options.r#type, "a state's type")?,
-                key_format(options.field_format)?,
-            )
-        };
-        let life = Some(options.time_to_live_ns).filter(|&it| it > 0).map(duration);
-        macro_rules! aging {
-            ($state:expr) => {
-                life.into_iter().fold($state, |state, life| state.time_to_live(life))
-            };
-        }
-        let state = match options.kind {
-            COREPOST_VALUE_STATE => Self::Value(aging!(ValueState::with_coding(name, of.coding()))),
-            COREPOST_LIST_STATE => Self::List(aging!(ListState::with_coding(name, of.coding()))),
-            COREPOST_MAP_STATE => {
-                Self::Map(aging!(MapState::with_coding(name, Coding::named(fields), of.coding())))
-            }
-            other => return Err(invalid(format_args!("{other} is no kind of state"))),
-        };
-        Ok((state.into(), of))
-    }
-
-    fn erased(&mut self) -> &mut dyn KeyedState<HostKey> {
-        match self {
-            Self::Value(state) => state,
-            Self::List(state) => state,
-            Self::Map(state) => state,
-        }
-    }
+/// # Safety
+/// The options' pointers are null or valid.
+unsafe fn new_state(options: &corepost_state_options) -> Result<(RefCell<State>, Arc<HostType>)> {
+    // SAFETY: the caller's promise.
+    let (name, of, field_format) = unsafe {
+        let name = required(arguments::name(options.name)?, "a state's name")?;
+        (name, HostType::read(options.r#type, "a state's type")?, key_format(options.field_format)?)
+    };
+    let life = Some(options.time_to_live_ns).filter(|&it| it > 0).map(duration);
+    Ok((State::new(Plan { name, kind: options.kind, of: &of, field_format, life })?.into(), of))
 }
 
 /// The part of an operator's context that only a keyed one has.
@@ -128,6 +95,10 @@ pub(crate) struct KeyedPart {
     pub(super) keying: RefCell<Keying>,
     /// Set by `with_key`, further up the stack, with the processing time at which it was called.
     pub(super) key: Cell<Option<(NonNull<HostKey>, i64)>>,
+    /// That of the record in `process`.
+    record_key: RefCell<HostKey>,
+    /// Whether any state has a time to live.
+    expires: Cell<bool>,
     key_format: String,
     /// For the first input, and for the others.
     inputs: [(KeyOf, Process); 2],
@@ -143,8 +114,7 @@ impl KeyedPart {
         key: &HostKey,
         callback: impl FnOnce() -> corepost_status,
     ) -> corepost_status {
-        let expires = self.keying.borrow().expires();
-        let now = if expires { node.with_output(|out| Ok(out.processing_time())) } else { Ok(0) };
+        let now = if self.expires.get() { processing_time(node) } else { Ok(i64::MIN) };
         now.map_or_else(report, |now| {
             let _outer = Restore(&self.key, self.key.replace(Some((key.into(), now))));
             callback()
@@ -169,6 +139,7 @@ impl KeyedPart {
     /// Restores the states, and starts to remove what expires.
     pub fn open(&self, out: &mut Output<Raw>) -> Result<()> {
         self.with_states(|states| self.keying.borrow_mut().open(states, &self.key_format, out))?;
+        self.expires.set(self.keying.borrow().expires());
         self.sweep(out)
     }
 
@@ -193,6 +164,11 @@ impl KeyedPart {
     }
 }
 
+#[inline(never)]
+fn processing_time(node: &OperatorContext) -> Result<i64> {
+    node.with_output(|out| Ok(out.processing_time()))
+}
+
 #[cold]
 pub(super) fn in_use<E>(_: E) -> corepost::Error {
     wrong_state("a state cannot change while it is being visited")
@@ -207,7 +183,8 @@ extern "C" fn process(
     let node = context.node();
     let (keyed, meta) = (node.keyed.as_ref().expect("it is a keyed one"), &node.frame.current.meta);
     let (key_of, process) = keyed.inputs[usize::from(meta.get().input != 0)];
-    match HostKey::of(record, key_of, state) {
+    let key = keyed.record_key.try_borrow_mut().map_err(in_use);
+    match key.and_then(|mut key| key.find(record, key_of, state).map(|()| key)) {
         Ok(key) => {
             let hashed = corepost_meta { key_hash: key.key_hash(), ..meta.get() };
             let _outer = Restore(meta, meta.replace(hashed));
@@ -241,13 +218,15 @@ pub unsafe extern "C" fn corepost_chain_add_keyed(
         let (mut next, mut states) = (options.states, Vec::new());
         for _ in items(options.states.cast::<usize>(), options.state_count, "states")? {
             let state = corepost_state_options::read(next)?;
-            states.push(State::new(&state)?);
+            states.push(new_state(&state)?);
             next = next.byte_add(state.size);
         }
         let keyed = KeyedPart {
             states,
             keying: RefCell::default(),
             key: Cell::new(None),
+            record_key: RefCell::default(),
+            expires: Cell::new(false),
             key_format: key_format(options.key_format)?,
             inputs: [first, second],
         };

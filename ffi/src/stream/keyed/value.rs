@@ -5,12 +5,13 @@ use std::ffi::{CString, c_char, c_void};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
-use corepost::internal::stream::{Coding, format_name, take_bytes};
+use corepost::internal::ErrorExt;
+use corepost::internal::stream::{Coding, Value, format_name, take_bytes, try_extend};
 use corepost::{Error, ErrorKind, Result};
 
 use crate::arguments::{self, Versioned, bytes, invalid, required};
 use crate::mailbox::corepost_bytes;
-use crate::status::{COREPOST_NOT_FOUND, corepost_status, guard, outcome};
+use crate::status::{COREPOST_NOT_FOUND, COREPOST_OK, corepost_status, outcome, report};
 
 /// Where an `encode` function puts a value's bytes. It is borrowed.
 #[cfg_attr(all(), repr(transparent))] // cbindgen keeps it opaque only if it cannot see this.
@@ -25,11 +26,10 @@ pub unsafe extern "C" fn corepost_encoder_append(
     data: *const c_void,
     size: usize,
 ) -> corepost_status {
-    guard(|| {
-        // SAFETY: the caller lends the data.
-        let more = unsafe { bytes(data, size, "data") }?;
-        arguments::append(&mut required(encoder, "encoder")?.0, more)
-    })
+    // SAFETY: the caller lends the data.
+    let more = unsafe { bytes(data, size, "data") };
+    let appended = more.and_then(|more| try_extend(&mut required(encoder, "encoder")?.0, more));
+    appended.map_or_else(report, |()| COREPOST_OK)
 }
 
 /// A type of value that state can hold. Zero it, and set `size`, `format` and `value_size`. That is
@@ -132,90 +132,199 @@ impl HostType {
         self.functions.copy.is_none()
     }
 
-    /// Has `fill` make a value in zeroed memory.
-    #[inline(always)]
-    fn make(self: &Arc<Self>, fill: impl FnOnce(*mut c_void) -> Result<()>) -> Result<HostValue> {
-        if self.is_inline {
-            let mut words = Words::default();
-            return fill(words.as_mut_ptr().cast()).map(|()| HostValue::Inline(words));
-        }
-        // SAFETY: `read` has seen that the size is not zero.
-        let memory = NonNull::new(unsafe { alloc::alloc_zeroed(self.layout) });
-        let memory = memory.ok_or(ErrorKind::OutOfMemory)?.cast();
-        let mut boxed = BoxedValue { memory, of: Arc::clone(self), is_made: false };
-        fill(memory.as_ptr())?;
-        boxed.is_made = true;
-        Ok(HostValue::Boxed(boxed))
+    /// How many words a value takes, if it may lie in those and be moved with them.
+    pub(super) fn flat_words(&self) -> Option<usize> {
+        let is_flat = self.is_plain() && self.layout.align() <= align_of::<u64>();
+        is_flat.then(|| self.value_size().div_ceil(size_of::<u64>()))
     }
 
     #[inline]
     pub fn create(self: &Arc<Self>) -> Result<HostValue> {
-        self.make(|value| self.functions.create.map_or(Ok(()), |create| outcome(create(value))))
+        HostValue::create(self)
     }
 
     /// # Safety
-    /// `from` is a value of this type, or if that is plain, as many bytes.
+    /// As for [`Stored::copy`].
     #[inline]
     pub unsafe fn copy(self: &Arc<Self>, from: *const c_void) -> Result<HostValue> {
-        self.make(|to| match self.functions.copy {
-            Some(copy) => outcome(copy(to, from)),
-            None => {
-                // SAFETY: the caller's promise, and `to` is new.
-                unsafe { to.copy_from_nonoverlapping(from, self.value_size()) };
-                Ok(())
-            }
-        })
+        // SAFETY: the caller's promise.
+        unsafe { HostValue::copy(self, from) }
     }
 
     pub fn coding(self: &Arc<Self>) -> Coding<HostValue> {
-        let (encoder, decoder) = (Arc::clone(self), Arc::clone(self));
-        Coding::new(
-            self.format.clone(),
-            move |value, bytes| encoder.encode(value, bytes),
-            move |stored, bytes| match stored {
-                None => Some(decoder.decode(bytes)),
-                Some(format) => decoder.migrate(format, bytes).transpose(),
-            },
-        )
+        HostValue::coding(self)
     }
 
-    fn encode(&self, value: &HostValue, to: &mut Vec<u8>) -> Result<()> {
+    /// # Safety
+    /// Both have room for a value, and are apart.
+    #[inline(always)]
+    unsafe fn copy_bytes(&self, from: *const c_void, to: *mut c_void) {
+        // SAFETY: the caller's promise. A number needs no call to copy it.
+        unsafe {
+            match self.value_size() {
+                8 => to.cast::<[u8; 8]>().write(from.cast::<[u8; 8]>().read()),
+                size => to.copy_from_nonoverlapping(from, size),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn encode(&self, value: &impl Stored, to: &mut Vec<u8>) -> Result<()> {
         let Some(encode) = self.functions.encode else {
             // SAFETY: a value has that many bytes, which were zeroed before the host wrote them.
-            return arguments::append(to, unsafe {
-                bytes(value.get(), self.value_size(), "value")
-            }?);
+            return try_extend(to, unsafe { bytes(value.address(), self.value_size(), "value") }?);
         };
         // SAFETY: the encoder is a transparent wrapper.
-        outcome(encode(value.get(), unsafe { &mut *ptr::from_mut(to).cast() }))
+        outcome(encode(value.address(), unsafe { &mut *ptr::from_mut(to).cast() }))
     }
 
-    fn decode(self: &Arc<Self>, bytes: &mut &[u8]) -> Result<HostValue> {
-        let mut value = self.create()?;
+    #[inline(always)]
+    fn decode<V: Stored>(self: &Arc<Self>, bytes: &mut &[u8]) -> Result<V> {
+        let mut value = V::create(self)?;
         match self.functions.decode {
-            Some(decode) => outcome(read_front(bytes, |front| decode(value.get_mut(), front))?)?,
+            Some(decode) => {
+                outcome(read_front(bytes, |front| decode(value.address_mut(), front))?)?
+            }
             None => {
                 let own = take_bytes(bytes, self.value_size())?;
                 // SAFETY: the value has that many bytes, and owns nothing as it has no `destroy`.
-                unsafe { value.get_mut().copy_from_nonoverlapping(own.as_ptr().cast(), own.len()) };
+                unsafe { self.copy_bytes(own.as_ptr().cast(), value.address_mut()) };
             }
         }
         Ok(value)
     }
 
-    fn migrate(self: &Arc<Self>, format: &str, bytes: &mut &[u8]) -> Result<Option<HostValue>> {
+    #[cold]
+    fn migrate<V: Stored>(self: &Arc<Self>, format: &str, bytes: &mut &[u8]) -> Result<Option<V>> {
         let (Some(migrate), Ok(format)) = (self.functions.migrate, CString::new(format)) else {
             return Ok(None);
         };
-        let mut value = self.create()?;
-        match read_front(bytes, |front| migrate(value.get_mut(), front, format.as_ptr()))? {
+        let mut value = V::create(self)?;
+        match read_front(bytes, |front| migrate(value.address_mut(), front, format.as_ptr()))? {
             COREPOST_NOT_FOUND => Ok(None),
             status => outcome(status).map(|()| Some(value)),
         }
     }
 }
 
+/// The memory of one value of a [`HostType`].
+pub(crate) trait Stored: Value {
+    /// Has `fill` make a value in zeroed memory.
+    fn make(of: &Arc<HostType>, fill: impl FnOnce(*mut c_void) -> Result<()>) -> Result<Self>;
+
+    fn address(&self) -> *const c_void;
+
+    fn address_mut(&mut self) -> *mut c_void;
+
+    fn try_clone(&self) -> Result<Self> {
+        Ok(self.clone())
+    }
+
+    #[inline(always)]
+    fn create(of: &Arc<HostType>) -> Result<Self> {
+        Self::make(of, |value| of.functions.create.map_or(Ok(()), |create| outcome(create(value))))
+    }
+
+    /// # Safety
+    /// `from` is a value of this type, or if that is plain, as many bytes.
+    #[inline(always)]
+    unsafe fn copy(of: &Arc<HostType>, from: *const c_void) -> Result<Self> {
+        Self::make(of, |to| match of.functions.copy {
+            Some(copy) => outcome(copy(to, from)),
+            None => {
+                // SAFETY: the caller's promise, and `to` is new.
+                unsafe { of.copy_bytes(from, to) };
+                Ok(())
+            }
+        })
+    }
+
+    fn coding(of: &Arc<HostType>) -> Coding<Self> {
+        let (encoder, decoder) = (Arc::clone(of), Arc::clone(of));
+        let mut coding = Coding::new(
+            of.format.clone(),
+            move |value, bytes| encoder.encode(value, bytes),
+            move |stored, bytes| match stored {
+                None => Some(decoder.decode(bytes)),
+                Some(format) => decoder.migrate(format, bytes).transpose(),
+            },
+        );
+        coding.copy = Self::try_clone;
+        coding
+    }
+}
+
+/// A plain value of at most so many words.
+#[derive(Clone)]
+pub(crate) struct Flat<const WORDS: usize>([u64; WORDS]);
+
+impl<const WORDS: usize> Stored for Flat<WORDS> {
+    #[inline(always)]
+    fn make(of: &Arc<HostType>, fill: impl FnOnce(*mut c_void) -> Result<()>) -> Result<Self> {
+        assert!(of.value_size() <= size_of::<Self>());
+        let mut value = Self([0; WORDS]);
+        fill(value.address_mut()).map(|()| value)
+    }
+
+    #[inline(always)]
+    fn address(&self) -> *const c_void {
+        self.0.as_ptr().cast()
+    }
+
+    #[inline(always)]
+    fn address_mut(&mut self) -> *mut c_void {
+        self.0.as_mut_ptr().cast()
+    }
+}
+
+impl Stored for HostValue {
+    #[inline(always)]
+    fn make(of: &Arc<HostType>, fill: impl FnOnce(*mut c_void) -> Result<()>) -> Result<Self> {
+        if of.is_inline {
+            let mut words = Words::default();
+            return fill(words.as_mut_ptr().cast()).map(|()| Self::Inline(words));
+        }
+        // SAFETY: `read` has seen that the size is not zero.
+        let memory = NonNull::new(unsafe { alloc::alloc_zeroed(of.layout) });
+        let memory = memory.ok_or(ErrorKind::OutOfMemory)?.cast();
+        let mut boxed = BoxedValue { memory, of: Arc::clone(of), is_made: false };
+        fill(memory.as_ptr())?;
+        boxed.is_made = true;
+        Ok(Self::Boxed(boxed))
+    }
+
+    #[inline(always)]
+    fn address(&self) -> *const c_void {
+        self.get()
+    }
+
+    #[inline(always)]
+    fn address_mut(&mut self) -> *mut c_void {
+        self.get_mut()
+    }
+
+    #[inline]
+    fn try_clone(&self) -> Result<Self> {
+        match self {
+            Self::Inline(words) => Ok(Self::Inline(*words)),
+            // SAFETY: it is a value of its own type.
+            Self::Boxed(boxed) => unsafe { boxed.of.copy(self.get()) }.map_err(|error| {
+                // Words would take memory.
+                if error.kind() == ErrorKind::OutOfMemory && !error.has_detail() {
+                    return error;
+                }
+                let name = format_name(&boxed.of.format);
+                Error::new(
+                    error.kind(),
+                    format!("a value of {name:?} could not be copied: {error}"),
+                )
+            }),
+        }
+    }
+}
+
 /// Lets the host's `read` take what it needs off the front of `bytes`.
+#[inline(always)]
 fn read_front(
     bytes: &mut &[u8],
     read: impl FnOnce(&mut corepost_bytes) -> corepost_status,
@@ -266,15 +375,7 @@ impl Clone for HostValue {
     /// A copy that fails unwinds to the export or task that needed it, with no message printed.
     #[inline]
     fn clone(&self) -> Self {
-        match self {
-            Self::Inline(words) => Self::Inline(*words),
-            // SAFETY: it is a value of its own type.
-            Self::Boxed(boxed) => unsafe { boxed.of.copy(self.get()) }.unwrap_or_else(|error| {
-                let name = format_name(&boxed.of.format);
-                let cause = format!("a value of {name:?} could not be copied: {error}");
-                std::panic::resume_unwind(Box::new(Error::new(error.kind(), cause)))
-            }),
-        }
+        self.try_clone().unwrap_or_else(|error| std::panic::resume_unwind(Box::new(error)))
     }
 }
 

@@ -1,0 +1,166 @@
+//! A C host's state of any kind, whose plain values take no more room in it than they need.
+
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use corepost::Result;
+use corepost::internal::stream::{Coding, ListStateExt, MapStateExt, ValueStateExt};
+use corepost::stream::{CurrentKey, KeyedState, ListState, MapState, ValueState};
+
+use super::key::{Field, HostKey};
+use super::states::{
+    COREPOST_LIST_STATE, COREPOST_MAP_STATE, COREPOST_VALUE_STATE, corepost_state_kind,
+};
+use super::value::{Flat, HostType, HostValue, Stored};
+use crate::arguments::invalid;
+
+/// cbindgen:ignore
+type Key<'a> = CurrentKey<'a, HostKey>;
+
+/// cbindgen:ignore
+pub(super) enum State {
+    Value(Box<dyn Values>),
+    List(Box<dyn Lists>),
+    Map(Box<dyn Maps>),
+}
+
+/// All that describes a state.
+pub(super) struct Plan<'a> {
+    pub name: &'a str,
+    pub kind: corepost_state_kind,
+    pub of: &'a Arc<HostType>,
+    pub field_format: String,
+    pub life: Option<Duration>,
+}
+
+impl State {
+    pub fn new(plan: Plan) -> Result<Self> {
+        match plan.of.flat_words() {
+            Some(1) => Self::holding::<Flat<1>>(plan),
+            Some(2..=3) => Self::holding::<Flat<3>>(plan),
+            Some(4..=8) => Self::holding::<Flat<8>>(plan),
+            _ => Self::holding::<HostValue>(plan),
+        }
+    }
+
+    fn holding<V: Stored>(Plan { name, kind, of, field_format, life }: Plan) -> Result<Self> {
+        macro_rules! aging {
+            ($state:expr) => {
+                Box::new(life.into_iter().fold($state, |state, life| state.time_to_live(life)))
+            };
+        }
+        let (fields, values) = (Coding::<Field>::named(field_format), V::coding(of));
+        Ok(match kind {
+            COREPOST_VALUE_STATE => Self::Value(aging!(ValueState::with_coding(name, values))),
+            COREPOST_LIST_STATE => Self::List(aging!(ListState::with_coding(name, values))),
+            COREPOST_MAP_STATE => Self::Map(aging!(MapState::with_coding(name, fields, values))),
+            other => return Err(invalid(format_args!("{other} is no kind of state"))),
+        })
+    }
+
+    pub fn erased(&mut self) -> &mut dyn KeyedState<HostKey> {
+        match self {
+            Self::Value(state) => &mut **state,
+            Self::List(state) => &mut **state,
+            Self::Map(state) => &mut **state,
+        }
+    }
+}
+
+/// A [`ValueState`]. Null stands for no value.
+pub(super) trait Values: KeyedState<HostKey> {
+    /// These two neither fail nor panic. They also give null if only the full call can tell.
+    fn get_at_once(&self, key: &HostKey, now: i64) -> *const c_void;
+    fn change_at_once(&mut self, key: &HostKey, now: i64) -> *mut c_void;
+
+    fn get(&self, key: &Key) -> *const c_void;
+    fn change(&mut self, key: &Key, create: Option<&Arc<HostType>>) -> Result<*mut c_void>;
+    fn clear(&mut self, key: &Key) -> Result<()>;
+}
+
+impl<V: Stored> Values for ValueState<HostKey, V> {
+    fn get_at_once(&self, key: &HostKey, now: i64) -> *const c_void {
+        ValueStateExt::get_at_once(self, key, now).map_or(ptr::null(), V::address)
+    }
+
+    fn change_at_once(&mut self, key: &HostKey, now: i64) -> *mut c_void {
+        self.get_mut_at_once(key, now).map_or(ptr::null_mut(), V::address_mut)
+    }
+
+    fn get(&self, key: &Key) -> *const c_void {
+        self.get(key).map_or(ptr::null(), V::address)
+    }
+
+    fn change(&mut self, key: &Key, create: Option<&Arc<HostType>>) -> Result<*mut c_void> {
+        Ok(match create {
+            Some(of) => self.get_or_try_insert_with(key, || V::create(of))?.address_mut(),
+            None => self.get_mut(key)?.map_or(ptr::null_mut(), V::address_mut),
+        })
+    }
+
+    fn clear(&mut self, key: &Key) -> Result<()> {
+        self.remove(key).map(drop)
+    }
+}
+
+/// A [`ListState`].
+pub(super) trait Lists: KeyedState<HostKey> {
+    /// # Safety
+    /// `value` is one of that type.
+    unsafe fn push(&mut self, key: &Key, of: &Arc<HostType>, value: *const c_void) -> Result<()>;
+    fn each(&self, key: &Key, visit: &dyn Fn(*const c_void) -> Result<()>) -> Result<()>;
+    fn retain(&mut self, key: &Key, keep: &dyn Fn(*mut c_void) -> bool) -> Result<()>;
+    fn clear(&mut self, key: &Key) -> Result<()>;
+}
+
+impl<V: Stored> Lists for ListState<HostKey, V> {
+    unsafe fn push(&mut self, key: &Key, of: &Arc<HostType>, value: *const c_void) -> Result<()> {
+        // SAFETY: the caller's promise.
+        self.push(key, unsafe { V::copy(of, value) }?)
+    }
+
+    fn each(&self, key: &Key, visit: &dyn Fn(*const c_void) -> Result<()>) -> Result<()> {
+        self.iter(key).try_for_each(|value| visit(value.address()))
+    }
+
+    fn retain(&mut self, key: &Key, keep: &dyn Fn(*mut c_void) -> bool) -> Result<()> {
+        self.retain(key, |value| keep(value.address_mut()))
+    }
+
+    fn clear(&mut self, key: &Key) -> Result<()> {
+        ListStateExt::clear(self, key)
+    }
+}
+
+/// A [`MapState`].
+pub(super) trait Maps: KeyedState<HostKey> {
+    fn get(&self, key: &Key, field: &Field) -> *const c_void;
+    fn change(&mut self, key: &Key, field: Field, of: &Arc<HostType>) -> Result<*mut c_void>;
+    fn remove(&mut self, key: &Key, field: &Field) -> Result<()>;
+    fn each(&self, key: &Key, visit: &dyn Fn(&[u8], *const c_void) -> Result<()>) -> Result<()>;
+    fn clear(&mut self, key: &Key) -> Result<()>;
+}
+
+impl<V: Stored> Maps for MapState<HostKey, Field, V> {
+    fn get(&self, key: &Key, field: &Field) -> *const c_void {
+        self.get(key, field).map_or(ptr::null(), V::address)
+    }
+
+    fn change(&mut self, key: &Key, field: Field, of: &Arc<HostType>) -> Result<*mut c_void> {
+        self.get_or_try_insert_with(key, field, || V::create(of)).map(V::address_mut)
+    }
+
+    fn remove(&mut self, key: &Key, field: &Field) -> Result<()> {
+        self.remove(key, field).map(drop)
+    }
+
+    fn each(&self, key: &Key, visit: &dyn Fn(&[u8], *const c_void) -> Result<()>) -> Result<()> {
+        self.iter(key).try_for_each(|(field, value)| visit(field.bytes(), value.address()))
+    }
+
+    fn clear(&mut self, key: &Key) -> Result<()> {
+        self.clear(key)
+    }
+}

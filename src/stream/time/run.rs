@@ -1,0 +1,226 @@
+//! Up to about two thousand timers in order, in short flat blocks.
+//!
+//! Most timers are set later than nearly all others, and taken from the front. So a search tries the
+//! last block first, and taking the first timer moves nothing.
+
+use std::mem::take;
+
+use crate::Result;
+use crate::stream::key_bytes::KeyBytes;
+use crate::stream::memory::{out_of_memory, try_collect, try_with_capacity};
+
+/// The most timers in a block.
+const BLOCK: usize = if cfg!(test) { 8 } else { 64 };
+/// The most blocks in a run.
+const BLOCKS: usize = 32;
+
+#[derive(Default, Eq, PartialEq)]
+pub struct Timer {
+    pub time: i64,
+    pub key: KeyBytes,
+}
+
+impl Timer {
+    /// The order of [`KeyedTimer`](super::timer_queue::KeyedTimer)s.
+    #[inline(always)]
+    pub fn is_after(&self, other: &Self) -> bool {
+        let (own, others) = (self.key.routing_hash(), other.key.routing_hash());
+        if self.time != other.time {
+            self.time > other.time
+        } else if own != others {
+            own > others
+        } else {
+            self.has_later_key(other)
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn has_later_key(&self, other: &Self) -> bool {
+        self.key > other.key
+    }
+}
+
+/// The last of `count` pieces that does not start after a timer, or else the first.
+#[inline(always)]
+pub fn piece_for(count: usize, starts_after: impl Fn(usize) -> bool) -> usize {
+    let (mut low, mut high) = (0, count.saturating_sub(1));
+    for _ in 0..2 {
+        if high == 0 || !starts_after(high) {
+            return high;
+        }
+        high -= 1;
+    }
+    while low < high {
+        let middle = high - (high - low) / 2;
+        if starts_after(middle) { high = middle - 1 } else { low = middle }
+    }
+    low
+}
+
+#[derive(Default)]
+struct Block {
+    slots: Vec<Timer>,
+    /// How many slots at the front have been emptied.
+    taken: usize,
+}
+
+impl Block {
+    #[inline(always)]
+    fn timers(&self) -> &[Timer] {
+        &self.slots[self.taken..]
+    }
+
+    fn close_gap(&mut self) {
+        self.slots.drain(..take(&mut self.taken));
+    }
+
+    fn try_clone(&self) -> Result<Self> {
+        let copy = |it: &Timer| Ok(Timer { time: it.time, key: it.key.try_clone()? });
+        Ok(Self { slots: try_collect(self.timers().iter().map(copy))?, taken: 0 })
+    }
+}
+
+/// Only a sole block is ever empty.
+#[derive(Default)]
+pub struct Run(Vec<Block>);
+
+/// A timer's block, and how many timers of that are not after it.
+#[derive(Clone, Copy)]
+pub struct Position(usize, usize);
+
+impl Run {
+    #[inline(always)]
+    pub fn first(&self) -> Option<&Timer> {
+        let block = self.0.first()?;
+        block.slots.get(block.taken)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Timer> {
+        self.0.iter().flat_map(Block::timers)
+    }
+
+    #[inline(always)]
+    pub fn is_full(&self) -> bool {
+        self.0.len() >= BLOCKS
+    }
+
+    #[inline(always)]
+    pub fn is_sparse(&self) -> bool {
+        self.0.len() <= BLOCKS / 8
+    }
+
+    pub fn try_clone(&self) -> Result<Self> {
+        try_collect(self.0.iter().map(Block::try_clone)).map(Self)
+    }
+
+    pub fn split_off_half(&mut self) -> Result<Self> {
+        let mut later = try_with_capacity(BLOCKS)?;
+        later.extend(self.0.drain(self.0.len() / 2..));
+        Ok(Self(later))
+    }
+
+    /// Takes over the timers of the next run.
+    pub fn append(&mut self, next: &mut Self) -> Result<()> {
+        self.0.try_reserve(next.0.len()).map_err(out_of_memory).map(|()| self.0.append(&mut next.0))
+    }
+
+    /// Where a timer is or belongs, and whether it is there.
+    #[inline(always)]
+    pub fn search(&self, timer: &Timer) -> (Position, bool) {
+        let starts_after = |index: usize| self.0[index].slots[self.0[index].taken].is_after(timer);
+        let block = piece_for(self.0.len(), starts_after);
+        let timers = self.0.get(block).map_or(&[][..], Block::timers);
+        let mut rest = timers;
+        let mut count = 0;
+        while let Some(middle) = rest.get(rest.len() / 2) {
+            let half = rest.len() / 2;
+            if middle.is_after(timer) {
+                rest = &rest[..half];
+            } else {
+                (rest, count) = (&rest[half + 1..], count + half + 1);
+            }
+        }
+        (Position(block, count), timers.get(count.wrapping_sub(1)) == Some(timer))
+    }
+
+    /// Adds a timer where [`search`](Self::search) has just said that it belongs.
+    #[inline(always)]
+    pub fn insert(&mut self, mut at: Position, timer: Timer) -> Result<()> {
+        if self.0.get(at.0).is_none_or(|it| it.slots.len() == it.slots.capacity()) {
+            at = self.make_room(at)?;
+        }
+        let block = &mut self.0[at.0];
+        block.slots.insert(block.taken + at.1, timer);
+        Ok(())
+    }
+
+    /// Returns where the position is afterwards.
+    #[cold]
+    fn make_room(&mut self, Position(index, count): Position) -> Result<Position> {
+        self.0.try_reserve(1).map_err(out_of_memory)?;
+        if self.0.is_empty() {
+            self.0.push(Block::default());
+        }
+        let block = &mut self.0[index];
+        block.close_gap();
+        let len = block.slots.len();
+        if len < BLOCK {
+            block.slots.try_reserve_exact(len.max(4).min(BLOCK - len)).map_err(out_of_memory)?;
+            return Ok(Position(index, count));
+        }
+        // Timers that come in order fill each block to the brim.
+        let (kept, mut slots) =
+            (if count == len { len } else { len / 2 }, try_with_capacity(BLOCK)?);
+        slots.extend(block.slots.drain(kept..));
+        self.0.insert(index + 1, Block { slots, taken: 0 });
+        Ok(if count < kept { Position(index, count) } else { Position(index + 1, count - kept) })
+    }
+
+    /// Removes the timer that [`search`](Self::search) has just found.
+    #[inline]
+    pub fn remove(&mut self, Position(index, count): Position) {
+        let block = &mut self.0[index];
+        if count == 1 {
+            block.slots[block.taken] = Timer::default();
+            block.taken += 1;
+        } else {
+            block.slots.remove(block.taken + count - 1);
+        }
+        if block.timers().len() <= BLOCK / 4 {
+            self.tidy(index);
+        }
+    }
+
+    #[inline(always)]
+    pub fn pop_first(&mut self) -> Option<Timer> {
+        let block = self.0.first_mut()?;
+        let first = take(block.slots.get_mut(block.taken)?);
+        block.taken += 1;
+        if block.taken == block.slots.len() {
+            self.tidy(0);
+        }
+        Some(first)
+    }
+
+    /// Drops an empty block, or joins a nearly empty one to a neighbour that is too, so that memory
+    /// follows the number of timers.
+    fn tidy(&mut self, index: usize) {
+        if self.0[index].timers().is_empty() && self.0.len() > 1 {
+            self.0.remove(index);
+            return;
+        }
+        for first in [index, index.wrapping_sub(1)] {
+            if let Some([block, next, ..]) = self.0.get_mut(first..)
+                && block.timers().len().max(next.timers().len()) <= BLOCK / 4
+            {
+                block.close_gap();
+                // Without memory they stay apart, which does no harm.
+                if block.slots.try_reserve_exact(next.timers().len()).is_ok() {
+                    block.slots.extend(next.slots.drain(next.taken..));
+                    self.0.remove(first + 1);
+                }
+            }
+        }
+    }
+}
