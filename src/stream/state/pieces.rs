@@ -363,7 +363,10 @@ mod tests {
 
             // Its bytes are those of a plain list of its items, however they are cut.
             let (mut rest, mut bytes, mut plain) = (Vec::new(), Vec::new(), Vec::new());
-            let mut flush = |more: &mut Vec<u8>| Ok(bytes.append(more));
+            let mut flush = |more: &mut Vec<u8>| {
+                bytes.append(more);
+                Ok(())
+            };
             map.encode_in_pieces(&items, &mut rest, &mut flush)
                 .and_then(|()| flush(&mut rest))
                 .unwrap();
@@ -379,7 +382,10 @@ mod tests {
     #[test]
     fn a_change_and_a_sweep_of_a_long_list_copy_only_what_they_touch() {
         let (items, copies) = (Coding::<u16>::of(), &std::cell::Cell::new(0));
-        let copy = |value: &u16| Ok((copies.set(copies.get() + 1), *value).1);
+        let copy = |value: &u16| {
+            copies.set(copies.get() + 1);
+            Ok(*value)
+        };
         let mut list = Pieces::<Coding<u16>>::default();
         (0..50_000)
             .for_each(|value| list.push(Aged { value, expires: value.into() }, copy).unwrap());

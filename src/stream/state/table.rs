@@ -27,6 +27,7 @@ type CopyValue<V> = dyn Fn(&V) -> Result<V> + Send + Sync;
 struct Part<K, V> {
     /// How many bits of the hash its keys have in common.
     bits: u32,
+    most_keys: u32,
     entries: Lendable<Entries<K, V>>,
 }
 
@@ -70,7 +71,24 @@ fn put<'a, K: Key, V>(
     &mut entries.insert_unique(hash, entry, |it| hasher.hash_one(&it.0)).into_mut().1
 }
 
+#[inline(never)]
+fn add<'a, K: Key, V>(
+    entries: &'a mut Entries<K, V>,
+    hash: u64,
+    (hasher, keys): (&DefaultHashBuilder, &Level),
+    make: impl FnOnce() -> Result<(K, V)>,
+) -> Result<&'a mut V> {
+    reserve(entries, 1, hasher)?;
+    let value = put(entries, hash, make()?, hasher);
+    keys.add(1);
+    Ok(value)
+}
+
 impl<K: Key, V> Part<K, V> {
+    fn new(bits: u32, entries: Entries<K, V>) -> Self {
+        Self { bits, most_keys: most_keys(bits) as u32, entries: Lendable::Own(entries) }
+    }
+
     /// Its entries, which are copied if they are on loan.
     #[inline(always)]
     fn own(
@@ -99,7 +117,7 @@ fn free_if_unused<K, V>(entries: &mut Entries<K, V>) {
 
 impl<K: Key, V> KeyTable<K, V> {
     pub fn new(copy_value: impl Fn(&V) -> Result<V> + Send + Sync + 'static) -> Self {
-        let parts = vec![Part { bits: 0, entries: Lendable::Own(HashTable::new()) }];
+        let parts = vec![Part::new(0, HashTable::new())];
         Self {
             hasher: DefaultHashBuilder::default(),
             directory: vec![0],
@@ -154,37 +172,52 @@ impl<K: Key, V> KeyTable<K, V> {
         key: &K,
         make: impl FnOnce() -> Result<V>,
     ) -> Result<&mut V> {
-        let (hash, part) = self.place(key);
-        let entries = self.parts[part].own(&*self.copy_value, &self.hasher)?;
-        let Some(bucket) = entries.find_bucket_index(hash, |entry| entry.0 == *key) else {
-            return self.add(hash, || Ok((key.clone_or_refuse()?, make()?)));
-        };
-        let entries = self.parts[part].own(&*self.copy_value, &self.hasher)?;
-        Ok(&mut entries.get_bucket_mut(bucket).expect("it has been found").1)
+        let (hash, entries, hasher, keys) = self.part_to_add_to(key)?;
+        match entries.find_entry(hash, |entry| entry.0 == *key) {
+            Ok(found) => Ok(&mut found.into_mut().1),
+            Err(absent) => add(absent.into_table(), hash, (hasher, keys), move || {
+                Ok((key.clone_or_refuse()?, make()?))
+            }),
+        }
     }
 
     /// Returns false if the key is there already.
     #[inline(always)]
     pub fn insert_new(&mut self, key: K, value: V) -> Result<bool> {
-        let (hash, part) = self.place(&key);
-        if self.parts[part].entries.find(hash, |entry| entry.0 == key).is_some() {
+        let (hash, entries, hasher, keys) = self.part_to_add_to(&key)?;
+        if entries.find(hash, |entry| entry.0 == key).is_some() {
             return Ok(false);
         }
-        self.add(hash, || Ok((key, value))).map(|_| true)
+        add(entries, hash, (hasher, keys), move || Ok((key, value))).map(|_| true)
     }
 
-    #[inline(never)]
-    fn add(&mut self, hash: u64, make: impl FnOnce() -> Result<(K, V)>) -> Result<&mut V> {
-        let mut part = self.part_of(hash);
-        if self.parts[part].entries.len() >= most_keys(self.parts[part].bits) {
-            self.split(part, hash)?;
-            part = self.part_of(hash);
+    /// The key's hash, the entries among which it is or may go, and what [`add`] needs.
+    #[inline(always)]
+    fn part_to_add_to(
+        &mut self,
+        key: &K,
+    ) -> Result<(u64, &mut Entries<K, V>, &DefaultHashBuilder, &Level)> {
+        let (hash, mut part) = self.place(key);
+        let Part { entries, most_keys, .. } = &self.parts[part];
+        if !matches!(entries, Lendable::Own(own) if own.len() < *most_keys as usize) {
+            part = self.prepare_part(key)?;
         }
-        let entries = self.parts[part].own(&*self.copy_value, &self.hasher)?;
-        reserve(entries, 1, &self.hasher)?;
-        let value = put(entries, hash, make()?, &self.hasher);
-        self.keys.add(1);
-        Ok(value)
+        let Lendable::Own(entries) = &mut self.parts[part].entries else {
+            unreachable!("it has been taken back")
+        };
+        Ok((hash, entries, &self.hasher, &self.keys))
+    }
+
+    /// Takes the key's part back, and splits it if it is full and the key is new.
+    #[cold]
+    #[inline(never)]
+    fn prepare_part(&mut self, key: &K) -> Result<usize> {
+        let (hash, part) = self.place(key);
+        let len = self.parts[part].own(&*self.copy_value, &self.hasher)?.len();
+        if len >= self.parts[part].most_keys as usize && self.get(key).is_none() {
+            self.split(part, hash)?;
+        }
+        Ok(self.part_of(hash))
     }
 
     /// Makes the parts that so many keys would come to have, so that few need to move later.
@@ -257,7 +290,7 @@ impl<K: Key, V> KeyTable<K, V> {
             let hash = rehash(&entry);
             halves[(hash >> (FIRST_BIT + bits)) as usize & 1].insert_unique(hash, entry, rehash);
         }
-        let [low, high] = halves.map(|half| Part { bits: bits + 1, entries: Lendable::Own(half) });
+        let [low, high] = halves.map(|half| Part::new(bits + 1, half));
         let first_high = (hash >> FIRST_BIT) as usize & ((1 << bits) - 1) | 1 << bits;
         for place in self.directory[first_high..].iter_mut().step_by(2 << bits) {
             *place = self.parts.len() as u32;

@@ -84,7 +84,7 @@ impl PendingTimers {
     }
 
     /// Moves the earliest timer to `due`, whose memory it uses again, if its time is at most `now`.
-    #[inline]
+    #[inline(always)]
     pub fn try_pop_due(&mut self, now: i64, due: &mut KeyedTimer) -> Result<bool> {
         let Some(run) = self.runs.front_mut() else { return Ok(false) };
         let Some(first) = run.first().filter(|it| it.time <= now) else { return Ok(false) };
