@@ -156,7 +156,7 @@ impl<T> Deref for CopyOnWrite<T> {
 
     #[inline(always)]
     fn deref(&self) -> &T {
-        &(*self.0.0).0
+        &self.0.0.0
     }
 }
 

@@ -10,10 +10,12 @@ use super::{CurrentKey, Key, KeyedState};
 use crate::Result;
 use crate::stream::codec::{Codec, Coding};
 
+type Fields<F, V> = Pieces<(Coding<F>, Coding<V>)>;
+
 /// A map from `F` to `V` for each key, in the order of its *fields*, which are the `F`s. It is used as
 /// a [`ValueState`](super::ValueState) is.
 pub struct MapState<K, F: Codec + Ord, V: Clone + Send + Sync + 'static>(
-    ExpiringStore<K, Pieces<(Coding<F>, Coding<V>)>>,
+    ExpiringStore<K, Fields<F, V>>,
 );
 
 impl<K: Key, F: Codec + Ord, V: Codec> MapState<K, F, V> {
@@ -121,7 +123,7 @@ impl<K: Key, F: Codec + Ord, V: Clone + Send + Sync + 'static> KeyedState<K> for
 }
 
 fn set<F: Codec + Ord, V: Clone + Send + Sync + 'static>(
-    map: &mut Pieces<(Coding<F>, Coding<V>)>,
+    map: &mut Fields<F, V>,
     entry: Aged<(F, V)>,
     copy: impl Copier<(F, V)>,
 ) -> Result<()> {
