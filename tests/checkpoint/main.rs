@@ -1,5 +1,6 @@
 //! The checkpoint's bytes, and how it is shared out at a restore.
 
+mod every_state;
 mod format;
 mod released;
 mod rescale;
