@@ -966,6 +966,11 @@ typedef struct {
                           const corepost_window *window);
   /** Takes each record that is too late for all its windows. With NULL it is dropped, as in Flink. */
   corepost_process_fn on_late;
+  /**
+   * Whether an accumulator has grown so long that later records should go into a new one, or NULL.
+   * A checkpoint never copies a full one. Tumbling windows then need `merge` too.
+   */
+  bool (*is_full)(void *state, const void *accumulator);
 } corepost_window_options;
 
 /** Which of a chain's parallel copies a task is. */

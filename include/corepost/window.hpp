@@ -83,12 +83,22 @@ struct Collect {
   void merge(Accumulator &all, const Accumulator &later) const {
     all.insert(all.end(), later.begin(), later.end());
   }
+  /// Any aggregate may have this. Later records go into a new list, which `merge` appends when the
+  /// window fires, and a checkpoint never copies the full one.
+  bool is_full(const Accumulator &all) const noexcept { return all.size() >= 4096; }
 };
 
 namespace detail {
 
 /// Stands where a stage has been given no callback for late records.
 struct DropLate {};
+
+template <class Aggregate, class = void>
+inline constexpr bool can_be_full = false;
+template <class Aggregate>
+inline constexpr bool can_be_full<
+    Aggregate, std::void_t<decltype(std::declval<const Aggregate &>().is_full(
+                   std::declval<const typename Aggregate::Accumulator &>()))>> = true;
 
 /// Windows in their chain.
 template <class T, class Out, class F, class Aggregate, class Emit, class OnLate>
@@ -119,6 +129,11 @@ struct HeldWindows {
                                         *static_cast<const Accumulator *>(later));
       });
     };
+    if constexpr (can_be_full<Aggregate>) {
+      it.is_full = [](void *self, const void *all) noexcept -> bool {
+        return of(self).aggregate.is_full(*static_cast<const Accumulator *>(all));
+      };
+    }
     it.emit = [](corepost_context *context, void *self, const corepost_window *over) noexcept {
       return with_output<Out>(context, nullptr, nullptr, of(self).lending, [&](Output<Out> &out) {
         return of(self).emit(key_from<typename Finder::Key>(over->key->data, over->key->size),

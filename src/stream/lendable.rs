@@ -129,8 +129,10 @@ impl<T: Default> CopyOnWrite<T> {
     pub fn new() -> Result<Self> {
         Self::holding(T::default())
     }
+}
 
-    fn holding(value: T) -> Result<Self> {
+impl<T> CopyOnWrite<T> {
+    pub fn holding(value: T) -> Result<Self> {
         check_available(HEADROOM).map(|()| Self(Share(Arc::new(Shared(value)))))
     }
 

@@ -738,3 +738,5 @@ FUNCTION(corepost_checkpoint_split_and_free, corepost_status (corepost_checkpoin
 FUNCTION(corepost_checkpoint_split_lists_and_free, corepost_status (corepost_checkpoint *, corepost_part_fn, corepost_status (*)(void *, const char *, const char *, corepost_sharing, const corepost_checkpoint *), void *));
 FUNCTION(corepost_sender_post_words, corepost_status (const corepost_sender *, corepost_mail_fn, corepost_mail_release_fn, size_t, uint64_t, double, double, double, double));
 FUNCTION(corepost_feed_push_plainly, corepost_status (corepost_feed *, const void *, size_t, size_t));
+FIELD(corepost_window_options, is_full, 136u, bool (*)(void *, const void *));
+MIN_SIZE(corepost_window_options, 144u);

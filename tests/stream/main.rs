@@ -11,6 +11,7 @@ mod ends;
 mod event_time;
 mod flows;
 mod hosted;
+mod hot_keys;
 mod in_flight;
 mod inlet;
 mod jobs;

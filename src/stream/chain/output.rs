@@ -168,6 +168,20 @@ impl<T: ?Sized + Data> Output<'_, T> {
         result
     }
 
+    /// Lends a copy to a rare path that is not inlined. This output then stays in registers, and the
+    /// compiler still knows which operator is next.
+    #[inline(always)]
+    pub(crate) fn apart<R>(&mut self, rare: impl FnOnce(&mut Output<T>) -> R) -> R {
+        let Self { next, state, chain, cx, .. } = self;
+        let (mode, has_counted_emit) = (self.mode, self.has_counted_emit);
+        let (next, is_source, is_traced) = (&mut **next, self.is_source, self.is_traced);
+        let copy =
+            &mut Output { next, state, chain, cx, mode, is_source, is_traced, has_counted_emit };
+        let result = rare(copy);
+        (self.mode, self.has_counted_emit) = (copy.mode, copy.has_counted_emit);
+        result
+    }
+
     /// That of the current record, which must have one.
     #[inline(always)]
     pub(crate) fn timestamp(&self) -> Result<i64> {

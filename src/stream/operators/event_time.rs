@@ -247,6 +247,24 @@ struct EventTime<T: ?Sized, F> {
     records: PhantomData<fn(&T)>,
 }
 
+impl<T: ?Sized + Data, F: FnMut(&Item<'_, T>) -> i64> EventTime<T, F> {
+    #[inline(always)]
+    fn stamp(&mut self, record: Item<'_, T>, out: &mut Output<T>) -> Result<()> {
+        let time = (self.timestamp_of)(&record);
+        self.marks.observe(time)?;
+        out.emit_changing(record, |meta| &mut meta.timestamp, time)?;
+        if self.marks.count() { out.apart(|out| self.marks.emit_watermark(out)) } else { Ok(()) }
+    }
+
+    /// The record comes in an `Option` so that only this way copies it to memory.
+    #[cold]
+    #[inline(never)]
+    fn wake(&mut self, record: Option<Item<'_, T>>, out: &mut Output<T>) -> Result<()> {
+        self.marks.on_idle(false, out)?;
+        record.map_or(Ok(()), |record| self.stamp(record, out))
+    }
+}
+
 impl<T, F> Operator for EventTime<T, F>
 where
     T: ?Sized + Data,
@@ -257,13 +275,10 @@ where
 
     #[inline(always)]
     fn process(&mut self, record: Item<'_, T>, out: &mut Output<T>) -> Result<()> {
-        if self.marks.is_idle() {
-            self.marks.on_idle(false, out)?;
+        match self.marks.is_idle() {
+            true => out.apart(|out| self.wake(Some(record), out)),
+            false => self.stamp(record, out),
         }
-        let time = (self.timestamp_of)(&record);
-        self.marks.observe(time)?;
-        out.emit_changing(record, |meta| &mut meta.timestamp, time)?;
-        if self.marks.count() { self.marks.emit_watermark(out) } else { Ok(()) }
     }
 
     fn event_clock(&mut self) -> Option<&mut EventClock> {

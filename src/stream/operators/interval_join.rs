@@ -1,65 +1,74 @@
 //! Flink's interval join: pairs of records that have one key and are close in time.
 
-use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 
+use super::timeline::Timeline;
 use super::{Chain, Prefix};
 use crate::stream::chain::{Operator, Output, TimeDomain};
 use crate::stream::checkpoint::{Snapshot, SnapshotWriter};
 use crate::stream::codec::{Codec, Coding, decode_many, encode_length};
-use crate::stream::memory::out_of_memory;
 use crate::stream::record::{Data, Either, Meta, WithKey};
-use crate::stream::state::{Cell, Key, Scheduled};
+use crate::stream::state::{Cell, Flush, Key, Scheduled};
 use crate::stream::time::timer_queue::KeyedTimer;
 use crate::{Error, Outcome, Result};
 
+type Copier<T> = fn(&T) -> Result<T>;
+
+fn timed<T>(copy: Copier<T>) -> impl Fn(&(i64, T)) -> Result<(i64, T)> {
+    move |(time, it)| Ok((*time, copy(it)?))
+}
+
 /// One input's records for one key, with their timestamps, in the order of those.
 #[derive(Clone)]
-struct Side<T>(VecDeque<(i64, T)>);
+struct Side<T>(Timeline<(i64, T)>);
 
-impl<T> Side<T> {
+impl<T: Clone> Side<T> {
     /// Those from `time + lower` to `time + upper`.
     fn around(&self, time: i64, (lower, upper): (i128, i128)) -> impl Iterator<Item = &(i64, T)> {
         let distance = move |it: &(i64, T)| i128::from(it.0) - i128::from(time);
         self.0
-            .range(self.0.partition_point(|it| distance(it) < lower)..)
+            .iter_from(self.0.find(|it| distance(it) < lower))
             .take_while(move |it| distance(it) <= upper)
     }
 
-    fn insert(&mut self, time: i64, record: T) -> Result<()> {
-        self.0.try_reserve(1).map_err(out_of_memory)?;
-        self.0.insert(self.0.partition_point(|it| it.0 <= time), (time, record));
-        Ok(())
+    fn insert(&mut self, time: i64, record: T, copy: Copier<T>) -> Result<()> {
+        self.0.insert(|it| it.0 <= time, (time, record), timed(copy))
     }
 
     /// When the oldest is dropped, if each is kept for `reach`.
     fn next_time(&self, reach: i128) -> Option<i64> {
-        self.0.front().map(|it| (i128::from(it.0) + reach.max(0)).try_into().unwrap_or(i64::MAX))
+        self.0.first().map(|it| drop_time(it.0, reach))
     }
 
-    fn drop_through(&mut self, now: i64, reach: i128) {
-        while self.next_time(reach).is_some_and(|time| time <= now) {
-            self.0.pop_front();
-        }
+    fn drop_through(&mut self, now: i64, reach: i128, copy: Copier<T>) -> Result<()> {
+        self.0.remove_front(|it| drop_time(it.0, reach) <= now, timed(copy))
     }
 
-    fn encode(&self, coding: &Coding<T>, bytes: &mut Vec<u8>) -> Result<()> {
-        encode_length(self.0.len(), bytes)?;
-        self.0
-            .iter()
-            .try_for_each(|(time, it)| time.encode(bytes).and_then(|()| coding.encode(it, bytes)))
+    fn encode(&self, coding: &Coding<T>, bytes: &mut Vec<u8>, flush: &mut Flush) -> Result<()> {
+        encode_length(self.0.iter().count(), bytes)?;
+        self.0.iter().try_for_each(|(time, it)| {
+            time.encode(bytes).and_then(|()| coding.encode(it, bytes)).and_then(|()| flush(bytes))
+        })
     }
 
     fn decode(coding: &Coding<T>, stored: &str, bytes: &mut &[u8]) -> Result<Self> {
-        decode_many(bytes, |bytes| Ok((i64::decode(bytes)?, coding.decode(stored, bytes)?)))
-            .map(|it| Self(it.into()))
+        let mut side = Timeline::new();
+        decode_many(bytes, |bytes| {
+            side.push((i64::decode(bytes)?, coding.decode(stored, bytes)?))
+        })?;
+        Ok(Self(side))
     }
+}
+
+#[inline(always)]
+fn drop_time(time: i64, reach: i128) -> i64 {
+    (i128::from(time) + reach.max(0)).try_into().unwrap_or(i64::MAX)
 }
 
 #[derive(Clone)]
 struct Sides<A, B>(Side<A>, Side<B>);
 
-impl<A, B> Sides<A, B> {
+impl<A: Clone, B: Clone> Sides<A, B> {
     fn next_time(&self, (lower, upper): (i128, i128)) -> Option<i64> {
         self.0.next_time(upper).into_iter().chain(self.1.next_time(-lower)).min()
     }
@@ -68,8 +77,22 @@ impl<A, B> Sides<A, B> {
 impl<A: Clone + Send + Sync + 'static, B: Clone + Send + Sync + 'static> Cell for Sides<A, B> {
     type Codings = (Coding<A>, Coding<B>);
 
-    fn encode(&self, (first, second): &Self::Codings, bytes: &mut Vec<u8>) -> Result<()> {
-        self.0.encode(first, bytes).and_then(|()| self.1.encode(second, bytes))
+    fn try_clone(&self, (first, second): &Self::Codings) -> Result<Self> {
+        let first = self.0.0.try_clone(timed(first.copy))?;
+        Ok(Self(Side(first), Side(self.1.0.try_clone(timed(second.copy))?)))
+    }
+
+    fn encode(&self, codings: &Self::Codings, bytes: &mut Vec<u8>) -> Result<()> {
+        self.encode_in_pieces(codings, bytes, &mut |_| Ok(()))
+    }
+
+    fn encode_in_pieces(
+        &self,
+        (first, second): &Self::Codings,
+        bytes: &mut Vec<u8>,
+        flush: &mut Flush,
+    ) -> Result<()> {
+        self.0.encode(first, bytes, flush).and_then(|()| self.1.encode(second, bytes, flush))
     }
 
     fn decode(
@@ -93,6 +116,7 @@ pub struct IntervalJoin<
 > {
     bounds: (i128, i128),
     state: Scheduled<K, Sides<A, B>>,
+    copiers: (Copier<A>, Copier<B>),
     emit: F,
     on_late: Option<OnLate<A, B, U>>,
 }
@@ -121,11 +145,13 @@ where
         codings: (Coding<A>, Coding<B>),
         emit: F,
     ) -> Self {
+        let copiers = (codings.0.copy, codings.1.copy);
         let state =
             Scheduled::new("join", "interval join".into(), key_format, codings, TimeDomain::Event);
         Self {
             bounds: ((*between.start()).into(), (*between.end()).into()),
             state,
+            copiers,
             emit,
             on_late: None,
         }
@@ -174,7 +200,7 @@ where
             out.count_late();
             return self.on_late.as_mut().map_or(Ok(()), |on_late| on_late(record, out));
         }
-        let empty = || Sides(Side(VecDeque::new()), Side(VecDeque::new()));
+        let empty = || Sides(Side(Timeline::new()), Side(Timeline::new()));
         self.state.change(&key, out, empty, |held, _, out| {
             let mut pair = |first: &A, second: &B, other_time: i64| {
                 let meta = Meta::NONE.at(time.max(other_time)).keyed(key.key_hash());
@@ -184,13 +210,13 @@ where
             match record {
                 Either::First(own) => {
                     held.1.around(time, bounds).try_for_each(|it| pair(&own, &it.1, it.0))?;
-                    held.0.insert(time, own)?;
+                    held.0.insert(time, own, self.copiers.0)?;
                 }
                 Either::Second(own) => {
                     held.0
                         .around(time, (-upper, -lower))
                         .try_for_each(|it| pair(&it.1, &own, it.0))?;
-                    held.1.insert(time, own)?;
+                    held.1.insert(time, own, self.copiers.1)?;
                 }
             }
             Ok(held.next_time(bounds))
@@ -205,9 +231,9 @@ where
     fn on_timer(&mut self, _: TimeDomain, _: &KeyedTimer, out: &mut Output<U>) -> Result<()> {
         let (now, bounds @ (lower, upper)) = (out.watermark(), self.bounds);
         let drop_old = |_: &K, held: &mut Sides<A, B>, _, _: &mut Output<U>| {
-            held.0.drop_through(now, upper);
-            held.1.drop_through(now, -lower);
-            Ok(held.next_time(bounds))
+            held.0.drop_through(now, upper, self.copiers.0)?;
+            held.1.drop_through(now, -lower, self.copiers.1)?;
+            Ok((held.next_time(bounds), false))
         };
         self.state.attend(now, out, drop_old)
     }

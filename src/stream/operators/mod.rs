@@ -13,6 +13,7 @@ mod process;
 mod side_output;
 mod sink;
 mod source;
+mod timeline;
 mod window;
 
 pub use asynchronous::{AsyncOperator, AsyncOptions, Completer};

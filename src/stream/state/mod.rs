@@ -15,6 +15,6 @@ pub use key::{CurrentKey, Key, KeyedState, Keying};
 pub use list::ListState;
 pub use map::MapState;
 pub(super) use schedule::Scheduled;
-pub(super) use store::Cell;
+pub(super) use store::{Cell, Flush};
 pub(super) use timers::{renew_keys, with_key_format};
 pub use value::ValueState;

@@ -98,6 +98,7 @@ impl Side {
         Ok(Self { key_of: required(key_of, "a join's key")?, of, keep })
     }
 
+    #[inline(always)]
     fn value_of(
         &self,
         record: Record<'_>,
@@ -165,6 +166,7 @@ pub unsafe extern "C" fn corepost_chain_add_interval_join(
                 Ok(move |chain: Chain<Boxed<Raw>>| {
                     chain
                         .process::<WithKey<HostKey, Either<HostValue, HostValue>>, _>(
+                            #[inline(always)]
                             move |record, out| {
                                 let (current, is_first) =
                                     (keyer.current_with(out.meta()), out.meta().input == 0);

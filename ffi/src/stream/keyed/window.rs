@@ -6,7 +6,7 @@ use std::sync::Arc;
 use corepost::Result;
 use corepost::internal::stream::{Coding, WindowOperatorExt, WindowsExt, out_of_memory, try_copy};
 use corepost::stream::{
-    Aggregate, Boxed, Chain, Meta, Output, Raw, Record, TimeDomain, Window, WindowOperator,
+    Aggregate, Boxed, Chain, Collect, Output, Raw, Record, TimeDomain, Window, WindowOperator,
     Windows, WithKey,
 };
 
@@ -93,6 +93,9 @@ pub struct corepost_window_options {
     >,
     /// Takes each record that is too late for all its windows. With NULL it is dropped, as in Flink.
     pub on_late: corepost_process_fn,
+    /// Whether an accumulator has grown so long that later records should go into a new one, or NULL.
+    /// A checkpoint never copies a full one. Tumbling windows then need `merge` too.
+    pub is_full: Option<extern "C" fn(state: *mut c_void, accumulator: *const c_void) -> bool>,
 }
 
 // SAFETY: sizes, 64-bit integers and nullable pointers only.
@@ -115,12 +118,19 @@ impl corepost_window_options {
     }
 }
 
-/// A record with its meta, which an aggregate could not otherwise show to C.
+/// A record as its key function has been shown it. It lasts while the windows process that record.
 /// cbindgen:ignore
-type Timed = WithKey<Meta, Raw>;
+#[derive(Clone, Copy)]
+struct Lent(*const corepost_record);
+
+// SAFETY: it only passes from one operator to the next, in a direct call.
+unsafe impl Send for Lent {}
+
+/// cbindgen:ignore
+type Input = WithKey<Lent, Raw>;
 
 /// An aggregate whose accumulator C can read.
-trait Shown: Aggregate<Timed> {
+trait Shown: Aggregate<Input> {
     fn show<T>(
         all: &Self::Accumulator,
         body: impl FnOnce(*const c_void, &[corepost_bytes]) -> Result<T>,
@@ -131,31 +141,36 @@ struct HostAggregate {
     of: Arc<HostType>,
     add: extern "C" fn(*mut c_void, *mut c_void, &corepost_record) -> corepost_status,
     merge: Option<extern "C" fn(*mut c_void, *mut c_void, *const c_void) -> corepost_status>,
+    is_full: Option<extern "C" fn(*mut c_void, *const c_void) -> bool>,
     context: Arc<corepost_context>,
 }
 
-impl Aggregate<Timed> for HostAggregate {
+impl Aggregate<Input> for HostAggregate {
     type Accumulator = HostValue;
 
+    #[inline(always)]
     fn create(&mut self) -> Result<HostValue> {
         self.of.create()
     }
 
     #[inline(always)]
-    fn add(&mut self, to: &mut HostValue, (meta, record): (Meta, Record<'_>)) -> Result<()> {
-        outcome((self.add)(
-            self.context.state(),
-            to.get_mut(),
-            &self.context.current_with(meta).lend(record),
-        ))
+    fn add(&mut self, to: &mut HostValue, (lent, _): (Lent, Record<'_>)) -> Result<()> {
+        // SAFETY: the windows add a record only while they process it.
+        outcome((self.add)(self.context.state(), to.get_mut(), unsafe { &*lent.0 }))
     }
 
+    #[inline(always)]
     fn merge(&mut self, to: &mut HostValue, later: &HostValue) -> Result<()> {
         outcome(required(self.merge, "merge")?(self.context.state(), to.get_mut(), later.get()))
     }
 
     fn is_bounded(&self) -> bool {
         self.of.is_plain()
+    }
+
+    #[inline(always)]
+    fn is_full(&self, all: &HostValue) -> bool {
+        self.is_full.is_some_and(|is_full| is_full(self.context.state(), all.get()))
     }
 }
 
@@ -170,14 +185,14 @@ impl Shown for HostAggregate {
 
 struct KeepBytes;
 
-impl Aggregate<Timed> for KeepBytes {
+impl Aggregate<Input> for KeepBytes {
     type Accumulator = Vec<Vec<u8>>;
 
     fn create(&mut self) -> Result<Vec<Vec<u8>>> {
         Ok(Vec::new())
     }
 
-    fn add(&mut self, to: &mut Vec<Vec<u8>>, (_, record): (Meta, Record<'_>)) -> Result<()> {
+    fn add(&mut self, to: &mut Vec<Vec<u8>>, (_, record): (Lent, Record<'_>)) -> Result<()> {
         let Record::Bytes(bytes) = record else {
             return Err(invalid("a window with no accumulator keeps bytes, and not objects"));
         };
@@ -186,7 +201,12 @@ impl Aggregate<Timed> for KeepBytes {
     }
 
     fn merge(&mut self, to: &mut Vec<Vec<u8>>, later: &Vec<Vec<u8>>) -> Result<()> {
-        later.iter().try_for_each(|bytes| self.add(to, (Meta::NONE, Record::Bytes(bytes))))
+        to.try_reserve(later.len()).map_err(out_of_memory)?;
+        later.iter().try_for_each(|bytes| try_copy(bytes).map(|copy| to.push(copy)))
+    }
+
+    fn is_full(&self, all: &Vec<Vec<u8>>) -> bool {
+        Aggregate::<Vec<u8>>::is_full(&Collect, all)
     }
 }
 
@@ -232,7 +252,7 @@ unsafe fn add_window<A: Shown>(
                     })
                 };
             let aggregate = aggregate(Arc::clone(context));
-            let mut operator = WindowOperator::<HostKey, Timed, A, Raw, _>::with_coding(
+            let mut operator = WindowOperator::<HostKey, Input, A, Raw, _>::with_coding(
                 windows, key_format, coding, aggregate, fire,
             );
             if let Some(on_late) = options.on_late {
@@ -245,14 +265,15 @@ unsafe fn add_window<A: Shown>(
             }
             Ok(move |chain: Chain<Boxed<Raw>>| {
                 chain
-                    .process::<WithKey<HostKey, Timed>, _>(move |record, out| {
-                        let key = HostKey::of(
-                            &keyer.current_with(out.meta()).lend(record),
-                            key_of,
-                            keyer.state(),
-                        )?;
-                        out.emit((key, (out.meta(), record)))
-                    })
+                    .process::<WithKey<HostKey, Input>, _>(
+                        #[inline(always)]
+                        move |record, out| {
+                            let current = keyer.current_with(out.meta());
+                            let lent = current.lend(record);
+                            let key = HostKey::of(&lent, key_of, keyer.state())?;
+                            out.emit((key, (Lent(&lent), record)))
+                        },
+                    )
                     .operator(name, operator)
             })
         })
@@ -275,13 +296,15 @@ pub unsafe extern "C" fn corepost_chain_add_window(
         }
         let (of, add) =
             (HostType::read(options.accumulator, "accumulator")?, required(options.add, "add")?);
-        if options.gap_ns != 0 || ![0, options.length_ns].contains(&options.slide_ns) {
+        let tumbles = options.gap_ns == 0 && [0, options.length_ns].contains(&options.slide_ns);
+        if !tumbles || options.is_full.is_some() {
             required(options.merge, "merge")?;
         }
         add_window(chain, options, of.coding(), |context| HostAggregate {
             of,
             add,
             merge: options.merge,
+            is_full: options.is_full,
             context,
         })
     })

@@ -24,6 +24,13 @@ pub trait Aggregate<T: ?Sized + Data>: Send + 'static {
     fn is_bounded(&self) -> bool {
         !std::mem::needs_drop::<Self::Accumulator>()
     }
+
+    /// Whether an accumulator has grown so long that later records should go into a new one. The two
+    /// are merged when a window fires, a tumbling one too, and a checkpoint never copies the full one.
+    #[inline(always)]
+    fn is_full(&self, _: &Self::Accumulator) -> bool {
+        false
+    }
 }
 
 /// Counts the records.
@@ -67,6 +74,11 @@ impl<T: Clone + Send + Sync + 'static> Aggregate<T> for Collect {
 
     fn merge(&mut self, to: &mut Vec<T>, later: &Vec<T>) -> Result<()> {
         to.try_reserve(later.len()).map_err(out_of_memory).map(|()| to.extend_from_slice(later))
+    }
+
+    #[inline]
+    fn is_full(&self, all: &Vec<T>) -> bool {
+        all.len() >= 4096
     }
 }
 

@@ -1,14 +1,15 @@
 //! Windows: the records of each key, gathered by time.
 
 mod aggregate;
-mod few;
 mod overlap;
+mod pane;
 mod panes;
 mod shape;
 
 use std::marker::PhantomData;
 
 pub use aggregate::{Aggregate, Collect, Count, fold};
+use pane::Folding;
 use panes::Panes;
 use shape::Assigner;
 pub use shape::{Window, Windows};
@@ -28,7 +29,7 @@ type OnLate<T, U> = Box<dyn FnMut(Item<'_, T>, &mut Output<U>) -> Result<()> + S
 pub struct WindowOperator<K, T: ?Sized + Data, A: Aggregate<T>, U: ?Sized + Data, F> {
     assigner: Result<Assigner>,
     state: Scheduled<K, Panes<A::Accumulator>>,
-    aggregate: A,
+    folding: Folding<A, A::Accumulator>,
     emit: F,
     on_late: Option<OnLate<T, U>>,
     records: PhantomData<fn(&T)>,
@@ -58,11 +59,12 @@ where
         aggregate: A,
         emit: F,
     ) -> Self {
+        let folding = Folding { aggregate, copy: coding.copy };
         let state = Scheduled::new("windows", windows.kind(), key_format, coding, windows.domain);
         Self {
             assigner: Assigner::new(windows),
             state,
-            aggregate,
+            folding,
             emit,
             on_late: None,
             records: PhantomData,
@@ -85,7 +87,7 @@ where
     /// Takes any record. It comes in an `Option` so that only this way copies it to memory.
     #[inline(never)]
     fn add(&mut self, key: K, mut unused: Option<Item<'_, T>>, out: &mut Output<U>) -> Result<()> {
-        let Self { assigner, state, aggregate, emit, on_late, .. } = self;
+        let Self { assigner, state, folding, emit, on_late, .. } = self;
         let assigner = assigner.as_mut().map_err(|error| error.clone())?;
         let (mut now, mut time) = (state.now(out), 0);
         state.change(&key, out, Panes::new, |panes, listed, out| {
@@ -95,17 +97,16 @@ where
             let fire = &mut |window, all: &_| Self::fire(emit, &key, window, all, out);
             if listed.is_some_and(|time| time <= now) {
                 // Its timers wait their turn, and a window that is over must not get this record first.
-                panes.advance::<T, A>(now, assigner, aggregate, fire)?;
+                panes.advance::<T, A>(now, assigner, folding, fire)?;
             }
-            let is_reshaped =
-                panes.add::<T, A>(&mut unused, span, now, assigner, aggregate, fire)?;
-            Ok(if is_reshaped { panes.next_time(assigner) } else { None })
+            panes.add::<T, A>(&mut unused, span, now, assigner, folding, fire)
         })?;
         let Some(record) = unused.filter(|_| assigner.is_closed(time, now)) else { return Ok(()) };
         out.count_late();
         on_late.as_mut().map_or(Ok(()), |on_late| on_late(record, out))
     }
 
+    #[inline(always)]
     fn fire(
         emit: &mut F,
         key: &K,
@@ -136,16 +137,13 @@ where
         // This short way is all that is inlined, so the record can stay in registers.
         let time = out.meta().timestamp;
         if let Ok(assigner) = &mut self.assigner
-            && assigner.domain == TimeDomain::Event
-            && time != Meta::NO_TIMESTAMP
-            && let Some((panes, due)) = self.state.listed(&key)?
-            && let now = panes.now(out.watermark())
-            && due > now
-            && let Some(all) = panes.newest_for(assigner.span_of(time)?, now, assigner)
+            && let Some(span) = assigner.known_span(time)
+            && let Some(panes) = self.state.get_mut_at_once(&key)
+            && let Some(pane) = panes.newest_for(span, panes.now(out.watermark()), assigner)
         {
-            return self.aggregate.add(all, record);
+            return pane.add(record, &mut self.folding.aggregate);
         }
-        self.add(key, Some(record), out)
+        out.apart(|out| self.add(key, Some(record), out))
     }
 
     fn initialize(&mut self, saved: Option<Snapshot>, out: &mut Output<U>) -> Result<()> {
@@ -162,13 +160,15 @@ where
 
     /// Fires some of the windows that are over.
     fn on_timer(&mut self, _: TimeDomain, _: &KeyedTimer, out: &mut Output<U>) -> Result<()> {
-        let Self { assigner, state, aggregate, emit, .. } = self;
+        let Self { assigner, state, folding, emit, .. } = self;
         let assigner = assigner.as_ref().map_err(Clone::clone)?;
         state.attend(state.now(out), out, |key, panes, time, out| {
-            panes.advance::<T, A>(time, assigner, aggregate, &mut |window, all| {
+            let mut has_fired = false;
+            let next = panes.attend::<T, A>(time, assigner, folding, &mut |window, all| {
+                has_fired = true;
                 Self::fire(emit, key, window, all, out)
             })?;
-            Ok(panes.next_time(assigner))
+            Ok((next, has_fired))
         })
     }
 

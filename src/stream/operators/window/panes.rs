@@ -3,32 +3,39 @@
 //! A record goes into one *pane*. A session is a pane. A sliding window is a run of panes, which it
 //! shares with its neighbours and merges when it fires.
 
-use std::ops::Range;
-
 use super::Aggregate;
-use super::few::Few;
 use super::overlap::Overlap;
+use super::pane::{Folding, Pane, pane_copier};
 use super::shape::{Assigner, Span, Window};
 use crate::Result;
 use crate::stream::codec::{Codec, Coding, decode_many, encode_length};
+use crate::stream::memory::{HEADROOM, check_available};
+use crate::stream::operators::timeline::{Place, Timeline};
 use crate::stream::record::{Data, Item};
-use crate::stream::state::Cell;
+use crate::stream::state::{Cell, Flush};
 
 /// A window of fewer panes is quicker to merge afresh.
 const PANES_WORTH_SHARING: usize = 8;
 
-#[derive(Clone)]
 pub struct Panes<A> {
     /// In order, by either end of their spans.
-    panes: Few<(Span, A)>,
+    panes: Timeline<Pane<A>>,
     /// The windows whose last millisecond is at most this have had their turn to fire.
     fired_through: i64,
     overlap: Option<Box<Overlap<A>>>,
 }
 
+/// The shared merges are made again when they are needed.
+impl<A: Clone> Clone for Panes<A> {
+    fn clone(&self) -> Self {
+        Self { panes: self.panes.clone(), fired_through: self.fired_through, overlap: None }
+    }
+}
+
 impl<A: Clone> Panes<A> {
+    #[inline(always)]
     pub fn new() -> Self {
-        Self { panes: Few::default(), fired_through: i64::MIN, overlap: None }
+        Self { panes: Timeline::new(), fired_through: i64::MIN, overlap: None }
     }
 
     /// The last millisecond that is over for this key. After a restore, the watermark or the clock may
@@ -46,165 +53,289 @@ impl<A: Clone> Panes<A> {
     /// When a window is next to fire or a pane to be dropped, or `None` if no pane is left.
     #[inline(always)]
     pub fn next_time(&self, assigner: &Assigner) -> Option<i64> {
-        let dropping = assigner.drop_time(self.panes.get(0)?.0.1 - 1);
-        Some(self.next_to_fire(assigner).map_or(dropping, |window| dropping.min(window.end - 1)))
+        let dropping = assigner.drop_time(self.panes.first()?.span.1 - 1);
+        Some(self.next_to_fire(assigner).map_or(dropping, |it| dropping.min(it.0.end - 1)))
     }
 
+    /// That window, and its first pane.
     #[inline(always)]
-    fn next_to_fire(&self, assigner: &Assigner) -> Option<Window> {
+    fn next_to_fire(&self, assigner: &Assigner) -> Option<(Window, Place)> {
         let done = self.fired_through;
-        let &((from, to), _) =
-            self.panes.get(self.panes.partition_point(|pane| pane.0.1 - 1 <= done))?;
-        let Some(slide) = assigner.slide else { return Some(Window { start: from, end: to }) };
+        let at = self.panes.find(|pane| pane.span.1 - 1 <= done);
+        let (from, to) = self.panes.get(at)?.span;
+        let Some(slide) = assigner.slide else {
+            return Some((Window { start: from, end: to }, at));
+        };
         let end = if from - 1 > done { from } else { to - (to - 2 - done) / slide * slide };
-        Some(Window { start: end - assigner.size, end })
+        Some((Window { start: end - assigner.size, end }, at))
     }
 
-    /// Fires the windows that are over at `now`, and drops the panes that none needs any more.
+    /// Fires the windows that are over at `now`, and drops the panes that none needs any more. Returns
+    /// the next time, or `None` if the caller is to drop what is left.
+    #[inline(always)]
+    pub fn attend<T: ?Sized + Data, G: Aggregate<T, Accumulator = A>>(
+        &mut self,
+        now: i64,
+        assigner: &Assigner,
+        folding: &mut Folding<G, A>,
+        fire: &mut impl FnMut(Window, &A) -> Result<()>,
+    ) -> Result<Option<i64>> {
+        // Most keys have one window: a session that has grown, or one that fires and is done with.
+        if assigner.keeps_apart()
+            && let Some(pane) = self.panes.only()
+            && let (from, end) = pane.span
+            && end - 1 > self.fired_through
+        {
+            if end - 1 > now {
+                self.fired_through = self.now(now);
+                return Ok(Some(end - 1));
+            } else if let Some(all) = pane.whole().filter(|_| end - 1 <= assigner.dropped_by(now)) {
+                let start = if assigner.slide.is_some() { end - assigner.size } else { from };
+                return fire(Window { start, end }, all).map(|()| None);
+            }
+        }
+        self.advance(now, assigner, folding, fire)
+    }
+
+    /// The same for any panes. It leaves none behind that should be dropped.
+    #[inline(never)]
     pub fn advance<T: ?Sized + Data, G: Aggregate<T, Accumulator = A>>(
         &mut self,
         now: i64,
         assigner: &Assigner,
-        aggregate: &mut G,
+        folding: &mut Folding<G, A>,
         fire: &mut impl FnMut(Window, &A) -> Result<()>,
-    ) -> Result<()> {
-        while let Some(window) = self.next_to_fire(assigner).filter(|window| window.end - 1 <= now)
+    ) -> Result<Option<i64>> {
+        while let Some((window, at)) = self.next_to_fire(assigner).filter(|it| it.0.end - 1 <= now)
         {
             self.fired_through = window.end - 1;
-            let range = self.panes_of(window, assigner);
-            if range.len() >= PANES_WORTH_SHARING && aggregate.is_bounded() {
-                let overlap = self.overlap.get_or_insert_with(|| Box::new(Overlap::new()));
-                let merge = |all: &mut A, later: &A| aggregate.merge(all, later);
-                fire(window, &overlap.merged(&self.panes, range, window.end, merge)?)?;
-            } else {
-                self.fire(window, range, aggregate, fire)?;
+            self.fire(window, at, assigner, folding, fire)?;
+            if self.fired_through == now {
+                break;
             }
         }
-        self.fired_through = self.fired_through.max(now);
-        while self.panes.get(0).is_some_and(|pane| assigner.is_dropped(pane.0.1 - 1, now)) {
-            self.panes.remove(0);
+        self.fired_through = self.now(now);
+        let dropped = assigner.dropped_by(now);
+        let is_spent = |pane: &Pane<A>| pane.span.1 - 1 <= dropped;
+        if let Some(Overlap::Disordered(blocks)) = self.overlap.as_deref_mut() {
+            self.panes.iter().take_while(|it| is_spent(it)).for_each(|it| blocks.forget(it.span));
         }
-        Ok(())
+        self.panes
+            .remove_front(is_spent, pane_copier(folding.copy))
+            .map(|()| self.next_time(assigner))
     }
 
+    /// Fires the window whose first pane is `at`.
     #[inline(always)]
-    fn panes_of(&self, window: Window, assigner: &Assigner) -> Range<usize> {
-        let first = self.panes.partition_point(|pane| pane.0.1 < window.end);
-        match assigner.slide {
-            Some(_) => first..self.panes.partition_point(|pane| pane.0.0 <= window.end),
-            None => first..first + 1,
-        }
-    }
-
     fn fire<T: ?Sized + Data, G: Aggregate<T, Accumulator = A>>(
-        &self,
+        &mut self,
         window: Window,
-        range: Range<usize>,
-        aggregate: &mut G,
+        at: Place,
+        assigner: &Assigner,
+        folding: &mut Folding<G, A>,
         fire: &mut impl FnMut(Window, &A) -> Result<()>,
     ) -> Result<()> {
-        let mut panes = self.panes.range(range).map(|pane| &pane.1);
-        let Some(first) = panes.next() else { return Ok(()) };
-        if panes.len() == 0 {
-            return fire(window, first);
+        let mut all = None;
+        let whole = match self.panes.get(at).and_then(Pane::whole) {
+            Some(whole) if assigner.keeps_apart() => whole,
+            _ => self.merge::<T, G>(window, at, assigner, folding, &mut all)?,
+        };
+        fire(window, whole)
+    }
+
+    /// What that window holds, which is put in `all` unless it is a single accumulator.
+    #[inline(never)]
+    fn merge<'a, T: ?Sized + Data, G: Aggregate<T, Accumulator = A>>(
+        &'a mut self,
+        Window { end, .. }: Window,
+        at: Place,
+        assigner: &Assigner,
+        folding: &mut Folding<G, A>,
+        all: &'a mut Option<A>,
+    ) -> Result<&'a A> {
+        // A later session starts after this one's end.
+        let mut panes = self.panes.iter_from(at).take_while(|pane| pane.span.0 <= end);
+        if assigner.may_have(PANES_WORTH_SHARING)
+            && folding.aggregate.is_bounded()
+            && panes.clone().nth(PANES_WORTH_SHARING - 1).is_some()
+        {
+            if self.overlap.is_none() {
+                check_available(HEADROOM + size_of::<A>())?;
+            }
+            let overlap = self.overlap.get_or_insert_with(|| Box::new(Overlap::in_order()));
+            *all = overlap.merged(&self.panes, end, &mut folding.merger::<T>())?;
+        } else {
+            let (first, second) = (panes.next().expect("a window has a pane"), panes.next());
+            if let (Some(whole), None) = (first.whole(), second) {
+                return Ok(whole);
+            }
+            let merge = &mut folding.merger::<T>();
+            first.merge_into(all, merge)?;
+            second.into_iter().chain(panes).try_for_each(|pane| pane.merge_into(all, merge))?;
         }
-        let mut all = first.clone();
-        panes.try_for_each(|later| aggregate.merge(&mut all, later))?;
-        fire(window, &all)
+        Ok(all.as_ref().expect("a window has a pane"))
     }
 
     /// The newest pane, made to cover `span`, if a record belongs there and is on time, as most do.
     #[inline(always)]
-    pub fn newest_for(&mut self, span: Span, now: i64, assigner: &Assigner) -> Option<&mut A> {
-        let (newest, all) = self.panes.last_mut()?;
+    pub fn newest_for(
+        &mut self,
+        span: Span,
+        now: i64,
+        assigner: &Assigner,
+    ) -> Option<&mut Pane<A>> {
+        let pane = self.panes.last_mut()?;
+        let (from, to) = pane.span;
         if assigner.slide.is_some() {
-            return (*newest == span && span.0 - 1 > now).then_some(all);
+            return (pane.span == span && from - 1 > now).then_some(pane);
         }
-        ((newest.0..=newest.1).contains(&span.0) && newest.1 - 1 > now).then(|| {
-            newest.1 = newest.1.max(span.1);
-            all
+        ((from..=to).contains(&span.0) && to - 1 > now).then(|| {
+            pane.span.1 = to.max(span.1);
+            pane
         })
     }
 
     /// Takes the record, unless it joins no window, and fires those of its windows that are over. Every
-    /// window that was over before has had its turn. Returns whether the next time may now be sooner.
+    /// window that was over before has had its turn. Returns a next time, if that may now be sooner.
+    #[inline(always)]
     pub fn add<T: ?Sized + Data, G: Aggregate<T, Accumulator = A>>(
         &mut self,
         record: &mut Option<Item<'_, T>>,
         span: Span,
         now: i64,
         assigner: &Assigner,
-        aggregate: &mut G,
+        folding: &mut Folding<G, A>,
         fire: &mut impl FnMut(Window, &A) -> Result<()>,
-    ) -> Result<bool> {
-        if let Some(all) = self.newest_for(span, now, assigner) {
-            return record.take().map_or(Ok(()), |it| aggregate.add(all, it)).map(|()| false);
-        }
-        // The panes that the record's own becomes one with.
-        let joined = match assigner.slide {
-            Some(_) => {
-                let at = self.panes.partition_point(|pane| pane.0 < span);
-                at..at + usize::from(self.panes.get(at).is_some_and(|pane| pane.0 == span))
-            }
-            None => {
-                self.panes.partition_point(|pane| pane.0.1 < span.0)
-                    ..self.panes.partition_point(|pane| pane.0.0 <= span.1)
-            }
+    ) -> Result<Option<i64>> {
+        let (first_end, is_newest) = match assigner.slide {
+            Some(_) => (span.0, self.panes.last().is_none_or(|last| last.span < span)),
+            None => (span.1, self.panes.last().is_none_or(|last| last.span.1 < span.0)),
         };
-        let (from, to) = self
-            .panes
-            .range(joined.clone())
-            .fold(span, |(from, to), (it, _)| (from.min(it.0), to.max(it.1)));
+        let is_on_time = span.0 <= span.1 && first_end - 1 > now.max(assigner.dropped_through);
+        let Some(record) = record.take_if(|_| is_newest && is_on_time) else {
+            return self.add_among(record, span, now, assigner, folding, fire);
+        };
+        let mut all = folding.aggregate.create()?;
+        folding.aggregate.add(&mut all, record)?;
+        self.fired_through = now;
+        self.panes.push(Pane::new(span, all)).map(|()| Some(first_end - 1))
+    }
+
+    /// The same for a record that does not just open the next pane.
+    #[inline(never)]
+    fn add_among<T: ?Sized + Data, G: Aggregate<T, Accumulator = A>>(
+        &mut self,
+        record: &mut Option<Item<'_, T>>,
+        span: Span,
+        now: i64,
+        assigner: &Assigner,
+        folding: &mut Folding<G, A>,
+        fire: &mut impl FnMut(Window, &A) -> Result<()>,
+    ) -> Result<Option<i64>> {
+        if let Some(pane) = self.newest_for(span, now, assigner) {
+            return record
+                .take()
+                .map_or(Ok(()), |it| pane.add(it, &mut folding.aggregate))
+                .map(|()| None);
+        }
+        let (is_session, copy) = (assigner.slide.is_none(), pane_copier(folding.copy));
+        let before = |it: &Pane<A>| if is_session { it.span.1 < span.0 } else { it.span < span };
+        let joins = |it: &&Pane<A>| if is_session { it.span.0 <= span.1 } else { it.span == span };
+        // The panes that the record's own becomes one with.
+        let mut at = self.panes.find(before);
+        let (joined, from, to) = (self.panes.iter_from(at).take_while(joins))
+            .fold((0, span.0, span.1), |(count, from, to), it| {
+                (count + 1, it.span.0.min(from), it.span.1.max(to))
+            });
         let Some(record) = record.take_if(|_| from <= to && !assigner.is_closed(to - 1, now))
         else {
-            return Ok(false);
+            return Ok(None);
         };
-        if joined.is_empty() {
-            self.panes.insert(joined.start, (span, aggregate.create()?))?;
+        if joined == 0 {
+            self.panes.insert(before, Pane::new(span, folding.aggregate.create()?), copy)?;
+            at = self.panes.find(before);
         }
-        for _ in joined.clone().skip(1) {
-            let (_, later) = self.panes.remove(joined.start + 1).expect("it is in the range");
-            aggregate.merge(&mut self.panes[joined.start].1, &later)?;
+        for _ in 1..joined {
+            let own = self.panes.get(at).map(|pane| pane.span);
+            let later = self.panes.remove(self.panes.find(|pane| Some(pane.span) <= own), copy)?;
+            at = self.panes.find(before);
+            self.panes.get_mut(at, copy)?.absorb(later, &mut folding.aggregate)?;
         }
-        self.panes[joined.start].0 = (from, to);
-        aggregate.add(&mut self.panes[joined.start].1, record)?;
+        let pane = self.panes.get_mut(at, copy)?;
+        pane.span = (from, to);
+        pane.add(record, &mut folding.aggregate)?;
         self.fired_through = now;
 
         match assigner.slide {
-            None if to - 1 <= now => {
-                fire(Window { start: from, end: to }, &self.panes[joined.start].1)?
-            }
-            Some(slide) if from - 1 <= now => {
-                self.overlap = None;
+            None if to - 1 > now => return Ok(Some(to - 1)),
+            Some(_) if from - 1 > now => return Ok(Some(from - 1)),
+            None => self.fire(Window { start: from, end: to }, at, assigner, folding, fire)?,
+            Some(slide) => {
+                self.note_straggler(span, slide, assigner)?;
                 let latest = from + (now.min(to - 1) - (from - 1)) / slide * slide;
                 let ends = (from..=latest).rev().step_by(slide as usize);
                 for end in ends.take_while(|end| !assigner.is_closed(end - 1, now)) {
+                    let at = self.panes.find(|pane| pane.span.1 < end);
                     let window = Window { start: end - assigner.size, end };
-                    self.fire(window, self.panes_of(window, assigner), aggregate, fire)?;
+                    self.fire(window, at, assigner, folding, fire)?;
                 }
             }
-            _ => {}
         }
-        Ok(true)
+        Ok(self.next_time(assigner))
+    }
+
+    /// A pane has changed that may be part of the shared merges.
+    fn note_straggler(&mut self, span: Span, slide: i64, assigner: &Assigner) -> Result<()> {
+        if let Some(Overlap::Disordered(blocks)) = self.overlap.as_deref_mut() {
+            blocks.forget(span);
+        } else if assigner.may_have(PANES_WORTH_SHARING)
+            && self.panes.iter().nth(PANES_WORTH_SHARING - 1).is_some()
+        {
+            check_available(HEADROOM + size_of::<A>())?;
+            self.overlap = Some(Box::new(Overlap::disordered(assigner.size, slide)));
+        } else {
+            self.overlap = None;
+        }
+        Ok(())
     }
 }
 
+/// A pane of several accumulators is stored as that many panes with one span.
 impl<A: Clone + Send + Sync + 'static> Cell for Panes<A> {
     type Codings = Coding<A>;
 
+    fn try_clone(&self, coding: &Coding<A>) -> Result<Self> {
+        let panes = self.panes.try_clone(pane_copier(coding.copy))?;
+        Ok(Self { panes, fired_through: self.fired_through, overlap: None })
+    }
+
     fn encode(&self, coding: &Coding<A>, bytes: &mut Vec<u8>) -> Result<()> {
+        self.encode_in_pieces(coding, bytes, &mut |_| Ok(()))
+    }
+
+    fn encode_in_pieces(
+        &self,
+        coding: &Coding<A>,
+        bytes: &mut Vec<u8>,
+        flush: &mut Flush,
+    ) -> Result<()> {
+        let mut pieces = self.panes.iter().flat_map(|it| it.pieces().map(|all| (it.span, all)));
         self.fired_through.encode(bytes)?;
-        encode_length(self.panes.len(), bytes)?;
-        self.panes
-            .range(0..self.panes.len())
-            .try_for_each(|(span, all)| span.encode(bytes).and_then(|()| coding.encode(all, bytes)))
+        encode_length(pieces.clone().count(), bytes)?;
+        pieces.try_for_each(|(span, all)| {
+            span.encode(bytes).and_then(|()| coding.encode(all, bytes)).and_then(|()| flush(bytes))
+        })
     }
 
     fn decode(coding: &Coding<A>, stored: &[String], bytes: &mut &[u8]) -> Result<Self> {
-        let fired_through = i64::decode(bytes)?;
-        let panes = decode_many(bytes, |bytes| {
-            Ok((Span::decode(bytes)?, coding.decode(&stored[0], bytes)?))
+        let mut own = Self { fired_through: i64::decode(bytes)?, ..Self::new() };
+        decode_many(bytes, |bytes| {
+            let (span, all) = (Span::decode(bytes)?, coding.decode(&stored[0], bytes)?);
+            match own.panes.last_mut().filter(|pane| pane.span == span) {
+                Some(pane) => pane.continue_with(all),
+                None => own.panes.push(Pane::new(span, all)),
+            }
         })?;
-        Ok(Self { panes: panes.into(), fired_through, overlap: None })
+        Ok(own)
     }
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use crate::stream::chain::TimeDomain;
+use crate::stream::record::Meta;
 use crate::{Error, Result};
 
 /// The milliseconds from `start` up to, and not including, `end`.
@@ -136,20 +137,47 @@ impl Assigner {
         last.saturating_add(self.lateness)
     }
 
+    /// The last millisecond of the latest window that is dropped at `now`.
     #[inline(always)]
-    pub fn is_dropped(&self, last: i64, now: i64) -> bool {
-        self.drop_time(last) <= now
+    pub fn dropped_by(&self, now: i64) -> i64 {
+        if now == i64::MAX { now } else { now.saturating_sub(self.lateness) }
     }
 
     /// Whether that window takes no more records.
+    #[inline(always)]
     pub fn is_closed(&self, last: i64, now: i64) -> bool {
-        self.is_dropped(last, now) || last <= self.dropped_through
+        last <= self.dropped_by(now).max(self.dropped_through)
     }
 
     /// What `dropped_through` must be in a run that starts at this watermark.
     pub fn dropped_at(&self, watermark: i64) -> Option<i64> {
         let dropped = watermark.saturating_sub(self.lateness).max(self.dropped_through);
         (self.domain == TimeDomain::Event).then_some(dropped)
+    }
+
+    /// Whether each window is one pane.
+    #[inline(always)]
+    pub fn keeps_apart(&self) -> bool {
+        self.slide.is_none_or(|slide| slide >= self.size)
+    }
+
+    /// Whether a window may have so many panes.
+    #[inline(always)]
+    pub fn may_have(&self, panes: usize) -> bool {
+        // A slide has two panes unless the size is a multiple of it.
+        self.slide.is_some_and(|slide| self.size / (panes as i64 / 2) >= slide)
+    }
+
+    /// The span of a record with this timestamp, if that takes no work to find.
+    #[inline(always)]
+    pub fn known_span(&self, time: i64) -> Option<Span> {
+        if self.domain != TimeDomain::Event || time == Meta::NO_TIMESTAMP {
+            return None;
+        }
+        match self.slide {
+            None => Some((time, time.checked_add(self.size)?)),
+            Some(_) => self.last.0.contains(&time).then_some(self.last.1),
+        }
     }
 
     #[inline(always)]
@@ -165,9 +193,14 @@ impl Assigner {
     #[inline(never)]
     fn find_span(&mut self, time: i64, slide: i128) -> Result<Span> {
         let (wide, size) = (i128::from(time), i128::from(self.size));
-        let last_start = wide - (wide - i128::from(self.offset)).rem_euclid(slide);
+        // A division of 128 bits is a long call.
+        let remainder = |it: i128| match i64::try_from(it) {
+            Ok(it) => it.rem_euclid(slide as i64).into(),
+            Err(_) => it.rem_euclid(slide),
+        };
+        let last_start = wide - remainder(wide - i128::from(self.offset));
         let last_end = last_start + size;
-        let first_end = wide + 1 + (last_end - wide - 1).rem_euclid(slide);
+        let first_end = wide + 1 + remainder(last_end - wide - 1);
         let narrow = |it: i128| i64::try_from(it).map_err(|_| out_of_range(time));
         let clamp = |it: i128| it.clamp(i64::MIN.into(), i64::MAX.into()) as i64;
         let times =

@@ -1,0 +1,114 @@
+//! The records of one key in one slice of time, or in one session.
+
+use super::Aggregate;
+use super::shape::Span;
+use crate::Result;
+use crate::stream::lendable::CopyOnWrite;
+use crate::stream::memory::{HEADROOM, check_available, out_of_memory, try_collect, try_push};
+use crate::stream::operators::timeline::Copier;
+use crate::stream::record::{Data, Item};
+
+#[derive(Clone)]
+pub struct Pane<A> {
+    pub span: Span,
+    /// The accumulators that are [full](Aggregate::is_full), oldest first. A checkpoint shares them.
+    #[allow(clippy::box_collection)] // Few panes have any.
+    full: Option<Box<Vec<CopyOnWrite<A>>>>,
+    last: A,
+}
+
+impl<A: Clone> Pane<A> {
+    #[inline(always)]
+    pub fn new(span: Span, all: A) -> Self {
+        Self { span, full: None, last: all }
+    }
+
+    #[inline(always)]
+    pub fn add<T: ?Sized + Data>(
+        &mut self,
+        record: Item<'_, T>,
+        aggregate: &mut impl Aggregate<T, Accumulator = A>,
+    ) -> Result<()> {
+        if aggregate.is_full(&self.last) {
+            self.continue_with(aggregate.create()?)?;
+        }
+        aggregate.add(&mut self.last, record)
+    }
+
+    /// Puts the last accumulator among the full ones.
+    #[cold]
+    pub fn continue_with(&mut self, next: A) -> Result<()> {
+        check_available(HEADROOM + size_of::<A>())?;
+        let last = CopyOnWrite::holding(std::mem::replace(&mut self.last, next))?;
+        try_push(self.full.get_or_insert_default(), last)
+    }
+
+    /// Takes in a later session.
+    pub fn absorb<T: ?Sized + Data>(
+        &mut self,
+        later: Self,
+        aggregate: &mut impl Aggregate<T, Accumulator = A>,
+    ) -> Result<()> {
+        if later.full.is_none() && !aggregate.is_full(&self.last) {
+            return aggregate.merge(&mut self.last, &later.last);
+        }
+        self.continue_with(later.last)?;
+        let (full, more) = (self.full.get_or_insert_default(), later.full.unwrap_or_default());
+        full.try_reserve(more.len()).map_err(out_of_memory).map(|()| full.extend(*more))
+    }
+
+    pub fn pieces(&self) -> impl Iterator<Item = &A> + Clone {
+        self.full.iter().flat_map(|full| full.iter().map(|it| &**it)).chain([&self.last])
+    }
+
+    /// Its accumulator, if it has just one.
+    #[inline(always)]
+    pub fn whole(&self) -> Option<&A> {
+        self.full.is_none().then_some(&self.last)
+    }
+
+    #[inline(always)]
+    pub fn merge_into(&self, all: &mut Option<A>, merge: &mut impl Merge<A>) -> Result<()> {
+        if let Some(full) = &self.full {
+            full.iter().try_for_each(|piece| merge(all, piece))?;
+        }
+        merge(all, &self.last)
+    }
+}
+
+/// Adds a later accumulator to what has been merged so far.
+pub trait Merge<A>: FnMut(&mut Option<A>, &A) -> Result<()> {}
+
+impl<A, F: FnMut(&mut Option<A>, &A) -> Result<()>> Merge<A> for F {}
+
+/// An aggregate, and what copies its accumulators or refuses for want of memory.
+pub struct Folding<G, A> {
+    pub aggregate: G,
+    pub copy: fn(&A) -> Result<A>,
+}
+
+impl<G, A> Folding<G, A> {
+    #[inline(always)]
+    pub fn merger<T: ?Sized + Data>(&mut self) -> impl Merge<A>
+    where
+        G: Aggregate<T, Accumulator = A>,
+    {
+        |all: &mut Option<A>, later: &A| match all {
+            Some(all) => self.aggregate.merge(all, later),
+            None => (self.copy)(later).map(|copy| *all = Some(copy)),
+        }
+    }
+}
+
+#[inline(always)]
+pub fn pane_copier<A>(copy: fn(&A) -> Result<A>) -> impl Copier<Pane<A>> + Copy {
+    move |pane: &Pane<A>| {
+        let mut own = Pane { span: pane.span, full: None, last: copy(&pane.last)? };
+        if let Some(full) = &pane.full {
+            let shared = try_collect(full.iter().cloned().map(Ok))?;
+            check_available(HEADROOM)?;
+            own.full = Some(Box::new(shared));
+        }
+        Ok(own)
+    }
+}
