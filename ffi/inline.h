@@ -8,9 +8,7 @@
 #define COREPOST_ALWAYS_INLINE inline
 #endif
 
-#if defined(__GNUC__) && defined(__linux__) && (defined(__x86_64__) || defined(__aarch64__))
-
-/* How a context begins. This is for corepost_emit() alone. */
+/* How a context begins. This is for corepost_emit() and the C++ header alone. */
 typedef struct corepost_link {
   const uintptr_t *gate;
   corepost_context *next;
@@ -20,9 +18,11 @@ typedef struct corepost_link {
   corepost_record record;
 } corepost_link;
 
+#if defined(__GNUC__) && defined(__linux__) && (defined(__x86_64__) || defined(__aarch64__))
+
 /**
- * corepost_context_emit() with the current record's meta, as a direct call to the next operator
- * where there is one. A failure further down fails the task. Return it, so that no more is done.
+ * corepost_context_emit() with the current record's meta, as a direct call to the next stage.
+ * A failure further down fails the task. Return it, so that no more is done.
  */
 __attribute__((warn_unused_result)) static inline corepost_status corepost_emit(
     corepost_context *context, const void *data, size_t size) {

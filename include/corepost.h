@@ -667,7 +667,7 @@ typedef struct {
 typedef struct {
   /** The size of this struct. */
   size_t size;
-  /** How many pushes it holds: 1 to 65,536, by default 64. */
+  /** How many pushes it holds, of a record each: 1 to 65,536, by default 1,000. */
   size_t capacity;
   /** How many bytes it holds: up to 1 GiB, by default 1 MiB. The last push may go past this. */
   size_t bytes;
@@ -2227,6 +2227,10 @@ const corepost_meta *corepost_context_meta(corepost_context *context);
 corepost_status corepost_context_emit_failed(corepost_context *context,
                                              corepost_status status);
 
+/** Fails the task with a relay's own failure. This is for the C++ header alone. */
+corepost_status corepost_context_relay_failed(corepost_context *context,
+                                              corepost_status status);
+
 /** As corepost_context_emit(), for an object, which is borrowed. Owner. */
 corepost_status corepost_context_emit_object(corepost_context *context,
                                              const corepost_object *object,
@@ -2443,7 +2447,23 @@ corepost_status corepost_inlet_push(const corepost_inlet *inlet,
                                     uint64_t position,
                                     uint64_t timeout_ns);
 
-/** The same for an object, which is borrowed. Any thread. */
+/**
+ * Pushes copies of `count` records in turn, and wakes the chain only at the end or before a wait.
+ * `metas` and `positions` have one for each, or are NULL. The timeout is for them all. Each takes a
+ * place of the capacity, and other threads' records may come between them. `accepted`, if it is not
+ * NULL, is how many were pushed, also after a failure: those are the first. Any thread.
+ *
+ * Errors: as for corepost_inlet_push().
+ */
+corepost_status corepost_inlet_push_many(const corepost_inlet *inlet,
+                                         const corepost_bytes *records,
+                                         const corepost_meta *metas,
+                                         const uint64_t *positions,
+                                         size_t count,
+                                         uint64_t timeout_ns,
+                                         size_t *accepted);
+
+/** As corepost_inlet_push(), for an object, which is borrowed. Any thread. */
 corepost_status corepost_inlet_push_object(const corepost_inlet *inlet,
                                            const corepost_object *object,
                                            const corepost_meta *meta,
@@ -3057,8 +3077,17 @@ corepost_status corepost_chain_add_flat_map(corepost_chain *chain,
                                             corepost_release_fn release);
 
 /**
- * The same, as the last stage. A general operator can be last as well: what the last stage emits is
- * dropped. One caller.
+ * The same for a *relay*, whose `process` ends in a jump through its link, and which reports its own
+ * failures to corepost_context_relay_failed(). This is for the C++ header alone.
+ */
+corepost_status corepost_chain_add_relay(corepost_chain *chain,
+                                         corepost_process_fn process,
+                                         void *state,
+                                         corepost_release_fn release);
+
+/**
+ * As corepost_chain_add_flat_map(), for the last stage. A general operator can be last as well: what
+ * the last stage emits is dropped. One caller.
  */
 corepost_status corepost_chain_add_sink(corepost_chain *chain,
                                         corepost_process_fn process,
@@ -3579,9 +3608,7 @@ corepost_status corepost_context_on_flush(corepost_context *context,
 #define COREPOST_ALWAYS_INLINE inline
 #endif
 
-#if defined(__GNUC__) && defined(__linux__) && (defined(__x86_64__) || defined(__aarch64__))
-
-/* How a context begins. This is for corepost_emit() alone. */
+/* How a context begins. This is for corepost_emit() and the C++ header alone. */
 typedef struct corepost_link {
   const uintptr_t *gate;
   corepost_context *next;
@@ -3591,9 +3618,11 @@ typedef struct corepost_link {
   corepost_record record;
 } corepost_link;
 
+#if defined(__GNUC__) && defined(__linux__) && (defined(__x86_64__) || defined(__aarch64__))
+
 /**
- * corepost_context_emit() with the current record's meta, as a direct call to the next operator
- * where there is one. A failure further down fails the task. Return it, so that no more is done.
+ * corepost_context_emit() with the current record's meta, as a direct call to the next stage.
+ * A failure further down fails the task. Return it, so that no more is done.
  */
 __attribute__((warn_unused_result)) static inline corepost_status corepost_emit(
     corepost_context *context, const void *data, size_t size) {

@@ -54,6 +54,69 @@ ChainParts head(corepost_status (*function)(Parameters...), Arguments... argumen
   return fetch<Owner<corepost_chain, corepost_chain_free>>(function, arguments...);
 }
 
+/// Calls the next stage from a relay: a stage whose lambda gets no context, so that its link needs
+/// no check. As a relay's last step it is a jump.
+inline corepost_status relay(corepost_context *context, const corepost_record &record) noexcept {
+  using Process = corepost_status (*)(corepost_context *, void *, const corepost_record *) noexcept;
+  corepost_link &link = *reinterpret_cast<corepost_link *>(context);
+  link.emitted++;
+  return reinterpret_cast<Process>(link.process)(link.next, link.state, &record);
+}
+
+/// The same for other bytes, which are not null.
+inline corepost_status relay(corepost_context *context, corepost_bytes bytes) noexcept {
+  corepost_record &record = reinterpret_cast<corepost_link *>(context)->record;
+  record.data = bytes.data, record.size = bytes.size;
+  return relay(context, record);
+}
+
+/// Runs `call` with one field of the current meta changed.
+template <class Field, class Call>
+corepost_status with_field(const Field &field, Field value, Call call) noexcept {
+  const Field outer = std::exchange(const_cast<Field &>(field), value);
+  const corepost_status status = call();
+  return const_cast<Field &>(field) = outer, status;
+}
+
+/// Whether a record of this type is its own bytes.
+template <class T>
+inline constexpr bool is_flat =
+    std::is_trivially_copyable_v<T> && !std::is_same_v<T, std::string_view>;
+
+/// The C callback of a stage that is `Body`, and takes a `T`.
+template <class T, class Body, bool is_relay>
+struct Stage {
+  [[gnu::noinline]] static corepost_status process(corepost_context *context, void *state,
+                                                   const corepost_record *it) noexcept {
+    Body &body = *static_cast<Body *>(state);
+    if constexpr (is_flat<T>) {
+      const bool is_aligned = reinterpret_cast<std::uintptr_t>(it->data) % alignof(T) == 0;
+      if (it->size != sizeof(T) || !is_aligned) return process_copy(context, state, it);
+      return body(*std::launder(static_cast<const T *>(it->data)), context, *it);
+    } else {
+      return read(context, *it, [&](const T &value) { return body(value, context, *it); });
+    }
+  }
+
+  /// Apart, so that the usual path needs no stack for the copy.
+  [[gnu::noinline, gnu::cold]] static corepost_status process_copy(
+      corepost_context *context, void *state, const corepost_record *it) noexcept {
+    return read(context, *it, [&](const T &value) {
+      const corepost_record copy{std::addressof(value), it->size, it->meta};
+      return process(context, state, &copy);
+    });
+  }
+
+  template <class Use>
+  static corepost_status read(corepost_context *context, const corepost_record &it,
+                              Use use) noexcept {
+    bool is_read = false;
+    const corepost_status status =
+        detail::decode<T>(it, [&](const T &value) { return is_read = true, use(value); });
+    return is_relay && !is_read ? corepost_context_relay_failed(context, status) : status;
+  }
+};
+
 template <class T, class F>
 struct Source : Operator<void, T> {
   auto process(Output<T> &out) { return pull(out); }
@@ -97,30 +160,45 @@ class [[nodiscard]] Chain {
   template <class F>
   auto map(F function) && {
     using Next = std::decay_t<decltype(apply(function, std::declval<const Out &>(), Meta()))>;
-    return std::move(*this).template flat_map<Next>(
-        [function = std::move(function)](const Out &value, Output<Next> &out) mutable {
-          out.emit(apply(function, value, out.meta()));
-        });
+    if constexpr (detail::is_flat<Next> && sizeof(Next) <= detail::largest_on_stack) {
+      // The result outlives the call, which can so end in a jump.
+      struct Place {
+        alignas(Next) unsigned char bytes[sizeof(Next)];
+      };
+      emits<Next>();
+      return relay<Next>(
+          [function = std::move(function), place = Place()](const Out &value, auto *context,
+                                                            const corepost_record &record) mutable {
+            const corepost_status status = detail::guarded([&] {
+              ::new (static_cast<void *>(&place)) Next(apply(function, value, *record.meta));
+            });
+            if (status) return corepost_context_relay_failed(context, status);
+            return detail::relay(context, corepost_bytes{&place, sizeof(Next)});
+          });
+    } else {
+      return std::move(*this).template flat_map<Next>(
+          [function = std::move(function)](const Out &value, Output<Next> &out) mutable {
+            out.emit(apply(function, value, out.meta()));
+          });
+    }
   }
 
   template <class F>
   Chain filter(F keep) && {
-    return stage<Out>([keep = std::move(keep)](const Out &value, auto *context,
+    return relay<Out>([keep = std::move(keep)](const Out &value, auto *context,
                                                const corepost_record &record) mutable {
       bool kept = false;
       const auto status = detail::guarded([&] { kept = bool(apply(keep, value, *record.meta)); });
-      return kept ? corepost_emit(context, record.data, record.size) : status;
+      if (status) return corepost_context_relay_failed(context, status);
+      return kept ? detail::relay(context, record) : status;
     });
   }
 
   /// Sets each record's key hash from what `key_of` returns: a string or an integer.
   template <class F>
   Chain key_by(F key_of) && {
-    return stage<Out>([key_of = std::move(key_of)](const Out &value, auto *context,
-                                                   const corepost_record &record) mutable {
-      Meta meta = *record.meta;
-      auto status = detail::guarded([&] { meta.key_hash = key_hash(apply(key_of, value, meta)); });
-      return status ? status : corepost_context_emit(context, record.data, record.size, &meta);
+    return hashed<false>([key_of = std::move(key_of)](const Out &value, const auto &meta) mutable {
+      return key_hash(apply(key_of, value, meta));
     });
   }
 
@@ -199,10 +277,9 @@ class [[nodiscard]] Chain {
   Chain<In, Next> interval_join(const std::string &name, F key_of, std::int64_t lower,
                                 std::int64_t upper, Emit emit, OnLate on_late = {}) && {
     using Held = detail::HeldJoin<Out, Next, F, Emit, OnLate>;
-    Chain sided = stage<Out>([](const Out &value, auto *context, const corepost_record &record) {
-      Meta meta = *record.meta;
-      meta.input = std::uint32_t(value.index());
-      return corepost_context_emit(context, record.data, record.size, &meta);
+    Chain sided = relay<Out>([](const Out &value, auto *context, const corepost_record &record) {
+      return detail::with_field(record.meta->input, std::uint32_t(value.index()),
+                                [&] { return detail::relay(context, record); });
     });
     return sided.template append<Next>(
         Held{
@@ -246,7 +323,8 @@ class [[nodiscard]] Chain {
   /// Ends the chain in the outputs that a job connects to other chains.
   Chain<In, Outputs<Out>> outputs() && {
     if constexpr (detail::has_fields<Out> && !std::is_trivially_copyable_v<Out>) {
-      return crossing<true>([](const Out &, Meta &) {});
+      return hashed<true>([](const Out &, const auto &meta) { return meta.key_hash; })
+          .end_in_outputs();
     } else {
       return stop_lending(), end_in_outputs();
     }
@@ -377,30 +455,33 @@ class [[nodiscard]] Chain {
     return Chain<In, Outputs<Out>>(std::move(parts_));
   }
 
-  /// Ends the chain in outputs, after `route(const Out &, Meta &)`, and if `encodes` the codec.
-  template <bool encodes, class Route>
-  Chain<In, Outputs<Out>> crossing(Route route) {
-    if (!encodes) stop_lending();
-    auto send = [route = std::move(route), buffer = std::string()](
-                    const Out &value, auto *context, const corepost_record &record) mutable {
-      Meta meta = *record.meta;
-      corepost_bytes bytes{record.data, record.size};
+  /// Gives each record the key hash `hash_of(const Out &, meta)`, and if `encodes` takes it through
+  /// its codec.
+  template <bool encodes, class F>
+  Chain hashed(F hash_of) {
+    return relay<Out>([hash_of = std::move(hash_of), buffer = std::string()](
+                          const Out &value, auto *context, const corepost_record &record) mutable {
+      std::int32_t hash = 0;
+      [[maybe_unused]] corepost_bytes bytes{};
       const corepost_status status = detail::guarded([&] {
-        route(value, meta);
+        hash = hash_of(value, *record.meta);
         if constexpr (encodes) bytes = detail::to_cross(value, buffer);
       });
-      return status ? status : corepost_context_emit(context, bytes.data, bytes.size, &meta);
-    };
-    return stage<Out>(std::move(send)).end_in_outputs();
+      if (status) return corepost_context_relay_failed(context, status);
+      return detail::with_field(record.meta->key_hash, hash, [&] {
+        return encodes ? detail::relay(context, bytes) : detail::relay(context, record);
+      });
+    });
   }
 
   template <class F>
   Chain<In, Outputs<Out>> keyed_outputs(F key_of) && {
-    return crossing < detail::has_codec<Out> &&
-           !std::is_trivially_copyable_v < Out >>
-               ([key_of = std::move(key_of)](const Out &value, Meta &meta) mutable {
-                 meta.key_hash = detail::hash_of(key_of(value));
-               });
+    constexpr bool encodes = detail::has_codec<Out> && !std::is_trivially_copyable_v<Out>;
+    if (!encodes) stop_lending();
+    auto hash_of = [key_of = std::move(key_of)](const Out &value, const auto &) mutable {
+      return detail::hash_of(key_of(value));
+    };
+    return hashed<encodes>(std::move(hash_of)).end_in_outputs();
   }
 
   /// Takes each record through its codec once, for all the stages that read it.
@@ -446,16 +527,18 @@ class [[nodiscard]] Chain {
   }
 
   /// Appends `body(value, context, record)`, which returns a C status and does not throw.
-  template <class Next, class Body, class Add = decltype(&corepost_chain_add_flat_map)>
+  template <class Next, bool is_relay = false, class Body,
+            class Add = decltype(&corepost_chain_add_flat_map)>
   Chain<In, Next> stage(Body body, Add add = corepost_chain_add_flat_map) {
-    auto process = [](corepost_context *context, void *state, const corepost_record *it) noexcept {
-      return detail::decode<Out>(*it, [&](const Out &value) {
-        return (*static_cast<Body *>(state))(value, context, *it);
-      });
-    };
     return append<Next>(std::move(body), [&](void *state, auto release) {
-      return add(handle(), process, state, release);
+      return add(handle(), detail::Stage<Out, Body, is_relay>::process, state, release);
     });
+  }
+
+  /// The same for a body that hands records on by detail::relay(), and reports its own failures.
+  template <class Next, class Body>
+  Chain<In, Next> relay(Body body) {
+    return stage<Next, true>(std::move(body), corepost_chain_add_relay);
   }
 
   detail::ChainParts parts_;

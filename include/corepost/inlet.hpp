@@ -49,6 +49,24 @@ class Inlet
     return push(std::forward<V>(value), meta, position, no_wait);
   }
 
+  /// Pushes copies of `count` records, as corepost_inlet_push_many() does. `metas` and `positions`
+  /// have one for each, or are null. `accepted` is how many were pushed, also after a failure.
+  Status push_many(const T *values, std::size_t count, const Meta *metas = nullptr,
+                   const std::uint64_t *positions = nullptr, Duration timeout = forever,
+                   std::size_t *accepted = nullptr) const noexcept {
+    static_assert(std::is_trivially_copyable_v<T>, "records that travel by pointer go one by one");
+    static_assert(sizeof(Meta) == sizeof(corepost_meta));
+    corepost_bytes few[256];
+    std::unique_ptr<corepost_bytes[]> many;
+    if (count > std::size(few)) many.reset(new (std::nothrow) corepost_bytes[count]);
+    if (accepted) *accepted = 0;
+    if (count > std::size(few) && !many) return Status::of(COREPOST_OUT_OF_MEMORY);
+    corepost_bytes *const records = many ? many.get() : few;
+    for (std::size_t at = 0; at < count; at++) records[at] = detail::bytes_of(values[at]);
+    return Status::of(corepost_inlet_push_many(native(), count ? records : nullptr, metas,
+                                               positions, count, timeout.ns(), accepted));
+  }
+
   Status push_watermark(std::int64_t time, Duration timeout = forever) const noexcept {
     return Status::of(corepost_inlet_push_watermark(native(), time, timeout.ns()));
   }

@@ -41,6 +41,10 @@ namespace detail {
 template <class Out, class Body>
 corepost_status with_output(corepost_context *context, void *state, const corepost_record *record,
                             const Lending &lending, Body body) noexcept {
+#ifdef __GNUC__
+  // The library always passes one, so no emit need test it.
+  if (!context) __builtin_unreachable();
+#endif
   Output<Out> out(context, state, record, lending);
   const corepost_status status = guarded([&] { return body(out); });
   return out.status() ? status : out.status().pass_on();

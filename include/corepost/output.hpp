@@ -64,6 +64,7 @@ class Output {
       : context_(context), state_(state), record_(record), lending_(&lending) {}
   Output(const Output &) = delete;
   Output &operator=(const Output &) = delete;
+  [[gnu::always_inline]] ~Output() {}
 
   corepost_context *native() const noexcept { return context_; }
   const Status &status() const noexcept { return status_; }
@@ -147,9 +148,9 @@ class Output {
     const auto pass = [&](const T &it) {
       const corepost_meta *current = current_meta();
       // The emit is refused for the same reason, and says which.
-      if (!current) return keep(Status::of(as_bytes(nullptr, std::size_t())));
+      if (!current) return keep(as_bytes(nullptr, std::size_t()));
       const detail::Lent lent(std::addressof(it), *current);
-      return keep(Status::of(as_bytes(static_cast<const void *>(&lent), sizeof lent)));
+      return keep(as_bytes(static_cast<const void *>(&lent), sizeof lent));
     };
     if constexpr (std::is_lvalue_reference_v<V> && std::is_same_v<std::decay_t<V>, T>) {
       return pass(value);
@@ -168,20 +169,22 @@ class Output {
     constexpr bool may_be_lent = std::is_same_v<V, const T &> && !std::is_trivially_copyable_v<T>;
     if constexpr (may_be_lent) {
       if (record_ && record_->data == std::addressof(value)) {
-        return keep(Status::of(as_bytes(record_->data, record_->size)));
+        return keep(as_bytes(record_->data, record_->size));
       }
     }
     [[maybe_unused]] const bool lends =
         !std::is_trivially_copyable_v<T> && lending_ && *lending_ && **lending_;
     if constexpr (may_be_lent && !std::is_copy_constructible_v<T>) {
       if (lends && record_ && detail::Lent::value_in(*record_) == std::addressof(value)) {
-        return keep(Status::of(as_bytes(record_->data, record_->size)));
+        return keep(as_bytes(record_->data, record_->size));
       }
       return keep(Status::failure("a move-only record was emitted without std::move"));
+    } else if constexpr (std::is_trivially_copyable_v<T>) {
+      const T &plain = value;
+      const corepost_bytes bytes = detail::bytes_of(plain);
+      return keep(as_bytes(bytes.data, bytes.size));
     } else {
-      if constexpr (!std::is_trivially_copyable_v<T>) {
-        if (lends) return lend(std::forward<V>(value), as_bytes);
-      }
+      if (lends) return lend(std::forward<V>(value), as_bytes);
       auto as_object = [&](auto *it) { return corepost_context_emit_object(context_, it, meta); };
       return keep(detail::encode<T>(std::forward<V>(value), as_bytes, as_object));
     }
@@ -189,7 +192,7 @@ class Output {
 
   template <class Function, class... Arguments>
   bool call(Function function, Arguments... arguments) noexcept {
-    return status_ && keep(Status::of(function(context_, arguments...)));
+    return status_ && keep(function(context_, arguments...));
   }
 
   template <class Function>
@@ -197,7 +200,11 @@ class Output {
     return call(function, it.domain, it.time, it.key.data(), it.key.size(), it.key_hash);
   }
 
-  bool keep(Status status) noexcept {
+  [[gnu::always_inline]] bool keep(corepost_status code) noexcept {
+    return code == COREPOST_OK || keep(Status::of(code));
+  }
+
+  [[gnu::always_inline]] bool keep(Status status) noexcept {
     if (status) return true;
     status_ = std::move(status);
     return false;

@@ -50,7 +50,8 @@ inline std::int32_t key_hash(std::string_view utf8) noexcept {
 template <class Integer, class = std::enable_if_t<std::is_integral_v<Integer>>>
 std::int32_t key_hash(Integer key) noexcept {
   if constexpr (sizeof key <= sizeof(std::int32_t)) return static_cast<std::int32_t>(key);
-  return corepost_hash_int64(static_cast<std::int64_t>(key));
+  const auto bits = static_cast<std::uint64_t>(key);
+  return static_cast<std::int32_t>(bits ^ bits >> 32);
 }
 
 namespace detail {

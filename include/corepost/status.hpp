@@ -22,17 +22,23 @@ namespace corepost {
 class [[nodiscard]] Status {
  public:
   Status() noexcept = default;
-  Status(Status &&) noexcept = default;
-  Status(const Status &other) noexcept : Status(other.code_, other.text_.get()) {}
-  Status &operator=(Status other) noexcept {
-    code_ = other.code_;
-    text_ = std::move(other.text_);
+  // What is always inlined lets a status that is ok stay in registers, as its address goes nowhere.
+  [[gnu::always_inline]] Status(Status &&other) noexcept : code_(other.code_), text_(other.text_) {
+    other.text_ = nullptr;
+  }
+  Status(const Status &other) noexcept : Status(other.code_, other.text_) {}
+  [[gnu::always_inline]] Status &operator=(Status other) noexcept {
+    char *const old = text_;
+    code_ = other.code_, text_ = other.text_, other.text_ = old;
     return *this;
   }
+  [[gnu::always_inline]] ~Status() { delete[] text_; }
 
   /// The answer of the C call that this thread has just made.
-  static Status of(corepost_status code) noexcept {
-    return code == COREPOST_OK ? Status() : Status(code, last_text(code));
+  [[gnu::always_inline]] static Status of(corepost_status code) noexcept {
+    Status status;
+    if (code != COREPOST_OK) status.code_ = code, status.text_ = last_text(code);
+    return status;
   }
 
   /// For a callback to return.
@@ -42,34 +48,37 @@ class [[nodiscard]] Status {
   explicit operator bool() const noexcept { return ok(); }
   corepost_status code() const noexcept { return code_; }
   /// Valid as long as this status is.
-  const char *message() const noexcept { return text_ ? text_.get() : corepost_status_name(code_); }
+  const char *message() const noexcept { return text_ ? text_ : corepost_status_name(code_); }
 
   /// Throws an Error unless it is ok.
   void check() const;
 
   /// What a C callback returns to pass this status on.
-  corepost_status pass_on() const noexcept {
-    if (!text_) return code_;
-    if (code_ == COREPOST_FAILED) return corepost_fail(cause());
-    // Another code keeps its text only while that is the thread's last error.
-    return std::strcmp(text_.get(), corepost_last_error()) == 0 ? code_
-                                                                : corepost_fail(text_.get());
+  [[gnu::always_inline]] corepost_status pass_on() const noexcept {
+    return text_ ? pass_on(code_, text_) : code_;
   }
 
  private:
   Status(corepost_status code, const char *text) noexcept
       : code_(code), text_(text ? copy(text) : nullptr) {}
 
-  /// The text without the "failed: " that corepost_fail() puts before it.
-  const char *cause() const noexcept {
-    constexpr std::string_view prefix = "failed: ";
-    const bool has_prefix = std::strncmp(text_.get(), prefix.data(), prefix.size()) == 0;
-    return text_.get() + (has_prefix ? prefix.size() : 0);
+  [[gnu::noinline, gnu::cold]] static corepost_status pass_on(corepost_status code,
+                                                              const char *text) noexcept {
+    if (code == COREPOST_FAILED) return corepost_fail(cause(text));
+    // Another code keeps its text only while that is the thread's last error.
+    return std::strcmp(text, corepost_last_error()) == 0 ? code : corepost_fail(text);
   }
 
-  [[gnu::noinline]] static const char *last_text(corepost_status code) noexcept {
+  /// The text without the "failed: " that corepost_fail() puts before it.
+  static const char *cause(const char *text) noexcept {
+    constexpr std::string_view prefix = "failed: ";
+    const bool has_prefix = std::strncmp(text, prefix.data(), prefix.size()) == 0;
+    return text + (has_prefix ? prefix.size() : 0);
+  }
+
+  [[gnu::noinline, gnu::cold]] static char *last_text(corepost_status code) noexcept {
     const char *text = corepost_last_error(), *name = corepost_status_name(code);
-    return text == name || std::strcmp(text, name) == 0 ? nullptr : text;
+    return text == name || std::strcmp(text, name) == 0 ? nullptr : copy(text);
   }
 
   /// Without memory, the code's name has to do.
@@ -79,7 +88,8 @@ class [[nodiscard]] Status {
   }
 
   corepost_status code_ = COREPOST_OK;
-  std::unique_ptr<char[]> text_;
+  /// Owned, or null.
+  char *text_ = nullptr;
 };
 
 /// A status that is not ok, as an exception.

@@ -17,6 +17,7 @@ use crate::stream::{
     MapState, Meta, Operator, Output, Raw, Record, SideOutput, StreamTask, ValueState, Watermarks,
     Window, WindowOperator, Windows,
 };
+pub use crate::stream::{chain::stage::Push, record::Run};
 use crate::{Error, Outcome, Result};
 
 /// The count and the period of a rule's watermarks, and its largest leap.
@@ -33,8 +34,12 @@ expose! {
     impl[T: ?Sized + Data] OutputExt<T> for Output<'_, T> {
         fn with_meta[R](self: &mut Self, meta: Meta, body: impl FnOnce(&mut Self) -> R) -> R;
         fn may_be_bypassed(self: &Self) -> bool;
-        fn record_failure(self: &mut Self, error: Error) -> Error;
-        fn count_input(self: &mut Self, records: u64);
+        fn record_failure_at(self: &mut Self, error: Error, floor: u16) -> Error;
+        fn count_emits(self: &mut Self, records: u64);
+        fn is_behind_after(self: &Self, floor: u16) -> bool;
+        fn next_stage(self: &mut Self) -> &mut (dyn Push<T> + 'static);
+        fn push_to(self: &mut Self, stage: &mut dyn Push<T>, record: crate::stream::Item<'_, T>) -> Result<()>;
+        fn set_meta(self: &mut Self, meta: Meta);
         fn downstream[D: Operator, R](self: &mut Self, floor: u16,
             body: impl FnOnce(&mut D, &mut Output<D::Out>) -> Result<R>) -> Result<R>;
     }

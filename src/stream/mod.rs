@@ -12,7 +12,7 @@
 //! # Ok::<(), corepost::Error>(())
 //! ```
 
-mod chain;
+pub(crate) mod chain;
 mod channel;
 pub mod checkpoint;
 pub(crate) mod codec;
@@ -23,7 +23,7 @@ pub(crate) mod key_bytes;
 mod lendable;
 pub(crate) mod memory;
 pub(crate) mod operators;
-mod record;
+pub(crate) mod record;
 pub(crate) mod state;
 mod task;
 pub(crate) mod time;

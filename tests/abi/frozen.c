@@ -740,3 +740,6 @@ FUNCTION(corepost_sender_post_words, corepost_status (const corepost_sender *, c
 FUNCTION(corepost_feed_push_plainly, corepost_status (corepost_feed *, const void *, size_t, size_t));
 FIELD(corepost_window_options, is_full, 136u, bool (*)(void *, const void *));
 MIN_SIZE(corepost_window_options, 144u);
+FUNCTION(corepost_context_relay_failed, corepost_status (corepost_context *, corepost_status));
+FUNCTION(corepost_inlet_push_many, corepost_status (const corepost_inlet *, const corepost_bytes *, const corepost_meta *, const uint64_t *, size_t, uint64_t, size_t *));
+FUNCTION(corepost_chain_add_relay, corepost_status (corepost_chain *, corepost_process_fn, void *, corepost_release_fn));

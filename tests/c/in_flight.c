@@ -1,7 +1,7 @@
 /* Checkpoints under back-pressure: the data in flight, timeouts and watermark alignment. */
 #include "stream.h"
 
-/* Two inlets that send to one reader, as chains that the test steps. */
+/* Two inlets, by default of 64 places, that send to one reader, as chains that the test steps. */
 typedef struct {
   corepost_inlet *inlets[2];
   corepost_chain *chains[3];
@@ -10,6 +10,10 @@ typedef struct {
 
 static void open_funnel(funnel *f, const corepost_job_options *options,
                         const corepost_inlet_options *limits) {
+  corepost_inlet_options small;
+  OK(corepost_inlet_options_init(&small, sizeof small));
+  small.capacity = 64;
+  if (!limits) limits = &small;
   corepost_job_builder *builder;
   corepost_operator reader = named_operator("reader", pass);
   OK(corepost_job_builder_new(options, &builder));

@@ -193,6 +193,24 @@ impl Door {
         is_accepted
     }
 
+    /// Offers so many events. Records that follow each other go into an inlet by one push of many.
+    pub fn offer_many(&mut self, count: usize) {
+        let first = self.given();
+        let ahead = self.events.iter().zip(1..).skip(first).take(count);
+        let records: Vec<_> = ahead
+            .map_while(|(event, position)| match *event {
+                Event::Record(row) => Some((row, Meta::NONE.at(row.1), Some(position))),
+                _ => None,
+            })
+            .collect();
+        let (Way::Inlet, Some(inlet), 2..) = (self.way, &self.inlet, records.len()) else {
+            return (0..count).for_each(|_| _ = self.offer());
+        };
+        let mut rest = records.iter().copied();
+        let is_refused = inlet.push_many(&mut rest, Duration::ZERO).is_err();
+        self.given.fetch_add(records.len() - rest.len() - usize::from(is_refused), Relaxed);
+    }
+
     /// Posts mail that emits a record of no meaning, unless that would end the head's idleness.
     pub fn chatter(&self, is_urgent: bool) {
         fn post<I: Input>(to: &OperatorSender<Player<I>>, is_urgent: bool) {

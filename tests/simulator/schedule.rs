@@ -111,7 +111,7 @@ impl Simulation<'_> {
         let [offers, completions, mails] = self.odds.map(|odds| self.random.u32(..20) < odds);
         let door = &mut self.job.doors[door];
         if offers && (!self.is_ending || door.is_mail()) {
-            (0..self.random.usize(1..6)).for_each(|_| _ = door.offer());
+            door.offer_many(self.random.usize(1..6));
         }
         if self.plan.has_chatter {
             door.chatter(self.random.u8(..4) == 0);

@@ -41,8 +41,10 @@ fn an_inlet_and_mail_to_an_operator_allocate_nothing_once_warm() {
         let _ = settle(&mut task);
         sum.post(move |sum, _| assert_eq!(sum.0 as i64, 4 * n)).unwrap();
     };
-    (1..200).for_each(&mut round);
-    assert_eq!(measure(|| (200..2000).for_each(round)).count_total, 0);
+    // It is warm once each place of its ring has been used.
+    let lap = 4 * InletOptions::default().capacity as i64;
+    (1..lap).for_each(&mut round);
+    assert_eq!(measure(|| (lap..2 * lap).for_each(round)).count_total, 0);
 }
 
 #[test]

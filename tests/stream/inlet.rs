@@ -28,6 +28,33 @@ fn it_holds_exactly_its_capacity_and_hands_the_next_record_back() {
 }
 
 #[test]
+fn a_push_of_many_hands_back_the_first_record_that_has_no_room() {
+    let log = Log::new();
+    let (inlet, chain) = Chain::inlet::<usize>("in", &limits(3, 1000)).unwrap();
+    let mut records = (0..6).map(|n| (n, Meta::NONE, None));
+    let late = inlet.push_many(&mut records, Duration::from_millis(1)).unwrap_err();
+    assert_eq!((late.kind, late.value), (ErrorKind::TimedOut, 3));
+    let full = inlet.push_many(&mut records, Duration::ZERO).unwrap_err();
+    assert_eq!((full.kind, full.value), (ErrorKind::Full, 4));
+    let mut task = chain.sink(log.adder()).build().unwrap().start().unwrap();
+    let _ = settle(&mut task);
+    inlet.push_many(records, Duration::ZERO).unwrap();
+    let _ = settle(&mut task);
+    assert_eq!(log.take(), [0, 1, 2, 5]);
+}
+
+#[test]
+fn a_push_of_more_than_the_capacity_wakes_the_task_and_waits_for_it() {
+    let log = Log::new();
+    let (inlet, chain) = Chain::inlet::<usize>("in", &limits(4, 1000)).unwrap();
+    let task = chain.sink(log.adder()).build().unwrap();
+    let records = (0..1000).map(|n| (n, Meta::NONE, None));
+    thread::spawn(move || inlet.push_many(records, Duration::MAX).unwrap());
+    task.run().unwrap();
+    assert_eq!(log.take(), Vec::from_iter(0..1000));
+}
+
+#[test]
 fn bytes_count_too_and_one_record_may_be_larger_than_the_limit() {
     let log = Log::new();
     let (inlet, chain) = Chain::inlet::<[u8]>("in", &limits(64, 100)).unwrap();

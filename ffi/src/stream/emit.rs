@@ -9,7 +9,7 @@ use super::node::OperatorContext;
 use super::record::{COREPOST_MAX_RECORD_SIZE, corepost_meta, corepost_object, record_of_object};
 use crate::arguments::{bytes, invalid, required, wrong_state};
 use crate::context::{Role, corepost_context};
-use crate::status::{corepost_status, guard, guard_value};
+use crate::status::{corepost_status, guard, guard_value, report};
 
 /// The clock that a keyed timer follows.
 pub type corepost_time_domain = u32;
@@ -49,6 +49,12 @@ pub(crate) fn on_operator<T>(
     running(context)?.1.with_output(body)
 }
 
+/// As [`guard`], for a body that passes on the status of a call through the link.
+#[inline(always)]
+fn answer(body: impl FnOnce() -> Result<corepost_status>) -> corepost_status {
+    corepost::Error::catch(body).unwrap_or_else(report)
+}
+
 /// Hands a record to the next operator, with `meta` or, for NULL, that of the current record. Given
 /// the data and size of an object that it was lent, it passes the object on. corepost_emit() is the
 /// faster form. If the chain's outputs are overdrawn, this waits for room. A callback that
@@ -63,12 +69,12 @@ pub unsafe extern "C" fn corepost_context_emit(
     size: usize,
     meta: *const corepost_meta,
 ) -> corepost_status {
-    guard(|| {
+    answer(|| {
         let (context, node) = running(context)?;
         let current = &node.frame.current;
         // SAFETY: the caller lends the data and the meta. That may be the current one, so it is copied.
         let (record, meta) = unsafe { (current.resolve(data, size)?, meta.as_ref().copied()) };
-        context.emit(node, record, meta.unwrap_or(current.meta.get()))
+        Ok(context.emit(node, record, meta.unwrap_or(current.meta.get())))
     })
 }
 
@@ -87,7 +93,16 @@ pub extern "C" fn corepost_context_emit_failed(
     context: Option<&corepost_context>,
     status: corepost_status,
 ) -> corepost_status {
-    guard(|| running(context)?.1.record_failure(status))
+    answer(|| Ok(running(context)?.0.emit_failed(status)))
+}
+
+/// Fails the task with a relay's own failure. This is for the C++ header alone.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_context_relay_failed(
+    context: Option<&corepost_context>,
+    status: corepost_status,
+) -> corepost_status {
+    guard(|| running(context)?.0.fail(status))
 }
 
 /// As corepost_context_emit(), for an object, which is borrowed. Owner.
@@ -97,11 +112,11 @@ pub unsafe extern "C" fn corepost_context_emit_object(
     object: Option<&corepost_object>,
     meta: *const corepost_meta,
 ) -> corepost_status {
-    guard(|| {
+    answer(|| {
         let (context, node) = running(context)?;
         // SAFETY: the caller lends the meta.
         let meta = unsafe { meta.as_ref() }.copied().unwrap_or(node.frame.current.meta.get());
-        context.emit(node, record_of_object(object)?, meta)
+        Ok(context.emit(node, record_of_object(object)?, meta))
     })
 }
 

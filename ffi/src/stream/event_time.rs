@@ -3,18 +3,17 @@
 use std::ffi::c_void;
 use std::time::Duration;
 
-use corepost::Result;
 use corepost::internal::stream::{EventClock, Watermarker, WatermarksExt, limits_of};
 use corepost::stream::{Raw, Watermarks};
 
 use super::emit::on_operator;
 use super::handle::{corepost_chain, with_chain};
 use super::operator::{COperator, corepost_operator};
-use super::record::corepost_record;
+use super::record::{CurrentRecord, corepost_record};
 use crate::arguments::{Versioned, duration, nanoseconds, required};
 use crate::callback::{UserData, corepost_release_fn};
-use crate::context::{Restore, corepost_context};
-use crate::status::{corepost_status, guard, outcome};
+use crate::context::corepost_context;
+use crate::status::{COREPOST_OK, corepost_status, guard, report};
 
 /// Finds a record's event time, in milliseconds.
 pub type corepost_timestamp_fn = Option<
@@ -141,29 +140,36 @@ impl EventTime {
         state: *mut c_void,
         record: &corepost_record,
     ) -> corepost_status {
-        guard(|| {
-            let (it, mut time) = (Self::of(state), 0);
-            if it.marks.is_idle() {
-                it.end_idleness(context)?;
-            }
-            outcome((it.timestamp)(it.user.get(), record, &mut time))?;
-            it.marks.observe(time)?;
-            let timestamp = context.node().frame.current.timestamp();
-            let outer = Restore(timestamp, timestamp.replace(time));
-            context.pass_on(record)?;
-            drop(outer);
-            if it.marks.count() { it.emit_watermark(context) } else { Ok(()) }
-        })
+        let (it, mut time) = (Self::of(state), 0);
+        let active = if it.marks.is_idle() { it.end_idleness(context) } else { COREPOST_OK };
+        if active != COREPOST_OK {
+            return active;
+        }
+        let found = (it.timestamp)(it.user.get(), record, &mut time);
+        if found != COREPOST_OK {
+            return found;
+        }
+        if let Err(error) = it.marks.observe(time) {
+            return report(error);
+        }
+        // SAFETY: the meta of a record that the library lends is the start of the current record.
+        let timestamp = unsafe { &*record.meta.cast::<CurrentRecord>() }.timestamp();
+        let outer = timestamp.replace(time);
+        let status = context.pass_on(record);
+        timestamp.set(outer);
+        if status == COREPOST_OK && it.marks.count() { it.emit_watermark(context) } else { status }
     }
 
     #[cold]
-    fn end_idleness(&mut self, context: &corepost_context) -> Result<()> {
-        on_operator(Some(context), |out| self.marks.on_idle(false, out))
+    #[inline(never)]
+    fn end_idleness(&mut self, context: &corepost_context) -> corepost_status {
+        guard(|| on_operator(Some(context), |out| self.marks.on_idle(false, out)))
     }
 
     #[cold]
-    fn emit_watermark(&mut self, context: &corepost_context) -> Result<()> {
-        on_operator(Some(context), |out| self.marks.emit_watermark(out))
+    #[inline(never)]
+    fn emit_watermark(&mut self, context: &corepost_context) -> corepost_status {
+        guard(|| on_operator(Some(context), |out| self.marks.emit_watermark(out)))
     }
 
     extern "C" fn open(context: &corepost_context, state: *mut c_void) -> corepost_status {

@@ -9,7 +9,10 @@ use corepost::stream::{Inlet, InletOptions, Raw, Record};
 use super::record::{
     corepost_meta, corepost_object, meta_or_none, record_of_bytes, record_of_object,
 };
-use crate::arguments::{Versioned, duration, free_if, hand_out, nanoseconds, required};
+use crate::arguments::{
+    Versioned, duration, free_if, hand_out, items, nanoseconds, optional_output, required,
+};
+use crate::mailbox::corepost_bytes;
 use crate::status::{corepost_status, guard};
 
 /// In place of a position: none.
@@ -24,7 +27,7 @@ pub struct corepost_inlet(pub(crate) Inlet<Raw>);
 pub struct corepost_inlet_options {
     /// The size of this struct.
     pub size: usize,
-    /// How many pushes it holds: 1 to 65,536, by default 64.
+    /// How many pushes it holds, of a record each: 1 to 65,536, by default 1,000.
     pub capacity: usize,
     /// How many bytes it holds: up to 1 GiB, by default 1 MiB. The last push may go past this.
     pub bytes: usize,
@@ -62,6 +65,11 @@ pub unsafe extern "C" fn corepost_inlet_options_init(
     guard(|| unsafe { corepost_inlet_options::default().write(options, size) })
 }
 
+fn position_of(position: u64) -> Option<u64> {
+    (position != COREPOST_NO_POSITION).then_some(position)
+}
+
+#[inline(always)]
 fn push(
     inlet: Option<&corepost_inlet>,
     record: Record<'_>,
@@ -69,11 +77,10 @@ fn push(
     position: u64,
     timeout_ns: u64,
 ) -> Result<()> {
-    let position = (position != COREPOST_NO_POSITION).then_some(position);
     Ok(required(inlet, "inlet")?.0.push_with(
         record,
         meta_or_none(meta),
-        position,
+        position_of(position),
         duration(timeout_ns),
     )?)
 }
@@ -97,7 +104,43 @@ pub unsafe extern "C" fn corepost_inlet_push(
     guard(|| push(inlet, unsafe { record_of_bytes(data, size)? }, meta, position, timeout_ns))
 }
 
-/// The same for an object, which is borrowed. Any thread.
+/// Pushes copies of `count` records in turn, and wakes the chain only at the end or before a wait.
+/// `metas` and `positions` have one for each, or are NULL. The timeout is for them all. Each takes a
+/// place of the capacity, and other threads' records may come between them. `accepted`, if it is not
+/// NULL, is how many were pushed, also after a failure: those are the first. Any thread.
+///
+/// Errors: as for corepost_inlet_push().
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_inlet_push_many(
+    inlet: Option<&corepost_inlet>,
+    records: *const corepost_bytes,
+    metas: *const corepost_meta,
+    positions: *const u64,
+    count: usize,
+    timeout_ns: u64,
+    accepted: Option<&mut MaybeUninit<usize>>,
+) -> corepost_status {
+    let mut done = 0;
+    // SAFETY: the caller lends the records, their bytes, their metas and their positions.
+    let status = guard(|| unsafe {
+        let (inlet, records) = (required(inlet, "inlet")?, items(records, count, "records")?);
+        let metas = items(metas, if metas.is_null() { 0 } else { count }, "metas")?;
+        let positions = items(positions, if positions.is_null() { 0 } else { count }, "positions")?;
+        records.iter().try_for_each(|it| record_of_bytes(it.data, it.size).map(drop))?;
+        let mut rest = records.iter().enumerate().map(|(index, it)| {
+            let record = record_of_bytes(it.data, it.size).expect("it has been checked");
+            let position = positions.get(index).copied().and_then(position_of);
+            (record, meta_or_none(metas.get(index)), position)
+        });
+        let pushed = inlet.0.push_many(&mut rest, duration(timeout_ns));
+        done = count - rest.len() - usize::from(pushed.is_err());
+        Ok(pushed?)
+    });
+    optional_output(accepted, done);
+    status
+}
+
+/// As corepost_inlet_push(), for an object, which is borrowed. Any thread.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_inlet_push_object(
     inlet: Option<&corepost_inlet>,

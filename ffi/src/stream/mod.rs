@@ -13,6 +13,7 @@ mod job_builder;
 mod job_options;
 mod keyed;
 mod keys;
+mod link;
 mod node;
 mod operator;
 mod pending;

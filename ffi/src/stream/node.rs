@@ -1,92 +1,37 @@
 //! A C operator in its chain.
 //!
-//! Neighbouring C operators call each other without the library: `corepost_emit` in the header
-//! follows a [`DirectLink`]. So only the operator that the library called has an [`Output`] on the stack,
-//! and those after it reach theirs through that one. The chain's [`CallFrame`] says which it is.
-//!
-//! The rules stay in the library. It says when a link may be used, and hears of every failure. What
-//! is kept here is what C reads and writes in place: its copy of the meta, and a source's count.
+//! C operators call each other without the library, as `link.rs` tells. So only the operator that the
+//! library called has an [`Output`] on the stack, and those after it reach theirs through that one. The
+//! chain's [`CallFrame`] says which it is.
 
 use std::cell::Cell;
 use std::ffi::c_void;
-use std::ptr::{self, NonNull};
-use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
+use std::ptr;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 
 use corepost::internal::stream::OutputExt;
 use corepost::mailbox::Context;
-use corepost::stream::{Meta, Operators, Output, Pull, Raw, Record, Scope};
+use corepost::stream::{Meta, Operators, Output, Pull, Raw, Scope};
 use corepost::{Error, ErrorKind, Result};
 
-use super::emit::corepost_context_emit;
 use super::keyed::KeyedPart;
+pub(crate) use super::link::{DirectLink, Process};
 use super::operator::{COperator, corepost_operator};
-use super::record::{CurrentRecord, corepost_meta, corepost_record};
+use super::record::CurrentRecord;
 use crate::arguments::wrong_state;
 use crate::callback::UserData;
 use crate::context::{Restore, Role, corepost_context};
 use crate::mailbox::CallbackTarget;
-use crate::status::{COREPOST_OK, COREPOST_WRONG_STATE, corepost_status, outcome};
-
-/// The start of every context, which `ffi/inline.h` knows as `corepost_link`. Programs have its
-/// layout compiled in, so only `record` can grow.
-/// cbindgen:ignore
-#[repr(C)]
-pub(crate) struct DirectLink {
-    /// Points to the thread that may call `next` directly, or to [`NOBODY`].
-    gate: AtomicPtr<AtomicUsize>,
-    next: Cell<*const corepost_context>,
-    /// Copies of the next operator's, so that an emit touches only its own link.
-    process: Cell<Process>,
-    state: Cell<*mut c_void>,
-    /// The records that it has handed on directly. The task does not see them otherwise.
-    emitted: Cell<u64>,
-    /// The record that it is lending to the next operator.
-    record: Cell<corepost_record>,
-}
-
-/// cbindgen:ignore
-pub(crate) type Process =
-    extern "C" fn(&corepost_context, *mut c_void, &corepost_record) -> corepost_status;
-
-static NOBODY: AtomicUsize = AtomicUsize::new(0);
-
-impl DirectLink {
-    /// One that sends every emit through the library.
-    pub fn closed() -> Self {
-        Self {
-            gate: AtomicPtr::new(ptr::from_ref(&NOBODY).cast_mut()),
-            next: Cell::new(ptr::null()),
-            process: Cell::new(refuse),
-            emitted: Cell::new(0),
-            state: Cell::new(ptr::null_mut()),
-            record: Cell::new(corepost_record { data: ptr::null(), size: 0, meta: ptr::null() }),
-        }
-    }
-
-    // Ordering, here and for `CallFrame::thread`: any other thread only needs to find that the number
-    // is not its own.
-    fn set_gate(&self, gate: &AtomicUsize) {
-        self.gate.store(ptr::from_ref(gate).cast_mut(), Ordering::Relaxed);
-    }
-
-    fn is_open(&self) -> bool {
-        !ptr::eq(self.gate.load(Ordering::Relaxed), &NOBODY)
-    }
-}
-
-/// Stands in where there is no `process`.
-extern "C" fn refuse(_: &corepost_context, _: *mut c_void, _: &corepost_record) -> corepost_status {
-    COREPOST_WRONG_STATE
-}
 
 /// What the C operators of one chain share.
 pub(crate) struct CallFrame {
     /// The chain's thread while a C callback has control, and 0 while the library has. It guards
     /// every cell here and in the links.
-    thread: AtomicUsize,
-    /// The output and floor of the operator that the library called last.
-    entered: Cell<(*mut Output<'static, Raw>, u16)>,
+    // Ordering: any other thread only needs to find that the number is not its own.
+    pub thread: AtomicUsize,
+    /// The output of the operator that the library called last.
+    entered: Cell<*mut Output<'static, Raw>>,
     pub current: CurrentRecord,
 }
 
@@ -97,7 +42,7 @@ unsafe impl Sync for CallFrame {}
 
 impl CallFrame {
     pub fn new() -> Arc<Self> {
-        let (thread, entered) = (AtomicUsize::new(0), Cell::new((ptr::null_mut(), 0)));
+        let (thread, entered) = (AtomicUsize::new(0), Cell::new(ptr::null_mut()));
         Arc::new(Self { thread, entered, current: CurrentRecord::new(Meta::NONE) })
     }
 
@@ -109,9 +54,19 @@ impl CallFrame {
         }
     }
 
+    /// The output of the operator that the library called last.
+    ///
+    /// # Safety
+    /// C has control, so `enter` is further up the stack, and nothing else is using the output.
+    #[inline(always)]
+    pub unsafe fn output<'a>(&self) -> &'a mut Output<'static, Raw> {
+        // SAFETY: the caller's promise.
+        unsafe { &mut *self.entered.get() }
+    }
+
     /// Sets `thread` until the result is dropped, and then sets it to `afterwards`.
     #[inline(always)]
-    fn hand_control(&self, to: usize, afterwards: usize) -> impl Drop {
+    pub fn hand_control(&self, to: usize, afterwards: usize) -> impl Drop {
         struct Return<'a>(&'a AtomicUsize, usize);
         impl Drop for Return<'_> {
             #[inline(always)]
@@ -143,10 +98,10 @@ pub(crate) struct OperatorContext {
     pub keyed: Option<Box<KeyedPart>>,
     /// It is the library's own event-time stage.
     pub is_event_time: Cell<bool>,
-    /// The next operator is written in C too.
-    has_direct_link: Cell<bool>,
-    /// How many of a source's direct emits the task has been told of.
-    counted: Cell<u64>,
+    /// Its `process` returns what the next operator's has, and has not reported it.
+    pub is_relay: Cell<bool>,
+    /// How many of its emits the task has been told of, if it is a source or a part of the library's.
+    pub counted: Cell<u64>,
     this: Weak<corepost_context>,
 }
 
@@ -164,9 +119,8 @@ impl corepost_context {
         is_source: bool,
         keyed: Option<KeyedPart>,
     ) -> Arc<Self> {
-        let record = Cell::new(frame.current.lend(Record::Bytes(&[])));
-        Arc::new_cyclic(|this| Self {
-            link: DirectLink { record, ..DirectLink::closed() },
+        Arc::new_cyclic(|this: &Weak<Self>| Self {
+            link: DirectLink::new(this.as_ptr(), frame),
             role: Role::Operator(OperatorContext {
                 frame: Arc::clone(frame),
                 floor,
@@ -175,7 +129,7 @@ impl corepost_context {
                 callbacks: callbacks.into(),
                 keyed: keyed.map(Box::new),
                 is_event_time: Cell::new(false),
-                has_direct_link: Cell::new(false),
+                is_relay: Cell::new(false),
                 counted: Cell::new(0),
                 this: this.clone(),
             }),
@@ -197,21 +151,9 @@ impl corepost_context {
         self.node().callbacks.state
     }
 
-    /// Lets this operator call the next one directly. The chain keeps both for as long as it runs.
-    pub(crate) fn link_to(&self, next: &Self) {
-        let (process, state) = next.processor();
-        self.link.next.set(next);
-        self.link.process.set(process);
-        self.link.state.set(state);
-        self.link.set_gate(&self.node().frame.thread);
-        self.node().has_direct_link.set(true);
-    }
-
-    /// Lets the inline emit call the next operator, if `out` says that nothing else needs doing.
     #[inline(always)]
-    fn update_link(&self, node: &OperatorContext, out: &Output<Raw>) {
-        let is_direct = out.may_be_bypassed() && node.has_direct_link.get();
-        self.link.set_gate(if is_direct { &node.frame.thread } else { &NOBODY });
+    pub(super) fn processor(&self) -> Process {
+        self.node().callbacks.process.unwrap_or(super::link::refuse)
     }
 
     /// Gives control to C, for a callback of this operator.
@@ -221,17 +163,23 @@ impl corepost_context {
         out: &mut Output<Raw>,
         callback: impl FnOnce(&CurrentRecord) -> T,
     ) -> T {
-        let node @ OperatorContext { frame, floor, is_source, .. } = self.node();
-        self.update_link(node, out);
-        frame.current.set_meta(out.meta().into());
-        frame.current.object.set(None);
-        frame.entered.set((ptr::from_mut(out).cast(), *floor));
+        let node @ OperatorContext { frame, .. } = self.node();
+        let (current, meta) = (&frame.current, out.meta());
+        self.update_link(out);
         let result = {
+            // An earlier operator's callback may be further up the stack.
+            let _meta = Restore(&current.meta, current.meta.get());
+            let _object = Restore(&current.object, current.object.take());
+            let _entered =
+                Restore(&frame.entered, frame.entered.replace(ptr::from_mut(out).cast()));
+            current.set_meta(meta.into());
             let _in_c = frame.hand_control(corepost::internal::this_thread(), 0);
-            callback(&frame.current)
+            callback(current)
         };
-        if *is_source {
-            out.count_input(self.emitted() - node.counted.replace(self.emitted()));
+        out.set_meta(meta);
+        // The task asks any other operator for its count.
+        if node.is_source || node.callbacks.process.is_none() {
+            out.count_emits(self.emitted() - node.counted.replace(self.emitted()));
         }
         result
     }
@@ -244,84 +192,6 @@ impl corepost_context {
         current.set_meta(meta.into());
         current
     }
-
-    /// The records that it has handed on directly.
-    #[inline(always)]
-    pub(crate) fn emitted(&self) -> u64 {
-        self.link.emitted.get()
-    }
-
-    /// Calls `process` with a record, while C has control.
-    #[inline(always)]
-    pub(crate) fn process(&self, record: corepost_record) -> corepost_status {
-        let (process, state) = self.processor();
-        process(self, state, &record)
-    }
-
-    /// Calls a source's `process` up to `pulls` times, for the price of one [`enter`](Self::enter).
-    #[inline(always)]
-    pub(crate) fn pull(&self, pulls: usize, out: &mut Output<Raw>) -> Result<usize> {
-        let (process, state) = self.processor();
-        self.enter(out, |current| {
-            let empty = &current.lend(Record::Bytes(&[]));
-            let out = self.node().frame.entered.get().0;
-            for left in (0..pulls).rev() {
-                outcome(process(self, state, empty))?;
-                // SAFETY: `enter` has lent the output, and no callback is using it now.
-                if unsafe { &*out }.is_interrupted() {
-                    return Ok(pulls - left);
-                }
-            }
-            Ok(pulls)
-        })
-    }
-
-    #[inline(always)]
-    fn processor(&self) -> (Process, *mut c_void) {
-        let callbacks = &self.node().callbacks;
-        (callbacks.process.unwrap_or(refuse), callbacks.state)
-    }
-
-    /// Hands on the record that this operator's `process` was lent, as `corepost_emit` would.
-    #[inline(always)]
-    pub(crate) fn pass_on(&self, record: &corepost_record) -> Result<()> {
-        let link = &self.link;
-        if !link.is_open() {
-            // SAFETY: the record is lent for this call.
-            return outcome(unsafe {
-                corepost_context_emit(Some(self), record.data, record.size, ptr::null())
-            });
-        }
-        link.emitted.set(link.emitted.get() + 1);
-        // SAFETY: an open link has a next, which lives as long as the chain runs.
-        match link.process.get()(unsafe { &*link.next.get() }, link.state.get(), record) {
-            COREPOST_OK => Ok(()),
-            failure => self.node().record_failure(failure),
-        }
-    }
-
-    /// Hands a record on, for a caller that has passed [`CallFrame::check`].
-    #[inline(always)]
-    pub(crate) fn emit(
-        &self,
-        node: &OperatorContext,
-        record: Record<'_>,
-        meta: corepost_meta,
-    ) -> Result<()> {
-        if !self.link.is_open() {
-            return node.with_output(|out| out.emit_with(record, meta.into()));
-        }
-        let current = &node.frame.current;
-        let _meta = Restore(&current.meta, current.meta.get());
-        current.set_meta(meta);
-        let _object = Restore(&current.object, current.object.get());
-        self.link.emitted.set(self.link.emitted.get() + 1);
-        // SAFETY: an open link has a next, which lives as long as the chain runs.
-        match unsafe { &*self.link.next.get() }.process(current.lend(record)) {
-            COREPOST_OK => Ok(()),
-            failure => node.record_failure(failure),
-        }
-    }
 }
 
 impl OperatorContext {
@@ -330,21 +200,16 @@ impl OperatorContext {
     pub fn with_output<T>(&self, body: impl FnOnce(&mut Output<Raw>) -> Result<T>) -> Result<T> {
         let frame = &*self.frame;
         frame.check()?;
+        // SAFETY: C has control.
+        let out = unsafe { frame.output() };
         let _in_library = frame.hand_control(0, corepost::internal::this_thread());
-        // `body` may call other operators, which overwrite these.
-        let _meta = Restore(&frame.current.meta, frame.current.meta.get());
-        let _object = Restore(&frame.current.object, frame.current.object.get());
-        let entered = Restore(&frame.entered, frame.entered.get());
-        let (out, floor) = entered.1;
-        // SAFETY: C had control, so `enter` is further up the stack and is not using its output.
-        let out = unsafe { NonNull::new_unchecked(out).as_mut() };
         let body = |out: &mut Output<Raw>| {
             let result = body(out);
             // SAFETY: this is a part of that context.
-            unsafe { &*self.this.as_ptr() }.update_link(self, out);
+            unsafe { &*self.this.as_ptr() }.update_link(out);
             result
         };
-        match self.floor.cmp(&floor) {
+        match self.floor.cmp(&out.floor()) {
             std::cmp::Ordering::Equal => body(out),
             std::cmp::Ordering::Greater => {
                 out.downstream(self.floor, |_: &mut COperator<Raw>, out| body(out))
@@ -353,10 +218,11 @@ impl OperatorContext {
         }
     }
 
-    /// Fails the task with what the next operator has returned from a direct call.
-    #[cold]
-    pub fn record_failure(&self, status: corepost_status) -> Result<()> {
-        outcome(status).or_else(|error| self.with_output(|out| Err(out.record_failure(error))))
+    /// Fails the task with an error of this operator, or of a later one.
+    pub fn fail(&self, error: Error) -> Error {
+        // SAFETY: C has control once the check has passed.
+        let fail = |()| unsafe { self.frame.output() }.record_failure_at(error, self.floor);
+        self.frame.check().map_or_else(|refusal| refusal, fail)
     }
 
     /// As [`with_output`](Self::with_output), for a call that names a floor, in which 0 stands for the operator's own.

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use corepost::Result;
-use corepost::internal::stream::EventClock;
+use corepost::internal::stream::{EventClock, Run};
 use corepost::stream::checkpoint::{Snapshot, SnapshotWriter};
 use corepost::stream::timer_queue::KeyedTimer;
 use corepost::stream::{Data, Item, Operator, Output, Pull, Raw, Record, TimeDomain};
@@ -13,12 +13,12 @@ use corepost::stream::{Data, Item, Operator, Output, Pull, Raw, Record, TimeDoma
 use super::checkpoint::COREPOST_NO_KEY_GROUP;
 use super::emit::{corepost_time_domain, domain_code};
 use super::keyed::{HostKey, KeyedPart};
-use super::record::corepost_record;
+use super::record::{corepost_meta, corepost_record};
 use super::snapshot::{corepost_snapshot, corepost_snapshot_writer};
 use crate::arguments::Versioned;
 use crate::callback::corepost_release_fn;
 use crate::context::corepost_context;
-use crate::status::{corepost_status, outcome};
+use crate::status::{COREPOST_OK, corepost_status, outcome};
 
 /// Handles one record, and emits any number.
 pub type corepost_process_fn = Option<
@@ -155,6 +155,24 @@ pub(crate) trait InputKind: Data {
         item: Item<'_, Self>,
         out: &mut Output<Raw>,
     ) -> Result<()>;
+
+    /// Takes all of `run`, or as much as comes before an interruption, for the price of one `enter`.
+    fn process_run(
+        _: &corepost_context,
+        _: &mut dyn Run<Self>,
+        _: &mut Output<Raw>,
+    ) -> Option<Result<()>> {
+        None
+    }
+}
+
+/// The result of a `process` that the library has called.
+#[inline(always)]
+fn processed(context: &corepost_context, status: corepost_status) -> Result<()> {
+    match status {
+        COREPOST_OK => Ok(()),
+        failure => outcome(context.process_failed(failure)),
+    }
 }
 
 impl InputKind for Raw {
@@ -164,14 +182,55 @@ impl InputKind for Raw {
         record: Record<'_>,
         out: &mut Output<Raw>,
     ) -> Result<()> {
-        outcome(context.enter(out, |current| context.process(current.lend(record))))
+        let (process, state) = (context.processor(), context.state());
+        context.enter(out, |current| {
+            processed(context, process(context, state, &current.lend(record)))
+        })
+    }
+
+    fn process_run(
+        context: &corepost_context,
+        run: &mut dyn Run<Raw>,
+        out: &mut Output<Raw>,
+    ) -> Option<Result<()>> {
+        let (process, state, frame) =
+            (context.processor(), context.state(), &*context.node().frame);
+        Some(context.enter(out, |current| {
+            // SAFETY: C has control, and no callback is running.
+            while !unsafe { frame.output() }.is_interrupted() {
+                // SAFETY: nothing else uses the meta during this call.
+                let corepost_meta { timestamp, key_hash, .. } =
+                    unsafe { &mut *current.meta.as_ptr() };
+                let Some(record) = run.next(timestamp, key_hash) else { break };
+                current.object.set(None);
+                processed(context, process(context, state, &current.lend(record)))?;
+            }
+            Ok(())
+        }))
     }
 }
 
 impl InputKind for Pull {
     fn process(context: &corepost_context, _: Pull, out: &mut Output<Raw>) -> Result<()> {
-        context.pull(1, out).map(drop)
+        pull(context, 1, out).map(drop)
     }
+}
+
+/// Calls a source's `process` up to `pulls` times, for the price of one `enter`.
+#[inline(always)]
+fn pull(context: &corepost_context, pulls: usize, out: &mut Output<Raw>) -> Result<usize> {
+    let (process, state, frame) = (context.processor(), context.state(), &*context.node().frame);
+    context.enter(out, |current| {
+        let empty = &current.lend(Record::Bytes(&[]));
+        for left in (0..pulls).rev() {
+            outcome(process(context, state, empty))?;
+            // SAFETY: C has control, and no callback is running.
+            if unsafe { frame.output() }.is_interrupted() {
+                return Ok(pulls - left);
+            }
+        }
+        Ok(pulls)
+    })
 }
 
 impl<I: ?Sized> COperator<I> {
@@ -233,8 +292,12 @@ impl<I: InputKind + ?Sized> Operator for COperator<I> {
         I::process(&self.0, item, out)
     }
 
-    fn bypassed(&self) -> u64 {
-        self.0.emitted()
+    fn process_run(&mut self, run: &mut dyn Run<I>, out: &mut Output<Raw>) -> Option<Result<()>> {
+        I::process_run(&self.0, run, out)
+    }
+
+    fn emitted(&self) -> Option<u64> {
+        Some(self.0.emitted())
     }
 
     fn event_clock(&mut self) -> Option<&mut EventClock> {
@@ -242,7 +305,7 @@ impl<I: InputKind + ?Sized> Operator for COperator<I> {
     }
 
     fn pull_many(&mut self, pulls: usize, out: &mut Output<Raw>) -> Option<Result<usize>> {
-        Some(self.0.pull(pulls, out))
+        Some(pull(&self.0, pulls, out))
     }
 
     fn initialize(&mut self, mut saved: Option<Snapshot>, out: &mut Output<Raw>) -> Result<()> {

@@ -103,6 +103,13 @@ impl CurrentRecord {
         unsafe { &*(&raw mut (*self.meta.as_ptr()).timestamp).cast() }
     }
 
+    /// The same for this one.
+    #[inline(always)]
+    pub fn key_hash(&self) -> &Cell<i32> {
+        // SAFETY: as in `timestamp`.
+        unsafe { &*(&raw mut (*self.meta.as_ptr()).key_hash).cast() }
+    }
+
     /// Shows a record to C. It must not be used once `record` is gone.
     #[inline(always)]
     pub fn lend(&self, record: Record<'_>) -> corepost_record {
@@ -123,6 +130,19 @@ impl CurrentRecord {
         // SAFETY: the object outlives the callback that has led to this call.
         let object = unsafe { self.object.get()?.as_ref() };
         (parts(object) == (data, size)).then_some(object)
+    }
+
+    /// The bytes of a record that is plainly no object and is valid. For any other, `resolve` decides.
+    ///
+    /// # Safety
+    /// As for [`resolve`](Self::resolve).
+    #[inline(always)]
+    pub unsafe fn plain_bytes<'a>(&self, record: &corepost_record) -> Option<&'a [u8]> {
+        let corepost_record { data, size, .. } = *record;
+        let is_plain =
+            self.object.get().is_none() && !data.is_null() && size <= COREPOST_MAX_RECORD_SIZE;
+        // SAFETY: the caller's promise.
+        is_plain.then(|| unsafe { std::slice::from_raw_parts(data.cast(), size) })
     }
 
     /// The record that C means by `data` and `size`: an object that it passes on, or bytes.

@@ -8,10 +8,10 @@ use corepost::Result;
 use super::emit::corepost_context_emit;
 use super::handle::{Ending, corepost_chain, with_chain};
 use super::operator::{corepost_operator, corepost_process_fn};
-use super::record::{corepost_meta, corepost_record};
+use super::record::corepost_record;
 use crate::arguments::{self, Versioned, required};
 use crate::callback::{UserData, corepost_release_fn};
-use crate::context::corepost_context;
+use crate::context::{Restore, corepost_context};
 use crate::status::{COREPOST_OK, corepost_status, guard};
 
 /// Makes one record of another, by setting `*data` and `*size`. They start as the record's own, and
@@ -67,8 +67,26 @@ pub extern "C" fn corepost_chain_add_flat_map(
     guard(|| with_chain(chain, |inner| inner.add(None, unnamed(process, state, release))))
 }
 
-/// The same, as the last stage. A general operator can be last as well: what the last stage emits is
-/// dropped. One caller.
+/// The same for a *relay*, whose `process` ends in a jump through its link, and which reports its own
+/// failures to corepost_context_relay_failed(). This is for the C++ header alone.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_chain_add_relay(
+    chain: Option<&corepost_chain>,
+    process: corepost_process_fn,
+    state: *mut c_void,
+    release: corepost_release_fn,
+) -> corepost_status {
+    guard(|| {
+        with_chain(chain, |inner| {
+            inner.add(None, unnamed(process, state, release))?;
+            inner.draft(0)?.last.as_ref().inspect(|stage| stage.node().is_relay.set(true));
+            Ok(())
+        })
+    })
+}
+
+/// As corepost_chain_add_flat_map(), for the last stage. A general operator can be last as well: what
+/// the last stage emits is dropped. One caller.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_chain_add_sink(
     chain: Option<&corepost_chain>,
@@ -128,15 +146,6 @@ where
     })
 }
 
-fn pass_on(
-    context: &corepost_context,
-    record: &corepost_record,
-    meta: *const corepost_meta,
-) -> corepost_status {
-    // SAFETY: the record is the one that this callback was lent, or what a map has made of it.
-    unsafe { corepost_context_emit(Some(context), record.data, record.size, meta) }
-}
-
 /// Appends a map. One caller.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_chain_add_map(
@@ -150,7 +159,11 @@ pub extern "C" fn corepost_chain_add_map(
         add_adapter(chain, state, release, move |context, state, record| {
             let mut mapped = *record;
             match map(state, record, &mut mapped.data, &mut mapped.size) {
-                COREPOST_OK => pass_on(context, &mapped, ptr::null()),
+                // SAFETY: the map lends what it has made.
+                COREPOST_OK if mapped.data.is_null() => unsafe {
+                    corepost_context_emit(Some(context), mapped.data, mapped.size, ptr::null())
+                },
+                COREPOST_OK => context.pass_on(&mapped),
                 failure => failure,
             }
         })
@@ -168,7 +181,7 @@ pub extern "C" fn corepost_chain_add_filter(
     guard(|| {
         let keep = required(keep, "keep")?;
         add_adapter(chain, state, release, move |context, state, record| {
-            if keep(state, record) { pass_on(context, record, ptr::null()) } else { COREPOST_OK }
+            if keep(state, record) { context.pass_on(record) } else { COREPOST_OK }
         })
     })
 }
@@ -184,9 +197,9 @@ pub extern "C" fn corepost_chain_add_key_by(
     guard(|| {
         let hash = required(hash, "hash")?;
         add_adapter(chain, state, release, move |context, state, record| {
-            // SAFETY: a record that the library lends has a meta.
-            let meta = corepost_meta { key_hash: hash(state, record), ..unsafe { *record.meta } };
-            pass_on(context, record, &meta)
+            let key_hash = context.node().frame.current.key_hash();
+            let _outer = Restore(key_hash, key_hash.replace(hash(state, record)));
+            context.pass_on(record)
         })
     })
 }

@@ -97,17 +97,15 @@ impl dyn Stage {
     /// Brings the instruments up to date. This is the whole chain, between two runs of records.
     pub fn publish_meters(&mut self, chain: &ChainState) {
         let mut meters = chain.meter.operators.iter();
-        let (mut records, mut bypassed) = (chain.records_in as i64, 0);
+        let mut records = chain.records_in as i64;
         self.each_operator(|operator| {
             let (meter, state) = (meters.next().expect("each has one"), &*operator.state);
             // A failure leaves its run uncounted, so a total could fall.
             let publish = |total: &Level, now: i64| total.set(now.max(total.get() as i64) as u64);
             publish(&meter.records_in, records);
-            let pushed =
-                records - std::mem::replace(&mut bypassed, operator.instance.bypassed() as i64);
             if state.floor > 1 || !chain.has_source() {
-                records =
-                    if state.tally.is_last { 0 } else { pushed } + state.tally.surplus + bypassed;
+                let implied = if state.tally.is_last { 0 } else { records } + state.tally.surplus;
+                records = operator.instance.emitted().map_or(implied, |emitted| emitted as i64);
             }
             publish(&meter.records_out, records);
             meter.late.set(state.tally.late);

@@ -11,7 +11,7 @@ mod ports;
 mod scope;
 mod sender;
 mod slice;
-pub(super) mod stage;
+pub(crate) mod stage;
 mod timers;
 mod tracer;
 

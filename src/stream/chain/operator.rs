@@ -3,7 +3,7 @@
 use super::Output;
 use crate::Result;
 use crate::stream::checkpoint::{Snapshot, SnapshotWriter};
-use crate::stream::record::{Data, Item};
+use crate::stream::record::{Data, Item, Run};
 use crate::stream::time::progress::EventClock;
 use crate::stream::time::timer_queue::KeyedTimer;
 
@@ -77,10 +77,22 @@ pub trait Operator: Send + 'static {
         None
     }
 
-    /// How many records it has handed to the next operator by itself, as one written in C does.
+    /// The same for an operator's records: takes them from `run` until that ends or
+    /// [`Output::is_interrupted`].
     #[doc(hidden)]
-    fn bypassed(&self) -> u64 {
-        0
+    #[inline(always)]
+    fn process_run(
+        &mut self,
+        run: &mut dyn Run<Self::In>,
+        out: &mut Output<Self::Out>,
+    ) -> Option<Result<()>> {
+        None
+    }
+
+    /// How many records it has emitted, if it counts them by itself, as one written in C does.
+    #[doc(hidden)]
+    fn emitted(&self) -> Option<u64> {
+        None
     }
 
     /// For an event-time stage, which has no name: what a checkpoint keeps for it all the same.

@@ -83,7 +83,7 @@ pub trait AnyOperator: Any + Send {
 
     fn settled(&self) -> bool;
 
-    fn bypassed(&self) -> u64;
+    fn emitted(&self) -> Option<u64>;
 
     fn event_clock(&mut self) -> Option<&mut EventClock>;
 }
@@ -133,8 +133,8 @@ impl<O: Operator> AnyOperator for O {
         self.is_settled()
     }
 
-    fn bypassed(&self) -> u64 {
-        Operator::bypassed(self)
+    fn emitted(&self) -> Option<u64> {
+        Operator::emitted(self)
     }
 
     fn event_clock(&mut self) -> Option<&mut EventClock> {

@@ -9,7 +9,7 @@ use crate::mailbox::{Readiness, Signal, Timer, TimerId};
 use crate::metrics::Level;
 use crate::stream::checkpoint::Tables;
 use crate::stream::control::TaskHandle;
-use crate::stream::record::{Data, Item, Meta, Subtask};
+use crate::stream::record::{Data, Item, Meta, Run, Subtask};
 use crate::stream::time::attention::Attention;
 use crate::{Error, ErrorKind, Outcome, Result};
 
@@ -191,6 +191,12 @@ impl<T: ?Sized + Data> Output<'_, T> {
             }
             time => Ok(time),
         }
+    }
+
+    /// Passes on a whole run that this operator has been given, if the next one takes runs.
+    #[inline(always)]
+    pub(crate) fn emit_run(&mut self, run: &mut dyn Run<T>) -> Option<Result<()>> {
+        self.next.push_run(run, self.chain, self.cx)
     }
 
     /// Has `emit` send a record past the later operators, as far as an emit is allowed.
@@ -459,9 +465,36 @@ impl<T: ?Sized + Data> Output<'_, T> {
         self.mode == Mode::Open && !self.is_traced && !self.chain.is_behind_after(self.state.floor)
     }
 
-    /// Fails the task with an error that such a call has returned, as an emit would.
+    /// As [`ChainState::is_behind_after`].
+    #[inline(always)]
+    pub(crate) fn is_behind_after(&self, floor: u16) -> bool {
+        self.chain.is_behind_after(floor)
+    }
+
+    pub(crate) fn next_stage(&mut self) -> &mut (dyn Push<T> + 'static) {
+        self.next
+    }
+
+    /// Hands a record to a later stage, for an operator whose output may be bypassed.
+    #[inline(always)]
+    pub(crate) fn push_to(&mut self, stage: &mut dyn Push<T>, record: Item<'_, T>) -> Result<()> {
+        stage.push_as(false, record, self.chain, self.cx)
+    }
+
+    /// The host puts the old one back before its operator returns.
+    #[inline(always)]
+    pub(crate) fn set_meta(&mut self, meta: Meta) {
+        self.chain.meta = meta;
+    }
+
+    /// Fails the task with an error that the next operator has returned, as an emit would.
     pub(crate) fn record_failure(&mut self, error: Error) -> Error {
-        self.chain.record_failure_at(error, self.state.floor + 1)
+        self.record_failure_at(error, self.state.floor + 1)
+    }
+
+    /// The same for the operator at `floor`.
+    pub(crate) fn record_failure_at(&mut self, error: Error, floor: u16) -> Error {
+        self.chain.record_failure_at(error, floor)
     }
 
     /// Runs `body` as the later operator at `floor`, which is a `D`.
@@ -488,10 +521,13 @@ impl<T: ?Sized + Data> Output<'_, T> {
         self.chain.is_interrupted()
     }
 
-    /// Counts records that the source of such a host has handed on by itself.
+    /// Counts records that the host has handed on in this operator's name.
     #[inline(always)]
-    pub(crate) fn count_input(&mut self, records: u64) {
-        self.chain.records_in += records;
+    pub(crate) fn count_emits(&mut self, records: u64) {
+        match self.is_source {
+            true => self.chain.records_in += records,
+            false => self.state.tally.surplus += records as i64,
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use super::output::Mode;
 use super::{ChainState, Cx, Operator, Output, Outputs, Pull};
 use crate::Result;
 use crate::mailbox::Work;
-use crate::stream::record::{Data, Item};
+use crate::stream::record::{Data, Item, Run};
 
 /// The rest of a chain, from some point on.
 pub trait Stage: Any + Send {
@@ -30,6 +30,7 @@ pub enum Front<'a> {
 
 /// A stage that takes records of type `T`.
 pub trait Push<T: ?Sized + Data>: Stage {
+    /// Takes one record.
     fn push(&mut self, record: Item<'_, T>, chain: &mut ChainState, cx: &mut Cx) -> Result<()>;
 
     /// The same, for a caller that knows whether the chain [is traced](ChainState::is_traced). A
@@ -43,6 +44,17 @@ pub trait Push<T: ?Sized + Data>: Stage {
         cx: &mut Cx,
     ) -> Result<()> {
         self.push(record, chain, cx)
+    }
+
+    /// See [`Operator::process_run`]. A chain that is traced takes its records one by one instead.
+    #[inline(always)]
+    fn push_run(
+        &mut self,
+        _: &mut dyn Run<T>,
+        _: &mut ChainState,
+        _: &mut Cx,
+    ) -> Option<Result<()>> {
+        None
     }
 
     /// As `push`, for a source that is idle. It is apart so that `push` need not test for that.
@@ -136,9 +148,9 @@ impl<O: Operator, N: Push<O::Out>> OperatorStage<O, N> {
         Self { operator, state, next }
     }
 
-    /// Calls a source whose every emit is counted as it is made.
+    /// Calls the operator so that every emit is counted as it is made.
     #[inline(always)]
-    fn as_source<R>(
+    fn counting_emits<R>(
         &mut self,
         (mode, is_traced): (Mode, bool),
         chain: &mut ChainState,
@@ -147,7 +159,7 @@ impl<O: Operator, N: Push<O::Out>> OperatorStage<O, N> {
     ) -> Result<R> {
         let (next, state) = (self.next.direct(), &mut self.state);
         chain.in_operator((state.floor, Work::Record, is_traced), |chain| {
-            let (is_source, has_counted_emit) = (true, false);
+            let (is_source, has_counted_emit) = (is_source::<O>(), false);
             let out = &mut Output {
                 next,
                 state,
@@ -222,9 +234,22 @@ impl<O: Operator, N: Push<O::Out>> Push<O::In> for OperatorStage<O, N> {
     ) -> Result<()> {
         // This keeps the compiler from making a second copy of every other operator.
         assert!(is_source::<O>(), "only a source is pulled");
-        self.as_source((Mode::Idle, chain.is_traced()), chain, cx, |source, out| {
+        self.counting_emits((Mode::Idle, chain.is_traced()), chain, cx, |source, out| {
             source.process(record, out)
         })
+    }
+
+    #[inline(always)]
+    fn push_run(
+        &mut self,
+        run: &mut dyn Run<O::In>,
+        chain: &mut ChainState,
+        cx: &mut Cx,
+    ) -> Option<Result<()>> {
+        self.counting_emits((Mode::Open, false), chain, cx, |it, out| {
+            it.process_run(run, out).transpose()
+        })
+        .transpose()
     }
 
     #[inline(always)]
@@ -234,7 +259,7 @@ impl<O: Operator, N: Push<O::Out>> Push<O::In> for OperatorStage<O, N> {
         chain: &mut ChainState,
         cx: &mut Cx,
     ) -> Option<Result<usize>> {
-        self.as_source((Mode::Open, false), chain, cx, |it, out| {
+        self.counting_emits((Mode::Open, false), chain, cx, |it, out| {
             it.pull_many(pulls, out).transpose()
         })
         .transpose()
@@ -291,6 +316,16 @@ impl<T: ?Sized + Data> Push<T> for Dynamic<T> {
         cx: &mut Cx,
     ) -> Result<()> {
         self.0.push_as(is_traced, record, chain, cx)
+    }
+
+    #[inline(always)]
+    fn push_run(
+        &mut self,
+        run: &mut dyn Run<T>,
+        chain: &mut ChainState,
+        cx: &mut Cx,
+    ) -> Option<Result<()>> {
+        self.0.push_run(run, chain, cx)
     }
 
     fn push_while_idle(

@@ -39,13 +39,18 @@ impl DrainAllowance {
         self.current
     }
 
+    #[inline]
+    pub fn is_fixed(&self) -> bool {
+        self.least == self.most
+    }
+
     pub fn most(&self) -> usize {
         self.most
     }
 
     /// The reader has got through `amount` more.
     pub fn earn(&mut self, amount: usize) {
-        if self.least < self.most {
+        if !self.is_fixed() {
             self.earn_at(amount, Instant::now());
         }
     }

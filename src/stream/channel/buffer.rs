@@ -6,10 +6,10 @@ use super::entrance::Entrance;
 use crate::Result;
 use crate::stream::chain::{ChainState, Cx};
 use crate::stream::memory::out_of_memory;
-use crate::stream::record::{CROWD, Data, Item, Joined, Mark, Meta, wipe};
+use crate::stream::record::{CROWD, Data, Item, Joined, Mark, Meta, Run, wipe};
 
 /// What a record counts for beside its own bytes, and what a mark counts for.
-const RECORD_OVERHEAD: usize = 4;
+pub const RECORD_OVERHEAD: usize = 4;
 pub const MARK_WEIGHT: usize = size_of::<(usize, Mark)>();
 
 pub struct Buffer<T: ?Sized + Data> {
@@ -18,10 +18,10 @@ pub struct Buffer<T: ?Sized + Data> {
     key_hashes: Column<i32>,
     /// Each mark, after the number of records ahead of it.
     marks: VecDeque<(usize, Mark)>,
-    /// The position that the last record was pushed into an inlet with.
-    pub position: Option<u64>,
     stored: usize,
     taken: usize,
+    /// Where the run that is being read ends.
+    run_end: usize,
     weight: usize,
 }
 
@@ -32,9 +32,9 @@ impl<T: ?Sized + Data> Default for Buffer<T> {
             timestamps: Column { values: Vec::new(), absent: Meta::NONE.timestamp },
             key_hashes: Column { values: Vec::new(), absent: Meta::NONE.key_hash },
             marks: VecDeque::new(),
-            position: None,
             stored: 0,
             taken: 0,
+            run_end: 0,
             weight: 0,
         }
     }
@@ -45,11 +45,6 @@ impl<T: ?Sized + Data> Buffer<T> {
     #[inline]
     pub fn weight(&self) -> usize {
         self.weight
-    }
-
-    /// What `record` will add to the weight, as far as its type can tell.
-    pub fn weight_of(record: &Item<'_, T>) -> usize {
-        T::weigh(record).saturating_add(RECORD_OVERHEAD)
     }
 
     /// Appends a record, or gives it back if the allocator refuses.
@@ -126,16 +121,8 @@ impl<T: ?Sized + Data> Buffer<T> {
         cx: &mut Cx,
     ) -> Result<usize> {
         let first = self.taken;
-        while self.taken - first < count && !chain.is_interrupted() {
-            let record = T::take(&mut self.records).expect("a batch returns what it stored");
-            chain.meta.timestamp = self.timestamps.get(self.taken);
-            chain.meta.key_hash = self.key_hashes.get(self.taken);
-            self.taken += 1;
-            E::push(stages, record, chain, cx)?;
-        }
-        if self.taken == self.stored {
-            chain.position = self.position.or(chain.position);
-        }
+        self.run_end = first + count;
+        E::push_all(stages, self, chain, cx)?;
         Ok(self.taken - first)
     }
 
@@ -147,7 +134,20 @@ impl<T: ?Sized + Data> Buffer<T> {
         self.timestamps.recycle();
         self.key_hashes.recycle();
         self.marks.clear();
-        (self.position, self.stored, self.taken, self.weight) = (None, 0, 0, 0);
+        (self.stored, self.taken, self.weight) = (0, 0, 0);
+    }
+}
+
+impl<T: ?Sized + Data> Run<T> for Buffer<T> {
+    #[inline(always)]
+    fn next(&mut self, timestamp: &mut i64, key_hash: &mut i32) -> Option<Item<'_, T>> {
+        if self.taken == self.run_end {
+            return None;
+        }
+        (*timestamp, *key_hash) =
+            (self.timestamps.get(self.taken), self.key_hashes.get(self.taken));
+        self.taken += 1;
+        T::take(&mut self.records)
     }
 }
 

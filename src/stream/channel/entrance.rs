@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use crate::Result;
 use crate::stream::chain::stage::{Push, Stage};
 use crate::stream::chain::{ChainState, Cx};
-use crate::stream::record::{Data, Either, Item};
+use crate::stream::record::{Data, Either, Item, Run};
 
 pub trait Entrance<T: ?Sized + Data>: 'static {
     type Stages: Stage;
@@ -16,6 +16,38 @@ pub trait Entrance<T: ?Sized + Data>: 'static {
         chain: &mut ChainState,
         cx: &mut Cx,
     ) -> Result<()>;
+
+    /// As [`Push::push_run`].
+    #[inline(always)]
+    fn push_run(
+        _: &mut Self::Stages,
+        _: &mut dyn Run<T>,
+        _: &mut ChainState,
+        _: &mut Cx,
+    ) -> Option<Result<()>> {
+        None
+    }
+
+    /// Pushes records down the chain until `run` ends or the task is interrupted.
+    #[inline(always)]
+    fn push_all(
+        stages: &mut Self::Stages,
+        run: &mut impl Run<T>,
+        chain: &mut ChainState,
+        cx: &mut Cx,
+    ) -> Result<()> {
+        if !chain.is_traced()
+            && let Some(outcome) = Self::push_run(stages, run, chain, cx)
+        {
+            return outcome;
+        }
+        while !chain.is_interrupted()
+            && let Some(record) = run.next(&mut chain.meta.timestamp, &mut chain.meta.key_hash)
+        {
+            Self::push(stages, record, chain, cx)?;
+        }
+        Ok(())
+    }
 }
 
 /// As they are.
@@ -35,6 +67,16 @@ impl<T: ?Sized + Data, N: Push<T>> Entrance<T> for Only<N> {
         cx: &mut Cx,
     ) -> Result<()> {
         stages.push(record, chain, cx)
+    }
+
+    #[inline(always)]
+    fn push_run(
+        stages: &mut N,
+        run: &mut dyn Run<T>,
+        chain: &mut ChainState,
+        cx: &mut Cx,
+    ) -> Option<Result<()>> {
+        stages.push_run(run, chain, cx)
     }
 }
 

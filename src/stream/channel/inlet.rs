@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::buffer::{Buffer, MARK_WEIGHT};
-use super::inlet_queue::{Queue, queue};
-use super::input_port::Receiver;
+use super::buffer::{MARK_WEIGHT, RECORD_OVERHEAD};
+use super::inlet_queue::{Queue, QueueReader, queue};
 use crate::error::check_range;
+use crate::os::LazyDeadline;
 use crate::stream::chain::{MAX_BUFFERS, MAX_BYTES, check_drain_time};
 use crate::stream::record::{Data, Item, Mark, Meta};
 use crate::sync::Arc;
@@ -15,7 +15,7 @@ use crate::{ErrorKind, Refused, Result};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct InletOptions {
-    /// How many pushes it holds: 1 to 65,536, by default 64.
+    /// How many pushes it holds, of a record each: 1 to 65,536, by default 1,000.
     pub capacity: usize,
     /// How many bytes it holds: up to 1 GiB, by default 1 MiB. The last push may go past this.
     pub bytes: usize,
@@ -26,7 +26,7 @@ pub struct InletOptions {
 
 impl Default for InletOptions {
     fn default() -> Self {
-        Self { capacity: 64, bytes: 1 << 20, drain_time: Duration::MAX }
+        Self { capacity: 1000, bytes: 1 << 20, drain_time: Duration::MAX }
     }
 }
 
@@ -67,7 +67,7 @@ impl<T: ?Sized + Data> std::panic::UnwindSafe for Inlet<T> {}
 impl<T: ?Sized + Data> std::panic::RefUnwindSafe for Inlet<T> {}
 
 impl<T: ?Sized + Data> Inlet<T> {
-    pub(crate) fn new(options: &InletOptions) -> Result<(Self, impl Receiver<T> + use<T>)> {
+    pub(crate) fn new(options: &InletOptions) -> Result<(Self, QueueReader<T>)> {
         check_range("an inlet's capacity", options.capacity, 1, MAX_BUFFERS)?;
         check_range("an inlet's size in bytes", options.bytes, 1, MAX_BYTES)?;
         check_drain_time(options.drain_time)?;
@@ -75,6 +75,7 @@ impl<T: ?Sized + Data> Inlet<T> {
         Ok((Self(EndOnDrop { queue: reader.queue.clone(), has_failed: false }.into()), reader))
     }
 
+    #[inline(always)]
     fn queue(&self) -> &Queue<T> {
         &self.0.queue
     }
@@ -93,6 +94,7 @@ impl<T: ?Sized + Data> Inlet<T> {
     ///
     /// A checkpoint holds the `position` of the last record processed that had one, which tells the
     /// host where to replay from.
+    #[inline(always)]
     pub fn push_with<'a>(
         &self,
         record: Item<'a, T>,
@@ -100,27 +102,69 @@ impl<T: ?Sized + Data> Inlet<T> {
         position: Option<u64>,
         timeout: Duration,
     ) -> Result<(), Refused<Item<'a, T>>> {
-        let mut push = match self.queue().admit(Buffer::<T>::weight_of(&record), timeout) {
+        self.store((record, meta, position), timeout)?;
+        self.queue().wake_task();
+        Ok(())
+    }
+
+    /// Pushes records in turn, each as [`push_with`](Self::push_with) does, but wakes the task only at
+    /// the end or before a wait. Each takes a place of the capacity, and other threads' records may come
+    /// between them. `timeout` is for them all.
+    ///
+    /// The first that is refused comes back, and the rest stay in the iterator.
+    pub fn push_many<'a>(
+        &self,
+        records: impl IntoIterator<Item = (Item<'a, T>, Meta, Option<u64>)>,
+        timeout: Duration,
+    ) -> Result<(), Refused<Item<'a, T>>> {
+        struct WakeOnDrop<'a, T: ?Sized + Data>(&'a Queue<T>);
+        impl<T: ?Sized + Data> Drop for WakeOnDrop<'_, T> {
+            fn drop(&mut self) {
+                self.0.wake_task();
+            }
+        }
+        let (_wake, deadline) = (WakeOnDrop(self.queue()), LazyDeadline::new(timeout));
+        records.into_iter().try_for_each(|(record, meta, position)| {
+            match self.store((record, meta, position), Duration::ZERO) {
+                Err(Refused { kind: ErrorKind::Full, value }) => {
+                    self.store((value, meta, position), deadline.remaining())
+                }
+                stored => stored,
+            }
+        })
+    }
+
+    #[inline(always)]
+    fn store<'a>(
+        &self,
+        (record, meta, position): (Item<'a, T>, Meta, Option<u64>),
+        timeout: Duration,
+    ) -> Result<(), Refused<Item<'a, T>>> {
+        let weight = |size: usize| size.saturating_add(RECORD_OVERHEAD);
+        let mut push = match self.queue().admit(weight(T::weigh(&record)), timeout) {
             Ok(push) => push,
             Err(kind) => return Err(Refused { kind, value: record }),
         };
-        let buffer = push.buffer();
-        let refused = |value| Refused { kind: ErrorKind::OutOfMemory, value };
-        buffer.store(record, &meta).map_err(refused)?;
-        buffer.position = position;
-        push.send();
+        let place = push.place();
+        if !T::reserve(&mut place.record, &record) {
+            return Err(Refused { kind: ErrorKind::OutOfMemory, value: record });
+        }
+        (place.timestamp, place.key_hash, place.position) =
+            (meta.timestamp, meta.key_hash, position);
+        let size = T::store(&mut place.record, record);
+        push.send(weight(size));
         Ok(())
     }
 
     /// Pushes a watermark, in line with the records.
     pub fn push_watermark(&self, time: i64, timeout: Duration) -> Result<()> {
-        self.send_marks(&[Mark::Idle(false), Mark::Watermark(time)], timeout)
+        self.send_marks([Some(Mark::Idle(false)), Some(Mark::Watermark(time))], timeout)
     }
 
     /// Says that the inlet has nothing for now and should hold back no watermark, or undoes that.
     /// A record or a watermark undoes it too.
     pub fn push_idle(&self, idle: bool, timeout: Duration) -> Result<()> {
-        self.send_marks(&[Mark::Idle(idle)], timeout)
+        self.send_marks([Some(Mark::Idle(idle)), None], timeout)
     }
 
     /// Ends the input, for every clone. What was accepted is still processed, and later pushes are
@@ -137,10 +181,12 @@ impl<T: ?Sized + Data> Inlet<T> {
         }
     }
 
-    fn send_marks(&self, marks: &[Mark], timeout: Duration) -> Result<()> {
-        let mut push = self.queue().admit(marks.len() * MARK_WEIGHT, timeout)?;
-        marks.iter().try_for_each(|&mark| push.buffer().mark(mark))?;
-        push.send();
+    fn send_marks(&self, marks: [Option<Mark>; 2], timeout: Duration) -> Result<()> {
+        let weight = marks.iter().flatten().count() * MARK_WEIGHT;
+        let mut push = self.queue().admit(weight, timeout)?;
+        push.place().marks = marks;
+        push.send(weight);
+        self.queue().wake_task();
         Ok(())
     }
 }

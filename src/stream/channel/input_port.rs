@@ -17,7 +17,7 @@ use crate::stream::chain::{ChainState, Cx};
 use crate::stream::control::TaskHandle;
 use crate::stream::record::{Data, Mark, RecordType};
 
-/// The receiving end of a channel or of an inlet.
+/// The receiving end of a channel.
 pub trait Receiver<T: ?Sized + Data>: Send + 'static {
     /// Names the task to resume, before the first attempt to receive.
     fn open(&mut self, task: &TaskHandle);
@@ -32,20 +32,6 @@ pub trait Receiver<T: ?Sized + Data>: Send + 'static {
 
     /// The most memory that each part of an emptied buffer keeps for its next use.
     fn bytes_to_keep(&self) -> usize;
-
-    /// Wakes an inlet's pushers for room that others have left unclaimed, and says when to call again.
-    fn serve_blocked_pushers(&mut self) -> Option<Duration> {
-        None
-    }
-
-    /// For an inlet, at most how many records and marks it holds now, with the push that the task may
-    /// be part of the way through.
-    fn backlog(&self, _has_one_in_hand: bool) -> u64 {
-        0
-    }
-
-    /// Ends an inlet early. Another task's channel ends only when that task does.
-    fn stop(&mut self) {}
 
     /// Nothing more will be read from a channel, and its writer must not wait for room.
     fn discard_the_rest(&mut self) {}
@@ -76,17 +62,25 @@ pub enum Next {
     End,
 }
 
-/// A [`Receiver`] of any type of record, with the buffer that is being read.
+/// A channel or an inlet of any type of record, with what is being read.
 pub trait Reader: Send {
     fn open(&mut self, task: &TaskHandle);
 
-    fn stop(&mut self);
+    /// Ends an inlet early. Another task's channel ends only when that task does.
+    fn stop(&mut self) {}
 
-    fn discard_the_rest(&mut self);
+    /// As [`Receiver::discard_the_rest`].
+    fn discard_the_rest(&mut self) {}
 
-    fn serve_blocked_pushers(&mut self) -> Option<Duration>;
+    /// Wakes an inlet's pushers for room that others have left unclaimed, and says when to call again.
+    fn serve_blocked_pushers(&mut self) -> Option<Duration> {
+        None
+    }
 
-    fn backlog(&self) -> u64;
+    /// For an inlet, at most how many records and marks it holds now.
+    fn backlog(&self) -> u64 {
+        0
+    }
 
     fn gauge(&self) -> Arc<dyn Gauge>;
 
@@ -106,7 +100,7 @@ pub trait Reader: Send {
     ) -> Result<(usize, bool)>;
 }
 
-pub fn reader<T: ?Sized + Data, N: Entrance<T>>(receiver: impl Receiver<T>) -> Box<dyn Reader> {
+fn reader<T: ?Sized + Data, N: Entrance<T>>(receiver: impl Receiver<T>) -> Box<dyn Reader> {
     Box::new(TypedReader::<T, N, _> { receiver, buffer: Buffer::default(), chain: PhantomData })
 }
 
@@ -131,20 +125,8 @@ impl<T: ?Sized + Data, N: Entrance<T>, R: Receiver<T>> Reader for TypedReader<T,
         self.receiver.open(task);
     }
 
-    fn stop(&mut self) {
-        self.receiver.stop();
-    }
-
     fn discard_the_rest(&mut self) {
         self.receiver.discard_the_rest();
-    }
-
-    fn serve_blocked_pushers(&mut self) -> Option<Duration> {
-        self.receiver.serve_blocked_pushers()
-    }
-
-    fn backlog(&self) -> u64 {
-        self.receiver.backlog(self.buffer.weight() > 0)
     }
 
     fn gauge(&self) -> Arc<dyn Gauge> {

@@ -14,6 +14,7 @@ impl WakeRequest {
     }
 
     /// Makes the request. The caller then looks at the channel once more.
+    #[inline]
     pub fn ask(&self) {
         // Ordering: pairs with the swap in `take`, whose caller can then find the task to wake.
         self.0.store(true, Ordering::Release);
@@ -23,6 +24,7 @@ impl WakeRequest {
     }
 
     /// Called after sending or receiving: takes the request, if there is one.
+    #[inline]
     pub fn take(&self) -> bool {
         // Ordering: pairs with the fence in `ask`.
         fence(Ordering::SeqCst);

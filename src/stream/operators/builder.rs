@@ -2,16 +2,16 @@
 
 use std::marker::PhantomData;
 
-use super::closure;
 use crate::Result;
 use crate::mailbox::MailboxOptions;
 use crate::stream::chain::operator_ref::OperatorState;
 use crate::stream::chain::stage::{Discard, Dynamic, OperatorStage, Push, Stage};
-use crate::stream::chain::{Input, Operator, Pull, SideSinks};
+use crate::stream::chain::{Input, Operator, Output, Pull, SideSinks};
 use crate::stream::channel::{
-    AsFirst, AsSecond, Inlet, InletOptions, InputGate, InputPort, Only, Receiver, Writer, reader,
+    AsFirst, AsSecond, Inlet, InletOptions, InputGate, InputPort, Only, QueueReader, Writer,
+    inlet_reader,
 };
-use crate::stream::record::{Data, Either, Item};
+use crate::stream::record::{Data, Either, Item, Run};
 use crate::stream::task::{SourceInput, StreamTask};
 
 /// A chain under construction. `P` is the type of what it holds so far, which lets the finished
@@ -59,8 +59,7 @@ impl Chain<()> {
         options: &InletOptions,
     ) -> Result<(Inlet<T>, Chain<impl Prefix<Out = T> + use<T>>)> {
         let (inlet, receiver) = Inlet::new(options)?;
-        let keeper = closure::<T, T, _>(|record, out| out.emit(record));
-        Ok((inlet, Self::start(FromInlet(receiver, PhantomData)).operator(name, keeper)))
+        Ok((inlet, Self::start(FromInlet(receiver)).operator(name, Keeper(PhantomData))))
     }
 
     /// Starts with the records that other chains of a job send, or that a host hands to a
@@ -188,13 +187,31 @@ impl<A: Send + 'static, B: Send + 'static> Prefix for FromTwoInputs<A, B> {
     }
 }
 
-struct FromInlet<T: ?Sized, R>(R, PhantomData<fn(&T)>);
+struct FromInlet<T: ?Sized + Data>(QueueReader<T>);
 
-impl<T: ?Sized + Data, R: Receiver<T>> Prefix for FromInlet<T, R> {
+/// The operator under whose name checkpoints keep an inlet's position.
+struct Keeper<T: ?Sized>(PhantomData<fn(&T)>);
+
+impl<T: ?Sized + Data> Operator for Keeper<T> {
+    type In = T;
+    type Out = T;
+
+    #[inline(always)]
+    fn process(&mut self, record: Item<'_, T>, out: &mut Output<T>) -> Result<()> {
+        out.emit(record)
+    }
+
+    #[inline(always)]
+    fn process_run(&mut self, run: &mut dyn Run<T>, out: &mut Output<T>) -> Option<Result<()>> {
+        out.emit_run(run)
+    }
+}
+
+impl<T: ?Sized + Data> Prefix for FromInlet<T> {
     type Out = T;
 
     fn attach<N: Push<T>>(self, next: N) -> Assembled {
-        let gate = InputGate::for_inlet(reader::<T, Only<N>>(self.0));
+        let gate = InputGate::for_inlet(inlet_reader::<T, Only<N>>(self.0));
         Assembled { input: Box::new(gate), stages: Box::new(next) }
     }
 }

@@ -21,6 +21,5 @@ pub use builder::{Boxed, Chain, Origin, Prefix, Then};
 pub use event_time::{Watermarker, Watermarks};
 pub use interval_join::IntervalJoin;
 pub use keyed::{AddKey, Keyed, KeyedOperator, TwoInputOperator};
-use process::closure;
 pub use side_output::SideOutput;
 pub use window::{Aggregate, Collect, Count, Window, WindowOperator, Windows, fold};

@@ -27,7 +27,7 @@ impl<P: Prefix> Chain<P> {
     }
 }
 
-pub fn closure<T: ?Sized + Data, U: ?Sized + Data, R: Outcome>(
+fn closure<T: ?Sized + Data, U: ?Sized + Data, R: Outcome>(
     body: impl FnMut(Item<'_, T>, &mut Output<U>) -> R + Send + 'static,
 ) -> impl Operator<In = T, Out = U> {
     Process(body, PhantomData)

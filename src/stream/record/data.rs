@@ -33,7 +33,7 @@ pub trait Data: 'static {
 
     /// Clears a batch of so many `records` that another thread is to fill next.
     ///
-    /// The library's types also write over the memory that the records took. A cache line that two
+    /// The library's types also write to the memory that the records took. A cache line that two
     /// cores have read can cost its next writer a round trip between them, one line after another,
     /// while a line that the reader has written moves back ahead of need.
     fn recycle(batch: &mut Self::Batch, records: usize) {
@@ -54,6 +54,12 @@ pub trait Data: 'static {
 
 /// One record of type `T`: `T` itself if it is sized, and otherwise a borrow.
 pub type Item<'a, T> = <T as Data>::Item<'a>;
+
+/// Records that are next in line in a channel or an inlet.
+pub trait Run<T: ?Sized + Data> {
+    /// Takes one, and sets the parts of the [`Meta`] that have crossed with it.
+    fn next(&mut self, timestamp: &mut i64, key_hash: &mut i32) -> Option<Item<'_, T>>;
+}
 
 impl<T: Send + 'static> Data for T {
     type Item<'a> = T;
@@ -108,14 +114,12 @@ pub(super) fn reserve_one<T>(items: &mut VecDeque<T>) -> bool {
     items.len() != items.capacity() || grow(items)
 }
 
-/// Empties `items`, and writes over the memory of the first `count`; see [`Data::recycle`].
+/// Empties `items`, and writes to each cache line of the first `count`; see [`Data::recycle`].
 pub(crate) fn wipe<T>(items: &mut Vec<T>, count: usize) {
     items.clear();
-    items
-        .spare_capacity_mut()
-        .iter_mut()
-        .take(count)
-        .for_each(|item| *item = MaybeUninit::zeroed());
+    let (used, in_a_line) = (count.min(items.capacity()), (64 / size_of::<T>().max(1)).max(1));
+    let lines = items.spare_capacity_mut()[..used].iter_mut().step_by(in_a_line);
+    lines.for_each(|item| *item = MaybeUninit::zeroed());
 }
 
 /// Records of varying length, laid end to end in `C`.

@@ -9,7 +9,7 @@ mod raw;
 mod subtask;
 
 pub use compound::{Either, WithKey};
-pub use data::{Data, Item, Meta};
+pub use data::{Data, Item, Meta, Run};
 pub(super) use data::{RecordType, wipe};
 pub use edge::Edge;
 pub(super) use mark::{CROWD, Joined, Mark};

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::data::{Data, Packed, reserve_one};
+use super::data::{Data, reserve_one, wipe};
 use crate::sync::observer::Share;
 
 /// A record that moves by pointer, such as a columnar batch. It is dropped after its last reader.
@@ -31,72 +31,119 @@ pub struct Raw {
 /// [`Record`]s in a buffer.
 #[derive(Default)]
 pub struct RawBatch {
-    /// One entry for each record, empty for an object.
-    bytes: Packed<Vec<u8>>,
-    /// The objects, each with its place among the records.
-    objects: VecDeque<(usize, Share<dyn Object>)>,
+    /// The length of each record and then its bytes, or [`OBJECT`].
+    bytes: Vec<u8>,
+    taken: usize,
+    objects: VecDeque<Share<dyn Object>>,
     /// The object taken last, kept alive for its reader.
     lent: Option<Share<dyn Object>>,
-    stored: usize,
-    taken: usize,
+}
+
+const HEADER: usize = size_of::<usize>();
+/// A length that no bytes have, which stands for the next object.
+const OBJECT: usize = usize::MAX;
+
+impl RawBatch {
+    #[cold]
+    #[inline(never)]
+    fn grow(&mut self, item: Record<'_>) -> bool {
+        match item {
+            Record::Bytes(bytes) => self.bytes.try_reserve(HEADER + bytes.len()).is_ok(),
+            Record::Object(_) => {
+                self.bytes.try_reserve(HEADER).is_ok() && reserve_one(&mut self.objects)
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn store_object(&mut self, object: &Arc<dyn Object>) -> usize {
+        self.bytes.extend_from_slice(&OBJECT.to_ne_bytes());
+        self.objects.push_back(Share(Arc::clone(object)));
+        Raw::weigh(&Record::Object(object))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn drop_objects(&mut self) {
+        self.lent = None;
+        self.objects.clear();
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn take_object<'a>(
+    objects: &mut VecDeque<Share<dyn Object>>,
+    lent: &'a mut Option<Share<dyn Object>>,
+) -> Option<&'a Arc<dyn Object>> {
+    *lent = objects.pop_front();
+    lent.as_deref()
 }
 
 impl Data for Raw {
     type Item<'a> = Record<'a>;
     type Batch = RawBatch;
 
-    #[inline]
+    #[inline(always)]
     fn reserve(batch: &mut RawBatch, item: &Record<'_>) -> bool {
-        match item {
-            Record::Bytes(bytes) => <[u8]>::reserve(&mut batch.bytes, bytes),
-            Record::Object(_) => {
-                <[u8]>::reserve(&mut batch.bytes, &&[][..]) && reserve_one(&mut batch.objects)
-            }
-        }
+        let room = batch.bytes.capacity() - batch.bytes.len();
+        matches!(item, Record::Bytes(bytes) if HEADER + bytes.len() <= room) || batch.grow(*item)
     }
 
-    #[inline]
+    #[inline(always)]
     fn store(batch: &mut RawBatch, item: Record<'_>) -> usize {
-        batch.stored += 1;
         match item {
-            Record::Bytes(bytes) => <[u8]>::store(&mut batch.bytes, bytes),
-            Record::Object(object) => {
-                batch.objects.push_back((batch.stored, Share(Arc::clone(object))));
-                <[u8]>::store(&mut batch.bytes, &[]).saturating_add(object.size())
+            Record::Bytes(bytes) => {
+                batch.bytes.extend_from_slice(&bytes.len().to_ne_bytes());
+                batch.bytes.extend_from_slice(bytes);
+                HEADER + bytes.len()
+            }
+            Record::Object(object) => batch.store_object(object),
+        }
+    }
+
+    #[inline(always)]
+    fn take(batch: &mut RawBatch) -> Option<Record<'_>> {
+        let (length, rest) = batch.bytes.get(batch.taken..)?.split_first_chunk()?;
+        match rest.get(..usize::from_ne_bytes(*length)) {
+            Some(bytes) => {
+                batch.taken += HEADER + bytes.len();
+                Some(Record::Bytes(bytes))
+            }
+            None => {
+                batch.taken += HEADER;
+                take_object(&mut batch.objects, &mut batch.lent).map(Record::Object)
             }
         }
     }
 
-    #[inline]
-    fn take(batch: &mut RawBatch) -> Option<Record<'_>> {
-        let bytes = <[u8]>::take(&mut batch.bytes)?;
-        batch.taken += 1;
-        batch.lent = match batch.objects.front() {
-            Some(&(place, _)) if place == batch.taken => batch.objects.pop_front().map(|it| it.1),
-            _ => None,
-        };
-        Some(batch.lent.as_deref().map_or(Record::Bytes(bytes), Record::Object))
-    }
-
+    #[inline(always)]
     fn clear(batch: &mut RawBatch) {
-        <[u8]>::clear(&mut batch.bytes);
-        (batch.stored, batch.taken, batch.lent) = (0, 0, None);
-        batch.objects.clear();
+        batch.bytes.clear();
+        batch.taken = 0;
+        if batch.objects.capacity() > 0 {
+            batch.drop_objects();
+        }
     }
 
-    fn recycle(batch: &mut RawBatch, records: usize) {
-        <[u8]>::recycle(&mut batch.bytes, records);
+    fn recycle(batch: &mut RawBatch, _: usize) {
+        let used = batch.bytes.len();
+        wipe(&mut batch.bytes, used);
         Self::clear(batch);
     }
 
+    #[inline(always)]
     fn weigh(item: &Record<'_>) -> usize {
         match item {
-            Record::Bytes(bytes) => <[u8]>::weigh(bytes),
-            Record::Object(object) => object.size().saturating_add(<[u8]>::weigh(&&[][..])),
+            Record::Bytes(bytes) => HEADER + bytes.len(),
+            Record::Object(object) => object.size().saturating_add(HEADER),
         }
     }
 
+    #[inline(always)]
     fn trim(batch: &mut RawBatch, bytes: usize) {
-        <[u8]>::trim(&mut batch.bytes, bytes);
+        if batch.bytes.capacity() > bytes {
+            batch.bytes = Vec::new();
+        }
     }
 }

@@ -69,7 +69,7 @@ impl Scope<'_> {
         let mut emitted = self.chain.records_in as i64;
         self.rest.each_operator(|it| {
             if it.state.floor < floor {
-                emitted += it.state.tally.surplus + it.instance.bypassed() as i64;
+                emitted += it.instance.emitted().map_or(it.state.tally.surplus, |own| own as i64);
             }
         });
         emitted
