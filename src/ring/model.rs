@@ -21,6 +21,12 @@ impl ModelTail {
         Some(std::mem::ManuallyDrop::new(claim).ticket() - FIRST_TICKET)
     }
 
+    /// Only the borrower's own part of that.
+    pub fn claim_lent(&self) -> Option<u64> {
+        let claim = self.0.claim_plainly().map_or_else(|miss| self.0.after(miss), Some)?;
+        Some(std::mem::ManuallyDrop::new(claim).ticket() - FIRST_TICKET)
+    }
+
     /// Refuses later claims.
     pub fn close(&self) {
         self.0.close();

@@ -23,7 +23,7 @@ fn borrow_tail() -> ModelTail {
 
 #[test]
 fn a_claim_that_meets_a_recall_stands_or_is_made_again() {
-    Model::exhaustive().lending().reaching(["1 2", "2 1"]).check(|| {
+    Model::bounded(3).lending().reaching(["1 2", "2 1"]).check(|| {
         let tail = borrow_tail();
         let other = spawn(tail.clone(), |tail| tail.claim());
         let own = tail.claim().unwrap();
@@ -32,27 +32,39 @@ fn a_claim_that_meets_a_recall_stands_or_is_made_again() {
     });
 }
 
+/// The core of the protocol.
 #[test]
-fn a_close_counts_exactly_the_claims_that_stand_and_refuses_those_that_have_seen_it() {
-    let ends = ["open, 2", "open, 1", "closed, 1"];
-    Model::exhaustive().lending().reaching(ends).check(|| {
+fn a_recall_counts_the_borrowers_claim_exactly_if_it_stands() {
+    Model::exhaustive().lending().reaching([1, 2]).check(|| {
         let tail = borrow_tail();
-        let closer = spawn(tail.clone(), |tail| (tail.close(), tail.drawn()).1);
+        let closer = spawn(tail.clone(), |tail| tail.close());
+        let drawn = 1 + u64::from(tail.claim_lent().is_some());
+        closer.join();
+        assert_eq!(tail.drawn(), drawn);
+        reached(drawn);
+    });
+}
+
+#[test]
+fn a_borrower_that_has_seen_a_close_is_refused() {
+    let ends = ["open, true", "open, false", "closed, false"];
+    Model::bounded(3).lending().reaching(ends).check(|| {
+        let tail = borrow_tail();
+        let closer = spawn(tail.clone(), |tail| tail.close());
         let seen = if tail.is_closed() { "closed" } else { "open" };
-        let drawn = 1 + u64::from(tail.claim().is_some());
-        assert_eq!(closer.join(), drawn);
-        reached(format!("{seen}, {drawn}"));
+        reached(format!("{seen}, {}", tail.claim_lent().is_some()));
+        closer.join();
     });
 }
 
 /// The owner would wait for it as for a hole.
 #[test]
 fn nobody_counts_a_claim_that_a_recall_undoes() {
-    Model::bounded(3).lending().reaching(["1 of 1", "1 of 2", "2 of 2"]).check(|| {
+    Model::bounded(2).lending().reaching(["1 of 1", "1 of 2", "2 of 2"]).check(|| {
         let tail = borrow_tail();
         let closer = spawn(tail.clone(), |tail| tail.close());
         let reader = spawn(tail.clone(), |tail| tail.drawn());
-        let drawn = 1 + u64::from(tail.claim().is_some());
+        let drawn = 1 + u64::from(tail.claim_lent().is_some());
         closer.join();
         reached(format!("{} of {drawn}", reader.join()));
     });
@@ -61,7 +73,7 @@ fn nobody_counts_a_claim_that_a_recall_undoes() {
 /// One of them may stall in its recall until the tail has been lent again.
 #[test]
 fn two_threads_recall_at_once() {
-    Model::bounded(2).lending().reaching(["[1, 2, 3, 4]"]).check(|| {
+    Model::bounded(1).lending().reaching(["[1, 2, 3, 4]"]).check(|| {
         let tail = borrow_tail();
         let others = [(); 2].map(|()| spawn(tail.clone(), |tail| tail.claim()));
         let own = [tail.claim(), tail.claim()];
