@@ -3656,9 +3656,10 @@ static inline corepost_status corepost_emit(corepost_context *context, const voi
 
 #endif
 
-#if defined(__GNUC__) && defined(__OPTIMIZE__) && (defined(__x86_64__) || defined(__aarch64__))
+#if defined(__GNUC__) && defined(__OPTIMIZE__) && (defined(__x86_64__) || defined(__aarch64__)) && \
+    !__FINITE_MATH_ONLY__ && !defined(__FAST_MATH__) && !defined(__NO_SIGNED_ZEROS__)
 
-/* A small payload whose size the compiler knows travels in registers. */
+/* A small payload whose size the compiler knows travels in registers, as the bits of doubles. */
 static COREPOST_ALWAYS_INLINE corepost_status corepost_sender_post_inline(
     const corepost_sender *sender, corepost_mail_fn run, corepost_mail_release_fn release,
     const void *payload, size_t size, uint64_t timeout_ns) {
@@ -3701,7 +3702,9 @@ static COREPOST_ALWAYS_INLINE corepost_status corepost_feed_push_plainly(
   if (header) __builtin_memcpy(to - 8, &length, 8);
   if (__builtin_constant_p(size) && size <= 64 && size % 8 == 0) {
     /* By words: a wider load of fields that were just stored waits for every earlier store. */
+#if __GNUC__ >= 8 && !defined(__clang__)
 #pragma GCC unroll 8
+#endif
     for (size_t at = 0; at < size; at += 8) {
       uint64_t word;
       __builtin_memcpy(&word, (const char *)data + at, 8);
