@@ -70,16 +70,27 @@ fn nobody_counts_a_claim_that_a_recall_undoes() {
     });
 }
 
-/// One of them may stall in its recall until the tail has been lent again.
 #[test]
 fn two_threads_recall_at_once() {
-    Model::bounded(1).lending().reaching(["[1, 2, 3, 4]"]).check(|| {
+    Model::bounded(1).lending().reaching([1, 2]).check(|| {
         let tail = borrow_tail();
-        let others = [(); 2].map(|()| spawn(tail.clone(), |tail| tail.claim()));
-        let own = [tail.claim(), tail.claim()];
-        let mut all = Vec::from_iter(own.into_iter().chain(others.map(|it| it.join())).flatten());
+        let closers = [(); 2].map(|()| spawn(tail.clone(), |tail| tail.close()));
+        let drawn = 1 + u64::from(tail.claim_lent().is_some());
+        closers.into_iter().for_each(|closer| closer.join());
+        assert_eq!(tail.drawn(), drawn);
+        reached(drawn);
+    });
+}
+
+#[test]
+fn a_recall_that_stalls_leaves_a_later_loan_alone() {
+    Model::bounded(2).lending().reaching([1, 2, 3]).check(|| {
+        let tail = borrow_tail();
+        let other = spawn(tail.clone(), |tail| tail.claim());
+        let mut all = [tail.claim(), tail.claim(), other.join()].map(Option::unwrap);
+        reached(all[2]);
         all.sort_unstable();
-        reached(format!("{all:?}"));
+        assert_eq!(all, [1, 2, 3]);
     });
 }
 
