@@ -195,7 +195,8 @@ pub(super) fn fire_run<O: Operator>(
         chain.meta = Meta::NONE.at(timestamp).keyed(timer.key_hash);
         let is_traced = chain.is_traced();
         let result = chain.in_operator((state.floor, Work::Timer, is_traced), |chain| {
-            let (mode, has_counted_emit) = (Mode::unsealed(is_source, chain), false);
+            let mode = if state.finished { Mode::Sealed } else { Mode::unsealed(is_source, chain) };
+            let has_counted_emit = false;
             let mut out =
                 Output { next, state, chain, cx, mode, is_source, is_traced, has_counted_emit };
             operator.on_timer(domain, &timer, &mut out)

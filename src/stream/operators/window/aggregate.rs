@@ -1,6 +1,7 @@
 //! What a window keeps of its records.
 
 use crate::Result;
+use crate::stream::codec::Codec;
 use crate::stream::memory::{out_of_memory, try_push};
 use crate::stream::record::{Data, Item};
 
@@ -60,7 +61,10 @@ impl<T: ?Sized + Data> Aggregate<T> for Count {
 #[derive(Clone, Copy, Debug)]
 pub struct Collect;
 
-impl<T: Clone + Send + Sync + 'static> Aggregate<T> for Collect {
+impl<T: Clone + Send + Sync + 'static> Aggregate<T> for Collect
+where
+    Vec<T>: Codec,
+{
     type Accumulator = Vec<T>;
 
     fn create(&mut self) -> Result<Vec<T>> {
@@ -73,7 +77,8 @@ impl<T: Clone + Send + Sync + 'static> Aggregate<T> for Collect {
     }
 
     fn merge(&mut self, to: &mut Vec<T>, later: &Vec<T>) -> Result<()> {
-        to.try_reserve(later.len()).map_err(out_of_memory).map(|()| to.extend_from_slice(later))
+        to.try_reserve(later.len()).map_err(out_of_memory)?;
+        later.clone_or_refuse().map(|copy| to.extend(copy))
     }
 
     #[inline]
@@ -83,7 +88,7 @@ impl<T: Clone + Send + Sync + 'static> Aggregate<T> for Collect {
 }
 
 /// The aggregate that starts as `empty`, and has these closures as its `add` and `merge`.
-pub fn fold<T: Send + 'static, A: Clone + Send + Sync + 'static>(
+pub fn fold<T: Send + 'static, A: Codec>(
     empty: A,
     add: impl FnMut(&mut A, T) + Send + 'static,
     merge: impl FnMut(&mut A, &A) + Send + 'static,
@@ -97,7 +102,7 @@ struct Fold<A, F, G> {
     merge: G,
 }
 
-impl<T: Send + 'static, A: Clone + Send + Sync + 'static, F, G> Aggregate<T> for Fold<A, F, G>
+impl<T: Send + 'static, A: Codec, F, G> Aggregate<T> for Fold<A, F, G>
 where
     F: FnMut(&mut A, T) + Send + 'static,
     G: FnMut(&mut A, &A) + Send + 'static,
@@ -105,7 +110,7 @@ where
     type Accumulator = A;
 
     fn create(&mut self) -> Result<A> {
-        Ok(self.empty.clone())
+        self.empty.clone_or_refuse()
     }
 
     #[inline(always)]
