@@ -35,6 +35,7 @@ expose! {
         fn with_meta[R](self: &mut Self, meta: Meta, body: impl FnOnce(&mut Self) -> R) -> R;
         fn may_be_bypassed(self: &Self) -> bool;
         fn record_failure_at(self: &mut Self, error: Error, floor: u16) -> Error;
+        fn forgo_counted_emit(self: &mut Self);
         fn count_emits(self: &mut Self, records: u64);
         fn is_behind_after(self: &Self, floor: u16) -> bool;
         fn next_stage(self: &mut Self) -> &mut (dyn Push<T> + 'static);

@@ -71,3 +71,20 @@ TEST_CASE("a push of many records keeps their order and their metas") {
   OK(task.join());
   CHECK(seen == values);
 }
+
+TEST_CASE("a window's callback cannot emit into that window by an earlier operator's context") {
+  static corepost_context *earlier;
+  auto head = from_input<int>();
+  auto keep = [](corepost_context *context, void *, const corepost_record *record) {
+    return corepost_emit(earlier = context, record->data, record->size);
+  };
+  REQUIRE(corepost_chain_add_flat_map(head.native(), keep, nullptr, nullptr) == COREPOST_OK);
+  corepost_status answer = COREPOST_OK;
+  auto chain = std::move(head).window<int>(
+      "w", [](int it) { return it; }, Windows::tumbling(std::chrono::milliseconds(10)), Count(),
+      [&](int key, Window, std::uint64_t, auto &) { answer = corepost_emit(earlier, &key, sizeof key); });
+  OK(chain.start());
+  OK(chain.push(1, Meta().at(3)));
+  static_cast<void>(chain.end_input());
+  CHECK(answer == COREPOST_WRONG_STATE);
+}

@@ -118,18 +118,22 @@ extern "C" fn into_library(
     fn fail(node: &OperatorContext, error: Error) -> corepost_status {
         report(node.fail(error))
     }
-    // SAFETY: `set_link` has paired these with this function. C has control, so no one else is using
-    // the stage, or the output of the operator that was entered.
-    let (node, stage, out) = unsafe {
+    // SAFETY: `set_link` has paired it with this function. C has control, so no one else is using the
+    // output of the operator that was entered.
+    let (node, out) = unsafe {
         let node = &*node.cast::<OperatorContext>();
-        (node, context.link.stage.get().unwrap_unchecked().as_mut(), node.frame.output())
+        (node, node.frame.output())
     };
     let frame = &*node.frame;
     // SAFETY: the emitter lends the record.
     let plain = unsafe { frame.current.plain_bytes(record) };
-    let Some(bytes) = plain.filter(|_| !out.is_behind_after(node.floor)) else {
+    let Some(bytes) =
+        plain.filter(|_| out.floor() <= node.floor && !out.is_behind_after(node.floor))
+    else {
         return through_output(context, ptr::null_mut(), record);
     };
+    // SAFETY: `set_link` has set it. The operator that was entered is an earlier one, so it is not in use.
+    let stage = unsafe { context.link.stage.get().unwrap_unchecked().as_mut() };
     out.set_meta(frame.current.meta.get().into());
     let pushed = {
         let _in_library = frame.hand_control(0, corepost::internal::this_thread());

@@ -204,6 +204,8 @@ impl OperatorContext {
         let out = unsafe { frame.output() };
         let _in_library = frame.hand_control(0, corepost::internal::this_thread());
         let body = |out: &mut Output<Raw>| {
+            // An emit by the link may have left a later operator behind.
+            out.forgo_counted_emit();
             let result = body(out);
             // SAFETY: this is a part of that context.
             unsafe { &*self.this.as_ptr() }.update_link(out);

@@ -201,8 +201,13 @@ impl InputKind for Raw {
                 // SAFETY: nothing else uses the meta during this call.
                 let corepost_meta { timestamp, key_hash, .. } =
                     unsafe { &mut *current.meta.as_ptr() };
-                let Some(record) = run.next(timestamp, key_hash) else { break };
                 current.object.set(None);
+                let next = {
+                    // This may release the last record's object.
+                    let _in_library = frame.hand_control(0, corepost::internal::this_thread());
+                    run.next(timestamp, key_hash)
+                };
+                let Some(record) = next else { break };
                 processed(context, process(context, state, &current.lend(record)))?;
             }
             Ok(())

@@ -133,7 +133,7 @@ impl<T: ?Sized + Data> Output<'_, T> {
 
     /// Comes before anything that may leave a later operator behind, so that the next emit looks.
     #[inline(always)]
-    pub(super) fn forgo_counted_emit(&mut self) {
+    pub(crate) fn forgo_counted_emit(&mut self) {
         match std::mem::take(&mut self.has_counted_emit) {
             true if self.is_source => self.chain.empty_pulls += 1,
             true => self.state.tally.surplus -= 1,
