@@ -72,7 +72,10 @@ fn replies_and_flushes_that_are_complete_already() {
     let peer = serve("peer", other);
     assert_gives_way!({
         let flushed = control.flush_async();
-        control.flush(FOREVER)?;
+        // Once its own mailbox is closed, a wait that has to sleep is cancelled.
+        if let Err(error) = control.flush(FOREVER) {
+            assert_eq!(error.kind(), corepost::ErrorKind::Cancelled);
+        }
         flushed.await?
     });
     stop(&peer);
