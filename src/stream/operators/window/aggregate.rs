@@ -88,7 +88,7 @@ where
 }
 
 /// The aggregate that starts as `empty`, and has these closures as its `add` and `merge`.
-pub fn fold<T: Send + 'static, A: Codec>(
+pub fn fold<T: Send + 'static, A: Clone + Send + Sync + 'static>(
     empty: A,
     add: impl FnMut(&mut A, T) + Send + 'static,
     merge: impl FnMut(&mut A, &A) + Send + 'static,
@@ -102,7 +102,7 @@ struct Fold<A, F, G> {
     merge: G,
 }
 
-impl<T: Send + 'static, A: Codec, F, G> Aggregate<T> for Fold<A, F, G>
+impl<T: Send + 'static, A: Clone + Send + Sync + 'static, F, G> Aggregate<T> for Fold<A, F, G>
 where
     F: FnMut(&mut A, T) + Send + 'static,
     G: FnMut(&mut A, &A) + Send + 'static,
@@ -110,7 +110,7 @@ where
     type Accumulator = A;
 
     fn create(&mut self) -> Result<A> {
-        self.empty.clone_or_refuse()
+        Ok(self.empty.clone())
     }
 
     #[inline(always)]
