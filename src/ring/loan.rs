@@ -15,19 +15,13 @@ use crate::sync::unreported::{AtomicU64, AtomicUsize};
 use crate::sync::{Ordering, SPINS, lends_tails};
 
 /// A debug build lends eagerly, so that its tests meet many loans.
-const SCALE: u64 = if !SPINS {
-    0
-} else if cfg!(debug_assertions) {
-    1
-} else {
-    1 << 12
-};
+const IS_EAGER: bool = cfg!(debug_assertions);
 /// How many tickets a thread must draw alone to be lent the tail: some milliseconds' worth.
-const FIRST_RUN: u64 = 64 * SCALE;
+const FIRST_RUN: u64 = if IS_EAGER { 64 } else { 1 << 18 };
 /// The most that other producers' recalls raise that to: about half a second's worth.
-const LONGEST_RUN: u64 = FIRST_RUN * if SCALE > 1 { 256 } else { 2 };
+const LONGEST_RUN: u64 = if IS_EAGER { 128 } else { 1 << 26 };
 /// The tickets between two loans, which must save more than a recall has cost.
-const BETWEEN_LOANS: u64 = SCALE;
+const BETWEEN_LOANS: u64 = if IS_EAGER { 0 } else { 1 << 12 };
 /// The values of `borrower` that stand for no thread.
 const NOBODY: usize = 0;
 const BEGINNING: usize = usize::MAX;
@@ -179,7 +173,8 @@ impl Ring {
             loan.run_start.store(ticket, Ordering::Relaxed);
         }
         !(lends_tails()
-            && run(ticket) >= needed.max(FIRST_RUN)
+            // A model lends at once.
+&& (!SPINS || run(ticket) >= needed.max(FIRST_RUN))
             && tail == ticket
             && self.lend(tail, thread))
     }
