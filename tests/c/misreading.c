@@ -154,7 +154,9 @@ static corepost_status restore_as(corepost_process_fn process, const char *forma
   corepost_chain *now = keyed_chain(named_operator("keyed", process), format, size);
   OK(corepost_chain_start(before));
   OK(push_word(before, "a"));
-  OK(corepost_chain_restore(now, take_checkpoint(before, 1)));
+  corepost_checkpoint *saved = take_checkpoint(before, 1);
+  OK(corepost_chain_restore(now, saved));
+  OK(corepost_checkpoint_free(saved));
   corepost_chain_free(before);
   const corepost_status status = corepost_chain_start(now);
   corepost_chain_free(now);
