@@ -41,7 +41,7 @@ def struct_facts(name: str, fields: list[Node]) -> Iterator[str]:
 
 def facts(nodes: list[Node]) -> Iterator[str]:
     """Lines of frozen.c, with each number still an expression in backticks."""
-    for name in re.findall(r"^#define (COREPOST_(?!VERSION_)\w+) (?![{ \\])", HEADER.read_text(), re.M):
+    for name in re.findall(r"^#define (COREPOST_(?!VERSION_|ALWAYS_INLINE)\w+) (?![{ \\])", HEADER.read_text(), re.M):
         yield f"CONSTANT({name}, `{name}`);"
     for before, node in zip(nodes, nodes[1:]):
         name, kind = node.get("name", ""), node.get("type", {}).get("qualType", "")
