@@ -131,7 +131,7 @@ class ByteFeed : public detail::FeedWriter<char> {
   /// Pushes a copy of `record`, waiting up to the timeout for room.
   ///
   /// Errors: as for Feed::push(); TOO_LARGE if it would not fit the empty ring.
-  Status push(std::string_view record, Duration timeout = forever) noexcept {
+  COREPOST_ALWAYS_INLINE Status push(std::string_view record, Duration timeout = forever) noexcept {
     return Status::of(corepost_feed_push(native(), record.data(), record.size(), timeout.ns()));
   }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::{GATE, ORPHAN, REFUSALS, Ring, Slot, refuses};
 use crate::ErrorKind;
 use crate::os::{barrier, processor};
-use crate::sync::{Ordering, SPINS, observer, spin_loop};
+use crate::sync::{Ordering, SPINS, lends_tails, observer, spin_loop};
 
 /// How long a producer leaves `tail` to the one that beat it: about a microsecond.
 const BACK_OFF_SPINS: u32 = if SPINS { 48 } else { 0 };
@@ -71,7 +71,8 @@ impl Ring {
                     Err(Miss { disputed: ticket })
                 };
             }
-        } else {
+        } else if lends_tails() && self.has_claimed_last(thread) {
+            // A model without loans takes these same steps in `claim_tickets`, and so not twice.
             let tail = producers.tail.load(Ordering::Relaxed);
             let swap = || {
                 producers.tail.compare_exchange(
@@ -81,7 +82,7 @@ impl Ring {
                     Ordering::Relaxed,
                 )
             };
-            if tail < limit() && self.has_claimed_last(thread) && swap().is_ok() {
+            if tail < limit() && swap().is_ok() {
                 return Ok(self.enter(tail, false));
             }
         }
@@ -115,11 +116,11 @@ impl Ring {
     #[inline]
     fn claim_tickets(&self, wanted: u64, need: Need) -> Result<Claims<'_>, ErrorKind> {
         let (producers, thread) = (&*self.producers, processor::this_thread());
-        let mut losses = 0;
+        let (mut losses, mut seen) = (0, None);
         loop {
             // Ordering: a ticket carries no data, and one word has one order of writes, so a post
             // that happens after another draws a higher ticket.
-            let tail = producers.tail.load(Ordering::Relaxed);
+            let tail = seen.take().unwrap_or_else(|| producers.tail.load(Ordering::Relaxed));
             let is_lent = self.is_borrower(thread);
             if is_lent && !self.is_still_lent(tail) {
                 self.resign();
@@ -144,6 +145,7 @@ impl Ring {
                         Ordering::Acquire,
                         Ordering::Relaxed,
                     )
+                    .inspect_err(|&current| seen = Some(current))
                     .is_ok()
             };
             if has_won {

@@ -12,7 +12,6 @@ use crate::mailbox::callbacks::{HANDLER_SIZE, erased};
 use crate::mailbox::shared::Tag;
 use crate::mailbox::{Context, Control, Handler, MAX_MAIL_SIZE, MIN_SLOT_SIZE, NORMAL, State};
 use crate::ring::{Claim, Miss, Need, Ring};
-use crate::sync::SPINS;
 use crate::{Error, ErrorKind, Refused};
 
 /// Writes mail for `S` into one class, at one floor.
@@ -216,9 +215,10 @@ impl<S: State + ?Sized> Outbox<S> {
     pub(crate) fn claim(&self, timeout: Duration) -> Result<Claim<'_>, ErrorKind> {
         let claim = |need| self.ring.claim(need);
         let ample = |miss| self.ring.after(miss).map_or_else(|| claim(Need::AmpleRoom), Ok);
-        // A model has tried that already, and would only grow.
-        let plain = if SPINS { self.ring.claim_plainly() } else { Err(Miss::NONE) };
-        plain.or_else(ample).or_else(|kind| self.wait_for_room(kind, timeout, claim))
+        self.ring
+            .claim_plainly()
+            .or_else(ample)
+            .or_else(|kind| self.wait_for_room(kind, timeout, claim))
     }
 
     /// Counts a refusal.
