@@ -155,10 +155,8 @@ fn a_large_state_waits_no_longer_than_the_timeout_and_a_late_store_confirms_noth
         it.set_all(LARGE);
         it.begin_checkpoint();
         it.set_all(LARGE);
-        let failed = || {
-            crate::readings::value(&it.job.metrics(), "corepost_checkpoints_failed_total", &[])
-                == 1.0
-        };
+        let failed =
+            || crate::readings::value(&it.job.metrics(), "checkpoints_failed_total", &[]) == 1.0;
         eventually(failed);
         assert_error(it.end_checkpoint(), ErrorKind::TimedOut, "checkpoint 1 was waiting for");
 
