@@ -33,7 +33,7 @@ pub trait Push<T: ?Sized + Data>: Stage {
     /// Takes one record.
     fn push(&mut self, record: Item<'_, T>, chain: &mut ChainState, cx: &mut Cx) -> Result<()>;
 
-    /// The same, for a caller that knows whether the chain [is traced](ChainState::is_traced). A
+    /// The same, for a caller that knows whether the chain is traced. A
     /// constant answer passes down the chain, and no operator need test it.
     #[inline(always)]
     fn push_as(
