@@ -13,6 +13,9 @@ const BACK_OFF_SPINS: u32 = if SPINS { 48 } else { 0 };
 /// The quick tries that follow. The first only fetches the line, so the second should win.
 const TRIES_AFTER_BACKING_OFF: u32 = 4;
 
+/// Stands for a claim that another producer has beaten. No ticket is this low.
+const LOST: u64 = 1;
+
 /// How much room a claim must find, once the room that producers know of is used up.
 ///
 /// Looking for more takes the cache line of `limit`, which the reader writes after every mail. A
@@ -82,8 +85,11 @@ impl Ring {
                     Ordering::Relaxed,
                 )
             };
-            if tail < limit() && swap().is_ok() {
-                return Ok(self.enter(tail, false));
+            if tail < limit() {
+                return match swap() {
+                    Ok(_) => Ok(self.enter(tail, false)),
+                    Err(_) => Err(Miss { disputed: processor::apart(LOST) }),
+                };
             }
         }
         // As a constant, it would be loaded ahead of each test above.
@@ -93,7 +99,10 @@ impl Ring {
     /// The claim that a miss was after all, if it was.
     #[inline]
     pub(crate) fn after(&self, Miss { disputed }: Miss) -> Option<Claim<'_>> {
-        (disputed != 0 && disputed < self.resign()).then(|| self.enter(disputed, false))
+        if disputed == LOST {
+            back_off(0);
+        }
+        (disputed > LOST && disputed < self.resign()).then(|| self.enter(disputed, false))
     }
 
     /// Claims one slot, or says `Full` or `Closed`.
@@ -149,6 +158,7 @@ impl Ring {
                     .is_ok()
             };
             if has_won {
+                self.note_claim(first, thread);
                 return Ok(Claims { ring: self, tickets, are_plain });
             }
             back_off(losses);
@@ -267,7 +277,7 @@ fn back_off(losses: u32) {
 #[must_use]
 #[repr(transparent)]
 pub struct Miss {
-    /// Its ticket in that case, or 0.
+    /// Its ticket in that case, or else [`LOST`] or 0.
     disputed: u64,
 }
 

@@ -152,6 +152,16 @@ impl Ring {
         self.producers.loan.last_claimant.load(Ordering::Relaxed) == thread
     }
 
+    /// Comes after the claim. Before it, this write would take the cache line, and two producers would
+    /// take turns at that without either ever losing and backing off.
+    #[inline]
+    pub(super) fn note_claim(&self, ticket: u64, thread: usize) {
+        if !self.has_claimed_last(thread) {
+            self.producers.loan.last_claimant.store(thread, Ordering::Relaxed);
+            self.producers.loan.run_start.store(ticket, Ordering::Relaxed);
+        }
+    }
+
     /// `thread` is about to claim, and is not the borrower. It ends any other's loan,
     /// or may be lent the tail itself. Says whether `tail` is still of use.
     #[inline]
@@ -168,13 +178,9 @@ impl Ring {
             self.recall(tail);
             return false;
         }
-        if !self.has_claimed_last(thread) {
-            loan.last_claimant.store(thread, Ordering::Relaxed);
-            loan.run_start.store(ticket, Ordering::Relaxed);
-        }
         !(lends_tails()
             // A model lends at once.
-&& (!SPINS || run(ticket) >= needed.max(FIRST_RUN))
+&& (!SPINS || self.has_claimed_last(thread) && run(ticket) >= needed.max(FIRST_RUN))
             && tail == ticket
             && self.lend(tail, thread))
     }
