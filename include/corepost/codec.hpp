@@ -3,6 +3,8 @@
 #ifndef COREPOST_CODEC_HPP
 #define COREPOST_CODEC_HPP
 
+#include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 #include <tuple>
@@ -15,8 +17,8 @@
 
 namespace corepost {
 
-/// Numbers, enums, std::string, and the pairs, tuples, optionals, variants, vectors, maps and sets
-/// of such types have codecs. A struct gets one by naming its format and its fields:
+/// Numbers, enums, std::string, and the pairs, tuples, optionals, variants, arrays, vectors, maps
+/// and sets of such types have codecs. A struct gets one by naming its format and its fields:
 ///
 ///     struct Order {
 ///       std::uint64_t price;
@@ -301,6 +303,26 @@ struct Codec<std::map<K, V>, detail::IfCodecs<K, V>>
 template <class K, class V>
 struct Codec<std::unordered_map<K, V>, detail::IfCodecs<K, V>>
     : detail::ListCodec<std::unordered_map<K, V>, std::pair<K, V>> {};
+
+/// It is a list too, whose length must be right.
+template <class T, std::size_t size>
+struct Codec<std::array<T, size>, detail::IfCodecs<T>> : detail::ListCodec<std::array<T, size>, T> {
+  static bool decode(std::array<T, size> &all, std::string_view &bytes) {
+    return fill(all, bytes, [&](T &item) { return corepost::decode(item, bytes); });
+  }
+  static bool migrate(std::array<T, size> &all, std::string_view format, std::string_view &bytes) {
+    return detail::unwrap(format, "list<") &&
+           fill(all, bytes, [&](T &item) { return detail::decode_from(item, format, bytes); });
+  }
+
+ private:
+  template <class Read>
+  static bool fill(std::array<T, size> &all, std::string_view &bytes, Read read) {
+    std::size_t length = 0;
+    return detail::decode_length(length, bytes) && length == size &&
+           std::all_of(all.begin(), all.end(), read);
+  }
+};
 
 template <class T>
 struct Codec<std::optional<T>, detail::IfCodecs<T>> {

@@ -69,12 +69,22 @@ TEST_CASE("the standard codecs agree with the vectors") {
   all["no-items"].check(Bytes());
   all["items"].check(Bytes{7, 8});
   all["items"].check(std::set<Byte>{8, 7});
+  all["items"].check(std::array<Byte, 2>{7, 8});
+  all["no-items"].check(std::array<Byte, 0>{});
+  all["array"].check(std::array<std::array<Byte, 3>, 2>{{{1, 2, 3}, {4, 5, 6}}});
   all["item"].check(std::unordered_set<Byte>{7});
   all["map"].check(std::map<Byte, std::int8_t>{{7, 8}});
   all["map"].check(std::unordered_map<Byte, std::int8_t>{{7, 8}});
   all["nested"].check(std::make_tuple(false, std::vector<std::optional<Byte>>{7, std::nullopt},
                                       std::map<std::string, Bytes>{{"a", {8}}}));
   for (const auto &vector : all) CHECK_MESSAGE(vector.second.is_checked, vector.first);
+}
+
+TEST_CASE("an array reads only a list of its own length") {
+  for (std::string_view bytes : {"\1\7\7\7", "\3\7\7\7"}) {
+    std::array<std::uint8_t, 2> two;
+    CHECK_FALSE(decode(two, bytes));
+  }
 }
 
 }  // namespace codec_vectors

@@ -49,9 +49,14 @@ fn the_standard_codecs_agree_with_the_vectors() {
             "some" => check(Some(7_u8), format, bytes),
             "unit" => check((), format, bytes),
             "pair" => check((7_u8, String::from("a")), format, bytes),
-            "no-items" => check(Vec::<u8>::new(), format, bytes),
+            "no-items" => {
+                check(Vec::<u8>::new(), format, bytes);
+                check([0_u8; 0], format, bytes);
+            }
+            "array" => check([[1_u8, 2, 3], [4, 5, 6]], format, bytes),
             "items" => {
                 check(vec![7_u8, 8], format, bytes);
+                check([7_u8, 8], format, bytes);
                 check(VecDeque::from([7_u8, 8]), format, bytes);
                 check(BTreeSet::from([8_u8, 7]), format, bytes);
             }
@@ -86,6 +91,14 @@ fn bytes_that_no_value_has_are_corrupt() {
     refused::<String>(&[1, 0xFF]);
     refused::<String>(&[0xFF; 12]);
     refused::<Vec<u128>>(&[0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0x7F, 0]);
+}
+
+#[test]
+fn an_array_reads_a_list_of_its_own_length_and_migrates_its_items() {
+    let three = <[u8; 2]>::decode(&mut &[3, 7, 7, 7][..]);
+    assert_error(three, ErrorKind::BadCheckpoint, "3 items are no array of 2");
+    let migrated = <[Price<2>; 1]>::migrate("list<price/1>", &mut &[1, 7, 0, 0, 0][..]);
+    assert_eq!(migrated.unwrap().unwrap(), [Price(700)]);
 }
 
 /// Version 1 is in euros, and version 2 is in cents and can read version 1.

@@ -17,8 +17,8 @@ pub use standard::{decode_length, encode_length};
 
 use crate::{Error, ErrorKind, Result};
 
-/// A type that state can hold. Numbers, `bool`, `String`, tuples, `Option`, `Vec` and the standard
-/// maps and sets have codecs. So does any `SerdeCodec`, with the cargo feature `serde`.
+/// A type that state can hold. Numbers, `bool`, `String`, tuples, arrays, `Option`, `Vec` and the
+/// standard maps and sets have codecs. So does any `SerdeCodec`, with the cargo feature `serde`.
 ///
 /// State is used in place, and encoded only for a checkpoint, on the thread that waits for that.
 ///

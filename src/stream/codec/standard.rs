@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::hash::{BuildHasher, Hash};
 
-use super::{Codec, corrupt, take_bytes};
+use super::{Codec, corrupt, mismatched, take_bytes};
 use crate::stream::memory::{try_collect, try_copy_text, try_push};
 use crate::{ErrorKind, Result};
 
@@ -261,4 +261,29 @@ collections! {
         HashSet<T, S>, T, |item|;
     [K: Codec + Eq + Hash, V: Codec, S: BuildHasher + Clone + Default + Send + Sync + 'static]
         HashMap<K, V, S>, (K, V), |key, value|;
+}
+
+/// It is a list too, whose length must be right.
+impl<T: Codec, const N: usize> Codec for [T; N] {
+    fn format() -> String {
+        Vec::<T>::format()
+    }
+
+    fn encode(&self, bytes: &mut Vec<u8>) -> Result<()> {
+        encode_length(N, bytes)?;
+        self.iter().try_for_each(|item| item.encode(bytes))
+    }
+
+    fn decode(bytes: &mut &[u8]) -> Result<Self> {
+        Vec::decode(bytes).and_then(into_array)
+    }
+
+    fn migrate(format: &str, bytes: &mut &[u8]) -> Option<Result<Self>> {
+        migrate_list(format, bytes).map(|items| items.and_then(into_array))
+    }
+}
+
+fn into_array<T, const N: usize>(items: Vec<T>) -> Result<[T; N]> {
+    let count = items.len();
+    items.try_into().map_err(|_| mismatched(format!("{count} items are no array of {N}")))
 }

@@ -104,6 +104,13 @@ impl KeyHash for Vec<u8> {
     }
 }
 
+impl<const N: usize> KeyHash for [u8; N] {
+    #[inline]
+    fn key_hash(&self) -> i32 {
+        self.as_slice().key_hash()
+    }
+}
+
 impl<K: KeyHash + ?Sized> KeyHash for &K {
     #[inline]
     fn key_hash(&self) -> i32 {
