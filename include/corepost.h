@@ -155,6 +155,9 @@ typedef struct corepost_control corepost_control;
  */
 typedef struct corepost_coordinator corepost_coordinator;
 
+/** A total of an operator's own, in the metric "corepost_operator_own_total". Checkpoints do not keep it. */
+typedef struct corepost_counter corepost_counter;
+
 /** Where an `encode` function puts a value's bytes. It is borrowed. */
 typedef struct corepost_encoder corepost_encoder;
 
@@ -173,6 +176,9 @@ typedef struct corepost_executor corepost_executor;
  * waiting. A feed may outlive its sender and its mailbox.
  */
 typedef struct corepost_feed corepost_feed;
+
+/** A level of an operator's own, in the metric "corepost_operator_own_value". */
+typedef struct corepost_gauge corepost_gauge;
 
 /**
  * Pushes records into a chain, with back-pressure. A push takes no lock, so a thread that stalls in
@@ -661,6 +667,12 @@ typedef struct {
                                    int32_t key_group,
                                    const void *data,
                                    size_t size);
+  /**
+   * If it is set, it takes the place of `process` for the records of the chain's first input, which have
+   * no key even in a keyed operator. Connect that input by a broadcast edge, and save what this changes
+   * in a list with COREPOST_SHARING_BROADCAST. A source has no use for it.
+   */
+  corepost_process_fn process_broadcast;
 } corepost_operator;
 
 /** The limits of an inlet. It is full when it reaches either. */
@@ -709,6 +721,9 @@ typedef struct {
 typedef corepost_status (*corepost_timestamp_fn)(void *state,
                                                  const corepost_record *record,
                                                  int64_t *time);
+
+/** Stores all of the next bytes, which are borrowed. */
+typedef corepost_status (*corepost_write_fn)(void *user, const void *data, size_t size);
 
 /** The options of a job. There is one channel for each pair of connected tasks. */
 typedef struct {
@@ -989,9 +1004,6 @@ typedef struct {
   uint32_t end_key_group;
 } corepost_subtask;
 
-/** Stores all of the next bytes, which are borrowed. */
-typedef corepost_status (*corepost_write_fn)(void *user, const void *data, size_t size);
-
 /** Who gets the items of an operator's list at a restore. */
 typedef uint32_t corepost_sharing;
 
@@ -1264,6 +1276,12 @@ typedef corepost_status (*corepost_done_fn)(corepost_context *context,
 /** To the meta's `subtask`. */
 #define COREPOST_EDGE_CHOSEN 4
 
+/**
+ * To every subtask, with no say in its watermark or idleness, unless all its inputs are such. It suits
+ * rules, which seldom come and have no event time.
+ */
+#define COREPOST_EDGE_BROADCAST_UNTIMED 5
+
 /** One value. */
 #define COREPOST_VALUE_STATE 0
 
@@ -1278,6 +1296,12 @@ typedef corepost_status (*corepost_done_fn)(corepost_context *context,
 
 /** Every subtask gets the items of all. */
 #define COREPOST_SHARING_UNION 1
+
+/**
+ * For broadcast state. Each subtask saves a copy of one list, and gets one copy: its own, or if it is a
+ * new subtask, that of each old one in turn.
+ */
+#define COREPOST_SHARING_BROADCAST 2
 
 /** It has a slot but no thread yet. */
 #define COREPOST_TASK_CREATED 1
@@ -2547,6 +2571,19 @@ corepost_status corepost_job_stream(const corepost_job *job,
                                     size_t subtask,
                                     corepost_stream **stream);
 
+/**
+ * Gives `write` the job's graph in Graphviz's language, as UTF-8 with no NUL. It waits for no task.
+ *
+ * A chain shows how busy its busiest subtask has been, and an edge the records that have been read from it
+ * each second, both since the last call or else the job's start. An edge also shows how full its fullest
+ * channel is now. Any thread.
+ *
+ * Errors: that of `write`.
+ */
+corepost_status corepost_job_graphviz(const corepost_job *job,
+                                      corepost_write_fn write,
+                                      void *user);
+
 /** The job's coordinator, valid as long as the handle is. Any thread. */
 const corepost_coordinator *corepost_job_coordinator(const corepost_job *job);
 
@@ -2872,6 +2909,33 @@ size_t corepost_key_subtask(int32_t key_hash, uint32_t max_parallelism, size_t p
 /** The number of key groups that Flink picks for `parallelism` when none is set. Any thread. */
 uint32_t corepost_default_max_parallelism(size_t parallelism);
 
+/**
+ * Makes a handle to the operator's counter of this name, which starts at 0. The name is its label
+ * "metric", and has 1 to 256 characters. Owner.
+ *
+ * Errors: TOO_LARGE if the operator has 1,024 counters and gauges.
+ */
+corepost_status corepost_context_counter(corepost_context *context,
+                                         const char *name,
+                                         corepost_counter **counter);
+
+/** Adds to a counter. One caller, for all its handles. */
+corepost_status corepost_counter_add(const corepost_counter *counter, uint64_t count);
+
+/** Frees the handle. The counter stays in the metrics. Any thread. */
+corepost_status corepost_counter_free(corepost_counter *counter);
+
+/** As corepost_context_counter(), for a gauge. Owner. */
+corepost_status corepost_context_gauge(corepost_context *context,
+                                       const char *name,
+                                       corepost_gauge **gauge);
+
+/** Sets a gauge. Any thread. */
+corepost_status corepost_gauge_set(const corepost_gauge *gauge, double value);
+
+/** Frees the handle. The gauge stays in the metrics. Any thread. */
+corepost_status corepost_gauge_free(corepost_gauge *gauge);
+
 /** The checkpoint's id. One caller. */
 uint64_t corepost_pending_checkpoint_id(const corepost_pending_checkpoint *pending);
 
@@ -2909,6 +2973,33 @@ corepost_status corepost_pending_checkpoint_write(corepost_pending_checkpoint *p
  * Errors: WRONG_STATE for a borrowed one.
  */
 corepost_status corepost_pending_checkpoint_free(corepost_pending_checkpoint *pending);
+
+/**
+ * Makes a sender to the operator that has this name, in the subtask that owns a key with this hash. It is
+ * in the normal class, or the only one. Any thread.
+ *
+ * Errors: NOT_FOUND; INVALID_ARGUMENT for an inlet, windows or a join.
+ */
+corepost_status corepost_job_sender(const corepost_job *job,
+                                    const char *name,
+                                    int32_t key_hash,
+                                    corepost_sender **sender);
+
+/**
+ * As corepost_sender_call() to the keyed operator that has this name, in the subtask that owns `key`. That
+ * is the current key in `run`, which reads its state into the payload. It runs between two records, so the
+ * answer may be ahead of the last checkpoint. Any thread but that subtask's.
+ *
+ * Errors: those of corepost_job_sender() and corepost_sender_call(), which has CLOSED once the operator has
+ * finished or the job has ended; WRONG_STATE if the operator is no keyed one.
+ */
+corepost_status corepost_job_query(const corepost_job *job,
+                                   const char *name,
+                                   const corepost_key *key,
+                                   corepost_mail_fn run,
+                                   void *payload,
+                                   size_t size,
+                                   uint64_t timeout_ns);
 
 /**
  * Wraps a pointer as a record. `size` is what it counts for in back-pressure. `release` runs on

@@ -19,6 +19,7 @@
 #include "corepost/flow.hpp"
 #include "corepost/job.hpp"
 #include "corepost/mailbox.hpp"
+#include "corepost/own_metrics.hpp"
 #include "corepost/task.hpp"
 
 #endif

@@ -26,6 +26,17 @@ namespace detail {
 template <class T>
 inline char type_mark;
 
+/// The mark of each operator's class, by its name.
+using OperatorTypes = std::map<std::string, const char *>;
+
+/// Fails if the operator `name` is known to be no `Op`.
+template <class Op>
+Status check_type(const OperatorTypes &types, const std::string &name) {
+  const auto known = types.find(name);
+  if (known == types.end() || known->second == &type_mark<Op>) return {};
+  return Status::failure("the operator \"" + name + "\" is of another type");
+}
+
 /// A chain under construction, whatever its types.
 struct ChainParts {
   explicit ChainParts(corepost_chain *chain) noexcept : handle(chain) {}
@@ -36,7 +47,7 @@ struct ChainParts {
   Owner<corepost_chain, corepost_chain_free> handle;
   /// The first failure to add a stage.
   Status status;
-  std::map<std::string, const char *> operator_types;
+  OperatorTypes operator_types;
   /// That of the last stages, if they emit a type that is not trivially copyable.
   Lending lending;
 };
@@ -123,6 +134,11 @@ struct Source : Operator<void, T> {
   F pull;
 };
 
+template <class T>
+struct PassOn : Operator<T, T> {
+  void process(const T &value, Output<T> &out) { out.emit(value); }
+};
+
 }  // namespace detail
 
 /// Operators that take `In` and put out `Out`. `In` is void after a source or inlet, and `Out` is
@@ -194,11 +210,11 @@ class [[nodiscard]] Chain {
     });
   }
 
-  /// Sets each record's key hash from what `key_of` returns: a string or an integer.
+  /// Sets each record's key hash from the key that `key_of` returns, as Flow::by_key() does.
   template <class F>
   Chain key_by(F key_of) && {
     return hashed<false>([key_of = std::move(key_of)](const Out &value, const auto &meta) mutable {
-      return key_hash(apply(key_of, value, meta));
+      return detail::hash_of(apply(key_of, value, meta));
     });
   }
 
@@ -321,22 +337,12 @@ class [[nodiscard]] Chain {
   }
 
   /// Ends the chain in the outputs that a job connects to other chains.
-  Chain<In, Outputs<Out>> outputs() && {
-    if constexpr (detail::has_fields<Out> && !std::is_trivially_copyable_v<Out>) {
-      return hashed<true>([](const Out &, const auto &meta) { return meta.key_hash; })
-          .end_in_outputs();
-    } else {
-      return stop_lending(), end_in_outputs();
-    }
-  }
+  Chain<In, Outputs<Out>> outputs() && { return end_in_outputs_through<detail::has_fields<Out>>(); }
 
   /// A sender to the operator of this name and type.
   template <class Op>
   Result<Sender<Op>> sender(const std::string &name, std::uint32_t class_index = COREPOST_NORMAL) {
-    const auto known = parts_.operator_types.find(name);
-    if (known != parts_.operator_types.end() && known->second != &detail::type_mark<Op>) {
-      return Status::failure("the operator \"" + name + "\" is of another type");
-    }
+    if (Status fits = detail::check_type<Op>(parts_.operator_types, name); !fits) return fits;
     return fetch<Sender<Op>>(corepost_chain_sender, name.c_str(), class_index);
   }
 
@@ -434,6 +440,7 @@ class [[nodiscard]] Chain {
  private:
   template <class>
   friend class Flow;
+  friend class JobBuilder;
 
   corepost_chain *handle() const noexcept { return parts_.handle.native(); }
 
@@ -484,11 +491,31 @@ class [[nodiscard]] Chain {
     return hashed<encodes>(std::move(hash_of)).end_in_outputs();
   }
 
-  /// Takes each record through its codec once, for all the stages that read it.
-  Chain decoded() && {
+  /// Ends in outputs. If `codec`, the records that are not their own bytes cross through that.
+  template <bool codec>
+  Chain<In, Outputs<Out>> end_in_outputs_through() {
+    if constexpr (codec && !std::is_trivially_copyable_v<Out>) {
+      return hashed<true>([](const Out &, const auto &meta) { return meta.key_hash; })
+          .end_in_outputs();
+    } else {
+      return stop_lending(), end_in_outputs();
+    }
+  }
+
+  /// Takes each record through its codec once, for all the stages that read it. If it `has_rules`,
+  /// those of the first input are of another type, and pass as they are.
+  Chain decoded([[maybe_unused]] bool has_rules) && {
     if constexpr (detail::has_codec<Out> && !std::is_trivially_copyable_v<Out>) {
-      return std::move(*this).template flat_map<Out>(
-          [](const Out &value, Output<Out> &out) { out.emit(value); });
+      using PassOn = detail::PassOn<Out>;
+      const corepost_process_fn as_it_is = [](corepost_context *context, void *,
+                                              const corepost_record *it) noexcept {
+        return corepost_emit(context, it->data, it->size);
+      };
+      return append<Out>(detail::Held<PassOn>{{}, emits<Out>()}, [&](auto... state) {
+        corepost_operator described = detail::Hooks<PassOn>::describe(nullptr, state...);
+        if (has_rules) described.process_broadcast = as_it_is;
+        return corepost_chain_add_operator(handle(), &described);
+      });
     } else {
       return std::move(*this);
     }

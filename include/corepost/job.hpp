@@ -82,6 +82,68 @@ class Job {
   /// The measurements of all its tasks and of its checkpoints.
   Result<Metrics> metrics() const { return detail::fetch<Metrics>(corepost_job_metrics, native()); }
 
+  /// Its graph in Graphviz's language, with each edge's rate since the last call, and its fullness.
+  Result<std::string> graphviz() const {
+    std::string text;
+    auto append = [&](std::string_view piece) { text += piece; };
+    Status status =
+        Status::of(corepost_job_graphviz(native(), detail::write_with<decltype(append)>, &append));
+    if (!status) return status;
+    return {std::in_place, std::move(text)};
+  }
+
+  /// A copy of what `key` has in a state of the keyed operator `name`, such as `&Totals::sum`. The
+  /// subtask that owns the key answers between two records, so perhaps ahead of the last
+  /// checkpoint.
+  ///
+  /// Errors: those of sender() and of Sender::call(), which has CLOSED once the operator has
+  /// finished or the job has ended.
+  template <class Op, class V>
+  Result<std::optional<V>> query(const std::string &name, const typename Op::CorepostKey &key,
+                                 ValueState<V> Op::*state, Duration timeout = forever) const {
+    auto read = [state](const Op &op, const typename Op::Key &current) {
+      const V *value = (op.*state).get(current);
+      return value ? std::optional<V>(*value) : std::nullopt;
+    };
+    return query<Op>(name, key, read, timeout);
+  }
+
+  /// The same for what `question(const Op &, const Op::Key &)` returns. With a timeout it may still
+  /// run after the call has returned, so it should capture by value.
+  template <class Op, class F,
+            class Returned =
+                std::decay_t<std::invoke_result_t<F &, const Op &, const typename Op::Key &>>>
+  detail::Answer<Returned> query(const std::string &name, const typename Op::CorepostKey &key,
+                                 F question, Duration timeout = forever) const {
+    using Answer = detail::Answer<Returned>;
+    const auto owner = sender<Op>(name, key);
+    if (!owner) return owner.status();
+    auto ask = [key, question = std::move(question)](Op &op, auto &out) mutable -> Answer {
+      std::optional<Answer> answer;
+      Op::with_key(key, out, [&](const typename Op::Key &current) {
+        if constexpr (std::is_void_v<Returned>) {
+          question(std::as_const(op), current), answer.emplace();
+        } else if constexpr (detail::is_answer<Returned>) {
+          answer.emplace(question(std::as_const(op), current));
+        } else {
+          answer.emplace(std::in_place, question(std::as_const(op), current));
+        }
+      });
+      return out.status() ? std::move(*answer) : Answer(out.status());
+    };
+    return owner->call(std::move(ask), timeout);
+  }
+
+  /// A sender to the keyed operator of this name and type, in the subtask that owns `key`.
+  ///
+  /// Errors: NOT_FOUND; FAILED if the operator is of another type.
+  template <class Op>
+  Result<Sender<Op>> sender(const std::string &name, const typename Op::CorepostKey &key) const {
+    if (Status fits = detail::check_type<Op>(operator_types_, name); !fits) return fits;
+    return detail::fetch<Sender<Op>>(corepost_job_sender, native(), name.c_str(),
+                                     detail::hash_of(key));
+  }
+
   /// One subtask of one chain, for its counters.
   template <class In, class Out>
   Result<Stream> stream(Vertex<In, Out> chain, std::size_t subtask = 0) const {
@@ -89,6 +151,8 @@ class Job {
   }
 
  private:
+  friend class JobBuilder;
+
   static corepost_status end(corepost_job *job) noexcept {
     corepost_job_stop(job);
     corepost_job_join(job, COREPOST_FOREVER);
@@ -102,6 +166,7 @@ class Job {
   }
 
   detail::WorkOwner<corepost_job, end, abandon> job_;
+  detail::OperatorTypes operator_types_;
 };
 
 /// A job whose subtasks the host runs or steps on threads of its own.
@@ -245,7 +310,7 @@ class JobBuilder : public detail::Owner<corepost_job_builder, corepost_job_build
   /// Starts every task in a slot of `executor`, or none. This object is empty if the call succeeds.
   Result<Job> submit(const Executor &executor) {
     auto job = detail::fetch<Job>(corepost_job_builder_submit, native(), executor.native());
-    if (job) release();
+    if (job) release(), job->operator_types_ = std::move(operator_types_);
     return job;
   }
 
@@ -267,6 +332,9 @@ class JobBuilder : public detail::Owner<corepost_job_builder, corepost_job_build
   }
 
  private:
+  template <class>
+  friend class Flow;
+
   struct Added {
     const char *type;
     std::size_t parallelism;
@@ -289,12 +357,13 @@ class JobBuilder : public detail::Owner<corepost_job_builder, corepost_job_build
     auto index = detail::fetch<std::size_t, std::size_t>(
         corepost_job_builder_add_chain, native(), name.c_str(), handles.data(), handles.size());
     if (!index) return index.status();
-    for (auto &copy : copies) copy.release();
+    for (auto &copy : copies) copy.release(), operator_types_.merge(copy.parts_.operator_types);
     chains_[index.value()] = {&detail::type_mark<Vertex<In, Out>>, copies.size()};
     return {std::in_place, {index.value()}};
   }
 
   std::map<std::size_t, Added> chains_;
+  detail::OperatorTypes operator_types_;
 };
 
 }  // namespace corepost

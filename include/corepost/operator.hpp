@@ -70,6 +70,11 @@ struct Calls {
   }
 };
 
+template <class Op, class = void>
+inline constexpr bool takes_rules = false;
+template <class Op>
+inline constexpr bool takes_rules<Op, std::void_t<typename Op::CorepostRule>> = true;
+
 /// The C callbacks of an operator class, whose state starts with a Held.
 template <class Op>
 class Hooks {
@@ -85,6 +90,7 @@ class Hooks {
     it.state = state;
     it.release = release;
     it.process = process;
+    if constexpr (takes_rules<Op>) it.process_broadcast = process_broadcast;
     set<&Op::initialize>(it.initialize);
     set<&Op::open>(it.open);
     set<&Op::on_watermark>(it.on_watermark);
@@ -149,6 +155,15 @@ class Hooks {
                      [&](Output<Out> &out) { return Calls<Op>::process(op, value, out); });
       });
     }
+  }
+
+  static corepost_status process_broadcast(corepost_context *context, void *state,
+                                           const corepost_record *record) noexcept {
+    return detail::decode<typename Op::CorepostRule>(*record, [&](const auto &rule) {
+      return enter(context, state, record, [&](Output<Out> &out) {
+        return static_cast<Op *>(state)->take_rule(rule, out);
+      });
+    });
   }
 
   static corepost_status restore_piece(corepost_context *context, void *state, std::int32_t group,

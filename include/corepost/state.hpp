@@ -335,8 +335,8 @@ class OperatorList {
   Result<std::vector<T>> restore(Snapshot saved) const {
     std::vector<T> items;
     auto read = [&](const char *format, std::string_view bytes) {
-      if (detail::decode_from(items.emplace_back(), format, bytes) && bytes.empty())
-        return Status();
+      if (T item{}; detail::decode_from(item, format, bytes) && bytes.empty())
+        return items.push_back(std::move(item)), Status();
       return Status::failure("the list \"" + std::string(name_) + "\" is stored as \"" + format +
                              "\", which \"" + Codec<T>::format() + "\" cannot read");
     };

@@ -1,8 +1,10 @@
 //! The same for the stream layer.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::time::Duration;
 
+pub use crate::stream::chain::OwnMeter;
 use crate::stream::checkpoint::{
     Checkpoint, Checkpoints, PendingCheckpoint, Sharing, Snapshot, SnapshotWriter,
 };
@@ -40,6 +42,8 @@ expose! {
         fn is_behind_after(self: &Self, floor: u16) -> bool;
         fn next_stage(self: &mut Self) -> &mut (dyn Push<T> + 'static);
         fn push_to(self: &mut Self, stage: &mut dyn Push<T>, record: crate::stream::Item<'_, T>) -> Result<()>;
+        fn own_counter(self: &mut Self, name: &str) -> Result<&Arc<OwnMeter>>;
+        fn own_gauge(self: &mut Self, name: &str) -> Result<&Arc<OwnMeter>>;
         fn set_meta(self: &mut Self, meta: Meta);
         fn downstream[D: Operator, R](self: &mut Self, floor: u16,
             body: impl FnOnce(&mut D, &mut Output<D::Out>) -> Result<R>) -> Result<R>;

@@ -29,20 +29,20 @@ mod task;
 pub(crate) mod time;
 
 pub use chain::{
-    ChannelOptions, MAX_TIMER_KEY, Operator, OperatorSender, Operators, Output, Pull, Scope,
-    TimeDomain,
+    ChannelOptions, CounterMetric, GaugeMetric, MAX_TIMER_KEY, Operator, OperatorSender, Operators,
+    Output, Pull, Scope, TimeDomain,
 };
 pub use channel::{Inlet, InletOptions};
 pub use codec::Codec;
 #[cfg(feature = "serde")]
 pub use codec::SerdeCodec;
 pub use control::{Counters, TaskHandle};
-pub use flow::Flow;
+pub use flow::{BroadcastFlow, Flow, MergedFlow};
 pub use job::{ChainId, Job, JobBuilder, JobOptions};
 pub use operators::{
-    Aggregate, AsyncOperator, AsyncOptions, Boxed, Chain, Collect, Completer, Count, IntervalJoin,
-    Keyed, KeyedOperator, Prefix, SideOutput, TwoInputOperator, Watermarks, Window, WindowOperator,
-    Windows, fold,
+    Aggregate, AsyncOperator, AsyncOptions, Boxed, BroadcastOperator, BroadcastState, Broadcasting,
+    Chain, Collect, Completer, Count, IntervalJoin, Keyed, KeyedOperator, Prefix, SideOutput,
+    TwoInputOperator, Watermarks, Window, WindowOperator, Windows, fold,
 };
 pub use record::{
     Data, Edge, Either, Item, Meta, Object, Raw, Record, Subtask, WithKey, key_groups,

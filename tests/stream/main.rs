@@ -39,4 +39,5 @@ mod suspend;
 mod waiting;
 mod watchdog;
 mod watermarks;
+mod whole_flows;
 mod windows;

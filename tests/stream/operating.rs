@@ -181,6 +181,10 @@ const AWKWARD: &str = "a \"b\" \\ c\nd";
 /// Those of a finished job that has every kind of measurement.
 fn everything() -> Metrics {
     let (inlet, chain) = inlet(AWKWARD);
+    let (mut seen, mut last) = (CounterMetric::new(AWKWARD), GaugeMetric::new(AWKWARD));
+    let chain = chain.process::<u64, _>(move |number, out| {
+        seen.add(1, out).and(last.set(number as f64, out)).and(out.emit(number))
+    });
     let source = chain.mailbox(sampled()).build_with_outputs().unwrap();
     let _feed = source.sender().feed::<u8, _>(1, |_, _, _| ()).unwrap();
     let job = submit(pair(

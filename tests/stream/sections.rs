@@ -101,7 +101,7 @@ fn a_damaged_table_is_named() {
 fn a_damaged_list_is_named() {
     for (lists, cause) in [
         (list("a", 0, "u8", &["x"]).repeat(2), "corrupt: the list \"a\" is repeated"),
-        (list("a", 2, "u8", &["x"]), "newer: this release has no sharing 2"),
+        (list("a", 3, "u8", &["x"]), "newer: this release has no sharing 3"),
         (list("a", 0, "u8", &[""]), "corrupt: a stored value ends too soon, in the state \"a\""),
         (list("a", 0, "u8", &["xy"]), "corrupt: a stored value is too long, in the state \"a\""),
     ] {

@@ -11,6 +11,7 @@ use corepost::stream::{
 };
 use corepost::{Error, ErrorKind, Result};
 
+use super::broadcast::with_broadcast_apart;
 use super::keyed::KeyedPart;
 use super::node::CallFrame;
 use super::operator::{COperator, corepost_operator};
@@ -131,11 +132,13 @@ impl ChainContents {
         operator: corepost_operator,
         keyed: Option<KeyedPart>,
     ) -> Result<()> {
-        required(operator.process, "process")?;
+        let process = required(operator.process, "process")?;
+        let operator = with_broadcast_apart(operator);
         name.map_or(Ok(()), |name| self.check_unused(name))?;
         let (draft, release) = (self.draft(1)?, operator.release);
         let floor = draft.length + 1;
         let context = corepost_context::for_operator(operator, &draft.frame, floor, false, keyed);
+        context.node().process_rest.set(process);
         context.node().state.accept(release);
         draft.last.take().inspect(|last| last.link_to(&context));
         let operator = COperator::<Raw>::new(Arc::clone(&context));

@@ -10,8 +10,9 @@ use corepost::{Error, ErrorKind};
 use super::checkpoint::corepost_checkpoint;
 use super::job_builder::no_subtask;
 use super::steering::corepost_stream;
+use super::transfer::corepost_write_fn;
 use crate::arguments::{duration, free_if, hand_out, optional_output, refuse_borrowed, required};
-use crate::status::{corepost_status, free, guard};
+use crate::status::{corepost_status, free, guard, outcome};
 use crate::task::corepost_task;
 
 /// Chains that start, fail and are checkpointed together. One task's failure cancels the rest.
@@ -123,6 +124,25 @@ pub extern "C" fn corepost_job_stream(
         hand_out(stream, || {
             handle.cloned().map(corepost_stream).ok_or_else(|| no_subtask(chain, subtask))
         })
+    })
+}
+
+/// Gives `write` the job's graph in Graphviz's language, as UTF-8 with no NUL. It waits for no task.
+///
+/// A chain shows how busy its busiest subtask has been, and an edge the records that have been read from it
+/// each second, both since the last call or else the job's start. An edge also shows how full its fullest
+/// channel is now. Any thread.
+///
+/// Errors: that of `write`.
+#[unsafe(no_mangle)]
+pub extern "C" fn corepost_job_graphviz(
+    job: Option<&corepost_job>,
+    write: corepost_write_fn,
+    user: *mut c_void,
+) -> corepost_status {
+    guard(|| {
+        let (write, text) = (required(write, "write")?, required(job, "job")?.0.graphviz());
+        outcome(write(user, text.as_ptr().cast(), text.len()))
     })
 }
 

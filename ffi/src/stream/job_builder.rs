@@ -33,6 +33,9 @@ pub const COREPOST_EDGE_BROADCAST: corepost_edge = 2;
 pub const COREPOST_EDGE_BY_KEY: corepost_edge = 3;
 /// To the meta's `subtask`.
 pub const COREPOST_EDGE_CHOSEN: corepost_edge = 4;
+/// To every subtask, with no say in its watermark or idleness, unless all its inputs are such. It suits
+/// rules, which seldom come and have no event time.
+pub const COREPOST_EDGE_BROADCAST_UNTIMED: corepost_edge = 5;
 
 /// Gets each periodic, triggered and final checkpoint on a thread of its own, stores it, and confirms
 /// or aborts it. Both handles are borrowed for the call: to answer later, clone the coordinator. If
@@ -190,6 +193,7 @@ fn edge_of(edge: corepost_edge) -> Result<Edge> {
         COREPOST_EDGE_BROADCAST => Ok(Edge::Broadcast),
         COREPOST_EDGE_BY_KEY => Ok(Edge::ByKey),
         COREPOST_EDGE_CHOSEN => Ok(Edge::Chosen),
+        COREPOST_EDGE_BROADCAST_UNTIMED => Ok(Edge::BroadcastUntimed),
         other => Err(invalid(format!("{other} is no kind of edge"))),
     }
 }

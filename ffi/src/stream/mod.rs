@@ -1,6 +1,7 @@
 //! Chains of C operators, and jobs of such chains.
 
 mod asynchronous;
+mod broadcast;
 mod chain;
 mod checkpoint;
 mod emit;
@@ -16,7 +17,9 @@ mod keys;
 mod link;
 mod node;
 mod operator;
+mod own_meters;
 mod pending;
+mod query;
 mod record;
 mod side;
 mod snapshot;
@@ -40,7 +43,9 @@ pub use keyed::*;
 pub use keys::*;
 pub(crate) use node::*;
 pub use operator::*;
+pub use own_meters::*;
 pub use pending::*;
+pub use query::*;
 pub use record::*;
 pub use side::*;
 pub use snapshot::*;

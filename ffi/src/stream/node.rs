@@ -96,6 +96,8 @@ pub(crate) struct OperatorContext {
     pub is_source: bool,
     pub callbacks: Box<corepost_operator>,
     pub keyed: Option<Box<KeyedPart>>,
+    /// With a `process_broadcast`: what handles the other records.
+    pub process_rest: Cell<Process>,
     /// It is the library's own event-time stage.
     pub is_event_time: Cell<bool>,
     /// Its `process` returns what the next operator's has, and has not reported it.
@@ -128,6 +130,7 @@ impl corepost_context {
                 state: UserData::borrowed(callbacks.state),
                 callbacks: callbacks.into(),
                 keyed: keyed.map(Box::new),
+                process_rest: Cell::new(super::link::refuse),
                 is_event_time: Cell::new(false),
                 is_relay: Cell::new(false),
                 counted: Cell::new(0),

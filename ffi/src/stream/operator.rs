@@ -134,6 +134,10 @@ pub struct corepost_operator {
             size: usize,
         ) -> corepost_status,
     >,
+    /// If it is set, it takes the place of `process` for the records of the chain's first input, which have
+    /// no key even in a keyed operator. Connect that input by a broadcast edge, and save what this changes
+    /// in a list with COREPOST_SHARING_BROADCAST. A source has no use for it.
+    pub process_broadcast: corepost_process_fn,
 }
 
 // SAFETY: a size and nullable pointers only.

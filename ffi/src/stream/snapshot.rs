@@ -204,6 +204,9 @@ pub type corepost_sharing = u32;
 pub const COREPOST_SHARING_SPLIT: corepost_sharing = 0;
 /// Every subtask gets the items of all.
 pub const COREPOST_SHARING_UNION: corepost_sharing = 1;
+/// For broadcast state. Each subtask saves a copy of one list, and gets one copy: its own, or if it is a
+/// new subtask, that of each old one in turn.
+pub const COREPOST_SHARING_BROADCAST: corepost_sharing = 2;
 
 /// Adds a copy of an item to the operator's list of this name, which can be restored at any
 /// parallelism. `format` is the name and version of its bytes. All items of a list have the same
@@ -223,6 +226,7 @@ pub unsafe extern "C" fn corepost_snapshot_writer_add_item(
         let sharing = match sharing {
             COREPOST_SHARING_SPLIT => Sharing::Split,
             COREPOST_SHARING_UNION => Sharing::Union,
+            COREPOST_SHARING_BROADCAST => Sharing::Broadcast,
             other => return Err(invalid(format_args!("{other} is no kind of sharing"))),
         };
         // SAFETY: the caller lends both strings and the data.

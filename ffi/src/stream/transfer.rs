@@ -10,7 +10,9 @@ use corepost::stream::checkpoint::{Checkpoint, Sharing};
 use super::checkpoint::{corepost_checkpoint, corepost_part_fn, visit_parts};
 use super::handle::{corepost_chain, with_chain};
 use super::job_builder::{corepost_job_builder, edit};
-use super::snapshot::{COREPOST_SHARING_SPLIT, COREPOST_SHARING_UNION, corepost_sharing};
+use super::snapshot::{
+    COREPOST_SHARING_BROADCAST, COREPOST_SHARING_SPLIT, COREPOST_SHARING_UNION, corepost_sharing,
+};
 use crate::arguments::{c_string, hand_out, invalid, required};
 use crate::callback::Given;
 use crate::status::{corepost_status, guard, outcome};
@@ -166,6 +168,7 @@ pub unsafe extern "C" fn corepost_checkpoint_split_lists_and_free(
             rest.split_off_items(|operator, list, part| {
                 let sharing = match list {
                     Some((_, Sharing::Split)) => COREPOST_SHARING_SPLIT,
+                    Some((_, Sharing::Broadcast)) => COREPOST_SHARING_BROADCAST,
                     _ => COREPOST_SHARING_UNION,
                 };
                 let (operator, list) = (c_string(operator), list.map(|(name, _)| c_string(name)));

@@ -52,7 +52,7 @@ static corepost_status write_item(void *user, const char *owner, const char *lis
   java peer = ((passage *)user)->peer;
   jvalue arguments[] = {{.l = java_bytes(peer, owner, strlen(owner))},
                         {.l = list ? java_bytes(peer, list, strlen(list)) : NULL},
-                        {.z = sharing == COREPOST_SHARING_UNION}};
+                        {.z = sharing != COREPOST_SHARING_SPLIT}};
   corepost_status status =
       write_to(user, part, "onItem", "([B[BZ)Ljava/io/OutputStream;", arguments);
   (*peer.env)->DeleteLocalRef(peer.env, arguments[0].l);

@@ -7,8 +7,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
-use super::ChainState;
 use super::stage::Stage;
+use super::{ChainState, OwnMeter};
 use crate::error::abridged;
 use crate::mailbox::Meters;
 use crate::metrics::{Histogram, Level, Meter, Report, Value};
@@ -23,6 +23,7 @@ pub struct OperatorTally {
     pub late: u64,
     /// How many keys each of its keyed states has.
     pub keys: Vec<Arc<Level>>,
+    pub own: Vec<Arc<OwnMeter>>,
 }
 
 pub struct ChainMeter {

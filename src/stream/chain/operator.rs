@@ -101,6 +101,15 @@ pub trait Operator: Send + 'static {
         None
     }
 
+    /// What its mail gets: itself, or an operator with the same output that it wraps.
+    #[doc(hidden)]
+    fn addressee(&mut self) -> &mut dyn std::any::Any
+    where
+        Self: Sized,
+    {
+        self
+    }
+
     /// Takes its share of the checkpoint that the task restores, if there is one. Its timers have
     /// been taken out and are pending again.
     fn initialize(&mut self, saved: Option<Snapshot>, out: &mut Output<Self::Out>) -> Result<()> {

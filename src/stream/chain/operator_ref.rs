@@ -86,6 +86,8 @@ pub trait AnyOperator: Any + Send {
     fn emitted(&self) -> Option<u64>;
 
     fn event_clock(&mut self) -> Option<&mut EventClock>;
+
+    fn addressee(&mut self) -> &mut dyn Any;
 }
 
 impl<O: Operator> AnyOperator for O {
@@ -139,6 +141,10 @@ impl<O: Operator> AnyOperator for O {
 
     fn event_clock(&mut self) -> Option<&mut EventClock> {
         Operator::event_clock(self)
+    }
+
+    fn addressee(&mut self) -> &mut dyn Any {
+        Operator::addressee(self)
     }
 }
 
@@ -196,7 +202,7 @@ impl OperatorRef<'_> {
         cx: &mut Cx,
         body: impl FnOnce(&mut O, &mut Output<O::Out>) -> Result<R>,
     ) -> Result<R> {
-        match (self.instance as &mut dyn Any).downcast_mut::<O>() {
+        match self.instance.addressee().downcast_mut::<O>() {
             Some(operator) => body(operator, &mut output::<O>((self.state, self.next), chain, cx)),
             None => Err(wrong_type::<O>(self.state.floor)),
         }

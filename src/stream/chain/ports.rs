@@ -69,6 +69,9 @@ pub trait Input: Send {
     /// Adds the inlet, or the channel that was connected last, to the metrics of `task`.
     fn measure_newest(&self, _task: &TaskHandle, _from: &Arc<str>) {}
 
+    /// Gives the channel that was connected last no say in event time.
+    fn ignore_time_of_newest(&mut self) {}
+
     /// Names the place to note each channel's barriers in.
     fn log_barriers(&mut self, _log: &Arc<BarrierLog>) {}
 

@@ -8,6 +8,7 @@ use super::input_port::{InputPort, Next, Reader};
 use super::meter::ChannelMeter;
 use crate::Result;
 use crate::mailbox::{Timer, TimerId};
+use crate::metrics::Level;
 use crate::stream::chain::stage::Stage;
 use crate::stream::chain::{ChainState, Cx, Input, Origin, Polled, port_of};
 use crate::stream::checkpoint::BarrierLog;
@@ -37,6 +38,9 @@ struct InputChannel {
     /// The number of the edge that it belongs to.
     input: u32,
     ended: bool,
+    is_timed: bool,
+    /// How many records have been read from it.
+    records: Arc<Level>,
 }
 
 impl InputGate {
@@ -61,7 +65,8 @@ impl InputGate {
     }
 
     fn add(&mut self, input: u32, reader: Box<dyn Reader>) {
-        self.channels.push(InputChannel { reader, input, ended: false });
+        let records = Arc::default();
+        self.channels.push(InputChannel { reader, input, ended: false, is_timed: true, records });
         self.alignment.add_channel();
         self.open_channels += 1;
     }
@@ -104,6 +109,7 @@ impl InputGate {
                 let (count, used_up) = channel.reader.push_records(budget, stages, chain, cx)?;
                 chain.meta = Meta::NONE;
                 chain.records_in += count as u64;
+                channel.records.add(count as i64);
                 (Polled::Read(count), used_up)
             }
         };
@@ -186,9 +192,16 @@ impl Input for InputGate {
     }
 
     fn measure_newest(&self, task: &TaskHandle, from: &Arc<str>) {
-        if let Some(InputChannel { reader, input, .. }) = self.channels.last() {
-            let meter = ChannelMeter { gauge: reader.gauge(), input: *input, from: from.clone() };
+        if let Some(InputChannel { reader, input, records, .. }) = self.channels.last() {
+            let (gauge, records) = (reader.gauge(), records.clone());
+            let meter = ChannelMeter { gauge, records, input: *input, from: from.clone() };
             task.control().meters().add(Arc::new(meter));
+        }
+    }
+
+    fn ignore_time_of_newest(&mut self) {
+        if let Some(newest) = self.channels.last_mut() {
+            newest.is_timed = false;
         }
     }
 
@@ -197,7 +210,7 @@ impl Input for InputGate {
     }
 
     fn open(&mut self, task: &TaskHandle) {
-        self.valve = Valve::new(self.channels.len());
+        self.valve = Valve::of_timed(self.channels.iter().map(|channel| channel.is_timed));
         self.channels.iter_mut().for_each(|channel| channel.reader.open(task));
     }
 

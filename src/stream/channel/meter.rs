@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::metrics::{Meter, Report, Value};
+use crate::metrics::{Level, Meter, Report, Value};
 
 /// How much waits, and how much may.
 #[derive(Clone, Copy)]
@@ -25,6 +25,7 @@ pub trait Gauge: Send + Sync {
 
 pub struct ChannelMeter {
     pub gauge: Arc<dyn Gauge>,
+    pub records: Arc<Level>,
     pub input: u32,
     /// The task that writes to it, or empty for an inlet.
     pub from: Arc<str>,
@@ -33,6 +34,8 @@ pub struct ChannelMeter {
 impl Meter for ChannelMeter {
     fn report(&self, report: &mut Report<'_>) {
         let mut report = report.with(&[("input", &self.input), ("from", &self.from)]);
+        let help = "The records that have been read from the channel or inlet.";
+        report.counter("corepost_channel_records_total", self.records.get(), help);
         let [buffers, bytes] = self.gauge.read();
         let fill = Value::Gauge(buffers.ratio().max(bytes.ratio()));
         report.add("corepost_channel_fill_ratio", fill, "How full the channel or inlet is.");

@@ -122,7 +122,9 @@ where
                 let next = if *turn + 1 == count { 0 } else { *turn + 1 };
                 std::mem::replace(turn, next)
             }
-            Edge::Broadcast => return self.broadcast(record, meta, backlog),
+            Edge::Broadcast | Edge::BroadcastUntimed => {
+                return self.broadcast(record, meta, backlog);
+            }
         };
         match self.channels.get_mut(index) {
             Some(channel) => channel.store(record, meta, backlog),

@@ -33,6 +33,9 @@ pub enum Sharing {
     Split,
     /// Every subtask gets the items of all.
     Union,
+    /// Each subtask saves a copy of one list, and gets one copy: its own, or if it is a new subtask, that
+    /// of each old one in turn. This is how Flink restores broadcast state.
+    Broadcast,
 }
 
 #[derive(Clone, Debug, Eq, PartialEq)]
@@ -147,13 +150,13 @@ impl Snapshot {
     }
 }
 
-/// Deals the lists that each subtask saved out to `shares`. A union becomes a list of each share's
+/// Deals the lists that each subtask saved out to `shares`. Every list becomes the share's
 /// own, so that to fit a checkpoint twice is to fit it once.
 pub(super) fn share_lists(
     saved: Vec<BTreeMap<String, List>>,
     shares: &mut [Snapshot],
 ) -> Result<()> {
-    let (count, is_rescaled) = (shares.len(), saved.len() != shares.len());
+    let (before, count) = (saved.len(), shares.len());
     let mut dealt = BTreeMap::<String, usize>::new();
     for (subtask, lists) in saved.into_iter().enumerate() {
         for (name, List { sharing, format, items }) in lists {
@@ -164,7 +167,10 @@ pub(super) fn share_lists(
                 };
                 match sharing {
                     Sharing::Union => (0..count).try_for_each(|to| give(to, try_copy(&item)?))?,
-                    Sharing::Split if is_rescaled => give(*turn % count, item)?,
+                    Sharing::Broadcast => (subtask..count)
+                        .step_by(before)
+                        .try_for_each(|to| give(to, try_copy(&item)?))?,
+                    Sharing::Split if before != count => give(*turn % count, item)?,
                     Sharing::Split => give(subtask, item)?,
                 }
                 *turn += 1;

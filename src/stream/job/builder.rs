@@ -7,8 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::graph::{Graph, Vertex};
+use super::graphviz::Drawing;
 use super::keeper::Keeper;
 use super::layout::Layout;
+use super::query::Directory;
 use super::{Checkpoints, Job, TaskGroup};
 use crate::error::check_unique;
 use crate::stream::chain::ChannelOptions;
@@ -130,6 +132,10 @@ impl JobBuilder {
         chain.tasks.iter_mut().for_each(|task| task.name_event_time(&format!("{name}/event time")));
         self.graph.chains.push(chain);
         Ok(ChainId(self.graph.chains.len() - 1))
+    }
+
+    pub(crate) fn parallelism(&self, chain: ChainId) -> Option<usize> {
+        self.graph.chains.get(chain.0).map(|chain| chain.tasks.len())
     }
 
     /// Adds an edge, as the next output of `from` and the next input of `to`. The error names the
@@ -274,7 +280,8 @@ impl JobBuilder {
         self.move_restored(&mut layout)?;
 
         // Nothing fails from here on.
-        let handles = self.graph.handles();
+        let (handles, drawing) = (self.graph.handles(), Drawing::new(&self.graph).into());
+        let directory = Directory::new(&mut self.graph, &layout.groups).into();
         let (mut tasks, checkpoints) = layout.apply(
             take(&mut self.graph),
             keeper_thread.is_some(),
@@ -292,7 +299,7 @@ impl JobBuilder {
                 checkpoints.serve(checkpoint_every, checkpoint_timeout, keeper)
             }));
         }
-        Ok(Job { group, handles, checkpoints })
+        Ok(Job { group, handles, checkpoints, directory, drawing })
     }
 
     /// Instead of submitting the job, connects its tasks and hands them over, in the order of their

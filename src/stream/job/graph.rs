@@ -88,6 +88,20 @@ impl Graph {
         self.edges.iter().filter(|edge| edge.1 == chain).count()
     }
 
+    /// For each chain, whether its watermarks reach one of the job's last chains.
+    pub fn timed_chains(&self) -> Vec<bool> {
+        let is_last = |chain: &usize| self.edges.iter().all(|edge| edge.0 != *chain);
+        let mut open = Vec::from_iter((0..self.chains.len()).filter(is_last));
+        let mut are_timed = vec![false; self.chains.len()];
+        while let Some(chain) = open.pop() {
+            if !std::mem::replace(&mut are_timed[chain], true) {
+                let inputs = self.edges.iter().filter(|edge| edge.1 == chain);
+                open.extend(inputs.filter(|it| it.2 != Edge::BroadcastUntimed).map(|it| it.0));
+            }
+        }
+        are_timed
+    }
+
     fn reaches(&self, start: usize, goal: usize) -> bool {
         let (mut seen, mut open) = (vec![false; self.chains.len()], vec![start]);
         while let Some(chain) = open.pop() {

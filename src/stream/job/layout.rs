@@ -21,7 +21,7 @@ const READER_SIZE: usize = 1 << 10;
 
 pub struct Layout {
     /// The key groups of each chain.
-    groups: Vec<KeyGroups>,
+    pub groups: Vec<KeyGroups>,
     /// The checkpoint to restore, fitted to the graph.
     saved: Option<Checkpoint>,
     channels: Vec<Prepared>,
@@ -104,9 +104,11 @@ fn named(operators: &[(String, usize)]) -> impl Iterator<Item = (&str, usize)> {
 }
 
 impl Graph {
-    /// Aligns the tasks that start with a source or an inlet, and send to other tasks.
+    /// Aligns the tasks that start with a source or an inlet, and send watermarks to other tasks.
     fn limit_drift(&mut self, max: Duration) {
-        let tasks = self.chains.iter_mut().flat_map(|chain| &mut chain.tasks);
+        let are_timed = self.timed_chains();
+        let timed = self.chains.iter_mut().zip(are_timed).filter(|it| it.1);
+        let tasks = timed.flat_map(|(chain, _)| &mut chain.tasks);
         let sources = Vec::from_iter(tasks.filter_map(|task| {
             (task.input().origin() != Origin::Channels).then(|| task.outputs()).flatten()
         }));
@@ -148,6 +150,9 @@ impl Graph {
                 let readers = self.chains[to].tasks[first..].iter_mut();
                 for (task, receiver) in readers.zip(channels.receivers) {
                     task.connect(inputs[to], receiver, &name);
+                    if edge == Edge::BroadcastUntimed {
+                        task.input().ignore_time_of_newest();
+                    }
                 }
             }
             inputs[to] += 1;

@@ -3,9 +3,11 @@
 mod builder;
 mod coordinator;
 mod graph;
+mod graphviz;
 mod keeper;
 mod layout;
 mod metrics;
+mod query;
 mod store_thread;
 mod stragglers;
 
@@ -27,6 +29,8 @@ pub struct Job {
     /// By chain and subtask.
     handles: Vec<Vec<TaskHandle>>,
     checkpoints: Checkpoints,
+    directory: Arc<query::Directory>,
+    drawing: Arc<graphviz::Drawing>,
 }
 
 impl Job {

@@ -162,6 +162,10 @@ pub struct Keyed<O> {
 }
 
 impl<O: KeyedOperator> Keyed<O> {
+    pub(super) fn new(operator: O) -> Self {
+        Self { operator, keying: Keying::default() }
+    }
+
     /// Lets mail use the state and timers of a key.
     #[inline(always)]
     pub fn with_key<R>(
@@ -285,6 +289,6 @@ impl<P: Prefix> Chain<P> {
     where
         P: Prefix<Out = WithKey<O::Key, O::In>>,
     {
-        self.operator(name, Keyed { operator, keying: Keying::default() })
+        self.operator(name, Keyed::new(operator))
     }
 }

@@ -1,6 +1,7 @@
 //! The operators that come with the library, one to a file, each with its method of `Chain`.
 
 mod asynchronous;
+mod broadcast;
 mod builder;
 mod event_time;
 mod filter;
@@ -17,6 +18,7 @@ mod timeline;
 mod window;
 
 pub use asynchronous::{AsyncOperator, AsyncOptions, Completer};
+pub use broadcast::{BroadcastOperator, BroadcastState, Broadcasting};
 pub use builder::{Boxed, Chain, Origin, Prefix, Then};
 pub use event_time::{Watermarker, Watermarks};
 pub use interval_join::IntervalJoin;

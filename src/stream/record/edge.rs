@@ -14,4 +14,7 @@ pub enum Edge {
     ByKey,
     /// To [`Meta::subtask`](super::Meta::subtask).
     Chosen,
+    /// To every subtask, with no say in its watermark or idleness, unless all its inputs are such. It
+    /// suits rules, which seldom come and have no event time.
+    BroadcastUntimed,
 }

@@ -11,7 +11,7 @@ mod quota;
 mod settling;
 mod source;
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -106,7 +106,7 @@ impl StreamTask {
             Err(Error::new(ErrorKind::NotFound, format!("no operator is named {name:?}")));
         self.parts.stages.each_operator(|operator| {
             if operator.state.name.as_deref() == Some(name) {
-                let (floor, operator) = (operator.state.floor, &*operator.instance as &dyn Any);
+                let (floor, operator) = (operator.state.floor, operator.instance.addressee());
                 found = if operator.is::<O>() { Ok(floor) } else { Err(wrong_type::<O>(floor)) };
             }
         });
@@ -184,6 +184,16 @@ impl StreamTask {
 
     pub(super) fn names(&mut self) -> Vec<String> {
         self.parts.names()
+    }
+
+    /// The name and floor of each operator that has a name, and the type that its mail gets.
+    pub(super) fn addresses(&mut self) -> Vec<(String, u16, TypeId)> {
+        let mut all = Vec::new();
+        self.parts.stages.each_operator(|it| {
+            let kind = (*it.instance.addressee()).type_id();
+            all.extend(it.state.name.clone().map(|name| (name, it.state.floor, kind)));
+        });
+        all
     }
 
     /// Gives `name` to its first event-time stage, if it reads from other tasks and no operator has a name to

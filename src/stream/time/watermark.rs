@@ -87,6 +87,15 @@ impl Valve {
         Self { channels: vec![channel; channels].into(), summaries, current: i64::MIN, idle: false }
     }
 
+    /// A valve in which the channels that are not timed count as ended, unless that is all of them.
+    pub(crate) fn of_timed(are_timed: impl ExactSizeIterator<Item = bool> + Clone) -> Self {
+        let mut valve = Self::new(are_timed.len());
+        if are_timed.clone().any(|is_timed| is_timed) {
+            are_timed.enumerate().filter(|it| !it.1).for_each(|it| _ = valve.end(it.0));
+        }
+        valve
+    }
+
     /// The merged watermark.
     pub fn current(&self) -> i64 {
         self.current

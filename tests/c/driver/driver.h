@@ -125,6 +125,7 @@ bool settle_task(const corepost_task_options *options, bool started, corepost_ta
 bool may_start_tasks(void);
 /* Has `end_all_tasks` cancel, join and free a task or a job. */
 void end_later(void (*end)(void *handle), void *handle);
+void end_job(void *job);
 void end_all_tasks(void);
 void visit_task(void *user, const corepost_task *task);
 

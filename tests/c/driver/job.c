@@ -46,7 +46,7 @@ static void configure(corepost_job_builder *builder) {
   if (options) settle(options->user, is_set);
 }
 
-static void end_job(void *job) {
+void end_job(void *job) {
   CHECK(CALL(job_cancel, job));
   CALL(job_join, job, COREPOST_FOREVER);
   CHECK(CALL(job_free, job));
@@ -81,7 +81,7 @@ MOVE(make_job, 3) {
   CALL(job_builder_new, OR_NULL(&options), OR_NULL(&builder));
   add_chain(builder, ONE_IN(8) ? name() : "from", ONE_IN(2) ? FROM_SOURCE : FROM_INLET);
   add_chain(builder, ONE_IN(8) ? name() : "to", FROM_INPUT);
-  CALL(job_builder_connect, builder, number(1), 1 + number(1), number(5));
+  CALL(job_builder_connect, builder, number(1), 1 + number(1), number(6));
   if (ONE_IN(3))
     CALL(job_builder_connect_side, builder, number(1), name(), 1 + number(1), number(5));
   if (ONE_IN(4)) configure(builder);

@@ -105,6 +105,7 @@ corepost_operator new_operator(bool is_source) {
   if (stage.size < sizeof stage) stage.size %= sizeof(size_t);
   stage.initialize = initialize;
   if (ONE_IN(2)) stage.restore_piece = restore_piece;
+  if (ONE_IN(8)) stage.process_broadcast = stage.process;
   stage.snapshot = snapshot;
   stage.on_timer = on_timer;
   if (ONE_IN(2)) stage.open = stage.end_input = stage.finish = stage.close = on_event;

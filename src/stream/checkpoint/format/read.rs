@@ -205,6 +205,7 @@ impl Input<'_> {
                 }
                 [0] => Sharing::Split,
                 [1] => Sharing::Union,
+                [2] => Sharing::Broadcast,
                 [other] => {
                     return Err(refusal("newer", format!("this release has no sharing {other}")));
                 }

@@ -196,7 +196,11 @@ impl<'a> Writer<'a> {
         });
         self.section(LISTS, lists, |out, (name, List { sharing, format, items })| {
             out.bytes(name.as_bytes());
-            out.put([u8::from(*sharing == Sharing::Union)]);
+            out.put([match sharing {
+                Sharing::Split => 0,
+                Sharing::Union => 1,
+                Sharing::Broadcast => 2,
+            }]);
             out.bytes(format.as_bytes());
             out.block(|out| items.iter().for_each(|item| out.bytes(item)));
         });

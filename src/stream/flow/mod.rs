@@ -1,8 +1,14 @@
 //! A job written as one expression, which is cut into chains where records change subtask.
 
+mod broadcast;
+mod merged;
+
+pub use broadcast::BroadcastFlow;
+pub use merged::MergedFlow;
+
 use super::job::{ChainId, JobBuilder};
-use super::operators::{AddKey, Chain, Origin, Prefix, Then};
-use super::record::{Edge, Either, Item, WithKey};
+use super::operators::{AddKey, Boxed, Chain, Origin, Prefix, Then};
+use super::record::{Data, Edge, Either, Item, WithKey};
 use super::state::Key;
 use super::task::StreamTask;
 use crate::Result;
@@ -32,27 +38,69 @@ use crate::Result;
 pub struct Flow<P> {
     name: String,
     copies: Vec<Chain<P>>,
-    inputs: Vec<Built>,
+    inputs: Vec<Input>,
 }
 
 /// What follows [`Flow::by_key`]. As an `impl Prefix` it crashes the compiler, once one window
 /// follows another.
 type ByKey<P, K, F> = Then<Origin<P>, AddKey<K, <P as Prefix>::Out, F>>;
 
-/// A chain that has been ended. Its inputs come by key.
+/// The start of a chain that reads from others.
+type Received<T> = Origin<Boxed<T>>;
+
+/// A chain that leads to another. With no edge, that is forward at the same parallelism and a
+/// rebalance at any other.
+struct Input(Upstream, Option<Edge>);
+
+enum Upstream {
+    Built(Built),
+    Added(ChainId),
+}
+
+/// A chain that has been ended.
 struct Built {
     name: String,
     tasks: Result<Vec<StreamTask>>,
-    inputs: Vec<Built>,
+    inputs: Vec<Input>,
 }
 
 impl Built {
     fn add_to(self, job: &mut JobBuilder) -> Result<ChainId> {
-        let inputs = self.inputs.into_iter().map(|input| input.add_to(job));
+        let inputs = self.inputs.into_iter().map(|Input(from, edge)| match from {
+            Upstream::Built(from) => Ok((from.add_to(job)?, edge)),
+            Upstream::Added(from) => Ok((from, edge)),
+        });
         let (inputs, own) =
             (inputs.collect::<Result<Vec<_>>>()?, job.chain(&self.name, self.tasks?)?);
-        inputs.into_iter().try_for_each(|input| job.connect(input, own, Edge::ByKey))?;
+        for (from, edge) in inputs {
+            let is_alike = job.parallelism(from) == job.parallelism(own);
+            let usual = if is_alike { Edge::Forward } else { Edge::Rebalance };
+            job.connect(from, own, edge.unwrap_or(usual))?;
+        }
         Ok(own)
+    }
+}
+
+impl Flow<()> {
+    /// Starts with a new chain that reads the outputs of one that the job has already, such as one from
+    /// [`add_with_outputs`](Self::add_with_outputs). Each flow that starts there gets every record.
+    ///
+    /// At the same parallelism, each subtask reads from the one of its own number. At any other, the
+    /// records go to each in turn.
+    pub fn after<T: ?Sized + Data>(
+        name: &str,
+        parallelism: usize,
+        chain: ChainId,
+    ) -> Flow<Received<T>> {
+        Self::receive(name, parallelism, vec![Input(Upstream::Added(chain), None)])
+    }
+
+    fn receive<T: ?Sized + Data>(
+        name: &str,
+        parallelism: usize,
+        inputs: Vec<Input>,
+    ) -> Flow<Received<T>> {
+        Flow { inputs, ..Flow::new(name, parallelism, |_| Chain::from_channels()) }
     }
 }
 
@@ -122,17 +170,29 @@ impl<P: Prefix> Flow<P> {
         }
     }
 
-    fn send_by_key<K: Key>(
-        self,
-        key_of: impl Fn(&Item<'_, P::Out>) -> K + Clone + Send + 'static,
-    ) -> Built
+    /// Takes the records to each subtask in turn, of a new chain called `name`.
+    pub fn rebalance(self, name: &str, parallelism: usize) -> Flow<Received<P::Out>>
     where
         for<'a> Item<'a, P::Out>: Clone,
     {
-        self.build(|chain| {
-            let key_of = key_of.clone();
-            chain.key_by(move |record| key_of(record).key_hash()).build_with_outputs()
-        })
+        Flow::receive(name, parallelism, vec![self.send(Some(Edge::Rebalance))])
+    }
+
+    fn send(self, edge: Option<Edge>) -> Input
+    where
+        for<'a> Item<'a, P::Out>: Clone,
+    {
+        Input(Upstream::Built(self.build(Chain::build_with_outputs)), edge)
+    }
+
+    fn send_by_key<K: Key>(
+        self,
+        key_of: impl Fn(&Item<'_, P::Out>) -> K + Clone + Send + 'static,
+    ) -> Input
+    where
+        for<'a> Item<'a, P::Out>: Clone,
+    {
+        self.then(|chain| chain.key_by(key_of.clone())).send(Some(Edge::ByKey))
     }
 
     fn build(self, build: impl FnMut(Chain<P>) -> Result<StreamTask>) -> Built {
@@ -148,7 +208,8 @@ impl<P: Prefix> Flow<P> {
         self.build(Chain::build).add_to(job)
     }
 
-    /// The same, for a last chain whose outputs or side outputs the caller will connect.
+    /// The same, for a last chain whose outputs or side outputs the caller will connect, or that
+    /// other flows start [`after`](Flow::after).
     pub fn add_with_outputs(self, job: &mut JobBuilder) -> Result<ChainId>
     where
         for<'a> Item<'a, P::Out>: Clone,
