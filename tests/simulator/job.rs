@@ -10,8 +10,9 @@ use corepost::stream::key_groups::KeyHash;
 use corepost::stream::*;
 
 use crate::heads::{CHATTER, Door};
-use crate::plan::{Plan, Row, Stage};
+use crate::plan::{Plan, Row, Stage, Union};
 use crate::reference::key_of_total;
+use crate::rules;
 use crate::stages::{self, LATE_ROWS, Rows, Sink};
 use crate::world::World;
 
@@ -52,8 +53,10 @@ pub fn start(
     if !plan.is_chained {
         let input = || match plan.stage {
             Stage::Join(lower, upper) => stages::join(lower, upper),
+            Stage::Rules { is_timed } => rules::stage(is_timed),
             _ => Chain::input::<Row>().boxed(),
         };
+        last = wiring.union(last)?;
         last = wiring.keyed("stage", parallelism[0], &last, |it| it.stage(input(), "stage"))?;
     }
     if let Some(shape) = plan.total {
@@ -105,7 +108,7 @@ impl Wiring<'_> {
 
     fn stage(&self, chain: Rows, name: &str) -> Rows {
         let chain = match self.plan.stage {
-            Stage::Join(..) => chain,
+            Stage::Join(..) | Stage::Rules { .. } => chain,
             stage => {
                 let chain = stages::ask(chain, self.plan.ahead, self.world);
                 stages::keyed(chain, name, stage, |row| row.0)
@@ -115,7 +118,26 @@ impl Wiring<'_> {
         chain.key_by(|row| key_of_total(row).key_hash()).boxed()
     }
 
-    /// Adds a chain that takes the records of `inputs` by key.
+    /// The chains that lead from `heads` to the stage.
+    fn union(&mut self, heads: Vec<ChainId>) -> Result<Vec<ChainId>> {
+        let union = self.plan.union;
+        let half = |(parallelism, parity): (usize, u64)| {
+            let name = format!("half {parity}");
+            let half = || Chain::input::<Row>().filter(move |row| row.2 % 2 == parity);
+            let copies = (0..parallelism).map(|_| half().mailbox(self.mailbox()));
+            let copies = copies.map(Chain::build_with_outputs).collect::<Result<_>>()?;
+            let id = self.job.chain(&name, copies)?;
+            heads.iter().try_for_each(|&from| self.job.connect(from, id, Edge::Rebalance))?;
+            Ok(id)
+        };
+        match union {
+            Union::Direct => Ok(heads),
+            Union::WithItself => Ok(heads.repeat(2)),
+            Union::Diamond(parallelisms) => parallelisms.into_iter().zip(0..).map(half).collect(),
+        }
+    }
+
+    /// Adds a chain that takes the records of `inputs` by key, except for rules.
     fn keyed(
         &mut self,
         name: &str,
@@ -126,7 +148,14 @@ impl Wiring<'_> {
         let copies =
             (0..parallelism).map(|_| make(self).mailbox(self.mailbox()).build_with_outputs());
         let id = self.job.chain(name, copies.collect::<Result<_>>()?)?;
-        inputs.iter().try_for_each(|&from| self.job.connect(from, id, Edge::ByKey))?;
+        for (input, &from) in inputs.iter().enumerate() {
+            let edge = match (self.plan.stage, input) {
+                (Stage::Rules { is_timed: true }, 0) => Edge::Broadcast,
+                (Stage::Rules { is_timed: false }, 0) => Edge::BroadcastUntimed,
+                _ => Edge::ByKey,
+            };
+            self.job.connect(from, id, edge)?;
+        }
         self.late.push(id);
         Ok(vec![id])
     }

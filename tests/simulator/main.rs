@@ -8,6 +8,7 @@ mod heads;
 mod job;
 mod plan;
 mod reference;
+mod rules;
 mod schedule;
 mod stages;
 mod world;

@@ -78,6 +78,20 @@ pub enum Stage {
     Delay(i64),
     /// Passes records on, and checks a state that has a time to live against one that has none.
     Expiry(i64),
+    /// The first head's records are rules for the second's.
+    Rules {
+        is_timed: bool,
+    },
+}
+
+/// How the heads' records come to the stage.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Union {
+    Direct,
+    /// Each head is connected twice.
+    WithItself,
+    /// Two chains of these parallelisms read all the heads, and each passes half of the records on.
+    Diamond([usize; 2]),
 }
 
 #[derive(Debug)]
@@ -86,6 +100,7 @@ pub struct Plan {
     pub stage: Stage,
     /// Each head has the stage in its own chain.
     pub is_chained: bool,
+    pub union: Union,
     pub ahead: Option<Requests>,
     pub behind: Option<Requests>,
     pub total: Option<Shape>,
@@ -99,21 +114,23 @@ pub struct Plan {
 impl Plan {
     pub fn draw(random: &mut Rng) -> Self {
         let stage = Stage::draw(random);
-        let is_join = matches!(stage, Stage::Join(..));
+        let has_rules = matches!(stage, Stage::Rules { .. });
+        let is_join = has_rules || matches!(stage, Stage::Join(..));
         let is_chained = !is_join && random.bool();
         // A visit depends on where the watermarks fall among the records, and so does what is late.
         let is_visits = matches!(stage, Stage::Visits(_));
         let has_late = !is_join && random.u8(..3) == 0;
         let is_exact = is_visits || has_late;
         let count = match stage {
-            Stage::Join(..) => 2,
+            _ if is_join => 2,
             _ if is_exact && !is_chained => 1,
             _ => random.usize(1..=3),
         };
         let max_drift = (count > 1 && random.u8(..4) == 0).then(|| random.u64(..40));
         let has_chatter = random.u8(..4) == 0;
         let requests = |random: &mut Rng, may_fill| {
-            let (capacity, is_ordered) = (random.usize(1..=6), has_late || random.bool());
+            let (capacity, is_ordered) =
+                (random.usize(1..=6), has_late || has_rules || random.bool());
             (random.u8(..3) == 0).then_some(Requests { capacity, is_ordered, may_fill })
         };
         let head = |_| {
@@ -126,9 +143,15 @@ impl Plan {
             heads,
             stage,
             is_chained,
+            union: match random.u8(..4) {
+                _ if is_chained || is_join || is_exact => Union::Direct,
+                0 => Union::Direct,
+                1 => Union::WithItself,
+                _ => Union::Diamond([0; 2].map(|_| random.usize(1..=2))),
+            },
             ahead: requests(random, !is_chained).filter(|_| !is_join),
             behind: requests(random, false).filter(|_| !matches!(stage, Stage::ClockWindows(_))),
-            total: (is_on_time && random.bool()).then(|| Shape::draw(random, false)),
+            total: (is_on_time && !has_rules && random.bool()).then(|| Shape::draw(random, false)),
             // A timer that a late record has set fires early if its subtask merges with one that is behind.
             rescales: !(is_visits && has_late),
             max_drift,
@@ -140,12 +163,13 @@ impl Plan {
 
 impl Stage {
     fn draw(random: &mut Rng) -> Self {
-        match random.u8(..12) {
+        match random.u8(..14) {
             0..3 => Self::Visits(random.i64(1..20)),
             3..7 => Self::Windows(Shape::draw(random, true)),
             7..9 => Self::Join(random.i64(-10..=2), random.i64(2..10)),
             9 => Self::ClockWindows(Shape { slide: Some(20), size: 20, lateness: 0 }),
             10 => Self::Delay(random.i64(0..30)),
+            11..13 => Self::Rules { is_timed: random.bool() },
             _ => Self::Expiry(random.i64(1..200)),
         }
     }

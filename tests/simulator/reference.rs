@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::plan::{Event, Head, Plan, Row, Shape, Stage};
+use crate::plan::{Event, Head, Plan, Row, Shape, Stage, Union};
+use crate::rules;
 
 /// Marks the key of a record that came too late.
 pub const LATE: u32 = 1 << 16;
@@ -20,6 +21,9 @@ pub fn key_of_total(row: &Row) -> u32 {
 pub fn rows(plan: &Plan, given: &[usize], has_ended: bool) -> Vec<Row> {
     let heads = Vec::from_iter(plan.heads.iter().zip(given).map(|(head, &count)| {
         let mut events = ask(head.requests.is_some(), with_watermarks(head, count));
+        if plan.union == Union::WithItself {
+            events = events.into_iter().flat_map(|event| [event; 2]).collect();
+        }
         events.extend(has_ended.then_some(Event::Watermark(i64::MAX)));
         events
     }));
@@ -30,6 +34,11 @@ pub fn rows(plan: &Plan, given: &[usize], has_ended: bool) -> Vec<Row> {
     let stage = |events| run(plan.stage, &ask(plan.ahead.is_some(), events));
     let rows = match plan.stage {
         Stage::Join(lower, upper) => join(&heads[0], &heads[1], lower..=upper),
+        Stage::Rules { is_timed } => {
+            let time = watermark(&merged).filter(|_| is_timed).unwrap_or(last(&heads[1]));
+            let [first, second] = [0, 1].map(|head| Vec::from_iter(records(&heads[head])));
+            rules::reference(is_timed, &first, &second, time)
+        }
         _ if plan.is_chained || heads.len() == 1 => heads.into_iter().flat_map(stage).collect(),
         _ => stage(records(&heads.concat()).map(Event::Record).chain([merged]).collect()),
     };
