@@ -10,8 +10,8 @@ namespace {
 using namespace corepost;
 using namespace std::chrono_literals;
 
-auto sales(std::size_t count) {
-  return from_source<Sale>("sales", [count = Int(count), next = Int(0)](Output<Sale> &out) mutable {
+auto sales(std::size_t count, const std::string &name = "sales") {
+  return from_source<Sale>(name, [count = Int(count), next = Int(0)](Output<Sale> &out) mutable {
     for (const Int end = std::min(count, next + 256); next < end; next++) out.emit(sale(next));
     if (next == count) out.end_input();
   });

@@ -1,6 +1,7 @@
 //! The cases of the C++ files, from Rust. Usage: rust-costs CASE OPERATIONS.
 //! Prints the nanoseconds for each operation.
 
+mod flows;
 mod mailbox;
 mod paths;
 mod shapes;
@@ -50,6 +51,10 @@ fn main() -> Result<()> {
         "rust-join" => shapes::joined(count),
         "rust-async" => shapes::answered_at_once(count),
         "rust-side-output" => shapes::side_output(count),
+        "rust-union" => flows::merged(count),
+        "rust-two-consumers" => flows::two_consumers(count),
+        "rust-broadcast-state" => flows::with_rules(count),
+        "rust-counter" => flows::counter(count),
         "rust-wide" => shapes::wide(count),
         "rust-out-of-order" => shapes::out_of_order(count),
         other => panic!("there is no case {other}"),
