@@ -99,7 +99,7 @@ fn start(parallelism: usize, saved: Option<Checkpoint>) -> Result<Running> {
         chain.sink(move |timer| report.send(timer).unwrap()).build()
     };
     let mut job = JobBuilder::new(&JobOptions::default())?;
-    let from = job.chain("read", vec![keys.key_by(|&key| key.into()).build_with_outputs()?])?;
+    let from = job.chain("read", vec![keys.key_by(|&key| key).build_with_outputs()?])?;
     let to = job.chain("count", (0..parallelism).map(counter).collect::<Result<_>>()?)?;
     job.connect(from, to, Edge::ByKey)?;
     job.restore(saved);
