@@ -17,7 +17,7 @@ auto sales(std::size_t count, const std::string &name = "sales") {
   });
 }
 
-auto timed_sales(std::size_t count) {
+inline auto timed_sales(std::size_t count) {
   return sales(count).event_time(Watermarks(0ms), [](const Sale &it) { return it.time; });
 }
 
