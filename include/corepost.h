@@ -35,6 +35,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#if defined(_MSC_VER) && !defined(__clang__)
+#include <intrin.h>
+#include <string.h>
+#endif
 
 /** The most bytes in one feed. */
 #define COREPOST_MAX_FEED_BYTES (1 << 29)
@@ -388,6 +392,16 @@ typedef struct {
 
 /** Where a run or step left off. */
 typedef uint32_t corepost_progress;
+
+#if !defined(_WIN32)
+/** What a host's event loop waits on: a file descriptor. */
+typedef int corepost_descriptor;
+#endif
+
+#if defined(_WIN32)
+/** On Windows it is the HANDLE of an event, which is signalled where a descriptor is readable. */
+typedef void *corepost_descriptor;
+#endif
 
 /**
  * Flink's execution states. A task goes through the first four to FINISHED. From any of those four
@@ -1255,6 +1269,9 @@ typedef corepost_status (*corepost_done_fn)(corepost_context *context,
  */
 #define COREPOST_DEADLOCK 18
 
+/** This operating system has nothing that does it. */
+#define COREPOST_UNSUPPORTED 19
+
 /** The watermark. */
 #define COREPOST_EVENT_TIME 0
 
@@ -1452,7 +1469,7 @@ corepost_status corepost_context_on_idle(corepost_context *context,
  * An idle loop sleeps on its descriptors and its mailbox together, and a busy one looks at them every
  * 100 microseconds. A yield, or a host that steps, looks every millisecond.
  *
- * Errors: SYSTEM, as for a regular file; CLOSED; OUT_OF_MEMORY.
+ * Errors: SYSTEM, as for a regular file; UNSUPPORTED on Windows; CLOSED; OUT_OF_MEMORY.
  */
 corepost_status corepost_context_watch(corepost_context *context,
                                        int fd,
@@ -1696,7 +1713,8 @@ corepost_status corepost_mailbox_step(corepost_mailbox *mailbox,
  *
  * Errors: SYSTEM.
  */
-corepost_status corepost_mailbox_descriptor(corepost_mailbox *mailbox, int *descriptor);
+corepost_status corepost_mailbox_descriptor(corepost_mailbox *mailbox,
+                                            corepost_descriptor *descriptor);
 
 /**
  * Calls `callback` now, as if it were a mail under a step: inside the lock, and with nothing allowed
@@ -2373,7 +2391,7 @@ corepost_status corepost_chain_step(corepost_chain *chain,
 
 /** As corepost_mailbox_descriptor(). Step after a direct call too, which may have set a timer. Owner. */
 corepost_status corepost_chain_descriptor(corepost_chain *chain,
-                                          int *descriptor);
+                                          corepost_descriptor *descriptor);
 
 /**
  * Passes a record down a chain from corepost_chain_from_input(), with no copy. `meta` may be NULL.
@@ -3693,8 +3711,50 @@ corepost_status corepost_context_on_flush(corepost_context *context,
 #define COREPOST_META_NONE \
   { COREPOST_NO_TIMESTAMP, 0, 0, COREPOST_ALL_OUTPUTS, 0, 0 }
 
-#ifdef __GNUC__
+/* How each compiler spells what the inline functions need. With any other, they are plain calls. */
+#if defined(__GNUC__) || defined(__clang__)
 #define COREPOST_ALWAYS_INLINE __attribute__((always_inline)) inline
+#define COREPOST_MUST_USE(type) __attribute__((warn_unused_result)) type
+#define COREPOST_EXPECT(value, usual) __builtin_expect(value, usual)
+#define COREPOST_IS_CONSTANT(value) __builtin_constant_p(value)
+#define COREPOST_COPY(to, from, size) __builtin_memcpy(to, from, size)
+#define COREPOST_IN_REGISTER(word) __asm__("" : "+r"(word))
+#define COREPOST_LOAD(type, from) __atomic_load_n(from, __ATOMIC_RELAXED)
+#define COREPOST_PUBLISH(to, value) \
+  (__atomic_store_n(to, value, __ATOMIC_RELEASE), __atomic_signal_fence(__ATOMIC_SEQ_CST))
+#ifdef __x86_64__
+#define COREPOST_PREFETCH(to) __asm__("{prefetchw 512(%0)|prefetchw [%0 + 512]}" : : "r"(to))
+#endif
+#if defined(__linux__) && defined(__x86_64__)
+#define COREPOST_THREAD(to) __asm__("{movq %%fs:0, %0|mov %0, QWORD PTR fs:0}" : "=r"(to))
+#elif defined(__linux__) && defined(__aarch64__)
+#define COREPOST_THREAD(to) __asm__("mrs %0, tpidr_el0" : "=r"(to))
+#elif defined(_WIN32) && defined(__x86_64__) && !defined(_M_ARM64EC)
+#define COREPOST_THREAD(to) __asm__("{movq %%gs:0x30, %0|mov %0, QWORD PTR gs:0x30}" : "=r"(to))
+#endif
+#if defined(__OPTIMIZE__) && (defined(__x86_64__) || defined(__aarch64__)) && \
+    !__FINITE_MATH_ONLY__ && !defined(__FAST_MATH__) && !defined(__NO_SIGNED_ZEROS__)
+#define COREPOST_DOUBLES_KEEP_BITS
+#endif
+
+#elif defined(_MSC_VER) && defined(_M_X64) && !defined(_M_ARM64EC)
+#define COREPOST_ALWAYS_INLINE __forceinline
+#define COREPOST_MUST_USE(type) type
+#define COREPOST_EXPECT(value, usual) (value)
+/* It cannot tell, and the code for a constant is right for any value. */
+#define COREPOST_IS_CONSTANT(value) 1
+#define COREPOST_COPY(to, from, size) memcpy(to, from, size)
+#define COREPOST_IN_REGISTER(word) (void)0
+#define COREPOST_LOAD(type, from) (*(type const volatile *)(from))
+/* x86-64 keeps stores in order, so only the compiler must be held back. */
+#define COREPOST_PUBLISH(to, value) \
+  (_ReadWriteBarrier(), *(volatile uint64_t *)(to) = (value), _ReadWriteBarrier())
+#define COREPOST_PREFETCH(to) _m_prefetchw((void *)((uintptr_t)(to) + 512))
+#define COREPOST_THREAD(to) ((to) = __readgsqword(0x30))
+#ifndef _M_FP_FAST
+#define COREPOST_DOUBLES_KEEP_BITS
+#endif
+
 #else
 #define COREPOST_ALWAYS_INLINE inline
 #endif
@@ -3709,33 +3769,28 @@ typedef struct corepost_link {
   corepost_record record;
 } corepost_link;
 
-#if defined(__GNUC__) && defined(__linux__) && (defined(__x86_64__) || defined(__aarch64__))
+#ifdef COREPOST_THREAD
 
 /**
  * corepost_context_emit() with the current record's meta, as a direct call to the next stage.
  * A failure further down fails the task. Return it, so that no more is done.
  */
-__attribute__((warn_unused_result)) static inline corepost_status corepost_emit(
-    corepost_context *context, const void *data, size_t size) {
+static inline COREPOST_MUST_USE(corepost_status)
+    corepost_emit(corepost_context *context, const void *data, size_t size) {
   corepost_link *link = (corepost_link *)(void *)context;
   corepost_status status;
   uintptr_t thread;
-#ifdef __x86_64__
-  __asm__("{movq %%fs:0, %0|mov %0, QWORD PTR fs:0}" : "=r"(thread));
-#else
-  __asm__("mrs %0, tpidr_el0" : "=r"(thread));
-#endif
+  COREPOST_THREAD(thread);
   /* The gate holds the chain's thread pointer only while this call is in order. */
-  if (__builtin_expect(!link || !data, 0) ||
-      __builtin_expect(__atomic_load_n(__atomic_load_n(&link->gate, __ATOMIC_RELAXED),
-                                       __ATOMIC_RELAXED) != thread,
-                       0))
+  if (COREPOST_EXPECT(!link || !data, 0) ||
+      COREPOST_EXPECT(
+          COREPOST_LOAD(uintptr_t, COREPOST_LOAD(const uintptr_t *, &link->gate)) != thread, 0))
     return corepost_context_emit(context, data, size, NULL);
   link->emitted++;
   link->record.data = data;
   link->record.size = size;
   status = link->process(link->next, link->state, &link->record);
-  return __builtin_expect(status, 0) ? corepost_context_emit_failed(context, status) : COREPOST_OK;
+  return COREPOST_EXPECT(status, 0) ? corepost_context_emit_failed(context, status) : COREPOST_OK;
 }
 
 #else
@@ -3747,19 +3802,18 @@ static inline corepost_status corepost_emit(corepost_context *context, const voi
 
 #endif
 
-#if defined(__GNUC__) && defined(__OPTIMIZE__) && (defined(__x86_64__) || defined(__aarch64__)) && \
-    !__FINITE_MATH_ONLY__ && !defined(__FAST_MATH__) && !defined(__NO_SIGNED_ZEROS__)
+#ifdef COREPOST_DOUBLES_KEEP_BITS
 
 /* A small payload whose size the compiler knows travels in registers, as the bits of doubles. */
 static COREPOST_ALWAYS_INLINE corepost_status corepost_sender_post_inline(
     const corepost_sender *sender, corepost_mail_fn run, corepost_mail_release_fn release,
     const void *payload, size_t size, uint64_t timeout_ns) {
   double words[4] = {0, 0, 0, 0};
-  if (!__builtin_constant_p(size) || size > sizeof words)
+  if (!COREPOST_IS_CONSTANT(size) || size > sizeof words)
     return corepost_sender_post(sender, run, release, payload, size, timeout_ns);
-  if (__builtin_expect(!sender || !run || (size && !payload), 0))
+  if (COREPOST_EXPECT(!sender || !run || (size && !payload), 0))
     return corepost_sender_post(sender, run, release, NULL, size, timeout_ns); /* To be refused. */
-  if (size) __builtin_memcpy(words, payload, size);
+  if (size) COREPOST_COPY(words, payload, size);
   return corepost_sender_post_words(sender, run, release, size, timeout_ns, words[0], words[1],
                                     words[2], words[3]);
 }
@@ -3778,7 +3832,7 @@ typedef struct corepost_feed_cursor {
   const uint32_t *duty;
 } corepost_feed_cursor;
 
-#ifdef __GNUC__
+#ifdef COREPOST_PUBLISH
 /* Pushes `size` bytes that follow a header of 0 or 8, if nothing is unusual. This too is for it alone. */
 static COREPOST_ALWAYS_INLINE corepost_status corepost_feed_push_plainly(
     corepost_feed *feed, const void *data, size_t size, size_t header) {
@@ -3787,33 +3841,32 @@ static COREPOST_ALWAYS_INLINE corepost_status corepost_feed_push_plainly(
   /* A record is its length in 8 bytes, and then its bytes, padded to 8. */
   const uint64_t end = cursor->position + (header ? (length + 15) & ~(uint64_t)7 : length);
   char *to = (char *)(cursor->base + (uintptr_t)cursor->position) + header;
-  if (__builtin_expect(end > cursor->limit, 0) ||
-      __builtin_expect(__atomic_load_n(cursor->refusing, __ATOMIC_RELAXED), 0))
+  if (COREPOST_EXPECT(end > cursor->limit, 0) ||
+      COREPOST_EXPECT(COREPOST_LOAD(uint8_t, cursor->refusing), 0))
     return COREPOST_FULL;
-  if (header) __builtin_memcpy(to - 8, &length, 8);
-  if (__builtin_constant_p(size) && size <= 64 && size % 8 == 0) {
+  if (header) COREPOST_COPY(to - 8, &length, 8);
+  if (COREPOST_IS_CONSTANT(size) && size <= 64 && size % 8 == 0) {
     /* By words: a wider load of fields that were just stored waits for every earlier store. */
-#if __GNUC__ >= 8 && !defined(__clang__)
+#if defined(__GNUC__) && __GNUC__ >= 8 && !defined(__clang__)
 #pragma GCC unroll 8
 #endif
     for (size_t at = 0; at < size; at += 8) {
       uint64_t word;
-      __builtin_memcpy(&word, (const char *)data + at, 8);
-      __asm__("" : "+r"(word));
-      __builtin_memcpy(to + at, &word, 8);
+      COREPOST_COPY(&word, (const char *)data + at, 8);
+      COREPOST_IN_REGISTER(word);
+      COREPOST_COPY(to + at, &word, 8);
     }
   } else {
-    __builtin_memcpy(to, data, size);
+    COREPOST_COPY(to, data, size);
   }
   cursor->position = end;
-#ifdef __x86_64__
+#ifdef COREPOST_PREFETCH
   /* The owner has shared the lines ahead, and a store would wait to take each back. */
-  __asm__("{prefetchw 512(%0)|prefetchw [%0 + 512]}" : : "r"(to));
+  COREPOST_PREFETCH(to);
 #endif
   /* Hands the bytes to the owner, which puts a barrier here when it changes the duty. */
-  __atomic_store_n(cursor->tail, end, __ATOMIC_RELEASE);
-  __atomic_signal_fence(__ATOMIC_SEQ_CST);
-  return __builtin_expect(!__atomic_load_n(cursor->duty, __ATOMIC_RELAXED), 1)
+  COREPOST_PUBLISH(cursor->tail, end);
+  return COREPOST_EXPECT(!COREPOST_LOAD(uint32_t, cursor->duty), 1)
              ? COREPOST_OK
              : corepost_feed_end_push(feed);
 }
@@ -3828,18 +3881,18 @@ static COREPOST_ALWAYS_INLINE corepost_status corepost_feed_push_plainly(
  */
 static COREPOST_ALWAYS_INLINE corepost_status corepost_feed_push(corepost_feed *feed, const void *data,
                                                                  size_t size, uint64_t timeout_ns) {
-#ifdef __GNUC__
-  if (__builtin_expect(feed && data && size <= COREPOST_MAX_FEED_BYTES, 1)) {
+#ifdef COREPOST_PUBLISH
+  if (COREPOST_EXPECT(feed && data && size <= COREPOST_MAX_FEED_BYTES, 1)) {
     const size_t value_size = ((corepost_feed_cursor *)(void *)feed)->value_size;
     corepost_status status = COREPOST_FULL;
-    if (__builtin_expect(value_size == size, 1)) status = corepost_feed_push_plainly(feed, data, size, 0);
+    if (COREPOST_EXPECT(value_size == size, 1)) status = corepost_feed_push_plainly(feed, data, size, 0);
     else if (value_size == SIZE_MAX) status = corepost_feed_push_plainly(feed, data, size, 8);
-    if (__builtin_expect(status != COREPOST_FULL, 1)) return status;
+    if (COREPOST_EXPECT(status != COREPOST_FULL, 1)) return status;
   }
-  if (__builtin_constant_p(size) && size && size <= 64 && data) {
+  if (COREPOST_IS_CONSTANT(size) && size && size <= 64 && data) {
     /* A copy here spares the usual path putting the value in memory. */
     char copy[64];
-    return corepost_feed_write(feed, __builtin_memcpy(copy, data, size), size, timeout_ns);
+    return corepost_feed_write(feed, COREPOST_COPY(copy, data, size), size, timeout_ns);
   }
 #endif
   return corepost_feed_write(feed, data, size, timeout_ns);

@@ -21,7 +21,10 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 SCRATCH = ROOT / "target/weaken"
 # These are the kernel's part or stand in for it or for loom, or only pass on their callers' orderings.
-NOT_PROTOCOLS = ("src/os/linux.rs", "src/os/model.rs", "src/sync/model.rs", "src/sync/observed.rs")
+NOT_PROTOCOLS = (
+    "src/os/linux/waiting.rs", "src/os/macos/waiting.rs", "src/os/windows/waiting.rs",
+    "src/os/model/waiting.rs", "src/sync/model.rs", "src/sync/observed.rs",
+)
 WEAKER = {
     "Acquire": ["Relaxed"],
     "Release": ["Relaxed"],

@@ -33,10 +33,10 @@ test-examples: host-examples
 # $(call cpp_tests,NAME,COMPILER AND FLAGS) adds the program $(BUILD)/tests/cpp/NAME/run.
 # The object `all` holds every C++17 test, so their names must differ. It compiles in half the time.
 define cpp_tests
-$(BUILD)/tests/cpp/$1/%.o: tests/cpp/%.cpp tests/cpp/support.hpp $(HEADERS)
+$(BUILD)/tests/cpp/$1/%.o: tests/cpp/%.cpp tests/cpp/support.hpp tests/c/system.h $(HEADERS)
 	@mkdir -p $$(@D)
 	$2 $$(CXX_OPTIONS) -c $$< -o $$@
-$(BUILD)/tests/cpp/$1/all.o: $(CPP_TEST_SOURCES) tests/cpp/support.hpp $(HEADERS)
+$(BUILD)/tests/cpp/$1/all.o: $(CPP_TEST_SOURCES) tests/cpp/support.hpp tests/c/system.h $(HEADERS)
 	@mkdir -p $$(@D)
 	printf '#include "tests/cpp/%s.cpp"\n' main $(filter-out main coroutine,$(CPP_TESTS)) | \
 		$2 $$(CXX_OPTIONS) -I. -x c++ -c - -o $$@

@@ -70,6 +70,9 @@ pub enum ErrorKind {
     /// the thread that waited, the error or refusal names their tasks.
     #[error("deadlock")]
     Deadlock,
+    /// This operating system has nothing that does it.
+    #[error("unsupported")]
+    Unsupported,
 }
 
 thread_local! {

@@ -38,7 +38,7 @@ pub use error::{Error, ErrorKind, Outcome, Refused, Result};
 #[cfg(corepost_loom)]
 pub mod model {
     pub use crate::mailbox::ModelActivity;
-    pub use crate::os::platform::{poll_descriptor, set_barrier};
+    pub use crate::os::waiting::{poll_descriptor, set_barrier};
     pub use crate::ring::model::ModelTail;
     pub use crate::sync::model::*;
     pub use crate::task::model::{Threadless, wind_down};

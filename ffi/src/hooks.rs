@@ -1,8 +1,8 @@
 //! Callbacks for the loop's own moments, and for the host's descriptors.
 
 use std::ffi::{c_int, c_void};
-use std::os::fd::BorrowedFd;
 
+use corepost::internal::handles::{Watchable, watchable};
 use corepost::mailbox::Readiness;
 use corepost::{ErrorKind, Result};
 
@@ -52,7 +52,7 @@ pub const COREPOST_READABLE: corepost_readiness = 1;
 /// A write would not block.
 pub const COREPOST_WRITABLE: corepost_readiness = 2;
 
-fn watched<'a>(fd: c_int, readiness: corepost_readiness) -> Result<(BorrowedFd<'a>, Readiness)> {
+fn watched(fd: c_int, readiness: corepost_readiness) -> Result<(impl Watchable + Copy, Readiness)> {
     let readiness = match readiness {
         COREPOST_READABLE => Readiness::Readable,
         COREPOST_WRITABLE => Readiness::Writable,
@@ -60,11 +60,7 @@ fn watched<'a>(fd: c_int, readiness: corepost_readiness) -> Result<(BorrowedFd<'
             return Err(invalid(format!("readiness {readiness} is neither READABLE nor WRITABLE")));
         }
     };
-    if fd < 0 {
-        return Err(invalid(format!("descriptor {fd} is negative")));
-    }
-    // SAFETY: it is not -1, and the library only hands its number to the kernel, which checks it.
-    Ok((unsafe { BorrowedFd::borrow_raw(fd) }, readiness))
+    Ok((watchable(fd).ok_or_else(|| invalid(format!("descriptor {fd} is negative")))?, readiness))
 }
 
 /// Calls `callback` between mails for as long as `fd` is ready, has failed or has hung up. It replaces
@@ -75,7 +71,7 @@ fn watched<'a>(fd: c_int, readiness: corepost_readiness) -> Result<(BorrowedFd<'
 /// An idle loop sleeps on its descriptors and its mailbox together, and a busy one looks at them every
 /// 100 microseconds. A yield, or a host that steps, looks every millisecond.
 ///
-/// Errors: SYSTEM, as for a regular file; CLOSED; OUT_OF_MEMORY.
+/// Errors: SYSTEM, as for a regular file; UNSUPPORTED on Windows; CLOSED; OUT_OF_MEMORY.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn corepost_context_watch(
     context: Option<&corepost_context>,

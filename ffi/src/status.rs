@@ -50,8 +50,10 @@ pub const COREPOST_DECLINED: corepost_status = 17;
 /// The wait would have closed a circle of threads that wait for each other with no deadline. The
 /// message names their tasks.
 pub const COREPOST_DEADLOCK: corepost_status = 18;
+/// This operating system has nothing that does it.
+pub const COREPOST_UNSUPPORTED: corepost_status = 19;
 
-const STATUSES: [(corepost_status, ErrorKind, &CStr); 18] = [
+const STATUSES: [(corepost_status, ErrorKind, &CStr); 19] = [
     (COREPOST_FAILED, ErrorKind::Failed, c"failed"),
     (COREPOST_FULL, ErrorKind::Full, c"full"),
     (COREPOST_CLOSED, ErrorKind::Closed, c"closed"),
@@ -70,6 +72,7 @@ const STATUSES: [(corepost_status, ErrorKind, &CStr); 18] = [
     (COREPOST_BAD_CHECKPOINT, ErrorKind::BadCheckpoint, c"bad checkpoint"),
     (COREPOST_DECLINED, ErrorKind::Declined, c"checkpoint declined"),
     (COREPOST_DEADLOCK, ErrorKind::Deadlock, c"deadlock"),
+    (COREPOST_UNSUPPORTED, ErrorKind::Unsupported, c"unsupported"),
 ];
 
 /// What there is to say about the last error, beyond its status.

@@ -97,7 +97,7 @@ inline constexpr bool is_flat =
 /// The C callback of a stage that is `Body`, and takes a `T`.
 template <class T, class Body, bool is_relay>
 struct Stage {
-  [[gnu::noinline]] static corepost_status process(corepost_context *context, void *state,
+  COREPOST_NOINLINE static corepost_status process(corepost_context *context, void *state,
                                                    const corepost_record *it) noexcept {
     Body &body = *static_cast<Body *>(state);
     if constexpr (is_flat<T>) {
@@ -110,8 +110,8 @@ struct Stage {
   }
 
   /// Apart, so that the usual path needs no stack for the copy.
-  [[gnu::noinline, gnu::cold]] static corepost_status process_copy(
-      corepost_context *context, void *state, const corepost_record *it) noexcept {
+  COREPOST_COLD static corepost_status process_copy(corepost_context *context, void *state,
+                                                    const corepost_record *it) noexcept {
     return read(context, *it, [&](const T &value) {
       const corepost_record copy{std::addressof(value), it->size, it->meta};
       return process(context, state, &copy);
@@ -384,7 +384,9 @@ class [[nodiscard]] Chain {
   Result<Step> step(Budget budget = {}) {
     return status() ? detail::step(corepost_chain_step, handle(), budget) : status();
   }
-  Result<int> descriptor() { return fetch<int, int>(corepost_chain_descriptor); }
+  Result<corepost_descriptor> descriptor() {
+    return fetch<corepost_descriptor, corepost_descriptor>(corepost_chain_descriptor);
+  }
 
   /// Passes a record down a chain from from_input(). A refused record is still the caller's.
   template <class V = In>

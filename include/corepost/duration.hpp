@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <type_traits>
 
 #include "../corepost.h"
 
@@ -16,13 +17,20 @@ class Duration {
  public:
   template <class Rep, class Period>
   constexpr Duration(std::chrono::duration<Rep, Period> duration) noexcept {
-    // Exact for every count that fits, as a long double has at least 64 bits of precision here.
-    const long double exact = std::chrono::duration<long double, std::nano>(duration).count();
-    if (exact >= static_cast<long double>(COREPOST_FOREVER)) {
-      ns_ = COREPOST_FOREVER;
-    } else if (exact > 0) {
-      ns_ = static_cast<std::uint64_t>(exact);
-      ns_ += static_cast<long double>(ns_) < exact;
+    using Tick = std::ratio_divide<Period, std::nano>;
+    if constexpr (std::is_integral_v<Rep> && sizeof(Rep) <= sizeof ns_ && Tick::den == 1) {
+      // Not by long double, which has only 53 bits with MSVC and on Apple's processors.
+      constexpr std::uint64_t tick = Tick::num;
+      const auto count = static_cast<std::uint64_t>(duration.count() > 0 ? duration.count() : 0);
+      ns_ = count > COREPOST_FOREVER / tick ? COREPOST_FOREVER : count * tick;
+    } else {
+      const long double exact = std::chrono::duration<long double, std::nano>(duration).count();
+      if (exact >= static_cast<long double>(COREPOST_FOREVER)) {
+        ns_ = COREPOST_FOREVER;
+      } else if (exact > 0) {
+        ns_ = static_cast<std::uint64_t>(exact);
+        ns_ += static_cast<long double>(ns_) < exact;
+      }
     }
   }
 
@@ -33,7 +41,7 @@ class Duration {
 
   /// As std::chrono has it, where the longest is nanoseconds::max().
   constexpr std::chrono::nanoseconds chrono() const noexcept {
-    constexpr auto longest = std::chrono::nanoseconds::max();
+    constexpr auto longest = (std::chrono::nanoseconds::max)();
     return ns_ < static_cast<std::uint64_t>(longest.count()) ? std::chrono::nanoseconds(ns_)
                                                              : longest;
   }

@@ -30,7 +30,7 @@ class MailboxOptions {
   /// Each class's {capacity, slot size}, highest first.
   MailboxOptions &classes(std::initializer_list<corepost_class_options> classes) noexcept {
     options_.class_count = classes.size();
-    std::copy_n(classes.begin(), std::min(classes.size(), std::size(options_.classes)),
+    std::copy_n(classes.begin(), (std::min)(classes.size(), std::size(options_.classes)),
                 options_.classes);
     return *this;
   }
@@ -191,8 +191,9 @@ class Mailbox : public detail::Owner<corepost_mailbox, corepost_mailbox_free> {
     return detail::step(corepost_mailbox_step, native(), budget);
   }
   /// For the host's event loop: step when it is readable. Do not read or close it.
-  Result<int> descriptor() {
-    return detail::fetch<int, int>(corepost_mailbox_descriptor, native());
+  Result<corepost_descriptor> descriptor() {
+    return detail::fetch<corepost_descriptor, corepost_descriptor>(corepost_mailbox_descriptor,
+                                                                   native());
   }
 
   /// Calls `callback` now, as if it were a mail under a step.

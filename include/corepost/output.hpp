@@ -64,7 +64,7 @@ class Output {
       : context_(context), state_(state), record_(record), lending_(&lending) {}
   Output(const Output &) = delete;
   Output &operator=(const Output &) = delete;
-  [[gnu::always_inline]] ~Output() {}
+  COREPOST_ALWAYS_INLINE ~Output() {}
 
   corepost_context *native() const noexcept { return context_; }
   const Status &status() const noexcept { return status_; }
@@ -200,11 +200,11 @@ class Output {
     return call(function, it.domain, it.time, it.key.data(), it.key.size(), it.key_hash);
   }
 
-  [[gnu::always_inline]] bool keep(corepost_status code) noexcept {
+  COREPOST_ALWAYS_INLINE bool keep(corepost_status code) noexcept {
     return code == COREPOST_OK || keep(Status::of(code));
   }
 
-  [[gnu::always_inline]] bool keep(Status status) noexcept {
+  COREPOST_ALWAYS_INLINE bool keep(Status status) noexcept {
     if (status) return true;
     status_ = std::move(status);
     return false;

@@ -16,6 +16,17 @@
 
 #include "../corepost.h"
 
+#if defined(__GNUC__) || defined(__clang__)
+#define COREPOST_NOINLINE [[gnu::noinline]]
+#define COREPOST_COLD [[gnu::noinline, gnu::cold]]
+#elif defined(_MSC_VER)
+#define COREPOST_NOINLINE __declspec(noinline)
+#define COREPOST_COLD __declspec(noinline)
+#else
+#define COREPOST_NOINLINE
+#define COREPOST_COLD
+#endif
+
 namespace corepost {
 
 /// Success, or a COREPOST_ code and a message. Full, closed and timed out allocate nothing.
@@ -23,19 +34,19 @@ class [[nodiscard]] Status {
  public:
   Status() noexcept = default;
   // What is always inlined lets a status that is ok stay in registers, as its address goes nowhere.
-  [[gnu::always_inline]] Status(Status &&other) noexcept : code_(other.code_), text_(other.text_) {
+  COREPOST_ALWAYS_INLINE Status(Status &&other) noexcept : code_(other.code_), text_(other.text_) {
     other.text_ = nullptr;
   }
   Status(const Status &other) noexcept : Status(other.code_, other.text_) {}
-  [[gnu::always_inline]] Status &operator=(Status other) noexcept {
+  COREPOST_ALWAYS_INLINE Status &operator=(Status other) noexcept {
     char *const old = text_;
     code_ = other.code_, text_ = other.text_, other.text_ = old;
     return *this;
   }
-  [[gnu::always_inline]] ~Status() { delete[] text_; }
+  COREPOST_ALWAYS_INLINE ~Status() { delete[] text_; }
 
   /// The answer of the C call that this thread has just made.
-  [[gnu::always_inline]] static Status of(corepost_status code) noexcept {
+  COREPOST_ALWAYS_INLINE static Status of(corepost_status code) noexcept {
     Status status;
     if (code != COREPOST_OK) status.code_ = code, status.text_ = last_text(code);
     return status;
@@ -54,7 +65,7 @@ class [[nodiscard]] Status {
   void check() const;
 
   /// What a C callback returns to pass this status on.
-  [[gnu::always_inline]] corepost_status pass_on() const noexcept {
+  COREPOST_ALWAYS_INLINE corepost_status pass_on() const noexcept {
     return text_ ? pass_on(code_, text_) : code_;
   }
 
@@ -62,8 +73,7 @@ class [[nodiscard]] Status {
   Status(corepost_status code, const char *text) noexcept
       : code_(code), text_(text ? copy(text) : nullptr) {}
 
-  [[gnu::noinline, gnu::cold]] static corepost_status pass_on(corepost_status code,
-                                                              const char *text) noexcept {
+  COREPOST_COLD static corepost_status pass_on(corepost_status code, const char *text) noexcept {
     if (code == COREPOST_FAILED) return corepost_fail(cause(text));
     // Another code keeps its text only while that is the thread's last error.
     return std::strcmp(text, corepost_last_error()) == 0 ? code : corepost_fail(text);
@@ -76,13 +86,13 @@ class [[nodiscard]] Status {
     return text + (has_prefix ? prefix.size() : 0);
   }
 
-  [[gnu::noinline, gnu::cold]] static char *last_text(corepost_status code) noexcept {
+  COREPOST_COLD static char *last_text(corepost_status code) noexcept {
     const char *text = corepost_last_error(), *name = corepost_status_name(code);
     return text == name || std::strcmp(text, name) == 0 ? nullptr : copy(text);
   }
 
   /// Without memory, the code's name has to do.
-  [[gnu::noinline]] static char *copy(const char *text) noexcept {
+  COREPOST_NOINLINE static char *copy(const char *text) noexcept {
     char *copy = new (std::nothrow) char[std::strlen(text) + 1];
     return copy ? std::strcpy(copy, text) : nullptr;
   }

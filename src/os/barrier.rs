@@ -1,13 +1,13 @@
 //! A pair of barriers whose whole cost falls on one side.
 //!
 //! Between them, [`light`] and [`heavy`] order memory as two `SeqCst` fences would. The light one
-//! costs nothing. The heavy one is Linux's `membarrier`, which interrupts the process's other
-//! running threads and takes some microseconds.
+//! costs nothing. The heavy one is Linux's `membarrier` or Windows's `FlushProcessWriteBuffers`,
+//! which interrupts the process's other running threads and takes some microseconds.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::platform;
+use super::waiting;
 
 /// Millions of times longer than a store takes to leave its core.
 const STORES_HAVE_LANDED: Duration = Duration::from_millis(10);
@@ -17,19 +17,19 @@ static WITHDRAWN: AtomicBool = AtomicBool::new(false);
 
 /// Whether [`heavy`] works. The first call registers the process, which can take milliseconds.
 pub(crate) fn is_available() -> bool {
-    platform::has_heavy_barrier() && !WITHDRAWN.load(Relaxed)
+    waiting::has_heavy_barrier() && !WITHDRAWN.load(Relaxed)
 }
 
 #[inline(always)]
 pub(crate) fn light() {
-    platform::light_barrier();
+    waiting::light_barrier();
 }
 
 /// Only for those to whom [`is_available`] has said yes. If the system has since withdrawn the
 /// barrier, as a new seccomp filter can, this waits instead, and nobody relies on it again.
 #[cold]
 pub(crate) fn heavy() {
-    if !platform::heavy_barrier() {
+    if !waiting::heavy_barrier() {
         WITHDRAWN.store(true, Relaxed);
         let (futex, deadline) = (super::Futex::new(), super::Deadline::after(STORES_HAVE_LANDED));
         while !deadline.passed() {

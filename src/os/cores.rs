@@ -1,12 +1,14 @@
 //! Which cores a thread runs on.
 
+use std::io;
 use std::sync::Mutex;
 
+use super::system::affinity;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sync::lock_plain;
 
 /// One more than the highest core id that Linux can be built for.
-const MAX_CORES: usize = 8192;
+pub(super) const MAX_CORES: usize = 8192;
 
 /// What the host gave to [`set_allowed_cores`].
 static STATED: Mutex<Vec<usize>> = Mutex::new(Vec::new());
@@ -15,13 +17,10 @@ static STATED: Mutex<Vec<usize>> = Mutex::new(Vec::new());
 ///
 /// They are those given to [`set_allowed_cores`], or else the calling thread's own. If that thread
 /// is tied to a single core, they are the cores that the process had when the library was loaded.
+/// On Windows they are the process's, within the calling thread's processor group.
 pub fn allowed_cores() -> Vec<usize> {
-    let (stated, own) = (lock_plain(&STATED).clone(), affinity::get());
-    match affinity::at_load() {
-        _ if !stated.is_empty() => stated,
-        loaded if own.len() == 1 && loaded.len() > 1 => loaded.to_vec(),
-        _ => own,
-    }
+    let stated = lock_plain(&STATED).clone();
+    if stated.is_empty() { affinity::unpinned() } else { stated }
 }
 
 /// States the cores for every unpinned task that starts from now on, a job's coordinator included.
@@ -31,7 +30,7 @@ pub fn allowed_cores() -> Vec<usize> {
 /// or `taskset` has moved the process since. A task fails to start if the kernel allows none of them.
 ///
 /// # Errors
-/// `InvalidArgument` for an id that no machine has.
+/// `InvalidArgument` for an id that no machine has; `Unsupported` where threads cannot be pinned.
 pub fn set_allowed_cores(cores: impl IntoIterator<Item = usize>) -> Result<()> {
     let mut is_listed = vec![false; MAX_CORES];
     for core in cores {
@@ -43,7 +42,7 @@ pub fn set_allowed_cores(cores: impl IntoIterator<Item = usize>) -> Result<()> {
 }
 
 /// Ties the calling thread to `core`. The kernel decides whether it may: a core outside
-/// [`allowed_cores`], such as an isolated one, can be.
+/// [`allowed_cores`], such as an isolated one, can be. On macOS the error is `Unsupported`.
 pub fn pin_current_thread(core: usize) -> Result<()> {
     check_core(core)?;
     affinity::set(&[core]).map_err(|cause| refusal(&format!("pin a thread to core {core}"), &cause))
@@ -62,84 +61,27 @@ pub fn unpin() -> Result<()> {
     }
 }
 
-/// Refuses an id that no machine has.
+/// Refuses an id that no machine has, and any id where threads cannot be pinned.
 pub fn check_core(core: usize) -> Result<()> {
+    if !affinity::CAN_PIN {
+        return Err(Error::new(
+            ErrorKind::Unsupported,
+            "this system cannot pin a thread to a core",
+        ));
+    }
     if core < MAX_CORES {
         return Ok(());
     }
     Err(Error::invalid(format!("core {core} does not exist: ids are below {MAX_CORES}")))
 }
 
-fn refusal(attempt: &str, cause: &std::io::Error) -> Error {
+fn refusal(attempt: &str, cause: &io::Error) -> Error {
     let text = format!("cannot {attempt}: {cause}");
-    match cause.raw_os_error() {
-        Some(libc::EINVAL) => Error::invalid(text + "; it is absent, offline or not allowed"),
+    match cause.kind() {
+        io::ErrorKind::InvalidInput => {
+            Error::invalid(text + "; it is absent, offline or not allowed")
+        }
+        io::ErrorKind::Unsupported => Error::new(ErrorKind::Unsupported, text),
         _ => Error::new(ErrorKind::System, text),
-    }
-}
-
-/// `core_affinity` drops the kernel's error, and its mask ends at 1,024 cores.
-#[cfg(target_os = "linux")]
-mod affinity {
-    use std::ffi::c_ulong;
-    use std::io;
-    use std::sync::OnceLock;
-
-    use super::MAX_CORES;
-
-    const BITS: usize = c_ulong::BITS as usize;
-    const EMPTY_MASK: [c_ulong; MAX_CORES / BITS] = [0; MAX_CORES / BITS];
-
-    static AT_LOAD: OnceLock<Vec<usize>> = OnceLock::new();
-
-    /// Runs when the library is loaded, which is usually before the host pins its main thread.
-    // SAFETY: the section holds pointers to C functions, and this one only reads the thread's mask.
-    #[unsafe(link_section = ".init_array")]
-    #[used]
-    static REMEMBER: extern "C" fn() = {
-        extern "C" fn remember() {
-            at_load();
-        }
-        remember
-    };
-
-    pub fn at_load() -> &'static [usize] {
-        AT_LOAD.get_or_init(get)
-    }
-
-    /// The calling thread's cores, or none if the kernel will not say.
-    pub fn get() -> Vec<usize> {
-        let mut mask = EMPTY_MASK;
-        // SAFETY: it writes at most the stated number of bytes, which is the size of `mask`.
-        unsafe { libc::sched_getaffinity(0, size_of_val(&mask), mask.as_mut_ptr().cast()) };
-        (0..MAX_CORES).filter(|core| mask[core / BITS] & 1 << (core % BITS) != 0).collect()
-    }
-
-    pub fn set(cores: &[usize]) -> io::Result<()> {
-        let mut mask = EMPTY_MASK;
-        for core in cores {
-            mask[core / BITS] |= 1 << (core % BITS);
-        }
-        // SAFETY: the kernel reads the stated number of bytes, which is the size of `mask`.
-        match unsafe { libc::sched_setaffinity(0, size_of_val(&mask), mask.as_ptr().cast()) } {
-            0 => Ok(()),
-            _ => Err(io::Error::last_os_error()),
-        }
-    }
-}
-
-/// Other systems take affinity as a hint at best, so no pin is claimed there.
-#[cfg(not(target_os = "linux"))]
-mod affinity {
-    pub fn at_load() -> &'static [usize] {
-        &[]
-    }
-
-    pub fn get() -> Vec<usize> {
-        core_affinity::get_core_ids().into_iter().flatten().map(|core| core.id).collect()
-    }
-
-    pub fn set(_cores: &[usize]) -> std::io::Result<()> {
-        Err(std::io::ErrorKind::Unsupported.into())
     }
 }

@@ -1,6 +1,7 @@
 //! Allocation that answers `OutOfMemory` where the standard library would abort, and giving
 //! pages back.
 
+use super::system;
 use crate::{ErrorKind, Refused, Result};
 
 /// `Box::new`, except that the value comes back if the allocator refuses.
@@ -24,31 +25,14 @@ const WORTH_DISCARDING: usize = 16 << 10;
 /// It goes before a run of small allocations whose number follows the host's input. Nothing is held,
 /// so another thread may still take the memory first.
 pub fn check_spare_memory(bytes: usize) -> Result<()> {
-    let length = bytes.saturating_add(MARGIN);
-    let access = libc::PROT_READ | libc::PROT_WRITE;
-    let kind = libc::MAP_PRIVATE | libc::MAP_ANON;
-    // SAFETY: it maps fresh pages where the kernel chooses, and unmaps those same pages.
-    unsafe {
-        match libc::mmap(std::ptr::null_mut(), length, access, kind, -1, 0) {
-            libc::MAP_FAILED => return Err(ErrorKind::OutOfMemory.into()),
-            pages => libc::munmap(pages, length),
-        };
-    }
-    Ok(())
+    let fits = system::can_map(bytes.saturating_add(MARGIN));
+    if fits { Ok(()) } else { Err(ErrorKind::OutOfMemory.into()) }
 }
 
 /// Gives the whole pages within `unused` back to the system, which `free` often does not. Each byte
 /// stays as it is, or becomes zero.
 pub fn discard_bytes(unused: &mut [u8]) {
-    if cfg!(any(miri, not(target_os = "linux"))) || unused.len() < WORTH_DISCARDING {
-        return;
-    }
-    let start = unused.as_mut_ptr();
-    // SAFETY: the pages lie within the slice, which is this thread's alone and may hold anything.
-    unsafe {
-        let page = libc::sysconf(libc::_SC_PAGESIZE) as usize;
-        let skipped = start.addr().next_multiple_of(page) - start.addr();
-        let length = unused.len().saturating_sub(skipped) / page * page;
-        libc::madvise(start.wrapping_add(skipped).cast(), length, libc::MADV_DONTNEED);
+    if !cfg!(miri) && unused.len() >= WORTH_DISCARDING {
+        system::discard_pages(unused);
     }
 }

@@ -1,46 +1,54 @@
-//! What corepost needs of the operating system: sleeping, waking, time and threads.
+//! What corepost needs of the operating system: sleeping, waking, time, threads and files.
+//!
+//! Each system has a folder, and all offer the same names. `unix` has what several of them share,
+//! `portable` serves any other Unix, and `model` stands in for the kernel under loom.
 
 #![allow(unsafe_code)]
 
 pub(crate) mod barrier;
-mod cancellation;
 pub(crate) mod cores;
 mod deadline;
 mod directory;
 pub(crate) mod interrupt;
 mod memory;
-#[cfg(not(corepost_loom))]
-#[cfg_attr(any(not(target_os = "linux"), corepost_portable), path = "portable.rs")]
-#[cfg_attr(all(target_os = "linux", not(corepost_portable)), path = "linux.rs")]
-mod platform;
-#[cfg(corepost_loom)]
-#[path = "model.rs"]
-pub mod platform;
-#[cfg_attr(any(not(target_os = "linux"), corepost_portable, corepost_loom), path = "poll.rs")]
-#[cfg_attr(all(target_os = "linux", not(any(corepost_portable, corepost_loom))), path = "epoll.rs")]
-mod poller;
 pub(crate) mod processor;
-#[cfg(all(target_os = "linux", not(miri)))]
-mod sanitizer;
-mod signals;
 pub(crate) mod stack;
 mod stopwatch;
-#[cfg_attr(corepost_loom, path = "model_thread.rs")]
+#[cfg_attr(corepost_loom, path = "model/thread.rs")]
 mod thread;
 mod waker;
 
-#[cfg_attr(corepost_loom, allow(unused_imports))]
-pub(crate) use cancellation::uncancellable;
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
+#[cfg_attr(target_os = "macos", path = "macos/mod.rs")]
+#[cfg_attr(windows, path = "windows/mod.rs")]
+#[cfg_attr(not(any(target_os = "linux", target_os = "macos", windows)), path = "portable/mod.rs")]
+#[cfg_attr(corepost_loom, allow(dead_code, unused_imports, reason = "a model starts no thread"))]
+mod system;
+#[cfg(unix)]
+#[cfg_attr(corepost_loom, allow(dead_code, unused_imports, reason = "a model starts no thread"))]
+mod unix;
+
+// The models and the tests of the fallback put their own sleeping and waking in the system's place.
+#[cfg(any(corepost_loom, corepost_portable))]
+#[path = "portable/poller.rs"]
+mod poller;
+#[cfg(any(corepost_loom, corepost_portable))]
+#[cfg_attr(corepost_loom, path = "model/waiting.rs")]
+#[cfg_attr(not(corepost_loom), path = "portable/waiting.rs")]
+pub mod waiting;
+#[cfg(not(any(corepost_loom, corepost_portable)))]
+use system::{poller, waiting};
+
 pub(crate) use deadline::{Deadline, LazyDeadline};
-pub(crate) use directory::{Directory, Lock};
 pub(crate) use interrupt::{Interrupt, uninterrupted};
 pub(crate) use memory::discard_bytes;
 pub use memory::{check_spare_memory, try_box};
-pub(crate) use platform::{Descriptor, Futex};
 pub(crate) use poller::Poller;
-pub(crate) use signals::SignalMask;
 pub(crate) use stopwatch::Stopwatch;
+pub use system::handles;
+pub(crate) use system::{Directory, Lock, SignalMask, sync_file, uncancellable};
 pub(crate) use thread::Thread;
+pub(crate) use waiting::{Descriptor, Futex};
 pub(crate) use waker::WakerSlot;
 
 impl Default for Futex {

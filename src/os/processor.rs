@@ -2,29 +2,35 @@
 
 use crate::sync::unreported::AtomicU64;
 
-/// An address that no other living thread has. On Linux it is the thread pointer, which takes no call.
+/// An address that no other living thread has. On Linux and Windows it is the thread pointer, which
+/// takes no call. corepost.h reads the same.
 #[inline(always)]
 pub fn this_thread() -> usize {
     #[cfg(all(
-        target_os = "linux",
-        any(target_arch = "x86_64", target_arch = "aarch64"),
+        any(
+            all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")),
+            all(windows, target_arch = "x86_64")
+        ),
         not(corepost_loom)
     ))]
     {
         let pointer;
-        // SAFETY: both instructions only read the thread pointer, which every thread has. They are not
+        // SAFETY: each instruction only reads the thread pointer, which every thread has. They are not
         // `pure`, as a fiber may change threads between two reads.
         unsafe {
-            #[cfg(target_arch = "x86_64")]
+            #[cfg(all(unix, target_arch = "x86_64"))]
             std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(nostack, readonly, preserves_flags));
             #[cfg(target_arch = "aarch64")]
             std::arch::asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nostack, nomem, preserves_flags));
+            #[cfg(windows)]
+            std::arch::asm!("mov {}, gs:[0x30]", out(reg) pointer, options(nostack, readonly, preserves_flags));
         }
         pointer
     }
     #[cfg(not(any(
         corepost_loom,
-        all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))
+        all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")),
+        all(windows, target_arch = "x86_64")
     )))]
     {
         thread_local!(static MARK: u8 = const { 0 });

@@ -81,27 +81,6 @@ fn position() -> usize {
 
 /// The addresses of this thread's stack, or none if they are not known.
 fn bounds() -> Range<usize> {
-    BOUNDS.with(|bounds| bounds.get_or_init(ask_for_bounds).clone())
-}
-
-#[cfg(all(target_os = "linux", not(any(corepost_loom, miri))))]
-fn ask_for_bounds() -> Range<usize> {
-    let (mut low, mut size) = (std::ptr::null_mut(), 0);
-    let mut attributes = std::mem::MaybeUninit::uninit();
-    // SAFETY: each pointer is to a local, and the attributes are used only once they are filled in.
-    unsafe {
-        // Of the main thread's stack, musl reports only the part that has been used so far.
-        let unknown = cfg!(target_env = "musl") && libc::gettid() == libc::getpid();
-        if !unknown && libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0
-        {
-            libc::pthread_attr_getstack(attributes.as_ptr(), &mut low, &mut size);
-            libc::pthread_attr_destroy(attributes.as_mut_ptr());
-        }
-    }
-    low.addr()..low.addr() + size
-}
-
-#[cfg(not(all(target_os = "linux", not(any(corepost_loom, miri)))))]
-fn ask_for_bounds() -> Range<usize> {
-    0..0
+    let ask = || if cfg!(any(corepost_loom, miri)) { 0..0 } else { super::system::stack_bounds() };
+    BOUNDS.with(|bounds| bounds.get_or_init(ask).clone())
 }

@@ -1,10 +1,9 @@
 //! Starting a task's thread, and waiting for it to exit.
 
-use std::os::unix::thread::JoinHandleExt;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use super::signals::with_process_signals_blocked;
+use super::system::{Joinable, thread_local_bytes};
 use super::{Deadline, check_spare_memory, uncancellable};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sync::{lock_plain, observer};
@@ -17,8 +16,6 @@ const LIBRARY_STACK: usize = if cfg!(debug_assertions) { 4 << 20 } else { 3 << 1
 /// A task's thread, until it has been joined. Dropping this detaches it.
 #[derive(Default)]
 pub struct Thread(Mutex<Option<Joinable>>);
-
-struct Joinable(std::os::unix::thread::RawPthread);
 
 impl Thread {
     /// Starts `body` on a thread that takes none of the signals that are meant for the process.
@@ -34,12 +31,11 @@ impl Thread {
         let builder = std::thread::Builder::new().name(name.to_owned()).stack_size(whole_stack);
         // Held from now, so that a join cannot come before the handle is in place.
         let mut thread = lock_plain(&self.0);
-        // The thread inherits this mask, so there is no moment at which it could take a signal.
-        let started = with_process_signals_blocked(|| builder.spawn(body)).map_err(|cause| {
+        let started = Joinable::spawn(builder, body).map_err(|cause| {
             let text = format!("cannot start a thread with a stack of {stack} bytes: {cause}");
             Error::new(ErrorKind::System, text)
         })?;
-        *thread = Some(Joinable(started.into_pthread_t()));
+        *thread = Some(started);
         Ok(())
     }
 
@@ -61,63 +57,10 @@ impl Thread {
     /// Says whether the thread is gone. It never waits for another joiner.
     fn join_once(&self, may_block: bool) -> bool {
         let Ok(mut thread) = self.0.try_lock() else { return false };
-        if let Some(joined) = thread.take_if(|thread| thread.join(may_block)) {
-            std::mem::forget(joined);
+        if thread.take_if(|thread| thread.join(may_block)).is_some() {
             observer::release(self);
         }
         observer::acquire(self);
         thread.is_none()
     }
-}
-
-impl Joinable {
-    /// Says whether it joined the thread, after which `self` must be forgotten.
-    fn join(&self, may_block: bool) -> bool {
-        let (thread, no_result) = (self.0 as libc::pthread_t, std::ptr::null_mut());
-        // SAFETY: the thread has been neither joined nor detached, and its lock is held.
-        unsafe {
-            #[cfg(target_os = "linux")]
-            if !may_block {
-                return libc::pthread_tryjoin_np(thread, no_result) == 0;
-            }
-            may_block && libc::pthread_join(thread, no_result) == 0
-        }
-    }
-}
-
-impl Drop for Joinable {
-    fn drop(&mut self) {
-        // SAFETY: the thread has been neither joined nor detached.
-        unsafe { libc::pthread_detach(self.0 as libc::pthread_t) };
-    }
-}
-
-/// The size of the process's thread-local variables, which glibc takes out of each thread's stack.
-#[cfg(target_os = "linux")]
-fn thread_local_bytes() -> usize {
-    use std::ffi::{c_int, c_void};
-
-    unsafe extern "C" fn add(module: *mut libc::dl_phdr_info, _: usize, sum: *mut c_void) -> c_int {
-        // SAFETY: the loader lends a module's headers, and `sum` is the local below.
-        unsafe {
-            for index in 0..usize::from((*module).dlpi_phnum) {
-                let header = &*(*module).dlpi_phdr.add(index);
-                if header.p_type == libc::PT_TLS {
-                    // The alignment can be lost at both ends of the block, and again for the stack.
-                    *sum.cast::<usize>() += (header.p_memsz + 3 * header.p_align) as usize;
-                }
-            }
-        }
-        0
-    }
-
-    let mut sum = 0_usize;
-    // SAFETY: `add` takes its last argument for a `usize`.
-    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut sum).cast()) };
-    sum
-}
-
-#[cfg(not(target_os = "linux"))]
-fn thread_local_bytes() -> usize {
-    0
 }

@@ -139,7 +139,7 @@ impl Task {
     /// `TimedOut` is wrapped in `Failed`, so that those two answers always mean the same.
     ///
     /// It also waits for the thread's thread-local destructors. If the timeout passes during those,
-    /// the task has ended all the same, and the answer is its outcome.
+    /// the task has ended all the same, and the answer is its outcome. On macOS the timeout does not cut them short.
     pub fn join(&self, timeout: Duration) -> Result<()> {
         self.check_not_own_thread()?;
         let (deadline, ended) = (Deadline::after(timeout), || self.has_ended().then_some(()));

@@ -56,7 +56,7 @@ impl TaskOptions {
     /// Has the thread block exactly these signals. A child process that it starts inherits them.
     ///
     /// By default it blocks what the starting thread does, and every other signal except those of
-    /// its own faults and a profiler's `SIGPROF` and `SIGVTALRM`.
+    /// its own faults and a profiler's `SIGPROF` and `SIGVTALRM`. On Windows, naming any is `Unsupported`.
     pub fn blocked_signals(self, signals: impl IntoIterator<Item = i32>) -> Self {
         Self { signal_mask: Some(SignalMask::of(signals)), ..self }
     }

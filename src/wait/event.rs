@@ -14,7 +14,6 @@
 //! the flag of a later sleep. A future sleeps in the same way, with a waker in place of the futex.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
@@ -22,6 +21,7 @@ use super::deadlock;
 use super::deadlock::Awaited;
 use super::spin::spin_until;
 use crate::ErrorKind;
+use crate::os::handles::Waitable;
 use crate::os::{Deadline, Descriptor, Futex, Poller, WakerSlot, interrupt};
 use crate::sync::unreported::AtomicU64;
 use crate::sync::{OnceLock, Ordering, fence, observer};
@@ -215,20 +215,20 @@ impl Event {
     ) {
         self.arm_descriptor();
         if let Some(descriptor) = self.descriptor.get().filter(|_| !ready()) {
-            poller.wait(descriptor.as_fd(), timeout);
+            poller.wait(descriptor.waitable(), timeout);
         }
         self.disarm_descriptor();
     }
 
     /// The descriptor for a host's event loop, readable at first so that the host takes a step.
     /// Only the sole sleeper calls this.
-    pub(crate) fn descriptor(&self) -> io::Result<BorrowedFd<'_>> {
+    pub(crate) fn descriptor(&self) -> io::Result<Waitable<'_>> {
         if let Some(descriptor) = self.descriptor.get() {
-            return Ok(descriptor.as_fd());
+            return Ok(descriptor.waitable());
         }
         let descriptor = Descriptor::new()?;
         descriptor.notify();
-        Ok(self.descriptor.get_or_init(|| descriptor).as_fd())
+        Ok(self.descriptor.get_or_init(|| descriptor).waitable())
     }
 
     /// Has the next notification make the descriptor readable, if there is one. Look again after.

@@ -758,3 +758,7 @@ FUNCTION(corepost_gauge_set, corepost_status (const corepost_gauge *, double));
 FUNCTION(corepost_gauge_free, corepost_status (corepost_gauge *));
 FUNCTION(corepost_job_sender, corepost_status (const corepost_job *, const char *, int32_t, corepost_sender **));
 FUNCTION(corepost_job_query, corepost_status (const corepost_job *, const char *, const corepost_key *, corepost_mail_fn, void *, size_t, uint64_t));
+CONSTANT(COREPOST_UNSUPPORTED, 19u);
+TYPE(corepost_descriptor, int);
+FUNCTION(corepost_mailbox_descriptor, corepost_status (corepost_mailbox *, corepost_descriptor *));
+FUNCTION(corepost_chain_descriptor, corepost_status (corepost_chain *, corepost_descriptor *));

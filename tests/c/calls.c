@@ -1,7 +1,7 @@
 /* Calls: whose answer a status is, their limits, and what a cancel does to them. */
-#include <sys/mman.h>
 
 #include "check.h"
+#include "system.h"
 
 /* A fixture whose mailbox runs on a task. */
 static corepost_task *serve(fixture *f) {
@@ -47,8 +47,8 @@ TEST(a_refused_payload_is_not_read_and_its_limit_is_named) {
   corepost_mailbox_options options = options_with_capacity(1);
   open_fixture(&f, &options);
   const size_t size = 1 << 20, huge = COREPOST_MAX_MAIL_SIZE + 1;
-  void *unreadable = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  CHECK(unreadable != MAP_FAILED);
+  void *unreadable = map_unreadable(size);
+  CHECK(unreadable != NULL);
   FAILS(corepost_sender_post(f.sender, note_mail, NULL, unreadable, huge, 0), TOO_LARGE, "1 GiB");
   FAILS(corepost_sender_post(f.sender, note_mail, NULL, unreadable, SIZE_MAX, 0), TOO_LARGE,
         "1 GiB");
@@ -60,7 +60,7 @@ TEST(a_refused_payload_is_not_read_and_its_limit_is_named) {
   OK(post_word(f.sender, "a"));
   FAILS(corepost_sender_post(f.sender, note_mail, NULL, unreadable, size, 0), FULL, "");
   FAILS(corepost_sender_ask(f.sender, note_mail, NULL, unreadable, size, 0, &reply), FULL, "");
-  CHECK(munmap(unreadable, size) == 0);
+  CHECK(unmap(unreadable, size));
   close_fixture(&f);
 }
 

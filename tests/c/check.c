@@ -26,7 +26,9 @@ int main(int argc, char **argv) {
   for (size_t i = 0; i < test_count; i++) {
     if (argc > 1 && !strstr(tests[i].name, argv[1])) continue;
     current_test = tests[i].name;
+#ifndef _WIN32
     alarm(120);
+#endif
     take_notes();
     tests[i].run();
     passed++;

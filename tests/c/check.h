@@ -11,6 +11,12 @@
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
+#ifdef __MINGW32__
+#define PRINTF_DIALECT __MINGW_PRINTF_FORMAT
+#else
+#define PRINTF_DIALECT printf
+#endif
+
 #define MILLISECOND 1000000ull
 /* Long enough to be reached only by a hang. */
 #define PATIENCE (60000 * MILLISECOND)
@@ -39,7 +45,7 @@ void check_text(const char *actual, const char *expected, const char *file, int 
 void on_other_thread(void *(*body)(void *), void *argument);
 
 /* What has happened so far in this test, as words with a space after each. Any thread may add. */
-__attribute__((format(printf, 1, 2))) void note(const char *format, ...);
+__attribute__((format(PRINTF_DIALECT, 1, 2))) void note(const char *format, ...);
 /* Returns the notes, and starts afresh. */
 const char *take_notes(void);
 

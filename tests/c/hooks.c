@@ -72,6 +72,20 @@ TEST(the_last_mail_of_a_stop_is_committed_and_acknowledged) {
   OK(corepost_sender_free(f.sender));
 }
 
+#ifdef _WIN32
+
+TEST(a_watch_is_unsupported_and_is_not_released) {
+  fixture f;
+  open_fixture(&f, NULL);
+  FAILS(corepost_context_watch(f.context, 4, COREPOST_READABLE, note_callback, "w", note_release),
+        UNSUPPORTED, "Windows");
+  FAILS(corepost_context_unwatch(f.context, 4, COREPOST_READABLE), NOT_FOUND, "");
+  close_fixture(&f);
+  CHECK_TEXT(take_notes(), "");
+}
+
+#else
+
 static int ends[2];
 
 static corepost_status note_bytes(corepost_context *context, void *state, void *user) {
@@ -151,3 +165,5 @@ TEST(a_source_watches_a_pipe_but_has_no_hooks) {
   OK(corepost_chain_free(chain));
   CHECK(close(ends[0]) == 0);
 }
+
+#endif

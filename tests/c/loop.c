@@ -1,21 +1,16 @@
 /* The loop: steps, the default action, yields, signals, timers and the host's lock. */
-#include <poll.h>
-
 #include "check.h"
-
-static bool is_readable(int descriptor) {
-  return poll(&(struct pollfd){.fd = descriptor, .events = POLLIN}, 1, 0) == 1;
-}
+#include "system.h"
 
 TEST(a_step_keeps_to_its_budget_and_arms_the_descriptor) {
   fixture f;
   open_fixture(&f, NULL);
-  int descriptor;
+  corepost_descriptor descriptor;
   OK(corepost_mailbox_descriptor(f.mailbox, &descriptor));
-  CHECK(step(&f) == COREPOST_PROGRESS_IDLE && !is_readable(descriptor));
+  CHECK(step(&f) == COREPOST_PROGRESS_IDLE && !is_readable(descriptor, 0));
   OK(post_word(f.sender, "a"));
   OK(post_word(f.sender, "b"));
-  CHECK(is_readable(descriptor));
+  CHECK(is_readable(descriptor, 0));
 
   corepost_progress progress;
   OK(corepost_mailbox_step(f.mailbox, 1, COREPOST_FOREVER, &progress, NULL));

@@ -11,7 +11,7 @@ TEST(the_header_the_library_and_the_crate_have_one_version) {
 }
 
 TEST(every_status_has_a_name) {
-  for (corepost_status status = COREPOST_OK; status <= COREPOST_DECLINED; status++)
+  for (corepost_status status = COREPOST_OK; status <= COREPOST_UNSUPPORTED; status++)
     CHECK(!strstr(corepost_status_name(status), "unknown"));
   CHECK_TEXT(corepost_status_name(-1), "unknown status");
 }

@@ -1,8 +1,8 @@
 /* Tasks and executors. */
 #include <pthread.h>
-#include <sched.h>
 
 #include "check.h"
+#include "system.h"
 
 static corepost_task_options named(const char *name) {
   corepost_task_options options;
@@ -32,12 +32,12 @@ static corepost_task_options watched(void) {
 
 static corepost_status look_around(const corepost_task *task, void *user, const void *argument,
                                    size_t size) {
+#ifndef _WIN32
   char name[16];
-  cpu_set_t cores;
   CHECK(pthread_getname_np(pthread_self(), name, sizeof name) == 0);
   CHECK_TEXT(name, corepost_task_name(task));
-  CHECK(sched_getaffinity(0, sizeof cores, &cores) == 0 && CPU_COUNT(&cores) == 1);
-  CHECK(CPU_ISSET(corepost_task_core(task), &cores));
+#endif
+  CHECK(is_pinned_to(corepost_task_core(task)));
   FAILS(corepost_task_join(task, PATIENCE), WRONG_THREAD, "its own end");
   return corepost_task_running(task);
 }

@@ -117,7 +117,8 @@ TEST_CASE("the release's checkpoint of every kind of state goes on like an unbro
   // What `todays` was at commit a25b17f. Never rewrite it.
   const std::string source = __FILE__;
   std::ostringstream released;
-  released << std::ifstream(source.substr(0, source.rfind('.')) + ".checkpoint").rdbuf();
+  released << std::ifstream(source.substr(0, source.rfind('.')) + ".checkpoint", std::ios::binary)
+                  .rdbuf();
   for (const std::string &bytes : {released.str(), todays}) {
     auto restored = chain(rows);
     OK(restored.restore(Checkpoint::from_bytes(bytes).value()));

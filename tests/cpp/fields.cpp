@@ -86,7 +86,8 @@ Checkpoint after_a_record(C chain) {
 Checkpoint released() {
   const std::string source = __FILE__;
   std::ostringstream bytes;
-  bytes << std::ifstream(source.substr(0, source.rfind('.')) + ".checkpoint").rdbuf();
+  bytes << std::ifstream(source.substr(0, source.rfind('.')) + ".checkpoint", std::ios::binary)
+               .rdbuf();
   return Checkpoint::from_bytes(bytes.str()).value();
 }
 

@@ -35,6 +35,10 @@ TEST_CASE("a state's destructor may call its mailbox's context") {
 }
 
 TEST_CASE("the host chooses a task's signals and cores") {
+#ifdef _WIN32
+  FAILS(Task::spawn(TaskOptions().blocked_signals({SIGINT}), [](Environment &) {}), UNSUPPORTED,
+        "signals");
+#else
   const auto blocks_interrupt = [](const TaskOptions &options) {
     sigset_t mask;
     const auto body = [&](Environment &) { pthread_sigmask(SIG_SETMASK, nullptr, &mask); };
@@ -44,6 +48,7 @@ TEST_CASE("the host chooses a task's signals and cores") {
   CHECK(blocks_interrupt(TaskOptions()));
   CHECK(blocks_interrupt(TaskOptions().blocked_signals({SIGINT})));
   CHECK(!blocks_interrupt(TaskOptions().blocked_signals({})));
+#endif
 
   const std::vector<std::int64_t> one = {allowed_cores()->back()};
   OK(set_allowed_cores(one));

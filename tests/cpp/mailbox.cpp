@@ -1,12 +1,11 @@
 // Lambdas as mail, questions, and the loop.
 
-#include <poll.h>
-
 #include <array>
 #include <limits>
 #include <mutex>
 #include <thread>
 
+#include "../c/system.h"
 #include "support.hpp"
 
 namespace {
@@ -185,11 +184,11 @@ TEST_CASE("timers and signals are lambdas, on the host's clock and inside its lo
 }
 
 TEST_CASE_FIXTURE(Log, "a step keeps to its budget, and the descriptor says when to take one") {
-  pollfd watched{mailbox.descriptor().value(), POLLIN, 0};
+  const auto descriptor = mailbox.descriptor().value();
   CHECK_FALSE(mailbox.step()->has_more());
-  CHECK_EQ(poll(&watched, 1, 0), 0);
+  CHECK_FALSE(is_readable(descriptor, 0));
   for (char letter : {'a', 'b', 'c'}) OK(sender.post(add(letter)));
-  CHECK_EQ(poll(&watched, 1, 0), 1);
+  CHECK(is_readable(descriptor, 0));
   CHECK(mailbox.step({2})->has_more());
   CHECK_EQ(text, "ab");
   sender.control().quiesce();

@@ -1,5 +1,7 @@
 // Stores, checkpoints that stream, and suspending a job.
+#include <unistd.h>
 #include <cstdlib>
+
 #include <filesystem>
 
 #include "support.hpp"
@@ -40,14 +42,15 @@ auto reader_of(std::string_view bytes) {
 }
 
 TEST_CASE("a job that is suspended goes on from its directory") {
-  char directory[] = "/tmp/corepost-cpp-XXXXXX";
-  REQUIRE(mkdtemp(directory));
+  const std::string name = "corepost-cpp-" + std::to_string(getpid());
+  const std::string directory = (std::filesystem::temp_directory_path() / name).string();
+  std::filesystem::remove_all(directory);
   std::uint64_t position = 0;
   {
     TextJob first;
     OK(first.builder.store_in(directory));
     FAILS(first.builder.restored("in"), NOT_FOUND, "afresh");
-    FAILS(CheckpointStore::open(directory), WOULD_BLOCK, directory);
+    FAILS(CheckpointStore::open(directory), WOULD_BLOCK, name.c_str());
     OK(first.builder.on_stored([&](const Status &status, const PendingCheckpoint &stored) {
       position = stored.position("in");
       return status;

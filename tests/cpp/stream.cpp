@@ -1,10 +1,9 @@
 // Typed chains and jobs.
 
-#include <poll.h>
-
 #include <future>
 #include <thread>
 
+#include "../c/system.h"
 #include "support.hpp"
 
 namespace {
@@ -215,9 +214,9 @@ TEST_CASE("the host's event loop drives a whole stream task") {
   std::thread producer([inlet = std::move(inlet)] {
     for (int n = 1; n <= 1000; n++) OK(inlet.push(n));
   });
-  pollfd watched{chain.descriptor().value(), POLLIN, 0};
+  const auto descriptor = chain.descriptor().value();
   for (Step step; !step.has_ended(); step = chain.step({4}).value()) {
-    if (!step.has_more()) REQUIRE_EQ(poll(&watched, 1, 60'000), 1);
+    if (!step.has_more()) REQUIRE(is_readable(descriptor, 60'000));
   }
   producer.join();
   CHECK_EQ(sum, 500'500);

@@ -1,11 +1,10 @@
 // Tasks and executors.
 
-#include <sched.h>
-
 #include <future>
 #include <numeric>
 #include <thread>
 
+#include "../c/system.h"
 #include "support.hpp"
 
 TEST_CASE("a pinned task owns its state, and several threads feed and ask it") {
@@ -30,7 +29,7 @@ TEST_CASE("a pinned task owns its state, and several threads feed and ask it") {
   other.join();
   const Numbers all = sender.call([](Numbers &all) { return all; }, patience).value();
   CHECK_EQ(std::accumulate(all.begin(), all.end(), 0), 1000 + 4 * 125'250);
-  CHECK_EQ(sender.call(sched_getcpu).value(), core);
+  CHECK(sender.call([core] { return is_pinned_to(core); }).value());
 
   task.stop();
   OK(task.join(patience));

@@ -89,6 +89,7 @@ TEST_CASE("room and a flush are heard of in callbacks") {
   CHECK_EQ(heard, "ok ok ok ");
 }
 
+#ifndef _WIN32
 TEST_CASE("a watch is a batch, after which the hooks run") {
   Notes text;
   int ends[2];
@@ -107,6 +108,7 @@ TEST_CASE("a watch is a batch, after which the hooks run") {
   FAILS(mailbox.context().unwatch(ends[1], COREPOST_WRITABLE), NOT_FOUND, "");
   for (int end : ends) close(end);
 }
+#endif
 
 TEST_CASE("tasks that stop together finish their rally") {
   struct Rally {

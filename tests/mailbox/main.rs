@@ -14,6 +14,7 @@ mod metrics;
 mod model;
 mod posting;
 mod promises;
+mod readable;
 mod readings;
 mod room;
 mod scheduling;
@@ -23,5 +24,6 @@ mod stats;
 mod support;
 mod timers;
 mod waiting;
+#[cfg(unix)]
 mod watches;
 mod yielding;

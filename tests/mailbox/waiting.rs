@@ -1,6 +1,5 @@
 //! Sleeping, waking and blocked producers, on real threads.
 
-use std::os::fd::AsRawFd;
 use std::thread;
 use std::time::Duration;
 
@@ -11,10 +10,7 @@ use crate::support::*;
 
 /// Polls the descriptor for `timeout` milliseconds, where -1 means for ever.
 fn readable(mailbox: &Mailbox<Log>, timeout: i32) -> bool {
-    let fd = mailbox.descriptor().unwrap().as_raw_fd();
-    let mut entry = libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
-    // SAFETY: one live entry.
-    unsafe { libc::poll(&mut entry, 1, timeout) == 1 }
+    crate::readable::is_readable(mailbox.descriptor().unwrap(), timeout)
 }
 
 #[test]

@@ -6,6 +6,8 @@
 mod awaiting;
 mod book;
 mod producer;
+#[path = "../mailbox/readable.rs"]
+mod readable;
 mod relay;
 mod round;
 

@@ -1,6 +1,5 @@
 //! One round: something that runs mail, producers that keep it busy, and an end in their midst.
 
-use std::os::fd::AsRawFd;
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
@@ -105,15 +104,13 @@ fn bare_mailbox(random: &mut Rng, options: MailboxOptions) -> Result<Runner> {
 
 /// Drives the mailbox as a host's event loop does.
 fn poll(mailbox: &mut Mailbox<()>, budget: u64) -> Result<()> {
-    let fd = mailbox.descriptor()?.as_raw_fd();
+    mailbox.descriptor()?;
     loop {
         match mailbox.step(&mut (), Budget::count(budget))? {
             Step::More => {}
             Step::Idle { next_timer } => {
                 let timeout = next_timer.map_or(-1, |it| it.as_nanos().div_ceil(1_000_000) as i32);
-                let mut request = libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
-                // SAFETY: it is one live request.
-                unsafe { libc::poll(&mut request, 1, timeout) };
+                crate::readable::is_readable(mailbox.descriptor()?, timeout);
             }
             Step::Exited(_) => return Ok(()),
         }

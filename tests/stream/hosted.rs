@@ -1,6 +1,5 @@
 //! A task that a host drives on its own thread.
 
-use std::os::fd::AsRawFd;
 use std::time::Duration;
 
 use corepost::ErrorKind;
@@ -10,10 +9,7 @@ use corepost::stream::*;
 use crate::support::*;
 
 fn is_readable(task: &HostedTask) -> bool {
-    let fd = task.descriptor().unwrap().as_raw_fd();
-    let mut watched = libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
-    // SAFETY: it points to one entry, which outlives the call.
-    unsafe { libc::poll(&mut watched, 1, 0) == 1 }
+    crate::readable::is_readable(task.descriptor().unwrap(), 0)
 }
 
 #[test]

@@ -23,6 +23,8 @@ mod metrics;
 mod misreading;
 mod operating;
 mod order;
+#[path = "../mailbox/readable.rs"]
+mod readable;
 #[path = "../mailbox/readings.rs"]
 mod readings;
 mod recovery;
@@ -33,6 +35,8 @@ mod sections;
 mod serde_state;
 mod slow_store;
 mod snapshots;
+#[cfg(unix)]
+mod sockets;
 mod store;
 mod support;
 mod suspend;

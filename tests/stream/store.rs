@@ -120,6 +120,7 @@ fn a_store_removes_only_its_own_files() {
     assert_error(CheckpointStore::open(scratch.0.join("notes"), 1), ErrorKind::System, "notes");
 }
 
+#[cfg(unix)]
 #[test]
 fn a_store_follows_its_directory_and_leaves_a_new_one_of_that_name_alone() {
     let (scratch, moved) = (Scratch::new("moves").with([1]), Scratch::new("moved"));
@@ -136,7 +137,22 @@ fn a_store_follows_its_directory_and_leaves_a_new_one_of_that_name_alone() {
     assert_eq!(scratch.files(), ["checkpoint-1", "checkpoint-7"]);
 }
 
+#[cfg(windows)]
+#[test]
+fn a_store_holds_its_directory_and_its_lock_in_place() {
+    let (scratch, moved) = (Scratch::new("stays-λ").with([1]), Scratch::new("moved"));
+    let store = CheckpointStore::open(&scratch.0, 1).unwrap();
+    fs::rename(&scratch.0, &moved.0).unwrap_err();
+    fs::remove_file(scratch.0.join(LOCK)).unwrap_err();
+    assert_eq!(fs::read(scratch.0.join(LOCK)).unwrap(), b"");
+    assert_error(CheckpointStore::open(&scratch.0, 1), ErrorKind::WouldBlock, "stays-λ");
+    drop(store);
+    fs::rename(&scratch.0, &moved.0).unwrap();
+    assert_eq!(moved.files(), ["checkpoint-1"]);
+}
+
 /// Another machine sees only the file's lock, and the first releases take only the directory's.
+#[cfg(unix)]
 #[test]
 fn a_store_excludes_and_respects_a_lock_on_its_file_or_on_its_directory() {
     use rustix::fs::{FlockOperation, flock};

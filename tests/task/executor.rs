@@ -57,7 +57,7 @@ fn tasks_submitted_together_all_start_or_none_does() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", windows))]
 fn a_task_that_names_a_core_gets_the_slot_that_is_tied_to_it() {
     let core = allowed_cores()[0];
     let executor = Executor::new([Some(core), None]).unwrap();

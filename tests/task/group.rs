@@ -1,13 +1,11 @@
 //! Stopping tasks together.
 
-use std::io::Write;
-use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::thread;
 
 use corepost::Result;
-use corepost::mailbox::{self, Context, Local, Mailbox, Promise, Readiness, Timer};
+use corepost::mailbox::{self, Context, Local, Mailbox, Promise, Timer};
 use corepost::stream::{Chain, InletOptions};
 use corepost::task::stop_together;
 
@@ -165,11 +163,15 @@ fn a_promise_is_awaited_whether_a_timer_a_hook_a_watch_or_a_thread_answers() {
         let mut promise = Some(promise);
         Box::new(move |_, _| promise.take().into_iter().for_each(|it| it.answer(Ok(()))))
     }
-    let ways: [Keep; 5] = [
+    let ways: &[Keep] = &[
         |cx, it| cx.schedule(Timer::after(Duration::from_millis(2)), once(it)).map(drop),
         |cx, it| cx.on_batch_end(once(it)),
         |cx, it| cx.on_idle(once(it)),
+        #[cfg(unix)]
         |cx, it| {
+            use std::{io::Write, os::unix::net::UnixStream};
+
+            use corepost::mailbox::Readiness;
             let ((near, mut far), mut answer) = (UnixStream::pair()?, once(it));
             let near = Arc::new(near);
             cx.watch(near.clone(), Readiness::Readable, move |total, cx| {
@@ -180,7 +182,7 @@ fn a_promise_is_awaited_whether_a_timer_a_hook_a_watch_or_a_thread_answers() {
         },
         |_, it| Ok(thread::Builder::new().spawn(|| it.answer(Ok(()))).map(drop)?),
     ];
-    for keep in ways {
+    for &keep in ways {
         let work = async move |_, peer: Peer| {
             let (promise, reply) = peer.promise()?;
             peer.post_async(move |_, cx| keep(cx, promise)).await?;

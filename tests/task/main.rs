@@ -7,7 +7,11 @@ mod mailbox;
 #[path = "../mailbox/readings.rs"]
 mod readings;
 mod stopping;
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", windows))]
+#[cfg_attr(windows, path = "windows.rs")]
+#[cfg_attr(not(windows), path = "linux.rs")]
+mod system;
+#[cfg(any(target_os = "linux", windows))]
 mod thread;
 mod watchdog;
 

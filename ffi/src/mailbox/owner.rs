@@ -1,12 +1,12 @@
 //! Owning a mailbox, and the ways to drive it.
 
 use std::cell::Cell;
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 use std::mem::MaybeUninit;
-use std::os::fd::AsRawFd;
 use std::ptr::NonNull;
 
 use corepost::internal::Owner;
+use corepost::internal::handles::raw_waitable;
 use corepost::mailbox::{Budget, Control, Exit, Step, Unowned};
 use corepost::task::{Environment, Invokable, MailboxTask};
 use corepost::{Error, ErrorKind, Result};
@@ -241,6 +241,13 @@ pub(crate) fn report_step(
     optional_output(next_timer_ns, sleep);
 }
 
+/// What a host's event loop waits on: a file descriptor.
+#[cfg(not(windows))]
+pub type corepost_descriptor = std::ffi::c_int;
+/// On Windows it is the HANDLE of an event, which is signalled where a descriptor is readable.
+#[cfg(windows)]
+pub type corepost_descriptor = *mut c_void;
+
 /// A descriptor for the host's event loop: when it is readable, step until the progress is not
 /// COREPOST_PROGRESS_MORE. Level- and edge-triggered polling both work. Do not read or close it.
 /// Owner; not from a callback.
@@ -249,12 +256,12 @@ pub(crate) fn report_step(
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_mailbox_descriptor(
     mailbox: Option<&corepost_mailbox>,
-    descriptor: Option<&mut MaybeUninit<c_int>>,
+    descriptor: Option<&mut MaybeUninit<corepost_descriptor>>,
 ) -> corepost_status {
     guard(|| {
         let (mailbox, output) =
             (required(mailbox, "mailbox")?, required(descriptor, "the output")?);
-        output.write(mailbox.drive(|mailbox, _| Ok(mailbox.descriptor()?.as_raw_fd()))?);
+        output.write(mailbox.drive(|mailbox, _| Ok(raw_waitable(mailbox.descriptor()?)))?);
         Ok(())
     })
 }

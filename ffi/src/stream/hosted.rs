@@ -1,10 +1,10 @@
 //! A chain that the host drives on a thread of its own, by steps and by direct calls.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 use std::mem::MaybeUninit;
-use std::os::fd::AsRawFd;
 
 use corepost::Result;
+use corepost::internal::handles::raw_waitable;
 use corepost::mailbox::Budget;
 use corepost::stream::{HostedTask, Raw};
 
@@ -14,7 +14,7 @@ use super::record::{
     corepost_meta, corepost_object, meta_or_none, record_of_bytes, record_of_object,
 };
 use crate::arguments::{duration, hand_out, items, optional_output, required, wrong_state};
-use crate::mailbox::{corepost_bytes, corepost_progress, report_step};
+use crate::mailbox::{corepost_bytes, corepost_descriptor, corepost_progress, report_step};
 use crate::status::{corepost_status, guard};
 
 #[inline(always)]
@@ -116,11 +116,11 @@ pub extern "C" fn corepost_chain_step(
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_chain_descriptor(
     chain: Option<&corepost_chain>,
-    descriptor: Option<&mut MaybeUninit<c_int>>,
+    descriptor: Option<&mut MaybeUninit<corepost_descriptor>>,
 ) -> corepost_status {
     guard(|| {
         required(descriptor, "the output")?
-            .write(started(chain, |task| Ok(task.descriptor()?.as_raw_fd()))?);
+            .write(started(chain, |task| Ok(raw_waitable(task.descriptor()?)))?);
         Ok(())
     })
 }

@@ -3,9 +3,9 @@
 use std::cell::RefCell;
 use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::mem::MaybeUninit;
-use std::os::unix::ffi::OsStrExt;
 use std::ptr::NonNull;
 
+use corepost::internal::handles::path_of;
 use corepost::stream::checkpoint::{Checkpoint, CheckpointStore};
 use corepost::{Error, ErrorKind, Result};
 
@@ -43,7 +43,7 @@ pub type corepost_stored_fn = Option<
 unsafe fn path<'a>(directory: *const c_char) -> Result<&'a OsStr> {
     let directory = required(NonNull::new(directory.cast_mut()), "directory")?;
     // SAFETY: the caller's promise.
-    Ok(OsStr::from_bytes(unsafe { CStr::from_ptr(directory.as_ptr()) }.to_bytes()))
+    path_of(unsafe { CStr::from_ptr(directory.as_ptr()) }.to_bytes())
 }
 
 /// Has the job keep its last `keep` checkpoints in `directory`, and start from the newest there if there

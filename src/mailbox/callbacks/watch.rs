@@ -2,13 +2,13 @@
 //! descriptor ready.
 
 use std::collections::BTreeMap;
-use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::time::{Duration, Instant};
 
 use super::context::Context;
 use super::mail::State;
 use crate::mailbox::Signal;
 use crate::os::Poller;
+use crate::os::handles::{Watchable, Watched, watched};
 use crate::{Error, ErrorKind, Outcome, Result};
 
 /// How often a busy loop looks at its descriptors.
@@ -27,7 +27,7 @@ pub enum Readiness {
 
 #[derive(Default)]
 pub(crate) struct Watches {
-    signals: BTreeMap<RawFd, [Option<Signal>; 2]>,
+    signals: BTreeMap<Watched, [Option<Signal>; 2]>,
     /// Made for the first watch.
     poller: Option<Poller>,
     last_look: Option<Instant>,
@@ -78,7 +78,7 @@ impl Watches {
     /// Sets or removes a watch, and says whether there was one. A failure changes nothing.
     fn replace(
         &mut self,
-        fd: RawFd,
+        fd: Watched,
         readiness: Readiness,
         signal: Option<&Signal>,
     ) -> Result<bool> {
@@ -111,25 +111,25 @@ impl<S: State + ?Sized> Context<S> {
     /// every 100 µs. A yield, or a host that steps, looks every millisecond.
     ///
     /// # Errors
-    /// `System`, as for a regular file; `Closed`; `OutOfMemory`.
+    /// `System`, as for a regular file; `Unsupported` on Windows; `Closed`; `OutOfMemory`.
     pub fn watch<R: Outcome>(
         &mut self,
-        descriptor: impl AsFd,
+        descriptor: impl Watchable,
         readiness: Readiness,
         body: impl FnMut(&mut S::Target<'_>, &mut Context<S>) -> R + Send + 'static,
     ) -> Result<()> {
-        self.watch_at(0, descriptor.as_fd().as_raw_fd(), readiness, body)
+        self.watch_at(0, watched(descriptor), readiness, body)
     }
 
     /// Ends a watch at once, from its own callback too, and says whether there was one.
-    pub fn unwatch(&mut self, descriptor: impl AsFd, readiness: Readiness) -> bool {
-        matches!(self.watches.replace(descriptor.as_fd().as_raw_fd(), readiness, None), Ok(true))
+    pub fn unwatch(&mut self, descriptor: impl Watchable, readiness: Readiness) -> bool {
+        matches!(self.watches.replace(watched(descriptor), readiness, None), Ok(true))
     }
 
     pub(crate) fn watch_at<R: Outcome>(
         &mut self,
         floor: u16,
-        fd: RawFd,
+        fd: Watched,
         readiness: Readiness,
         body: impl FnMut(&mut S::Target<'_>, &mut Context<S>) -> R + Send + 'static,
     ) -> Result<()> {

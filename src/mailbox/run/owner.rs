@@ -2,7 +2,6 @@
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::os::fd::BorrowedFd;
 
 use super::processor::{NoAction, Processor};
 use super::round::Round;
@@ -11,6 +10,7 @@ use crate::mailbox::callbacks::{Driving, Hook};
 use crate::mailbox::inbox::TailSnapshot;
 use crate::mailbox::post::Outbox;
 use crate::mailbox::{Context, Control, Exit, MailboxOptions, Sender, State, Work};
+use crate::os::handles::Waitable;
 use crate::wait::deadlock;
 use crate::{Error, ErrorKind, Outcome, Result};
 
@@ -150,9 +150,11 @@ impl<S: State + ?Sized> Mailbox<S> {
     /// [`Step::More`]. It is readable again after a step that fails or pauses. Level- and
     /// edge-triggered polling both work. Do not read or close it.
     ///
+    /// On Windows it is the handle of an event, which is signalled where a descriptor is readable.
+    ///
     /// # Errors
     /// `System` if it cannot be opened.
-    pub fn descriptor(&self) -> Result<BorrowedFd<'_>> {
+    pub fn descriptor(&self) -> Result<Waitable<'_>> {
         Ok(self.control().0.owner_wakeup.descriptor()?)
     }
 

@@ -1,12 +1,11 @@
 //! All that an operator can do: emit, steer the input, set timers, and yield.
 
-use std::os::fd::{AsFd, AsRawFd};
-
 use super::operator_ref::{OperatorState, out_of_reach};
 use super::stage::{Push, Stage};
 use super::{ChainState, Cx, Operator, OperatorSender, Outputs, Scope, TimeDomain, WorkSlice};
 use crate::mailbox::{Readiness, Signal, Timer, TimerId};
 use crate::metrics::Level;
+use crate::os::handles::{Watchable, watched};
 use crate::stream::checkpoint::Tables;
 use crate::stream::control::TaskHandle;
 use crate::stream::record::{Data, Item, Meta, Run, Subtask};
@@ -375,16 +374,16 @@ impl<T: ?Sized + Data> Output<'_, T> {
     /// the watch and resumes the input, so the source reads only when the chain has room.
     pub fn watch<O: Operator<Out = T>, R: Outcome>(
         &mut self,
-        descriptor: impl AsFd,
+        descriptor: impl Watchable,
         readiness: Readiness,
         callback: impl FnMut(&mut O, &mut Output<T>) -> R + Send + 'static,
     ) -> Result<()> {
-        let (floor, fd) = (self.state.floor, descriptor.as_fd().as_raw_fd());
+        let (floor, fd) = (self.state.floor, watched(descriptor));
         self.cx.watch_at(floor, fd, readiness, addressed(floor, callback))
     }
 
     /// Ends a watch, and says whether there was one.
-    pub fn unwatch(&mut self, descriptor: impl AsFd, readiness: Readiness) -> bool {
+    pub fn unwatch(&mut self, descriptor: impl Watchable, readiness: Readiness) -> bool {
         self.cx.unwatch(descriptor, readiness)
     }
 

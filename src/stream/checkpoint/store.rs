@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{Checkpoint, PendingCheckpoint};
-use crate::os::{Directory, Lock, uncancellable};
+use crate::os::{Directory, Lock, sync_file, uncancellable};
 use crate::stream::codec::mismatched;
 use crate::{Error, ErrorKind, Result};
 
@@ -145,7 +145,7 @@ impl CheckpointStore {
     fn commit(&self, stored: &str, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
         let file = self.directory().create(UNFINISHED)?;
         write(&file)?;
-        file.sync_all()?;
+        sync_file(&file)?;
         self.directory().rename(UNFINISHED, stored)?;
         Ok(self.directory().sync()?)
     }

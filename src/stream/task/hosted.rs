@@ -1,9 +1,8 @@
 //! A stream task on the thread that drives it, from its opening to its clean-up.
 
-use std::os::fd::BorrowedFd;
-
 use super::{StreamTask, TaskHandle, TaskParts};
 use crate::mailbox::{Budget, Exit, Lifecycle, Mailbox, Step, impatiently};
+use crate::os::handles::Waitable;
 use crate::stream::chain::operator_ref::Call;
 use crate::stream::chain::{Cx, Operators, Scope};
 use crate::task::Environment;
@@ -50,7 +49,7 @@ impl HostedTask {
 
     /// A descriptor that is readable when there is something to step for; see
     /// [`Mailbox::descriptor`]. Step after a direct call too, which may have set a timer.
-    pub fn descriptor(&self) -> Result<BorrowedFd<'_>> {
+    pub fn descriptor(&self) -> Result<Waitable<'_>> {
         self.0.as_ref().expect(PRESENT).0.descriptor()
     }
 

@@ -9,7 +9,7 @@
 
 #include "driver.h"
 
-enum { MOVES_PER_ROUND = 900, DEEPEST = 4, STATUSES = COREPOST_DEADLOCK + 1 };
+enum { MOVES_PER_ROUND = 900, DEEPEST = 4, STATUSES = COREPOST_UNSUPPORTED + 1 };
 
 _Thread_local place here;
 const void *zeroes;

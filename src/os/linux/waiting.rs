@@ -3,13 +3,13 @@
 //! Everything goes through `syscall`, which unlike `read` and `write` is no cancellation point.
 
 use std::io;
-use std::mem::ManuallyDrop;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::time::Duration;
 
 use rustix::event::{EventfdFlags, eventfd};
 use rustix::thread::{MembarrierCommand, futex};
 
+use crate::os::unix::cancellation::UncancellableFd;
 use crate::sync::Ordering;
 use crate::sync::unreported::AtomicU32;
 
@@ -18,7 +18,7 @@ pub(crate) struct Futex(AtomicU32);
 
 impl Futex {
     pub(crate) fn new() -> Self {
-        Self(AtomicU32::new(super::FIRST_FUTEX_VALUE))
+        Self(AtomicU32::new(crate::os::FIRST_FUTEX_VALUE))
     }
 
     pub(crate) fn value(&self) -> u32 {
@@ -43,11 +43,15 @@ impl Futex {
 }
 
 /// A file descriptor that is readable from `notify` until `clear`.
-pub(crate) struct Descriptor(ManuallyDrop<OwnedFd>);
+pub(crate) struct Descriptor(UncancellableFd);
 
 impl Descriptor {
     pub(crate) fn new() -> io::Result<Self> {
-        Ok(Self(ManuallyDrop::new(eventfd(0, EventfdFlags::NONBLOCK | EventfdFlags::CLOEXEC)?)))
+        Ok(Self(eventfd(0, EventfdFlags::NONBLOCK | EventfdFlags::CLOEXEC)?.into()))
+    }
+
+    pub(crate) fn waitable(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
     }
 
     pub(crate) fn notify(&self) {
@@ -66,20 +70,7 @@ impl Descriptor {
     }
 }
 
-impl Drop for Descriptor {
-    fn drop(&mut self) {
-        // SAFETY: the descriptor is not used again.
-        super::uncancellable(|| unsafe { ManuallyDrop::drop(&mut self.0) });
-    }
-}
-
-impl AsFd for Descriptor {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
-    }
-}
-
-pub(super) fn has_heavy_barrier() -> bool {
+pub(crate) fn has_heavy_barrier() -> bool {
     static REGISTERED: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
     // A filter may allow one command and refuse the other, so try both.
     *REGISTERED
@@ -88,11 +79,11 @@ pub(super) fn has_heavy_barrier() -> bool {
 
 /// The heavy barrier puts a fence wherever this thread then is, so only the compiler needs one.
 #[inline(always)]
-pub(super) fn light_barrier() {
+pub(crate) fn light_barrier() {
     std::sync::atomic::compiler_fence(Ordering::SeqCst);
 }
 
-pub(super) fn heavy_barrier() -> bool {
+pub(crate) fn heavy_barrier() -> bool {
     membarrier(MembarrierCommand::PrivateExpedited)
 }
 

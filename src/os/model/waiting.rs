@@ -41,7 +41,7 @@ pub(crate) struct Futex(Word);
 
 impl Futex {
     pub(crate) fn new() -> Self {
-        Self(Word::new(super::FIRST_FUTEX_VALUE))
+        Self(Word::new(crate::os::FIRST_FUTEX_VALUE))
     }
 
     pub(crate) fn value(&self) -> u32 {
@@ -73,6 +73,10 @@ impl Descriptor {
         Ok(Self(count, io::stdin()))
     }
 
+    pub(crate) fn waitable(&self) -> BorrowedFd<'_> {
+        self.1.as_fd()
+    }
+
     pub(crate) fn notify(&self) {
         // Ordering: this and `clear` stand for the kernel's lock around an eventfd's count.
         self.0.value.swap(1, Ordering::AcqRel);
@@ -82,12 +86,6 @@ impl Descriptor {
     pub(crate) fn clear(&self) {
         // Ordering: see `notify`.
         self.0.value.swap(0, Ordering::AcqRel);
-    }
-}
-
-impl AsFd for Descriptor {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.1.as_fd()
     }
 }
 
@@ -115,11 +113,11 @@ pub fn set_barrier(available: bool) {
     HAS_BARRIER.set(available);
 }
 
-pub(super) fn has_heavy_barrier() -> bool {
+pub(crate) fn has_heavy_barrier() -> bool {
     HAS_BARRIER.get()
 }
 
-pub(super) fn light_barrier() {
+pub(crate) fn light_barrier() {
     if !has_heavy_barrier() {
         return;
     }
@@ -134,7 +132,7 @@ pub(super) fn light_barrier() {
     INTERRUPTS.points[index].swap(0, Ordering::AcqRel);
 }
 
-pub(super) fn heavy_barrier() -> bool {
+pub(crate) fn heavy_barrier() -> bool {
     // Ordering: pairs with `light_barrier`.
     INTERRUPTS.points.iter().for_each(|point| _ = point.swap(0, Ordering::AcqRel));
     true

@@ -1,7 +1,5 @@
 //! Which signals a task's thread blocks.
 
-#![cfg_attr(corepost_loom, allow(dead_code, reason = "a model starts no real thread"))]
-
 use std::{mem, ptr};
 
 use libc::{SIGBUS, SIGFPE, SIGILL, SIGPROF, SIGSEGV, SIGSYS, SIGTRAP, SIGVTALRM, c_int};

@@ -19,7 +19,7 @@ pub(crate) struct Futex {
 
 impl Futex {
     pub(crate) fn new() -> Self {
-        let value = AtomicU32::new(super::FIRST_FUTEX_VALUE);
+        let value = AtomicU32::new(crate::os::FIRST_FUTEX_VALUE);
         Self { value, sleepers: Mutex::new(()), moved: Condvar::new() }
     }
 
@@ -59,6 +59,10 @@ impl Descriptor {
         Ok(Self { reader, writer })
     }
 
+    pub(crate) fn waitable(&self) -> BorrowedFd<'_> {
+        self.reader.as_fd()
+    }
+
     pub(crate) fn notify(&self) {
         // This fails only if the socket is full, and then it is readable already.
         let _ = (&self.writer).write(&[1]);
@@ -69,19 +73,13 @@ impl Descriptor {
     }
 }
 
-impl AsFd for Descriptor {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.reader.as_fd()
-    }
-}
-
 /// There is no heavy barrier here, so every post passes a fence.
-pub(super) fn has_heavy_barrier() -> bool {
+pub(crate) fn has_heavy_barrier() -> bool {
     false
 }
 
-pub(super) fn light_barrier() {}
+pub(crate) fn light_barrier() {}
 
-pub(super) fn heavy_barrier() -> bool {
+pub(crate) fn heavy_barrier() -> bool {
     false
 }

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::mem::{ManuallyDrop, MaybeUninit};
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::ptr;
 use std::time::Duration;
 
 use rustix::event::epoll;
+
+use crate::os::unix::cancellation::UncancellableFd;
 
 /// The most descriptors that one look reports. The kernel puts the others first next time.
 const MOST_READY: usize = 256;
@@ -19,7 +21,7 @@ const EVENTS: [libc::c_int; 2] = [libc::EPOLLIN, libc::EPOLLOUT];
 /// then not be removed. So each entry has a serial number, and if one that is out of date is ever
 /// ready, the set is made anew.
 pub(crate) struct Poller {
-    set: ManuallyDrop<OwnedFd>,
+    set: UncancellableFd,
     entries: BTreeMap<RawFd, Entry>,
     serial: u32,
 }
@@ -31,8 +33,12 @@ struct Entry {
 }
 
 impl Poller {
-    pub(crate) fn new() -> io::Result<Self> {
-        let set = ManuallyDrop::new(epoll::create(epoll::CreateFlags::CLOEXEC)?);
+    pub(crate) fn new() -> crate::Result<Self> {
+        Ok(Self::empty()?)
+    }
+
+    fn empty() -> io::Result<Self> {
+        let set = epoll::create(epoll::CreateFlags::CLOEXEC)?.into();
         Ok(Self { set, entries: BTreeMap::new(), serial: 0 })
     }
 
@@ -89,7 +95,7 @@ impl Poller {
 
     #[cold]
     fn make_anew(&self) -> io::Result<()> {
-        let anew = Self::new()?;
+        let anew = Self::empty()?;
         for (&fd, &entry) in &self.entries {
             // Any other error means that the host has closed this one too.
             if let Err(error) = anew.control(libc::EPOLL_CTL_ADD, fd, entry)
@@ -126,11 +132,4 @@ fn timespec(timeout: Duration) -> Option<libc::timespec> {
 
 fn checked(result: libc::c_int) -> io::Result<libc::c_int> {
     if result == -1 { Err(io::Error::last_os_error()) } else { Ok(result) }
-}
-
-impl Drop for Poller {
-    fn drop(&mut self) {
-        // SAFETY: the descriptor is not used again.
-        super::uncancellable(|| unsafe { ManuallyDrop::drop(&mut self.set) });
-    }
 }

@@ -11,7 +11,7 @@ const EVENTS: [libc::c_short; 2] = [libc::POLLIN, libc::POLLOUT];
 pub(crate) struct Poller(BTreeMap<RawFd, libc::c_short>);
 
 impl Poller {
-    pub(crate) fn new() -> io::Result<Self> {
+    pub(crate) fn new() -> crate::Result<Self> {
         Ok(Self(BTreeMap::new()))
     }
 
@@ -44,7 +44,7 @@ impl Poller {
         let mut list =
             Vec::from_iter(all.map(|(fd, events)| libc::pollfd { fd, events, revents: 0 }));
         // SAFETY: the list has that many entries. A failure, such as EINTR, reports none.
-        super::uncancellable(|| unsafe {
+        crate::os::uncancellable(|| unsafe {
             libc::poll(list.as_mut_ptr(), list.len() as _, milliseconds)
         });
         list
