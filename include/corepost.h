@@ -202,6 +202,9 @@ typedef struct corepost_mailbox corepost_mailbox;
 /** A copy of the measurements at one moment. docs/operating.md lists their names. */
 typedef struct corepost_metrics corepost_metrics;
 
+/** The names of partitions or transactions, borrowed by the callback that lists them. */
+typedef struct corepost_names corepost_names;
+
 /**
  * A counted reference to a record that moves by pointer, such as a columnar batch. Several threads
  * may read it at once.
@@ -708,6 +711,167 @@ typedef struct {
 typedef corepost_status (*corepost_part_fn)(void *user,
                                             int32_t key_group,
                                             const corepost_checkpoint *part);
+
+/** Gives each name to corepost_names_add(). */
+typedef corepost_status (*corepost_names_fn)(void *state, corepost_names *names);
+
+/**
+ * Sets `*reader` to whatever reads this partition from `*offset`. That is 0 for a new partition, and may
+ * be moved to where such a one starts.
+ */
+typedef corepost_status (*corepost_open_partition_fn)(void *state,
+                                                      const char *partition,
+                                                      uint64_t *offset,
+                                                      void **reader);
+
+/**
+ * Emits a partition's next record, or a few, and moves `*offset` past them. It must not block:
+ * corepost_context_pause_input() says that this partition has nothing for now, and
+ * corepost_context_end_input() that it never will. The context takes no mail, signals or timers.
+ */
+typedef corepost_status (*corepost_read_partition_fn)(corepost_context *context,
+                                                      void *reader,
+                                                      uint64_t *offset);
+
+/**
+ * How to list the partitions of an outside system, and read one from an offset. Zero it, and set `size`,
+ * `name`, `list`, `open` and `read`. Every callback runs on the chain's thread, and a failure fails the
+ * task.
+ */
+typedef struct {
+  /** The size of this struct. */
+  size_t size;
+  /** What checkpoints keep the offsets under: UTF-8, copied, and unique in its job. */
+  const char *name;
+  /** Passed to `list` and `open`. */
+  void *state;
+  /** Releases `state` with the chain, after every reader. */
+  corepost_release_fn release;
+  /**
+   * How often to look for new partitions. With 0 or COREPOST_FOREVER they are listed only at the
+   * start, and the input ends when they all have.
+   */
+  uint64_t list_every_ns;
+  /** Lists all partitions, in any order, also those of other subtasks. */
+  corepost_names_fn list;
+  /** Makes the reader of one of this subtask's. */
+  corepost_open_partition_fn open;
+  /** Reads from one. */
+  corepost_read_partition_fn read;
+  /** Releases a reader, when its partition or the task ends. */
+  corepost_release_fn release_reader;
+} corepost_partitions;
+
+/** Begins or aborts the transaction of this name. */
+typedef corepost_status (*corepost_transaction_fn)(void *state, const char *transaction);
+
+/** Adds a record to the open transaction, where no reader sees it yet. */
+typedef corepost_status (*corepost_transaction_write_fn)(void *state, const corepost_record *record);
+
+/**
+ * Closes the open transaction, so that another process could commit it after any crash. If that needs more
+ * than the name, point `*receipt` to it; it is copied on return.
+ */
+typedef corepost_status (*corepost_prepare_fn)(void *state,
+                                               const char *transaction,
+                                               corepost_bytes *receipt);
+
+/**
+ * Shows a prepared transaction to readers. After a restore it may be one that is committed already, which
+ * must succeed and change nothing.
+ */
+typedef corepost_status (*corepost_commit_fn)(void *state,
+                                              const char *transaction,
+                                              const corepost_bytes *receipt);
+
+/**
+ * The calls of a two-phase commit, with at most one open transaction. The library names each with digits,
+ * letters and hyphens, and never uses a name twice. Zero it, and set `size`, `name` and the five callbacks
+ * from `begin` to `abort`. They run on the chain's thread, and a failure fails the task.
+ */
+typedef struct {
+  /** The size of this struct. */
+  size_t size;
+  /** What checkpoints know it by: UTF-8, copied, and unique in its job. */
+  const char *name;
+  /** Passed to every callback. */
+  void *state;
+  /** Releases `state` with the chain. */
+  corepost_release_fn release;
+  /** Opens a transaction, ahead of its first record. */
+  corepost_transaction_fn begin;
+  /** Takes each record. */
+  corepost_transaction_write_fn write;
+  /** Comes at a checkpoint. */
+  corepost_prepare_fn prepare;
+  /** Comes when that or a later one is complete, or is restored. */
+  corepost_commit_fn commit;
+  /** Drops a transaction that is open, or prepared, or whose `begin` or `prepare` has failed. */
+  corepost_transaction_fn abort;
+  /**
+   * Lists the transactions of all this sink's subtasks and runs that are neither committed nor aborted.
+   * At its start the library aborts those that a crash has left. With NULL, the outside system has to.
+   */
+  corepost_names_fn unfinished;
+} corepost_two_phase_sink;
+
+/** Points `*bytes` to what is to be kept of a record, which is copied on return. */
+typedef corepost_status (*corepost_record_bytes_fn)(void *state,
+                                                    const corepost_record *record,
+                                                    corepost_bytes *bytes);
+
+/**
+ * Records for a write-ahead sink to send, borrowed for one callback. Only the library makes these, and
+ * may append fields.
+ */
+typedef struct {
+  /**
+   * The name of the subtask that took them, in that run: digits, letters and a hyphen. No other subtask
+   * or run has it.
+   */
+  const char *writer;
+  /** The number of the first. A writer numbers its records from 0, and they are delivered in order. */
+  uint64_t first;
+  /** Their bytes, with no promise of alignment. */
+  const corepost_bytes *records;
+  /** How many there are, which is at least one. */
+  size_t count;
+  /** For `send_older`, the format that they were stored in. Otherwise it is NULL. */
+  const char *format;
+  /** They come from a checkpoint, so an earlier run may have sent some or all of them. */
+  bool is_repeat;
+} corepost_delivery;
+
+/**
+ * Sends records, and returns once they are safe. It must leave out those of a repeat that the outside
+ * system has.
+ */
+typedef corepost_status (*corepost_send_fn)(void *state, const corepost_delivery *delivery);
+
+/**
+ * A sink for a system that cannot resume a transaction. Zero it, and set `size`, `name` and `send`. Every
+ * callback runs on the chain's thread, and a failure fails the task.
+ */
+typedef struct {
+  /** The size of this struct. */
+  size_t size;
+  /** What checkpoints know it by: UTF-8, copied, and unique in its job. */
+  const char *name;
+  /** Passed to every callback. */
+  void *state;
+  /** Releases `state` with the chain. */
+  corepost_release_fn release;
+  /** The task fails as TOO_LARGE if more bytes than this are waiting. 0 stands for 256 MiB. */
+  size_t max_bytes;
+  /** The name and version of the records' bytes, which is copied, or NULL. */
+  const char *format;
+  /** With NULL a record's own bytes are kept, and an object fails the task. */
+  corepost_record_bytes_fn encode;
+  /** Takes the records that a checkpoint covers, when it is complete or is restored. */
+  corepost_send_fn send;
+  /** The same for records that were stored in another format. With NULL their checkpoint is refused. */
+  corepost_send_fn send_older;
+} corepost_write_ahead_sink;
 
 /** How watermarks follow the timestamps: Flink's `forBoundedOutOfOrderness`. */
 typedef struct {
@@ -2244,6 +2408,37 @@ corepost_status corepost_checkpoint_clone(const corepost_checkpoint *checkpoint,
  * Errors: WRONG_STATE for a borrowed one.
  */
 corepost_status corepost_checkpoint_free(corepost_checkpoint *checkpoint);
+
+/**
+ * Adds a copy of a name, which is UTF-8. One caller.
+ *
+ * Errors: OUT_OF_MEMORY.
+ */
+corepost_status corepost_names_add(corepost_names *names, const char *name);
+
+/**
+ * Starts a chain with its subtask's share of some partitions, and takes their state over. Checkpoints keep
+ * the offsets for any parallelism, and the chain's first corepost_chain_add_event_time() keeps a watermark
+ * and idleness for each partition. `options` may be NULL. Any thread.
+ */
+corepost_status corepost_chain_from_partitions(const corepost_mailbox_options *options,
+                                               const corepost_partitions *partitions,
+                                               corepost_chain **chain);
+
+/**
+ * Ends the chain in a sink whose transactions are prepared at each checkpoint, and committed when that is
+ * complete. With no final checkpoint, the rest is committed when the task ends well. It takes the sink's
+ * state over. One caller.
+ */
+corepost_status corepost_chain_add_two_phase_sink(corepost_chain *chain,
+                                                  const corepost_two_phase_sink *sink);
+
+/**
+ * Ends the chain in a sink that keeps its records in checkpoints, and sends them when one is complete. With
+ * no final checkpoint, it sends the rest when the task ends well. It takes the sink's state over. One caller.
+ */
+corepost_status corepost_chain_add_write_ahead_sink(corepost_chain *chain,
+                                                    const corepost_write_ahead_sink *sink);
 
 /**
  * Hands a record to the next operator, with `meta` or, for NULL, that of the current record. Given

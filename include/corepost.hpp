@@ -20,6 +20,7 @@
 #include "corepost/job.hpp"
 #include "corepost/mailbox.hpp"
 #include "corepost/own_metrics.hpp"
+#include "corepost/partitions.hpp"
 #include "corepost/task.hpp"
 
 #endif

@@ -8,6 +8,7 @@
 #include "inlet.hpp"
 #include "mailbox.hpp"
 #include "operator.hpp"
+#include "sink.hpp"
 #include "state.hpp"
 #include "window.hpp"
 
@@ -226,6 +227,32 @@ class [[nodiscard]] Chain {
     };
     emits<void>();
     return stage<void>(std::move(process), corepost_chain_add_sink);
+  }
+
+  /// Ends in transactions that are prepared at each checkpoint, and committed when that is
+  /// complete. `sink` has `write(const Out &)`, and `begin`, `prepare`, `commit` and `abort`, which
+  /// take a transaction's name. corepost_two_phase_sink says what each must do. If `prepare`
+  /// returns a std::string, `commit` gets that too. An optional `unfinished()` returns a container
+  /// of names.
+  template <class Sink>
+  Chain<In, void> two_phase_sink(const std::string &name, Sink sink) && {
+    using Held = detail::HeldTwoPhase<Out, Sink>;
+    emits<void>();
+    return append<void>(Held{std::move(sink), {}},
+                        [&](auto... state) { return Held::add(handle(), name.c_str(), state...); });
+  }
+
+  /// Keeps the records in checkpoints, and when one is complete calls
+  /// `send(const Delivery &, std::vector<Out>)`, with strings in place of views. That returns once
+  /// they are safe, and leaves out those of a repeat that the outside system has. The task fails if
+  /// over `max_bytes` are waiting, where 0 stands for 256 MiB.
+  template <class F>
+  Chain<In, void> write_ahead_sink(const std::string &name, F send, std::size_t max_bytes = 0) && {
+    using Held = detail::HeldWriteAhead<Out, F>;
+    emits<void>();
+    return append<void>(Held{std::move(send), {}}, [&](auto... state) {
+      return Held::add(handle(), name.c_str(), max_bytes, state...);
+    });
   }
 
   /// Appends an Operator, which mail and checkpoints find by its name.

@@ -138,6 +138,17 @@ class [[nodiscard]] Flow {
   Result<Vertex<void, void>> sink(F consume) && {
     return std::move(*this).then([&](Copy it) { return std::move(it).sink(consume); }).end();
   }
+  template <class Sink>
+  Result<Vertex<void, void>> two_phase_sink(const std::string &name, const Sink &sink) && {
+    auto add = [&](Copy it) { return std::move(it).two_phase_sink(name, sink); };
+    return std::move(*this).then(add).end();
+  }
+  template <class F>
+  Result<Vertex<void, void>> write_ahead_sink(const std::string &name, F send,
+                                              std::size_t max_bytes = 0) && {
+    auto add = [&](Copy it) { return std::move(it).write_ahead_sink(name, send, max_bytes); };
+    return std::move(*this).then(add).end();
+  }
 
   /// The same, for a chain from which any number of flows can start. Each gets every record.
   Result<Vertex<void, Outputs<T>>> outputs() && {

@@ -9,6 +9,7 @@ use crate::stream::checkpoint::{
     Checkpoint, Checkpoints, PendingCheckpoint, Sharing, Snapshot, SnapshotWriter,
 };
 pub use crate::stream::codec::{Coding, decode_length, encode_length, format_name, take_bytes};
+pub use crate::stream::connect::{Committer, Form, Log, Recipient, Transactions};
 pub use crate::stream::key_bytes::KeyBytes;
 pub use crate::stream::memory::{out_of_memory, try_copy, try_copy_text, try_extend};
 pub use crate::stream::operators::Watermarker;
@@ -55,6 +56,8 @@ expose! {
     impl JobBuilderExt for JobBuilder {
         fn try_chain(self: &mut Self, name: &str, subtasks: Vec<StreamTask>)
             -> Result<ChainId, (Error, Vec<StreamTask>)>;
+        fn take_tasks_for(self: &mut Self, has_keeper: bool)
+            -> Result<(Vec<StreamTask>, Checkpoints)>;
     }
 
     impl CheckpointExt for Checkpoint {

@@ -16,6 +16,7 @@ pub(crate) mod chain;
 mod channel;
 pub mod checkpoint;
 pub(crate) mod codec;
+pub(crate) mod connect;
 mod control;
 mod flow;
 mod job;
@@ -36,6 +37,7 @@ pub use channel::{Inlet, InletOptions};
 pub use codec::Codec;
 #[cfg(feature = "serde")]
 pub use codec::SerdeCodec;
+pub use connect::{Delivery, Partitions, TwoPhaseSink};
 pub use control::{Counters, TaskHandle};
 pub use flow::{BroadcastFlow, Flow, MergedFlow};
 pub use job::{ChainId, Job, JobBuilder, JobOptions};

@@ -23,6 +23,7 @@ mod metrics;
 mod misreading;
 mod operating;
 mod order;
+mod partitions;
 #[path = "../mailbox/readable.rs"]
 mod readable;
 #[path = "../mailbox/readings.rs"]
@@ -33,6 +34,7 @@ mod scripted;
 mod sections;
 #[cfg(feature = "serde")]
 mod serde_state;
+mod sinks;
 mod slow_store;
 mod snapshots;
 #[cfg(unix)]

@@ -22,7 +22,9 @@ use crate::task::{corepost_executor, corepost_task, corepost_task_options, deplo
 
 /// # Safety
 /// The pointer is null, or valid for the size that it starts with.
-unsafe fn mailbox_options(options: *const corepost_mailbox_options) -> Result<MailboxOptions> {
+pub(super) unsafe fn mailbox_options(
+    options: *const corepost_mailbox_options,
+) -> Result<MailboxOptions> {
     // SAFETY: the caller's promise.
     let options = unsafe { corepost_mailbox_options::read(options)? }.to_rust()?;
     options.validate().map(|()| options)

@@ -37,7 +37,7 @@ fn spent() -> corepost::Error {
     wrong_state("the snapshot has been deferred, finished or declined")
 }
 
-fn open(writer: Option<&mut corepost_snapshot_writer>) -> Result<&mut SnapshotWriter> {
+pub(super) fn open(writer: Option<&mut corepost_snapshot_writer>) -> Result<&mut SnapshotWriter> {
     required(writer, "writer")?.writer.as_mut().ok_or_else(spent)
 }
 
@@ -147,7 +147,7 @@ pub unsafe extern "C" fn corepost_snapshot_writer_free(
 
 /// What one subtask of one operator saved. It is borrowed, as are the bytes that it lends.
 #[cfg_attr(all(), repr(transparent))] // cbindgen keeps it opaque only if it cannot see this.
-pub struct corepost_snapshot(Snapshot);
+pub struct corepost_snapshot(pub(super) Snapshot);
 
 impl corepost_snapshot {
     pub(crate) fn of(snapshot: &Snapshot) -> &Self {

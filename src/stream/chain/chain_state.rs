@@ -7,6 +7,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use super::meters::ChainMeter;
+use super::outside::{FirstClock, GoodEnd};
 use super::stage::Stage;
 use super::tracer::Tracer;
 use crate::stream::control::TaskHandle;
@@ -36,6 +37,8 @@ pub struct ChainState {
     pub side_sinks: SideSinks,
     pub loans: Arc<Loans>,
     pub attention: Attention,
+    pub(super) first_clock: FirstClock,
+    pub good_end: Option<GoodEnd>,
     /// How often an output has filled or an operator has paused the input.
     pub(super) holds: u64,
     /// How many of those came from mail or timers, since the input last had a turn.
@@ -53,6 +56,8 @@ pub struct ChainState {
     /// No operator after this floor is behind with its timers. With 0, none is.
     behind: u16,
     source: Source,
+    /// A later operator has ended the input, so a source cannot take that back.
+    pub(super) is_cut_off: bool,
     /// The source has said that it is idle, and has sent nothing since.
     source_idle: bool,
     /// Some operator may be waiting to emit until the rest of the chain can take more.
@@ -173,6 +178,15 @@ impl ChainState {
         Ok(())
     }
 
+    /// Has the source run again, and says whether it had paused, and whether it had ended.
+    pub fn restart_source(&mut self) -> (bool, bool) {
+        if self.is_cut_off {
+            return (false, false);
+        }
+        let was = std::mem::replace(&mut self.source, Source::Running);
+        (was == Source::Paused, was == Source::Ended)
+    }
+
     /// The loop that pulls an active source never looks at this, so going idle interrupts it.
     pub fn set_source_idle(&mut self, idle: bool) {
         self.source_idle = idle;
@@ -218,6 +232,8 @@ impl ChainState {
         Self {
             loans: Loans::new(handle.control().clone()),
             attention: Attention::default(),
+            first_clock: FirstClock::default(),
+            good_end: None,
             holds: 0,
             cut_ins: 0,
             may_overdraw: false,
@@ -237,6 +253,7 @@ impl ChainState {
             pauses: 0,
             behind: 0,
             source: if has_source { Source::Running } else { Source::Absent },
+            is_cut_off: false,
             source_idle: false,
             has_waiting_emitters: false,
             calendar: Calendar::default(),

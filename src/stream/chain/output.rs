@@ -269,6 +269,7 @@ impl<T: ?Sized + Data> Output<'_, T> {
     /// Ends the input of a chain that starts with a source, which is not pulled again.
     #[inline]
     pub fn end_input(&mut self) -> Result<()> {
+        self.chain.is_cut_off |= !self.is_source;
         self.chain.end_source()
     }
 }

@@ -316,9 +316,17 @@ impl JobBuilder {
             let text = "a job with a checkpoint listener or a store runs only on an executor";
             return Err(Error::new(ErrorKind::WrongState, text));
         }
+        self.take_tasks_for(false)
+    }
+
+    /// A test that `has_keeper` stands in for a store: the tasks stay until it confirms a final checkpoint.
+    pub(crate) fn take_tasks_for(
+        &mut self,
+        has_keeper: bool,
+    ) -> Result<(Vec<StreamTask>, Checkpoints)> {
         let mut layout = self.lay_out()?;
         self.move_restored(&mut layout)?;
-        Ok(layout.apply(take(&mut self.graph), false, 0))
+        Ok(layout.apply(take(&mut self.graph), has_keeper, 0))
     }
 
     fn lay_out(&mut self) -> Result<Layout> {

@@ -135,7 +135,8 @@ impl Watermarker {
     /// Emits the watermark, if it has advanced.
     pub fn emit_watermark<T: ?Sized + Data>(&mut self, out: &mut Output<T>) -> Result<()> {
         let disorder = self.rule.disorder.as_millis().try_into().unwrap_or(i64::MAX);
-        let time = self.clock.newest.saturating_sub(disorder).saturating_sub(1);
+        let newest = self.clock.newest.min(out.ceiling().unwrap_or(i64::MAX));
+        let time = newest.saturating_sub(disorder).saturating_sub(1);
         if time <= self.clock.emitted || self.is_idle() || self.has_ended {
             return Ok(());
         }
@@ -153,6 +154,7 @@ impl Watermarker {
         let Watermarks { records, period, idle_timeout, .. } = self.rule;
         self.clock.countdown = self.clock.countdown.clamp(1, records);
         self.seen.0 = self.clock.countdown;
+        out.offer_clock(idle_timeout);
         if self.clock.emitted > i64::MIN {
             out.emit_watermark(self.clock.emitted)?;
         }
@@ -194,7 +196,7 @@ impl Watermarker {
         out: &mut Output<O::Out>,
         find: fn(&mut O) -> &mut Self,
     ) -> Result<()> {
-        if self.has_ended {
+        if self.has_ended || out.ceiling().is_some() {
             return Ok(());
         }
         let (now, seen) = (out.now(), (self.clock.countdown, self.rounds));

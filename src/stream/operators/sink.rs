@@ -5,8 +5,8 @@ use crate::Outcome;
 use crate::stream::record::Item;
 
 impl<P: Prefix> Chain<P> {
-    /// Gives each record to `consume`. A sink that commits at checkpoints is an
-    /// [`Operator`](crate::stream::Operator).
+    /// Gives each record to `consume`. A sink that commits at checkpoints is a
+    /// [`two_phase_sink`](Self::two_phase_sink) or a [`write_ahead_sink`](Self::write_ahead_sink).
     ///
     /// ```
     /// # use corepost::stream::Chain;

@@ -27,8 +27,10 @@ impl Scope<'_> {
                     .filter(|early| early.keeper == 0)
                     .for_each(|early| early.keeper = floor);
             }
+            // A partitioned source decides afresh whether its stage is idle.
+            let is_led = self.chain.ceiling_at(floor).is_some();
             clocks.extend(it.instance.event_clock().map(|&mut clock| KeptClock {
-                clock,
+                clock: EventClock { is_idle: clock.is_idle && !is_led, ..clock },
                 floor,
                 keeper,
             }));

@@ -4,7 +4,7 @@ use super::{StreamTask, TaskHandle, TaskParts};
 use crate::mailbox::{Budget, Exit, Lifecycle, Mailbox, Step, impatiently};
 use crate::os::handles::Waitable;
 use crate::stream::chain::operator_ref::Call;
-use crate::stream::chain::{Cx, Operators, Scope};
+use crate::stream::chain::{Cx, GoodEnd, Operators, Scope};
 use crate::task::Environment;
 use crate::{Error, ErrorKind, Result};
 
@@ -139,7 +139,8 @@ impl HostedTask {
         }
         mailbox.enter(|cx| driver.serve_requests(&mut scope, cx))?;
         mailbox.shutdown(&mut scope)?;
-        scope.chain.check()
+        let end = if driver.job.is_some() { GoodEnd::InJob } else { GoodEnd::Alone };
+        scope.chain.check().map(|()| scope.chain.good_end = Some(end))
     }
 
     /// The error to report for `outcome`: not one that an earlier error, or a cancel, has caused.

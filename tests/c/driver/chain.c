@@ -27,7 +27,9 @@ corepost_chain *new_chain(head head) {
   options.idle = COREPOST_IDLE_SLEEP;
   for (size_t i = 0; i < options.class_count; i++) options.classes[i].capacity = 1 + number(8);
   if (memory_is_capped && ONE_IN(40)) options.classes[0].capacity = COREPOST_MAX_CAPACITY;
-  if (head == FROM_SOURCE) {
+  if (head == FROM_SOURCE && ONE_IN(4)) {
+    from_partitions(&options, OR_NULL(&chain));
+  } else if (head == FROM_SOURCE) {
     corepost_operator source = new_operator(true);
     settle(source.state, CALL(chain_from_source, &options, OR_NULL(&source), OR_NULL(&chain)));
   } else if (head == FROM_INLET) {
@@ -36,6 +38,7 @@ corepost_chain *new_chain(head head) {
     CALL(chain_from_input, OR_NULL(&options), OR_NULL(&chain));
   }
   for (uint64_t stages = below(4); stages--;) add_stage(chain);
+  if (ONE_IN(8)) add_exactly_once_sink(chain);
   return chain;
 }
 

@@ -139,6 +139,8 @@ corepost_operator new_operator(bool is_source);
 void add_stage(corepost_chain *chain);
 /* A keyed operator, windows, a join, event time or a side sink. */
 void add_stateful_stage(corepost_chain *chain);
+bool from_partitions(const corepost_mailbox_options *options, corepost_chain **chain);
+void add_exactly_once_sink(corepost_chain *chain);
 void make_handles(corepost_chain *chain);
 int64_t event_time(void);
 /* Fills in `storage`, and returns it or NULL. */

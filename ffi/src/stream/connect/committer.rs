@@ -1,0 +1,95 @@
+//! An exactly-once sink as a C operator, so that the stage before it calls it directly.
+
+use std::ffi::{c_char, c_void};
+
+use corepost::Result;
+use corepost::internal::stream::{Committer, Form};
+
+use crate::arguments::{self, required};
+use crate::callback::{UserData, corepost_release_fn};
+use crate::context::corepost_context;
+use crate::status::{COREPOST_OK, corepost_status, guard};
+use crate::stream::emit::on_operator;
+use crate::stream::{
+    Ending, corepost_chain, corepost_operator, corepost_process_fn, corepost_snapshot,
+    corepost_snapshot_writer, snapshot, with_chain,
+};
+
+/// Only for the callbacks of an operator that [`add_sink`] has added with this `F`.
+#[inline(always)]
+pub(super) fn sink_of<'a, F>(state: *mut c_void) -> &'a mut Committer<F> {
+    // SAFETY: the box lives until `free`. The callbacks never nest, as the host's get no context.
+    unsafe { &mut *state.cast() }
+}
+
+/// Ends the chain in a sink whose records go to `process`. Only then does `user` get its `release`.
+///
+/// # Safety
+/// The name is null or a C string.
+pub(super) unsafe fn add_sink<F: Form>(
+    chain: Option<&corepost_chain>,
+    name: *const c_char,
+    (form, process): (F, corepost_process_fn),
+    (user, release): (fn(&F) -> &UserData, corepost_release_fn),
+) -> Result<()> {
+    // SAFETY: the caller's promise.
+    let name = required(unsafe { arguments::name(name) }?, "the sink's name")?;
+    with_chain(chain, |inner| {
+        let state = Box::into_raw(Box::new(Committer::new(form))).cast();
+        let operator = corepost_operator {
+            state,
+            release: Some(free::<F>),
+            process,
+            initialize: Some(initialize::<F>),
+            snapshot: Some(save::<F>),
+            checkpoint_complete: Some(complete::<F>),
+            finish: Some(finish::<F>),
+            close: Some(close::<F>),
+            ..Default::default()
+        };
+        inner.add(Some(name), operator).inspect_err(|_| free::<F>(state))?;
+        user(&sink_of::<F>(state).form).accept(release);
+        // Mail would be given this state, which is not the host's.
+        inner.names.last_mut().expect("it has just been added").1 = None;
+        inner.unbuilt().map(|draft| draft.ending = Some(Ending::Sink))
+    })
+}
+
+extern "C" fn free<F>(state: *mut c_void) {
+    // SAFETY: this is the box of `add_sink`, and it is released once.
+    drop(unsafe { Box::from_raw(state.cast::<Committer<F>>()) });
+}
+
+extern "C" fn initialize<F: Form>(
+    context: &corepost_context,
+    state: *mut c_void,
+    saved: Option<&corepost_snapshot>,
+) -> corepost_status {
+    let (sink, saved) = (sink_of::<F>(state), saved.map(|it| &it.0));
+    guard(|| on_operator(Some(context), |out| sink.restore(saved, out.subtask())))
+}
+
+extern "C" fn save<F: Form>(
+    _: &corepost_context,
+    state: *mut c_void,
+    writer: &mut corepost_snapshot_writer,
+) -> corepost_status {
+    guard(|| sink_of::<F>(state).save(snapshot::open(Some(writer))?))
+}
+
+extern "C" fn complete<F: Form>(
+    _: &corepost_context,
+    state: *mut c_void,
+    checkpoint: u64,
+) -> corepost_status {
+    guard(|| sink_of::<F>(state).complete(checkpoint))
+}
+
+extern "C" fn finish<F: Form>(_: &corepost_context, state: *mut c_void) -> corepost_status {
+    sink_of::<F>(state).note_finish();
+    COREPOST_OK
+}
+
+extern "C" fn close<F: Form>(context: &corepost_context, state: *mut c_void) -> corepost_status {
+    guard(|| on_operator(Some(context), |out| sink_of::<F>(state).end(out)))
+}
