@@ -4,6 +4,7 @@
 //! and commit the rows of a plain reference. With no `DURATION` it runs a fixed set of seeds. `SEED`
 //! numbers the first job, and a `DURATION` of 0 runs only that one.
 
+mod connected;
 mod heads;
 mod job;
 mod plan;
@@ -11,6 +12,7 @@ mod reference;
 mod rules;
 mod schedule;
 mod stages;
+mod systems;
 mod world;
 
 use std::process::ExitCode;
@@ -30,9 +32,11 @@ fn setting(name: &str) -> Option<u64> {
 }
 
 fn check(seed: u64) -> Result<(), String> {
-    let steps = schedule::play(seed)?;
-    if seed.is_multiple_of(REPLAY_EVERY) && schedule::play(seed)? != steps {
-        return Err("it took another course when it was run again".into());
+    for play in [schedule::play, connected::play] {
+        let steps = play(seed)?;
+        if seed.is_multiple_of(REPLAY_EVERY) && play(seed)? != steps {
+            return Err("it took another course when it was run again".into());
+        }
     }
     Ok(())
 }
