@@ -129,7 +129,7 @@ $(COSTS)/%.o: benches/costs/%.cpp $(wildcard benches/costs/*.hpp include/*.h* in
 	@mkdir -p $(@D)
 	$(CXX) $(COSTS_CXXFLAGS) -c $< -o $@
 
-$(COSTS)/costs: $(patsubst %,$(COSTS)/%.o,main mailbox streams paths shapes flows plain_c) $(BUILD)/libcorepost.a
+$(COSTS)/costs: $(patsubst %,$(COSTS)/%.o,main connect mailbox streams paths shapes flows plain_c) $(BUILD)/libcorepost.a
 	$(CXX) $^ -pthread -ldl -o $@
 
 $(COSTS)/by-hand: $(COSTS)/main.o $(COSTS)/by_hand.o

@@ -1,6 +1,7 @@
 //! The cases of the C++ files, from Rust. Usage: rust-costs CASE OPERATIONS.
 //! Prints the nanoseconds for each operation.
 
+mod connect;
 mod flows;
 mod mailbox;
 mod paths;
@@ -43,6 +44,9 @@ fn main() -> Result<()> {
         "rust-tumbling" => streams::windowed(count, Windows::tumbling(ms(1000)), 1),
         "rust-sliding" => streams::windowed(count, Windows::sliding(ms(5000), ms(1000)), 5),
         "rust-sessions" => streams::windowed(count, Windows::sessions(ms(200)), 1),
+        "rust-partitions" => connect::partitions(count),
+        "rust-two-phase" => connect::two_phase(count),
+        "rust-write-ahead" => connect::write_ahead(count),
         "rust-list" => shapes::lists(count),
         "rust-map" => shapes::maps(count),
         "rust-time-to-live" => shapes::time_to_live(count),
