@@ -1,5 +1,4 @@
-// A source that reads one JSON event from each line of a file, and resumes where a checkpoint left
-// off.
+// Reads one JSON event from each line of a file, which is one partition of the job's source.
 #pragma once
 
 #include <simdjson.h>
@@ -12,67 +11,38 @@
 
 namespace nexmark {
 
-class EventFile : public corepost::Operator<void, Event> {
-  using Out = corepost::Output<Event>;
+class EventFile {
   using Clock = std::chrono::steady_clock;
 
  public:
   // With a rate of 0 it reads as fast as it can.
-  EventFile(const std::string &path, std::uint64_t events_per_second)
-      : path_(path), file_(path, std::ios::binary), rate_(events_per_second) {
+  EventFile(const std::string &path, std::uint64_t offset, double events_per_second)
+      : path_(path), file_(path, std::ios::binary), skipped_(offset), rate_(events_per_second) {
     if (!file_) throw std::system_error(errno, std::generic_category(), path);
+    if (offset > 0 && file_.seekg(std::streamoff(offset - 1)).get() == EOF)
+      throw std::runtime_error(path + " does not reach to where its checkpoint left off");
   }
 
-  void initialize(corepost::Snapshot saved, Out &) {
-    const std::vector<Place> restored = places.restore(saved).value();
-    if (!restored.empty()) place_ = restored.front();
-    if (place_.offset > 0 && file_.seekg(std::streamoff(place_.offset - 1)).get() == EOF) {
-      throw std::runtime_error(path_ + " does not reach to where its checkpoint left off");
-    }
-    start_ = Clock::now();
-  }
-
-  corepost::Status snapshot(const corepost::SnapshotWriter &writer, Out &) {
-    return places.add(writer, place_);
-  }
-
-  void process(Out &out) {
-    if (is_ahead()) return pause(out);
+  void operator()(std::uint64_t &offset, corepost::Output<Event> &out) {
+    using Seconds = std::chrono::duration<double>;
+    if (rate_ > 0 && double(lines_) > rate_ * Seconds(Clock::now() - start_).count())
+      return void(out.pause_input());
     if (!std::getline(file_, line_)) {
       if (file_.bad()) throw std::system_error(errno, std::generic_category(), path_);
       return void(out.end_input());
     }
-    place_.offset += line_.size() + !file_.eof();
-    if (++place_.lines == 1 && line_.rfind("\xEF\xBB\xBF", 0) == 0) line_.erase(0, 3);
-    if (line_.find_first_not_of(" \t\r") == line_.npos) return;
-    events_++;
-    out.emit(parse());
+    const bool has_mark = offset == 0 && line_.rfind("\xEF\xBB\xBF", 0) == 0;
+    offset += line_.size() + !file_.eof(), lines_++;
+    if (has_mark) line_.erase(0, 3);
+    if (line_.find_first_not_of(" \t\r") != line_.npos) out.emit(parse());
   }
 
  private:
-  struct Place {
-    std::uint64_t offset = 0, lines = 0;
-    static constexpr auto format = "place/1";
-    auto fields() { return std::tie(offset, lines); }
-  };
-  static constexpr corepost::OperatorList<Place> places{"places", COREPOST_SHARING_SPLIT};
-
-  bool is_ahead() const {
-    return rate_ > 0 &&
-           double(events_) >
-               double(rate_) * std::chrono::duration<double>(Clock::now() - start_).count();
-  }
-
-  void pause(Out &out) {
-    out.pause_input();
-    out.context(*this)
-        .schedule(corepost::Timer::after(std::chrono::milliseconds(1)),
-                  [](EventFile &, Out &out) { out.resume_input(); })
-        .value();
-  }
-
   [[noreturn]] void refuse(const std::string &why) const {
-    throw std::runtime_error(path_ + ", line " + std::to_string(place_.lines) + ": " + why +
+    std::ifstream earlier(skipped_ > 0 ? path_ : "", std::ios::binary);
+    std::uint64_t line = lines_;
+    for (std::uint64_t at = 0; at < skipped_; at++) line += earlier.get() == '\n';
+    throw std::runtime_error(path_ + ", line " + std::to_string(line) + ": " + why +
                              " (expected UTF-8 with one JSON object on each line)");
   }
 
@@ -105,9 +75,9 @@ class EventFile : public corepost::Operator<void, Event> {
   std::string path_, line_;
   std::ifstream file_;
   simdjson::dom::parser parser_;
-  Place place_;
-  std::uint64_t rate_, events_ = 0;
-  Clock::time_point start_;
+  std::uint64_t skipped_, lines_ = 0;
+  double rate_;
+  Clock::time_point start_ = Clock::now();
 };
 
 }  // namespace nexmark

@@ -37,10 +37,10 @@ class LateEvents : public corepost::Operator<Event, Event> {
 
   void finish(Out &) {
     if (late_ == 0) return;
-    throw std::runtime_error(path_ + ": " + std::to_string(late_) +
-                             (late_ == 1 ? " event was" : " events were") +
-                             " late, so the rows cannot be trusted: sort the file by date_time, to "
-                             "within 3998 ms");
+    throw std::runtime_error(
+        path_ + ": " + std::to_string(late_) + (late_ == 1 ? " event was" : " events were") +
+        " late, so the rows cannot be trusted: sort each file by date_time, to "
+        "within 3998 ms");
   }
 
  private:

@@ -1,4 +1,4 @@
-// Runs one NEXMark query over a file of events, and commits its rows exactly once. Killed at any
+// Runs one NEXMark query over files of events, and commits its rows exactly once. Killed at any
 // moment and started again with the same checkpoint directory, at any parallelism, it ends with the
 // right rows.
 // SIGTERM suspends it at a checkpoint.
@@ -8,9 +8,9 @@
 #include <csignal>
 #include <iostream>
 #include <optional>
-#include <random>
 
 #include "event_file.hpp"
+#include "first_release.hpp"
 #include "late_events.hpp"
 #include "metrics_file.hpp"
 #include "queries.hpp"
@@ -22,12 +22,14 @@ namespace {
 
 constexpr auto usage =
     "usage: nexmark --query q5 [--parallelism N] [--checkpoint-dir DIR] [--checkpoint-every MS]\n"
-    "               [--events-per-second N] [--metrics-file PATH] --output DIR FILE";
+    "               [--events-per-second N] [--metrics-file PATH] --output DIR FILE...";
 
 constexpr std::uint64_t max_parallelism = 128;
 
 struct Settings {
-  std::string query, checkpoints, output, file;
+  std::string query, checkpoints, output;
+  // The paths, by the names that checkpoints know them by.
+  std::map<std::string, std::string> files;
   std::optional<std::string> metrics;
   std::uint64_t parallelism = 1, every_ms = 1000, events_per_second = 0;
 };
@@ -60,9 +62,11 @@ Settings read_settings(int count, char **arguments) {
     if (flag == 'e') it.every_ms = number(flags[index].name, optarg, UINT32_MAX);
     if (flag == 'r') it.events_per_second = number(flags[index].name, optarg, UINT32_MAX);
   }
-  if (it.query.empty() || it.output.empty() || optind != count - 1)
-    throw std::invalid_argument(usage);
-  it.file = arguments[optind];
+  if (it.query.empty() || it.output.empty() || optind == count) throw std::invalid_argument(usage);
+  for (; optind < count; optind++) {
+    std::string name = fs::path(arguments[optind]).filename();
+    while (!it.files.emplace(name, arguments[optind]).second) name += '/';
+  }
   return it;
 }
 
@@ -83,30 +87,46 @@ void run(const Settings &settings) {
   const bool has_checkpoints = !settings.checkpoints.empty();
   corepost::JobOptions options;
   options.max_parallelism = max_parallelism;
+  options.max_watermark_drift(1min);
   if (has_checkpoints) options.checkpoint_every(std::chrono::milliseconds(settings.every_ms));
   auto builder = corepost::JobBuilder::create(options).value();
 
   // The source is named after the query, so that another query's checkpoint does not fit.
-  auto events = corepost::flow(builder, "read", 1, [&](std::size_t) {
-    return corepost::from_source("events for " + settings.query,
-                                 EventFile(settings.file, settings.events_per_second))
-        .event_time(
-            corepost::Watermarks(3999ms).every(1000, corepost::forever),
-            [](const Event &event) { return std::visit([](auto &it) { return it.time; }, event); })
-        .add("late events", LateEvents(settings.file, settings.query));
-  });
-  std::random_device random;
-  const std::string run = std::to_string(std::uint64_t(random()) << 32 | random());
-  build(settings.query, std::move(events), settings.parallelism, [&](auto rows) {
+  const std::string source = "events for " + settings.query;
+  const auto &files = settings.files;
+  fs::create_directories(settings.output);
+  RowFiles rows(settings.output);
+  const auto start = has_checkpoints ? store_in(builder, settings.checkpoints, source, rows) : 0;
+  if (!builder.restored_id() && !rows.names_with(".tsv").empty())
+    throw std::runtime_error(settings.output +
+                             " holds rows of another run: use an empty directory");
+
+  std::vector<std::string> names;
+  for (const auto &file : files) names.push_back(file.first);
+  auto open = [&](const std::string &name, std::uint64_t &offset) {
+    if (!files.count(name)) throw std::runtime_error("the checkpoint is part-way through " + name);
+    if (offset == 0 && files.size() == 1) offset = start;
+    return EventFile(files.at(name), offset, double(settings.events_per_second) / files.size());
+  };
+  const std::string input = files.size() == 1 ? files.begin()->second : "the files";
+  auto events = corepost::flow(
+      builder, "read", std::min(files.size(), settings.parallelism), [&](std::size_t) {
+        return corepost::from_partitions<Event>(
+                   source, [&] { return names; }, open)
+            .event_time(corepost::Watermarks(3999ms).every(1000, corepost::forever),
+                        [](const Event &event) {
+                          return std::visit([](auto &it) { return it.time; }, event);
+                        })
+            .add("late events", LateEvents(input, settings.query));
+      });
+  build(settings.query, std::move(events), settings.parallelism, [&](auto results) {
     auto write = [&](auto chain) {
-      return std::move(chain).add("rows", RowFiles(settings.output, run, has_checkpoints));
+      return std::move(chain).two_phase_sink("rows", RowFiles(settings.output));
     };
-    return corepost::Status(std::move(rows).map(ToLine()).then(write).end().status());
+    return corepost::Status(std::move(results).map(ToLine()).then(write).end().status());
   }).check();
 
-  fs::create_directories(settings.output);
-  if (has_checkpoints) builder.store_in(settings.checkpoints).check();
-  const auto executor = corepost::Executor::create(2 * settings.parallelism + 1).value();
+  const auto executor = corepost::Executor::create(3 * settings.parallelism + 1).value();
   sigset_t stop;
   sigemptyset(&stop);
   if (has_checkpoints) sigaddset(&stop, SIGTERM);

@@ -1,15 +1,11 @@
-// A sink that commits each row exactly once, in two phases.
-//
-// Rows go to a file NAME.tsv-pending. A checkpoint syncs that and records its name, and once the
-// checkpoint is stored the file becomes NAME.tsv. After a crash, the files that the checkpoint
-// names are renamed, and the other pending ones removed: their rows will come again.
+// The calls of a two-phase commit, for files. A transaction is a file NAME.tsv-pending, and its
+// commit renames that to NAME.tsv.
 #pragma once
 
 #include <fcntl.h>
 #include <unistd.h>
 
 #include <corepost.hpp>
-#include <deque>
 #include <filesystem>
 #include <fstream>
 
@@ -37,67 +33,34 @@ struct ToLine {
   }
 };
 
-class RowFiles : public corepost::Operator<std::string> {
-  using Out = corepost::Output<void>;
-
+class RowFiles {
  public:
-  // `run` is in the name of each file, and differs from that of any earlier run.
-  RowFiles(fs::path directory, std::string run, bool has_checkpoints)
-      : directory_(std::move(directory)), run_(std::move(run)), has_checkpoints_(has_checkpoints) {}
+  explicit RowFiles(fs::path directory) : directory_(std::move(directory)) {}
 
-  // The first subtask clears up for all, before any checkpoint of this run can complete.
-  void initialize(corepost::Snapshot saved, Out &out) {
-    prefix_ = run_ + '-' + std::to_string(out.subtask().index) + '-';
-    if (out.subtask().index > 0) return;
-    for (const std::string &name : names.restore(saved).value()) {
-      if (fs::exists(path(name, pending))) fs::rename(path(name, pending), path(name, ".tsv"));
-    }
-    for (const fs::path &file : std::vector<fs::path>(fs::directory_iterator(directory_), {})) {
-      if (file.filename().string().rfind(run_, 0) == 0) continue;
-      if (file.extension() == pending) fs::remove(file);
-      if (file.extension() == ".tsv" && !saved) {
-        throw std::runtime_error(file.string() +
-                                 " holds rows of another run: use an empty directory");
-      }
-    }
+  void begin(const std::string &name) { file_.open(path_ = pending(name), std::ios::binary); }
+  void write(const std::string &line) {
+    if (!(file_ << line)) fail(path_);
+  }
+  void prepare(const std::string &) {
+    if (file_.close(); !file_) fail(path_);
+    sync(path_), sync(directory_);
+  }
+  void commit(const std::string &name) {
+    if (fs::exists(pending(name))) fs::rename(pending(name), directory_ / (name + ".tsv"));
     sync(directory_);
   }
+  void abort(const std::string &name) { fs::remove(pending(name)); }
+  std::vector<std::string> unfinished() const { return names_with(".tsv-pending"); }
 
-  void process(const std::string &line, Out &) {
-    if (!file_.is_open())
-      file_.open(path(open_name_ = prefix_ + std::to_string(files_++), pending), std::ios::binary);
-    if (!(file_ << line)) fail(path(open_name_, pending));
-  }
-
-  void snapshot(const corepost::SnapshotWriter &writer, Out &) {
-    seal(writer.checkpoint());
-    for (const Sealed &it : sealed_) names.add(writer, it.name).check();
-  }
-
-  void checkpoint_complete(std::uint64_t checkpoint, Out &) {
-    if (sealed_.empty()) return;
-    for (; !sealed_.empty() && sealed_.front().checkpoint <= checkpoint; sealed_.pop_front()) {
-      fs::rename(path(sealed_.front().name, pending), path(sealed_.front().name, ".tsv"));
-    }
-    sync(directory_);
-  }
-
-  // With checkpoints, a final one follows.
-  void finish(Out &out) {
-    if (!has_checkpoints_) seal(0), checkpoint_complete(0, out);
+  std::vector<std::string> names_with(const char *extension) const {
+    std::vector<std::string> names;
+    for (const fs::path &file : fs::directory_iterator(directory_))
+      if (file.extension() == extension) names.push_back(file.stem());
+    return names;
   }
 
  private:
-  struct Sealed {
-    std::uint64_t checkpoint;
-    std::string name;
-  };
-  static constexpr auto pending = ".tsv-pending";
-  static constexpr corepost::OperatorList<std::string> names{"pending", COREPOST_SHARING_UNION};
-
-  fs::path path(const std::string &name, const char *extension) const {
-    return directory_ / (name + extension);
-  }
+  fs::path pending(const std::string &name) const { return directory_ / (name + ".tsv-pending"); }
 
   [[noreturn]] static void fail(const fs::path &path) {
     throw std::system_error(errno, std::generic_category(), path);
@@ -109,21 +72,8 @@ class RowFiles : public corepost::Operator<std::string> {
     ::close(descriptor);
   }
 
-  void seal(std::uint64_t checkpoint) {
-    if (!file_.is_open()) return;
-    file_.close();
-    if (!file_) fail(path(open_name_, pending));
-    sync(path(open_name_, pending));
-    sync(directory_);
-    sealed_.push_back({checkpoint, open_name_});
-  }
-
-  fs::path directory_;
-  std::string run_, prefix_, open_name_;
-  bool has_checkpoints_;
-  std::uint64_t files_ = 0;
+  fs::path directory_, path_;
   std::ofstream file_;
-  std::deque<Sealed> sealed_;
 };
 
 }  // namespace nexmark

@@ -31,18 +31,18 @@ class Input:
 
 
 class Job:
-    """One query over one file, through any number of runs."""
+    """One query over some files, through any number of runs."""
 
     numbers = count()
 
-    def __init__(self, query: str, events: Path) -> None:
-        self.query, self.events = query, events
-        self.home = events.parent / f"job-{next(self.numbers)}"
+    def __init__(self, query: str, *files: Path) -> None:
+        self.query, self.files = query, files
+        self.home = files[0].parent / f"job-{next(self.numbers)}"
         self.checkpoints = ["--checkpoint-dir", str(self.home / "checkpoints")]
 
     def start(self, *flags: str) -> Process:
         command = [PROGRAM, "--query", self.query, "--output", str(self.home / "rows"), *flags]
-        return subprocess.Popen([*command, str(self.events)], stderr=subprocess.PIPE)
+        return subprocess.Popen([*command, *map(str, self.files)], stderr=subprocess.PIPE)
 
     def start_slowly(self, parallelism: int, *flags: str) -> Process:
         pace = ["--checkpoint-every", "15", "--events-per-second", str(EVENTS)]
@@ -86,8 +86,8 @@ def check_unbroken(query: str, events: Input, parallelism: int) -> None:
     assert job.rows() == events.rows(query) != [], (query, events.path)
 
 
-def check_kills(query: str, events: Input, chance: random.Random) -> None:
-    job = Job(query, events.path)
+def check_kills(query: str, events: Input, chance: random.Random, *files: Path) -> None:
+    job = Job(query, *files)
     for parallelism in chance.sample(range(1, 5), 3):
         process = job.start_slowly(parallelism)
         job.await_checkpoints(process, chance.randint(2, 14))
@@ -97,6 +97,22 @@ def check_kills(query: str, events: Input, chance: random.Random) -> None:
     for parallelism in (2, 1):
         ends(job.start(*job.checkpoints, "--parallelism", str(parallelism)))
         assert job.rows() == events.rows(query), query
+        assert not list(job.home.glob("rows/*.tsv-pending"))
+
+
+def check_several_files(home: Path, events: Input, chance: random.Random) -> None:
+    """Files of very different lengths, so that reading them at one pace would skew their times."""
+    files = [home / f"part-{number}" for number in range(5)]
+    owners = chance.choices(files, (60, 1, 0, 30, 9), k=len(events.lines))
+    for file in files:
+        file.write_text("".join(line for line, owner in zip(events.lines, owners) if owner == file), "utf-8")
+    for query in ("q4", "q5", "q11"):
+        check_kills(query, events, chance, *files)
+
+    job, metrics = Job("q7", *files), home / "several.prom"
+    ends(job.start("--parallelism", "2", "--metrics-file", str(metrics)))
+    assert job.rows() == events.rows("q7")
+    assert all(total(metrics, "operator_records_in_total", f'task="read/{it}"') > 0 for it in range(2))
 
 
 def check_suspend(events: Input) -> None:
@@ -212,7 +228,8 @@ def main(home: Path) -> None:
     for query in QUERIES:
         check_unbroken(query, busy, 3)
         check_unbroken(query, slow, 1)
-        check_kills(query, slow, chance)
+        check_kills(query, slow, chance, slow.path)
+    check_several_files(home, slow, chance)
     check_suspend(slow)
     check_metrics(home, slow)
     check_files(home, busy)
