@@ -134,6 +134,21 @@ fn an_empty_partition_holds_the_watermark_until_it_is_idle() {
 }
 
 #[test]
+fn event_time_waits_for_another_subtask_to_take_in_its_new_partition() {
+    let topic = Topic::default();
+    let rule = Watermarks::with_disorder(Duration::ZERO);
+    let chain = topic.source().event_time(rule, |&time| time).operator("watch", topic.clone());
+    let mut task = chain.build().unwrap();
+    task.set_subtask(Subtask::new(0, 2, 128).unwrap()).unwrap();
+    let task = &mut task.start().unwrap();
+    assert_eq!((topic.pass(task, 50), topic.get().is_idle), (None, true));
+    topic.get().partitions.extend([("0", vec![900, END]), ("1", vec![5])]);
+    assert_eq!((topic.pass(task, 600), topic.get().is_idle), (None, false));
+    assert_eq!((topic.pass(task, 100), topic.get().is_idle), (Some(899), true));
+    assert_eq!(topic.get().times, [900]);
+}
+
+#[test]
 fn a_restored_source_starts_active_and_can_forget_its_times() {
     let topic = Topic::of([("a", vec![5000])]);
     let mut task = topic.start(Duration::from_millis(50), None);

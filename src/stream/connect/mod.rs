@@ -2,6 +2,7 @@
 
 mod committer;
 mod dealing;
+mod newcomers;
 mod partitions;
 mod turns;
 mod two_phase;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::check_only_list;
 use super::dealing::owner;
+use super::newcomers::Newcomers;
 use super::turns::{Turn, Turns};
 use crate::mailbox::Timer;
 use crate::stream::chain::{Operator, Output, Pull};
@@ -19,6 +20,8 @@ const LIST: &str = "partitions";
 /// The wait before dry partitions are read again. It doubles while they stay dry.
 const SHORTEST_WAIT: Duration = Duration::from_millis(1);
 const LONGEST_WAIT: Duration = Duration::from_millis(32);
+/// The time that another subtask gets, after its next list, to send a new partition's first watermark.
+const TIME_TO_JOIN: Duration = Duration::from_millis(500);
 /// A partition that has ended is forgotten once so many lists in a row have lacked it.
 const LISTS_TO_FORGET: u8 = 16;
 
@@ -117,6 +120,7 @@ impl Chain<()> {
             partitions,
             list_every,
             known: BTreeMap::new(),
+            newcomers: Newcomers::default(),
             is_list_due: false,
             retry: Retry::Unplanned,
             wait: SHORTEST_WAIT,
@@ -135,6 +139,7 @@ struct Source<S: Partitions> {
     list_every: Duration,
     /// All of this subtask's, and what is left of those that have ended.
     known: BTreeMap<String, Option<Ended>>,
+    newcomers: Newcomers,
     is_list_due: bool,
     retry: Retry,
     wait: Duration,
@@ -167,9 +172,18 @@ impl<S: Partitions> Source<S> {
 
     #[inline(never)]
     fn list(&mut self, out: &mut Output<S::Out>) -> Result<()> {
-        let listed = self.partitions.list()?;
+        let listed = self.partitions.list()?.into_iter();
+        let (own, others): (Vec<_>, Vec<_>) = listed.partition(|name| is_own(name, out));
+        let may_hold = self.list_every != Duration::MAX && self.turns.idle_timeout.is_some();
+        if may_hold && self.newcomers.notice(others.into_iter().collect(), self.turns.time()) {
+            let hold = Timer::after(self.list_every.saturating_add(TIME_TO_JOIN));
+            out.schedule(hold, |it: &mut Self, out| {
+                it.newcomers.release();
+                out.resume_input();
+            })?;
+        }
         self.known.values_mut().flatten().for_each(|it| it.absences += 1);
-        for name in listed.into_iter().filter(|name| is_own(name, out)) {
+        for name in own {
             match self.known.get_mut(&name) {
                 Some(known) => known.iter_mut().for_each(|ended| ended.absences = 0),
                 None => self.take_in(name, 0, i64::MIN)?,
@@ -197,9 +211,12 @@ impl<S: Partitions> Source<S> {
             self.turns.retry();
         }
         let Some(mut it) = self.turns.next() else {
-            return out.apart(|out| self.plan(false, out)).map(|()| 1);
+            return out
+                .apart(|out| self.tell_time(out).and_then(|()| self.plan(false, out)))
+                .map(|()| 1);
         };
-        out.apart(|out| out.lead_clock(it.newest, self.turns.lowest()))?;
+        let ceiling = self.turns.lowest().min(self.newcomers.ceiling());
+        out.apart(|out| out.lead_clock(it.newest, ceiling))?;
         let before = out.records_in();
         let reads = self.partitions.read_many((&mut it.reader, &mut it.offset), most, out)?;
         out.apart(|out| {
@@ -221,8 +238,10 @@ impl<S: Partitions> Source<S> {
     /// Tells the rest of the chain where the partitions stand as a whole.
     #[inline(never)]
     fn tell_time(&mut self, out: &mut Output<S::Out>) -> Result<()> {
-        out.lead_clock(self.turns.time(), self.turns.time())?;
-        let is_idle = self.turns.is_idle() && !self.is_over();
+        let (time, ceiling) = (self.turns.time(), self.newcomers.ceiling());
+        out.lead_clock(time, time.min(ceiling))?;
+        // An idle stream sends no watermark, so one that is held back stays active.
+        let is_idle = self.turns.is_idle() && time <= ceiling && !self.is_over();
         if is_idle == out.is_source_idle() { Ok(()) } else { out.emit_idle(is_idle) }
     }
 
