@@ -49,6 +49,8 @@ struct Simulation {
     has_exited: Vec<bool>,
     checkpoints: Option<Checkpoints>,
     stored: Option<Vec<u8>>,
+    /// A stored checkpoint that the job has not heard of.
+    unconfirmed: Option<u64>,
     is_ending: bool,
     ticks: u64,
     trace: Vec<String>,
@@ -78,6 +80,7 @@ pub fn play(seed: u64) -> Result<u64, String> {
         has_exited,
         checkpoints,
         stored,
+        unconfirmed: None,
         is_ending,
         ticks,
         trace,
@@ -206,27 +209,34 @@ impl Simulation {
             Err(ErrorKind::Declined.into())
         });
         outcome?;
+        if let Some(earlier) = self.unconfirmed.take().filter(|_| self.random.bool()) {
+            self.note(format!("the late confirmation of {earlier}"));
+            checkpoints.confirm(earlier)?;
+        }
         let Ok(taken) = taken else { return Ok(()) };
         self.idle_about(30)?;
         let choice = self.random.u8(..8);
         if choice == 0 {
             self.note("a checkpoint that the store fails");
-            return checkpoints.abort(taken.id());
+            checkpoints.abort(taken.id())?;
+            return if self.random.bool() { self.kill("a kill") } else { Ok(()) };
         }
         self.stored = Some(taken.to_bytes());
         self.note(format!("checkpoint {}, suspending: {suspends}", taken.id()));
         match choice {
             1 => return self.kill("a kill before its confirmation"),
-            2 if !suspends => return Ok(()),
+            2 | 3 if !suspends => {
+                self.unconfirmed = Some(taken.id());
+                return Ok(());
+            }
             _ => checkpoints.confirm(taken.id())?,
         }
         if !suspends {
             return Ok(());
         }
-        for _ in 0..PATIENCE {
-            if self.has_exited.contains(&false) {
-                self.tick()?;
-            }
+        let deadline = self.ticks + PATIENCE as u64;
+        while self.has_exited.contains(&false) && self.ticks < deadline {
+            self.tick()?;
         }
         match self.has_exited.contains(&false) || !self.system.get().transactions.is_empty() {
             true => Err(Error::failed("a suspension has left work behind")),
@@ -241,6 +251,7 @@ impl Simulation {
 
     fn restart(&mut self, cause: &str) -> Result<()> {
         self.tasks.clear();
+        self.unconfirmed = None;
         let parallelism = [0; 3].map(|_| self.random.usize(1..=4));
         self.note(format!("a run on {parallelism:?} subtasks after {cause}"));
         if self.may_grow() {

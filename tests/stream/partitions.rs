@@ -21,6 +21,7 @@ struct Outside {
     times: Vec<i64>,
     watermark: Option<i64>,
     is_idle: bool,
+    was_idle: bool,
 }
 
 /// The topic, the clock, and the operator that watches what comes out.
@@ -112,6 +113,7 @@ impl Operator for Topic {
 
     fn on_idle(&mut self, idle: bool, _: &mut Output<()>) -> Result<()> {
         self.get().is_idle = idle;
+        self.get().was_idle |= idle;
         Ok(())
     }
 }
@@ -157,7 +159,7 @@ fn a_restored_source_starts_active_and_can_forget_its_times() {
 
     let again = Topic::of([("a", vec![5000, 7])]);
     assert_eq!(again.pass(&mut again.start(Duration::MAX, Some(saved.clone())), 1), Some(4999));
-    assert!(!again.get().is_idle);
+    assert!(!again.get().was_idle);
     saved.reset_watermarks().unwrap();
     assert_eq!(again.pass(&mut again.start(Duration::MAX, Some(saved)), 300), Some(6));
 }
