@@ -50,6 +50,23 @@
 #define COREPOST_ALWAYS_INLINE inline
 #endif
 
+/* The key of the callback that is running. This and the next two are for the C++ header alone. */
+typedef struct corepost_current_key {
+  corepost_key key;
+  int64_t now; /* At first INT64_MIN. */
+} corepost_current_key;
+
+typedef struct corepost_lent_value {
+  void *value;
+  corepost_status status;
+} corepost_lent_value;
+
+/* How a state begins. `access` is 0 to read a value, 1 to change it, and 2 to make it if need be. */
+typedef struct corepost_state_link {
+  corepost_lent_value (*lend_value)(corepost_context *, const struct corepost_state_link *,
+                                    uint32_t access);
+} corepost_state_link;
+
 /* How a context begins. This is for corepost_emit() and the C++ header alone. */
 typedef struct corepost_link {
   const uintptr_t *gate;
@@ -58,6 +75,9 @@ typedef struct corepost_link {
   void *state;
   uint64_t emitted;
   corepost_record record;
+  corepost_current_key *key;
+  const corepost_state_link *const *states;
+  size_t state_count;
 } corepost_link;
 
 #ifdef COREPOST_THREAD

@@ -1100,6 +1100,8 @@ typedef struct {
   corepost_key_of_fn second_key;
   /** The same for the operator's `process`. */
   corepost_process_fn process_second;
+  /** 1 if `process` sets the current key by itself, in place of `key`. This is for the C++ header alone. */
+  uint64_t sets_own_key;
 } corepost_keyed_options;
 
 /** One key's window that is over. Only the library makes these, and may append fields. */
@@ -1164,6 +1166,8 @@ typedef struct {
    * A checkpoint never copies a full one. Tumbling windows then need `merge` too.
    */
   bool (*is_full)(void *state, const void *accumulator);
+  /** Takes each record in place of `key` and `add`. This is for the C++ header alone. */
+  corepost_process_fn process;
 } corepost_window_options;
 
 /** Which of a chain's parallel copies a task is. */
@@ -3063,6 +3067,14 @@ corepost_status corepost_map_each(corepost_context *context,
                                   void *user);
 
 /**
+ * The accumulator to which the `process` of windows is to add a record, or NULL if it is to emit that with
+ * its key set. This is for the C++ header alone.
+ */
+void *corepost_context_accumulator(corepost_context *context,
+                                   const corepost_key *key,
+                                   int64_t time);
+
+/**
  * Appends an interval join, which counts as two operators, and takes its state over. A record with no
  * timestamp fails the task. One caller.
  */
@@ -3954,6 +3966,23 @@ corepost_status corepost_context_on_flush(corepost_context *context,
 #define COREPOST_ALWAYS_INLINE inline
 #endif
 
+/* The key of the callback that is running. This and the next two are for the C++ header alone. */
+typedef struct corepost_current_key {
+  corepost_key key;
+  int64_t now; /* At first INT64_MIN. */
+} corepost_current_key;
+
+typedef struct corepost_lent_value {
+  void *value;
+  corepost_status status;
+} corepost_lent_value;
+
+/* How a state begins. `access` is 0 to read a value, 1 to change it, and 2 to make it if need be. */
+typedef struct corepost_state_link {
+  corepost_lent_value (*lend_value)(corepost_context *, const struct corepost_state_link *,
+                                    uint32_t access);
+} corepost_state_link;
+
 /* How a context begins. This is for corepost_emit() and the C++ header alone. */
 typedef struct corepost_link {
   const uintptr_t *gate;
@@ -3962,6 +3991,9 @@ typedef struct corepost_link {
   void *state;
   uint64_t emitted;
   corepost_record record;
+  corepost_current_key *key;
+  const corepost_state_link *const *states;
+  size_t state_count;
 } corepost_link;
 
 #ifdef COREPOST_THREAD

@@ -3,7 +3,9 @@
 #ifndef COREPOST_KEY_HPP
 #define COREPOST_KEY_HPP
 
-#include "record.hpp"
+#include <array>
+
+#include "stage.hpp"
 
 namespace corepost::detail {
 
@@ -32,15 +34,46 @@ std::int32_t hash_of(const K &key) noexcept {
   }
 }
 
-/// The bytes of the last key that it was shown.
+template <class... Part>
+constexpr std::size_t size_of_numbers(Types<Part...>) {
+  return (std::is_arithmetic_v<Part> && ...) ? (sizeof(Part) + ... + 0) : 0;
+}
+
+/// How many bytes a key has that is a pair, tuple or struct of numbers, or else 0.
+template <class K, class = void>
+inline constexpr std::size_t size_of_parts = has_fields<K>
+                                                 ? size_of_numbers(decltype(parts_of<K>(0))())
+                                                 : 0;
 template <class K>
+inline constexpr std::size_t size_of_parts<K, std::void_t<decltype(std::tuple_size<K>::value)>> =
+    size_of_numbers(decltype(parts_of<K>(0))());
+
+/// The bytes of the last key that it was shown, which are those of its codec.
+template <class K, bool is_number = std::is_scalar_v<K>>
 class KeyBytes {
  public:
   template <class Like>
   corepost_key of(const Like &key) {
-    if constexpr (std::is_scalar_v<K>) {
+    const corepost_bytes own = bytes(key);
+    return {own.data, own.size, detail::hash_of(key)};
+  }
+
+  template <class Like>
+  corepost_bytes bytes(const Like &key) {
+    if constexpr (is_number) {
       kept_ = key;
-      return {&kept_, sizeof kept_, detail::hash_of(kept_)};
+      return {&kept_, sizeof kept_};
+    } else if constexpr (size_of_parts<K> > 0) {
+      char *to = kept_.data();
+      auto put = [&](const auto &...part) {
+        ((std::memcpy(to, &part, sizeof part), to += sizeof part), ...);
+      };
+      if constexpr (has_fields<K>) {
+        std::apply(put, fields_of(key));
+      } else {
+        std::apply(put, key);
+      }
+      return {kept_.data(), kept_.size()};
     } else {
       if constexpr (std::is_same_v<K, std::string>) {
         // Short text is stored as a byte for its length and then itself, which needs no appending.
@@ -49,18 +82,29 @@ class KeyBytes {
           if (kept_.size() <= text.size()) kept_.resize(text.size() + 1);
           kept_[0] = char(text.size());
           text.copy(kept_.data() + 1, text.size());
-          return {kept_.data(), text.size() + 1, key_hash(text)};
+          return {kept_.data(), text.size() + 1};
         }
       }
       kept_.clear();
       Codec<K>::encode(key, kept_);
-      return {kept_.data(), kept_.size(), detail::hash_of(key)};
+      return {kept_.data(), kept_.size()};
     }
   }
 
  private:
-  std::conditional_t<std::is_scalar_v<K>, K, std::string> kept_{};
+  using Parts = std::array<char, size_of_parts<K>>;
+  std::conditional_t<is_number, K, std::conditional_t<(size_of_parts<K> > 0), Parts, std::string>>
+      kept_{};
 };
+
+/// Runs `call` with `key` as the current key of an operator that has none.
+template <class Call>
+corepost_status with_key(corepost_context *context, const corepost_key &key, Call call) noexcept {
+  corepost_current_key current{key, INT64_MIN};
+  link_of(context).key = &current;
+  const corepost_status status = call();
+  return link_of(context).key = nullptr, status;
+}
 
 /// The key that KeyBytes has made these bytes of.
 template <class K>
@@ -82,9 +126,11 @@ struct KeyFinder {
   static corepost_status find(void *state, const corepost_record *record,
                               corepost_key *key) noexcept {
     KeyFinder &self = static_cast<Holder *>(state)->finder;
-    return detail::decode<T>(*record, [&](const T &value) {
-      return guarded([&] { *key = self.bytes.of(self.key_of(value)); });
-    });
+    return detail::decode<T>(*record, [&](const T &value) { return self.find_in(value, *key); });
+  }
+
+  corepost_status find_in(const T &value, corepost_key &key) noexcept {
+    return guarded([&] { key = bytes.of(key_of(value)); });
   }
 
   F key_of;

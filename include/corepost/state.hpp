@@ -24,6 +24,19 @@ class KeyScope {
     return code == COREPOST_OK;
   }
 
+  /// The current key's value in a value state, or null. `access` is as for corepost_state_link.
+  void *value(std::size_t index, std::uint32_t access) const noexcept {
+    const corepost_link &link = link_of(context_);
+    corepost_lent_value lent{};
+    if (index < link.state_count) {
+      lent = link.states[index]->lend_value(context_, link.states[index], access);
+    } else {
+      lent.status = corepost_state_clear(context_, index);  // To be refused.
+    }
+    if (lent.status != COREPOST_OK && status_) status_ = Status::of(lent.status);
+    return lent.value;
+  }
+
   /// Runs the host's code in a C callback that has no way to fail.
   template <class Body>
   void guard(Body body) const noexcept {
@@ -128,21 +141,14 @@ class ValueState : public detail::KeyedState<V, COREPOST_VALUE_STATE> {
 
   /// The key's value, or null.
   const V *get(const detail::KeyScope &key) const noexcept {
-    const void *value = nullptr;
-    key.call(corepost_value_get, this->index_, &value);
-    return static_cast<const V *>(value);
+    return static_cast<const V *>(key.value(this->index_, 0));
   }
   /// The same, to change in place.
-  V *get_mut(const detail::KeyScope &key) noexcept { return static_cast<V *>(change(key, false)); }
-  /// The same, after making a `V{}` if there is none.
-  V &operator[](const detail::KeyScope &key) { return this->or_spare(change(key, true)); }
-
- private:
-  void *change(const detail::KeyScope &key, bool create) noexcept {
-    void *value = nullptr;
-    key.call(corepost_value_change, this->index_, create, &value);
-    return value;
+  V *get_mut(const detail::KeyScope &key) noexcept {
+    return static_cast<V *>(key.value(this->index_, 1));
   }
+  /// The same, after making a `V{}` if there is none.
+  V &operator[](const detail::KeyScope &key) { return this->or_spare(key.value(this->index_, 2)); }
 };
 
 /// A list for each key. It is used as a ValueState is.
@@ -218,9 +224,10 @@ class MapState : public detail::KeyedState<V, COREPOST_MAP_STATE, Field> {
   template <class Function, class... Outputs>
   void call(const detail::KeyScope &key, Function function, const Field &field,
             Outputs... outputs) const {
-    std::string bytes;
-    corepost::encode(field, bytes);
-    key.call(function, this->index_, bytes.data(), bytes.size(), outputs...);
+    // An enum may have a codec of the host's own.
+    detail::KeyBytes<Field, std::is_arithmetic_v<Field>> kept;
+    const corepost_bytes bytes = kept.bytes(field);
+    key.call(function, this->index_, bytes.data, bytes.size, outputs...);
   }
 };
 
@@ -287,7 +294,9 @@ struct Calls<Op, std::void_t<typename Op::CorepostKey>> {
 /// A keyed operator in its chain.
 template <class Op, class F>
 struct HeldKeyed {
-  using Finder = KeyFinder<typename Op::InRecord, F>;
+  using In = typename Op::InRecord;
+  using Out = typename Op::OutRecord;
+  using Finder = KeyFinder<In, F>;
   static_assert(std::is_same_v<typename Finder::Key, typename Op::CorepostKey>,
                 "the operator has another type of key");
 
@@ -299,12 +308,26 @@ struct HeldKeyed {
     const std::string key_format = stored_format<typename Finder::Key>();
     corepost_keyed_options options{};
     options.size = sizeof options;
-    options.key = Finder::template find<HeldKeyed>;
+    options.sets_own_key = 1;
     options.key_format = key_format.c_str();
     options.states = list.options.data();
     options.state_count = list.options.size();
-    const corepost_operator described = Hooks<Op>::describe(name, state, release);
+    corepost_operator described = Hooks<Op>::describe(name, state, release);
+    described.process = Stage<In, HeldKeyed, false>::process;
     return corepost_chain_add_keyed(chain, &described, &options);
+  }
+
+  COREPOST_ALWAYS_INLINE corepost_status operator()(const In &value, corepost_context *context,
+                                                    const corepost_record &record) noexcept {
+    corepost_key key;
+    if (const corepost_status status = finder.find_in(value, key)) return status;
+    return with_field(record.meta->key_hash, key.hash, [&] {
+      return detail::with_key(context, key, [&] {
+        return with_output<Out>(context, this, &record, held.lending, [&](Output<Out> &out) {
+          return Calls<Op>::process(held.op, value, out);
+        });
+      });
+    });
   }
 
   Held<Op> held;

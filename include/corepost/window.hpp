@@ -96,9 +96,9 @@ struct DropLate {};
 template <class Aggregate, class = void>
 inline constexpr bool can_be_full = false;
 template <class Aggregate>
-inline constexpr bool can_be_full<
-    Aggregate, std::void_t<decltype(std::declval<const Aggregate &>().is_full(
-                   std::declval<const typename Aggregate::Accumulator &>()))>> = true;
+inline constexpr bool
+    can_be_full<Aggregate, std::void_t<decltype(std::declval<const Aggregate &>().is_full(
+                               std::declval<const typename Aggregate::Accumulator &>()))>> = true;
 
 /// Windows in their chain.
 template <class T, class Out, class F, class Aggregate, class Emit, class OnLate>
@@ -115,6 +115,7 @@ struct HeldWindows {
     it.state = state;
     it.release = release;
     it.key = Finder::template find<HeldWindows>;
+    it.process = Stage<T, HeldWindows, false>::process;
     it.key_format = key_format.c_str();
     it.accumulator = type.native();
     it.add = [](void *self, void *to, const corepost_record *record) noexcept {
@@ -151,6 +152,16 @@ struct HeldWindows {
       };
     }
     return corepost_chain_add_window(chain, &it);
+  }
+
+  /// Adds most records to their accumulators here. The library takes the rest.
+  COREPOST_ALWAYS_INLINE corepost_status operator()(const T &value, corepost_context *context,
+                                                    const corepost_record &record) noexcept {
+    corepost_key key;
+    if (const corepost_status status = finder.find_in(value, key)) return status;
+    if (void *all = corepost_context_accumulator(context, &key, record.meta->timestamp))
+      return guarded([&] { return aggregate.add(*static_cast<Accumulator *>(all), value); });
+    return detail::with_key(context, key, [&] { return relay(context, record); });
   }
 
   static HeldWindows &of(void *state) noexcept { return *static_cast<HeldWindows *>(state); }

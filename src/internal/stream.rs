@@ -5,22 +5,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use crate::stream::chain::OwnMeter;
+pub use crate::stream::chain::{operator_ref::OperatorState, stage::Push};
 use crate::stream::checkpoint::{
     Checkpoint, Checkpoints, PendingCheckpoint, Sharing, Snapshot, SnapshotWriter,
 };
 pub use crate::stream::codec::{Coding, decode_length, encode_length, format_name, take_bytes};
 pub use crate::stream::connect::{Committer, Form, Log, Recipient, Transactions};
-pub use crate::stream::key_bytes::KeyBytes;
+pub use crate::stream::key_bytes::padded;
 pub use crate::stream::memory::{out_of_memory, try_copy, try_copy_text, try_extend};
 pub use crate::stream::operators::Watermarker;
+pub use crate::stream::record::Run;
 pub use crate::stream::state::Keying;
 pub use crate::stream::time::progress::EventClock;
 use crate::stream::{
     Aggregate, ChainId, Codec, CurrentKey, Data, IntervalJoin, JobBuilder, Key, ListState,
-    MapState, Meta, Operator, Output, Raw, Record, SideOutput, StreamTask, ValueState, Watermarks,
-    Window, WindowOperator, Windows,
+    MapState, Meta, Output, Raw, Record, SideOutput, StreamTask, ValueState, Watermarks, Window,
+    WindowOperator, Windows,
 };
-pub use crate::stream::{chain::stage::Push, record::Run};
 use crate::{Error, Outcome, Result};
 
 /// The count and the period of a rule's watermarks, and its largest leap.
@@ -46,8 +47,9 @@ expose! {
         fn own_counter(self: &mut Self, name: &str) -> Result<&Arc<OwnMeter>>;
         fn own_gauge(self: &mut Self, name: &str) -> Result<&Arc<OwnMeter>>;
         fn set_meta(self: &mut Self, meta: Meta);
-        fn downstream[D: Operator, R](self: &mut Self, floor: u16,
-            body: impl FnOnce(&mut D, &mut Output<D::Out>) -> Result<R>) -> Result<R>;
+        fn operator_state(self: &mut Self) -> &mut OperatorState;
+        fn as_later[R](self: &mut Self, state: &mut OperatorState, next: &mut dyn Push<T>,
+            body: impl FnOnce(&mut Output<T>) -> R) -> R;
     }
     impl SideOutputExt for SideOutput<Raw> {
         fn named(name: String) -> Self;
@@ -77,10 +79,9 @@ expose! {
     }
 
     impl[K: Key, V: Value] ValueStateExt<K, V> for ValueState<K, V> {
-        fn get_at_once(self: &Self, key: &K, now: i64) -> Option<&V>;
-        fn get_mut_at_once(self: &mut Self, key: &K, now: i64) -> Option<&mut V>;
+        fn get_at_once(self: &mut Self, key: &K, aging: Option<(i64, bool)>) -> Option<&mut V>;
         fn with_coding(name: &str, coding: Coding<V>) -> Self;
-        fn get_or_try_insert_with(self: &mut Self, key: &CurrentKey<K>,
+        fn renew_or_insert(self: &mut Self, key: &CurrentKey<K>,
             make: impl FnOnce() -> Result<V>) -> Result<&mut V>;
     }
     impl[K: Key, V: Value] ListStateExt<K, V> for ListState<K, V> {
@@ -104,6 +105,8 @@ expose! {
     WindowOperatorExt<K, T, A, R, F> for WindowOperator<K, T, A, Raw, F> {
         fn with_coding(windows: Windows, key_format: String, coding: Coding<A::Accumulator>,
             aggregate: A, emit: F) -> Self;
+        fn accumulator_at_once(self: &mut Self, key: &K, time: i64)
+            -> Option<(&mut A::Accumulator, &mut A)>;
     }
     impl[K: Key, V: Value, R: Outcome, F: FnMut(&V, &V, &mut Output<Raw>) -> R + Send + 'static]
     IntervalJoinExt<K, V, R, F> for IntervalJoin<K, V, V, Raw, F> {

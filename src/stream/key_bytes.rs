@@ -1,7 +1,6 @@
 //! A key as its bytes and the hash that routes it. A short one lies flat, with no allocation.
 
 use std::cmp::Ordering;
-use std::hash::{Hash, Hasher};
 
 use crate::Result;
 use crate::stream::memory::try_copy;
@@ -17,17 +16,8 @@ pub struct KeyBytes(Place);
 #[derive(Clone)]
 #[repr(u8)]
 enum Place {
-    Short {
-        size: u8,
-        hash: i32,
-        bytes: Padded,
-    },
-    /// The last `spare` bytes are left over from a longer key.
-    Long {
-        spare: u16,
-        hash: i32,
-        bytes: Box<[u8]>,
-    },
+    Short { size: u8, hash: i32, bytes: Padded },
+    Long { hash: i32, bytes: Box<[u8]> },
 }
 
 /// The bytes after a key's size are zero.
@@ -35,11 +25,18 @@ enum Place {
 #[repr(align(8))]
 struct Padded([u8; SHORT]);
 
-/// At most [`SHORT`] bytes and then zeros, read with no call and no loop over a long one.
+impl From<[u64; 2]> for Padded {
+    #[inline(always)]
+    fn from([low, high]: [u64; 2]) -> Self {
+        Self((u128::from(high) << 64 | u128::from(low)).to_le_bytes())
+    }
+}
+
+/// At most 16 bytes and then zeros, as little-endian words, read with no call and no loop over a long one.
 #[inline(always)]
-fn padded(bytes: &[u8]) -> Padded {
+pub fn padded(bytes: &[u8]) -> [u64; 2] {
     let size = bytes.len();
-    let words = if let (Some(&low), Some(&high)) = (bytes.first_chunk(), bytes.last_chunk()) {
+    if let (Some(&low), Some(&high)) = (bytes.first_chunk(), bytes.last_chunk()) {
         let high = if size == 8 { 0 } else { u64::from_le_bytes(high) >> (8 * (SHORT - size)) };
         [u64::from_le_bytes(low), high]
     } else if let (Some(&low), Some(&high)) = (bytes.first_chunk(), bytes.last_chunk()) {
@@ -47,8 +44,7 @@ fn padded(bytes: &[u8]) -> Padded {
         [low | high << (8 * (size - 4)), 0]
     } else {
         [bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)), 0]
-    };
-    Padded((u128::from(words[1]) << 64 | u128::from(words[0])).to_le_bytes())
+    }
 }
 
 impl KeyBytes {
@@ -56,33 +52,9 @@ impl KeyBytes {
     #[inline(always)]
     pub fn new(bytes: &[u8], hash: i32) -> Result<Self> {
         Ok(Self(match bytes.len() {
-            size @ ..=SHORT => Place::Short { size: size as u8, hash, bytes: padded(bytes) },
-            _ => Place::Long { spare: 0, hash, bytes: try_copy(bytes)?.into() },
+            size @ ..=SHORT => Place::Short { size: size as u8, hash, bytes: padded(bytes).into() },
+            _ => Place::Long { hash, bytes: try_copy(bytes)?.into() },
         }))
-    }
-
-    /// Becomes another key, in the memory that it has if that will do.
-    #[inline(always)]
-    pub fn set(&mut self, key: &[u8], key_hash: i32) -> Result<()> {
-        match &mut self.0 {
-            Place::Short { size, hash, bytes } if key.len() <= SHORT => {
-                (*size, *hash, *bytes) = (key.len() as u8, key_hash, padded(key));
-                Ok(())
-            }
-            _ => self.set_apart(key, key_hash),
-        }
-    }
-
-    #[inline(never)]
-    fn set_apart(&mut self, key: &[u8], key_hash: i32) -> Result<()> {
-        if let (Place::Long { spare, hash, bytes }, true) = (&mut self.0, key.len() > SHORT)
-            && let Some(Ok(left)) = bytes.len().checked_sub(key.len()).map(u16::try_from)
-        {
-            bytes[..key.len()].copy_from_slice(key);
-            (*spare, *hash) = (left, key_hash);
-            return Ok(());
-        }
-        Self::new(key, key_hash).map(|new| *self = new)
     }
 
     /// `clone`, which can refuse.
@@ -91,6 +63,14 @@ impl KeyBytes {
         match self.0 {
             Place::Short { size, hash, bytes } => Ok(Self(Place::Short { size, hash, bytes })),
             Place::Long { hash, .. } => Self::new(self.bytes(), hash),
+        }
+    }
+
+    /// Gives up any memory of its own, as it will not be read again.
+    #[inline(always)]
+    pub fn free(&mut self) {
+        if let Place::Long { bytes, .. } = &mut self.0 {
+            *bytes = Box::default();
         }
     }
 
@@ -106,7 +86,7 @@ impl KeyBytes {
     pub fn bytes(&self) -> &[u8] {
         match &self.0 {
             Place::Short { size, bytes, .. } => &bytes.0[..usize::from(*size)],
-            Place::Long { spare, bytes, .. } => &bytes[..bytes.len() - usize::from(*spare)],
+            Place::Long { bytes, .. } => bytes,
         }
     }
 
@@ -165,16 +145,6 @@ impl PartialOrd for KeyBytes {
     }
 }
 
-impl Hash for KeyBytes {
-    #[inline(always)]
-    fn hash<H: Hasher>(&self, hasher: &mut H) {
-        match self.short() {
-            Some((bytes, _)) => hasher.write_u128(u128::from_ne_bytes(bytes)),
-            None => hasher.write(self.bytes()),
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -182,15 +152,14 @@ mod tests {
     #[test]
     fn keys_of_every_length_keep_their_bytes_and_sort_as_those() {
         let mut random = fastrand::Rng::with_seed(7);
-        let mut reused = KeyBytes::default();
         for _ in 0..20_000 {
             let one = Vec::from_iter((0..random.usize(..24)).map(|_| random.u8(..3) * 127));
             let mut other = one[..random.usize(..=one.len())].to_vec();
             other.extend((0..random.usize(..3)).map(|_| random.u8(..2)));
             let key = KeyBytes::new(&one, 5).unwrap().try_clone().unwrap();
-            reused.set(&other, 5).unwrap();
-            assert_eq!((key.bytes(), reused.clone().bytes()), (&one[..], &other[..]));
-            assert_eq!((key.cmp(&reused), key == reused), (one.cmp(&other), one == other));
+            let second = KeyBytes::new(&other, 5).unwrap();
+            assert_eq!((key.bytes(), second.clone().bytes()), (&one[..], &other[..]));
+            assert_eq!((key.cmp(&second), key == second), (one.cmp(&other), one == other));
         }
     }
 }

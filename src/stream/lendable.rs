@@ -10,9 +10,9 @@ use crate::stream::memory::{HEADROOM, check_available};
 use crate::sync::lock_plain;
 use crate::sync::observer::{self, Share};
 
-/// How many of a loan's pieces may be copied before the task holds its input.
-fn copy_limit(pieces: usize) -> usize {
-    if cfg!(corepost_loom) { 0 } else { (pieces / 3).max(8) }
+/// How much of a loan's weight may be copied before the task holds its input.
+fn copy_limit(weight: usize) -> usize {
+    if cfg!(corepost_loom) { 0 } else { (weight / 3).max(8) }
 }
 
 /// While a loan is out, the first change makes a copy. At other times a change costs one test.
@@ -25,6 +25,7 @@ pub enum Lendable<T> {
 pub struct OnLoan<T> {
     value: T,
     copies: CopyCount,
+    weight: usize,
     is_copied: AtomicBool,
 }
 
@@ -36,7 +37,7 @@ impl<T> Deref for OnLoan<T> {
     }
 }
 
-/// How many pieces of one table or set of timers are in memory twice, because of a loan.
+/// The weight of the pieces of one table or set of timers that are in memory twice, because of a loan.
 #[derive(Default)]
 pub struct Copies(OnceLock<CopyCount>);
 
@@ -54,21 +55,21 @@ impl<T> Drop for OnLoan<T> {
         observer::acquire(self);
         if *self.is_copied.get_mut() {
             // Ordering: it carries no data. `Loans::remind` comes after it, and makes it visible.
-            self.copies.fetch_sub(1, Ordering::Relaxed);
+            self.copies.fetch_sub(self.weight, Ordering::Relaxed);
         }
     }
 }
 
 impl<T: Default> Lendable<T> {
-    /// The value as it is now, which costs no copy.
-    pub fn lend(&mut self, copies: &Copies) -> Share<OnLoan<T>> {
+    /// The value as it is now, which costs no copy. One that is made later adds `weight` to `copies`.
+    pub fn lend(&mut self, copies: &Copies, weight: usize) -> Share<OnLoan<T>> {
         match self {
             Self::Lent(loan) => loan.clone(),
             Self::Own(value) => {
                 let (value, is_copied) = (std::mem::take(value), false.into());
-                let loan = OnLoan { value, copies: copies.count(), is_copied };
+                let loan = OnLoan { value, copies: copies.count(), weight, is_copied };
                 *self = Self::Lent(Share(Arc::new(loan)));
-                self.lend(copies)
+                self.lend(copies, weight)
             }
         }
     }
@@ -93,7 +94,7 @@ impl<T: Default> Lendable<T> {
             None => {
                 let copy = copy(loan)?;
                 // Ordering: both come before this thread's drop of the loan, and so before the last.
-                loan.copies.fetch_add(1, Ordering::Relaxed);
+                loan.copies.fetch_add(loan.weight, Ordering::Relaxed);
                 loan.is_copied.store(true, Ordering::Relaxed);
                 copy
             }
@@ -178,9 +179,9 @@ impl Loans {
         lock_plain(&self.limits).clear();
     }
 
-    /// Something has been lent in so many `pieces`, of which a third may be copied.
-    pub fn add(&self, copies: &Copies, pieces: usize) {
-        lock_plain(&self.limits).push((copies.count(), copy_limit(pieces)));
+    /// Something has been lent in pieces of this total weight, of which a third may be copied.
+    pub fn add(&self, copies: &Copies, weight: usize) {
+        lock_plain(&self.limits).push((copies.count(), copy_limit(weight)));
     }
 
     pub fn has_too_many_copies(&self) -> bool {

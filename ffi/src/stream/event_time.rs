@@ -89,8 +89,8 @@ pub unsafe extern "C" fn corepost_chain_add_event_time(
             // With room for it, an unnamed operator cannot be refused.
             inner.draft(1)?;
             let (marks, user) = (Watermarker::new(rule), UserData::owned(state, release));
-            inner.add(None, EventTime { marks, timestamp, user }.into_operator())?;
-            inner.draft(0)?.last.as_ref().inspect(|stage| stage.node().is_event_time.set(true));
+            let stage = inner.add(None, EventTime { marks, timestamp, user }.into_operator())?;
+            stage.node().is_event_time.set(true);
             Ok(())
         })
     })

@@ -114,15 +114,19 @@ impl ChainContents {
         }
     }
 
-    fn check_unused(&self, name: &str) -> Result<()> {
+    pub fn check_unused(&self, name: &str) -> Result<()> {
         match self.names.iter().any(|(taken, _)| taken == name) {
             true => Err(invalid(format!("the name {name:?} is used twice"))),
             false => Ok(()),
         }
     }
 
-    /// Appends a C operator, and takes its state over.
-    pub fn add(&mut self, name: Option<&str>, operator: corepost_operator) -> Result<()> {
+    /// Appends a C operator, takes its state over, and returns its context.
+    pub fn add(
+        &mut self,
+        name: Option<&str>,
+        operator: corepost_operator,
+    ) -> Result<Arc<corepost_context>> {
         self.add_with(name, operator, None)
     }
 
@@ -131,7 +135,7 @@ impl ChainContents {
         name: Option<&str>,
         operator: corepost_operator,
         keyed: Option<KeyedPart>,
-    ) -> Result<()> {
+    ) -> Result<Arc<corepost_context>> {
         let process = required(operator.process, "process")?;
         let operator = with_broadcast_apart(operator);
         name.map_or(Ok(()), |name| self.check_unused(name))?;
@@ -148,26 +152,32 @@ impl ChainContents {
         });
         draft.last = Some(Arc::clone(&context));
         self.has_saver |= is_saver(&context);
-        self.states.push(context);
+        self.states.push(context.clone());
         self.names.extend(name.map(|name| (name.to_owned(), Some(floor))));
-        Ok(())
+        Ok(context)
     }
 
-    /// Appends two of the library's operators, of which the second is `name` and lets C emit through
+    /// Appends `count` of the library's operators, of which the last is `name` and lets C emit through
     /// the context that `prepare` gets. Takes the state over.
-    pub fn add_pair<P: Prefix<Out = Raw>, Add: FnOnce(Chain<Boxed<Raw>>) -> Chain<P>>(
+    pub fn add_own<P: Prefix<Out = Raw>, Add: FnOnce(Chain<Boxed<Raw>>) -> Chain<P>>(
         &mut self,
         name: &str,
+        count: u16,
         state: *mut c_void,
         release: corepost_release_fn,
         prepare: impl FnOnce(&Arc<corepost_context>) -> Result<Add>,
     ) -> Result<()> {
         self.check_unused(name)?;
         let (draft, callbacks) =
-            (self.draft(2)?, corepost_operator { state, ..Default::default() });
-        let context =
-            corepost_context::for_operator(callbacks, &draft.frame, draft.length + 2, false, None);
-        draft.grow(2, prepare(&context)?);
+            (self.draft(count)?, corepost_operator { state, ..Default::default() });
+        let context = corepost_context::for_operator(
+            callbacks,
+            &draft.frame,
+            draft.length + count,
+            false,
+            None,
+        );
+        draft.grow(count, prepare(&context)?);
         context.node().state.accept(release);
         draft.last = Some(Arc::clone(&context));
         self.states.push(context);

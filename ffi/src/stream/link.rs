@@ -9,10 +9,11 @@ use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::AtomicUsize;
 
-use corepost::internal::stream::{OutputExt, Push};
+use corepost::internal::stream::{OperatorState, OutputExt, Push};
 use corepost::stream::{Output, Raw, Record};
 use corepost::{Error, Result};
 
+use super::keyed::{HostState, RunningKey};
 use super::node::{CallFrame, OperatorContext};
 use super::record::{corepost_meta, corepost_record};
 use crate::context::{Restore, corepost_context};
@@ -33,7 +34,7 @@ struct Target {
 }
 
 /// The start of every context, which `ffi/inline.h` knows as `corepost_link`. Programs have its
-/// layout compiled in as far as `record`.
+/// layout compiled in as far as `state_count`.
 /// cbindgen:ignore
 #[repr(C)]
 pub(crate) struct DirectLink {
@@ -43,11 +44,18 @@ pub(crate) struct DirectLink {
     emitted: Cell<u64>,
     /// The record that it is lending to the next operator.
     record: Cell<corepost_record>,
-    is_open: Cell<bool>,
+    /// The current key of a keyed operator, which is further up the stack.
+    pub key: Cell<Option<NonNull<RunningKey>>>,
+    /// Its states, which its node keeps.
+    states: *const Box<HostState>,
+    state_count: usize,
+    pub is_open: Cell<bool>,
     /// The next operator, if that is written in C. The chain keeps both for as long as it runs.
     neighbour: Cell<Option<NonNull<corepost_context>>>,
-    /// The next stage, once the link has been open. Each has a box of its own, and so never moves.
+    /// The next stage, once the operator has started. Each has a box of its own, and so never moves.
     stage: Cell<Option<NonNull<dyn Push<Raw>>>>,
+    /// What the chain keeps for this operator, from the same moment.
+    own: Cell<Option<NonNull<OperatorState>>>,
 }
 
 impl DirectLink {
@@ -59,20 +67,64 @@ impl DirectLink {
             target: Target { context: ptr::null(), process: refuse, state: ptr::null_mut() }.into(),
             emitted: Cell::new(0),
             record: Cell::new(corepost_record { data: ptr::null(), size: 0, meta: ptr::null() }),
+            key: Cell::new(None),
+            states: ptr::dangling(),
+            state_count: 0,
             is_open: Cell::new(false),
             neighbour: Cell::new(None),
             stage: Cell::new(None),
+            own: Cell::new(None),
         }
     }
 
     /// That of the operator whose context will be at `context`.
-    pub fn new(context: *const corepost_context, frame: &CallFrame) -> Self {
+    pub fn new(
+        context: *const corepost_context,
+        frame: &CallFrame,
+        states: &[Box<HostState>],
+    ) -> Self {
         Self {
+            states: states.as_ptr(),
+            state_count: states.len(),
             gate: &frame.thread,
             target: Target { context, process: through_output, state: ptr::null_mut() }.into(),
             record: frame.current.lend(Record::Bytes(&[])).into(),
             ..Self::closed()
         }
+    }
+
+    /// The current key, if there is one and this thread may use the link.
+    #[inline(always)]
+    pub fn running_key(&self) -> Option<&RunningKey> {
+        // SAFETY: the gate is static or the frame's, and a key is set only while it is on the stack.
+        // Ordering: as for the frame's `thread`.
+        unsafe {
+            let thread = (*self.gate).load(std::sync::atomic::Ordering::Relaxed);
+            (thread == corepost::internal::this_thread())
+                .then(|| self.key.get())?
+                .map(|it| it.as_ref())
+        }
+    }
+
+    #[inline(always)]
+    pub fn state(&self, index: usize) -> Option<&HostState> {
+        // SAFETY: see the field.
+        unsafe { std::slice::from_raw_parts(self.states, self.state_count) }
+            .get(index)
+            .map(|it| &**it)
+    }
+
+    /// Runs `body` with this as the current key.
+    #[inline(always)]
+    pub fn with_key<T>(&self, key: Option<&RunningKey>, body: impl FnOnce() -> T) -> T {
+        let _outer = Restore(&self.key, self.key.replace(key.map(NonNull::from)));
+        body()
+    }
+
+    /// Counts a record that has reached the next stage by a way of its own.
+    #[inline(always)]
+    pub fn count_emit(&self) {
+        self.emitted.set(self.emitted.get() + 1);
     }
 }
 
@@ -132,7 +184,7 @@ extern "C" fn into_library(
     else {
         return through_output(context, ptr::null_mut(), record);
     };
-    // SAFETY: `set_link` has set it. The operator that was entered is an earlier one, so it is not in use.
+    // SAFETY: `settle` has set it. The operator that was entered is an earlier one, so it is not in use.
     let stage = unsafe { context.link.stage.get().unwrap_unchecked().as_mut() };
     out.set_meta(frame.current.meta.get().into());
     let pushed = {
@@ -148,6 +200,26 @@ impl corepost_context {
         self.link.neighbour.set(Some(next.into()));
     }
 
+    /// Notes where the operator is in its chain. `out` is its own.
+    pub(crate) fn settle(&self, out: &mut Output<Raw>) {
+        self.link.stage.set(Some(out.next_stage().into()));
+        self.link.own.set(Some(out.operator_state().into()));
+    }
+
+    /// Runs `body` with this operator's output, by way of that of an earlier one, which was `entered` last.
+    #[inline(always)]
+    pub(super) fn with_output_after<T>(
+        &self,
+        entered: &mut Output<Raw>,
+        body: impl FnOnce(&mut Output<Raw>) -> Result<T>,
+    ) -> Result<T> {
+        let unstarted = || crate::arguments::wrong_state("the operator has not started");
+        let (mut own, mut next) =
+            self.link.own.get().zip(self.link.stage.get()).ok_or_else(unstarted)?;
+        // SAFETY: see the fields. No later operator than the one entered is in use.
+        unsafe { entered.as_later(own.as_mut(), next.as_mut(), body) }
+    }
+
     /// Opens the link if `out` says that an emit need only call the next stage, and else closes it.
     #[inline(always)]
     pub(super) fn update_link(&self, out: &mut Output<Raw>) {
@@ -161,7 +233,7 @@ impl corepost_context {
     fn set_link(&self, out: &mut Output<Raw>) {
         let (link, node) = (&self.link, ptr::from_ref(self.node()).cast_mut().cast());
         link.is_open.set(out.may_be_bypassed());
-        link.stage.set(Some(out.next_stage().into()));
+        self.settle(out);
         link.target.set(match self.neighbour() {
             _ if !link.is_open.get() => {
                 Target { context: self, process: through_output, state: node }

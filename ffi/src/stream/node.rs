@@ -15,7 +15,7 @@ use corepost::mailbox::Context;
 use corepost::stream::{Meta, Operators, Output, Pull, Raw, Scope};
 use corepost::{Error, ErrorKind, Result};
 
-use super::keyed::KeyedPart;
+use super::keyed::{KeyedPart, WindowFront};
 pub(crate) use super::link::{DirectLink, Process};
 use super::operator::{COperator, corepost_operator};
 use super::record::CurrentRecord;
@@ -98,6 +98,8 @@ pub(crate) struct OperatorContext {
     pub keyed: Option<Box<KeyedPart>>,
     /// With a `process_broadcast`: what handles the other records.
     pub process_rest: Cell<Process>,
+    /// It finds the keys for the windows that come next, and fails in their name.
+    pub windows: Cell<Option<WindowFront>>,
     /// It is the library's own event-time stage.
     pub is_event_time: Cell<bool>,
     /// Its `process` returns what the next operator's has, and has not reported it.
@@ -122,7 +124,11 @@ impl corepost_context {
         keyed: Option<KeyedPart>,
     ) -> Arc<Self> {
         Arc::new_cyclic(|this: &Weak<Self>| Self {
-            link: DirectLink::new(this.as_ptr(), frame),
+            link: DirectLink::new(
+                this.as_ptr(),
+                frame,
+                keyed.as_ref().map_or(&[], |it| &it.states),
+            ),
             role: Role::Operator(OperatorContext {
                 frame: Arc::clone(frame),
                 floor,
@@ -131,6 +137,7 @@ impl corepost_context {
                 callbacks: callbacks.into(),
                 keyed: keyed.map(Box::new),
                 process_rest: Cell::new(super::link::refuse),
+                windows: Cell::new(None),
                 is_event_time: Cell::new(false),
                 is_relay: Cell::new(false),
                 counted: Cell::new(0),
@@ -206,27 +213,27 @@ impl OperatorContext {
         // SAFETY: C has control.
         let out = unsafe { frame.output() };
         let _in_library = frame.hand_control(0, corepost::internal::this_thread());
+        // SAFETY: this is a part of that context.
+        let context = unsafe { &*self.this.as_ptr() };
         let body = |out: &mut Output<Raw>| {
             // An emit by the link may have left a later operator behind.
             out.forgo_counted_emit();
             let result = body(out);
-            // SAFETY: this is a part of that context.
-            unsafe { &*self.this.as_ptr() }.update_link(out);
+            context.update_link(out);
             result
         };
         match self.floor.cmp(&out.floor()) {
             std::cmp::Ordering::Equal => body(out),
-            std::cmp::Ordering::Greater => {
-                out.downstream(self.floor, |_: &mut COperator<Raw>, out| body(out))
-            }
+            std::cmp::Ordering::Greater => context.with_output_after(out, body),
             std::cmp::Ordering::Less => Err(wrong_state("the context is an earlier operator's")),
         }
     }
 
     /// Fails the task with an error of this operator, or of a later one.
     pub fn fail(&self, error: Error) -> Error {
+        let floor = self.floor + u16::from(self.windows.get().is_some());
         // SAFETY: C has control once the check has passed.
-        let fail = |()| unsafe { self.frame.output() }.record_failure_at(error, self.floor);
+        let fail = |()| unsafe { self.frame.output() }.record_failure_at(error, floor);
         self.frame.check().map_or_else(|refusal| refusal, fail)
     }
 

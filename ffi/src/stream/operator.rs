@@ -12,7 +12,7 @@ use corepost::stream::{Data, Item, Operator, Output, Pull, Raw, Record, TimeDoma
 
 use super::checkpoint::COREPOST_NO_KEY_GROUP;
 use super::emit::{corepost_time_domain, domain_code};
-use super::keyed::{HostKey, KeyedPart};
+use super::keyed::{KeyedPart, RunningKey, corepost_key};
 use super::record::{corepost_meta, corepost_record};
 use super::snapshot::{corepost_snapshot, corepost_snapshot_writer};
 use crate::arguments::Versioned;
@@ -261,19 +261,12 @@ impl<I: ?Sized> COperator<I> {
         out: &mut Output<Raw>,
         body: impl FnOnce(&corepost_context, *mut c_void) -> T,
     ) -> T {
-        self.0.enter(out, |_| self.without_key(|| body(&self.0, self.callbacks().state)))
+        // Mail that runs in a yield must not see the key of the record that has yielded.
+        self.0.enter(out, |_| self.0.link.with_key(None, || body(&self.0, self.callbacks().state)))
     }
 
     pub fn keyed(&self) -> Option<&KeyedPart> {
         self.0.node().keyed.as_deref()
-    }
-
-    /// Mail that runs in a yield must not see the key of the record that has yielded.
-    fn without_key<T>(&self, body: impl FnOnce() -> T) -> T {
-        match self.keyed() {
-            Some(keyed) => keyed.without_key(body),
-            None => body(),
-        }
     }
 
     fn tell(&self, callback: corepost_operator_fn, out: &mut Output<Raw>) -> Result<()> {
@@ -318,6 +311,7 @@ impl<I: InputKind + ?Sized> Operator for COperator<I> {
     }
 
     fn initialize(&mut self, mut saved: Option<Snapshot>, out: &mut Output<Raw>) -> Result<()> {
+        self.0.settle(out);
         self.keyed().map_or(Ok(()), |keyed| keyed.open(out))?;
         if let (Some(saved), Some(call)) = (&mut saved, self.callbacks().restore_piece) {
             saved.drain(|group, piece| {
@@ -349,6 +343,7 @@ impl<I: InputKind + ?Sized> Operator for COperator<I> {
         }
     }
 
+    #[inline(always)]
     fn on_timer(
         &mut self,
         domain: TimeDomain,
@@ -358,15 +353,12 @@ impl<I: InputKind + ?Sized> Operator for COperator<I> {
         let corepost_operator { on_timer: Some(call), state, .. } = *self.callbacks() else {
             return Ok(());
         };
-        let own_key =
-            self.keyed().map(|_| HostKey::new(&timer.key, out.meta().key_hash)).transpose()?;
+        let (data, size) = (timer.key.as_ptr().cast(), timer.key.len());
+        let running = RunningKey::new(corepost_key { data, size, hash: timer.key_hash });
         outcome(self.0.enter(out, |current| {
             let key = current.lend(Record::Bytes(&timer.key));
             let fire = || call(&self.0, state, domain_code(domain), timer.time, &key);
-            match self.keyed().zip(own_key.as_ref()) {
-                Some((keyed, own_key)) => keyed.with_key(self.0.node(), own_key, fire),
-                None => fire(),
-            }
+            self.0.link.with_key(self.keyed().map(|_| &running), fire)
         }))
     }
 

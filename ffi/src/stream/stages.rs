@@ -43,7 +43,7 @@ pub unsafe extern "C" fn corepost_chain_add_operator(
     guard(|| unsafe {
         let operator = corepost_operator::read_required(stage, "the operator")?;
         let name = arguments::name(operator.name)?;
-        with_chain(chain, |inner| inner.add(name, operator))
+        with_chain(chain, |inner| inner.add(name, operator).map(drop))
     })
 }
 
@@ -64,7 +64,7 @@ pub extern "C" fn corepost_chain_add_flat_map(
     state: *mut c_void,
     release: corepost_release_fn,
 ) -> corepost_status {
-    guard(|| with_chain(chain, |inner| inner.add(None, unnamed(process, state, release))))
+    guard(|| with_chain(chain, |inner| inner.add(None, unnamed(process, state, release)).map(drop)))
 }
 
 /// The same for a *relay*, whose `process` ends in a jump through its link, and which reports its own
@@ -78,9 +78,7 @@ pub extern "C" fn corepost_chain_add_relay(
 ) -> corepost_status {
     guard(|| {
         with_chain(chain, |inner| {
-            inner.add(None, unnamed(process, state, release))?;
-            inner.draft(0)?.last.as_ref().inspect(|stage| stage.node().is_relay.set(true));
-            Ok(())
+            inner.add(None, unnamed(process, state, release)).map(|it| it.node().is_relay.set(true))
         })
     })
 }
@@ -142,7 +140,7 @@ where
         // With room for it, an unnamed operator cannot be refused.
         inner.draft(1)?;
         let adapter = Box::into_raw(Box::new((step, UserData::owned(state, release))));
-        inner.add(None, unnamed(Some(process::<F>), adapter.cast(), Some(free::<F>)))
+        inner.add(None, unnamed(Some(process::<F>), adapter.cast(), Some(free::<F>))).map(drop)
     })
 }
 

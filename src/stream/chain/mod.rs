@@ -4,7 +4,7 @@ mod chain_state;
 mod channel_options;
 mod meters;
 mod operator;
-pub(super) mod operator_ref;
+pub(crate) mod operator_ref;
 mod order;
 mod output;
 mod outside;

@@ -18,17 +18,17 @@ use crate::{Error, ErrorKind, Result};
 #[derive(Default)]
 pub struct OperatorState {
     /// The stable name, without which it has no share in checkpoints.
-    pub name: Option<String>,
+    pub(crate) name: Option<String>,
     /// Its position, counted from 1.
-    pub floor: u16,
-    pub timers: KeyedTimers,
-    pub tally: OperatorTally,
-    pub pauses_input: bool,
-    pub finished: bool,
+    pub(crate) floor: u16,
+    pub(crate) timers: KeyedTimers,
+    pub(crate) tally: OperatorTally,
+    pub(crate) pauses_input: bool,
+    pub(crate) finished: bool,
     /// Raised once the rest of the chain can take more.
-    pub awaits_room: Option<Signal>,
+    pub(crate) awaits_room: Option<Signal>,
     /// The keyed state of a checkpoint, until the operator takes it.
-    pub saved_tables: Tables,
+    pub(crate) saved_tables: Tables,
 }
 
 impl OperatorState {

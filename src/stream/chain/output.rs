@@ -1,7 +1,7 @@
 //! All that an operator can do: emit, steer the input, set timers, and yield.
 
-use super::operator_ref::{OperatorState, out_of_reach};
-use super::stage::{Push, Stage};
+use super::operator_ref::OperatorState;
+use super::stage::{Push, Stage, push_traced};
 use super::{ChainState, Cx, Operator, OperatorSender, Outputs, Scope, TimeDomain, WorkSlice};
 use crate::mailbox::{Readiness, Signal, Timer, TimerId};
 use crate::metrics::Level;
@@ -65,7 +65,10 @@ impl<T: ?Sized + Data> Output<'_, T> {
                 false => self.state.tally.surplus += 1,
             }
         }
-        let pushed = self.next.push_as(self.is_traced, record, self.chain, self.cx);
+        let pushed = match self.is_traced {
+            false => self.next.push_untraced(record, self.chain, self.cx),
+            true => push_traced(self.next, record, self.chain, self.cx),
+        };
         pushed.map_err(|error| self.chain.record_failure_at(error, self.state.floor))
     }
 
@@ -285,6 +288,7 @@ impl<T: ?Sized + Data> Output<'_, T> {
     }
 
     /// The same for a key with any hash.
+    #[inline]
     pub fn register_timer_for(
         &mut self,
         domain: TimeDomain,
@@ -441,6 +445,7 @@ impl<T: ?Sized + Data> Output<'_, T> {
     }
 
     /// Whether an emit would have to wait, or be the cause of a wait further down.
+    #[inline(always)]
     pub(crate) fn is_backed_up(&mut self) -> bool {
         self.state.must_wait(self.next, self.chain)
     }
@@ -497,22 +502,24 @@ impl<T: ?Sized + Data> Output<'_, T> {
         self.chain.record_failure_at(error, floor)
     }
 
-    /// Runs `body` as the later operator at `floor`, which is a `D`.
-    pub(crate) fn downstream<D: Operator, R>(
+    pub(crate) fn operator_state(&mut self) -> &mut OperatorState {
+        self.state
+    }
+
+    /// Runs `body` as a later operator, whose state and next stage the host has kept.
+    #[inline(always)]
+    pub(crate) fn as_later<R>(
         &mut self,
-        floor: u16,
-        body: impl FnOnce(&mut D, &mut Output<D::Out>) -> Result<R>,
-    ) -> Result<R> {
-        let operator =
-            (self.next as &mut dyn Stage).operator_at(floor).ok_or_else(|| out_of_reach(floor))?;
-        let mode = self.mode;
-        operator.enter(self.chain, self.cx, |operator, out| {
-            // A record that this operator may emit passes later ones that have finished.
-            if mode != Mode::Sealed {
-                out.mode = Mode::Open;
-            }
-            body(operator, out)
-        })
+        state: &mut OperatorState,
+        next: &mut dyn Push<T>,
+        body: impl FnOnce(&mut Output<T>) -> R,
+    ) -> R {
+        // A record that this operator may emit passes later ones that have finished.
+        let mode =
+            if self.mode == Mode::Sealed && state.finished { Mode::Sealed } else { Mode::Open };
+        let (is_source, is_traced, has_counted_emit) = (false, self.chain.is_traced(), false);
+        let Self { chain, cx, .. } = self;
+        body(&mut Output { next, state, chain, cx, mode, is_source, is_traced, has_counted_emit })
     }
 
     /// Whether something has happened that the task must see before the next record.
@@ -554,12 +561,14 @@ impl<T: ?Sized + Data> Output<'_, T> {
     }
 }
 
+#[inline(always)]
 fn check_key(key: &[u8]) -> Result<()> {
-    if key.len() <= MAX_TIMER_KEY {
-        return Ok(());
+    #[cold]
+    fn too_large(size: usize) -> Error {
+        let text = format!("a timer's key has {size} bytes, but the most is {MAX_TIMER_KEY}");
+        Error::new(ErrorKind::TooLarge, text)
     }
-    let text = format!("a timer's key has {} bytes, but the most is {MAX_TIMER_KEY}", key.len());
-    Err(Error::new(ErrorKind::TooLarge, text))
+    if key.len() <= MAX_TIMER_KEY { Ok(()) } else { Err(too_large(key.len())) }
 }
 
 fn addressed<O: Operator, R: Outcome>(

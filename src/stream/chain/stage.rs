@@ -46,6 +46,17 @@ pub trait Push<T: ?Sized + Data>: Stage {
         self.push(record, chain, cx)
     }
 
+    /// `push_as(false, ..)`, with no code for tracing even where the call is not inlined.
+    #[inline(always)]
+    fn push_untraced(
+        &mut self,
+        record: Item<'_, T>,
+        chain: &mut ChainState,
+        cx: &mut Cx,
+    ) -> Result<()> {
+        self.push_as(false, record, chain, cx)
+    }
+
     /// See [`Operator::process_run`]. A chain that is traced takes its records one by one instead.
     #[inline(always)]
     fn push_run(
@@ -274,7 +285,7 @@ impl<O: Operator, N: Push<O::Out>> Push<O::In> for OperatorStage<O, N> {
 /// Apart from the loop over records, which so holds only the chain that is not traced.
 #[cold]
 #[inline(never)]
-fn push_traced<T: ?Sized + Data>(
+pub(super) fn push_traced<T: ?Sized + Data>(
     stage: &mut dyn Push<T>,
     record: Item<'_, T>,
     chain: &mut ChainState,

@@ -128,12 +128,10 @@ impl<T: ?Sized + Data> Output<'_, T> {
     }
 
     /// A keyed operator has timers only for the keys of its own subtask.
+    #[inline(always)]
     pub(super) fn check_timer_owner(&self, key_hash: i32) -> Result<()> {
-        self.state
-            .timers
-            .key_format
-            .as_ref()
-            .map_or(Ok(()), |_| self.subtask().check_owns(key_hash))
+        let is_keyed = self.state.timers.key_format.is_some();
+        if is_keyed { self.chain.subtask.check_owns(key_hash) } else { Ok(()) }
     }
 }
 

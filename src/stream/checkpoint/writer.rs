@@ -68,9 +68,9 @@ impl SnapshotWriter {
         PIECE.max(self.owned.len() * PER_KEY_GROUP)
     }
 
-    /// Something is lent to this snapshot in so many `pieces`.
-    pub(crate) fn limit_copies(&self, copies: &Copies, pieces: usize) {
-        self.loans.add(copies, pieces);
+    /// Something is lent to this snapshot in pieces of this total weight.
+    pub(crate) fn limit_copies(&self, copies: &Copies, weight: usize) {
+        self.loans.add(copies, weight);
     }
 
     /// Leaves `work`, which makes more pieces, to the thread that waits for the checkpoint.

@@ -67,17 +67,26 @@ impl<V> Coding<V> {
     }
 
     /// Takes a value that was stored in the format `stored` off the front of `bytes`.
-    #[inline]
+    /// Given its own [`format`](Self::format), it compares no text.
+    #[inline(always)]
     pub fn decode(&self, stored: &str, bytes: &mut &[u8]) -> Result<V> {
-        let mut other = None;
-        if stored != self.format {
-            check_fields(stored, &self.format)?;
-            other = Some(format_name(stored)).filter(|&name| name != format_name(&self.format));
+        let other = if std::ptr::eq(stored, self.format()) { None } else { self.other(stored)? };
+        (self.decode)(other, bytes).unwrap_or_else(|| Err(self.cannot_read(stored)))
+    }
+
+    /// The name of a stored format that is not its own.
+    fn other<'a>(&self, stored: &'a str) -> Result<Option<&'a str>> {
+        if stored == self.format {
+            return Ok(None);
         }
-        (self.decode)(other, bytes).unwrap_or_else(|| {
-            let (stored, own) = (format_name(stored), format_name(&self.format));
-            Err(mismatched(format!("it is stored as {stored:?}, which {own:?} cannot read")))
-        })
+        check_fields(stored, &self.format)?;
+        Ok(Some(format_name(stored)).filter(|&name| name != format_name(&self.format)))
+    }
+
+    #[cold]
+    fn cannot_read(&self, stored: &str) -> crate::Error {
+        let (stored, own) = (format_name(stored), format_name(&self.format));
+        mismatched(format!("it is stored as {stored:?}, which {own:?} cannot read"))
     }
 
     /// The same for a value that is all of `bytes`.

@@ -8,7 +8,7 @@ use crate::stream::chain::{Operator, Output, TimeDomain};
 use crate::stream::checkpoint::{Snapshot, SnapshotWriter};
 use crate::stream::codec::{Codec, Coding, decode_many, encode_length};
 use crate::stream::record::{Data, Either, Meta, WithKey};
-use crate::stream::state::{Cell, Flush, Key, Scheduled};
+use crate::stream::state::{Cell, Flush, Key, Scheduled, repeated_key};
 use crate::stream::time::timer_queue::KeyedTimer;
 use crate::{Error, Outcome, Result};
 
@@ -24,6 +24,7 @@ struct Side<T>(Timeline<(i64, T)>);
 
 impl<T: Clone> Side<T> {
     /// Those from `time + lower` to `time + upper`.
+    #[inline(always)]
     fn around(&self, time: i64, (lower, upper): (i128, i128)) -> impl Iterator<Item = &(i64, T)> {
         let distance = move |it: &(i64, T)| i128::from(it.0) - i128::from(time);
         self.0
@@ -36,12 +37,14 @@ impl<T: Clone> Side<T> {
     }
 
     /// When the oldest is dropped, if each is kept for `reach`.
-    fn next_time(&self, reach: i128) -> Option<i64> {
-        self.0.first().map(|it| drop_time(it.0, reach))
+    #[inline(always)]
+    fn next_time(&self, reach: u64) -> Option<i64> {
+        self.0.first().map(|it| it.0.saturating_add_unsigned(reach))
     }
 
-    fn drop_through(&mut self, now: i64, reach: i128, copy: Copier<T>) -> Result<()> {
-        self.0.remove_front(|it| drop_time(it.0, reach) <= now, timed(copy))
+    #[inline(always)]
+    fn drop_through(&mut self, now: i64, reach: u64, copy: Copier<T>) -> Result<()> {
+        self.0.remove_front(|it| it.0.saturating_add_unsigned(reach) <= now, timed(copy))
     }
 
     fn encode(&self, coding: &Coding<T>, bytes: &mut Vec<u8>, flush: &mut Flush) -> Result<()> {
@@ -60,17 +63,16 @@ impl<T: Clone> Side<T> {
     }
 }
 
-#[inline(always)]
-fn drop_time(time: i64, reach: i128) -> i64 {
-    (i128::from(time) + reach.max(0)).try_into().unwrap_or(i64::MAX)
-}
-
 #[derive(Clone)]
 struct Sides<A, B>(Side<A>, Side<B>);
 
 impl<A: Clone, B: Clone> Sides<A, B> {
-    fn next_time(&self, (lower, upper): (i128, i128)) -> Option<i64> {
-        self.0.next_time(upper).into_iter().chain(self.1.next_time(-lower)).min()
+    #[inline(always)]
+    fn next_time(&self, reaches: (u64, u64)) -> Option<i64> {
+        match (self.0.next_time(reaches.0), self.1.next_time(reaches.1)) {
+            (Some(first), Some(second)) => Some(first.min(second)),
+            (first, second) => first.or(second),
+        }
     }
 }
 
@@ -95,12 +97,8 @@ impl<A: Clone + Send + Sync + 'static, B: Clone + Send + Sync + 'static> Cell fo
         self.0.encode(first, bytes, flush).and_then(|()| self.1.encode(second, bytes, flush))
     }
 
-    fn decode(
-        (first, second): &Self::Codings,
-        stored: &[String],
-        bytes: &mut &[u8],
-    ) -> Result<Self> {
-        Ok(Self(Side::decode(first, &stored[0], bytes)?, Side::decode(second, &stored[1], bytes)?))
+    fn decode((first, second): &Self::Codings, stored: &[&str], bytes: &mut &[u8]) -> Result<Self> {
+        Ok(Self(Side::decode(first, stored[0], bytes)?, Side::decode(second, stored[1], bytes)?))
     }
 }
 
@@ -115,6 +113,8 @@ pub struct IntervalJoin<
     F,
 > {
     bounds: (i128, i128),
+    /// How long after its own time a record of each input can still find a partner.
+    reaches: (u64, u64),
     state: Scheduled<K, Sides<A, B>>,
     copiers: (Copier<A>, Copier<B>),
     emit: F,
@@ -150,6 +150,7 @@ where
             Scheduled::new("join", "interval join".into(), key_format, codings, TimeDomain::Event);
         Self {
             bounds: ((*between.start()).into(), (*between.end()).into()),
+            reaches: (between.end().max(&0).unsigned_abs(), between.start().min(&0).unsigned_abs()),
             state,
             copiers,
             emit,
@@ -219,27 +220,30 @@ where
                     held.1.insert(time, own, self.copiers.1)?;
                 }
             }
-            Ok(held.next_time(bounds))
+            Ok(held.next_time(self.reaches))
         })
     }
 
     fn initialize(&mut self, _: Option<Snapshot>, out: &mut Output<U>) -> Result<()> {
         self.check()?;
-        self.state.open(out, |held| held.next_time(self.bounds))
+        let next_time = |held: &Sides<A, B>| held.next_time(self.reaches);
+        self.state.open(out, |_, _| Ok(true), |_, _| Err(repeated_key()), next_time)?;
+        self.state.set_alarm(None, out)
     }
 
     fn on_timer(&mut self, _: TimeDomain, _: &KeyedTimer, out: &mut Output<U>) -> Result<()> {
-        let (now, bounds @ (lower, upper)) = (out.watermark(), self.bounds);
+        let (now, reaches) = (out.watermark(), self.reaches);
         let drop_old = |_: &K, held: &mut Sides<A, B>, _, _: &mut Output<U>| {
-            held.0.drop_through(now, upper, self.copiers.0)?;
-            held.1.drop_through(now, -lower, self.copiers.1)?;
-            Ok((held.next_time(bounds), false))
+            held.0.drop_through(now, reaches.0, self.copiers.0)?;
+            held.1.drop_through(now, reaches.1, self.copiers.1)?;
+            Ok((held.next_time(reaches), false))
         };
-        self.state.attend(now, out, drop_old)
+        self.state.attend(now, out, drop_old)?;
+        self.state.set_alarm(None, out)
     }
 
     fn snapshot(&mut self, mut writer: SnapshotWriter, _: &mut Output<U>) -> Result<()> {
-        self.state.save(&mut writer);
+        self.state.store.save(&mut writer);
         writer.finish();
         Ok(())
     }

@@ -66,11 +66,22 @@ impl<T> Timeline<T> {
         self.piece(0).first()
     }
 
-    /// Its item, if it has just one.
+    /// Its items, if they lie in one piece.
     #[inline(always)]
-    pub fn only(&self) -> Option<&T> {
-        let ([only], None) = (&self.newest[..], &self.older) else { return None };
-        Some(only)
+    pub fn as_slice(&self) -> Option<&[T]> {
+        self.older.is_none().then_some(&self.newest)
+    }
+
+    /// Moves all its items out. A failure leaves some.
+    pub fn take_each(
+        &mut self,
+        copy: impl Copier<T>,
+        mut take: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        for mut piece in self.older.take().into_iter().flat_map(|older| *older) {
+            own(&mut piece, &copy)?.drain(..).try_for_each(&mut take)?;
+        }
+        self.newest.drain(..).try_for_each(take)
     }
 
     #[inline(always)]

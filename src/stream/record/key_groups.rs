@@ -121,10 +121,32 @@ impl<K: KeyHash + ?Sized> KeyHash for &K {
 /// The hash of the Java string that `text` encodes. Each invalid sequence counts as U+FFFD.
 #[inline]
 pub fn hash_utf8(text: &[u8]) -> i32 {
-    let (hash, bits) = text.iter().fold((0, 0), |(hash, bits), &b| (fold(hash, b), bits | b));
-    if bits.is_ascii() { hash } else { hash_as_utf16(text) }
+    // Zeros before the text change nothing, so the odd bytes come first, at the end of a word.
+    let (odd, words) = text.as_rchunks();
+    let first = match text.first_chunk() {
+        Some(&word) => u64::from_le_bytes(word).unbounded_shl(64 - 8 * odd.len() as u32),
+        None => odd.iter().fold(0, |word, &byte| word >> 8 | u64::from(byte) << 56),
+    };
+    let (mut hash, mut bits) = (fold_word(0, first), first);
+    for word in words.iter().map(|&word| u64::from_le_bytes(word)) {
+        (hash, bits) = (fold_word(hash, word), bits | word);
+    }
+    if bits & 0x8080_8080_8080_8080 == 0 { hash } else { hash_as_utf16(text) }
 }
 
+/// [`fold`] for eight bytes, lowest first: for the four pairs side by side, and then the two halves.
+#[inline(always)]
+fn fold_word(hash: i32, word: u64) -> i32 {
+    const BYTES: u64 = 0x00FF_00FF_00FF_00FF;
+    const PAIRS: u64 = 0x0000_FFFF_0000_FFFF;
+    const FOUR_STEPS: i32 = 31_i32.pow(4);
+    let pairs = (word & BYTES) * 31 + (word >> 8 & BYTES);
+    let halves = (pairs & PAIRS) * (31 * 31) + (pairs >> 16 & PAIRS);
+    let first = hash.wrapping_mul(FOUR_STEPS).wrapping_add(halves as i32);
+    first.wrapping_mul(FOUR_STEPS).wrapping_add((halves >> 32) as i32)
+}
+
+#[inline(never)]
 fn hash_as_utf16(text: &[u8]) -> i32 {
     text.utf8_chunks().fold(0, |hash, chunk| {
         let replacement = (!chunk.invalid().is_empty()).then_some(0xFFFD);
@@ -250,6 +272,15 @@ mod tests {
         assert_eq!([0u8; 0].key_hash(), 1);
         assert_eq!([1u8, 0xFF].key_hash(), (31 + 1) * 31 - 1);
         assert_eq!(hash_utf8(b"a\xFFb\xE2\x82"), "a\u{FFFD}b\u{FFFD}".key_hash());
+    }
+
+    #[test]
+    fn text_of_every_length_hashes_as_its_letters_do_one_by_one() {
+        let mut random = fastrand::Rng::with_seed(2);
+        for length in (0..40).cycle().take(4000) {
+            let text = Vec::from_iter((0..length).map(|_| random.u8(..131)));
+            assert_eq!(hash_utf8(&text), hash_as_utf16(&text));
+        }
     }
 
     #[test]

@@ -35,9 +35,14 @@ impl Subtask {
     }
 
     /// Fails for a key that belongs to another subtask, whose state would be split between the two.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check_owns(&self, key_hash: i32) -> Result<()> {
-        match if self.groups.parallelism() == 1 { 0 } else { self.groups.subtask_of(key_hash) } {
+        if self.groups.parallelism() == 1 { Ok(()) } else { self.check_among_others(key_hash) }
+    }
+
+    #[inline(never)]
+    fn check_among_others(&self, key_hash: i32) -> Result<()> {
+        match self.groups.subtask_of(key_hash) {
             owner if owner == self.index || self.takes_any_key => Ok(()),
             owner => Err(Error::invalid(format!(
                 "a key of subtask {owner} has come to subtask {}: route the records by that key",

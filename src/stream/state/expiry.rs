@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use super::Key;
 use super::key::Managed;
-use super::store::{Cell, StateStore};
+use super::store::{Cell, StateStore, repeated_key};
 use crate::Result;
 use crate::stream::checkpoint::{SnapshotWriter, Tables};
 use crate::stream::codec::{Codec, Coding};
 use crate::stream::record::Subtask;
 
 const NEVER: i64 = i64::MAX;
-/// The longest pause between the sweeps of two parts, in milliseconds.
+/// The longest pause between the sweeps of two chunks, in milliseconds.
 const LONGEST_PAUSE: i64 = 1000;
 /// About the most items of long lists and maps that are swept in one go.
 const SWEPT_ITEMS: usize = 8192;
@@ -36,12 +36,14 @@ impl<V> Aged<V> {
 
     #[inline(always)]
     pub fn encode_expiry(&self, bytes: &mut Vec<u8>) -> Result<()> {
-        Some(self.expires).filter(|&time| time != NEVER).encode(bytes)
+        // As an `Option`.
+        (self.expires != NEVER).encode(bytes)?;
+        if self.expires == NEVER { Ok(()) } else { self.expires.encode(bytes) }
     }
 
     #[inline(always)]
     pub fn decode(coding: &Coding<V>, stored: &str, bytes: &mut &[u8]) -> Result<Self> {
-        let expires = Option::decode(bytes)?.unwrap_or(NEVER);
+        let expires = if bool::decode(bytes)? { i64::decode(bytes)? } else { NEVER };
         Ok(Self { expires, value: coding.decode(stored, bytes)? })
     }
 }
@@ -66,9 +68,9 @@ pub struct ExpiringStore<K, C: Cell> {
     pub store: StateStore<K, C>,
     /// In milliseconds.
     time_to_live: Option<i64>,
-    /// The part to sweep next, and when.
+    /// The chunk to sweep next, and when.
     next_sweep: (usize, i64),
-    /// When the sweep of that part began, if it has been left unfinished.
+    /// When the sweep of that chunk began, if it has been left unfinished.
     sweeping_since: Option<i64>,
 }
 
@@ -87,23 +89,15 @@ impl<K: Key, C: Cell> ExpiringStore<K, C> {
         Self { time_to_live: milliseconds.try_into().ok(), ..self }
     }
 
+    #[inline(always)]
+    pub fn is_ageless(&self) -> bool {
+        self.time_to_live.is_none()
+    }
+
     /// When a value that is written now will expire.
     #[inline(always)]
     pub fn expiry(&self, now: i64) -> i64 {
         self.time_to_live.map_or(NEVER, |time| now.saturating_add(time))
-    }
-}
-
-impl<K: Key, C: Expiring> ExpiringStore<K, C> {
-    /// Returns whether anything had expired.
-    fn sweep_part(&mut self, part: usize, now: i64, budget: &mut usize) -> Result<bool> {
-        let (StateStore { table, codings, .. }, mut outcome) = (&mut self.store, Ok(()));
-        let keep = |cell: &mut C| {
-            !cell.has_expired(now)
-                || cell.sweep(now, budget, codings).map_err(|it| outcome = Err(it)).unwrap_or(true)
-        };
-        let has_found = table.sweep(part, |cell| cell.has_expired(now), keep)?;
-        outcome.map(|()| has_found)
     }
 }
 
@@ -117,7 +111,7 @@ impl<K: Key, C: Expiring> Managed for ExpiringStore<K, C> {
     }
 
     fn expires(&self) -> bool {
-        self.time_to_live.is_some()
+        !self.is_ageless()
     }
 
     /// The time to live may have been added, changed or removed since the checkpoint.
@@ -137,35 +131,36 @@ impl<K: Key, C: Expiring> Managed for ExpiringStore<K, C> {
             }
             is_alive
         };
-        let mut are_all_alive = true;
-        self.store.open(subtask, key_format, saved, |_, cell| {
-            cell.renew(renew, &codings).map(|is_left| are_all_alive &= is_left)
-        })?;
-        let parts = if are_all_alive { 0 } else { self.store.table.parts() };
-        (0..parts).try_for_each(|part| self.sweep_part(part, now, &mut 0).map(drop))
+        self.store.open(subtask, key_format, saved, |table, key, mut cell| match table.find(&key) {
+            Some(_) => Err(repeated_key()),
+            None if cell.renew(renew, &codings)? => table.insert(key, cell).map(drop),
+            None => Ok(()),
+        })
     }
 
     fn save(&mut self, writer: &mut SnapshotWriter) {
         self.store.save(writer);
     }
 
-    /// One part at a time, at a pace that visits them all within the time to live.
+    /// One chunk at a time, at a pace that visits them all within the time to live.
     fn sweep(&mut self, now: i64) -> Result<Option<Duration>> {
-        let (Some(time_to_live), (part, due)) = (self.time_to_live, self.next_sweep) else {
+        let (Some(time_to_live), (chunk, due)) = (self.time_to_live, self.next_sweep) else {
             return Ok(None);
         };
         if now >= due {
             let (since, mut budget) = (self.sweeping_since.take().unwrap_or(now), SWEPT_ITEMS);
-            let has_found = self.sweep_part(part, since, &mut budget)?;
+            let StateStore { table, codings, .. } = &mut self.store;
+            let keep = |cell: &mut C| cell.sweep(since, &mut budget, codings);
+            let was_stale = table.sweep(chunk, |cell| cell.has_expired(since), keep)?;
             if budget == 0 {
                 self.sweeping_since = Some(since);
                 return Ok(Some(Duration::ZERO));
             }
-            let table = &self.store.table;
-            // With a pause after every part, a stream of new keys could outrun the sweep.
-            let shortest = if has_found { 0 } else { 1 };
-            let pause = (time_to_live / table.parts() as i64).clamp(shortest, LONGEST_PAUSE);
-            self.next_sweep = ((part + 1) % table.parts(), now.saturating_add(pause));
+            // With a pause after every chunk, a stream of new keys could outrun the sweep.
+            let chunks = table.chunks().max(1);
+            let pause =
+                if was_stale { 0 } else { (time_to_live / chunks as i64).clamp(1, LONGEST_PAUSE) };
+            self.next_sweep = ((chunk + 1) % chunks, now.saturating_add(pause));
         }
         Ok(Some(Duration::from_millis(self.next_sweep.1.abs_diff(now))))
     }

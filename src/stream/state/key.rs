@@ -1,6 +1,6 @@
 //! Keys, and what every keyed operator does for its states.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::hash::Hash;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -111,21 +111,21 @@ pub trait Managed {
 /// The part of a keyed operator that is the same for Rust's and for C's.
 #[derive(Default)]
 pub struct Keying {
-    expires: bool,
+    expires: Cell<bool>,
     scratch: RefCell<Vec<u8>>,
 }
 
 impl Keying {
     /// Restores the states, and checks the keys of the timers.
     pub fn open<K, T: ?Sized + Data>(
-        &mut self,
+        &self,
         states: Vec<&mut dyn KeyedState<K>>,
         key_format: &str,
         out: &mut Output<T>,
     ) -> Result<()> {
         let states = Vec::from_iter(states.into_iter().map(|state| state.managed()));
         check_unique(states.iter().map(|it| it.name()).chain([TIMERS]).map(Into::into).collect())?;
-        self.expires = states.iter().any(|state| state.expires());
+        self.expires.set(states.iter().any(|state| state.expires()));
         states.iter().for_each(|state| out.report_keys(state.keys()));
         let (subtask, now) = (out.subtask(), out.processing_time());
         states
@@ -134,16 +134,10 @@ impl Keying {
         timers::open(key_format, out)
     }
 
-    /// Whether [`current`](Self::current) needs the time.
-    #[inline(always)]
-    pub fn expires(&self) -> bool {
-        self.expires
-    }
-
     /// `now` gives the processing time.
     #[inline(always)]
     pub fn current<'a, K>(&'a self, key: &'a K, now: impl FnOnce() -> i64) -> CurrentKey<'a, K> {
-        let now = if self.expires { now() } else { i64::MIN };
+        let now = if self.expires.get() { now() } else { i64::MIN };
         CurrentKey { key, now, keying: self, refusal: OnceCell::new() }
     }
 

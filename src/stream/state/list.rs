@@ -97,10 +97,10 @@ impl<V: Clone + Send + Sync + 'static> Items for Coding<V> {
 
     fn restore_item(
         &self,
-        stored: &[String],
+        stored: &[&str],
         bytes: &mut &[u8],
         to: &mut Pieces<Self>,
     ) -> Result<()> {
-        to.push(Aged::decode(self, &stored[0], bytes)?, self.copy)
+        to.push(Aged::decode(self, stored[0], bytes)?, self.copy)
     }
 }

@@ -42,7 +42,8 @@ impl<K: Key, F: Codec + Ord, V: Clone + Send + Sync + 'static> MapState<K, F, V>
         F: Borrow<Q>,
     {
         let map = key.found(self.0.store.get(key))?;
-        let found = map.get(map.search(|it| it.0.borrow().cmp(field)).ok()?);
+        let found =
+            map.get(map.find(|it| it.0.borrow() == field, |it| it.0.borrow().cmp(field)).ok()?);
         found.is_alive(key.now).then_some(&found.value.1)
     }
 
@@ -64,7 +65,7 @@ impl<K: Key, F: Codec + Ord, V: Clone + Send + Sync + 'static> MapState<K, F, V>
     ) -> Result<&mut V> {
         let (expires, copy) = (self.0.expiry(key.now), self.0.store.codings.copier());
         let map = self.0.store.get_or_insert_with(key, || Ok(Pieces::default()))?;
-        let aged = match map.search(|it| it.0.cmp(&field)) {
+        let aged = match map.find(|it| it.0 == field, |it| it.0.cmp(&field)) {
             Err(at) => map.insert(at, Aged { value: (field, make()?), expires }, copy)?,
             Ok(at) => {
                 let aged = map.get_mut(at, copy)?;
@@ -156,12 +157,12 @@ impl<F: Codec + Ord, V: Clone + Send + Sync + 'static> Items for (Coding<F>, Cod
     /// A migration may have changed the order of the fields.
     fn restore_item(
         &self,
-        stored: &[String],
+        stored: &[&str],
         bytes: &mut &[u8],
         to: &mut Pieces<Self>,
     ) -> Result<()> {
-        let field = self.0.decode(&stored[0], bytes)?;
-        let Aged { value, expires } = Aged::decode(&self.1, &stored[1], bytes)?;
+        let field = self.0.decode(stored[0], bytes)?;
+        let Aged { value, expires } = Aged::decode(&self.1, stored[1], bytes)?;
         let entry = Aged { value: (field, value), expires };
         match to.newest().is_some_and(|last| last.value.0 < entry.value.0) {
             true => to.push(entry, self.copier()),

@@ -1,6 +1,7 @@
 //! Keyed state: what an operator keeps for each key, in place, and how a checkpoint borrows it.
 
 mod expiry;
+mod index;
 mod key;
 mod list;
 mod map;
@@ -14,7 +15,8 @@ mod value;
 pub use key::{CurrentKey, Key, KeyedState, Keying};
 pub use list::ListState;
 pub use map::MapState;
-pub(super) use schedule::Scheduled;
-pub(super) use store::{Cell, Flush};
+pub(super) use schedule::{Scheduled, Turn};
+pub(super) use store::{Cell, Flush, repeated_key};
+pub(super) use table::KeyTable;
 pub(super) use timers::{renew_keys, with_key_format};
 pub use value::ValueState;

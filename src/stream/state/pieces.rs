@@ -29,12 +29,8 @@ pub trait Items: Codings {
     fn encode_item(&self, item: &Aged<Self::Item>, bytes: &mut Vec<u8>) -> Result<()>;
 
     /// Takes an item off the front of `bytes`, and gives it its place.
-    fn restore_item(
-        &self,
-        stored: &[String],
-        bytes: &mut &[u8],
-        to: &mut Pieces<Self>,
-    ) -> Result<()>;
+    fn restore_item(&self, stored: &[&str], bytes: &mut &[u8], to: &mut Pieces<Self>)
+    -> Result<()>;
 }
 
 pub trait Copier<T>: Fn(&T) -> Result<T> + Copy {}
@@ -89,7 +85,7 @@ impl<I: Items> Pieces<I> {
     }
 
     /// Finds an item among sorted ones, or else where it belongs. `compare` orders another against it.
-    #[inline]
+    #[inline(never)]
     pub fn search(&self, compare: impl Fn(&I::Item) -> Ordering) -> Result<Position, Position> {
         let is_before = |it: &Piece<I::Item>| compare(&it.items[it.items.len() - 1].value).is_lt();
         let piece = match &self.earlier {
@@ -100,6 +96,20 @@ impl<I: Items> Pieces<I> {
         };
         let at = |index| Position(piece, index);
         self.piece(piece).binary_search_by(|it| compare(&it.value)).map(at).map_err(at)
+    }
+
+    /// The same, where `is_it` is a quicker test for the very item, which among few is worth making first.
+    #[inline(always)]
+    pub fn find(
+        &self,
+        is_it: impl Fn(&I::Item) -> bool,
+        compare: impl Fn(&I::Item) -> Ordering,
+    ) -> Result<Position, Position> {
+        let few = if self.last.len() <= 12 { &self.last[..] } else { &[] };
+        match few.iter().position(|it| is_it(&it.value)) {
+            Some(index) => Ok(Position(self.last_piece(), index)),
+            None => self.search(compare),
+        }
     }
 
     #[inline]
@@ -277,7 +287,7 @@ impl<I: Items> Cell for Pieces<I> {
         self.last.iter().try_for_each(|item| items.encode_item(item, bytes))
     }
 
-    fn decode(items: &I, stored: &[String], bytes: &mut &[u8]) -> Result<Self> {
+    fn decode(items: &I, stored: &[&str], bytes: &mut &[u8]) -> Result<Self> {
         let mut all = Self::default();
         (0..decode_length(bytes)?).try_for_each(|_| items.restore_item(stored, bytes, &mut all))?;
         Ok(all)

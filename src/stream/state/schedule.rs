@@ -5,15 +5,14 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::hint::black_box;
 use std::mem::take;
 
 use hashbrown::HashMap;
 
 use super::Key;
 use super::store::{Cell, Flush, StateStore};
+use super::table::Place;
 use crate::stream::chain::{Output, TimeDomain, WorkSlice};
-use crate::stream::checkpoint::SnapshotWriter;
 use crate::stream::memory::{out_of_memory, try_push};
 use crate::stream::record::Data;
 use crate::{ErrorKind, Result};
@@ -21,11 +20,32 @@ use crate::{ErrorKind, Result};
 /// The most keys for one ring of the alarm.
 const KEYS_PER_ALARM: usize = 1024;
 
-/// With more keys than this, one that has lain untouched is unlikely to be in the processor's cache.
-const KEYS_IN_CACHE: u64 = 1 << 14;
+/// The most keys whose emptied list is kept for a later time.
+const LONGEST_SPARE: usize = 1 << 16;
 
-/// How many keys are fetched into that together, and attended to between two looks for mail.
+/// How many keys are attended to between two looks for mail.
 const KEYS_PER_LOOK: usize = 16;
+
+/// The work of one ring of the alarm.
+pub struct Turn {
+    left: usize,
+    slice: WorkSlice,
+}
+
+impl Turn {
+    pub fn begin() -> Self {
+        Self { left: KEYS_PER_ALARM, slice: WorkSlice::begin() }
+    }
+
+    /// Counts a key, for which something may have been emitted, and says whether another may follow.
+    #[inline(always)]
+    pub fn goes_on<T: ?Sized + Data>(&mut self, has_emitted: bool, out: &mut Output<T>) -> bool {
+        self.left -= 1;
+        let is_look = self.left.is_multiple_of(KEYS_PER_LOOK);
+        !(has_emitted && out.is_backed_up()
+            || is_look && (self.left == 0 || out.ends_slice(&mut self.slice)))
+    }
+}
 
 /// A key's state, and the time under which the agenda lists it. Any other entry for it is stale.
 #[derive(Clone)]
@@ -54,29 +74,27 @@ impl<C: Cell> Cell for Listed<C> {
         self.cell.encode(codings, bytes)
     }
 
-    fn decode(codings: &C::Codings, stored: &[String], bytes: &mut &[u8]) -> Result<Self> {
+    fn decode(codings: &C::Codings, stored: &[&str], bytes: &mut &[u8]) -> Result<Self> {
         Ok(Self { cell: C::decode(codings, stored, bytes)?, time: None })
     }
 }
 
-struct KeyAgenda<K> {
-    keys: HashMap<i64, Vec<K>>,
+#[derive(Default)]
+struct KeyAgenda {
+    keys: HashMap<i64, Vec<Place>>,
     /// The times that have keys.
     times: BinaryHeap<Reverse<i64>>,
     /// The emptied list of an earlier time, for the next new one.
-    spare: Vec<K>,
-    domain: TimeDomain,
-    /// The time that the alarm is set for.
-    alarm: Option<i64>,
+    spare: Vec<Place>,
 }
 
-impl<K: Key> KeyAgenda<K> {
+impl KeyAgenda {
     #[inline(always)]
-    fn list<C>(&mut self, key: K, listed: &mut Listed<C>, time: i64) -> Result<()> {
+    fn list<C>(&mut self, place: Place, listed: &mut Listed<C>, time: i64) -> Result<()> {
         match self.keys.get_mut(&time) {
-            Some(keys) => try_push(keys, key)?,
+            Some(keys) => try_push(keys, place)?,
             None => {
-                try_push(&mut self.spare, key)?;
+                try_push(&mut self.spare, place)?;
                 let keys = take(&mut self.spare);
                 self.add_time(time, keys)?;
             }
@@ -86,7 +104,7 @@ impl<K: Key> KeyAgenda<K> {
     }
 
     #[inline(never)]
-    fn add_time(&mut self, time: i64, keys: Vec<K>) -> Result<()> {
+    fn add_time(&mut self, time: i64, keys: Vec<Place>) -> Result<()> {
         self.keys.try_reserve(1).map_err(|_| ErrorKind::OutOfMemory)?;
         self.times.try_reserve(1).map_err(out_of_memory)?;
         self.keys.insert(time, keys);
@@ -95,42 +113,31 @@ impl<K: Key> KeyAgenda<K> {
     }
 
     /// Takes out the first time and its keys, if that is due.
-    fn take_due(&mut self, now: i64) -> Option<(i64, Vec<K>)> {
+    fn take_due(&mut self, now: i64) -> Option<(i64, Vec<Place>)> {
         self.times.peek().filter(|first| first.0 <= now)?;
         self.keys.remove_entry(&self.times.pop()?.0)
     }
 
     /// Takes back what is left of those. Only later times have been listed since.
-    fn put_back(&mut self, time: i64, keys: Vec<K>) -> Result<()> {
+    fn put_back(&mut self, time: i64, keys: Vec<Place>) -> Result<()> {
         if !keys.is_empty() {
             return self.add_time(time, keys);
-        } else if keys.capacity() as u64 <= KEYS_IN_CACHE {
+        } else if keys.capacity() <= LONGEST_SPARE {
             self.spare = keys;
-        }
-        Ok(())
-    }
-
-    /// In processing time a millisecond is over only once the next has begun.
-    fn lag(&self) -> i64 {
-        i64::from(self.domain == TimeDomain::Processing)
-    }
-
-    fn set_alarm<T: ?Sized + Data>(&mut self, out: &mut Output<T>) -> Result<()> {
-        let Some(&Reverse(first)) = self.times.peek() else { return Ok(()) };
-        if self.alarm.is_none_or(|later| later > first) {
-            self.alarm = Some(first);
-            // A checkpoint files the alarm under this hash, so it must be one that the subtask owns.
-            let hash = self.keys[&first].first().map_or(0, K::key_hash);
-            out.register_timer_for(self.domain, &[], hash, first.saturating_add(self.lag()))?;
         }
         Ok(())
     }
 }
 
 pub struct Scheduled<K, C: Cell> {
-    store: StateStore<K, Listed<C>>,
-    agenda: KeyAgenda<K>,
+    pub store: StateStore<K, Listed<C>>,
+    agenda: KeyAgenda,
     key_format: String,
+    domain: TimeDomain,
+    /// The time that the alarm is set for.
+    alarm: Option<i64>,
+    /// A checkpoint files the alarm under this hash, so it is that of a key that the subtask owns.
+    alarm_hash: i32,
 }
 
 impl<K: Key, C: Cell> Scheduled<K, C> {
@@ -141,39 +148,81 @@ impl<K: Key, C: Cell> Scheduled<K, C> {
         codings: C::Codings,
         domain: TimeDomain,
     ) -> Self {
-        let (keys, times, spare) = Default::default();
-        let agenda = KeyAgenda { keys, times, spare, domain, alarm: None };
-        Self { store: StateStore::new(name, kind, codings), agenda, key_format }
+        let (store, agenda) = (StateStore::new(name, kind, codings), KeyAgenda::default());
+        Self { store, agenda, key_format, domain, alarm: None, alarm_hash: 0 }
+    }
+
+    /// In processing time a millisecond is over only once the next has begun.
+    #[inline(always)]
+    fn lag(&self) -> i64 {
+        i64::from(self.domain == TimeDomain::Processing)
     }
 
     /// The last millisecond that is over.
     #[inline(always)]
     pub fn now<T: ?Sized + Data>(&self, out: &Output<T>) -> i64 {
-        match self.agenda.domain {
+        match self.domain {
             TimeDomain::Event => out.watermark(),
-            TimeDomain::Processing => out.processing_time() - self.agenda.lag(),
+            TimeDomain::Processing => out.processing_time() - self.lag(),
         }
     }
 
-    /// Restores the state. `next_time` says when a cell needs attention.
+    /// When a key is next due.
+    pub fn next_time(&self) -> Option<i64> {
+        self.agenda.times.peek().map(|first| first.0)
+    }
+
+    /// Has the alarm ring at `time` or sooner, for the sake of `key`.
+    #[inline(always)]
+    pub fn ring_by<T: ?Sized + Data>(
+        &mut self,
+        time: i64,
+        key: &K,
+        out: &mut Output<T>,
+    ) -> Result<()> {
+        if self.alarm.is_some_and(|alarm| alarm <= time) {
+            return Ok(());
+        }
+        self.alarm_hash = key.key_hash();
+        self.set_alarm(Some(time), out)
+    }
+
+    /// Sets the alarm anew, as after it has rung: for the first key that is due, or an earlier `other` time.
+    #[inline(never)]
+    pub fn set_alarm<T: ?Sized + Data>(
+        &mut self,
+        other: Option<i64>,
+        out: &mut Output<T>,
+    ) -> Result<()> {
+        self.alarm = self.next_time().into_iter().chain(other).min();
+        let Some(time) = self.alarm.map(|it| it.saturating_add(self.lag())) else { return Ok(()) };
+        out.register_timer_for(self.domain, &[], self.alarm_hash, time).map(drop)
+    }
+
+    /// Restores the state, after which the caller sets the alarm. `keep` may change each stored cell, and says
+    /// whether it has anything left. `unite` adds it to an earlier one of its key. `next_time` says when
+    /// a cell needs attention.
     pub fn open<T: ?Sized + Data>(
         &mut self,
         out: &mut Output<T>,
-        next_time: impl Fn(&mut C) -> Option<i64>,
+        mut keep: impl FnMut(&K, &mut C) -> Result<bool>,
+        mut unite: impl FnMut(&mut C, C) -> Result<()>,
+        next_time: impl Fn(&C) -> Option<i64>,
     ) -> Result<()> {
-        let list = |key: &K, listed: &mut Listed<C>| {
-            let time = next_time(&mut listed.cell).unwrap_or(i64::MIN);
-            self.agenda.list(key.clone_or_refuse()?, listed, time)
-        };
         out.report_keys(self.store.table.keys.clone());
-        self.store.open(out.subtask(), &self.key_format, out.saved_tables(), list)?;
-        // The order in which a table was stored differs from run to run.
-        self.agenda.keys.values_mut().for_each(|keys| keys.sort_unstable_by_key(K::key_hash));
-        self.agenda.set_alarm(out)
-    }
-
-    pub fn save(&mut self, writer: &mut SnapshotWriter) {
-        self.store.save(writer);
+        let (subtask, saved) = (out.subtask(), out.saved_tables());
+        self.store.open(subtask, &self.key_format, saved, |table, key, mut stored| {
+            self.alarm_hash = key.key_hash();
+            if !keep(&key, &mut stored.cell)? {
+                return Ok(());
+            }
+            let place = match table.find(&key) {
+                Some(place) => unite(&mut table.own_value(place).cell, stored.cell).map(|()| place),
+                None => table.insert(key, stored),
+            }?;
+            let listed = table.own_value(place);
+            self.agenda.list(place, listed, next_time(&listed.cell).unwrap_or(i64::MIN))
+        })
     }
 
     /// A key's cell, unless that is on loan, for a change after which it needs attention no sooner.
@@ -192,67 +241,55 @@ impl<K: Key, C: Cell> Scheduled<K, C> {
         make: impl FnOnce() -> C,
         change: impl FnOnce(&mut C, Option<i64>, &mut Output<T>) -> Result<Option<i64>>,
     ) -> Result<()> {
-        let listed =
-            self.store.get_or_insert_with(key, || Ok(Listed { cell: make(), time: None }))?;
+        let place = self.store.find_or_insert(key, || Ok(Listed { cell: make(), time: None }))?;
+        let listed = self.store.table.own_value(place);
         match change(&mut listed.cell, listed.time, out)? {
             Some(time) if listed.time.is_none_or(|later| later > time) => {
-                self.agenda.list(key.clone_or_refuse()?, listed, time)?;
-                let is_covered = self.agenda.alarm.is_some_and(|alarm| alarm <= time);
-                if is_covered { Ok(()) } else { self.agenda.set_alarm(out) }
+                self.agenda.list(place, listed, time)?;
+                self.ring_by(time, key, out)
             }
-            None if listed.time.is_none() => self.store.table.remove(key).map(drop),
+            None if listed.time.is_none() => self.store.table.remove_at(place).map(drop),
             _ => Ok(()),
         }
     }
 
-    /// The alarm has rung. Shows `attend` some of the keys that are due at `now`, each with its time.
-    /// That returns when the cell next needs attention, which is later, or `None` to remove it; and
-    /// whether it may have emitted.
+    /// Shows `attend` some of the keys that are due at `now`, each with its time. That returns when the
+    /// cell next needs attention, which is later, or `None` to remove it; and whether it may have emitted.
+    #[inline(always)]
     pub fn attend<T: ?Sized + Data>(
         &mut self,
         now: i64,
         out: &mut Output<T>,
         mut attend: impl FnMut(&K, &mut C, i64, &mut Output<T>) -> Result<(Option<i64>, bool)>,
     ) -> Result<()> {
-        let (Self { store, agenda, .. }, mut slice) = (&mut *self, WorkSlice::begin());
-        let (mut left, is_cached) = (KEYS_PER_ALARM, store.table.keys.get() <= KEYS_IN_CACHE);
-        while left > 0
-            && let Some((time, mut keys)) = agenda.take_due(now)
-        {
-            while left > 0
-                && let Some(key) = keys.pop()
-            {
-                if !is_cached && left.is_multiple_of(KEYS_PER_LOOK) {
-                    // Looked up together, their cache misses overlap.
-                    let next = keys.iter().rev().take(KEYS_PER_LOOK);
-                    next.for_each(|key| _ = black_box(store.table.get(key)));
-                }
-                left -= 1;
-                let listed = store.table.get_mut(&key)?.filter(|it| it.time == Some(time));
-                let Some(listed) = listed else { continue };
-                let (next, has_emitted) = attend(&key, &mut listed.cell, time, out)?;
-                match next {
-                    Some(next) => agenda.list(key, listed, next)?,
-                    None => _ = store.table.remove(&key)?,
-                }
-                if has_emitted && out.is_backed_up()
-                    || left.is_multiple_of(KEYS_PER_LOOK) && out.ends_slice(&mut slice)
+        let (Self { store, agenda, .. }, mut turn, mut goes_on) = (self, Turn::begin(), true);
+        while goes_on && let Some((time, mut keys)) = agenda.take_due(now) {
+            while goes_on && let Some(place) = keys.pop() {
+                let mut has_emitted = false;
+                if let Some((key, listed)) = store.table.at_mut(place)?
+                    && listed.time == Some(time)
                 {
-                    left = 0;
+                    let next;
+                    (next, has_emitted) = attend(key, &mut listed.cell, time, out)?;
+                    match next {
+                        Some(next) => agenda.list(place, listed, next)?,
+                        None => _ = store.table.remove_at(place)?,
+                    }
                 }
+                goes_on = turn.goes_on(has_emitted, out);
             }
             agenda.put_back(time, keys)?;
         }
-        self.agenda.alarm = None;
-        self.agenda.set_alarm(out)
+        Ok(())
     }
 
     /// No more records will come, so all that is left is due, in slices as at a watermark.
     pub fn end<T: ?Sized + Data>(&mut self, out: &mut Output<T>) -> Result<()> {
-        if !self.agenda.keys.is_empty() {
-            (self.agenda.domain, self.agenda.alarm) = (TimeDomain::Event, None);
-            out.end_event_time();
+        if self.agenda.keys.is_empty() {
+            return Ok(());
         }
-        self.agenda.set_alarm(out)
+        self.domain = TimeDomain::Event;
+        out.end_event_time();
+        self.set_alarm(None, out)
     }
 }

@@ -3,11 +3,12 @@
 use std::mem::take;
 
 use super::Key;
-use super::table::KeyTable;
+use super::table::{KeyTable, LentChunk, Place, Slot};
 use crate::stream::checkpoint::{Snapshot, SnapshotWriter, Table, Tables, about_state};
 use crate::stream::codec::{Coding, check_fields, corrupt, format_name, mismatched};
-use crate::stream::memory::{consume_bytes, try_extend, try_with_capacity};
+use crate::stream::memory::{consume_bytes, try_with_capacity};
 use crate::stream::record::Subtask;
+use crate::stream::record::key_groups::KeyGroups;
 use crate::{Error, ErrorKind, Result};
 
 /// How many keys a restore reads before it sizes its table.
@@ -37,7 +38,7 @@ pub trait Cell: Clone + Send + Sync + 'static {
     }
 
     /// `stored` has as many formats as the codings have.
-    fn decode(codings: &Self::Codings, stored: &[String], bytes: &mut &[u8]) -> Result<Self>;
+    fn decode(codings: &Self::Codings, stored: &[&str], bytes: &mut &[u8]) -> Result<Self>;
 }
 
 pub type Flush<'a> = dyn FnMut(&mut Vec<u8>) -> Result<()> + 'a;
@@ -84,6 +85,11 @@ fn admit<K: Key, T>(found: Option<T>, key: &K, place: &Home, name: &str) -> Resu
 }
 
 #[cold]
+pub fn repeated_key() -> Error {
+    corrupt("a key is repeated")
+}
+
+#[cold]
 fn unlisted(name: &str) -> Error {
     let cause = format!("the state {name:?} is not among those that its operator lists");
     Error::new(ErrorKind::WrongState, cause)
@@ -115,129 +121,154 @@ impl<K: Key, C: Cell> StateStore<K, C> {
         admit(self.table.remove(key)?, key, &self.place, &self.name)
     }
 
+    /// Fails for a key whose state belongs elsewhere.
+    #[inline(always)]
+    pub fn check_belongs(&self, key: &K) -> Result<()> {
+        check_belongs(key, &self.place, &self.name)
+    }
+
+    /// As [`KeyTable::find_or_insert`].
+    #[inline(always)]
+    pub fn find_or_insert(&mut self, key: &K, make: impl FnOnce() -> Result<C>) -> Result<Place> {
+        let (place, name) = (&self.place, &self.name);
+        self.table.find_or_insert(key, || check_belongs(key, place, name).and_then(|()| make()))
+    }
+
     #[inline(always)]
     pub fn get_or_insert_with(
         &mut self,
         key: &K,
         make: impl FnOnce() -> Result<C>,
     ) -> Result<&mut C> {
-        let (place, name) = (&self.place, &self.name);
-        self.table.get_or_insert_with(key, || check_belongs(key, place, name).and_then(|()| make()))
+        #[inline(never)]
+        fn slowly<'a, K: Key, C: Cell>(
+            store: &'a mut StateStore<K, C>,
+            key: &K,
+            make: impl FnOnce() -> Result<C>,
+        ) -> Result<&'a mut C> {
+            store.find_or_insert(key, make).map(|place| store.table.own_value(place))
+        }
+        match self.table.find_at_once(key) {
+            Some(place) => Ok(self.table.own_value(place)),
+            None => slowly(self, key, make),
+        }
     }
 
     fn formats(&self, key_format: &str) -> Vec<String> {
         [&self.kind, key_format].into_iter().chain(self.codings.formats()).map(Into::into).collect()
     }
 
-    /// Takes its own tables out of `saved`, and shows `adopt` each entry as it is restored.
+    /// Takes its own tables out of `saved`, and has `adopt` put each entry in its place.
     pub fn open(
         &mut self,
         subtask: Subtask,
         key_format: &str,
         saved: &mut Tables,
-        mut adopt: impl FnMut(&K, &mut C) -> Result<()>,
+        mut adopt: impl FnMut(&mut KeyTable<K, C>, K, C) -> Result<()>,
     ) -> Result<()> {
         let own = self.formats(key_format);
         let places = Vec::from_iter(saved.keys().filter(|(_, name)| *name == self.name).cloned());
         let size: usize = places.iter().map(|place| saved[place].entries.len()).sum();
-        let (mut bytes_read, mut keys_read, mut is_sized) = (0, 0, false);
+        let (mut bytes_read, mut is_sized) = (0, false);
         let tables = places.iter().filter_map(|place| saved.remove_entry(place));
         for (groups_read, (place, table)) in (1..).zip(tables) {
-            let groups = subtask.key_groups();
-            let is_in_group = |key: &K| groups.group_of(key.key_hash()) == place.0;
             bytes_read += table.entries.len();
-            let restored = self.restore(&own, table, is_in_group, &mut adopt);
-            keys_read += restored.map_err(|error| about_state(&self.name, error))?;
-            if !is_sized && keys_read >= SAMPLE {
+            let restored = self.restore(&own, table, (subtask.key_groups(), place.0), &mut adopt);
+            restored.map_err(|error| about_state(&self.name, error))?;
+            let keys = self.table.keys.get() as usize;
+            if !is_sized && keys >= SAMPLE {
                 // The first keys tell how many are to come. Either guess alone may be far too high.
-                let by_bytes = size / bytes_read.div_ceil(keys_read).max(1);
-                let keys = by_bytes.min(keys_read / groups_read * places.len());
-                // The whole table is then in memory, so the bytes that are left must be few beside it.
-                is_sized = size - bytes_read <= keys * size_of::<(K, C)>() / 2;
-                if is_sized {
-                    self.table.make_room_for(keys)?;
-                }
+                let by_bytes = size / (bytes_read / keys).max(1);
+                self.table.make_room_for(by_bytes.min(keys / groups_read * places.len()))?;
+                is_sized = true;
             }
         }
         self.place = Some((subtask, key_format.into()));
         Ok(())
     }
 
-    /// Returns how many keys there were.
     fn restore(
         &mut self,
         own: &[String],
         Table { formats, entries }: Table,
-        is_in_group: impl Fn(&K) -> bool,
-        mut adopt: impl FnMut(&K, &mut C) -> Result<()>,
-    ) -> Result<usize> {
+        (groups, group): (KeyGroups, u32),
+        mut adopt: impl FnMut(&mut KeyTable<K, C>, K, C) -> Result<()>,
+    ) -> Result<()> {
         let [before, now] =
             [&formats, own].map(|all| Vec::from_iter(all.iter().map(|it| format_name(it))));
         if before.len() != now.len() || before[..2] != now[..2] {
             return Err(mismatched(format!("it is stored as {before:?}, but is now {now:?}")));
         }
         check_fields(&formats[1], &own[1])?;
-        let mut keys = 0;
+        let stored = formats[2..].iter().zip(self.codings.formats());
+        let stored =
+            Vec::from_iter(stored.map(|(stored, own)| if stored == own { own } else { stored }));
         consume_bytes(entries, |bytes| {
-            let key = K::decode(bytes)?;
-            let mut cell = C::decode(&self.codings, &formats[2..], bytes)?;
-            if !is_in_group(&key) {
+            let (key, cell) = (K::decode(bytes)?, C::decode(&self.codings, &stored, bytes)?);
+            if groups.group_of(key.key_hash()) != group {
                 return Err(mismatched("a key has another hash than it was stored with"));
             }
-            adopt(&key, &mut cell)?;
-            keys += 1;
-            if self.table.insert_new(key, cell)? {
-                Ok(())
-            } else {
-                Err(corrupt("a key is repeated"))
-            }
-        })?;
-        Ok(keys)
+            adopt(&mut self.table, key, cell)
+        })
     }
 
     /// Lends the table to the checkpoint, which encodes it on another thread.
     pub fn save(&mut self, writer: &mut SnapshotWriter) {
+        let mut chunks = Vec::new();
+        let lent =
+            self.table.lend(&mut chunks).map(|it| writer.limit_copies(self.table.copies(), it));
+        self.save_chunks(writer, lent.map(|()| chunks), C::encode_in_pieces);
+    }
+
+    /// The same for the chunks of any table, whose values `encode` writes as cells of this store.
+    pub fn save_chunks<V: Send + Sync + 'static>(
+        &self,
+        writer: &mut SnapshotWriter,
+        chunks: Result<Vec<LentChunk<K, V>>>,
+        encode: impl Fn(&V, &C::Codings, &mut Vec<u8>, &mut Flush) -> Result<()> + Send + 'static,
+    ) {
         let Some((subtask, key_format)) = &self.place else { return };
         let (groups, formats) = (subtask.key_groups(), self.formats(key_format));
-        let (parts, name, codings) = (self.table.lend(), self.name.clone(), self.codings.clone());
-        let piece_size = writer.piece_size();
-        writer.limit_copies(&self.table.copies, self.table.parts());
+        let (name, codings, piece_size) =
+            (self.name.clone(), self.codings.clone(), writer.piece_size());
         writer.defer(move |send| {
             let count = groups.max_parallelism() as usize;
-            let (mut by_group, mut entry) = (try_with_capacity::<Vec<u8>>(count)?, Vec::new());
+            let mut by_group = try_with_capacity::<Vec<u8>>(count)?;
             by_group.resize(count, Vec::new());
-            let mut send_piece = |by_group: &mut [Vec<u8>]| {
+            let mut send_piece = |first_group: u32, by_group: &mut [Vec<u8>]| {
                 let mut piece = Snapshot::default();
-                for (group, entries) in (0..).zip(by_group).filter(|it| !it.1.is_empty()) {
+                for (group, entries) in (first_group..).zip(by_group).filter(|it| !it.1.is_empty())
+                {
                     let table = Table { formats: formats.clone(), entries: take(entries) };
                     piece.put_table(group, name.clone(), table)?;
                 }
                 send(piece)
             };
             let mut unsent = 0;
-            // Each part goes back as soon as it is done, which may spare the task its copy.
-            for part in parts? {
-                for (key, cell) in part.0.iter() {
-                    let group = groups.group_of(key.key_hash()) as usize;
-                    let mut is_senders_fault = false;
+            // Each chunk goes back as soon as it is done, which may spare the task its copy.
+            for chunk in chunks? {
+                for (key, value) in chunk.0.iter().filter_map(Slot::entry) {
+                    let (group, mut is_senders_fault) = (groups.group_of(key.key_hash()), false);
+                    let bytes = &mut by_group[group as usize];
+                    let others = unsent - bytes.len();
                     // A later piece goes on from where this one ends, even inside an entry.
-                    let mut flush = |entry: &mut Vec<u8>| {
-                        try_extend(&mut by_group[group], entry)?;
-                        unsent += entry.len();
-                        entry.clear();
-                        if unsent >= piece_size {
-                            unsent = 0;
-                            send_piece(&mut by_group).inspect_err(|_| is_senders_fault = true)?;
+                    let mut flush = |bytes: &mut Vec<u8>| {
+                        if bytes.len() < piece_size {
+                            return Ok(());
                         }
-                        Ok(())
+                        let sent = send_piece(group, std::slice::from_mut(bytes));
+                        sent.inspect_err(|_| is_senders_fault = true)
                     };
-                    key.encode(&mut entry)
-                        .and_then(|()| cell.encode_in_pieces(&codings, &mut entry, &mut flush))
-                        .and_then(|()| flush(&mut entry))
+                    key.encode(bytes)
+                        .and_then(|()| encode(value, &codings, bytes, &mut flush))
                         .map_err(|it| if is_senders_fault { it } else { about_state(&name, it) })?;
+                    unsent = others + bytes.len();
+                    if unsent >= piece_size {
+                        send_piece(0, &mut by_group).map(|()| unsent = 0)?;
+                    }
                 }
             }
-            send_piece(&mut by_group)
+            send_piece(0, &mut by_group)
         });
     }
 }

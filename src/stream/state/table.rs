@@ -1,303 +1,377 @@
 //! A hash table that never stops its task for long, however large it is.
 //!
-//! It is a directory of small *parts*, which bits of a key's hash choose (extendible hashing). A part
-//! that is full splits in two. A checkpoint borrows every part, and a change copies only its own.
+//! Its entries lie side by side in short *chunks*, and never move. An [`Index`] finds them. A
+//! checkpoint borrows every chunk, and a change copies only its own.
 
 use std::hash::BuildHasher;
+use std::mem::replace;
 use std::sync::Arc;
 
-use hashbrown::{DefaultHashBuilder, HashTable};
+use hashbrown::DefaultHashBuilder;
 
 use super::Key;
+use super::index::Index;
 use crate::metrics::Level;
 use crate::stream::lendable::{Copies, Lendable, OnLoan};
 use crate::stream::memory::{out_of_memory, try_collect};
 use crate::sync::observer::Share;
 use crate::{ErrorKind, Result};
 
-/// The directory takes its bits from between those that a part uses, at each end of the hash.
-const FIRST_BIT: u32 = 32;
-const MOST_BITS: u32 = 22;
+const SLOT_BITS: u32 = 10;
+const MOST_SLOTS: usize = 1 << SLOT_BITS;
+const NO_SLOT: u16 = u16::MAX;
 
-pub type Entries<K, V> = HashTable<(K, V)>;
-pub type LentPart<K, V> = Share<OnLoan<Entries<K, V>>>;
+/// An entry's chunk and its slot in that, for as long as its key is in the table.
+#[derive(Clone, Copy, Default, Eq, PartialEq)]
+pub struct Place(u32);
 
-type CopyValue<V> = dyn Fn(&V) -> Result<V> + Send + Sync;
-
-struct Part<K, V> {
-    /// How many bits of the hash its keys have in common.
-    bits: u32,
-    most_keys: u32,
-    entries: Lendable<Entries<K, V>>,
-}
-
-pub struct KeyTable<K, V> {
-    hasher: DefaultHashBuilder,
-    /// The part for each value of the bits in use. Its length is a power of two.
-    directory: Vec<u32>,
-    parts: Vec<Part<K, V>>,
-    copy_value: Box<CopyValue<V>>,
-    /// How many keys it has, for the metrics.
-    pub keys: Arc<Level>,
-    pub copies: Copies,
-}
-
-/// The most keys in a part whose keys have so many bits in common: what 16 to 2,048 buckets hold.
-/// A table with few keys has small parts, as those keys may have long lists to copy.
-#[inline(always)]
-fn most_keys(bits: u32) -> usize {
-    14 << (bits.clamp(5, 12) - 5)
-}
-
-#[inline(always)]
-fn reserve<K: Key, V>(
-    entries: &mut Entries<K, V>,
-    more: usize,
-    hasher: &DefaultHashBuilder,
-) -> Result<()> {
-    entries
-        .try_reserve(more, |it| hasher.hash_one(&it.0))
-        .map_err(|_| ErrorKind::OutOfMemory.into())
-}
-
-/// Adds an entry that there is room for.
-#[inline(always)]
-fn put<'a, K: Key, V>(
-    entries: &'a mut Entries<K, V>,
-    hash: u64,
-    entry: (K, V),
-    hasher: &DefaultHashBuilder,
-) -> &'a mut V {
-    &mut entries.insert_unique(hash, entry, |it| hasher.hash_one(&it.0)).into_mut().1
-}
-
-#[inline(never)]
-fn add<'a, K: Key, V>(
-    entries: &'a mut Entries<K, V>,
-    hash: u64,
-    (hasher, keys): (&DefaultHashBuilder, &Level),
-    make: impl FnOnce() -> Result<(K, V)>,
-) -> Result<&'a mut V> {
-    reserve(entries, 1, hasher)?;
-    let value = put(entries, hash, make()?, hasher);
-    keys.add(1);
-    Ok(value)
-}
-
-impl<K: Key, V> Part<K, V> {
-    fn new(bits: u32, entries: Entries<K, V>) -> Self {
-        Self { bits, most_keys: most_keys(bits) as u32, entries: Lendable::Own(entries) }
+impl Place {
+    #[inline(always)]
+    fn new(chunk: usize, slot: usize) -> Self {
+        Self((chunk << SLOT_BITS | slot) as u32)
     }
 
-    /// Its entries, which are copied if they are on loan.
     #[inline(always)]
-    fn own(
-        &mut self,
-        copy: &CopyValue<V>,
-        hasher: &DefaultHashBuilder,
-    ) -> Result<&mut Entries<K, V>> {
-        self.entries.get_mut(|lent| {
-            let mut own = HashTable::new();
-            reserve(&mut own, lent.len(), hasher)?;
-            for (key, value) in lent {
-                put(&mut own, hasher.hash_one(key), (key.clone_or_refuse()?, copy(value)?), hasher);
-            }
-            Ok(own)
+    fn chunk(self) -> usize {
+        (self.0 >> SLOT_BITS) as usize
+    }
+
+    #[inline(always)]
+    fn slot(self) -> usize {
+        self.0 as usize % MOST_SLOTS
+    }
+}
+
+pub enum Slot<K, V> {
+    Full(K, V),
+    /// With the chunk's next vacant slot.
+    Vacant(u16),
+}
+
+impl<K, V> Slot<K, V> {
+    #[inline(always)]
+    pub fn entry(&self) -> Option<(&K, &V)> {
+        if let Self::Full(key, value) = self { Some((key, value)) } else { None }
+    }
+
+    #[inline(always)]
+    fn entry_mut(&mut self) -> Option<(&K, &mut V)> {
+        if let Self::Full(key, value) = self { Some((key, value)) } else { None }
+    }
+}
+
+pub type LentChunk<K, V> = Share<OnLoan<Vec<Slot<K, V>>>>;
+
+struct Chunk<K, V> {
+    slots: Lendable<Vec<Slot<K, V>>>,
+    first_vacant: u16,
+    /// How many more entries it can take.
+    room: u16,
+}
+
+/// The first chunks are short, as a table with few keys may have much to copy for each.
+fn slots_in(chunk: usize) -> usize {
+    16 << (chunk / 16).min(SLOT_BITS as usize - 4)
+}
+
+impl<K: Key, V> Chunk<K, V> {
+    /// Its slots, which are copied if they are on loan.
+    #[inline(always)]
+    fn own(&mut self, family: &Family<V>) -> Result<&mut Vec<Slot<K, V>>> {
+        self.slots.get_mut(|lent| {
+            try_collect(lent.iter().map(|slot| match slot {
+                Slot::Full(key, value) => {
+                    Ok(Slot::Full(key.clone_or_refuse()?, (family.copy_value)(value)?))
+                }
+                Slot::Vacant(next) => Ok(Slot::Vacant(*next)),
+            }))
         })
     }
 }
 
-/// A small part keeps its memory, so that keys which come and go cause no allocation.
-#[inline]
-fn free_if_unused<K, V>(entries: &mut Entries<K, V>) {
-    if entries.is_empty() && entries.capacity() > most_keys(9) {
-        *entries = HashTable::new();
-    }
+type CopyValue<V> = dyn Fn(&V) -> Result<V> + Send + Sync;
+
+/// What a table shares with its [siblings](KeyTable::sibling).
+struct Family<V> {
+    copy_value: Box<CopyValue<V>>,
+    copies: Copies,
 }
 
+pub struct KeyTable<K, V> {
+    hasher: DefaultHashBuilder,
+    index: Index,
+    chunks: Vec<Chunk<K, V>>,
+    /// The chunks that have room. The last takes the next key, and the list has room for them all.
+    roomy: Vec<u32>,
+    /// How far [`drain`](Self::drain) has come.
+    drained: Place,
+    family: Arc<Family<V>>,
+    /// How many keys it and its siblings have, for the metrics.
+    pub keys: Arc<Level>,
+}
+
+#[inline(always)]
+fn entry_at<K, V>(chunks: &[Chunk<K, V>], place: Place) -> Option<(&K, &V)> {
+    chunks.get(place.chunk())?.slots.get(place.slot())?.entry()
+}
+
+#[inline(always)]
+fn rehash<K: Key, V>(chunks: &[Chunk<K, V>], with: &DefaultHashBuilder, place: Place) -> u64 {
+    entry_at(chunks, place).map_or(0, |entry| with.hash_one(entry.0))
+}
+
+/// Finding.
 impl<K: Key, V> KeyTable<K, V> {
-    pub fn new(copy_value: impl Fn(&V) -> Result<V> + Send + Sync + 'static) -> Self {
-        let parts = vec![Part::new(0, HashTable::new())];
-        Self {
-            hasher: DefaultHashBuilder::default(),
-            directory: vec![0],
-            parts,
-            copy_value: Box::new(copy_value),
-            keys: Arc::default(),
-            copies: Copies::default(),
-        }
-    }
-
-    pub fn parts(&self) -> usize {
-        self.parts.len()
-    }
-
-    /// The key's hash, and its part.
     #[inline(always)]
-    fn place(&self, key: &K) -> (u64, usize) {
-        let hash = self.hasher.hash_one(key);
-        (hash, self.part_of(hash))
+    fn hash(&self, key: &K) -> u64 {
+        // `hash_one` would be a call.
+        let mut hasher = self.hasher.build_hasher();
+        key.hash(&mut hasher);
+        std::hash::Hasher::finish(&hasher)
     }
 
     #[inline(always)]
-    fn part_of(&self, hash: u64) -> usize {
-        self.directory[(hash >> FIRST_BIT) as usize & (self.directory.len() - 1)] as usize
+    pub fn find(&self, key: &K) -> Option<Place> {
+        self.index.find(
+            self.hash(key),
+            #[inline(always)]
+            |&place| self.at(place).is_some_and(|entry| entry.0 == key),
+        )
     }
 
-    /// The key's value, unless it has none or that is on loan.
+    /// The same with no loop, and so in few registers. It misses a key that is on loan, and about one
+    /// in a hundred others.
     #[inline(always)]
-    pub fn get_mut_at_once(&mut self, key: &K) -> Option<&mut V> {
-        let (hash, part) = self.place(key);
-        let Lendable::Own(entries) = &mut self.parts[part].entries else { return None };
-        entries.find_mut(hash, |entry| entry.0 == *key).map(|entry| &mut entry.1)
+    pub fn find_at_once(&self, key: &K) -> Option<Place> {
+        let place = self.index.find(self.hash(key), |_| true)?;
+        let Lendable::Own(slots) = &self.chunks.get(place.chunk())?.slots else { return None };
+        matches!(slots.get(place.slot())?, Slot::Full(own, _) if own == key).then_some(place)
+    }
+
+    #[inline(always)]
+    pub fn at(&self, place: Place) -> Option<(&K, &V)> {
+        entry_at(&self.chunks, place)
+    }
+
+    /// The same, to change.
+    #[inline(always)]
+    pub fn at_mut(&mut self, place: Place) -> Result<Option<(&K, &mut V)>> {
+        let slots = self.chunks[place.chunk()].own(&self.family)?;
+        Ok(slots.get_mut(place.slot()).and_then(Slot::entry_mut))
+    }
+
+    /// The value at a place that has just been found or filled, and so is not on loan.
+    #[inline(always)]
+    pub fn own_value(&mut self, place: Place) -> &mut V {
+        let Lendable::Own(slots) = &mut self.chunks[place.chunk()].slots else { unreachable!() };
+        let Slot::Full(_, value) = &mut slots[place.slot()] else { unreachable!() };
+        value
     }
 
     #[inline(always)]
     pub fn get(&self, key: &K) -> Option<&V> {
-        let (hash, part) = self.place(key);
-        self.parts[part].entries.find(hash, |entry| entry.0 == *key).map(|entry| &entry.1)
+        self.at(self.find(key)?).map(|entry| entry.1)
     }
 
     #[inline(always)]
     pub fn get_mut(&mut self, key: &K) -> Result<Option<&mut V>> {
-        let (hash, part) = self.place(key);
-        let entries = self.parts[part].own(&*self.copy_value, &self.hasher)?;
-        Ok(entries.find_mut(hash, |entry| entry.0 == *key).map(|entry| &mut entry.1))
+        let Some(place) = self.find(key) else { return Ok(None) };
+        Ok(self.at_mut(place)?.map(|entry| entry.1))
     }
 
-    /// It moves no value if the key is there: a C++ caller may still hold a reference to it.
+    /// The value of a key that is found at once.
     #[inline(always)]
-    pub fn get_or_insert_with(
-        &mut self,
-        key: &K,
-        make: impl FnOnce() -> Result<V>,
-    ) -> Result<&mut V> {
-        let (hash, entries, hasher, keys) = self.part_to_add_to(key)?;
-        match entries.find_entry(hash, |entry| entry.0 == *key) {
-            Ok(found) => Ok(&mut found.into_mut().1),
-            Err(absent) => add(absent.into_table(), hash, (hasher, keys), move || {
-                Ok((key.clone_or_refuse()?, make()?))
-            }),
+    pub fn get_mut_at_once(&mut self, key: &K) -> Option<&mut V> {
+        self.find_at_once(key).map(|place| self.own_value(place))
+    }
+}
+
+/// Adding and removing.
+impl<K: Key, V> KeyTable<K, V> {
+    pub fn new(copy_value: impl Fn(&V) -> Result<V> + Send + Sync + 'static) -> Self {
+        let family = Family { copy_value: Box::new(copy_value), copies: Copies::default() };
+        Self::of(family.into(), Arc::default())
+    }
+
+    /// An empty table that counts its keys and copies together with this one. It takes no memory yet.
+    pub fn sibling(&self) -> Self {
+        Self::of(self.family.clone(), self.keys.clone())
+    }
+
+    fn of(family: Arc<Family<V>>, keys: Arc<Level>) -> Self {
+        let (hasher, index, chunks, roomy, drained) = Default::default();
+        Self { hasher, index, chunks, roomy, drained, family, keys }
+    }
+
+    /// The key's place, which is then not on loan. If it has none, `make` makes its value.
+    #[inline(always)]
+    pub fn find_or_insert(&mut self, key: &K, make: impl FnOnce() -> Result<V>) -> Result<Place> {
+        match self.find(key) {
+            Some(place) => self.chunks[place.chunk()].own(&self.family).map(|_| place),
+            None => self.insert(key.clone_or_refuse()?, make()?),
         }
     }
 
-    /// Returns false if the key is there already.
+    /// Adds a key that it does not have. A failure changes nothing.
     #[inline(always)]
-    pub fn insert_new(&mut self, key: K, value: V) -> Result<bool> {
-        let (hash, entries, hasher, keys) = self.part_to_add_to(&key)?;
-        if entries.find(hash, |entry| entry.0 == key).is_some() {
-            return Ok(false);
-        }
-        add(entries, hash, (hasher, keys), move || Ok((key, value))).map(|_| true)
-    }
-
-    /// The key's hash, the entries among which it is or may go, and what [`add`] needs.
-    #[inline(always)]
-    fn part_to_add_to(
-        &mut self,
-        key: &K,
-    ) -> Result<(u64, &mut Entries<K, V>, &DefaultHashBuilder, &Level)> {
-        let (hash, mut part) = self.place(key);
-        let Part { entries, most_keys, .. } = &self.parts[part];
-        if !matches!(entries, Lendable::Own(own) if own.len() < *most_keys as usize) {
-            part = self.prepare_part(key)?;
-        }
-        let Lendable::Own(entries) = &mut self.parts[part].entries else {
-            unreachable!("it has been taken back")
+    pub fn insert(&mut self, key: K, value: V) -> Result<Place> {
+        let number = match self.roomy.last() {
+            Some(&number) => number as usize,
+            None => self.add_chunk()?,
         };
-        Ok((hash, entries, &self.hasher, &self.keys))
-    }
-
-    /// Takes the key's part back, and splits it if it is full and the key is new.
-    #[cold]
-    #[inline(never)]
-    fn prepare_part(&mut self, key: &K) -> Result<usize> {
-        let (hash, part) = self.place(key);
-        let len = self.parts[part].own(&*self.copy_value, &self.hasher)?.len();
-        if len >= self.parts[part].most_keys as usize && self.get(key).is_none() {
-            self.split(part, hash)?;
-        }
-        Ok(self.part_of(hash))
-    }
-
-    /// Makes the parts that so many keys would come to have, so that few need to move later.
-    pub fn make_room_for(&mut self, keys: usize) -> Result<()> {
-        let bits =
-            (0..MOST_BITS).find(|&bits| most_keys(bits) << bits >= keys).unwrap_or(MOST_BITS);
-        for hash in (0..1 << bits).map(|place| place << FIRST_BIT) {
-            while self.parts[self.part_of(hash)].bits < bits {
-                self.split(self.part_of(hash), hash)?;
+        let (hash, chunks, hasher) = (self.hash(&key), &self.chunks, &self.hasher);
+        let in_index = self.index.room_for(hash, &|&place| rehash(chunks, hasher, place))?;
+        let chunk = &mut self.chunks[number];
+        let (vacant, room) = (usize::from(chunk.first_vacant), chunk.room);
+        let slots = chunk.own(&self.family)?;
+        let place = Place::new(number, vacant.min(slots.len()));
+        if let Some(slot @ &mut Slot::Vacant(next)) = slots.get_mut(vacant) {
+            *slot = Slot::Full(key, value);
+            chunk.first_vacant = next;
+        } else {
+            if slots.len() == slots.capacity() {
+                slots.try_reserve_exact(room.into()).map_err(out_of_memory)?;
             }
-            let part = self.part_of(hash);
-            let entries = self.parts[part].own(&*self.copy_value, &self.hasher)?;
-            reserve(entries, (keys >> bits).saturating_sub(entries.len()), &self.hasher)?;
+            slots.extend([Slot::Full(key, value)]);
         }
-        Ok(())
+        in_index.fill(place);
+        chunk.room = room - 1;
+        if room == 1 {
+            self.roomy.pop();
+        }
+        self.keys.add(1);
+        Ok(place)
     }
 
-    #[inline(always)]
+    #[cold]
+    fn add_chunk(&mut self) -> Result<usize> {
+        let number = self.chunks.len();
+        if number > Place(u32::MAX).chunk() {
+            return Err(ErrorKind::OutOfMemory.into());
+        }
+        self.chunks.try_reserve(1).map_err(out_of_memory)?;
+        self.roomy.try_reserve(number + 1).map_err(out_of_memory)?;
+        let (slots, room) = (Lendable::Own(Vec::new()), slots_in(number) as u16);
+        self.chunks.push(Chunk { slots, first_vacant: NO_SLOT, room });
+        self.roomy.push(number as u32);
+        Ok(number)
+    }
+
+    pub fn make_room_for(&mut self, keys: usize) -> Result<()> {
+        self.index.make_room_for(keys, &|&place| rehash(&self.chunks, &self.hasher, place))
+    }
+
+    #[inline]
     pub fn remove(&mut self, key: &K) -> Result<Option<V>> {
-        let (hash, part) = self.place(key);
-        let entries = self.parts[part].own(&*self.copy_value, &self.hasher)?;
-        let removed =
-            entries.find_entry(hash, |entry| entry.0 == *key).ok().map(|it| it.remove().0.1);
-        self.keys.add(-i64::from(removed.is_some()));
-        free_if_unused(entries);
-        Ok(removed)
+        self.find(key).map(|place| self.remove_at(place)).transpose()
     }
 
-    /// If any value of this part `is_stale`, lets `keep` change each, and removes those it refuses.
-    /// Returns whether any was stale.
+    /// Takes out the entry that is there.
+    #[inline]
+    pub fn remove_at(&mut self, place: Place) -> Result<V> {
+        let (number, chunk) = (place.chunk(), &mut self.chunks[place.chunk()]);
+        let (vacant, room) = (Slot::Vacant(chunk.first_vacant), chunk.room + 1);
+        let slots = chunk.own(&self.family)?;
+        let Slot::Full(key, value) = replace(&mut slots[place.slot()], vacant) else {
+            unreachable!("an entry is there")
+        };
+        // A short chunk keeps its memory, so that keys which come and go cause no allocation.
+        let is_spare = usize::from(room) == MOST_SLOTS;
+        if is_spare {
+            *slots = Vec::new();
+        }
+        chunk.first_vacant = if is_spare { NO_SLOT } else { place.slot() as u16 };
+        chunk.room = room;
+        if room == 1 {
+            self.roomy.push(number as u32);
+        }
+        self.index.remove(self.hash(&key), place);
+        self.keys.add(-1);
+        Ok(value)
+    }
+
+    /// Moves the entries to `take`, in the order of their places, for as long as that returns true.
+    /// Until this has returned true, for none left, the table can only be lent or drained.
+    #[inline(always)]
+    pub fn drain(&mut self, mut take: impl FnMut(K, V) -> Result<bool>) -> Result<bool> {
+        while let Some(chunk) = self.chunks.get_mut(self.drained.chunk()) {
+            let (number, slots) = (self.drained.chunk(), chunk.own(&self.family)?);
+            for (index, slot) in slots.iter_mut().enumerate().skip(self.drained.slot()) {
+                let Slot::Full(key, value) = replace(slot, Slot::Vacant(NO_SLOT)) else { continue };
+                self.keys.add(-1);
+                if !take(key, value)? {
+                    self.drained = Place::new(number, index);
+                    return Ok(false);
+                }
+            }
+            self.drained = Place::new(number + 1, 0);
+        }
+        self.start_afresh();
+        Ok(true)
+    }
+
+    /// After a drain. It keeps the memory that it has just used.
+    fn start_afresh(&mut self) {
+        self.chunks.truncate(self.chunks.iter().take_while(|it| !it.slots.is_empty()).count());
+        for (number, chunk) in self.chunks.iter_mut().enumerate() {
+            match &mut chunk.slots {
+                Lendable::Own(slots) => slots.clear(),
+                lent => *lent = Lendable::Own(Vec::new()),
+            }
+            (chunk.first_vacant, chunk.room) = (NO_SLOT, slots_in(number) as u16);
+        }
+        self.roomy.clear();
+        self.roomy.extend((0..self.chunks.len() as u32).rev());
+        self.index.clear();
+        self.drained = Place::default();
+    }
+}
+
+/// Whole chunks.
+impl<K: Key, V> KeyTable<K, V> {
+    pub fn chunks(&self) -> usize {
+        self.chunks.len()
+    }
+
+    /// Lets `keep` change each value of this chunk that `is_stale`, and removes those that it refuses.
+    /// Returns whether a good part of them were stale.
     pub fn sweep(
         &mut self,
-        part: usize,
+        chunk: usize,
         is_stale: impl Fn(&V) -> bool,
-        mut keep: impl FnMut(&mut V) -> bool,
+        mut keep: impl FnMut(&mut V) -> Result<bool>,
     ) -> Result<bool> {
-        let has_stale = self.parts[part].entries.iter().any(|entry| is_stale(&entry.1));
-        if has_stale {
-            let entries = self.parts[part].own(&*self.copy_value, &self.hasher)?;
-            let before = entries.len();
-            entries.retain(|entry| keep(&mut entry.1));
-            self.keys.add(entries.len() as i64 - before as i64);
-            free_if_unused(entries);
+        let (mut stale, used) =
+            (0, self.chunks.get(chunk).map_or(0, |it| slots_in(chunk) - usize::from(it.room)));
+        for slot in 0..self.chunks.get(chunk).map_or(0, |it| it.slots.len()) {
+            let place = Place::new(chunk, slot);
+            if self.at(place).is_some_and(|entry| is_stale(entry.1)) {
+                stale += 1;
+                if self.at_mut(place)?.map(|entry| keep(entry.1)).transpose()? == Some(false) {
+                    self.remove_at(place)?;
+                }
+            }
         }
-        Ok(has_stale)
+        Ok(stale > used / 4)
     }
 
-    pub fn lend(&mut self) -> Result<Vec<LentPart<K, V>>> {
-        try_collect(self.parts.iter_mut().map(|part| Ok(part.entries.lend(&self.copies))))
+    pub fn copies(&self) -> &Copies {
+        &self.family.copies
     }
 
-    /// Divides the part that `hash` leads to by one more bit. A failure changes nothing.
-    #[cold]
-    fn split(&mut self, part: usize, hash: u64) -> Result<()> {
-        let bits = self.parts[part].bits;
-        if bits == MOST_BITS {
-            return Ok(());
+    /// Adds the chunks that have entries to `lent`, and returns their weight.
+    pub fn lend(&mut self, lent: &mut Vec<LentChunk<K, V>>) -> Result<usize> {
+        lent.try_reserve(self.chunks.len()).map_err(out_of_memory)?;
+        let (chunks, mut total) =
+            (self.chunks.iter_mut().enumerate().skip(self.drained.chunk()), 0);
+        for (number, chunk) in
+            chunks.filter(|(number, it)| usize::from(it.room) < slots_in(*number))
+        {
+            let weight = slots_in(number) / slots_in(0);
+            lent.push(chunk.slots.lend(&self.family.copies, weight));
+            total += weight;
         }
-        let rehash = |entry: &(K, V)| self.hasher.hash_one(&entry.0);
-        let mut halves = [HashTable::new(), HashTable::new()];
-        for half in &mut halves {
-            reserve(half, self.parts[part].entries.len(), &self.hasher)?;
-        }
-        self.parts.try_reserve(1).map_err(out_of_memory)?;
-        if self.directory.len() == 1 << bits {
-            self.directory.try_reserve(1 << bits).map_err(out_of_memory)?;
-            self.directory.extend_from_within(..);
-        }
-        for entry in self.parts[part].own(&*self.copy_value, &self.hasher)?.drain() {
-            let hash = rehash(&entry);
-            halves[(hash >> (FIRST_BIT + bits)) as usize & 1].insert_unique(hash, entry, rehash);
-        }
-        let [low, high] = halves.map(|half| Part::new(bits + 1, half));
-        let first_high = (hash >> FIRST_BIT) as usize & ((1 << bits) - 1) | 1 << bits;
-        for place in self.directory[first_high..].iter_mut().step_by(2 << bits) {
-            *place = self.parts.len() as u32;
-        }
-        self.parts[part] = low;
-        self.parts.push(high);
-        Ok(())
+        Ok(total)
     }
 }
 
@@ -307,25 +381,58 @@ mod tests {
 
     use super::*;
 
+    fn lend(table: &mut KeyTable<u32, u32>) -> impl Fn() -> BTreeMap<u32, u32> + use<> {
+        let mut lent = Vec::new();
+        table.lend(&mut lent).unwrap();
+        move || {
+            let entries = lent.iter().flat_map(|it| it.0.iter().filter_map(Slot::entry));
+            entries.map(|(key, value)| (*key, *value)).collect()
+        }
+    }
+
     #[test]
     fn it_agrees_with_the_standard_map_and_a_loan_never_changes() {
         let mut random = fastrand::Rng::with_seed(6);
-        let (mut table, mut expected) = (KeyTable::<u16, u32>::new(|it| Ok(*it)), BTreeMap::new());
+        let (mut table, mut expected) = (KeyTable::<u32, u32>::new(|it| Ok(*it)), BTreeMap::new());
         for insertions_in_ten in [9, 2, 7, 0] {
             table.make_room_for(100 * usize::from(insertions_in_ten)).unwrap();
-            let (loan, lent) = (table.lend().unwrap(), expected.clone());
+            let (loan, lent) = (lend(&mut table), expected.clone());
             for _ in 0..4000 {
-                let key = random.u16(..2000);
+                let key = random.u32(..2000);
                 assert_eq!(table.get(&key), expected.get(&key));
                 if random.u8(..10) < insertions_in_ten {
-                    *table.get_or_insert_with(&key, || Ok(0)).unwrap() += 1;
+                    let place = table.find_or_insert(&key, || Ok(0)).unwrap();
+                    *table.own_value(place) += 1;
                     *expected.entry(key).or_default() += 1;
                 } else {
                     assert_eq!(table.remove(&key).unwrap(), expected.remove(&key));
                 }
             }
-            assert_eq!(BTreeMap::from_iter(loan.iter().flat_map(|it| it.0.iter().copied())), lent);
+            assert_eq!((loan(), table.keys.get()), (lent, expected.len() as u64));
         }
-        assert!(table.parts() > 32);
+    }
+
+    #[test]
+    fn long_chunks_that_have_emptied_give_their_memory_back_and_fill_again() {
+        let mut table = KeyTable::<u32, u32>::new(|it| Ok(*it));
+        for _ in 0..2 {
+            (0..20_000).for_each(|key| _ = table.insert(key, key).unwrap());
+            assert!((0..20_000).all(|key| table.remove(&key).unwrap() == Some(key)));
+            assert!(table.chunks.iter().all(|it| it.slots.capacity() < MOST_SLOTS));
+        }
+    }
+
+    #[test]
+    fn a_drain_goes_on_in_order_of_arrival_and_a_loan_has_what_is_left() {
+        let mut table = KeyTable::<u32, u32>::new(|it| Ok(*it));
+        for count in [300, 20, 500] {
+            (0..count).for_each(|key| _ = table.insert(key, key).unwrap());
+            let (mut taken, mut loans) = (Vec::new(), Vec::new());
+            while !table.drain(|key, _| Ok((taken.push(key), key % 7 > 0).1)).unwrap() {
+                loans.push((taken.len() as u32, lend(&mut table)));
+            }
+            assert!(taken.into_iter().eq(0..count) && table.get(&0).is_none());
+            assert!(loans.iter().all(|(done, loan)| loan().into_keys().eq(*done..count)));
+        }
     }
 }

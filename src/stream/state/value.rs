@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::expiry::{Aged, Expiring, ExpiringStore};
 use super::key::Managed;
+use super::table::Place;
 use super::{Cell, CurrentKey, Key, KeyedState};
 use crate::Result;
 use crate::stream::codec::{Codec, Coding};
@@ -57,33 +58,44 @@ impl<K: Key, V: Clone + Send + Sync + 'static> ValueState<K, V> {
         key: &CurrentKey<K>,
         make: impl FnOnce() -> V,
     ) -> Result<&mut V> {
-        self.get_or_try_insert_with(key, || Ok(make()))
+        if let Some(place) = self.0.store.table.find_at_once(key)
+            && (self.0.is_ageless() || self.renews(place, key.now))
+        {
+            return Ok(&mut self.0.store.table.own_value(place).value);
+        }
+        self.renew_or_insert(key, || Ok(make()))
     }
 
-    /// The key's value, or `None` if only [`get`](Self::get) can tell.
+    /// Gives a value a new life, unless it has expired.
     #[inline(always)]
-    pub(crate) fn get_at_once(&self, key: &K, now: i64) -> Option<&V> {
-        self.0.store.table.get(key).filter(|it| it.is_alive(now)).map(|it| &it.value)
+    fn renews(&mut self, place: Place, now: i64) -> bool {
+        let (expires, aged) = (self.0.expiry(now), self.0.store.table.own_value(place));
+        aged.is_alive(now).then(|| aged.expires = expires).is_some()
     }
 
-    /// The same for [`get_mut`](Self::get_mut).
+    /// The key's value, or `None` if only the full calls can tell. In a state with a time to live, `aging`
+    /// has the time, and whether the value is to change.
     #[inline(always)]
-    pub(crate) fn get_mut_at_once(&mut self, key: &K, now: i64) -> Option<&mut V> {
-        let expires = self.0.expiry(now);
-        let aged = self.0.store.table.get_mut_at_once(key).filter(|it| it.is_alive(now))?;
-        aged.expires = expires;
-        Some(&mut aged.value)
+    pub(crate) fn get_at_once(&mut self, key: &K, aging: Option<(i64, bool)>) -> Option<&mut V> {
+        let place = self.0.store.table.find_at_once(key)?;
+        let is_alive = aging.is_none_or(|(now, changes)| match changes {
+            true => self.renews(place, now),
+            false => self.0.store.table.own_value(place).is_alive(now),
+        });
+        is_alive.then(|| &mut self.0.store.table.own_value(place).value)
     }
 
-    #[inline(always)]
-    pub(crate) fn get_or_try_insert_with(
+    /// The long way of [`get_or_insert_with`](Self::get_or_insert_with).
+    #[inline(never)]
+    pub(crate) fn renew_or_insert(
         &mut self,
         key: &CurrentKey<K>,
         make: impl FnOnce() -> Result<V>,
     ) -> Result<&mut V> {
         let (expires, mut make) = (self.0.expiry(key.now), Some(make));
         let mut make = || make.take().expect("a value is new or has expired, and not both")();
-        let aged = self.0.store.get_or_insert_with(key, || Ok(Aged { value: make()?, expires }))?;
+        let place = self.0.store.find_or_insert(key, || Ok(Aged { value: make()?, expires }))?;
+        let aged = self.0.store.table.own_value(place);
         if !aged.is_alive(key.now) {
             aged.value = make()?;
         }
@@ -126,8 +138,8 @@ impl<V: Clone + Send + Sync + 'static> Cell for Aged<V> {
     }
 
     #[inline(always)]
-    fn decode(coding: &Coding<V>, stored: &[String], bytes: &mut &[u8]) -> Result<Self> {
-        Aged::decode(coding, &stored[0], bytes)
+    fn decode(coding: &Coding<V>, stored: &[&str], bytes: &mut &[u8]) -> Result<Self> {
+        Aged::decode(coding, stored[0], bytes)
     }
 }
 

@@ -22,12 +22,15 @@ impl Calendar {
         Self { epoch, latest: Cell::new(0) }
     }
 
+    #[inline]
     pub fn now(&self, clock: &dyn Clock) -> i64 {
         let time = match self.epoch {
             Some(epoch) => epoch.saturating_add(clock.now()),
             None => clock.calendar().unwrap_or_default(),
         };
-        self.latest.set(self.latest.get().max(time.as_millis().try_into().unwrap_or(i64::MAX)));
+        let millis =
+            time.as_secs().saturating_mul(1000).saturating_add(time.subsec_millis().into());
+        self.latest.set(self.latest.get().max(millis.try_into().unwrap_or(i64::MAX)));
         self.latest.get()
     }
 

@@ -11,7 +11,7 @@ use super::timer_queue::KeyedTimer;
 use crate::Result;
 use crate::stream::key_bytes::KeyBytes;
 use crate::stream::lendable::{Copies, Lendable};
-use crate::stream::memory::{out_of_memory, try_collect, try_extend};
+use crate::stream::memory::{out_of_memory, try_collect};
 
 fn as_saved(timer: &Timer) -> SavedTimer<'_> {
     SavedTimer { time: timer.time, key_hash: timer.key.routing_hash(), key: timer.key.bytes() }
@@ -50,18 +50,29 @@ impl PendingTimers {
     }
 
     /// Returns false if it was pending already.
+    #[inline(always)]
     pub fn try_register(&mut self, key: &[u8], hash: i32, time: i64) -> Result<bool> {
-        let timer = Timer { time, key: KeyBytes::new(key, hash)? };
+        self.add(Timer { time, key: KeyBytes::new(key, hash)? })
+    }
+
+    #[inline(never)]
+    fn add(&mut self, timer: Timer) -> Result<bool> {
+        let is_new = match self.runs.back_mut() {
+            Some(Lendable::Own(last)) if last.takes(&timer) => last.add(timer)?,
+            _ => self.add_anywhere(timer)?,
+        };
+        self.len += usize::from(is_new);
+        Ok(is_new)
+    }
+
+    #[inline(never)]
+    fn add_anywhere(&mut self, timer: Timer) -> Result<bool> {
         let mut index = self.run_for(&timer);
         if self.runs.get(index).is_none_or(|run| run.is_full()) {
             self.add_run(index)?;
             index = self.run_for(&timer);
         }
-        let run = &mut self.runs[index];
-        let (position, false) = run.search(&timer) else { return Ok(false) };
-        run.get_mut(Run::try_clone)?.insert(position, timer)?;
-        self.len += 1;
-        Ok(true)
+        self.runs[index].get_mut(Run::try_clone)?.add(timer)
     }
 
     pub fn restore(&mut self, saved: SavedTimers) -> Result<()> {
@@ -87,14 +98,14 @@ impl PendingTimers {
     #[inline(always)]
     pub fn try_pop_due(&mut self, now: i64, due: &mut KeyedTimer) -> Result<bool> {
         let Some(run) = self.runs.front_mut() else { return Ok(false) };
-        let Some(first) = run.first().filter(|it| it.time <= now) else { return Ok(false) };
-        (due.time, due.key_hash) = (first.time, first.key.routing_hash());
-        due.key.clear();
-        try_extend(&mut due.key, first.key.bytes())?;
-        let run = run.get_mut(Run::try_clone)?;
-        run.pop_first();
+        if matches!(run, Lendable::Lent(_)) && run.first().is_none_or(|first| first.time > now) {
+            return Ok(false);
+        }
+        let Some(is_emptied) = run.get_mut(Run::try_clone)?.pop_due(now, due)? else {
+            return Ok(false);
+        };
         self.len -= 1;
-        if run.first().is_none() {
+        if is_emptied {
             self.tidy(0);
         }
         Ok(true)
@@ -102,7 +113,7 @@ impl PendingTimers {
 
     /// Lends the timers, as they are now, to an iterator that copies a run at a time on any thread.
     pub fn lend(&mut self) -> Result<impl Iterator<Item = Result<SavedTimers>> + Send + use<>> {
-        let runs = try_collect(self.runs.iter_mut().map(|it| Ok(it.lend(&self.copies))))?;
+        let runs = try_collect(self.runs.iter_mut().map(|it| Ok(it.lend(&self.copies, 1))))?;
         Ok(runs.into_iter().map(|run| {
             let mut saved = SavedTimers::default();
             run.0.iter().try_for_each(|timer| saved.push(as_saved(timer))).map(|()| saved)

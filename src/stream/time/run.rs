@@ -5,9 +5,10 @@
 
 use std::mem::take;
 
+use super::timer_queue::KeyedTimer;
 use crate::Result;
 use crate::stream::key_bytes::KeyBytes;
-use crate::stream::memory::{out_of_memory, try_collect, try_with_capacity};
+use crate::stream::memory::{out_of_memory, try_collect, try_extend, try_with_capacity};
 
 /// The most timers in a block.
 const BLOCK: usize = if cfg!(test) { 8 } else { 64 };
@@ -21,7 +22,7 @@ pub struct Timer {
 }
 
 impl Timer {
-    /// The order of [`KeyedTimer`](super::timer_queue::KeyedTimer)s.
+    /// The order of [`KeyedTimer`]s.
     #[inline(always)]
     pub fn is_after(&self, other: &Self) -> bool {
         let (own, others) = (self.key.routing_hash(), other.key.routing_hash());
@@ -32,6 +33,12 @@ impl Timer {
         } else {
             self.has_later_key(other)
         }
+    }
+
+    /// Its time and hash as one number, which settles nearly every comparison with no branch.
+    #[inline(always)]
+    fn rank(&self) -> i128 {
+        i128::from(self.time) << 64 | i128::from(self.key.routing_hash() as u32 ^ 1 << 31)
     }
 
     #[cold]
@@ -69,6 +76,21 @@ impl Block {
     #[inline(always)]
     fn timers(&self) -> &[Timer] {
         &self.slots[self.taken..]
+    }
+
+    /// How many of its timers are not after this one, and whether the last of those is this one.
+    #[inline(always)]
+    fn search(&self, timer: &Timer) -> (usize, bool) {
+        let (timers, rank) = (self.timers(), timer.rank());
+        let count = timers.partition_point(|it| it.rank() <= rank);
+        match timers[..count].last().filter(|last| last.rank() == rank) {
+            None => (count, false),
+            Some(last) if last == timer => (count, true),
+            Some(_) => {
+                let count = timers.partition_point(|it| !it.is_after(timer));
+                (count, timers[..count].last() == Some(timer))
+            }
+        }
     }
 
     fn close_gap(&mut self) {
@@ -125,34 +147,35 @@ impl Run {
         self.0.try_reserve(next.0.len()).map_err(out_of_memory).map(|()| self.0.append(&mut next.0))
     }
 
+    /// Whether a timer would not be its first, and it has room.
+    #[inline(always)]
+    pub fn takes(&self, timer: &Timer) -> bool {
+        !self.is_full() && self.first().is_some_and(|first| first.time < timer.time)
+    }
+
+    #[inline(always)]
+    fn block_for(&self, timer: &Timer) -> usize {
+        piece_for(self.0.len(), |index| self.0[index].slots[self.0[index].taken].is_after(timer))
+    }
+
     /// Where a timer is or belongs, and whether it is there.
     #[inline(always)]
     pub fn search(&self, timer: &Timer) -> (Position, bool) {
-        let starts_after = |index: usize| self.0[index].slots[self.0[index].taken].is_after(timer);
-        let block = piece_for(self.0.len(), starts_after);
-        let timers = self.0.get(block).map_or(&[][..], Block::timers);
-        let mut rest = timers;
-        let mut count = 0;
-        while let Some(middle) = rest.get(rest.len() / 2) {
-            let half = rest.len() / 2;
-            if middle.is_after(timer) {
-                rest = &rest[..half];
-            } else {
-                (rest, count) = (&rest[half + 1..], count + half + 1);
-            }
-        }
-        (Position(block, count), timers.get(count.wrapping_sub(1)) == Some(timer))
+        let block = self.block_for(timer);
+        let (count, is_there) = self.0.get(block).map_or((0, false), |it| it.search(timer));
+        (Position(block, count), is_there)
     }
 
-    /// Adds a timer where [`search`](Self::search) has just said that it belongs.
+    /// Returns false if it has this timer already.
     #[inline(always)]
-    pub fn insert(&mut self, mut at: Position, timer: Timer) -> Result<()> {
+    pub fn add(&mut self, timer: Timer) -> Result<bool> {
+        let (mut at, false) = self.search(&timer) else { return Ok(false) };
         if self.0.get(at.0).is_none_or(|it| it.slots.len() == it.slots.capacity()) {
             at = self.make_room(at)?;
         }
         let block = &mut self.0[at.0];
         block.slots.insert(block.taken + at.1, timer);
-        Ok(())
+        Ok(true)
     }
 
     /// Returns where the position is afterwards.
@@ -192,15 +215,23 @@ impl Run {
         }
     }
 
+    /// Moves the first timer to `due`, if its time is at most `now`, and says whether it was the last.
     #[inline(always)]
-    pub fn pop_first(&mut self) -> Option<Timer> {
-        let block = self.0.first_mut()?;
-        let first = take(block.slots.get_mut(block.taken)?);
+    pub fn pop_due(&mut self, now: i64, due: &mut KeyedTimer) -> Result<Option<bool>> {
+        let Some(block) = self.0.first_mut() else { return Ok(None) };
+        let Some(first) = block.slots.get_mut(block.taken).filter(|it| it.time <= now) else {
+            return Ok(None);
+        };
+        (due.time, due.key_hash) = (first.time, first.key.routing_hash());
+        due.key.clear();
+        try_extend(&mut due.key, first.key.bytes())?;
+        first.key.free();
         block.taken += 1;
-        if block.taken == block.slots.len() {
-            self.tidy(0);
+        if block.taken < block.slots.len() {
+            return Ok(Some(false));
         }
-        Some(first)
+        self.tidy(0);
+        Ok(Some(self.first().is_none()))
     }
 
     /// Drops an empty block, or joins a nearly empty one to a neighbour that is too, so that memory

@@ -6,17 +6,17 @@ use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::Arc;
 
-use corepost::Result;
 use corepost::internal::stream::Keying;
 use corepost::stream::CurrentKey;
+use corepost::{Error, Result};
 
-use super::key::{COREPOST_MAX_KEY_SIZE, Field, HostKey, corepost_key};
-use super::kinds::State;
+use super::key::{COREPOST_MAX_KEY_SIZE, Field, HostKey, RunningKey, corepost_key};
+use super::kinds::{HostState, State};
 use super::states::{KeyedPart, in_use};
 use super::value::HostType;
 use crate::arguments::{bytes, invalid, required, wrong_state};
 use crate::callback::corepost_callback_fn;
-use crate::context::{corepost_context, node};
+use crate::context::corepost_context;
 use crate::status::{COREPOST_OK, corepost_status, guard, outcome, report};
 use crate::stream::{OperatorContext, running};
 
@@ -27,13 +27,26 @@ fn keyed(context: Option<&corepost_context>) -> Result<(&OperatorContext, &Keyed
     Ok((node, node.keyed.as_deref().ok_or_else(unkeyed)?))
 }
 
-/// The current key, and the processing time for its states.
-#[inline(always)]
-fn current_key(keyed: &KeyedPart) -> Result<(&HostKey, i64)> {
+/// Why a context has no current key for this thread.
+#[cold]
+fn no_key(context: Option<&corepost_context>) -> Error {
     let none = || wrong_state("there is no current key: mail uses corepost_context_with_key");
-    let (key, now) = keyed.key.get().ok_or_else(none)?;
-    // SAFETY: the caller of `with_key` keeps it until the callback that has led here returns.
-    Ok((unsafe { key.as_ref() }, now))
+    keyed(context).err().unwrap_or_else(none)
+}
+
+#[inline(always)]
+fn state_of(
+    context: Option<&corepost_context>,
+    index: usize,
+) -> Result<(&corepost_context, &HostState), corepost_status> {
+    #[cold]
+    fn no_state(context: Option<&corepost_context>, index: usize) -> corepost_status {
+        report(keyed(context).err().unwrap_or_else(|| match index {
+            usize::MAX => invalid("the state is not among those that its operator lists"),
+            _ => invalid(format_args!("the operator has no state {index}")),
+        }))
+    }
+    context.and_then(|it| Some((it, it.link.state(index)?))).ok_or_else(|| no_state(context, index))
 }
 
 #[inline(always)]
@@ -42,30 +55,24 @@ fn on_state(
     index: usize,
     body: impl FnOnce(&RefCell<State>, &CurrentKey<HostKey>, &Arc<HostType>) -> Result<()>,
 ) -> corepost_status {
-    guard(|| {
-        let keyed = keyed(context)?.1;
-        let unknown = || match index {
-            usize::MAX => invalid("the state is not among those that its operator lists"),
-            _ => invalid(format_args!("the operator has no state {index}")),
-        };
-        let ((state, of), keying) =
-            (keyed.states.get(index).ok_or_else(unknown)?, keyed.keying.borrow());
-        let (key, now) = current_key(keyed)?;
-        let key = keying.current(key, || now);
-        body(state, &key, of).and(Keying::check_reads(key))
-    })
+    state_of(context, index)
+        .map_or_else(|status| status, |(context, state)| with_key(context, state, body))
 }
 
-/// A state, with the current key and its time, for the usual call that has nothing to report.
 #[inline(always)]
-fn at_once(
-    context: Option<&corepost_context>,
-    index: usize,
-) -> Option<(&RefCell<State>, &HostKey, i64)> {
-    let keyed = node(context).filter(|node| node.frame.check().is_ok())?.keyed.as_deref()?;
-    let (key, now) = keyed.key.get()?;
-    // SAFETY: as in `current_key`.
-    Some((&keyed.states.get(index)?.0, unsafe { key.as_ref() }, now))
+fn with_key(
+    context: &corepost_context,
+    HostState { state, of, .. }: &HostState,
+    body: impl FnOnce(&RefCell<State>, &CurrentKey<HostKey>, &Arc<HostType>) -> Result<()>,
+) -> corepost_status {
+    guard(|| {
+        let running = context.link.running_key().ok_or_else(|| no_key(Some(context)))?;
+        // SAFETY: the current key's bytes last until its callback returns.
+        let (node, key) = (context.node(), unsafe { HostKey::view(&running.key) }?);
+        let keying = &node.keyed.as_ref().expect("it has a state").keying;
+        let key = keying.current(&*key, || running.now(context));
+        body(state, &key, of).and(Keying::check_reads(key))
+    })
 }
 
 /// The state, which must be of this kind.
@@ -85,9 +92,13 @@ pub extern "C" fn corepost_context_key(
     context: Option<&corepost_context>,
     key: Option<&mut MaybeUninit<corepost_key>>,
 ) -> corepost_status {
-    let current = keyed(context).and_then(|it| current_key(it.1));
-    let lent = required(key, "key").and_then(|key| current.map(|it| key.write(it.0.lend())));
-    lent.map_or_else(report, |_| COREPOST_OK)
+    match (context.and_then(|it| it.link.running_key()), key) {
+        (Some(running), Some(key)) => {
+            key.write(running.key);
+            COREPOST_OK
+        }
+        (_, key) => guard(|| required(key, "key").and_then(|_| Err(no_key(context)))),
+    }
 }
 
 /// Calls `callback` at once, with `key` as the current key. This is how mail reaches state. Owner.
@@ -101,12 +112,70 @@ pub unsafe extern "C" fn corepost_context_with_key(
     user: *mut c_void,
 ) -> corepost_status {
     guard(|| {
-        let ((node, keyed), callback) = (keyed(context)?, required(callback, "callback")?);
+        let (node, callback) = (keyed(context)?.0, required(callback, "callback")?);
         // SAFETY: the caller lends the key's bytes.
         let (context, key) =
             (required(context, "context")?, unsafe { HostKey::copy_of(required(key, "key")?) }?);
-        outcome(keyed.with_key(node, &key, || callback(context, node.callbacks.state, user)))
+        let call = || callback(context, node.callbacks.state, user);
+        outcome(context.link.with_key(Some(&RunningKey::new(key.lend())), call))
     })
+}
+
+/// What a value is lent for. `ffi/inline.h` has the same numbers.
+/// cbindgen:ignore
+#[derive(Clone, Copy, Eq, PartialEq)]
+#[repr(u32)]
+pub(crate) enum Access {
+    Read,
+    Change,
+    Create,
+}
+
+/// `ffi/inline.h` knows it as `corepost_lent_value`.
+/// cbindgen:ignore
+#[repr(C)]
+pub(crate) struct LentValue {
+    pub value: *mut c_void,
+    pub status: corepost_status,
+}
+
+/// The long way to a value, which has all the rules.
+#[inline(never)]
+pub(super) extern "C" fn lend_value_slowly(
+    context: &corepost_context,
+    state: &HostState,
+    access: Access,
+) -> LentValue {
+    let mut value = ptr::null_mut();
+    let status = with_key(context, state, |state, key, of| {
+        value = if access == Access::Read {
+            of_kind!(Value, &*state.try_borrow().map_err(in_use)?).get(key).cast_mut()
+        } else {
+            let create = (access == Access::Create).then_some(of);
+            of_kind!(Value, &mut *state.try_borrow_mut().map_err(in_use)?).change(key, create)?
+        };
+        Ok(())
+    });
+    LentValue { value, status }
+}
+
+#[inline(always)]
+fn lend_value<P>(
+    (context, index, access): (Option<&corepost_context>, usize, Access),
+    to: Option<&mut MaybeUninit<P>>,
+    cast: impl FnOnce(*mut c_void) -> P,
+) -> corepost_status {
+    match (state_of(context, index), to) {
+        (Ok((context, state)), Some(to)) => {
+            let LentValue { value, status } = (state.lend_value)(context, state, access);
+            if status == COREPOST_OK {
+                to.write(cast(value));
+            }
+            status
+        }
+        (Ok(_), to) => guard(|| running(context).and(required(to, "value")).map(drop)),
+        (Err(status), _) => status,
+    }
 }
 
 /// Lends the current key's value in a value state, or NULL if it has none. Like every pointer into a
@@ -115,28 +184,9 @@ pub unsafe extern "C" fn corepost_context_with_key(
 pub extern "C" fn corepost_value_get(
     context: Option<&corepost_context>,
     state: usize,
-    mut value: Option<&mut MaybeUninit<*const c_void>>,
-) -> corepost_status {
-    if let Some((state, key, now)) = at_once(context, state)
-        && let (Some(value), Ok(State::Value(state))) = (&mut value, state.try_borrow().as_deref())
-        && !value.write(state.get_at_once(key, now)).is_null()
-    {
-        return COREPOST_OK;
-    }
-    get_value(context, state, value)
-}
-
-#[inline(never)]
-fn get_value(
-    context: Option<&corepost_context>,
-    state: usize,
     value: Option<&mut MaybeUninit<*const c_void>>,
 ) -> corepost_status {
-    on_state(context, state, |state, key, _| {
-        let state = state.try_borrow().map_err(in_use)?;
-        required(value, "value")?.write(of_kind!(Value, &*state).get(key));
-        Ok(())
-    })
+    lend_value((context, state, Access::Read), value, |it| it.cast_const())
 }
 
 /// The same, to change in place. With `create`, a new value is made if there is none. Owner.
@@ -147,31 +197,13 @@ pub extern "C" fn corepost_value_change(
     context: Option<&corepost_context>,
     state: usize,
     create: bool,
-    mut value: Option<&mut MaybeUninit<*mut c_void>>,
-) -> corepost_status {
-    if let Some((state, key, now)) = at_once(context, state)
-        && let (Some(value), Ok(State::Value(state))) =
-            (&mut value, state.try_borrow_mut().as_deref_mut())
-        && !value.write(state.change_at_once(key, now)).is_null()
-    {
-        return COREPOST_OK;
-    }
-    change_value(context, state, create, value)
-}
-
-#[inline(never)]
-fn change_value(
-    context: Option<&corepost_context>,
-    state: usize,
-    create: bool,
     value: Option<&mut MaybeUninit<*mut c_void>>,
 ) -> corepost_status {
-    on_state(context, state, |state, key, of| {
-        let (value, mut state) =
-            (required(value, "value")?, state.try_borrow_mut().map_err(in_use)?);
-        value.write(of_kind!(Value, &mut *state).change(key, create.then_some(of))?);
-        Ok(())
-    })
+    lend_value(
+        (context, state, if create { Access::Create } else { Access::Change }),
+        value,
+        |it| it,
+    )
 }
 
 /// Removes all that the current key has in a state of any kind. Owner.

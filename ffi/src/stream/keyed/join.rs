@@ -7,7 +7,7 @@ use corepost::Result;
 use corepost::internal::stream::IntervalJoinExt;
 use corepost::stream::{Boxed, Chain, Either, IntervalJoin, Output, Raw, Record, WithKey};
 
-use super::key::{HostKey, KeyOf, corepost_key_of_fn, key_format};
+use super::key::{HostKey, KeyOf, corepost_key, corepost_key_of_fn, key_format};
 use super::value::{HostType, HostValue, corepost_type};
 use crate::arguments::{self, Versioned, invalid, required};
 use crate::callback::corepost_release_fn;
@@ -138,7 +138,7 @@ pub unsafe extern "C" fn corepost_chain_add_interval_join(
         let (emit, codings) =
             (required(options.emit, "emit")?, (first.of.coding(), second.of.coding()));
         with_chain(chain, |inner| {
-            inner.add_pair(name, options.state, options.release, |context| {
+            inner.add_own(name, 2, options.state, options.release, |context| {
                 let (keyer, emitter, late) =
                     (Arc::clone(context), Arc::clone(context), Arc::clone(context));
                 let pair =
@@ -174,7 +174,9 @@ pub unsafe extern "C" fn corepost_chain_add_interval_join(
                                     &current.lend(record),
                                     if is_first { &first } else { &second },
                                 );
-                                let key = HostKey::of(lent, side.key_of, keyer.state())?;
+                                let key = corepost_key::of(lent, side.key_of, keyer.state())?;
+                                // SAFETY: a key function lends the bytes until its next call.
+                                let key = unsafe { HostKey::copy_of(&key) }?;
                                 let value = side.value_of(record, lent, keyer.state())?;
                                 out.emit((
                                     key,

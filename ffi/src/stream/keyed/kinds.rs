@@ -1,5 +1,6 @@
 //! A C host's state of any kind, whose plain values take no more room in it than they need.
 
+use std::cell::RefCell;
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
@@ -9,12 +10,15 @@ use corepost::Result;
 use corepost::internal::stream::{Coding, ListStateExt, MapStateExt, ValueStateExt};
 use corepost::stream::{CurrentKey, KeyedState, ListState, MapState, ValueState};
 
-use super::key::{Field, HostKey};
+use super::access::{Access, LentValue, lend_value_slowly};
+use super::key::{Field, HostKey, RunningKey};
 use super::states::{
     COREPOST_LIST_STATE, COREPOST_MAP_STATE, COREPOST_VALUE_STATE, corepost_state_kind,
 };
 use super::value::{Flat, HostType, HostValue, Stored};
 use crate::arguments::invalid;
+use crate::context::corepost_context;
+use crate::status::COREPOST_OK;
 
 /// cbindgen:ignore
 type Key<'a> = CurrentKey<'a, HostKey>;
@@ -26,6 +30,61 @@ pub(super) enum State {
     Map(Box<dyn Maps>),
 }
 
+/// A state of an operator, which `ffi/inline.h` knows as `corepost_state_link`.
+/// cbindgen:ignore
+#[repr(C)]
+pub(crate) struct HostState {
+    /// Lends the current key's value, with code for the size of this state's values.
+    pub(super) lend_value: extern "C" fn(&corepost_context, &Self, Access) -> LentValue,
+    /// It is borrowed while the host visits it.
+    pub(super) state: RefCell<State>,
+    pub(super) of: Arc<HostType>,
+}
+
+/// The short way, for a key of one word that has a value of type `V` to hand.
+extern "C" fn lend_value<V: Stored>(
+    context: &corepost_context,
+    state: &HostState,
+    access: Access,
+) -> LentValue {
+    #[inline(never)]
+    extern "C" fn of_any_key<V: Stored>(
+        context: &corepost_context,
+        state: &HostState,
+        access: Access,
+    ) -> LentValue {
+        // SAFETY: the current key's bytes last until its callback returns.
+        let key = context.link.running_key().and_then(|it| unsafe { HostKey::view(&it.key) }.ok());
+        key.and_then(|key| state.value_at_once::<V>(&key, None))
+            .unwrap_or_else(|| lend_value_slowly(context, state, access))
+    }
+    // SAFETY: as above.
+    match context.link.running_key().and_then(|it| unsafe { HostKey::view_of_word(&it.key) }) {
+        Some(key) => state
+            .value_at_once::<V>(&key, None)
+            .unwrap_or_else(|| lend_value_slowly(context, state, access)),
+        None => of_any_key::<V>(context, state, access),
+    }
+}
+
+/// The same in a state with a time to live.
+extern "C" fn lend_aging_value<V: Stored>(
+    context: &corepost_context,
+    state: &HostState,
+    access: Access,
+) -> LentValue {
+    let at_once = |running: &RunningKey| {
+        let aging = (running.now(context), access != Access::Read);
+        // SAFETY: the current key's bytes last until its callback returns.
+        state.value_at_once::<V>(&*unsafe { HostKey::view(&running.key) }.ok()?, Some(aging))
+    };
+    context
+        .link
+        .running_key()
+        .and_then(at_once)
+        .unwrap_or_else(|| lend_value_slowly(context, state, access))
+}
+
 /// All that describes a state.
 pub(super) struct Plan<'a> {
     pub name: &'a str,
@@ -35,8 +94,23 @@ pub(super) struct Plan<'a> {
     pub life: Option<Duration>,
 }
 
-impl State {
-    pub fn new(plan: Plan) -> Result<Self> {
+impl HostState {
+    #[inline(always)]
+    fn value_at_once<V: Stored>(
+        &self,
+        key: &HostKey,
+        aging: Option<(i64, bool)>,
+    ) -> Option<LentValue> {
+        let State::Value(values) = &mut *self.state.try_borrow_mut().ok()? else { return None };
+        // SAFETY: `holding` has chosen the caller for this very type.
+        let values = unsafe { &mut *ptr::from_mut(&mut **values).cast::<ValueState<HostKey, V>>() };
+        Some(LentValue {
+            value: values.get_at_once(key, aging)?.address_mut(),
+            status: COREPOST_OK,
+        })
+    }
+
+    pub(super) fn new(plan: Plan) -> Result<Self> {
         match plan.of.flat_words() {
             Some(1) => Self::holding::<Flat<1>>(plan),
             Some(2..=3) => Self::holding::<Flat<3>>(plan),
@@ -52,14 +126,18 @@ impl State {
             };
         }
         let (fields, values) = (Coding::<Field>::named(field_format), V::coding(of));
-        Ok(match kind {
-            COREPOST_VALUE_STATE => Self::Value(aging!(ValueState::with_coding(name, values))),
-            COREPOST_LIST_STATE => Self::List(aging!(ListState::with_coding(name, values))),
-            COREPOST_MAP_STATE => Self::Map(aging!(MapState::with_coding(name, fields, values))),
+        let state = match kind {
+            COREPOST_VALUE_STATE => State::Value(aging!(ValueState::with_coding(name, values))),
+            COREPOST_LIST_STATE => State::List(aging!(ListState::with_coding(name, values))),
+            COREPOST_MAP_STATE => State::Map(aging!(MapState::with_coding(name, fields, values))),
             other => return Err(invalid(format_args!("{other} is no kind of state"))),
-        })
+        };
+        let lend_value = if life.is_some() { lend_aging_value::<V> } else { lend_value::<V> };
+        Ok(Self { lend_value, state: state.into(), of: Arc::clone(of) })
     }
+}
 
+impl State {
     pub fn erased(&mut self) -> &mut dyn KeyedState<HostKey> {
         match self {
             Self::Value(state) => &mut **state,
@@ -71,31 +149,19 @@ impl State {
 
 /// A [`ValueState`]. Null stands for no value.
 pub(super) trait Values: KeyedState<HostKey> {
-    /// These two neither fail nor panic. They also give null if only the full call can tell.
-    fn get_at_once(&self, key: &HostKey, now: i64) -> *const c_void;
-    fn change_at_once(&mut self, key: &HostKey, now: i64) -> *mut c_void;
-
     fn get(&self, key: &Key) -> *const c_void;
     fn change(&mut self, key: &Key, create: Option<&Arc<HostType>>) -> Result<*mut c_void>;
     fn clear(&mut self, key: &Key) -> Result<()>;
 }
 
 impl<V: Stored> Values for ValueState<HostKey, V> {
-    fn get_at_once(&self, key: &HostKey, now: i64) -> *const c_void {
-        ValueStateExt::get_at_once(self, key, now).map_or(ptr::null(), V::address)
-    }
-
-    fn change_at_once(&mut self, key: &HostKey, now: i64) -> *mut c_void {
-        self.get_mut_at_once(key, now).map_or(ptr::null_mut(), V::address_mut)
-    }
-
     fn get(&self, key: &Key) -> *const c_void {
         self.get(key).map_or(ptr::null(), V::address)
     }
 
     fn change(&mut self, key: &Key, create: Option<&Arc<HostType>>) -> Result<*mut c_void> {
         Ok(match create {
-            Some(of) => self.get_or_try_insert_with(key, || V::create(of))?.address_mut(),
+            Some(of) => self.renew_or_insert(key, || V::create(of))?.address_mut(),
             None => self.get_mut(key)?.map_or(ptr::null_mut(), V::address_mut),
         })
     }

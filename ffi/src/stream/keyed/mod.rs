@@ -1,6 +1,8 @@
 //! Keyed state, windows and joins, over keys and values that a C host describes.
 
 mod access;
+mod aggregate;
+mod gather;
 mod join;
 mod key;
 mod kinds;
@@ -9,8 +11,10 @@ mod value;
 mod window;
 
 pub use access::*;
+pub use gather::*;
 pub use join::*;
 pub use key::*;
+pub(crate) use kinds::HostState;
 pub use states::*;
 pub use value::*;
 pub use window::*;

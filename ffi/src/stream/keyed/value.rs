@@ -26,10 +26,28 @@ pub unsafe extern "C" fn corepost_encoder_append(
     data: *const c_void,
     size: usize,
 ) -> corepost_status {
-    // SAFETY: the caller lends the data.
-    let more = unsafe { bytes(data, size, "data") };
-    let appended = more.and_then(|more| try_extend(&mut required(encoder, "encoder")?.0, more));
-    appended.map_or_else(report, |()| COREPOST_OK)
+    #[inline(never)]
+    fn append(
+        encoder: Option<&mut corepost_encoder>,
+        data: *const c_void,
+        size: usize,
+    ) -> corepost_status {
+        // SAFETY: the export's caller lends the data.
+        let more = unsafe { bytes(data, size, "data") };
+        let appended = more.and_then(|more| try_extend(&mut required(encoder, "encoder")?.0, more));
+        appended.map_or_else(report, |()| COREPOST_OK)
+    }
+    match encoder {
+        // A number, the usual case, needs no call and no stack.
+        Some(corepost_encoder(to))
+            if size == 8 && !data.is_null() && to.capacity() - to.len() >= 8 =>
+        {
+            // SAFETY: the caller lends the data.
+            to.extend_from_slice(unsafe { &*data.cast::<[u8; 8]>() });
+            COREPOST_OK
+        }
+        encoder => append(encoder, data, size),
+    }
 }
 
 /// A type of value that state can hold. Zero it, and set `size`, `format` and `value_size`. That is

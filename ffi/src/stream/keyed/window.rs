@@ -1,23 +1,26 @@
 //! Windows whose keys, accumulators and results are a C host's.
 
+use std::any::Any;
+use std::cell::RefCell;
 use std::ffi::{c_char, c_void};
 use std::sync::Arc;
 
 use corepost::Result;
-use corepost::internal::stream::{Coding, WindowOperatorExt, WindowsExt, out_of_memory, try_copy};
-use corepost::stream::{
-    Aggregate, Boxed, Chain, Collect, Output, Raw, Record, TimeDomain, Window, WindowOperator,
-    Windows, WithKey,
-};
+use corepost::internal::stream::{Coding, WindowOperatorExt, WindowsExt};
+use corepost::stream::{Output, Raw, TimeDomain, Window, Windows};
 
+use super::aggregate::{HostAggregate, KeepBytes, Shown};
+use super::gather::{self, Gather, HostWindows, WindowFront};
 use super::key::{HostKey, corepost_key, corepost_key_of_fn, key_format};
-use super::value::{HostType, HostValue, corepost_type};
+use super::value::{HostType, corepost_type};
 use crate::arguments::{self, Versioned, duration, invalid, required};
 use crate::callback::corepost_release_fn;
 use crate::context::corepost_context;
 use crate::mailbox::corepost_bytes;
 use crate::status::{corepost_status, guard, outcome};
-use crate::stream::{corepost_chain, corepost_process_fn, corepost_record, domain_of, with_chain};
+use crate::stream::{
+    corepost_chain, corepost_operator, corepost_process_fn, corepost_record, domain_of, with_chain,
+};
 
 /// One key's window that is over. Only the library makes these, and may append fields.
 #[repr(C)]
@@ -96,6 +99,8 @@ pub struct corepost_window_options {
     /// Whether an accumulator has grown so long that later records should go into a new one, or NULL.
     /// A checkpoint never copies a full one. Tumbling windows then need `merge` too.
     pub is_full: Option<extern "C" fn(state: *mut c_void, accumulator: *const c_void) -> bool>,
+    /// Takes each record in place of `key` and `add`. This is for the C++ header alone.
+    pub process: corepost_process_fn,
 }
 
 // SAFETY: sizes, 64-bit integers and nullable pointers only.
@@ -118,112 +123,6 @@ impl corepost_window_options {
     }
 }
 
-/// A record as its key function has been shown it. It lasts while the windows process that record.
-/// cbindgen:ignore
-#[derive(Clone, Copy)]
-struct Lent(*const corepost_record);
-
-// SAFETY: it only passes from one operator to the next, in a direct call.
-unsafe impl Send for Lent {}
-
-/// cbindgen:ignore
-type Input = WithKey<Lent, Raw>;
-
-/// An aggregate whose accumulator C can read.
-trait Shown: Aggregate<Input> {
-    fn show<T>(
-        all: &Self::Accumulator,
-        body: impl FnOnce(*const c_void, &[corepost_bytes]) -> Result<T>,
-    ) -> Result<T>;
-}
-
-struct HostAggregate {
-    of: Arc<HostType>,
-    add: extern "C" fn(*mut c_void, *mut c_void, &corepost_record) -> corepost_status,
-    merge: Option<extern "C" fn(*mut c_void, *mut c_void, *const c_void) -> corepost_status>,
-    is_full: Option<extern "C" fn(*mut c_void, *const c_void) -> bool>,
-    context: Arc<corepost_context>,
-}
-
-impl Aggregate<Input> for HostAggregate {
-    type Accumulator = HostValue;
-
-    #[inline(always)]
-    fn create(&mut self) -> Result<HostValue> {
-        self.of.create()
-    }
-
-    #[inline(always)]
-    fn add(&mut self, to: &mut HostValue, (lent, _): (Lent, Record<'_>)) -> Result<()> {
-        // SAFETY: the windows add a record only while they process it.
-        outcome((self.add)(self.context.state(), to.get_mut(), unsafe { &*lent.0 }))
-    }
-
-    #[inline(always)]
-    fn merge(&mut self, to: &mut HostValue, later: &HostValue) -> Result<()> {
-        outcome(required(self.merge, "merge")?(self.context.state(), to.get_mut(), later.get()))
-    }
-
-    fn is_bounded(&self) -> bool {
-        self.of.is_plain()
-    }
-
-    #[inline(always)]
-    fn is_full(&self, all: &HostValue) -> bool {
-        self.is_full.is_some_and(|is_full| is_full(self.context.state(), all.get()))
-    }
-}
-
-impl Shown for HostAggregate {
-    fn show<T>(
-        all: &HostValue,
-        body: impl FnOnce(*const c_void, &[corepost_bytes]) -> Result<T>,
-    ) -> Result<T> {
-        body(all.get(), &[])
-    }
-}
-
-struct KeepBytes;
-
-impl Aggregate<Input> for KeepBytes {
-    type Accumulator = Vec<Vec<u8>>;
-
-    fn create(&mut self) -> Result<Vec<Vec<u8>>> {
-        Ok(Vec::new())
-    }
-
-    fn add(&mut self, to: &mut Vec<Vec<u8>>, (_, record): (Lent, Record<'_>)) -> Result<()> {
-        let Record::Bytes(bytes) = record else {
-            return Err(invalid("a window with no accumulator keeps bytes, and not objects"));
-        };
-        to.try_reserve(1).map_err(out_of_memory)?;
-        try_copy(bytes).map(|copy| to.push(copy))
-    }
-
-    fn merge(&mut self, to: &mut Vec<Vec<u8>>, later: &Vec<Vec<u8>>) -> Result<()> {
-        to.try_reserve(later.len()).map_err(out_of_memory)?;
-        later.iter().try_for_each(|bytes| try_copy(bytes).map(|copy| to.push(copy)))
-    }
-
-    fn is_full(&self, all: &Vec<Vec<u8>>) -> bool {
-        Aggregate::<Vec<u8>>::is_full(&Collect, all)
-    }
-}
-
-impl Shown for KeepBytes {
-    fn show<T>(
-        all: &Vec<Vec<u8>>,
-        body: impl FnOnce(*const c_void, &[corepost_bytes]) -> Result<T>,
-    ) -> Result<T> {
-        let mut records = Vec::new();
-        records.try_reserve_exact(all.len()).map_err(out_of_memory)?;
-        records.extend(
-            all.iter().map(|it| corepost_bytes { data: it.as_ptr().cast(), size: it.len() }),
-        );
-        body(std::ptr::null(), &records)
-    }
-}
-
 /// # Safety
 /// The options' strings are null or valid.
 unsafe fn add_window<A: Shown>(
@@ -237,10 +136,12 @@ unsafe fn add_window<A: Shown>(
         unsafe { (arguments::name(options.name)?, key_format(options.key_format)?) };
     let (name, windows) = (required(name, "name")?, options.windows()?);
     let (key_of, emit) = (required(options.key, "key")?, required(options.emit, "emit")?);
+    let (state, process) = (options.state, options.process.or(Some(gather::process)));
     with_chain(chain, |inner| {
-        inner.add_pair(name, options.state, options.release, |context| {
-            let (keyer, emitter, late) =
-                (Arc::clone(context), Arc::clone(context), Arc::clone(context));
+        inner.check_unused(name).and_then(|()| inner.draft(2).map(drop))?;
+        let front = inner.add(None, corepost_operator { state, process, ..Default::default() })?;
+        inner.add_own(name, 1, state, options.release, |context| {
+            let (emitter, late) = (Arc::clone(context), Arc::clone(context));
             let fire =
                 move |key: &HostKey, Window { start, end }, all: &_, out: &mut Output<Raw>| {
                     A::show(all, |accumulator, records| {
@@ -252,30 +153,21 @@ unsafe fn add_window<A: Shown>(
                     })
                 };
             let aggregate = aggregate(Arc::clone(context));
-            let mut operator = WindowOperator::<HostKey, Input, A, Raw, _>::with_coding(
-                windows, key_format, coding, aggregate, fire,
-            );
+            let mut own =
+                HostWindows::with_coding(windows, key_format, coding, aggregate, Box::new(fire));
             if let Some(on_late) = options.on_late {
-                operator =
-                    operator.on_late(move |(_, record), out| {
+                own =
+                    own.on_late(move |(_, record), out| {
                         outcome(late.enter(out, |current| {
                             on_late(&late, late.state(), &current.lend(record))
                         }))
                     });
             }
-            Ok(move |chain: Chain<Boxed<Raw>>| {
-                chain
-                    .process::<WithKey<HostKey, Input>, _>(
-                        #[inline(always)]
-                        move |record, out| {
-                            let current = keyer.current_with(out.meta());
-                            let lent = current.lend(record);
-                            let key = HostKey::of(&lent, key_of, keyer.state())?;
-                            out.emit((key, (Lent(&lent), record)))
-                        },
-                    )
-                    .operator(name, operator)
-            })
+            let windows = Arc::new(RefCell::new(own));
+            let shared = (&*windows as &dyn Any).downcast_ref().map(Into::into);
+            front.node().windows.set(Some(WindowFront { key_of, windows: shared }));
+            let second = Gather { windows, front, context: Arc::clone(context) };
+            Ok(move |chain: corepost::stream::Chain<_>| chain.operator(name, second))
         })
     })
 }

@@ -5,30 +5,38 @@ mod overlap;
 mod pane;
 mod panes;
 mod shape;
+mod slices;
 
 use std::marker::PhantomData;
 
 pub use aggregate::{Aggregate, Collect, Count, fold};
-use pane::Folding;
+use pane::{Folding, Pane, merge_afresh};
 use panes::Panes;
 use shape::Assigner;
 pub use shape::{Window, Windows};
+use slices::Slices;
 
 use super::{Chain, Prefix, Then};
 use crate::stream::chain::{Operator, Output, TimeDomain};
 use crate::stream::checkpoint::{Snapshot, SnapshotWriter};
 use crate::stream::codec::{Codec, Coding};
 use crate::stream::record::{Data, Item, Meta, WithKey};
-use crate::stream::state::{Key, Scheduled};
+use crate::stream::state::{Key, Scheduled, Turn, repeated_key};
 use crate::stream::time::timer_queue::KeyedTimer;
-use crate::{Outcome, Result};
+use crate::{Error, Outcome, Result};
 
 type OnLate<T, U> = Box<dyn FnMut(Item<'_, T>, &mut Output<U>) -> Result<()> + Send>;
 
 /// The operator of [`Chain::window`], for a chain that needs more than that method sets.
 pub struct WindowOperator<K, T: ?Sized + Data, A: Aggregate<T>, U: ?Sized + Data, F> {
     assigner: Result<Assigner>,
+    slices: Slices<K, A::Accumulator>,
+    /// Sessions, and the panes that are in no slice.
     state: Scheduled<K, Panes<A::Accumulator>>,
+    /// The watermark, as of when its windows had fired.
+    watermark: i64,
+    /// Why [`accumulator_at_once`](Self::accumulator_at_once) has failed, for the long way to report.
+    failure: Option<Error>,
     folding: Folding<A, A::Accumulator>,
     emit: F,
     on_late: Option<OnLate<T, U>>,
@@ -63,7 +71,10 @@ where
         let state = Scheduled::new("windows", windows.kind(), key_format, coding, windows.domain);
         Self {
             assigner: Assigner::new(windows),
+            slices: Slices::new(folding.copy),
             state,
+            watermark: i64::MIN,
+            failure: None,
             folding,
             emit,
             on_late: None,
@@ -84,11 +95,74 @@ where
         }
     }
 
+    /// The accumulator for a record, if it is on time and nothing else is to be done, as is so for most.
+    /// Any other must go to `process`. Only this much is inlined, so the record can stay in registers.
+    #[inline(always)]
+    pub(crate) fn accumulator_at_once(
+        &mut self,
+        key: &K,
+        time: i64,
+    ) -> Option<(&mut A::Accumulator, &mut A)> {
+        let found = self.slices.current(time).and_then(|slice| slice.panes.find_at_once(key));
+        match found {
+            Some(place) => {
+                let pane = self.slices.current(time)?.panes.own_value(place);
+                Some((pane.accumulator(&self.folding.aggregate)?, &mut self.folding.aggregate))
+            }
+            None if self.slices.is_empty() => self.accumulator_of_session(key, time),
+            None => self.accumulator_in_any_slice(key, time),
+        }
+    }
+
+    #[inline(never)]
+    fn accumulator_of_session(
+        &mut self,
+        key: &K,
+        time: i64,
+    ) -> Option<(&mut A::Accumulator, &mut A)> {
+        let span = self.assigner.as_ref().ok()?.session_of(time)?;
+        let panes = self.state.get_mut_at_once(key)?;
+        let pane = panes.newest_session(span, panes.now(self.watermark))?;
+        Some((pane.accumulator(&self.folding.aggregate)?, &mut self.folding.aggregate))
+    }
+
+    /// For another slice than the last record's, or a key that is new in it.
+    #[inline(never)]
+    fn accumulator_in_any_slice(
+        &mut self,
+        key: &K,
+        time: i64,
+    ) -> Option<(&mut A::Accumulator, &mut A)> {
+        let (slice, aggregate) = (self.slices.find(time)?, &mut self.folding.aggregate);
+        let place = slice.panes.find_or_insert(
+            key,
+            #[inline(always)]
+            || {
+                self.state.store.check_belongs(key)?;
+                Ok(Pane::new(slice.span, aggregate.create()?))
+            },
+        );
+        let pane = slice.panes.own_value(place.map_err(|error| self.failure = Some(error)).ok()?);
+        Some((pane.accumulator(aggregate)?, aggregate))
+    }
+
     /// Takes any record. It comes in an `Option` so that only this way copies it to memory.
     #[inline(never)]
     fn add(&mut self, key: K, mut unused: Option<Item<'_, T>>, out: &mut Output<U>) -> Result<()> {
-        let Self { assigner, state, folding, emit, on_late, .. } = self;
+        let Self { assigner, slices, state, folding, emit, on_late, failure, .. } = self;
         let assigner = assigner.as_mut().map_err(|error| error.clone())?;
+        failure.take().map_or(Ok(()), Err)?;
+        if assigner.slide.is_some() && assigner.domain == TimeDomain::Event {
+            let (span, aggregate) = (assigner.span_of(out.timestamp()?)?, &mut folding.aggregate);
+            state.store.check_belongs(&key)?;
+            if let Some(slice) = slices.find_or_make(span, out.watermark(), assigner)? {
+                state.ring_by(span.0 - 1, &key, out)?;
+                let place = slice
+                    .panes
+                    .find_or_insert(&key, || Ok(Pane::new(span, aggregate.create()?)))?;
+                return unused.map_or(Ok(()), |it| slice.panes.own_value(place).add(it, aggregate));
+            }
+        }
         let (mut now, mut time) = (state.now(out), 0);
         state.change(&key, out, Panes::new, |panes, listed, out| {
             now = panes.now(now);
@@ -104,6 +178,28 @@ where
         let Some(record) = unused.filter(|_| assigner.is_closed(time, now)) else { return Ok(()) };
         out.count_late();
         on_late.as_mut().map_or(Ok(()), |on_late| on_late(record, out))
+    }
+
+    /// Fires some of the first slice's windows, if each is one pane that is then done with.
+    fn fire_slice(&mut self, size: i64, out: &mut Output<U>) -> Result<()> {
+        let (Self { slices, folding, emit, .. }, mut turn) = (self, Turn::begin());
+        slices.sweep(|key, pane| {
+            let (window, mut all) = (Window { start: pane.span.0 - size, end: pane.span.0 }, None);
+            let all = merge_afresh(std::iter::once(&pane), &mut folding.merger::<T>(), &mut all)?;
+            Self::fire(emit, &key, window, all, out).map(|()| turn.goes_on(true, out))
+        })
+    }
+
+    /// Hands some of the first slice's panes to their keys.
+    fn share_out_slice(&mut self, out: &mut Output<U>) -> Result<()> {
+        let (Self { slices, state, folding, .. }, mut turn) = (self, Turn::begin());
+        slices.sweep(|key, pane| {
+            let time = Some(pane.span.0 - 1);
+            let insert = |panes: &mut Panes<_>, _, _: &mut Output<U>| {
+                panes.insert(pane, folding.copy).map(|()| time)
+            };
+            state.change(&key, out, Panes::new, insert).map(|()| turn.goes_on(false, out))
+        })
     }
 
     #[inline(always)]
@@ -134,48 +230,81 @@ where
 
     #[inline(always)]
     fn process(&mut self, (key, record): Item<'_, Self::In>, out: &mut Output<U>) -> Result<()> {
-        // This short way is all that is inlined, so the record can stay in registers.
-        let time = out.meta().timestamp;
-        if let Ok(assigner) = &mut self.assigner
-            && let Some(span) = assigner.known_span(time)
-            && let Some(panes) = self.state.get_mut_at_once(&key)
-            && let Some(pane) = panes.newest_for(span, panes.now(out.watermark()), assigner)
-        {
-            return pane.add(record, &mut self.folding.aggregate);
+        match self.accumulator_at_once(&key, out.meta().timestamp) {
+            Some((all, aggregate)) => aggregate.add(all, record),
+            None => out.apart(|out| self.add(key, Some(record), out)),
         }
-        out.apart(|out| self.add(key, Some(record), out))
     }
 
     fn initialize(&mut self, saved: Option<Snapshot>, out: &mut Output<U>) -> Result<()> {
-        let assigner = self.assigner.as_mut().map_err(|error| error.clone())?;
-        let progress = saved.unwrap_or_default().progress;
+        let Self { assigner, slices, state, folding: Folding { copy, .. }, .. } = self;
+        let assigner = assigner.as_mut().map_err(|error| error.clone())?;
+        let (progress, now) = (saved.unwrap_or_default().progress, out.watermark());
         assigner.dropped_through = progress.dropped_through.unwrap_or(i64::MIN);
-        self.state.open(out, |panes| {
+        slices.refuse_through(assigner.dropped_through);
+        out.report_keys(slices.keys());
+        let mut fired_through = i64::MIN;
+        let keep = |key: &K, panes: &mut Panes<_>| {
             if progress.is_reset && assigner.domain == TimeDomain::Event {
                 panes.forget_watermarks();
             }
-            panes.next_time(assigner)
-        })
+            fired_through = panes.now(fired_through);
+            let has_panes = panes.give_away(*copy, |pane| {
+                match slices.find_or_make(pane.span, now, assigner)? {
+                    Some(slice) if slice.panes.find(key).is_some() => Err(repeated_key()),
+                    Some(slice) => slice.panes.insert(key.clone_or_refuse()?, pane).map(|_| None),
+                    None => Ok(Some(pane)),
+                }
+            })?;
+            // After a rescale a key may be ahead of the watermark, and must remember that until it is not.
+            Ok(has_panes || panes.now(now) > now)
+        };
+        let next_time = |it: &Panes<_>| it.next_time(assigner).or(Some(it.now(now)));
+        state.open(out, keep, |own, more| own.unite(more, *copy), next_time)?;
+        slices.refuse_through(fired_through);
+        while self.slices.next_time().is_some_and(|time| time <= fired_through) {
+            self.share_out_slice(out)?;
+        }
+        self.state.set_alarm(self.slices.next_time(), out)
     }
 
-    /// Fires some of the windows that are over.
+    /// Fires some of the windows that are over, in the order of their ends.
     fn on_timer(&mut self, _: TimeDomain, _: &KeyedTimer, out: &mut Output<U>) -> Result<()> {
-        let Self { assigner, state, folding, emit, .. } = self;
-        let assigner = assigner.as_ref().map_err(Clone::clone)?;
-        state.attend(state.now(out), out, |key, panes, time, out| {
-            let mut has_fired = false;
-            let next = panes.attend::<T, A>(time, assigner, folding, &mut |window, all| {
-                has_fired = true;
-                Self::fire(emit, key, window, all, out)
-            })?;
-            Ok((next, has_fired))
-        })
+        let Self { assigner, slices, state, folding, emit, .. } = self;
+        let (assigner, now) = (assigner.as_ref().map_err(Clone::clone)?, state.now(out));
+        match slices.next_time().filter(|&time| time <= now) {
+            Some(time) if state.next_time().is_none_or(|by_key| time <= by_key) => {
+                let size = assigner.size;
+                match assigner.keeps_apart() && assigner.fires_once() {
+                    true => self.fire_slice(size, out)?,
+                    false => self.share_out_slice(out)?,
+                }
+            }
+            slice => {
+                state.attend(slice.map_or(now, |time| time - 1), out, |key, panes, time, out| {
+                    let mut has_fired = false;
+                    let next =
+                        panes.attend::<T, A>(time, assigner, folding, &mut |window, all| {
+                            has_fired = true;
+                            Self::fire(emit, key, window, all, out)
+                        })?;
+                    Ok((next, has_fired))
+                })?
+            }
+        }
+        self.state.set_alarm(self.slices.next_time(), out)
+    }
+
+    fn on_watermark(&mut self, time: i64, out: &mut Output<U>) -> Result<()> {
+        self.watermark = time;
+        out.emit_watermark(time)
     }
 
     fn snapshot(&mut self, mut writer: SnapshotWriter, _: &mut Output<U>) -> Result<()> {
         let (assigner, saved) = (self.assigner.as_ref().map_err(Clone::clone)?, writer.saved());
         saved.progress.dropped_through = saved.watermark.and_then(|it| assigner.dropped_at(it));
-        self.state.save(&mut writer);
+        self.state.store.save(&mut writer);
+        self.slices.save(&self.state, self.watermark, &mut writer);
         writer.finish();
         Ok(())
     }

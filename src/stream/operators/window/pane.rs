@@ -3,10 +3,12 @@
 use super::Aggregate;
 use super::shape::Span;
 use crate::Result;
+use crate::stream::codec::{Codec, Coding, encode_length};
 use crate::stream::lendable::CopyOnWrite;
 use crate::stream::memory::{HEADROOM, check_available, out_of_memory, try_collect, try_push};
 use crate::stream::operators::timeline::Copier;
 use crate::stream::record::{Data, Item};
+use crate::stream::state::Flush;
 
 #[derive(Clone)]
 pub struct Pane<A> {
@@ -33,6 +35,15 @@ impl<A: Clone> Pane<A> {
             self.continue_with(aggregate.create()?)?;
         }
         aggregate.add(&mut self.last, record)
+    }
+
+    /// The accumulator for the next record, unless that is full.
+    #[inline(always)]
+    pub fn accumulator<T: ?Sized + Data>(
+        &mut self,
+        aggregate: &impl Aggregate<T, Accumulator = A>,
+    ) -> Option<&mut A> {
+        (!aggregate.is_full(&self.last)).then_some(&mut self.last)
     }
 
     /// Puts the last accumulator among the full ones.
@@ -69,17 +80,59 @@ impl<A: Clone> Pane<A> {
 
     #[inline(always)]
     pub fn merge_into(&self, all: &mut Option<A>, merge: &mut impl Merge<A>) -> Result<()> {
+        #[cold]
+        fn merge_each<A>(
+            full: &[CopyOnWrite<A>],
+            all: &mut Option<A>,
+            merge: &mut impl Merge<A>,
+        ) -> Result<()> {
+            full.iter().try_for_each(|piece| merge(all, piece))
+        }
         if let Some(full) = &self.full {
-            full.iter().try_for_each(|piece| merge(all, piece))?;
+            merge_each(full, all, merge)?;
         }
         merge(all, &self.last)
     }
+}
+
+/// Writes some of a key's panes. One of several accumulators is stored as that many with one span.
+#[inline(always)]
+pub fn encode_panes<'a, A: Clone + 'a>(
+    fired_through: i64,
+    panes: impl Iterator<Item = &'a Pane<A>> + Clone,
+    (coding, bytes, flush): (&Coding<A>, &mut Vec<u8>, &mut Flush),
+) -> Result<()> {
+    let mut pieces = panes.flat_map(|it| it.pieces().map(|all| (it.span, all)));
+    fired_through.encode(bytes)?;
+    encode_length(pieces.clone().count(), bytes)?;
+    pieces.try_for_each(|(span, all)| {
+        span.encode(bytes).and_then(|()| coding.encode(all, bytes)).and_then(|()| flush(bytes))
+    })
 }
 
 /// Adds a later accumulator to what has been merged so far.
 pub trait Merge<A>: FnMut(&mut Option<A>, &A) -> Result<()> {}
 
 impl<A, F: FnMut(&mut Option<A>, &A) -> Result<()>> Merge<A> for F {}
+
+/// What a window of these panes holds, which is put in `all` unless it is a single accumulator.
+#[inline(always)]
+pub fn merge_afresh<'a, A: Clone>(
+    mut panes: impl Iterator<Item = &'a Pane<A>>,
+    merge: &mut impl Merge<A>,
+    all: &'a mut Option<A>,
+) -> Result<&'a A> {
+    let (first, mut next) = (panes.next().expect("a window has a pane"), panes.next());
+    if let (Some(whole), None) = (first.whole(), next) {
+        return Ok(whole);
+    }
+    first.merge_into(all, merge)?;
+    while let Some(pane) = next {
+        pane.merge_into(all, merge)?;
+        next = panes.next();
+    }
+    Ok(all.as_ref().expect("a pane has an accumulator"))
+}
 
 /// An aggregate, and what copies its accumulators or refuses for want of memory.
 pub struct Folding<G, A> {
@@ -93,6 +146,7 @@ impl<G, A> Folding<G, A> {
     where
         G: Aggregate<T, Accumulator = A>,
     {
+        #[inline(always)]
         |all: &mut Option<A>, later: &A| match all {
             Some(all) => self.aggregate.merge(all, later),
             None => (self.copy)(later).map(|copy| *all = Some(copy)),

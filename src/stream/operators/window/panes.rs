@@ -5,14 +5,14 @@
 
 use super::Aggregate;
 use super::overlap::Overlap;
-use super::pane::{Folding, Pane, pane_copier};
+use super::pane::{Folding, Pane, encode_panes, merge_afresh, pane_copier};
 use super::shape::{Assigner, Span, Window};
 use crate::Result;
-use crate::stream::codec::{Codec, Coding, decode_many, encode_length};
+use crate::stream::codec::{Codec, Coding, decode_many};
 use crate::stream::memory::{HEADROOM, check_available};
 use crate::stream::operators::timeline::{Place, Timeline};
 use crate::stream::record::{Data, Item};
-use crate::stream::state::{Cell, Flush};
+use crate::stream::state::{Cell, Flush, repeated_key};
 
 /// A window of fewer panes is quicker to merge afresh.
 const PANES_WORTH_SHARING: usize = 8;
@@ -50,6 +50,40 @@ impl<A: Clone> Panes<A> {
         self.fired_through = i64::MIN;
     }
 
+    /// Takes in a pane whose windows have yet to fire for this key.
+    #[inline(always)]
+    pub fn insert(&mut self, pane: Pane<A>, copy: fn(&A) -> Result<A>) -> Result<()> {
+        let span = pane.span;
+        self.panes.insert(|it| it.span < span, pane, pane_copier(copy))
+    }
+
+    /// At a restore: offers `take` each pane whose windows are all to come, and keeps those that it gives
+    /// back. Returns whether it has any left.
+    pub fn give_away(
+        &mut self,
+        copy: fn(&A) -> Result<A>,
+        mut take: impl FnMut(Pane<A>) -> Result<Option<Pane<A>>>,
+    ) -> Result<bool> {
+        let mut stored = std::mem::replace(&mut self.panes, Timeline::new());
+        stored.take_each(pane_copier(copy), |pane| {
+            let is_to_come = pane.span.0.saturating_sub(1) > self.fired_through;
+            let kept = if is_to_come { take(pane)? } else { Some(pane) };
+            kept.map_or(Ok(()), |pane| self.panes.push(pane))
+        })?;
+        Ok(self.panes.first().is_some())
+    }
+
+    /// At a restore: takes in more panes of the same key.
+    pub fn unite(&mut self, mut other: Self, copy: fn(&A) -> Result<A>) -> Result<()> {
+        self.fired_through = self.now(other.fired_through);
+        other.panes.take_each(pane_copier(copy), |pane| {
+            match self.panes.get(self.panes.find(|it| it.span < pane.span)) {
+                Some(own) if own.span == pane.span => Err(repeated_key()),
+                _ => self.insert(pane, copy),
+            }
+        })
+    }
+
     /// When a window is next to fire or a pane to be dropped, or `None` if no pane is left.
     #[inline(always)]
     pub fn next_time(&self, assigner: &Assigner) -> Option<i64> {
@@ -80,21 +114,39 @@ impl<A: Clone> Panes<A> {
         folding: &mut Folding<G, A>,
         fire: &mut impl FnMut(Window, &A) -> Result<()>,
     ) -> Result<Option<i64>> {
-        // Most keys have one window: a session that has grown, or one that fires and is done with.
-        if assigner.keeps_apart()
-            && let Some(pane) = self.panes.only()
-            && let (from, end) = pane.span
-            && end - 1 > self.fired_through
-        {
-            if end - 1 > now {
+        let (done, panes) = (self.fired_through, self.panes.as_slice().unwrap_or_default());
+        match (assigner.slide, panes) {
+            // Most keys have one session, which has grown, or which fires and is done with.
+            (None, [only]) if only.span.1 - 1 > now.max(done) => {
                 self.fired_through = self.now(now);
-                return Ok(Some(end - 1));
-            } else if let Some(all) = pane.whole().filter(|_| end - 1 <= assigner.dropped_by(now)) {
-                let start = if assigner.slide.is_some() { end - assigner.size } else { from };
-                return fire(Window { start, end }, all).map(|()| None);
+                Ok(Some(only.span.1 - 1))
             }
+            (None, [Pane { span: (start, end), .. }])
+                if end - 1 > done && end - 1 <= assigner.dropped_by(now) =>
+            {
+                let (window, mut all) = (Window { start: *start, end: *end }, None);
+                let all = merge_afresh(panes.iter(), &mut folding.merger::<T>(), &mut all)?;
+                fire(window, all).map(|()| None)
+            }
+            // Or else a few panes, and the next of their windows is the one that ends now.
+            (Some(slide), [Pane { span: (from, to), .. }, ..])
+                if assigner.fires_once()
+                    && panes.len() < PANES_WORTH_SHARING
+                    && self.overlap.is_none()
+                    && (from - 1..*to).contains(&now)
+                    && done < now
+                    && (from - 1 == now || now.abs_diff(done) <= slide as u64) =>
+            {
+                let (window, mut all) =
+                    (Window { start: now + 1 - assigner.size, end: now + 1 }, None);
+                let own = panes.iter().take_while(|pane| pane.span.0 <= window.end);
+                fire(window, merge_afresh(own, &mut folding.merger::<T>(), &mut all)?)?;
+                self.fired_through = now;
+                self.panes.remove_front(|it| it.span.1 <= window.end, pane_copier(folding.copy))?;
+                Ok(self.panes.first().map(|first| (first.span.0 - 1).max(now + slide)))
+            }
+            _ => self.advance(now, assigner, folding, fire),
         }
-        self.advance(now, assigner, folding, fire)
     }
 
     /// The same for any panes. It leaves none behind that should be dropped.
@@ -154,7 +206,7 @@ impl<A: Clone> Panes<A> {
         all: &'a mut Option<A>,
     ) -> Result<&'a A> {
         // A later session starts after this one's end.
-        let mut panes = self.panes.iter_from(at).take_while(|pane| pane.span.0 <= end);
+        let panes = self.panes.iter_from(at).take_while(|pane| pane.span.0 <= end);
         if assigner.may_have(PANES_WORTH_SHARING)
             && folding.aggregate.is_bounded()
             && panes.clone().nth(PANES_WORTH_SHARING - 1).is_some()
@@ -164,31 +216,16 @@ impl<A: Clone> Panes<A> {
             }
             let overlap = self.overlap.get_or_insert_with(|| Box::new(Overlap::in_order()));
             *all = overlap.merged(&self.panes, end, &mut folding.merger::<T>())?;
-        } else {
-            let (first, second) = (panes.next().expect("a window has a pane"), panes.next());
-            if let (Some(whole), None) = (first.whole(), second) {
-                return Ok(whole);
-            }
-            let merge = &mut folding.merger::<T>();
-            first.merge_into(all, merge)?;
-            second.into_iter().chain(panes).try_for_each(|pane| pane.merge_into(all, merge))?;
+            return Ok(all.as_ref().expect("a window has a pane"));
         }
-        Ok(all.as_ref().expect("a window has a pane"))
+        merge_afresh(panes, &mut folding.merger::<T>(), all)
     }
 
-    /// The newest pane, made to cover `span`, if a record belongs there and is on time, as most do.
+    /// The newest session, made to cover `span`, if a record belongs there and is on time, as most do.
     #[inline(always)]
-    pub fn newest_for(
-        &mut self,
-        span: Span,
-        now: i64,
-        assigner: &Assigner,
-    ) -> Option<&mut Pane<A>> {
+    pub fn newest_session(&mut self, span: Span, now: i64) -> Option<&mut Pane<A>> {
         let pane = self.panes.last_mut()?;
         let (from, to) = pane.span;
-        if assigner.slide.is_some() {
-            return (pane.span == span && from - 1 > now).then_some(pane);
-        }
         ((from..=to).contains(&span.0) && to - 1 > now).then(|| {
             pane.span.1 = to.max(span.1);
             pane
@@ -232,7 +269,11 @@ impl<A: Clone> Panes<A> {
         folding: &mut Folding<G, A>,
         fire: &mut impl FnMut(Window, &A) -> Result<()>,
     ) -> Result<Option<i64>> {
-        if let Some(pane) = self.newest_for(span, now, assigner) {
+        let newest = match assigner.slide {
+            Some(_) => self.panes.last_mut().filter(|it| it.span == span && span.0 - 1 > now),
+            None => self.newest_session(span, now),
+        };
+        if let Some(pane) = newest {
             return record
                 .take()
                 .map_or(Ok(()), |it| pane.add(it, &mut folding.aggregate))
@@ -300,7 +341,6 @@ impl<A: Clone> Panes<A> {
     }
 }
 
-/// A pane of several accumulators is stored as that many panes with one span.
 impl<A: Clone + Send + Sync + 'static> Cell for Panes<A> {
     type Codings = Coding<A>;
 
@@ -319,18 +359,13 @@ impl<A: Clone + Send + Sync + 'static> Cell for Panes<A> {
         bytes: &mut Vec<u8>,
         flush: &mut Flush,
     ) -> Result<()> {
-        let mut pieces = self.panes.iter().flat_map(|it| it.pieces().map(|all| (it.span, all)));
-        self.fired_through.encode(bytes)?;
-        encode_length(pieces.clone().count(), bytes)?;
-        pieces.try_for_each(|(span, all)| {
-            span.encode(bytes).and_then(|()| coding.encode(all, bytes)).and_then(|()| flush(bytes))
-        })
+        encode_panes(self.fired_through, self.panes.iter(), (coding, bytes, flush))
     }
 
-    fn decode(coding: &Coding<A>, stored: &[String], bytes: &mut &[u8]) -> Result<Self> {
+    fn decode(coding: &Coding<A>, stored: &[&str], bytes: &mut &[u8]) -> Result<Self> {
         let mut own = Self { fired_through: i64::decode(bytes)?, ..Self::new() };
         decode_many(bytes, |bytes| {
-            let (span, all) = (Span::decode(bytes)?, coding.decode(&stored[0], bytes)?);
+            let (span, all) = (Span::decode(bytes)?, coding.decode(stored[0], bytes)?);
             match own.panes.last_mut().filter(|pane| pane.span == span) {
                 Some(pane) => pane.continue_with(all),
                 None => own.panes.push(Pane::new(span, all)),

@@ -168,16 +168,26 @@ impl Assigner {
         self.slide.is_some_and(|slide| self.size / (panes as i64 / 2) >= slide)
     }
 
-    /// The span of a record with this timestamp, if that takes no work to find.
+    /// The session that a record with this timestamp opens, if these are sessions in event time.
     #[inline(always)]
-    pub fn known_span(&self, time: i64) -> Option<Span> {
-        if self.domain != TimeDomain::Event || time == Meta::NO_TIMESTAMP {
-            return None;
-        }
-        match self.slide {
-            None => Some((time, time.checked_add(self.size)?)),
-            Some(_) => self.last.0.contains(&time).then_some(self.last.1),
-        }
+    pub fn session_of(&self, time: i64) -> Option<Span> {
+        let has_sessions = self.slide.is_none() && self.domain == TimeDomain::Event;
+        (has_sessions && time != Meta::NO_TIMESTAMP).then_some((time, time.checked_add(self.size)?))
+    }
+
+    /// Whether each window is dropped as it fires.
+    #[inline(always)]
+    pub fn fires_once(&self) -> bool {
+        self.lateness == 0
+    }
+
+    /// The timestamps of the records in a pane of tumbling or sliding windows in event time.
+    pub fn times_of(&self, (first_end, last_end): Span) -> Option<Range<i64>> {
+        let slide =
+            self.slide.filter(|_| self.domain == TimeDomain::Event && first_end <= last_end)?;
+        let last_start = last_end.saturating_sub(self.size);
+        let start = last_start.max(first_end.saturating_sub(slide)).max(Meta::NO_TIMESTAMP + 1);
+        Some(start..first_end.min(last_start.saturating_add(slide))).filter(|it| !it.is_empty())
     }
 
     #[inline(always)]

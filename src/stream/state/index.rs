@@ -1,0 +1,165 @@
+//! Where each key of a table is, by its hash.
+//!
+//! A large index is a directory of *parts*, which bits of the hash choose (extendible hashing). A part
+//! that is full splits in two, so growth never moves more than one.
+
+use std::mem::take;
+
+use hashbrown::HashTable;
+
+use super::table::Place;
+use crate::stream::memory::out_of_memory;
+use crate::{ErrorKind, Result};
+
+/// The directory takes its bits from between those that a part uses, at each end of the hash.
+const FIRST_BIT: u32 = 32;
+const MOST_BITS: u32 = 20;
+/// The most keys in a part: what 16,384 buckets hold.
+const MOST_KEYS: usize = if cfg!(test) { 14 } else { 14 << 10 };
+
+/// Gives the hash of the key at a place.
+type Rehash<'a> = &'a dyn Fn(&Place) -> u64;
+
+#[derive(Default)]
+struct Part {
+    places: HashTable<Place>,
+    /// How many bits of the hash its keys have in common.
+    bits: u32,
+}
+
+#[derive(Default)]
+pub struct Index {
+    /// The only part, until that splits.
+    sole: Part,
+    /// From then on, the part for each value of the bits in use. Its length is a power of two.
+    directory: Vec<u32>,
+    parts: Vec<Part>,
+}
+
+/// A part that can take the key with this hash.
+pub struct Room<'a>(&'a mut HashTable<Place>, u64);
+
+impl Room<'_> {
+    #[inline(always)]
+    pub fn fill(self, place: Place) {
+        self.0.insert_unique(self.1, place, |_| unreachable!("it has room"));
+    }
+}
+
+impl Part {
+    #[inline(always)]
+    fn reserve(&mut self, more: usize, rehash: Rehash) -> Result<()> {
+        self.places.try_reserve(more, rehash).map_err(|_| ErrorKind::OutOfMemory.into())
+    }
+}
+
+impl Index {
+    /// Which of `parts` a hash leads to, if there are any.
+    #[inline(always)]
+    fn number_of(&self, hash: u64) -> Option<usize> {
+        let mask = self.directory.len().checked_sub(1)?;
+        Some(self.directory[(hash >> FIRST_BIT) as usize & mask] as usize)
+    }
+
+    #[inline(always)]
+    fn part_mut(&mut self, hash: u64) -> &mut Part {
+        self.number_of(hash).map_or(&mut self.sole, |number| &mut self.parts[number])
+    }
+
+    #[inline(always)]
+    pub fn find(&self, hash: u64, is_it: impl FnMut(&Place) -> bool) -> Option<Place> {
+        let part = match self.number_of(hash) {
+            Some(number) => self.parts.get(number)?,
+            None => &self.sole,
+        };
+        part.places.find(hash, is_it).copied()
+    }
+
+    /// The part for a new key, which has room for it. A failure changes nothing.
+    #[inline(always)]
+    pub fn room_for(&mut self, hash: u64, rehash: Rehash) -> Result<Room<'_>> {
+        let places = &self.part_mut(hash).places;
+        if places.len() >= places.capacity().min(MOST_KEYS) {
+            self.make_room(hash, rehash)?;
+        }
+        Ok(Room(&mut self.part_mut(hash).places, hash))
+    }
+
+    #[cold]
+    fn make_room(&mut self, hash: u64, rehash: Rehash) -> Result<()> {
+        if self.part_mut(hash).places.len() >= MOST_KEYS {
+            self.split(hash, rehash)?;
+        }
+        self.part_mut(hash).reserve(1, rehash)
+    }
+
+    /// A small part keeps its memory, so that keys which come and go cause no allocation.
+    #[inline]
+    pub fn remove(&mut self, hash: u64, place: Place) {
+        let places = &mut self.part_mut(hash).places;
+        if let Ok(found) = places.find_entry(hash, |it| *it == place) {
+            found.remove();
+        }
+        if places.is_empty() && places.capacity() > MOST_KEYS / 8 {
+            *places = HashTable::new();
+        }
+    }
+
+    /// Forgets every key. It keeps its memory for as many again, unless most of that was unused.
+    pub fn clear(&mut self) {
+        let (mut used, mut room) = (0, 0);
+        for Part { places, .. } in self.parts.iter_mut().chain([&mut self.sole]) {
+            (used, room) = (used + places.len(), room + places.capacity());
+            places.clear();
+        }
+        if room > 8 * used.max(16) {
+            *self = Self::default();
+        }
+    }
+
+    /// Makes the parts that so many keys would come to have, so that few need to move later.
+    pub fn make_room_for(&mut self, keys: usize, rehash: Rehash) -> Result<()> {
+        let bits = (0..MOST_BITS).find(|&bits| MOST_KEYS << bits >= keys).unwrap_or(MOST_BITS);
+        for hash in (0..1 << bits).map(|number| number << FIRST_BIT) {
+            while self.part_mut(hash).bits < bits {
+                self.split(hash, rehash)?;
+            }
+            let part = self.part_mut(hash);
+            part.reserve((keys >> bits).saturating_sub(part.places.len()), rehash)?;
+        }
+        Ok(())
+    }
+
+    /// Divides the part that `hash` leads to by one more bit. A failure changes nothing.
+    fn split(&mut self, hash: u64, rehash: Rehash) -> Result<()> {
+        let Part { places, bits } = self.part_mut(hash);
+        let (len, bits) = (places.len(), *bits);
+        if bits == MOST_BITS {
+            return Ok(());
+        }
+        let mut halves = [(); 2].map(|()| Part { places: HashTable::new(), bits: bits + 1 });
+        halves.iter_mut().try_for_each(|half| half.reserve(len, rehash))?;
+        self.parts.try_reserve(2).map_err(out_of_memory)?;
+        if self.directory.len() <= 1 << bits {
+            self.directory.try_reserve(2 << bits).map_err(out_of_memory)?;
+            if self.directory.is_empty() {
+                self.directory.push(0);
+                self.parts.push(take(&mut self.sole));
+            }
+            self.directory.extend_from_within(..);
+        }
+        for place in self.part_mut(hash).places.drain() {
+            let hash = rehash(&place);
+            let half = &mut halves[(hash >> (FIRST_BIT + bits)) as usize & 1];
+            half.places.insert_unique(hash, place, rehash);
+        }
+        let [low, high] = halves;
+        *self.part_mut(hash) = low;
+        let first_high = (hash >> FIRST_BIT) as usize & ((1 << bits) - 1) | 1 << bits;
+        for number in self.directory[first_high..].iter_mut().step_by(2 << bits) {
+            *number = self.parts.len() as u32;
+        }
+        self.parts.push(high);
+        Ok(())
+    }
+}
