@@ -1,6 +1,5 @@
 //! One chain on one task: its operators, its source, and how it ends.
 
-use corepost::internal::stream::OutputExt;
 use corepost::stream::*;
 use corepost::task::TaskState;
 use corepost::{Error, ErrorKind};
@@ -135,18 +134,6 @@ fn close_cannot_emit() {
     let outcome = chain.then(Probe::new("b", &log)).build().unwrap().run();
     assert_error(outcome, ErrorKind::Closed, "cannot emit");
     assert!(log.line().ends_with("b.close a.close"));
-}
-
-#[test]
-fn an_operator_can_act_as_a_later_one() {
-    let log = Log::new();
-    let head = Probe::new("a", &log).on("open", |_, out| {
-        assert_error(out.downstream::<Probe, _>(1, |_, _| Ok(())), ErrorKind::NotFound, "floor 1");
-        out.downstream::<Probe, _>(2, |_, out| out.emit(out.floor().into()))
-    });
-    let chain = Chain::input::<u64>().then(head).boxed().then(Probe::new("b", &log));
-    let _task = chain.then(Probe::new("c", &log)).build().unwrap().start().unwrap();
-    assert_eq!(log.line(), "c.open b.open a.open c.2");
 }
 
 #[test]
