@@ -7,7 +7,7 @@
 namespace {
 
 // Its transactions are numbered by the outside system, so they need a receipt.
-struct Ledger {
+struct Account {
   std::mutex *lock;
   std::vector<std::string> *prepared, *committed;
   std::string open = {};
@@ -53,7 +53,7 @@ TEST_CASE("a flow goes from partitions to a two-phase sink, also with more subta
   auto job = JobBuilder::create().value();
   OK(flow(job, "copy", 3, [](std::size_t) {
        return letters({"ab1", "ab2"});
-     }).two_phase_sink("ledger", Ledger{&lock, &prepared, &committed}));
+     }).two_phase_sink("ledger", Account{&lock, &prepared, &committed}));
   OK(job.submit(Executor::create(3).value()).value().join(patience));
   std::sort(committed.begin(), committed.end());
   CHECK(committed == std::vector<std::string>{"ab1", "ab2"});
