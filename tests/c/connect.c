@@ -38,7 +38,7 @@ static corepost_chain *words(int *count) {
   OK(corepost_chain_from_partitions(NULL, &source, &chain));
   corepost_watermark_options rule;
   OK(corepost_watermark_options_init(&rule, sizeof rule));
-  rule.records = 1;
+  rule.records = 1, rule.period_ns = COREPOST_FOREVER;
   OK(corepost_chain_add_event_time(chain, &rule, time_of, NULL, NULL));
   OK(corepost_chain_add_sink(chain, check_on_time, count, NULL));
   return chain;

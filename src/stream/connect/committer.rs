@@ -29,7 +29,7 @@ pub trait Form: Send + 'static {
     type In: ?Sized + Data;
     /// The name of its list in a checkpoint.
     const LIST: &str;
-    /// With a union, a subtask gets the output of each writer that it [`succeeds`].
+    /// With a union, a subtask gets the output of each writer that it `succeeds`.
     const SHARING: Sharing;
 
     /// The format of what it seals.
