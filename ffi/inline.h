@@ -38,8 +38,12 @@
 #define COREPOST_IN_REGISTER(word) (void)0
 #define COREPOST_LOAD(type, from) (*(type const volatile *)(from))
 /* x86-64 keeps stores in order, so only the compiler must be held back. */
-#define COREPOST_PUBLISH(to, value) \
-  (_ReadWriteBarrier(), *(volatile uint64_t *)(to) = (value), _ReadWriteBarrier())
+#define COREPOST_PUBLISH(to, value)       \
+  do {                                    \
+    _ReadWriteBarrier();                  \
+    *(volatile uint64_t *)(to) = (value); \
+    _ReadWriteBarrier();                  \
+  } while (0)
 #define COREPOST_PREFETCH(to) _m_prefetchw((void *)((uintptr_t)(to) + 512))
 #define COREPOST_THREAD(to) ((to) = __readgsqword(0x30))
 #ifndef _M_FP_FAST

@@ -145,7 +145,9 @@ static void add_own(void *sums, const corepost_metric *metric) {
 }
 
 static corepost_status check_graph(void *user, const void *data, size_t size) {
-  CHECK(memmem(data, size, "0 -> 2 [label=\"broadcast", 24));
+  char graph[4096];
+  snprintf(graph, sizeof graph, "%.*s", (int)size, (const char *)data);
+  CHECK(strstr(graph, "0 -> 2 [label=\"broadcast"));
   return corepost_fail("the disk is full");
 }
 

@@ -72,8 +72,13 @@ TEST_CASE("a job that is suspended goes on from its directory") {
     OK(job.join(patience));
     CHECK_EQ(second.shown, "onetwo.");
   }
-  auto store = CheckpointStore::open(directory).value();
-  FAILS(store.save(store.load().value()), DECLINED, "checkpoint-2");
+  {
+    auto store = CheckpointStore::open(directory).value();
+    FAILS(store.save(store.load().value()), DECLINED, "checkpoint-2");
+  }
+#ifdef _WIN32
+  FAILS(CheckpointStore::open(directory + "\xff"), INVALID_ARGUMENT, "not UTF-8");
+#endif
   std::filesystem::remove_all(directory);
 }
 
