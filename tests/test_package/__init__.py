@@ -1,0 +1,1 @@
+"""Keeps this conanfile apart from the recipe, for mypy."""
