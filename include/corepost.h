@@ -3101,6 +3101,18 @@ corepost_status corepost_chain_add_keyed(corepost_chain *chain,
 corepost_status corepost_encoder_append(corepost_encoder *encoder, const void *data, size_t size);
 
 /**
+ * Calls `callback` once for each key of this subtask that has state now, in no order, with that as the
+ * current key. It may emit, and change any state: the keys are copied first, and nothing expires meanwhile.
+ * The task does nothing else until this returns. Owner.
+ *
+ * Errors: the first of `callback`, which ends the walk; OUT_OF_MEMORY; WRONG_STATE while a list or a map is
+ * being visited.
+ */
+corepost_status corepost_context_each_key(corepost_context *context,
+                                          corepost_callback_fn callback,
+                                          void *user);
+
+/**
  * Appends windows, which count as two operators, and takes their state over. A record in a sliding
  * window costs one `add`, whatever the overlap. In event time, a record with no timestamp fails the
  * task. One caller.

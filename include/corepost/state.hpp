@@ -254,6 +254,16 @@ struct KeyedOperator : Operator<In, Out> {
     const corepost_key native = bytes.of(key);
     return detail::KeyScope(out).call(corepost_context_with_key, &native, +step, &run);
   }
+
+  /// Calls `visit(const Key &)` for each key that has state, as corepost_context_each_key() does.
+  template <class F>
+  static bool each_key(Output<Out> &out, F visit) {
+    auto run = [&] { return visit(Key(out)); };
+    auto step = [](corepost_context *, void *, void *user) noexcept {
+      return detail::guarded(*static_cast<decltype(run) *>(user));
+    };
+    return detail::KeyScope(out).call(corepost_context_each_key, +step, &run);
+  }
 };
 
 /// A KeyedOperator that takes a std::variant of two types, with `process_first(const First &, ...)`

@@ -15,7 +15,7 @@ pub use crate::stream::key_bytes::padded;
 pub use crate::stream::memory::{out_of_memory, try_copy, try_copy_text, try_extend};
 pub use crate::stream::operators::Watermarker;
 pub use crate::stream::record::Run;
-pub use crate::stream::state::Keying;
+pub use crate::stream::state::{Keying, live_keys};
 pub use crate::stream::time::progress::EventClock;
 use crate::stream::{
     Aggregate, ChainId, Codec, CurrentKey, Data, IntervalJoin, JobBuilder, Key, ListState,

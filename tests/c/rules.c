@@ -1,7 +1,8 @@
 /* A job with broadcast state, and what its host can see of it: keys, own metrics and its graph. */
 #include "stream.h"
 
-/* A subtask adds its weight to each word's total. A rule is a digit, which adds to the weight. */
+/* A subtask adds its weight to each word's total. A rule is a digit, which adds to the weight.
+ * The rule 0 forgets all totals. */
 typedef struct {
   int64_t weight;
   corepost_counter *words;
@@ -29,9 +30,17 @@ static corepost_status weigh(corepost_context *context, void *state, const corep
   return sem_post(&handled);
 }
 
+static corepost_status forget(corepost_context *context, void *state, void *user) {
+  corepost_key key;
+  OK(corepost_context_key(context, &key));
+  CHECK(corepost_context_meta(context)->key_hash == key.hash);
+  return corepost_state_clear(context, 0);
+}
+
 static corepost_status take_rule(corepost_context *context, void *state,
                                  const corepost_record *digit) {
   scales *it = state;
+  if (*(const char *)digit->data == '0') OK(corepost_context_each_key(context, forget, NULL));
   FAILS(corepost_state_clear(context, 0), WRONG_STATE, "no current key");
   it->weight += *(const char *)digit->data - '0';
   OK(corepost_gauge_set(it->shown, it->weight));
@@ -184,6 +193,10 @@ TEST(rules_reach_every_subtask_and_are_restored_at_another_parallelism) {
     CHECK(owner.index == corepost_key_subtask(*letter, 128, 3));
     OK(corepost_sender_free(sender));
   }
+
+  give(&it, RULES, "0", 3);
+  for (const char *letter = "abcdef"; *letter; letter++)
+    FAILS(ask(&it, "scales", letter, &total), FAILED, "no total");
 
   corepost_metrics *metrics;
   double sums[2] = {0};

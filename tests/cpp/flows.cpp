@@ -189,6 +189,35 @@ TEST_CASE("a query that cannot be answered says why, and leaves the job running"
   FAILS(it.job.query("tagged", "a", &Tagged::visits), CLOSED, "");
 }
 
+TEST_CASE("an operator goes through its keys while it changes them") {
+  struct Sweeper : KeyedOperator<int, int, Text> {
+    ValueState<int> value{"value"};
+    ListState<int> odd{"odd"};
+    auto states() { return std::tie(value, odd); }
+
+    void process(int number, const Key &own, Output<Text> &out) {
+      if (number % 2) odd.push(own, number);
+      if (number < 3) value[own] = number;
+      if (number) return;
+      each_key(out, [&](const Key &key) {
+        out.emit(std::to_string(*key)), value.clear(key), odd.clear(key);
+        with_key(*key + 10, out, [&](const Key &later) { value[later] = 1; });
+      });
+      CHECK_EQ(*own, 0);
+    }
+  };
+  Seen seen;
+  auto chain = from_input<int>()
+                   .add_keyed(
+                       "sweeper", [](int n) { return n; }, Sweeper())
+                   .sink(seen.adder());
+  OK(chain.start());
+  for (int number : {1, 2, 3, 4, 0}) OK(chain.push(number));
+  CHECK_EQ(seen.take(0), "0 1 2 3 ");
+  OK(chain.push(0));
+  CHECK_EQ(seen.take(0), "0 10 11 12 13 ");
+}
+
 TEST_CASE("a counter's bad name fails its task") {
   auto chain = from_input<int>().flat_map<int>(
       [nameless = CounterMetric("")](int, Output<int> &out) mutable { nameless.add(1, out); });

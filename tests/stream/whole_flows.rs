@@ -271,6 +271,56 @@ fn a_query_that_cannot_be_answered_says_why_and_leaves_the_job_running() {
     assert_eq!(it.total(7).unwrap_err().kind(), ErrorKind::Closed);
 }
 
+/// Keeps a number for 10 ms, and a multiple of 3 for 20. At a 0 it emits its keys, and forgets the even ones.
+struct Sweeper {
+    brief: ValueState<u64, ()>,
+    longer: ListState<u64, ()>,
+    clock: std::sync::Arc<ManualClock>,
+}
+
+impl KeyedOperator for Sweeper {
+    type Key = u64;
+    type In = u64;
+    type Out = u64;
+
+    fn states(&mut self) -> Vec<&mut dyn KeyedState<u64>> {
+        vec![&mut self.brief, &mut self.longer]
+    }
+
+    fn process(&mut self, n: u64, key: &CurrentKey<u64>, out: &mut Output<u64>) -> Result<()> {
+        if n > 0 {
+            self.brief.insert(key, ())?;
+            return if n.is_multiple_of(3) { self.longer.push(key, ()) } else { Ok(()) };
+        }
+        let mut is_first = true;
+        self.each_key(out, |it, key, out| {
+            it.clock.advance(if std::mem::take(&mut is_first) { 10 } else { 0 });
+            assert!(it.brief.get(key).is_some() || it.longer.iter(key).count() == 1);
+            assert_eq!(out.meta().key_hash, **key as i32);
+            if key.is_multiple_of(2) {
+                it.brief.remove(key).and(it.longer.retain(key, |_| false))?;
+            }
+            out.emit(**key)
+        })
+    }
+}
+
+#[test]
+fn an_operator_goes_through_each_live_key_once_while_a_checkpoint_borrows_them() {
+    let ((clock, mailbox), log, ms) =
+        (ManualClock::with_mailbox(), Log::new(), Duration::from_millis);
+    let brief = ValueState::new("brief").time_to_live(ms(10));
+    let sweeper = Sweeper { brief, longer: ListState::new("longer").time_to_live(ms(20)), clock };
+    let chain = Chain::input::<u64>().keyed(|&n| n).keyed_operator("sweeper", sweeper);
+    let mut task = chain.sink(log.adder()).mailbox(mailbox).build().unwrap().start().unwrap();
+    (1..3000).for_each(|n| task.push::<u64>(n, Meta::NONE).unwrap());
+    let _borrowing = task.snapshot(1).unwrap();
+    for expected in [Vec::from_iter(1..3000), Vec::from_iter((3..3000).step_by(6)), Vec::new()] {
+        task.push::<u64>(0, Meta::NONE).unwrap();
+        assert_eq!(sorted(log.take()), expected);
+    }
+}
+
 #[test]
 fn each_subtask_has_its_own_counters_and_gauges() {
     let (mut job, odd, last) = (new_job(), CounterMetric::new("o\"dd"), GaugeMetric::new("last"));
@@ -311,17 +361,16 @@ fn names_of_counters_are_limited_in_length_and_number() {
 
 #[test]
 fn the_graph_shows_the_full_edge_and_keeps_names_as_text() {
-    let (mut job, gate) = (new_job(), Log::new());
+    let (mut job, reached, gate) = (new_job(), Log::new(), Log::new());
     let source = numbers("a\"]\\N &lt;\n", 1, 0..1000).add_with_outputs(&mut job).unwrap();
     let stuck = Flow::after::<u64>("stuck", 1, source).then(|chain| {
-        let gate = gate.clone();
-        chain.filter(|&n| n == 500).sink(move |_| drop(gate.next(1)))
+        let (reached, gate) = (reached.clone(), gate.clone());
+        chain.filter(|&n| n == 500).map(move |n| reached.add(n)).sink(move |()| drop(gate.next(1)))
     });
     stuck.add_to(&mut job).unwrap();
     let job = submit(job);
     let edge = |text: String| text.lines().find(|it| it.contains("0 -> 1")).unwrap().to_owned();
-    let reader = job.subtask(ChainId(1), 0).unwrap();
-    eventually(|| reader.counters().records_in > 400);
+    reached.next(1);
     assert!(!edge(job.graphviz()).contains("\\n0.0/s"));
     eventually(|| edge(job.graphviz()).contains("label=\"forward\\n0.0/s\\n100% full\""));
     eventually(|| job.graphviz().contains("stuck × 1\\n100% busy"));

@@ -9,8 +9,9 @@ use crate::mailbox::Timer;
 use crate::stream::chain::{Operator, Output, TimeDomain};
 use crate::stream::checkpoint::{Snapshot, SnapshotWriter};
 use crate::stream::codec::{Codec, mismatched};
+use crate::stream::record::key_groups::KeyHash;
 use crate::stream::record::{Data, Either, Item, WithKey};
-use crate::stream::state::{CurrentKey, Key, KeyedState, Keying, renew_keys};
+use crate::stream::state::{CurrentKey, Key, KeyedState, Keying, live_keys, renew_keys};
 use crate::stream::time::timer_queue::KeyedTimer;
 
 /// An operator whose state and timers belong to the current key: Flink's `KeyedProcessFunction`.
@@ -75,6 +76,26 @@ pub trait KeyedOperator: Send + 'static {
         out: &mut Output<Self::Out>,
     ) -> Result<()> {
         Ok(())
+    }
+
+    /// Calls `visit` once for each key of this subtask that has state now, in no order, until that fails.
+    ///
+    /// It may emit, and change any state: the keys are copied first, and nothing expires meanwhile. The
+    /// task does nothing else until this returns.
+    fn each_key(
+        &mut self,
+        out: &mut Output<Self::Out>,
+        mut visit: impl FnMut(&mut Self, &CurrentKey<Self::Key>, &mut Output<Self::Out>) -> Result<()>,
+    ) -> Result<()>
+    where
+        Self: Sized,
+    {
+        let (keying, now) = (Keying::timed(), out.processing_time());
+        live_keys(self.states(), now)?.try_for_each(|key| {
+            let (meta, key) = (out.meta().keyed(key.key_hash()), keying.current(&key, || now));
+            let visited = out.with_meta(meta, |out| visit(self, &key, out));
+            Keying::check_reads(key).and(visited)
+        })
     }
 }
 

@@ -50,6 +50,8 @@ impl<V> Aged<V> {
 
 /// A cell that is made of [`Aged`] values.
 pub trait Expiring: Cell {
+    fn has_value_at(&self, now: i64) -> bool;
+
     fn has_expired(&self, now: i64) -> bool;
 
     /// Removes what has expired, as far as a `budget` of items goes. Returns whether any value is left.
@@ -101,13 +103,17 @@ impl<K: Key, C: Cell> ExpiringStore<K, C> {
     }
 }
 
-impl<K: Key, C: Expiring> Managed for ExpiringStore<K, C> {
+impl<K: Key, C: Expiring> Managed<K> for ExpiringStore<K, C> {
     fn name(&self) -> &str {
         self.store.name()
     }
 
     fn keys(&self) -> std::sync::Arc<crate::metrics::Level> {
         self.store.table.keys.clone()
+    }
+
+    fn add_live_keys(&self, now: i64, keys: &mut hashbrown::HashSet<K>) -> Result<()> {
+        self.copy_live_keys(now, keys)
     }
 
     fn expires(&self) -> bool {

@@ -82,17 +82,20 @@ impl<K: Key> CurrentKey<'_, K> {
 /// [`MapState`](super::MapState). It is sealed.
 pub trait KeyedState<K> {
     #[doc(hidden)]
-    fn managed(&mut self) -> &mut dyn Managed;
+    fn managed(&mut self) -> &mut dyn Managed<K>;
 }
 
 /// A keyed state of any type.
-pub trait Managed {
+pub trait Managed<K> {
     fn name(&self) -> &str;
 
     fn expires(&self) -> bool;
 
     /// How many keys it has.
     fn keys(&self) -> Arc<Level>;
+
+    /// Adds a copy of each key that has anything which is alive at `now`.
+    fn add_live_keys(&self, now: i64, keys: &mut hashbrown::HashSet<K>) -> Result<()>;
 
     fn open(
         &mut self,
@@ -132,6 +135,11 @@ impl Keying {
             .into_iter()
             .try_for_each(|state| state.open(subtask, key_format, now, out.saved_tables()))?;
         timers::open(key_format, out)
+    }
+
+    /// One for states that may or may not expire.
+    pub(crate) fn timed() -> Self {
+        Self { expires: true.into(), ..Self::default() }
     }
 
     /// `now` gives the processing time.

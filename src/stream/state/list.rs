@@ -75,7 +75,7 @@ impl<K: Key, V: Clone + Send + Sync + 'static> ListState<K, V> {
 }
 
 impl<K: Key, V: Clone + Send + Sync + 'static> KeyedState<K> for ListState<K, V> {
-    fn managed(&mut self) -> &mut dyn Managed {
+    fn managed(&mut self) -> &mut dyn Managed<K> {
         &mut self.0
     }
 }

@@ -118,7 +118,7 @@ impl<K: Key, F: Codec + Ord, V: Clone + Send + Sync + 'static> MapState<K, F, V>
 }
 
 impl<K: Key, F: Codec + Ord, V: Clone + Send + Sync + 'static> KeyedState<K> for MapState<K, F, V> {
-    fn managed(&mut self) -> &mut dyn Managed {
+    fn managed(&mut self) -> &mut dyn Managed<K> {
         &mut self.0
     }
 }

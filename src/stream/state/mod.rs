@@ -11,6 +11,7 @@ mod store;
 mod table;
 mod timers;
 mod value;
+mod visit;
 
 pub use key::{CurrentKey, Key, KeyedState, Keying};
 pub use list::ListState;
@@ -20,3 +21,4 @@ pub(super) use store::{Cell, Flush, repeated_key};
 pub(super) use table::KeyTable;
 pub(super) use timers::{renew_keys, with_key_format};
 pub use value::ValueState;
+pub use visit::live_keys;

@@ -295,6 +295,10 @@ impl<I: Items> Cell for Pieces<I> {
 }
 
 impl<I: Items> Expiring for Pieces<I> {
+    fn has_value_at(&self, now: i64) -> bool {
+        self.iter().any(|item| item.is_alive(now))
+    }
+
     fn has_expired(&self, now: i64) -> bool {
         let looks = if I::ARE_BY_AGE { 1 } else { usize::MAX };
         self.is_empty()

@@ -329,6 +329,10 @@ impl<K: Key, V> KeyTable<K, V> {
 
 /// Whole chunks.
 impl<K: Key, V> KeyTable<K, V> {
+    pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
+        self.chunks.iter().flat_map(|chunk| chunk.slots.iter()).filter_map(Slot::entry)
+    }
+
     pub fn chunks(&self) -> usize {
         self.chunks.len()
     }

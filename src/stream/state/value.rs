@@ -120,7 +120,7 @@ impl<K: Key, V: Clone + Send + Sync + 'static> ValueState<K, V> {
 }
 
 impl<K: Key, V: Clone + Send + Sync + 'static> KeyedState<K> for ValueState<K, V> {
-    fn managed(&mut self) -> &mut dyn Managed {
+    fn managed(&mut self) -> &mut dyn Managed<K> {
         &mut self.0
     }
 }
@@ -144,6 +144,10 @@ impl<V: Clone + Send + Sync + 'static> Cell for Aged<V> {
 }
 
 impl<V: Clone + Send + Sync + 'static> Expiring for Aged<V> {
+    fn has_value_at(&self, now: i64) -> bool {
+        self.is_alive(now)
+    }
+
     fn has_expired(&self, now: i64) -> bool {
         !self.is_alive(now)
     }

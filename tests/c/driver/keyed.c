@@ -154,6 +154,7 @@ MOVE(use_keyed_state, 4) {
   corepost_context *context = any_context();
   corepost_key key = any_key();
   if (ONE_IN(2)) CALL(context_with_key, context, OR_NULL(&key), OR_NULL(use_key), NULL);
+  if (ONE_IN(4)) CALL(context_each_key, context, OR_NULL(use_key), NULL);
   use_key(context, NULL, NULL);
 }
 

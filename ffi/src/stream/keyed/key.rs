@@ -84,6 +84,11 @@ impl RunningKey {
         Self { key, now: Self::NO_TIME.into() }
     }
 
+    /// One whose processing time has been read already.
+    pub fn at(key: corepost_key, now: i64) -> Self {
+        Self { key, now: now.into() }
+    }
+
     /// `context` is the one that this is the running key of.
     #[inline(never)]
     pub fn now(&self, context: &corepost_context) -> i64 {

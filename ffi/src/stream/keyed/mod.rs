@@ -8,6 +8,7 @@ mod key;
 mod kinds;
 mod states;
 mod value;
+mod visit;
 mod window;
 
 pub use access::*;
@@ -17,4 +18,5 @@ pub use key::*;
 pub(crate) use kinds::HostState;
 pub use states::*;
 pub use value::*;
+pub use visit::*;
 pub use window::*;

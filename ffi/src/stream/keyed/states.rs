@@ -97,7 +97,7 @@ pub(crate) struct KeyedPart {
 }
 
 impl KeyedPart {
-    fn with_states<T>(
+    pub(super) fn with_states<T>(
         &self,
         body: impl FnOnce(Vec<&mut dyn KeyedState<HostKey>>) -> Result<T>,
     ) -> Result<T> {
