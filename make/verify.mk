@@ -20,9 +20,9 @@ lint: lint-loom
 lint-loom:
 	$(LOOM_CARGO) clippy --locked -p corepost-loom-tests -p corepost -p corepost-ffi --no-deps --lib --test models --test quick -- -D warnings
 
-# FILES=text weakens only the orderings of the files whose names contain it.
+# FILES=text weakens only the orderings of the files whose names contain it. It goes on where it stopped.
 weaken:
-	@loom-tests/weaken.py $(FILES)
+	@loom-tests/weaken.py $(BUILD)/weaken.json $(FILES)
 
 # MAILS=count goes on until that many have been posted, and SEED=number picks the first round.
 DURATION ?= 60
