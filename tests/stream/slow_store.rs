@@ -13,7 +13,6 @@ const KEYS: u64 = 2000;
 /// The bytes of each key that make a state of 6 MB, and one of 24 MB.
 const SMALL: u64 = 3000;
 const LARGE: u64 = 12_000;
-const SOON: Duration = Duration::from_millis(500);
 
 /// Sets each key to a text of the length that its record gives.
 struct Keep(ValueState<u64, String>);
@@ -59,12 +58,12 @@ enum Hangs {
     After,
 }
 
-/// Waits for the word in its first write, if it has been given a log for that.
-struct Disk(Vec<u8>, Option<Log<()>>);
+/// Calls its function, if it has one, in its first write.
+struct Disk<F>(Vec<u8>, Option<F>);
 
-impl Write for Disk {
+impl<F: FnOnce()> Write for Disk<F> {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.1.take().map(|go| go.next(1));
+        self.1.take().into_iter().for_each(|hang| hang());
         self.0.write(bytes)
     }
 
@@ -79,6 +78,8 @@ struct Setup {
     log: Log,
     /// Lets the store go on with one checkpoint.
     go: Log<()>,
+    /// Gets true when the store hangs, and false when it finds that its checkpoint has failed.
+    hung: Log<bool>,
     stored: Log<Result<u64>>,
 }
 
@@ -93,15 +94,26 @@ impl Setup {
         let (mut job, told, mut tell) =
             (JobBuilder::new(&options).unwrap(), go.clone(), stored.adder());
         job.chain("keep", vec![task]).unwrap();
+        let hung = Log::new();
+        let notes = hung.clone();
         job.store_with(move |pending| {
-            (hangs == Hangs::Before).then(|| told.next(1));
-            let mut disk = Disk(Vec::new(), (hangs == Hangs::Midway).then(|| told.clone()));
-            pending.write_to(&mut disk, Duration::MAX)?;
-            (hangs == Hangs::After).then(|| told.next(1));
+            let hang = || {
+                notes.add(true);
+                told.next(1);
+            };
+            (hangs == Hangs::Before).then(hang);
+            let mut disk = Disk(Vec::new(), (hangs == Hangs::Midway).then_some(hang));
+            pending.write_to(&mut disk, Duration::MAX).inspect_err(|_| notes.add(false))?;
+            (hangs == Hangs::After).then(hang);
             Checkpoint::read_from(&disk.0[..]).map(drop)
         });
         job.on_stored(move |stored| tell(stored.map(|it| it.id())));
-        Self { job: submit(job), inlet, log, go, stored }
+        Self { job: submit(job), inlet, log, go, hung, stored }
+    }
+
+    /// Whether the first checkpoint has got as far as the place where the store hangs.
+    fn store_hangs(&self) -> bool {
+        self.hung.next(1)[0]
     }
 
     fn records(&self) -> u64 {
@@ -117,14 +129,16 @@ impl Setup {
         eventually(|| self.records() == before + KEYS);
     }
 
-    fn begin_checkpoint(&self) {
-        self.job.checkpoints().trigger().unwrap();
-        self.log.until("saving");
-    }
-
     fn end_checkpoint(&self) -> Result<u64> {
         self.go.add(());
         self.stored.next(1).remove(0)
+    }
+}
+
+impl Drop for Setup {
+    fn drop(&mut self) {
+        self.job.cancel();
+        self.go.add(());
     }
 }
 
@@ -140,51 +154,52 @@ fn a_small_state_never_waits_for_the_store_whatever_came_before() {
         let it = Setup::new(hangs, appends, Duration::MAX);
         for (id, length) in (1..).zip([SMALL, SMALL, LARGE, SMALL]) {
             it.set_all(length);
-            it.begin_checkpoint();
+            it.job.checkpoints().trigger().unwrap();
+            it.log.until("saving");
             (length == SMALL).then(|| it.set_all(length));
             assert_eq!(it.end_checkpoint().unwrap(), id);
         }
-        it.job.cancel();
     }
 }
 
 #[test]
 fn a_large_state_waits_no_longer_than_the_timeout_and_a_late_store_confirms_nothing() {
     for (hangs, appends) in every_way() {
-        let it = Setup::new(hangs, appends, SOON);
-        it.set_all(LARGE);
-        it.begin_checkpoint();
-        it.set_all(LARGE);
-        let failed =
-            || crate::readings::value(&it.job.metrics(), "checkpoints_failed_total", &[]) == 1.0;
-        eventually(failed);
-        assert_error(it.end_checkpoint(), ErrorKind::TimedOut, "checkpoint 1 was waiting for");
+        with_enough_time(|timeout| {
+            let it = Setup::new(hangs, appends, timeout);
+            it.set_all(LARGE);
+            if !(saves_in_time(&it.job, &it.log) && it.store_hangs()) {
+                return false;
+            }
+            it.set_all(LARGE);
+            eventually(|| has_failed_a_checkpoint(&it.job));
+            assert_error(it.end_checkpoint(), ErrorKind::TimedOut, "checkpoint 1 was waiting for");
 
-        it.set_all(1);
-        let is_stored = |_| {
-            it.go.add(());
+            it.set_all(1);
             it.job.checkpoints().trigger().unwrap();
-            it.stored.next(1)[0].is_ok()
-        };
-        assert!((0..20).any(is_stored), "the store is used again");
-        it.job.cancel();
+            it.end_checkpoint().is_ok()
+        });
     }
 }
 
 #[test]
 fn a_suspension_and_a_join_do_not_wait_for_a_store_that_hangs() {
+    let attempt = |hangs, timeout| {
+        let it = Setup::new(hangs, false, timeout);
+        it.set_all(100);
+        assert_error(it.job.suspend(Duration::MAX), ErrorKind::TimedOut, "checkpoint 1");
+        if !it.store_hangs() {
+            return false;
+        }
+        it.set_all(100);
+        assert_error(it.job.suspend(Duration::MAX), ErrorKind::TimedOut, "not returned");
+        it.job.cancel();
+        assert_error(it.job.join(PATIENCE / 2), ErrorKind::Cancelled, "");
+        true
+    };
     std::thread::scope(|threads| {
         for hangs in [Hangs::Before, Hangs::Midway, Hangs::After] {
-            threads.spawn(move || {
-                let it = Setup::new(hangs, false, SOON);
-                it.set_all(100);
-                assert_error(it.job.suspend(Duration::MAX), ErrorKind::TimedOut, "checkpoint 1");
-                it.set_all(100);
-                assert_error(it.job.suspend(Duration::MAX), ErrorKind::TimedOut, "not returned");
-                it.job.cancel();
-                assert_error(it.job.join(PATIENCE / 2), ErrorKind::Cancelled, "");
-                it.go.add(());
-            });
+            threads.spawn(move || with_enough_time(|timeout| attempt(hangs, timeout)));
         }
     });
 }
@@ -192,27 +207,46 @@ fn a_suspension_and_a_join_do_not_wait_for_a_store_that_hangs() {
 #[test]
 fn a_job_whose_input_ends_fails_if_its_store_hangs() {
     for has_hung_before in [false, true] {
-        let it = Setup::new(Hangs::Before, false, SOON);
-        has_hung_before.then(|| it.begin_checkpoint());
+        // This store hangs before it asks for anything, so any timeout will do.
+        let it = Setup::new(Hangs::Before, false, Duration::from_millis(1));
+        if has_hung_before {
+            it.job.checkpoints().trigger().unwrap();
+            assert!(it.store_hangs());
+        }
         it.inlet.end();
         assert_error(it.job.join(PATIENCE / 2), ErrorKind::Failed, "store has not returned");
-        it.go.add(());
     }
 }
 
 #[test]
 fn no_operator_hears_of_an_abort_while_the_store_may_yet_keep_the_checkpoint() {
-    let (log, go, mut options) = (Log::new(), Log::new(), JobOptions::default());
-    options.checkpoint_timeout = SOON;
-    let (_inlet, chain) = inlet("in");
-    let (mut job, told) = (JobBuilder::new(&options).unwrap(), go.clone());
-    job.chain("a", vec![chain.operator("a", Probe::new("a", &log)).build().unwrap()]).unwrap();
-    job.store_with(move |pending| pending.wait(Duration::MAX).map(|_| drop(told.next(1))));
-    let job = submit(job);
-    assert_error(job.suspend(Duration::MAX), ErrorKind::TimedOut, "the job's store");
-    (0..2).for_each(|_| go.add(()));
-    job.checkpoints().trigger().unwrap();
-    let heard = log.until("a.complete:2");
-    assert!(!heard.iter().any(|it| it == "a.aborted:1" || it == "a.complete:1"), "{heard:?}");
-    job.cancel();
+    with_enough_time(|timeout| {
+        let (log, go, mut options) = (Log::new(), Log::new(), JobOptions::default());
+        options.checkpoint_timeout = timeout;
+        let ((_inlet, chain), had_all, stored) = (inlet("in"), Log::new(), Log::new());
+        let (mut job, told) = (JobBuilder::new(&options).unwrap(), go.clone());
+        let (mut note, mut tell) = (had_all.adder(), stored.adder());
+        job.chain("a", vec![chain.operator("a", Probe::new("a", &log)).build().unwrap()]).unwrap();
+        job.store_with(move |pending| {
+            let checkpoint = pending.wait(Duration::MAX);
+            note(checkpoint.is_ok());
+            checkpoint.map(|_| drop(told.next(1)))
+        });
+        job.on_stored(move |stored| tell(stored.is_ok()));
+        let job = submit(job);
+        let suspended = job.suspend(Duration::MAX);
+        (0..2).for_each(|_| go.add(()));
+        job.checkpoints().trigger().unwrap();
+        let was_in_time = had_all.next(1)[0] && stored.next(2) == [false, true];
+        if was_in_time {
+            assert_error(suspended, ErrorKind::TimedOut, "the job's store");
+            let heard = log.until("a.complete:2");
+            assert!(
+                !heard.iter().any(|it| it == "a.aborted:1" || it == "a.complete:1"),
+                "{heard:?}"
+            );
+        }
+        job.cancel();
+        was_in_time
+    });
 }

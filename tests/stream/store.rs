@@ -289,27 +289,26 @@ fn a_large_state_reaches_the_writer_while_it_is_still_being_saved() {
 
 #[test]
 fn an_operator_that_waits_for_the_store_goes_on_after_a_failure_a_timeout_or_a_cancel() {
-    for ending in ["failure", "timeout", "cancel"] {
+    let attempt = |ending, timeout| {
         let (log, go, mut options) = (Log::new(), Log::new(), JobOptions::default());
-        if ending == "timeout" {
-            // The task must have begun to save by then, however busy the machine is.
-            options.checkpoint_timeout = Duration::from_secs(2);
-        }
+        options.checkpoint_timeout = timeout;
         let (mut job, told) = (large_job(&options, &log), go.clone());
         job.store_with(move |_| told.next(1).remove(0));
         let job = submit(job);
-        job.checkpoints().trigger().unwrap();
-        log.until("saving");
+        let is_saving = saves_in_time(&job, &log);
         match ending {
             "failure" => go.add(Err(Error::failed("no room"))),
             "cancel" => job.cancel(),
             _ => {}
         }
-        log.until("saved");
+        is_saving.then(|| log.until("saved"));
         job.cancel();
         go.add(Ok(()));
         assert_error(job.join(PATIENCE), ErrorKind::Cancelled, "");
-    }
+        is_saving
+    };
+    assert!(attempt("failure", Duration::MAX) && attempt("cancel", Duration::MAX));
+    with_enough_time(|timeout| attempt("timeout", timeout));
 }
 
 /// A value that counts its clones.

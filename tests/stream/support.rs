@@ -66,6 +66,10 @@ impl Log {
         self.take_up_to(|entries| Some(entries.iter().position(|other| other == entry)? + 1))
     }
 
+    pub fn has(&self, entry: &str) -> bool {
+        self.0.0.lock().unwrap().iter().any(|other| other == entry)
+    }
+
     /// Takes what is there, as one line.
     pub fn line(&self) -> String {
         self.take().join(" ")
@@ -255,6 +259,25 @@ pub fn eventually(mut condition: impl FnMut() -> bool) {
         assert!(start.elapsed() < PATIENCE, "it never happened");
         std::thread::yield_now();
     }
+}
+
+/// For a test whose job must get somewhere before its checkpoint times out. `attempt` says whether
+/// it did, and is repeated with longer timeouts until it has.
+#[track_caller]
+pub fn with_enough_time(attempt: impl FnMut(Duration) -> bool) {
+    let timeouts = std::iter::successors(Some(Duration::from_millis(100)), |&it| Some(it * 3));
+    assert!(timeouts.take_while(|&it| it < PATIENCE).any(attempt), "no timeout was enough");
+}
+
+pub fn has_failed_a_checkpoint(job: &Job) -> bool {
+    crate::readings::value(&job.metrics(), "checkpoints_failed_total", &[]) > 0.0
+}
+
+/// Starts the job's first checkpoint, and says whether `log` got "saving" before that failed.
+pub fn saves_in_time(job: &Job, log: &Log) -> bool {
+    job.checkpoints().trigger().unwrap();
+    eventually(|| log.has("saving") || has_failed_a_checkpoint(job));
+    log.has("saving")
 }
 
 #[track_caller]
