@@ -146,6 +146,7 @@ unsafe extern "C" fn post_published(sender: &corepost_sender, ticket: u64) -> co
     guard(|| Ok(with_sender!(sender, |it| unsafe { end_post::<_, Mail>(it, ticket) })?))
 }
 
+/// It has the arguments of `corepost_sender_post`, which so jumps here. With one more, that would be a call.
 #[inline(never)]
 unsafe extern "C" fn post_checked(
     sender: Option<&corepost_sender>,
