@@ -44,7 +44,7 @@ pub(crate) use observe::Function;
 #[cfg(corepost_loom)]
 pub use observe::ModelActivity;
 pub use observe::{ClassStats, Stats, Work};
-pub(crate) use observe::{Mark, Meters};
+pub(crate) use observe::{Doing, Meters};
 pub use options::{
     ActionGuard, BACKGROUND, ClassOptions, Idle, MAX_CAPACITY, MAX_CLASSES, MAX_FEED_BYTES,
     MAX_FEED_SLICE, MAX_MAIL_SIZE, MAX_SLOT_SIZE, MIN_SLOT_SIZE, MailboxOptions, NORMAL, Priority,

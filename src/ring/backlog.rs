@@ -9,7 +9,7 @@ use crate::Result;
 const LEAST_WIDTH: usize = 16;
 
 #[derive(Clone, Copy)]
-struct Entry {
+struct Backlogged {
     ticket: u64,
     /// The tag plus one for published mail, and 0 for a hole or a removed entry.
     rank: u32,
@@ -18,7 +18,7 @@ struct Entry {
 
 pub(super) struct Backlog {
     /// Removed entries keep their places until the list is rebuilt.
-    entries: Vec<Entry>,
+    entries: Vec<Backlogged>,
     /// Node 1 is the root, and the second half has a leaf for each place.
     ranks: Vec<u32>,
     len: usize,
@@ -48,7 +48,7 @@ impl Backlog {
         if self.entries.len() == self.width() {
             self.rebuild();
         }
-        self.entries.push(Entry { ticket, rank: 0, removed: false });
+        self.entries.push(Backlogged { ticket, rank: 0, removed: false });
         self.len += 1;
     }
 

@@ -58,7 +58,7 @@ const REFUSALS: u64 = CLOSED | GATE;
 const LENT: u64 = 1 << 61;
 const RECALLED: u64 = 1 << 60;
 const TICKET: u64 = RECALLED - 1;
-/// The bit of [`Hold::ticket`] that offers a late mail to whichever side clears it first.
+/// The bit of [`SlotRecord::ticket`] that offers a late mail to whichever side clears it first.
 const ORPHAN: u64 = 1 << 63;
 
 /// The shared part of a bounded, lock-free queue with many producers and one reader.
@@ -73,7 +73,7 @@ pub(crate) struct Ring {
     // The rest is read on every post and almost never written.
     slots: Slots,
     memory: SlotMemory,
-    holds: Table<Hold>,
+    holds: Table<SlotRecord>,
     capacity: u64,
     /// Keeps producers out of `holds` unless their ticket is at most this.
     highest_void: AtomicU64,
@@ -97,7 +97,7 @@ struct Producers {
 
 /// The cold record of one slot. All zeroes means that it was never held.
 #[derive(Default)]
-struct Hold {
+struct SlotRecord {
     /// The held ticket that occupies the slot, or 0.
     ticket: AtomicU64,
     /// The slot's latest void ticket.
@@ -158,7 +158,7 @@ impl Ring {
             reported: CachePadded::new(AtomicU64::new(0)),
             slots: memory.slots(),
             memory,
-            holds: Table::new(slots, size_of::<Hold>())?,
+            holds: Table::new(slots, size_of::<SlotRecord>())?,
             capacity: capacity as u64,
             highest_void: AtomicU64::new(0),
             careless_bits: AtomicU64::new(if may_skip_fences { sample_mask } else { 0 }),

@@ -12,7 +12,7 @@
 use std::cell::UnsafeCell;
 use std::ptr::NonNull;
 
-use super::table::{CACHE_LINE, Index, Table};
+use super::table::{CACHE_LINE, Places, Table};
 use crate::Result;
 use crate::os::processor::prefetch_to_write;
 use crate::sync::unreported::AtomicU64;
@@ -44,7 +44,7 @@ struct Header {
 
 /// Finds a ticket's slot. Whoever holds this also keeps its [`SlotMemory`] alive.
 #[derive(Clone, Copy)]
-pub(super) struct Slots(Index<Header>);
+pub(super) struct Slots(Places<Header>);
 
 impl Slots {
     #[inline(always)]
@@ -81,7 +81,7 @@ impl SlotMemory {
     }
 
     pub(super) fn slots(&self) -> Slots {
-        Slots(self.0.index())
+        Slots(self.0.places())
     }
 
     /// Writes to every slot without changing it, as producers may be posting already.

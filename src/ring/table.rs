@@ -13,7 +13,7 @@ const MAX_BYTES: usize = 1 << 30;
 ///
 /// `T` is private to the ring: atomics that need no drop and whose default is all zeroes.
 pub(super) struct Table<T> {
-    index: Index<T>,
+    places: Places<T>,
     allocation: NonNull<u8>,
     layout: Layout,
 }
@@ -24,26 +24,26 @@ unsafe impl<T> Send for Table<T> {}
 unsafe impl<T> Sync for Table<T> {}
 
 /// Where a table's entries lie. Whoever holds one also keeps the table alive.
-pub(super) struct Index<T> {
+pub(super) struct Places<T> {
     first: NonNull<T>,
     mask: u64,
     stride: usize,
 }
 
 // SAFETY: it gives out only raw pointers.
-unsafe impl<T> Send for Index<T> {}
+unsafe impl<T> Send for Places<T> {}
 // SAFETY: as above.
-unsafe impl<T> Sync for Index<T> {}
+unsafe impl<T> Sync for Places<T> {}
 
-impl<T> Clone for Index<T> {
+impl<T> Clone for Places<T> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<T> Copy for Index<T> {}
+impl<T> Copy for Places<T> {}
 
-impl<T> Index<T> {
+impl<T> Places<T> {
     /// The entry of `ticket`, valid for the whole stride.
     #[inline(always)]
     pub(super) fn pointer(&self, ticket: u64) -> NonNull<T> {
@@ -80,11 +80,11 @@ impl<T: Default> Table<T> {
         // SAFETY: the allocation has a cache line to spare.
         let first = unsafe { allocation.add(allocation.align_offset(CACHE_LINE)) }.cast();
         let table =
-            Self { index: Index { first, mask: entries as u64 - 1, stride }, allocation, layout };
+            Self { places: Places { first, mask: entries as u64 - 1, stride }, allocation, layout };
         #[cfg(corepost_loom)]
         for index in 0..entries {
             // SAFETY: the entry is in bounds and not yet shared. loom's atomics are not zeroes.
-            unsafe { table.index.pointer(index as u64).write(T::default()) };
+            unsafe { table.places.pointer(index as u64).write(T::default()) };
         }
         Ok(table)
     }
@@ -92,17 +92,17 @@ impl<T: Default> Table<T> {
 
 impl<T> Table<T> {
     pub(super) fn entries(&self) -> u64 {
-        self.index.mask + 1
+        self.places.mask + 1
     }
 
-    pub(super) fn index(&self) -> Index<T> {
-        self.index
+    pub(super) fn places(&self) -> Places<T> {
+        self.places
     }
 
     #[inline(always)]
     pub(super) fn at(&self, ticket: u64) -> &T {
         // SAFETY: the entry is aligned and initialised, and only ever shared.
-        unsafe { self.index.pointer(ticket).as_ref() }
+        unsafe { self.places.pointer(ticket).as_ref() }
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::{Task, TaskOptions, from_fn};
 use crate::error::{abridged, catch, operator_in_words};
-use crate::mailbox::{Function, Mark, Meters, Work};
+use crate::mailbox::{Doing, Function, Meters, Work};
 use crate::os::Deadline;
 use crate::{Error, Outcome, Result};
 
@@ -160,7 +160,7 @@ impl Watched {
         let age = self.work.as_ref().map_or(Duration::ZERO, |work| work.1.elapsed());
         let meters = task.meters();
         let running = meters.as_deref().and_then(|meters| Some((meters, meters.activity.read()?)));
-        match (running.map(|(_, (mark, _))| mark.serial()), &mut self.work) {
+        match (running.map(|(_, (doing, _))| doing.serial()), &mut self.work) {
             (Some(serial), Some((last, _, backoff))) if serial == *last => {
                 if backoff.is_due(age, limit) {
                     tell(Stall::new(task, false, age, running));
@@ -175,13 +175,13 @@ impl Watched {
     }
 }
 
-type Running<'a> = Option<(&'a Meters, (Mark, Option<Function>))>;
+type Running<'a> = Option<(&'a Meters, (Doing, Option<Function>))>;
 
 impl Stall {
     fn new(task: &Task, ignores_cancel: bool, age: Duration, running: Running<'_>) -> Self {
         let (meters, activity) = running.unzip();
-        let (mark, function) = activity.unzip();
-        let floor = mark.map(Mark::floor).filter(|&floor| floor > 0);
+        let (doing, function) = activity.unzip();
+        let floor = doing.map(Doing::floor).filter(|&floor| floor > 0);
         let (type_name, address) = match function.flatten() {
             Some(Function::Named(name)) => (Some(name()), None),
             Some(Function::At(address)) => (None, Some(address)),
@@ -191,8 +191,8 @@ impl Stall {
             task: task.clone(),
             ignores_cancel,
             age,
-            work: mark.and_then(Mark::work),
-            class: mark.and_then(Mark::class),
+            work: doing.and_then(Doing::work),
+            class: doing.and_then(Doing::class),
             floor,
             operator: meters
                 .zip(floor)

@@ -18,11 +18,11 @@ use crate::ring::Slot;
 
 const ALIGNMENT: usize = 16;
 
-type Run<S> =
+type RunFn<S> =
     unsafe fn(Slot, Tag, &mut <S as State>::Target<'_>, &mut Context<S>, &Streak) -> Result<()>;
 
 struct Functions<S: State + ?Sized> {
-    run: Run<S>,
+    run: RunFn<S>,
     release: unsafe fn(Slot, Tag),
     function: unsafe fn(Slot) -> Function,
 }

@@ -247,7 +247,7 @@ impl RawFeed {
     #[cold]
     #[inline(never)]
     pub fn do_duty(&mut self) -> Result<(), ErrorKind> {
-        // Ordering: pairs with the fence in `Entry::rest`, `Readers::pause_below` and `Readers::seal`.
+        // Ordering: pairs with the fence in `ServedFeed::rest`, `Readers::pause_below` and `Readers::seal`.
         fence(Ordering::SeqCst);
         if !self.writer.pass_pause() {
             return Err(ErrorKind::Full);

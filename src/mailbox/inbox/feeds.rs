@@ -42,7 +42,7 @@ pub(crate) struct OpenFeed<H> {
     pub(crate) meter: Arc<FeedMeter>,
 }
 
-struct Entry<H> {
+struct ServedFeed<H> {
     /// `None` while its handler runs, so that a yield does not enter it again.
     feed: Option<Box<OpenFeed<H>>>,
     class: usize,
@@ -81,7 +81,7 @@ pub(crate) struct Readers<H> {
     watched_classes: u32,
     /// The places of each class's watched feeds, which take turns.
     watched: [VecDeque<usize>; MAX_CLASSES],
-    entries: Vec<Option<Entry<H>>>,
+    entries: Vec<Option<ServedFeed<H>>>,
     free_places: Vec<usize>,
     /// The places of the feeds whose lines are to be called again, and when.
     calling: VecDeque<(usize, Deadline)>,
@@ -142,7 +142,7 @@ impl<H: Send + 'static> Readers<H> {
             return Some(index);
         }
         let feed = notice.take_newcomer()?.downcast::<OpenFeed<H>>().ok()?;
-        let entry = Entry {
+        let entry = ServedFeed {
             class: feed.class,
             feed: Some(feed),
             watched: false,
@@ -232,7 +232,7 @@ impl<H: Send + 'static> Readers<H> {
 
     /// Has the chosen writers fence again, with one barrier for them all.
     #[cold]
-    fn restore_fences(&mut self, chosen: impl Fn(&Entry<H>) -> bool) {
+    fn restore_fences(&mut self, chosen: impl Fn(&ServedFeed<H>) -> bool) {
         self.looks_since_barrier = 0;
         let mut any = false;
         for &index in self.watched.iter().flatten() {
@@ -363,7 +363,7 @@ impl<H: Send + 'static> Readers<H> {
     }
 }
 
-impl<H: Send + 'static> Entry<H> {
+impl<H: Send + 'static> ServedFeed<H> {
     fn duty(&self) -> Option<Duty> {
         self.feed.as_ref().map(|feed| feed.reader.duty())
     }

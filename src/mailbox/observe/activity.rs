@@ -47,9 +47,9 @@ impl Function {
 
 /// From the top: a serial number, the class in 8 bits, the work in 8 or 0 for none, and the floor in 16.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Mark(u64);
+pub(crate) struct Doing(u64);
 
-impl Mark {
+impl Doing {
     pub fn serial(self) -> u32 {
         (self.0 >> 32) as u32
     }
@@ -84,11 +84,11 @@ impl Mark {
 
 /// What was running before, to go back to.
 #[derive(Clone, Copy)]
-pub(crate) struct Outer(Mark, Option<Function>);
+pub(crate) struct Outer(Doing, Option<Function>);
 
 #[derive(Default)]
 pub(crate) struct Activity {
-    mark: AtomicU64,
+    doing: AtomicU64,
     /// Of the running mail's function, or 0 if `name` stands for it.
     address: AtomicUsize,
     name: AtomicCell<Option<fn() -> &'static str>>,
@@ -99,25 +99,25 @@ impl Activity {
     #[inline]
     pub fn begin(&self, work: Work, class: usize, function: Option<Function>) -> Outer {
         let outer = self.own();
-        self.replace(Outer(Mark::new(work, class, 0), function));
+        self.replace(Outer(Doing::new(work, class, 0), function));
         outer
     }
 
     /// The owner is about to wait, which is no work.
     pub fn rest(&self) -> Outer {
         let outer = self.own();
-        self.replace(Outer(Mark(0), None));
+        self.replace(Outer(Doing(0), None));
         outer
     }
 
     /// Goes on with other work, or with what was running before.
     #[inline]
-    pub fn replace(&self, Outer(mark, function): Outer) {
-        let last = self.mark();
+    pub fn replace(&self, Outer(doing, function): Outer) {
+        let last = self.doing();
         if let Some(function) = function {
             // Ordering: the fence pairs with the one in `read`, so a reader that sees any of the
-            // new function also sees that the last mark is gone.
-            self.mark.store(Mark(0).after(last).0, Ordering::Relaxed);
+            // new function also sees that the last work is over.
+            self.doing.store(Doing(0).after(last).0, Ordering::Relaxed);
             fence(Ordering::Release);
             match function {
                 Function::At(address) => self.address.store(address, Ordering::Relaxed),
@@ -127,16 +127,16 @@ impl Activity {
                 }
             }
         }
-        self.set(mark.after(last));
+        self.set(doing.after(last));
     }
 
     /// An operator is called. A keyed timer is always new work, and anything else is unless it is part
-    /// of a mail's, a signal's, a timer's or another operator's. Returns the mark for
+    /// of a mail's, a signal's, a timer's or another operator's. Returns what to give
     /// [`leave_operator`](Self::leave_operator).
     #[inline]
-    pub fn enter_operator(&self, floor: u16, work: Work) -> Mark {
-        let outer = self.mark();
-        let new = Mark::new(work, 0, floor).after(outer);
+    pub fn enter_operator(&self, floor: u16, work: Work) -> Doing {
+        let outer = self.doing();
+        let new = Doing::new(work, 0, floor).after(outer);
         self.set(match (work, outer.work()) {
             // A mail stays one, so that a yield in the timer keeps its function.
             (Work::Timer, Some(Work::Mail)) => outer.at(floor).after(outer),
@@ -150,57 +150,58 @@ impl Activity {
     }
 
     #[inline]
-    pub fn leave_operator(&self, outer: Mark) {
-        let inner = self.mark();
+    pub fn leave_operator(&self, outer: Doing) {
+        let inner = self.doing();
         let goes_on = outer.floor() != 0 && inner.serial() == outer.serial();
         self.set(if goes_on { outer } else { outer.after(inner) });
     }
 
     /// Says what the running mail calls, if its handler could not.
     pub fn name_mail(&self, function: Function) {
-        self.replace(Outer(self.mark(), Some(function)));
+        self.replace(Outer(self.doing(), Some(function)));
     }
 
     /// A loop of the library's calls the host once more, so the age of the running work starts again.
     #[inline]
     pub fn begin_piece(&self) {
-        let mark = self.mark();
-        self.set(mark.after(mark));
+        let doing = self.doing();
+        self.set(doing.after(doing));
     }
 
     #[inline]
-    fn set(&self, mark: Mark) {
+    fn set(&self, doing: Doing) {
         // Ordering: pairs with the first load in `read`, and publishes the function.
-        self.mark.store(mark.0, Ordering::Release);
+        self.doing.store(doing.0, Ordering::Release);
     }
 
     #[inline]
-    fn mark(&self) -> Mark {
+    fn doing(&self) -> Doing {
         // Ordering: the owner's own write, or in `read` ordered by the fence.
-        Mark(self.mark.load(Ordering::Relaxed))
+        Doing(self.doing.load(Ordering::Relaxed))
     }
 
     #[inline]
     fn own(&self) -> Outer {
-        let mark = self.mark();
-        Outer(mark, self.function(mark))
+        let doing = self.doing();
+        Outer(doing, self.function(doing))
     }
 }
 
 /// Any thread's side.
 impl Activity {
     /// What is running, or nothing if that has just changed.
-    pub fn read(&self) -> Option<(Mark, Option<Function>)> {
+    pub fn read(&self) -> Option<(Doing, Option<Function>)> {
         // Ordering: pairs with `set`.
-        let mark = Mark(self.mark.load(Ordering::Acquire));
-        let function = self.function(mark);
+        let doing = Doing(self.doing.load(Ordering::Acquire));
+        let function = self.function(doing);
         // Ordering: pairs with the fence in `replace`.
         fence(Ordering::Acquire);
-        (mark.work().is_some() && self.mark().serial() == mark.serial()).then_some((mark, function))
+        (doing.work().is_some() && self.doing().serial() == doing.serial())
+            .then_some((doing, function))
     }
 
-    fn function(&self, mark: Mark) -> Option<Function> {
-        mark.work().filter(|&work| work == Work::Mail)?;
+    fn function(&self, doing: Doing) -> Option<Function> {
+        doing.work().filter(|&work| work == Work::Mail)?;
         // Ordering: the owner's own write, or checked by `read`.
         match self.address.load(Ordering::Relaxed) {
             0 => self.name.load().map(Function::Named),
@@ -225,9 +226,9 @@ impl ModelActivity {
 
     /// The class and function that a watchdog would report.
     pub fn read(&self) -> Option<(Option<usize>, Option<usize>)> {
-        self.0.read().map(|(mark, function)| match function {
-            Some(Function::At(address)) => (mark.class(), Some(address)),
-            _ => (mark.class(), None),
+        self.0.read().map(|(doing, function)| match function {
+            Some(Function::At(address)) => (doing.class(), Some(address)),
+            _ => (doing.class(), None),
         })
     }
 }

@@ -5,7 +5,7 @@ mod feed_meter;
 mod meters;
 mod stats;
 
-pub(crate) use activity::Mark;
+pub(crate) use activity::Doing;
 #[cfg(corepost_loom)]
 pub use activity::ModelActivity;
 pub use activity::{Function, Work};

@@ -112,7 +112,7 @@ impl FeedGauge {
 impl FeedRing {
     /// The first byte, which is aligned to a cache line.
     fn start(&self) -> *mut u8 {
-        self.bytes.index().pointer(0).as_ptr().cast()
+        self.bytes.places().pointer(0).as_ptr().cast()
     }
 
     /// Proposes `position` as the end, and returns the end.

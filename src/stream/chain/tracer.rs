@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::{ChainState, Cx};
 use crate::Result;
 use crate::error::Error;
-use crate::mailbox::{Mark, Meters, Work};
+use crate::mailbox::{Doing, Meters, Work};
 use crate::os::stack;
 
 /// The time from one sampled record to the next.
@@ -123,7 +123,7 @@ impl ChainState {
 
     /// Returns the caller's mark.
     #[inline(never)]
-    fn enter_operator(&mut self, floor: u16, work: Work) -> Result<Mark> {
+    fn enter_operator(&mut self, floor: u16, work: Work) -> Result<Doing> {
         if self.tracer.checks_stack {
             let room = stack::check_room("a call of the next operator");
             room.map_err(|error| self.blame(error, floor))?;
@@ -136,7 +136,7 @@ impl ChainState {
     }
 
     #[inline(never)]
-    fn leave_operator(&mut self, floor: u16, caller: Mark) {
+    fn leave_operator(&mut self, floor: u16, caller: Doing) {
         self.tracer.watched.as_ref().inspect(|it| it.activity.leave_operator(caller));
         if self.tracer.switched.is_some() {
             self.end_timing(floor);

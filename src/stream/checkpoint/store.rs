@@ -62,7 +62,7 @@ impl Held {
 const HELD: &str = "only `drop` lets go of the directory";
 
 /// A stored file: the id in its name, and that name.
-type Entry = (Option<u64>, String);
+type StoredFile = (Option<u64>, String);
 
 impl CheckpointStore {
     /// Makes the directory if need be, and locks it until this is dropped. It will hold the last
@@ -161,7 +161,7 @@ impl CheckpointStore {
     }
 
     /// The stored files, oldest first. Other files are left alone.
-    fn entries(&self) -> Result<Vec<Entry>> {
+    fn entries(&self) -> Result<Vec<StoredFile>> {
         let names = self.directory().names();
         let names =
             names.map_err(|it| explain(it.into(), format_args!("cannot list {:?}", self.path)))?;
@@ -185,7 +185,7 @@ fn name_of(id: u64) -> String {
     format!("{STORED}-{id}")
 }
 
-fn parse(name: String) -> Option<Entry> {
+fn parse(name: String) -> Option<StoredFile> {
     let id = name.rsplit_once('-').and_then(|(_, digits)| digits.parse().ok());
     (name == id.map_or(STORED.into(), name_of)).then_some((id, name))
 }
