@@ -38,8 +38,12 @@ pub use error::{Error, ErrorKind, Outcome, Refused, Result};
 #[cfg(corepost_loom)]
 pub mod model {
     pub use crate::mailbox::ModelActivity;
+    pub use crate::mailbox::shared::ModelGroup;
     pub use crate::os::waiting::{poll_descriptor, set_barrier};
-    pub use crate::ring::model::ModelTail;
+    pub use crate::ring::model::*;
+    #[cfg(feature = "stream")]
+    pub use crate::stream::{channel::model::*, checkpoint::model::*};
     pub use crate::sync::model::*;
     pub use crate::task::model::{Threadless, wind_down};
+    pub use crate::wait::model::*;
 }

@@ -2,6 +2,7 @@
 
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 
 use loom::sync::{Condvar, Mutex};
@@ -37,4 +38,28 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
 /// Polls `future` once, with a waker that does nothing.
 pub fn poll_once<F: Future + Unpin>(future: &mut F) -> Poll<F::Output> {
     Pin::new(future).poll(&mut Context::from_waker(Waker::noop()))
+}
+
+/// A waker that loom does not see, and so orders nothing.
+#[derive(Default)]
+pub struct Alarm(AtomicBool);
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Alarm {
+    /// Polls `future` once. Unless it is ready, this returns the waker that it was given.
+    pub fn set_by<F: Future + Unpin>(future: &mut F) -> Option<Arc<Self>> {
+        let alarm = Arc::new(Self::default());
+        let waker = Waker::from(Arc::clone(&alarm));
+        Pin::new(future).poll(&mut Context::from_waker(&waker)).is_pending().then_some(alarm)
+    }
+
+    /// Whether the future has been woken.
+    pub fn has_rung(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
 }

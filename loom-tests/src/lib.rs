@@ -8,8 +8,8 @@ mod model;
 mod stretches;
 mod threads;
 
-pub use futures::{block_on, poll_once};
+pub use futures::{Alarm, block_on, poll_once};
 pub use ledger::{Ledger, Letter, Secret};
 pub use model::{Model, reached};
 pub use stretches::race;
-pub use threads::{Thread, hold_at, on_a_large_stack, set_up, spawn};
+pub use threads::{Thread, ahead, hold_at, on_a_large_stack, set_up, spawn};

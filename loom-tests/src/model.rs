@@ -66,7 +66,7 @@ impl Model {
         Self { stretch: Some(steps), ..self }
     }
 
-    /// Leaves out the library's fences, which in loom can hide a missing ordering. For models in
+    /// Leaves out the library's full fences, which in loom can hide a missing ordering. For models in
     /// which nobody sleeps and nothing races with a close.
     pub fn without_fences(self) -> Self {
         Self { fences: false, ..self }
@@ -97,7 +97,13 @@ impl Model {
 
     /// The same, and a ring lends its tail at a thread's first post.
     pub fn lending(self) -> Self {
-        Self { lends: true, ..self.with_barrier() }
+        self.with_barrier().claiming_plainly()
+    }
+
+    /// Has a post try the last claimant's short way first, as it does outside the models. With no
+    /// `membarrier`, nothing is lent.
+    pub fn claiming_plainly(self) -> Self {
+        Self { lends: true, ..self }
     }
 
     /// The outcomes that must each be [`reached`] by some execution. No other may be.

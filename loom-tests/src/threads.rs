@@ -47,6 +47,15 @@ pub fn set_up<T>(body: impl FnOnce() -> T) -> T {
     result
 }
 
+/// Runs `body` before the threads that have been started take their first step. Nothing orders them
+/// after it, so they may still read what it has overwritten.
+pub fn ahead<T>(body: impl FnOnce() -> T) -> T {
+    loom::stop_exploring();
+    let result = body();
+    loom::explore();
+    result
+}
+
 /// Runs `body`, but before its step number `step` holds it still for as long as `meanwhile` takes.
 /// If that waits for threads which need `body` to go on, loom reports a deadlock.
 ///

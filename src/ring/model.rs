@@ -1,30 +1,61 @@
-//! A ring's tail on its own, which a model can search with no bound.
+//! The rings on their own, which a model can search with no bound.
 
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use super::{FIRST_TICKET, Need, Ring};
+use super::feed::{FeedReader, FeedWriter, feed_ring};
+use super::{Claim, FIRST_TICKET, Need, Reader, Ring, Wanted, spsc};
+use crate::os::{barrier, processor};
 
-/// Draws tickets, which count from 0, and fills no slot.
+/// The producers' side. Tickets count from 0, and a mail is a letter in its slot's tag.
 #[derive(Clone)]
-pub struct ModelTail(Arc<Ring>);
+pub struct ModelRing(Arc<Ring>);
 
-impl ModelTail {
+/// The other side.
+pub struct ModelReader(Reader);
+
+impl ModelRing {
     /// With room for `capacity` claims.
-    pub fn new(capacity: usize) -> Self {
-        Self(Ring::new(capacity, 0, true, 0).expect("it is small").0)
+    pub fn new(capacity: usize) -> (Self, ModelReader) {
+        let (ring, reader) =
+            Ring::new(capacity, 0, barrier::is_available(), 0).expect("it is small");
+        (Self(ring), ModelReader(reader))
     }
 
-    /// As a post does.
+    /// Draws a ticket as a post does, and fills no slot.
     pub fn claim(&self) -> Option<u64> {
-        let otherwise = |miss| self.0.after(miss).or_else(|| self.0.claim(Need::AnyRoom).ok());
-        let claim = self.0.claim_plainly().map_or_else(otherwise, Some)?;
-        Some(std::mem::ManuallyDrop::new(claim).ticket() - FIRST_TICKET)
+        self.claim_somehow().map(number)
     }
 
-    /// Only the borrower's own part of that.
-    pub fn claim_lent(&self) -> Option<u64> {
-        let claim = self.0.claim_plainly().map_or_else(|miss| self.0.after(miss), Some)?;
-        Some(std::mem::ManuallyDrop::new(claim).ticket() - FIRST_TICKET)
+    /// Only the part of that which makes no call: the borrower's, or the last claimant's.
+    pub fn claim_plainly(&self) -> Option<u64> {
+        self.claim_at_once().map(number)
+    }
+
+    /// Only the attempt to borrow the tail, with which a claim begins.
+    pub fn borrow(&self) {
+        self.0.meet(self.0.tail(), processor::this_thread());
+    }
+
+    /// Has this thread take itself for the last claimant, as a stale hint may.
+    pub fn mislead(&self) {
+        self.0.note_claim(0, processor::this_thread());
+    }
+
+    /// If there is room, says whether the post must go on to wake the reader.
+    pub fn post(&self, name: char) -> Option<bool> {
+        Some(self.0.is_careful(self.claim_somehow()?.publish(name.into())))
+    }
+
+    /// Draws a ticket. The result posts with it, unless it is void.
+    pub fn draw(&self) -> impl FnOnce(char) -> bool {
+        let mut claims = self.0.claim_many(1, Need::AnyRoom).expect("there is room");
+        move |name| claims.next().map(|claim| claim.publish(name.into())).is_some()
+    }
+
+    /// If the ring shows as sealed, says whether the mail with this ticket is taken back.
+    pub fn takes_back(&self, ticket: u64) -> Option<bool> {
+        self.0.is_sealed().then(|| self.0.reclaim(FIRST_TICKET + ticket).is_some())
     }
 
     /// Refuses later claims.
@@ -40,5 +71,101 @@ impl ModelTail {
     /// How many tickets have been drawn.
     pub fn drawn(&self) -> u64 {
         self.0.tail() - FIRST_TICKET
+    }
+
+    fn claim_at_once(&self) -> Option<Claim<'_>> {
+        self.0.claim_plainly().map_or_else(|miss| self.0.after(miss), Some)
+    }
+
+    fn claim_somehow(&self) -> Option<Claim<'_>> {
+        self.claim_at_once().or_else(|| self.0.claim(Need::AnyRoom).ok())
+    }
+}
+
+fn number(claim: Claim<'_>) -> u64 {
+    ManuallyDrop::new(claim).ticket() - FIRST_TICKET
+}
+
+impl ModelReader {
+    /// Takes the oldest mail, and gives its room back.
+    pub fn take(&mut self) -> Option<char> {
+        let mail = self.0.peek(true, Wanted::ANY)?;
+        self.0.take(mail);
+        self.0.finish(mail);
+        char::from_u32(mail.tag)
+    }
+
+    /// Seals the ring, and says whether it has kept a mail.
+    pub fn seal(&mut self) -> bool {
+        self.0.seal();
+        self.0.discard().is_some()
+    }
+
+    /// Whether the last look before a sleep finds mail.
+    pub fn stays_awake(&mut self) -> bool {
+        self.0.require_fences();
+        self.0.peek(true, Wanted::ANY).is_some()
+    }
+}
+
+/// The ring of a channel, with one slot: one function sends if there is room, and the other receives.
+pub fn model_pipe() -> (impl FnMut(char) -> bool, impl FnMut() -> Option<char>) {
+    let (mut producer, mut consumer) = spsc::ring(1).expect("it is small");
+    let send = move |mut name| producer.refresh() == 0 && producer.exchange(&mut name);
+    let receive = move || {
+        let mut name = ' ';
+        consumer.exchange(&mut name).then_some(name)
+    };
+    (send, receive)
+}
+
+/// The writing end of a feed's ring. Its values are bytes that nobody looks at.
+pub struct ModelFeed(FeedWriter);
+
+/// The other end.
+pub struct ModelFeedReader(FeedReader);
+
+impl ModelFeed {
+    /// With room for two values.
+    pub fn new() -> (Self, ModelFeedReader) {
+        let (writer, reader) = feed_ring(2, 1).expect("it is small");
+        (Self(writer), ModelFeedReader(reader))
+    }
+
+    /// Says whether the push stands.
+    pub fn push(&mut self) -> bool {
+        assert!(self.0.find_room() > 0);
+        // SAFETY: there is room for a value, which is one byte and so never spills.
+        unsafe { self.0.publish(1) };
+        self.0.pass_pause()
+    }
+
+    /// Says whether all its values will be read.
+    pub fn close(&self) -> bool {
+        self.0.close()
+    }
+}
+
+impl ModelFeedReader {
+    /// Stops at the values that have been pushed so far.
+    pub fn pause(&mut self) {
+        self.0.begin_pausing();
+        self.0.end_pausing();
+    }
+
+    /// Goes on after that.
+    pub fn resume(&mut self) {
+        self.0.resume();
+    }
+
+    /// Stops for good.
+    pub fn seal(&mut self) {
+        self.0.fix_end();
+    }
+
+    /// Takes a value, if there is one.
+    pub fn take(&mut self) -> bool {
+        self.0.poll();
+        self.0.has_values().then(|| self.0.slice(1)).map(|slice| self.0.consume(slice)).is_some()
     }
 }

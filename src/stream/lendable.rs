@@ -1,7 +1,7 @@
 //! A piece of state that a checkpoint can borrow while the task goes on changing it.
 
 use std::ops::Deref;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::Result;
@@ -9,6 +9,7 @@ use crate::mailbox::Control;
 use crate::stream::memory::{HEADROOM, check_available};
 use crate::sync::lock_plain;
 use crate::sync::observer::{self, Share};
+use crate::sync::unreported::AtomicUsize;
 
 /// How much of a loan's weight may be copied before the task holds its input.
 fn copy_limit(weight: usize) -> usize {

@@ -13,7 +13,7 @@
 //! ```
 
 pub(crate) mod chain;
-mod channel;
+pub(crate) mod channel;
 pub mod checkpoint;
 pub(crate) mod codec;
 pub(crate) mod connect;

@@ -78,6 +78,9 @@ pub(crate) struct Witness(#[cfg(corepost_loom)] loom::cell::UnsafeCell<()>);
 // SAFETY: it holds no data, and loom checks that its uses are ordered.
 unsafe impl Sync for Witness {}
 
+#[cfg(corepost_loom)]
+impl std::panic::RefUnwindSafe for Witness {}
+
 impl Witness {
     #[inline(always)]
     pub(crate) fn touch(&self) {

@@ -26,8 +26,8 @@ thread_local! {
     static HOOK_OF_ALL: RefCell<Option<Hook>> = const { RefCell::new(None) };
 }
 
-/// Turns fences on or off. In loom each `SeqCst` fence acquires from all earlier ones, which can
-/// hide a missing ordering from a model that does not need them.
+/// Turns the full fences on or off. In loom each `SeqCst` fence acquires from all earlier ones, which
+/// can hide a missing ordering from a model that does not need them.
 pub fn set_fences(enabled: bool) {
     FENCES.set(enabled);
 }
@@ -78,7 +78,8 @@ pub(crate) fn step() -> ThreadId {
 }
 
 pub fn fence(ordering: Ordering) {
-    if FENCES.get() && ordering != Ordering::Relaxed {
+    let is_one_way = matches!(ordering, Ordering::Acquire | Ordering::Release);
+    if is_one_way || FENCES.get() && ordering != Ordering::Relaxed {
         loom::sync::atomic::fence(ordering);
     }
 }

@@ -3,6 +3,8 @@
 mod broadcast;
 pub(crate) mod deadlock;
 mod event;
+#[cfg(corepost_loom)]
+pub(crate) mod model;
 mod party;
 mod room;
 mod seats;

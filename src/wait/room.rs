@@ -14,7 +14,7 @@ use super::seats::{Seat, Seats};
 use crate::ErrorKind;
 use crate::os::{Deadline, try_box};
 use crate::sync::unreported::{AtomicU8, AtomicU32};
-use crate::sync::{OnceLock, Ordering, SPINS, fence};
+use crate::sync::{OnceLock, Ordering, SPINS, Witness, fence};
 
 /// How long called waiters get to claim their room. A model must not depend on the time.
 const TIME_TO_ANSWER: Duration = Duration::from_millis(if SPINS { 1 } else { 0 });
@@ -33,6 +33,8 @@ struct WaitNode {
     state: AtomicU8,
     /// The node after this one, in whichever list holds it.
     next: AtomicU32,
+    /// Shows a model that the waiter and the owner take turns with `next`.
+    link: Witness,
     /// How many places its waiter wants. It is a hint, which orders nothing.
     places: PlainU32,
     called: Event,
@@ -185,6 +187,7 @@ impl Waiter<'_> {
             let link = |next| {
                 // Ordering: published by the update.
                 node.next.store(next, Ordering::Relaxed);
+                node.link.touch();
                 Some(node.number)
             };
             // Ordering: pairs with `Line::put_in_front`.
@@ -269,7 +272,7 @@ impl Line {
     }
 
     /// Wakes the first waiter in line, if there is one, and returns how many places it wants.
-    fn call_one(&mut self, room: &WaitingRoom) -> Option<u32> {
+    pub(super) fn call_one(&mut self, room: &WaitingRoom) -> Option<u32> {
         self.put_in_front(room, &room.returning);
         loop {
             if self.front == NOBODY {
@@ -289,6 +292,7 @@ impl Line {
         let node = room.nodes.get(self.front);
         // Ordering: this thread's own write.
         self.front = node.next.load(Ordering::Relaxed);
+        node.link.touch();
         let places = node.places.load(Ordering::Relaxed);
         // Ordering: pairs with `Waiter::join` and `Waiter::drop`.
         let is_waiting = node.state.swap(OUT_OF_LINE, Ordering::Release) == WAITING;

@@ -1,8 +1,8 @@
 //! Keeping posts and pushes out for a while: each that succeeds is among those that the owner runs.
 
 use corepost::internal::{Admission, Catching, ContextExt, Excluded};
-use corepost::mailbox::{Context, Mailbox};
-use corepost_loom_tests::{Model, reached, spawn};
+use corepost::mailbox::{Budget, Context, Mailbox};
+use corepost_loom_tests::{Model, ahead, reached, spawn};
 
 use crate::feeds::{Log, STARTS, Start, push, start, take_all};
 use crate::{options, verdict};
@@ -96,5 +96,39 @@ fn a_close_refuses_pushes_however_the_gate_is_opened_meanwhile() {
         mailbox.admit(Admission::ALL, 0);
         closer.join();
         reached(verdict(push(&mut feed, 1)));
+    });
+}
+
+/// Only the gate itself tells the post that there is a floor to look up.
+#[test]
+fn a_post_that_meets_the_gate_sees_why_it_is_shut() {
+    Model::exhaustive().without_fences().reaching(["full"]).check(|| {
+        let mut mailbox = Mailbox::<Log>::new(&options([1])).unwrap();
+        let poster = spawn(mailbox.sender(), |sender| {
+            sender.try_post(|_: &mut Log, _: &mut Context<Log>| ()).map_err(|it| it.kind)
+        });
+        ahead(|| mailbox.admit(from(1), 0));
+        reached(verdict(poster.join()));
+    });
+}
+
+/// The push may have missed the pause. The owner then stops, or resumes and rests.
+#[test]
+fn a_push_into_a_paused_feed_is_handled_exactly_if_it_stands() {
+    let outcomes = ["accepted", "closed", "full"];
+    Model::bounded(3).reaching(outcomes).check_each([false, true], |stops| {
+        let ((mut mailbox, feed), mut log) = (start(Start::Busy, 2), Log::new());
+        let writer = spawn(feed, |feed| push(feed, 1));
+        ahead(|| assert!(last_call(&mut mailbox, &mut log, 1)));
+        if stops {
+            mailbox.shutdown(&mut log).unwrap();
+        } else {
+            mailbox.admit(Admission::ALL, 0);
+            let _ = mailbox.step(&mut log, Budget::UNLIMITED).unwrap();
+        }
+        let (_feed, pushed) = writer.finish();
+        let _ = mailbox.step(&mut log, Budget::UNLIMITED).unwrap();
+        assert_eq!(log.len(), pushed.iter().count());
+        reached(verdict(pushed));
     });
 }

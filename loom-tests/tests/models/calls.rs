@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use corepost::ErrorKind;
-use corepost_loom_tests::{Model, Secret, reached, spawn};
+use corepost_loom_tests::{Model, Secret, ahead, poll_once, reached, spawn};
 
 use crate::{open, owner, producer, receive, take, verdict};
 
@@ -118,5 +118,15 @@ fn close_ends_a_flush() {
         mailbox.drain(&mut ()).unwrap();
         mailbox.close().unwrap();
         reached(verdict(flusher.join().map_err(|error| error.kind())));
+    });
+}
+
+#[test]
+fn a_flush_that_was_answered_before_a_close_succeeds() {
+    Model::exhaustive().without_fences().reaching([false, true]).check(|| {
+        let (mut mailbox, _) = open([1]);
+        let flusher = spawn(Box::pin(mailbox.control().flush_async()), poll_once);
+        ahead(|| mailbox.drain(&mut ()).and_then(|_| mailbox.close())).unwrap();
+        reached(flusher.join().map(Result::unwrap).is_ready());
     });
 }

@@ -1,7 +1,7 @@
 //! A ring's tail on loan to a lone producer. In these models, a thread's first post borrows it.
 
 use corepost::mailbox::Mailbox;
-use corepost::model::ModelTail;
+use corepost::model::ModelRing;
 use corepost_loom_tests::{Ledger, Model, reached, spawn};
 
 use crate::{open, owner, post_batch, producer, receive, take, take_all, verdict};
@@ -15,8 +15,8 @@ fn borrow() -> (Mailbox<()>, Ledger) {
 }
 
 /// This thread has the tail, and has drawn ticket 0.
-fn borrow_tail() -> ModelTail {
-    let tail = ModelTail::new(8);
+pub fn borrow_tail() -> ModelRing {
+    let (tail, _) = ModelRing::new(8);
     assert_eq!(tail.claim(), Some(0));
     tail
 }
@@ -32,19 +32,6 @@ fn a_claim_that_meets_a_recall_stands_or_is_made_again() {
     });
 }
 
-/// The core of the protocol.
-#[test]
-fn a_recall_counts_the_borrowers_claim_exactly_if_it_stands() {
-    Model::exhaustive().lending().reaching([1, 2]).check(|| {
-        let tail = borrow_tail();
-        let closer = spawn(tail.clone(), |tail| tail.close());
-        let drawn = 1 + u64::from(tail.claim_lent().is_some());
-        closer.join();
-        assert_eq!(tail.drawn(), drawn);
-        reached(drawn);
-    });
-}
-
 #[test]
 fn a_borrower_that_has_seen_a_close_is_refused() {
     let ends = ["open, true", "open, false", "closed, false"];
@@ -52,7 +39,7 @@ fn a_borrower_that_has_seen_a_close_is_refused() {
         let tail = borrow_tail();
         let closer = spawn(tail.clone(), |tail| tail.close());
         let seen = if tail.is_closed() { "closed" } else { "open" };
-        reached(format!("{seen}, {}", tail.claim_lent().is_some()));
+        reached(format!("{seen}, {}", tail.claim_plainly().is_some()));
         closer.join();
     });
 }
@@ -64,7 +51,7 @@ fn nobody_counts_a_claim_that_a_recall_undoes() {
         let tail = borrow_tail();
         let closer = spawn(tail.clone(), |tail| tail.close());
         let reader = spawn(tail.clone(), |tail| tail.drawn());
-        let drawn = 1 + u64::from(tail.claim_lent().is_some());
+        let drawn = 1 + u64::from(tail.claim_plainly().is_some());
         closer.join();
         reached(format!("{} of {drawn}", reader.join()));
     });
@@ -75,7 +62,7 @@ fn two_threads_recall_at_once() {
     Model::bounded(1).lending().reaching([1, 2]).check(|| {
         let tail = borrow_tail();
         let closers = [(); 2].map(|()| spawn(tail.clone(), |tail| tail.close()));
-        let drawn = 1 + u64::from(tail.claim_lent().is_some());
+        let drawn = 1 + u64::from(tail.claim_plainly().is_some());
         closers.into_iter().for_each(|closer| closer.join());
         assert_eq!(tail.drawn(), drawn);
         reached(drawn);

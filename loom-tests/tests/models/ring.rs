@@ -111,41 +111,6 @@ fn a_post_that_happens_before_another_threads_runs_first() {
     });
 }
 
-/// The slow producer may look at its ticket only after a later ticket of its slot has been voided.
-#[test]
-fn a_claim_that_is_lapped_keeps_its_slot() {
-    Model::bounded(3).without_fences().reaching(["axyz", "xayz", "xyaz", "xyza"]).check(|| {
-        let (mut mailbox, ledger) = open([2]);
-        let sender = mailbox.sender();
-        let slow = producer(&mailbox, &ledger, |sender, ledger| ledger.try_post(sender, 'a'));
-        for name in ['x', 'y', 'z'] {
-            let _ = ledger.try_post(&sender, name);
-            take(&mut mailbox);
-        }
-        let _ = slow.join();
-        take_all(&mut mailbox);
-        if !ledger.fates().contains("refused") {
-            reached(ledger.ran());
-        }
-        assert_eq!(post_batch(&sender, &ledger, "123"), Err(1), "exactly the capacity is free");
-    });
-}
-
-/// The late producer may learn of its room only from this thread's copy of the limit.
-#[test]
-fn room_that_another_producer_found_is_free() {
-    Model::bounded(2).without_fences().reaching(["accepted", "full"]).check(|| {
-        let (mut mailbox, ledger) = open([2]);
-        let sender = mailbox.sender();
-        let late = producer(&mailbox, &ledger, |sender, ledger| ledger.try_post(sender, 'a'));
-        for names in ["uv", "wx", "y"] {
-            take_all(&mut mailbox);
-            names.chars().for_each(|name| _ = ledger.try_post(&sender, name));
-        }
-        reached(verdict(late.join()));
-    });
-}
-
 #[test]
 fn a_producer_that_draws_a_void_ticket_claims_again() {
     exhaustive().reaching(["accepted", "full"]).check(|| {

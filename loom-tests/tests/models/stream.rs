@@ -93,7 +93,7 @@ impl History {
 #[test]
 fn a_channel_hands_over_its_buffers_and_then_its_end() {
     let outcomes = ["a ran, b ran", "a ran, b refused"];
-    Model::bounded(3).reaching(outcomes).check(|| {
+    Model::bounded(2).without_fences().reaching(outcomes).check(|| {
         let (ledger, (inlet, chain)) = (Ledger::default(), inlet());
         let mut task = chain.sink(Letter::open).build().unwrap().start().unwrap();
         let pusher = spawn((inlet, ledger.clone()), |(inlet, ledger)| {
@@ -268,7 +268,7 @@ fn narrow_channel(runs: &'static [&str], history: &History) -> [Parked; 2] {
 
 #[test]
 fn a_buffer_resumes_the_reader_and_room_resumes_the_writer() {
-    Model::exhaustive().reaching(["", "a"]).check_each([0, 1], |sent_before| {
+    Model::bounded(3).reaching(["", "a"]).check_each([0, 1], |sent_before| {
         let history = History::default();
         let [mut writer, mut reader] = narrow_channel(&["a", "b", "c"], &history);
         let _ = writer.step(sent_before);

@@ -70,3 +70,18 @@ impl<S: State + ?Sized> Context<S> {
         self.control().0.membership.get().expect("it comes before the request")
     }
 }
+
+#[cfg(corepost_loom)]
+impl Context<()> {
+    /// For a model: only what a member of a group does before it works.
+    pub fn withdraw(&mut self) {
+        self.withdraw_from_wave();
+    }
+
+    /// The same for what it does when it runs dry.
+    pub fn run_dry(&mut self, has_worked: bool) {
+        self.withdraw();
+        self.winding_down.is_disturbed |= has_worked;
+        self.confirm_wave();
+    }
+}

@@ -152,3 +152,32 @@ impl Membership {
         });
     }
 }
+
+/// A [`Group`] with no tasks, for a model.
+#[cfg(corepost_loom)]
+#[derive(Clone)]
+pub struct ModelGroup(Arc<Group>);
+
+#[cfg(corepost_loom)]
+impl ModelGroup {
+    /// A group that admits the threads for which `is_insider` holds.
+    pub fn new(is_insider: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        Self(Group::new(is_insider))
+    }
+
+    /// Has exactly these wind down, and does not wait.
+    pub fn wind_down(&self, members: &[&Control]) {
+        members.iter().for_each(|member| assert!(self.0.enrol(member)));
+        let _ = self.0.wait(Deadline::after(std::time::Duration::ZERO));
+    }
+
+    /// Whether this member has yet to confirm the wave.
+    pub fn is_busy(&self, member: &Control) -> bool {
+        self.0.is_busy(member)
+    }
+
+    /// Whether nothing is in flight any more.
+    pub fn is_over(&self) -> bool {
+        lock(&self.0.roll).is_over
+    }
+}

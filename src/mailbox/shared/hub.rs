@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicUsize as PlainUsize;
 use crossbeam_utils::CachePadded;
 
 use crate::sync::unreported::{AtomicBool, AtomicUsize};
-use crate::sync::{self, Mutex, OnceLock, Ordering, SPINS, fence, lock};
+use crate::sync::{self, Mutex, OnceLock, Ordering, SPINS, Witness, fence, lock};
 use crate::wait::{Broadcast, Event, LazyRoom};
 
 /// Blocked writers are spread over this many events. A slice then wakes few besides its own
@@ -25,6 +25,8 @@ pub(crate) struct Notice {
     /// It is in the list, or its writer is about to put it there.
     listed: sync::AtomicBool,
     next: AtomicUsize,
+    /// Shows a model that the writer and the owner take turns with `next`.
+    link: Witness,
     /// A new feed's reader and handler, until the owner takes them.
     newcomer: Mutex<Option<Box<dyn Any + Send>>>,
     /// The feed's place in the owner's table. Only the owner uses it.
@@ -38,6 +40,7 @@ impl Notice {
         Arc::new(Self {
             listed: sync::AtomicBool::new(false),
             next: AtomicUsize::new(NONE),
+            link: Witness::default(),
             newcomer: Mutex::new(Some(newcomer)),
             index: PlainUsize::new(usize::MAX),
             futures: LazyRoom::default(),
@@ -114,7 +117,7 @@ impl Hub {
     /// Lists `notice` unless it is listed. Returns false if the list has been sealed.
     pub(crate) fn list(&self, notice: &Arc<Notice>) -> bool {
         // Ordering: pairs with `take_notices`, so the owner has read `next`. If the notice is still
-        // listed, the caller's fence and the one in `Entry::rest` have the owner see the values.
+        // listed, the caller's fence and the one in `ServedFeed::rest` have the owner see the values.
         if notice.listed.swap(true, Ordering::Acquire) {
             return true;
         }
@@ -122,6 +125,7 @@ impl Hub {
         let link = |newest| {
             // Ordering: published by the update.
             notice.next.store(newest, Ordering::Relaxed);
+            notice.link.touch();
             (newest != SEALED).then(|| held.expose_provenance())
         };
         // Ordering: pairs with `take_notices`.
@@ -149,6 +153,7 @@ impl Hub {
             let notice: Arc<Notice> = unsafe { Arc::from_raw(held) };
             // Ordering: acquired above.
             address = notice.next.load(Ordering::Relaxed);
+            notice.link.touch();
             // Ordering: pairs with `list`.
             notice.listed.swap(false, Ordering::Release);
             Some(notice)

@@ -14,6 +14,8 @@ pub use admission::{Admission, Excluded, impatiently};
 pub(crate) use control::{Class, Shared, request};
 pub use control::{Control, Lifecycle};
 pub(crate) use flush::Flushes;
+#[cfg(corepost_loom)]
+pub use group::ModelGroup;
 pub(crate) use group::{Group, Membership};
 pub(crate) use hub::Notice;
 pub(crate) use pool::{Half, Pool, PooledBytes};

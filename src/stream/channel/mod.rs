@@ -11,6 +11,8 @@ mod inlet_reader;
 mod input_port;
 mod keeping_pace;
 mod meter;
+#[cfg(corepost_loom)]
+pub(crate) mod model;
 mod output_port;
 mod pipe;
 mod standstill;

@@ -20,6 +20,8 @@ mod barriers;
 mod collector;
 mod completed;
 mod format;
+#[cfg(corepost_loom)]
+pub(crate) mod model;
 mod parts;
 mod pending;
 mod rescale;
