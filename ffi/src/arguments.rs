@@ -136,7 +136,7 @@ pub fn copy_text(text: &str) -> Result<String> {
     let copy = try_copy_text(text)?;
     if text.len() > 1024 {
         // It must not have taken the last of the memory from the small allocations that follow.
-        corepost::internal::check_spare_memory(0)?;
+        corepost::internal::check_available(corepost::internal::MEMORY_MARGIN)?;
     }
     Ok(copy)
 }

@@ -16,7 +16,7 @@ pub use crate::mailbox::run::{Accepted, Catching};
 pub use crate::mailbox::shared::{Admission, Excluded};
 use crate::mailbox::{Context, Control, Promise, Reply, Sender, State};
 pub use crate::os::processor::this_thread;
-pub use crate::os::{check_spare_memory, handles, try_box};
+pub use crate::os::{MEMORY_MARGIN, check_available, handles, try_box};
 pub use crate::ring::Miss;
 pub use crate::sync::{Owner, observer};
 use crate::task::{Executor, Invokable};

@@ -15,17 +15,24 @@ pub fn try_box<T>(value: T) -> Result<Box<T>, Refused<T>> {
     Ok(unsafe { Box::from_raw(Box::into_raw(block.into_boxed_slice()).cast()) })
 }
 
-/// What is asked for besides: more than `malloc` takes from the system to serve a small block.
-const MARGIN: usize = 2 << 20;
+/// More than `malloc` takes from the system to serve a small block.
+pub const MEMORY_MARGIN: usize = 2 << 20;
 /// Fewer bytes than this are not worth a system call.
 const WORTH_DISCARDING: usize = 16 << 10;
 
-/// Gives `OutOfMemory` unless the process could get `bytes` more now, with a margin.
+/// Checks that `bytes` can be had, just before allocations that have no way to refuse, such as those of
+/// a `BTreeMap`. Nothing is held, so another thread may still take the memory first.
 ///
-/// It goes before a run of small allocations whose number follows the host's input. Nothing is held,
-/// so another thread may still take the memory first.
-pub fn check_spare_memory(bytes: usize) -> Result<()> {
-    let fits = system::can_map(bytes.saturating_add(MARGIN));
+/// From [`MEMORY_MARGIN`] up it asks the system, which `malloc` and a new thread would have to.
+#[inline]
+pub fn check_available(bytes: usize) -> Result<()> {
+    let mut block = Vec::<u8>::new();
+    let fits = match bytes {
+        ..MEMORY_MARGIN => block.try_reserve_exact(bytes).is_ok(),
+        _ => system::can_map(bytes),
+    };
+    // The compiler would leave out an allocation that nothing uses.
+    std::hint::black_box(block);
     if fits { Ok(()) } else { Err(ErrorKind::OutOfMemory.into()) }
 }
 

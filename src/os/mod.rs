@@ -42,7 +42,7 @@ use system::{poller, waiting};
 pub(crate) use deadline::{Deadline, LazyDeadline};
 pub(crate) use interrupt::{Interrupt, uninterrupted};
 pub(crate) use memory::discard_bytes;
-pub use memory::{check_spare_memory, try_box};
+pub use memory::{MEMORY_MARGIN, check_available, try_box};
 pub(crate) use poller::Poller;
 pub(crate) use stopwatch::Stopwatch;
 pub use system::handles;

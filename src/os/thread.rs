@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use super::system::{Joinable, thread_local_bytes};
-use super::{Deadline, check_spare_memory, uncancellable};
+use super::{Deadline, MEMORY_MARGIN, check_available, uncancellable};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sync::{lock_plain, observer};
 
@@ -27,7 +27,7 @@ impl Thread {
     ) -> Result<()> {
         let whole_stack = stack + LIBRARY_STACK + thread_local_bytes();
         // A thread that only just fitted would abort the process at its first allocation.
-        check_spare_memory(whole_stack)?;
+        check_available(MEMORY_MARGIN + whole_stack)?;
         let builder = std::thread::Builder::new().name(name.to_owned()).stack_size(whole_stack);
         // Held from now, so that a join cannot come before the handle is in place.
         let mut thread = lock_plain(&self.0);

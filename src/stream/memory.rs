@@ -2,6 +2,7 @@
 
 use std::collections::TryReserveError;
 
+pub use crate::os::check_available;
 use crate::os::discard_bytes;
 use crate::{Error, ErrorKind, Result};
 
@@ -60,13 +61,6 @@ pub fn try_copy_text(text: &str) -> Result<String> {
     copy.try_reserve_exact(text.len()).map_err(out_of_memory)?;
     copy.push_str(text);
     Ok(copy)
-}
-
-/// Checks that `bytes` can be had, just before small allocations that have no way to refuse, such
-/// as those of a `BTreeMap`. Only another thread can take the memory in between.
-pub fn check_available(bytes: usize) -> Result<()> {
-    // The compiler would leave out an allocation that nothing uses.
-    try_with_capacity::<u8>(bytes).map(|block| drop(std::hint::black_box(block)))
 }
 
 /// Has `read` take bytes off the front until none is left, and gives their memory back as it goes.

@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use super::deployment::Reserved;
 use super::{Executor, Task, TaskOptions};
 use crate::error::{Error, ErrorKind, Result, abridged};
-use crate::os::check_spare_memory;
 use crate::os::cores::check_core;
+use crate::os::{MEMORY_MARGIN, check_available};
 
 /// More than a task's record and its place in each list take, before it has a thread.
 const BYTES_PER_TASK: usize = 1024;
@@ -87,7 +87,7 @@ impl TaskSlots {
             let (needed, free, all) = (tasks.len(), free.len(), self.count());
             return Err(no_slot(format!("{needed} needed, but {free} of {all} slots are free")));
         }
-        check_spare_memory(tasks.len() * BYTES_PER_TASK)?;
+        check_available(MEMORY_MARGIN + tasks.len() * BYTES_PER_TASK)?;
         // Tasks that name a core choose first, since the others can take any slot that is left.
         let mut turns: Vec<_> = tasks.iter().enumerate().collect();
         turns.sort_by_key(|(_, task)| task.core.is_none());

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use corepost::internal::observer::Share;
 use corepost::internal::stream::try_copy;
-use corepost::internal::{ExecutorExt, check_spare_memory};
+use corepost::internal::{ExecutorExt, MEMORY_MARGIN, check_available};
 use corepost::task::Executor;
 use corepost::{ErrorKind, Result};
 
@@ -178,7 +178,7 @@ pub unsafe extern "C" fn corepost_executor_submit_all(
         let (executor, tasks) =
             (required(executor, "executor")?, required(NonNull::new(tasks), "tasks")?);
         check_count(count)?;
-        check_spare_memory(count * BYTES_PER_SUBMISSION)?;
+        check_available(MEMORY_MARGIN + count * BYTES_PER_SUBMISSION)?;
         let (mut all_options, mut offered) = (Vec::with_capacity(count), Vec::with_capacity(count));
         // SAFETY: the caller lends the array.
         for submission in unsafe { items(submissions, count, "submissions")? } {
