@@ -116,6 +116,9 @@ def copy_sources() -> list[Weakening]:
         if not copy.exists() or copy.read_bytes() != content:
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.write_bytes(content)
+    for copy in [*SCRATCH.glob("src/**/*.rs"), *SCRATCH.glob("ffi/**/*.rs")]:
+        if not (ROOT / copy.relative_to(SCRATCH)).exists():
+            copy.unlink()
     return weakenings
 
 
