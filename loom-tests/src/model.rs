@@ -7,13 +7,16 @@ use std::time::Instant;
 
 thread_local! {
     static REACHED: RefCell<BTreeSet<String>> = const { RefCell::new(BTreeSet::new()) };
+    static EXPECTED: RefCell<BTreeSet<String>> = const { RefCell::new(BTreeSet::new()) };
     static EXECUTIONS: Cell<u64> = const { Cell::new(0) };
     static PANICKED: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Notes that this execution has led to `outcome`; see [`Model::reaching`].
 pub fn reached(outcome: impl ToString) {
-    REACHED.with_borrow_mut(|outcomes| outcomes.insert(outcome.to_string()));
+    let outcome = outcome.to_string();
+    assert!(EXPECTED.with_borrow(|all| all.contains(&outcome)), "{outcome:?} is not expected");
+    REACHED.with_borrow_mut(|outcomes| outcomes.insert(outcome));
 }
 
 /// How a model is searched, and what the search must find.
@@ -124,6 +127,7 @@ impl Model {
     ) {
         assert!(!self.outcomes.is_empty(), "a model names the outcomes that it exists for");
         notice_panics();
+        EXPECTED.set(self.outcomes.clone());
         corepost::model::set_fences(self.fences);
         corepost::model::set_finds_deadlocks(self.finds_deadlocks);
         corepost::model::set_lends_tails(self.lends);

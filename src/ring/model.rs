@@ -95,6 +95,16 @@ impl ModelReader {
         char::from_u32(mail.tag)
     }
 
+    /// Takes the oldest mail, and the next by the short way if that is there.
+    pub fn take_run(&mut self) -> String {
+        let first = self.0.peek(true, Wanted::ANY).expect("there is mail");
+        self.0.take(first);
+        self.0.begin_run(1);
+        let next = self.0.peek_in_run(first.slot).inspect(|&next| self.0.go_on(first.slot, next));
+        self.0.finish(self.0.last_taken());
+        [first].into_iter().chain(next).filter_map(|mail| char::from_u32(mail.tag)).collect()
+    }
+
     /// Seals the ring, and says whether it has kept a mail.
     pub fn seal(&mut self) -> bool {
         self.0.seal();
@@ -165,7 +175,9 @@ impl ModelFeedReader {
 
     /// Takes a value, if there is one.
     pub fn take(&mut self) -> bool {
-        self.0.poll();
+        if !self.0.has_values() {
+            self.0.poll();
+        }
         self.0.has_values().then(|| self.0.slice(1)).map(|slice| self.0.consume(slice)).is_some()
     }
 }

@@ -71,13 +71,27 @@ fn a_claim_that_is_lapped_keeps_its_slot() {
         let hole = ring.draw();
         pass(&ring, &mut reader, "123456");
         let slow = ring.draw();
-        assert!(hole('h') && reader.take() == Some('h'));
-        let others = spawn((ring.clone(), reader), |(ring, reader)| pass(ring, reader, "vwxyz"));
+        assert!(hole('h'));
+        let others = spawn((ring.clone(), reader), |(ring, reader)| {
+            assert_eq!(reader.take(), Some('h'));
+            pass(ring, reader, "vwxyz")
+        });
         reached(slow('a'));
         let ((_, mut reader), ran) = others.finish();
         let ran = ran + &take_all(&mut reader);
         assert!(ran.len() == 6 && ran.replace('a', "") == "vwxyz", "{ran}");
         assert_eq!("1234".chars().filter_map(|name| ring.post(name)).count(), 3);
+    });
+}
+
+#[test]
+fn a_run_goes_on_to_mail_that_has_just_been_published() {
+    exhaustive().reaching(["a", "ab"]).check(|| {
+        let (ring, mut reader) = ModelRing::new(2);
+        ring.post('a');
+        let poster = spawn(ring, |ring| ring.post('b'));
+        reached(reader.take_run());
+        poster.join();
     });
 }
 

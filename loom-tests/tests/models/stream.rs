@@ -268,7 +268,7 @@ fn narrow_channel(runs: &'static [&str], history: &History) -> [Parked; 2] {
 
 #[test]
 fn a_buffer_resumes_the_reader_and_room_resumes_the_writer() {
-    Model::bounded(3).reaching(["", "a"]).check_each([0, 1], |sent_before| {
+    Model::bounded(4).reaching(["", "a"]).check_each([0, 1], |sent_before| {
         let history = History::default();
         let [mut writer, mut reader] = narrow_channel(&["a", "b", "c"], &history);
         let _ = writer.step(sent_before);
