@@ -30,7 +30,7 @@ impl ModelCollector {
     pub fn borrowing(task: Control) -> (ModelState, impl FnOnce() -> Result<()>) {
         let (collector, copies) = (Self::new(&[("state".into(), 1)]).0, Copies::default());
         let mut state = ModelState(Lendable::Own(0), Loans::new(task));
-        let loan = state.0.lend(&copies);
+        let loan = state.0.lend(&copies, 1);
         state.1.add(&copies, 1);
         let encode: Deferred =
             Box::new(move |_| (***loan == 0).then_some(()).ok_or(ErrorKind::Failed.into()));
