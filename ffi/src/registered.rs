@@ -1,5 +1,6 @@
 //! A host's callback that a loop keeps: for a signal, timer, hook, watch or wait.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
@@ -10,7 +11,7 @@ use corepost::mailbox::{Context, Signal};
 use corepost::stream::{Output, Raw};
 
 use crate::arguments::required;
-use crate::callback::{Given, UserData, corepost_callback_fn, corepost_release_fn};
+use crate::callback::{Given, corepost_callback_fn, corepost_release_fn};
 use crate::context::corepost_context;
 use crate::mailbox::{CallbackTarget, MailboxState, corepost_signal};
 use crate::status::outcome;
@@ -20,16 +21,23 @@ use crate::stream::COperator;
 pub(crate) struct Registered<F = Given<corepost_callback_fn>> {
     pub callback: F,
     /// A box, held as a pointer so that [`Registered::offer`] can still reach it.
-    user: NonNull<UserData>,
+    user: NonNull<User>,
 }
 
-// SAFETY: it owns the `UserData`, which is `Send`.
+struct User {
+    pointer: *mut c_void,
+    /// Set once the pointer is the library's.
+    release: Cell<corepost_release_fn>,
+}
+
+// SAFETY: it owns the `User`, whose pointer the library never reads through.
 unsafe impl<F: Send> Send for Registered<F> {}
 
 impl<F> Drop for Registered<F> {
     fn drop(&mut self) {
         // SAFETY: it came from a box, and nothing else frees it.
-        drop(unsafe { Box::from_raw(self.user.as_ptr()) });
+        let User { pointer, release } = *unsafe { Box::from_raw(self.user.as_ptr()) };
+        release.get().inspect(|release| release(pointer));
     }
 }
 
@@ -45,14 +53,14 @@ impl<F> Registered<F> {
         register: impl FnOnce(Self) -> Result<T>,
     ) -> Result<T> {
         let callback = required(callback, "callback")?;
-        let user = NonNull::from(Box::leak(try_box(UserData::borrowed(user))?));
+        let user = NonNull::from(Box::leak(try_box(User { pointer: user, release: None.into() })?));
         // SAFETY: the caller's promise.
-        register(Self { callback, user }).inspect(|_| unsafe { user.as_ref() }.accept(release))
+        register(Self { callback, user }).inspect(|_| unsafe { user.as_ref() }.release.set(release))
     }
 
     pub fn user(&self) -> *mut c_void {
         // SAFETY: it lives as long as `self`.
-        unsafe { self.user.as_ref() }.get()
+        unsafe { self.user.as_ref() }.pointer
     }
 }
 

@@ -114,7 +114,7 @@ pub unsafe extern "C" fn corepost_context_on_reply(
     guard(|| {
         let reply = required(std::ptr::NonNull::new(reply), "reply")?;
         // Filled once nothing can fail, and read when the loop first polls the wait.
-        let slot = Arc::new(Mutex::new(None::<Box<corepost_reply>>));
+        let slot = Arc::new(Mutex::new(None::<corepost_reply>));
         let later = Arc::clone(&slot);
         let wait = async move {
             let reply = later.lock().ok().and_then(|mut slot| slot.take());
@@ -122,7 +122,7 @@ pub unsafe extern "C" fn corepost_context_on_reply(
         };
         Listener { done, user, release, signal }.await_on(context, wait)?;
         // SAFETY: the caller gives the handle up.
-        let _ = slot.lock().map(|mut slot| slot.replace(unsafe { Box::from_raw(reply.as_ptr()) }));
+        let _ = slot.lock().map(|mut slot| slot.replace(unsafe { reply.read() }));
         Ok(())
     })
 }

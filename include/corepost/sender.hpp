@@ -161,8 +161,9 @@ class Sender : public detail::Owner<corepost_sender, corepost_sender_free> {
 
   /// Has the owner call `mail`, waiting up to the timeout for room.
   ///
-  /// A trivially copyable mail that fits the slot (32 bytes by default) costs no allocation; any
-  /// other costs one. A refused mail is not moved from, unless the mailbox closes during the call.
+  /// A mail of up to 32 bytes costs no allocation, nor does a trivially copyable one that fits the
+  /// slot; any other costs one. A refused mail is not moved from, unless the mailbox closes during
+  /// the call.
   ///
   /// Errors: FULL; TIMED_OUT; CLOSED; TOO_LARGE; OUT_OF_MEMORY; CANCELLED if it has to wait in a
   /// callback whose own task is cancelled, or whose own mailbox is closed; DEADLOCK.
@@ -174,6 +175,8 @@ class Sender : public detail::Owner<corepost_sender, corepost_sender_free> {
       return Status::of(
           corepost_sender_post(native(), run_plain<Mail>, nullptr, std::addressof(plain),
                                std::is_empty_v<Mail> ? 0 : sizeof plain, timeout.ns()));
+    } else if constexpr (sizeof(Mail) <= COREPOST_MIN_SLOT_SIZE && alignof(Mail) <= 16) {
+      return post_in_place<Mail>(std::forward<F>(mail), timeout);
     } else {
       return post_boxed<Mail>(std::forward<F>(mail), timeout);
     }
@@ -300,7 +303,27 @@ class Sender : public detail::Owner<corepost_sender, corepost_sender_free> {
     return Context<State>::template run<Mail>(context, state, detail::pointer_in<Mail>(payload));
   }
 
+  template <class Mail>
+  static void release_in_place(void *payload, std::size_t) noexcept {
+    static_cast<Mail *>(payload)->~Mail();
+  }
+
   /// Claims the room first, so that the caller keeps a mail for which there is none.
+  template <class Mail, class F>
+  Status post_in_place(F &&mail, Duration timeout) const {
+    corepost_reservation room;
+    corepost_status code = corepost_sender_reserve(native(), sizeof(Mail), timeout.ns(), &room);
+    if (code != COREPOST_OK) return Status::of(code);
+    detail::Owner<corepost_reservation, corepost_reservation_abandon> unless_made(&room);
+    Mail *const made = ::new (room.payload) Mail(std::forward<F>(mail));
+    unless_made.release();
+    code = corepost_reservation_commit(&room, run_plain<Mail>, release_in_place<Mail>);
+    Status status = Status::of(code);
+    if (code != COREPOST_OK) made->~Mail();
+    return status;
+  }
+
+  /// The same for a mail that may not fit the slot.
   template <class Mail, class F>
   Status post_boxed(F &&mail, Duration timeout) const {
     corepost_reservation room;

@@ -55,6 +55,11 @@ expose! {
             fill: impl FnOnce(&mut [u8]) -> Result<()>, timeout: Duration) -> Result<Parcel<H>>;
         fn refusal(self: &Self, kind: ErrorKind, len: usize) -> Error;
     }
+    impl[R] ReplyExt<R> for Reply<R> {
+        fn peek(self: &mut Self, timeout: Duration) -> Result<&mut R>;
+        fn spare(self: &Self) -> *mut std::mem::MaybeUninit<[u64; 4]>;
+        fn discard(self: &mut Self);
+    }
     impl[R] PromiseExt<R> for Promise<R> {
         fn control(self: &Self) -> &Control;
     }

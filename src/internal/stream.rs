@@ -4,8 +4,10 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use crate::os::copy::COPIED_INLINE;
 pub use crate::stream::chain::OwnMeter;
 pub use crate::stream::chain::{operator_ref::OperatorState, stage::Push};
+pub use crate::stream::channel::{Writer, lend_bytes};
 use crate::stream::checkpoint::{
     Checkpoint, Checkpoints, PendingCheckpoint, Sharing, Snapshot, SnapshotWriter,
 };
@@ -18,7 +20,7 @@ pub use crate::stream::record::Run;
 pub use crate::stream::state::{Keying, live_keys};
 pub use crate::stream::time::progress::EventClock;
 use crate::stream::{
-    Aggregate, ChainId, Codec, CurrentKey, Data, IntervalJoin, JobBuilder, Key, ListState,
+    Aggregate, ChainId, Codec, CurrentKey, Data, Inlet, IntervalJoin, JobBuilder, Key, ListState,
     MapState, Meta, Output, Raw, Record, SideOutput, StreamTask, ValueState, Watermarks, Window,
     WindowOperator, Windows,
 };
@@ -46,6 +48,8 @@ expose! {
         fn push_to(self: &mut Self, stage: &mut dyn Push<T>, record: crate::stream::Item<'_, T>) -> Result<()>;
         fn own_counter(self: &mut Self, name: &str) -> Result<&Arc<OwnMeter>>;
         fn own_gauge(self: &mut Self, name: &str) -> Result<&Arc<OwnMeter>>;
+        fn interruption(self: &Self) -> *const bool;
+        fn count_record_out(self: &mut Self);
         fn set_meta(self: &mut Self, meta: Meta);
         fn operator_state(self: &mut Self) -> &mut OperatorState;
         fn as_later[R](self: &mut Self, state: &mut OperatorState, next: &mut dyn Push<T>,
@@ -53,7 +57,11 @@ expose! {
     }
     impl SideOutputExt for SideOutput<Raw> {
         fn named(name: String) -> Self;
-        fn emit_by_name(name: &str, record: Record<'_>, out: &mut Output<Raw>) -> Result<()>;
+        fn emit_by_name(name: &[u8], record: Record<'_>, out: &mut Output<Raw>) -> Result<()>;
+        fn emit_at(floor: u16, name: &[u8], record: Record<'_>, out: &mut Output<Raw>) -> Result<bool>;
+    }
+    impl InletExt for Inlet<Raw> {
+        fn push_plainly(self: &Self, record: Record<'_>, meta: Meta, position: Option<u64>) -> bool;
     }
     impl JobBuilderExt for JobBuilder {
         fn try_chain(self: &mut Self, name: &str, subtasks: Vec<StreamTask>)

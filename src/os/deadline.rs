@@ -32,7 +32,7 @@ impl Deadline {
 
     #[inline]
     pub(crate) fn passed(self) -> bool {
-        self.remaining().is_zero()
+        self.0.is_some_and(|end| Instant::now() >= end)
     }
 }
 

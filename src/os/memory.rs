@@ -5,14 +5,20 @@ use super::system;
 use crate::{ErrorKind, Refused, Result};
 
 /// `Box::new`, except that the value comes back if the allocator refuses.
+#[inline]
 pub fn try_box<T>(value: T) -> Result<Box<T>, Refused<T>> {
-    let mut block = Vec::new();
-    if block.try_reserve_exact(1).is_err() {
-        return Err(Refused { kind: ErrorKind::OutOfMemory, value });
+    if size_of::<T>() == 0 {
+        return Ok(Box::new(value));
     }
-    block.push(value);
-    // SAFETY: a slice of one `T` has the layout of a `T`.
-    Ok(unsafe { Box::from_raw(Box::into_raw(block.into_boxed_slice()).cast()) })
+    // SAFETY: the size is not 0. The block has the layout of a `T`, and holds one before it is a box.
+    unsafe {
+        let block = std::alloc::alloc(std::alloc::Layout::new::<T>()).cast::<T>();
+        if block.is_null() {
+            return Err(Refused { kind: ErrorKind::OutOfMemory, value });
+        }
+        block.write(value);
+        Ok(Box::from_raw(block))
+    }
 }
 
 /// More than `malloc` takes from the system to serve a small block.

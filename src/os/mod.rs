@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod barrier;
+pub(crate) mod copy;
 pub(crate) mod cores;
 mod deadline;
 mod directory;

@@ -115,6 +115,23 @@ impl Ring {
         }
     }
 
+    /// Claims one slot without a test, in a ring that is never closed and has no other kind of claim.
+    ///
+    /// # Safety
+    /// The caller has counted this claim against the capacity, and has acquired the room that it counts on.
+    #[inline(always)]
+    pub(super) unsafe fn claim_granted(&self, may_be_observed: bool) -> Claim<'_> {
+        // Ordering: pairs with itself. A ticket may lie in room that only a later grant has counted on,
+        // and then that grant's claim has come first, and passes the room on.
+        let draw = || self.producers.tail.fetch_add(1, Ordering::AcqRel);
+        let mut ticket = draw();
+        // Ordering: as in `is_void`.
+        while ticket <= self.highest_void.load(Ordering::Relaxed) && self.is_void(ticket) {
+            ticket = draw();
+        }
+        self.enter(ticket, may_be_observed)
+    }
+
     /// Claims up to `wanted` slots at once: at most half the capacity, so that a producer stopped
     /// here leaves room for others. If all turn out void, there are none.
     #[inline]
@@ -320,8 +337,9 @@ impl<'r> Claim<'r> {
     /// Turns this into a claim that may stay open for long.
     #[inline(always)]
     pub(crate) fn prolong(self) -> LongClaim<'r> {
-        self.slot.reserve();
-        LongClaim(ManuallyDrop::new(self))
+        let claim = ManuallyDrop::new(self);
+        claim.slot.reserve();
+        LongClaim { slot: claim.slot, ticket: claim.ticket, ring: claim.ring }
     }
 }
 
@@ -332,27 +350,31 @@ impl Drop for Claim<'_> {
 }
 
 /// A [`Claim`] that costs the reader nothing while it is open, and one more locked instruction.
-pub(crate) struct LongClaim<'r>(ManuallyDrop<Claim<'r>>);
+pub(crate) struct LongClaim<'r> {
+    slot: Slot,
+    ticket: u64,
+    ring: &'r Ring,
+}
 
 impl LongClaim<'_> {
     #[inline(always)]
     pub(crate) fn slot(&self) -> Slot {
-        self.0.slot
+        self.slot
     }
 
     /// As [`Claim::publish`]. It also says whether the post must end as a careful one does.
     #[inline(always)]
     pub(crate) fn publish(self, tag: u32) -> (u64, bool) {
         let claim = ManuallyDrop::new(self);
-        (claim.0.ticket, claim.end(Some(tag)) || claim.0.ring.is_careful(claim.0.ticket))
+        (claim.ticket, claim.end(Some(tag)) || claim.ring.is_careful(claim.ticket))
     }
 
     /// Says whether it was parked, in which case the reader sleeps without a barrier for it.
     #[inline(always)]
     fn end(&self, tag: Option<u32>) -> bool {
-        let parked = self.0.slot.publish_reserved(tag);
+        let parked = self.slot.publish_reserved(tag);
         if parked {
-            self.0.ring.report(self.0.ticket);
+            self.ring.report(self.ticket);
         }
         parked
     }

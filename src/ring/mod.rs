@@ -22,11 +22,13 @@
 mod backlog;
 mod claim;
 pub(crate) mod feed;
+mod load;
 mod loan;
 #[cfg(corepost_loom)]
 pub(crate) mod model;
 pub(crate) mod mpsc;
 mod reader;
+pub(crate) mod rows;
 mod slot;
 pub(crate) mod spsc;
 mod table;
@@ -210,6 +212,14 @@ impl Ring {
     pub(crate) fn tail(&self) -> u64 {
         // Ordering: a ticket carries no data; its slot's stamp does.
         self.next_ticket(self.producers.tail.load(Ordering::Relaxed))
+    }
+
+    /// Whether no ticket from this one on has been claimed.
+    #[inline(always)]
+    fn ends_before(&self, ticket: u64) -> bool {
+        // Ordering: as in `tail`.
+        let tail = self.producers.tail.load(Ordering::Relaxed);
+        tail <= ticket || tail > TICKET && self.next_ticket(tail) <= ticket
     }
 
     #[inline(always)]

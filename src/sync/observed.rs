@@ -72,10 +72,17 @@ macro_rules! atomic {
                 &self,
                 success: Ordering,
                 failure: Ordering,
-                update: impl FnMut($value) -> Option<$value>,
+                mut update: impl FnMut($value) -> Option<$value>,
             ) -> Result<$value, $value> {
-                let update = || self.0.fetch_update(success, failure, update);
-                ordered(self, either(success, failure), update)
+                // The standard library's loop is often not inlined, and then tests its orderings as it runs.
+                let mut current = self.load(failure);
+                while let Some(new) = update(current) {
+                    match self.compare_exchange(current, new, success, failure) {
+                        Ok(_) => return Ok(current),
+                        Err(other) => current = other,
+                    }
+                }
+                Err(current)
             }
         }
     };
@@ -93,8 +100,11 @@ pub(crate) struct MutexGuard<'a, T> {
 }
 
 /// Locks `mutex`, as [`unreported::lock`] does.
+#[inline(always)]
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    ordered(mutex, Acquire, || MutexGuard { guard: unreported::lock(mutex), mutex })
+    let guard = unreported::lock(mutex);
+    observer::acquire(mutex);
+    MutexGuard { guard, mutex }
 }
 
 impl<T> Drop for MutexGuard<'_, T> {

@@ -41,6 +41,28 @@ TEST_CASE("bytes are posted, or filled in place") {
   CHECK_EQ(own.text, std::string(100, 'a') + "bc");
 }
 
+TEST_CASE("a small mail that owns something is made in its slot, and is destroyed once") {
+  struct Placed {
+    Placed(std::shared_ptr<int> runs) : runs(std::move(runs)) {}
+    Placed(Placed &&other) noexcept : runs(std::move(other.runs)) {}
+    void operator()() { *runs += self == this; }
+    std::shared_ptr<int> runs;
+    const Placed *self = this;
+  };
+  OneMail own;
+  const auto runs = std::make_shared<int>();
+  Placed first(runs), second(runs);
+  OK(own.sender.post(std::move(first)));
+  FAILS(own.sender.try_post(std::move(second)), FULL, "");
+  CHECK_EQ(runs.use_count(), 3);
+  OK(own.mailbox.drain());
+  CHECK_EQ(runs.use_count(), 2);
+  OK(own.sender.post(std::move(second)));
+  OK(own.mailbox.close());
+  CHECK_EQ(runs.use_count(), 1);
+  CHECK_EQ(*runs, 1);
+}
+
 TEST_CASE("a call carries any question and value, and destroys each once") {
   struct alignas(64) Aligned {
     int value;

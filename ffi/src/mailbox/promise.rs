@@ -33,10 +33,8 @@ pub extern "C" fn corepost_sender_promise(
     guard(|| {
         let outputs = (required(promise, "promise")?, required(reply, "reply")?);
         let (promise, reply) = with_sender!(required(sender, "sender")?, |it| it.promise())?;
-        let handles =
-            (try_box(corepost_promise(promise))?, try_box(corepost_reply::new(reply, None))?);
-        outputs.0.write(Box::into_raw(handles.0));
-        outputs.1.write(Box::into_raw(handles.1));
+        outputs.0.write(Box::into_raw(try_box(corepost_promise(promise))?));
+        outputs.1.write(corepost_reply::place(reply, None));
         Ok(())
     })
 }

@@ -2,42 +2,48 @@
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
+use std::ptr::NonNull;
 
 use corepost::Result;
-use corepost::internal::{BytesHandler, Parcel, ReleaseBytes, SenderExt};
+use corepost::internal::{BytesHandler, Parcel, ReleaseBytes, ReplyExt, SenderExt};
 use corepost::mailbox::{Context, Payload, Reply};
 
-use crate::arguments::{bytes, duration, hand_out, invalid, lend_bytes, required};
+use crate::arguments::{bytes, duration, invalid, lend_bytes, required};
 use crate::mailbox::{
     CallbackTarget, Mail, corepost_mail_fn, corepost_mail_release_fn, corepost_sender, with_sender,
 };
-use crate::status::{corepost_status, free, guard, outcome};
+use crate::status::{corepost_status, guard, outcome};
 
 /// The reply to corepost_sender_ask(), or to a promise.
 pub struct corepost_reply {
     reply: Reply<Parcel<Mail>>,
     /// Known beforehand, unless a promise gives it.
     size: Option<usize>,
-    /// It has been looked at, and not handed out.
-    arrived: Option<Parcel<Mail>>,
 }
 
 impl corepost_reply {
-    pub(crate) fn new(reply: Reply<Parcel<Mail>>, size: Option<usize>) -> Self {
-        Self { reply, size, arrived: None }
+    /// A handle, which lies in its reply's memory.
+    #[inline(always)]
+    pub(crate) fn place(reply: Reply<Parcel<Mail>>, size: Option<usize>) -> *mut Self {
+        const {
+            assert!(
+                size_of::<Self>() <= size_of::<[u64; 4]>()
+                    && align_of::<Self>() <= align_of::<u64>()
+            )
+        };
+        let handle = reply.spare().cast::<Self>();
+        // SAFETY: it fits, and keeps that memory alive until it is read out again.
+        unsafe { handle.write(Self { reply, size }) };
+        handle
     }
 
-    fn wait(&mut self, timeout_ns: u64) -> Result<&mut [u8]> {
-        let parcel =
-            self.arrived.take().map_or_else(|| self.reply.wait(duration(timeout_ns)), Ok)?;
-        Ok(self.arrived.insert(parcel).bytes())
+    #[inline(always)]
+    fn wait(&mut self, timeout_ns: u64) -> Result<&mut Parcel<Mail>> {
+        self.reply.peek(duration(timeout_ns))
     }
 
     pub(crate) async fn arrival(self) -> Result<Parcel<Mail>> {
-        match self.arrived {
-            Some(parcel) => Ok(parcel),
-            None => self.reply.await,
-        }
+        self.reply.await
     }
 }
 
@@ -77,6 +83,7 @@ impl ReleaseBytes for Mail {
 ///
 /// # Safety
 /// `payload` is null, or valid for `size` bytes for as long as the result lives.
+#[inline(always)]
 unsafe fn copy_of(
     sender: &corepost_sender,
     payload: *const c_void,
@@ -93,7 +100,8 @@ unsafe fn copy_of(
 
 /// # Safety
 /// `payload` is valid for writing as many bytes as the reply has.
-unsafe fn copy_out(mut reply: Parcel<Mail>, payload: *mut c_void) {
+#[inline(always)]
+unsafe fn copy_out(reply: &mut Parcel<Mail>, payload: *mut c_void) {
     let bytes = reply.keep();
     // SAFETY: the caller's promise.
     unsafe { payload.cast::<u8>().copy_from(bytes.as_ptr(), bytes.len()) };
@@ -125,7 +133,8 @@ pub unsafe extern "C" fn corepost_sender_call(
         // SAFETY: the caller lends the payload, for reading and then for writing.
         unsafe {
             let (fill, timeout) = (copy_of(sender, payload, size)?, duration(timeout_ns));
-            copy_out(with_sender!(sender, |it| it.call_bytes(mail, size, fill, timeout))?, payload);
+            let mut reply = with_sender!(sender, |it| it.call_bytes(mail, size, fill, timeout))?;
+            copy_out(&mut reply, payload);
         }
         Ok(())
     })
@@ -176,13 +185,13 @@ pub unsafe extern "C" fn corepost_sender_ask(
 ) -> corepost_status {
     guard(|| {
         let (sender, mail) = (required(sender, "sender")?, Mail::new(run, release)?);
-        hand_out(reply, || {
-            // SAFETY: the caller lends the payload.
-            let fill = unsafe { copy_of(sender, payload, size)? };
-            let reply =
-                with_sender!(sender, |it| it.ask_bytes(mail, size, fill, duration(timeout_ns)))?;
-            Ok(corepost_reply::new(reply, Some(size)))
-        })
+        let output = required(reply, "the output")?;
+        // SAFETY: the caller lends the payload.
+        let fill = unsafe { copy_of(sender, payload, size)? };
+        let reply =
+            with_sender!(sender, |it| it.ask_bytes(mail, size, fill, duration(timeout_ns)))?;
+        output.write(corepost_reply::place(reply, Some(size)));
+        Ok(())
     })
 }
 
@@ -209,14 +218,14 @@ pub unsafe extern "C" fn corepost_reply_wait(
         let reply = required(reply, "reply")?;
         let needed = match reply.size {
             Some(posted) => posted,
-            None => reply.wait(timeout_ns)?.len(),
+            None => reply.wait(timeout_ns)?.bytes().len(),
         };
         if size != needed || payload.is_null() && size != 0 {
             return Err(invalid(format!("the reply needs a payload of {needed} bytes")));
         }
-        reply.wait(timeout_ns)?;
         // SAFETY: the caller lends that many bytes.
-        reply.arrived.take().into_iter().for_each(|parcel| unsafe { copy_out(parcel, payload) });
+        unsafe { copy_out(reply.wait(timeout_ns)?, payload) };
+        reply.reply.discard();
         Ok(())
     })
 }
@@ -231,11 +240,15 @@ pub extern "C" fn corepost_reply_bytes(
     data: Option<&mut MaybeUninit<*const c_void>>,
     size: Option<&mut MaybeUninit<usize>>,
 ) -> corepost_status {
-    guard(|| lend_bytes(required(reply, "reply")?.wait(timeout_ns)?, data, size))
+    guard(|| lend_bytes(required(reply, "reply")?.wait(timeout_ns)?.bytes(), data, size))
 }
 
 /// Frees the reply. A mail that is still queued runs all the same. Any thread.
 #[unsafe(no_mangle)]
-pub extern "C" fn corepost_reply_free(reply: Option<Box<corepost_reply>>) -> corepost_status {
-    free(reply)
+pub unsafe extern "C" fn corepost_reply_free(reply: *mut corepost_reply) -> corepost_status {
+    guard(|| {
+        // SAFETY: the caller gives the handle up.
+        drop(NonNull::new(reply).map(|handle| unsafe { handle.read() }));
+        Ok(())
+    })
 }

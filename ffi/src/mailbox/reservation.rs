@@ -42,9 +42,11 @@ struct Opaque {
 const OPEN: u64 = u64::from_ne_bytes(*b"reserved");
 const _: () = assert!(size_of::<Opaque>() <= size_of::<[u64; 14]>() && align_of::<Opaque>() <= 8);
 
+/// Gives the claim to the caller, who reads it out once.
+///
 /// # Safety
 /// The pointer is null, or the struct is zeroed or was filled by [`corepost_sender_reserve`].
-unsafe fn take(reservation: *mut corepost_reservation) -> Result<Claim> {
+unsafe fn take<'a>(reservation: *mut corepost_reservation) -> Result<&'a MaybeUninit<Claim>> {
     let reservation = required(ptr::NonNull::new(reservation), "reservation")?.as_ptr();
     // SAFETY: the caller's promise. Clearing the mark leaves the claim with one owner.
     unsafe {
@@ -53,7 +55,7 @@ unsafe fn take(reservation: *mut corepost_reservation) -> Result<Claim> {
             return Err(wrong_state("the reservation is not open"));
         }
         opaque.mark = 0;
-        Ok(opaque.claim.assume_init_read())
+        Ok(&opaque.claim)
     }
 }
 
@@ -102,7 +104,7 @@ pub unsafe extern "C" fn corepost_reservation_commit(
     guard(|| {
         let mail = Mail::new(run, release)?;
         // SAFETY: the caller lends the struct.
-        match unsafe { take(reservation)? } {
+        match unsafe { take(reservation)?.assume_init_read() } {
             Claim::Mailbox(it) => Ok(it.commit(mail)?),
             Claim::Operator(it) => Ok(it.commit(mail)?),
         }
@@ -115,5 +117,5 @@ pub unsafe extern "C" fn corepost_reservation_abandon(
     reservation: *mut corepost_reservation,
 ) -> corepost_status {
     // SAFETY: the caller lends the struct.
-    guard(|| unsafe { take(reservation) }.map(drop))
+    guard(|| unsafe { take(reservation).map(|claim| drop(claim.assume_init_read())) })
 }

@@ -4,16 +4,18 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
 use corepost::Result;
+use corepost::internal::stream::InletExt;
 use corepost::stream::{Inlet, InletOptions, Raw, Record};
 
 use super::record::{
-    corepost_meta, corepost_object, meta_or_none, record_of_bytes, record_of_object,
+    COREPOST_MAX_RECORD_SIZE, corepost_meta, corepost_object, meta_or_none, record_of_bytes,
+    record_of_object,
 };
 use crate::arguments::{
     Versioned, duration, free_if, hand_out, items, nanoseconds, optional_output, required,
 };
 use crate::mailbox::corepost_bytes;
-use crate::status::{corepost_status, guard};
+use crate::status::{COREPOST_OK, corepost_status, guard};
 
 /// In place of a position: none.
 pub const COREPOST_NO_POSITION: u64 = u64::MAX;
@@ -100,8 +102,28 @@ pub unsafe extern "C" fn corepost_inlet_push(
     position: u64,
     timeout_ns: u64,
 ) -> corepost_status {
+    #[inline(never)]
+    unsafe extern "C" fn otherwise(
+        inlet: Option<&corepost_inlet>,
+        data: *const c_void,
+        size: usize,
+        meta: Option<&corepost_meta>,
+        position: u64,
+        timeout_ns: u64,
+    ) -> corepost_status {
+        // SAFETY: the caller lends the data.
+        guard(|| push(inlet, unsafe { record_of_bytes(data, size)? }, meta, position, timeout_ns))
+    }
     // SAFETY: the caller lends the data.
-    guard(|| push(inlet, unsafe { record_of_bytes(data, size)? }, meta, position, timeout_ns))
+    unsafe {
+        if let Some(inlet) = inlet.filter(|_| !data.is_null() && size <= COREPOST_MAX_RECORD_SIZE)
+            && let record = Record::Bytes(std::slice::from_raw_parts(data.cast(), size))
+            && inlet.0.push_plainly(record, meta_or_none(meta), position_of(position))
+        {
+            return COREPOST_OK;
+        }
+        otherwise(inlet, data, size, meta, position, timeout_ns)
+    }
 }
 
 /// Pushes copies of `count` records in turn, and wakes the chain only at the end or before a wait.

@@ -1,15 +1,16 @@
 //! The hop from a C operator to the next stage.
 //!
 //! Every emit is one call through the operator's [`DirectLink`], which the headers make by themselves.
-//! It leads to the next C operator, or [`into_library`] for one of the library's stages. While an emit
-//! has more to do than that call, the link is closed, and leads [`through_output`].
+//! It leads to the next C operator, [`into_channels`], or [`into_library`] for one of its other stages.
+//! While an emit has more to do than that call, the link is closed, and leads [`through_output`].
 
+use std::any::Any;
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::AtomicUsize;
 
-use corepost::internal::stream::{OperatorState, OutputExt, Push};
+use corepost::internal::stream::{COPIED_INLINE, OperatorState, OutputExt, Push, Writer};
 use corepost::stream::{Output, Raw, Record};
 use corepost::{Error, Result};
 
@@ -194,7 +195,75 @@ extern "C" fn into_library(
     pushed.map_or_else(|error| fail(node, error), |()| COREPOST_OK)
 }
 
+/// Puts a record in the chain's outputs, which come next. `frame` is that of `context`.
+extern "C" fn into_channels(
+    context: &corepost_context,
+    frame: *mut c_void,
+    record: &corepost_record,
+) -> corepost_status {
+    /// Its copy is a call, for which the usual path then need save nothing.
+    #[inline(never)]
+    extern "C" fn long(
+        context: &corepost_context,
+        frame: *mut c_void,
+        record: &corepost_record,
+    ) -> corepost_status {
+        if store_plainly(context, frame, record) {
+            COREPOST_OK
+        } else {
+            unusual(context, frame, record)
+        }
+    }
+    #[cold]
+    #[inline(never)]
+    extern "C" fn unusual(
+        context: &corepost_context,
+        _: *mut c_void,
+        record: &corepost_record,
+    ) -> corepost_status {
+        into_library(context, ptr::from_ref(context.node()).cast_mut().cast(), record)
+    }
+    #[inline(always)]
+    fn store_plainly(
+        context: &corepost_context,
+        frame: *mut c_void,
+        record: &corepost_record,
+    ) -> bool {
+        // SAFETY: `set_link` has paired them with `into_channels`. C has control, so neither the output
+        // nor the writer, which calls no operator, is in use. The emitter lends the record.
+        unsafe {
+            let frame = &*frame.cast::<CallFrame>();
+            let writer = context.link.stage.get().unwrap_unchecked().cast::<Writer<Raw>>().as_mut();
+            let current = &frame.current;
+            // No operator comes later, so none has timers that must go first.
+            let Some(rows) = writer.usual_rows(&current.meta.get().into()) else { return false };
+            let Some(bytes) = current.plain_bytes(record) else { return false };
+            let is_stored =
+                rows.push_plainly(bytes, current.timestamp().get(), current.key_hash().get());
+            if is_stored {
+                frame.output().count_record_out();
+            }
+            is_stored
+        }
+    }
+    if record.size > COPIED_INLINE {
+        return long(context, frame, record);
+    }
+    if store_plainly(context, frame, record) {
+        COREPOST_OK
+    } else {
+        unusual(context, frame, record)
+    }
+}
+
 impl corepost_context {
+    /// Whether this operator's emit need only hand its record on. `entered` is [`CallFrame::output`].
+    #[inline(always)]
+    pub(super) fn may_bypass(&self, entered: &Output<Raw>) -> bool {
+        let floor = self.node().floor;
+        self.link.is_open.get() && entered.floor() <= floor && !entered.is_behind_after(floor)
+    }
+
     /// Says that the next operator is written in C too.
     pub(crate) fn link_to(&self, next: &Self) {
         self.link.neighbour.set(Some(next.into()));
@@ -239,6 +308,10 @@ impl corepost_context {
                 Target { context: self, process: through_output, state: node }
             }
             Some(next) => Target { context: next, process: next.processor(), state: next.state() },
+            None if (out.next_stage() as &dyn Any).is::<Writer<Raw>>() => {
+                let state = ptr::from_ref(&*self.node().frame).cast_mut().cast();
+                Target { context: self, process: into_channels, state }
+            }
             None => Target { context: self, process: into_library, state: node },
         });
     }

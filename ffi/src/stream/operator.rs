@@ -2,10 +2,11 @@
 
 use std::ffi::{c_char, c_void};
 use std::marker::PhantomData;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use corepost::Result;
-use corepost::internal::stream::{EventClock, Run};
+use corepost::internal::stream::{EventClock, OutputExt, Run, lend_bytes};
 use corepost::stream::checkpoint::{Snapshot, SnapshotWriter};
 use corepost::stream::timer_queue::KeyedTimer;
 use corepost::stream::{Data, Item, Operator, Output, Pull, Raw, Record, TimeDomain};
@@ -201,7 +202,10 @@ impl InputKind for Raw {
             (context.processor(), context.state(), &*context.node().frame);
         Some(context.enter(out, |current| {
             // SAFETY: C has control, and no callback is running.
-            while !unsafe { frame.output() }.is_interrupted() {
+            let interruption = unsafe { frame.output() }.interruption();
+            // SAFETY: the chain outlives this call, and only its own thread writes the flag.
+            let may_go_on = move || !unsafe { interruption.read() };
+            while may_go_on() {
                 // SAFETY: nothing else uses the meta during this call.
                 let corepost_meta { timestamp, key_hash, .. } =
                     unsafe { &mut *current.meta.as_ptr() };
@@ -213,6 +217,22 @@ impl InputKind for Raw {
                 };
                 let Some(record) = next else { break };
                 processed(context, process(context, state, &current.lend(record)))?;
+                if !matches!(record, Record::Bytes(_)) || !may_go_on() {
+                    continue;
+                }
+                let lent = lend_bytes(
+                    run,
+                    #[inline(always)]
+                    move |bytes, timestamp, key_hash| {
+                        current.timestamp().set(timestamp);
+                        current.key_hash().set(key_hash);
+                        match process(context, state, &current.lend(Record::Bytes(bytes))) {
+                            COREPOST_OK if may_go_on() => ControlFlow::Continue(()),
+                            status => ControlFlow::Break(status),
+                        }
+                    },
+                );
+                processed(context, lent.break_value().unwrap_or(COREPOST_OK))?;
             }
             Ok(())
         }))

@@ -1,13 +1,15 @@
 //! Records that leave a chain by the side.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::{CStr, c_char, c_void};
 use std::sync::Arc;
 
+use corepost::Result;
 use corepost::internal::stream::{OutputExt, SideOutputExt};
-use corepost::stream::{Raw, SideOutput};
+use corepost::stream::{Raw, Record, SideOutput};
 
 use super::emit::running;
 use super::handle::{corepost_chain, with_chain};
+use super::node::OperatorContext;
 use super::record::{CurrentRecord, corepost_record};
 use crate::arguments::{self, required};
 use crate::callback::{UserData, corepost_release_fn};
@@ -27,15 +29,41 @@ pub unsafe extern "C" fn corepost_context_emit_side(
     size: usize,
 ) -> corepost_status {
     guard(|| {
-        let node = running(context)?.1;
-        let current = &node.frame.current;
-        // SAFETY: the caller lends the name and the data.
-        let (name, record) =
-            unsafe { (required(arguments::name(name)?, "name")?, current.resolve(data, size)?) };
-        let meta = current.meta.get().into();
-        node.with_output(|out| {
-            out.with_meta(meta, |out| SideOutput::<Raw>::emit_by_name(name, record, out))
-        })
+        let (context, node) = running(context)?;
+        let frame = &*node.frame;
+        // SAFETY: the caller lends the data.
+        let record = unsafe { frame.current.resolve(data, size)? };
+        // SAFETY: C has control.
+        let out = unsafe { frame.output() };
+        if !name.is_null() && context.may_bypass(out) {
+            // SAFETY: the caller lends the name.
+            let name = unsafe { CStr::from_ptr(name) }.to_bytes();
+            out.set_meta(frame.current.meta.get().into());
+            let _in_library = frame.hand_control(0, corepost::internal::this_thread());
+            if SideOutput::<Raw>::emit_at(node.floor, name, record, out)? {
+                return Ok(());
+            }
+        }
+        // SAFETY: as above.
+        unsafe { through_output(node, name, record) }
+    })
+}
+
+/// Emits by the operator's own output, which has all the rules.
+///
+/// # Safety
+/// The name is null or a C string.
+#[cold]
+unsafe fn through_output(
+    node: &OperatorContext,
+    name: *const c_char,
+    record: Record<'_>,
+) -> Result<()> {
+    // SAFETY: the caller's promise.
+    let name = required(unsafe { arguments::name(name) }?, "name")?.as_bytes();
+    let meta = node.frame.current.meta.get().into();
+    node.with_output(|out| {
+        out.with_meta(meta, |out| SideOutput::<Raw>::emit_by_name(name, record, out))
     })
 }
 

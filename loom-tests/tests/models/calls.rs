@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use corepost::ErrorKind;
+use corepost::internal::{BytesHandler, ReleaseBytes, SenderExt};
+use corepost::mailbox::{Context, Payload};
+use corepost::{ErrorKind, Result};
 use corepost_loom_tests::{Model, Secret, ahead, poll_once, reached, spawn};
 
 use crate::{open, owner, producer, receive, take, verdict};
@@ -67,6 +69,52 @@ fn whichever_side_lets_go_last_drops_an_unread_reply() {
         drop(reply);
         owner();
         reached(ledger.fates());
+    });
+}
+
+/// Rewrites the first byte of its question.
+struct Seven;
+
+impl ReleaseBytes for Seven {
+    fn release(&self, _: &mut [u8]) {}
+}
+
+impl BytesHandler<()> for Seven {
+    fn answer(&self, _: &mut (), _: &mut Context<()>, payload: Payload<'_>) -> Result<()> {
+        payload.bytes[0] = 7;
+        Ok(())
+    }
+}
+
+#[test]
+fn a_question_of_bytes_is_the_askers_again_once_it_is_answered() {
+    Model::exhaustive().without_fences().reaching([0, 7]).check(|| {
+        let (mailbox, _) = open([1]);
+        let mut reply = mailbox.sender().ask_bytes(Seven, 1, |_| Ok(()), Duration::ZERO).unwrap();
+        let owner = owner(mailbox, |mailbox| assert!(take(mailbox)));
+        reached(if reply.is_ready() { reply.wait(Duration::ZERO).unwrap().bytes()[0] } else { 0 });
+        drop(reply);
+        owner();
+    });
+}
+
+#[test]
+fn a_cancelled_call_withdraws_its_question_or_waits_for_it() {
+    Model::bounded(2).reaching(["withdrawn", "7"]).check(|| {
+        let ((mailbox, _), (mut own, _)) = (open([1]), open([1]));
+        let sender = mailbox.sender();
+        let owner = owner(mailbox, |mailbox| _ = take(mailbox));
+        let call = move |_: &mut (), cx: &mut Context<()>| {
+            cx.control().close();
+            match sender.call_bytes(Seven, 8, |_| Ok(()), Duration::MAX) {
+                Ok(mut reply) => reached(reply.bytes()[0]),
+                Err(error) if error.kind() == ErrorKind::Cancelled => reached("withdrawn"),
+                Err(error) => assert_eq!(error.kind(), ErrorKind::Closed),
+            }
+        };
+        own.sender().try_post(call).ok().unwrap();
+        let _ = own.run(&mut ());
+        owner();
     });
 }
 

@@ -19,6 +19,7 @@ mod group_pieces;
 mod groups;
 mod harness;
 mod held;
+mod inlets;
 mod interrupts;
 mod loan_pieces;
 mod loans;

@@ -1,8 +1,8 @@
 //! An ordered queue that finds its first entry at or above a floor without visiting those below.
 //!
 //! It is a treap, a search tree that pseudo-random priorities keep balanced, in which each node
-//! also knows the highest floor beneath it. Every operation takes logarithmic time. The nodes lie
-//! in one vector, so only [`Agenda::add`] allocates, and it can refuse.
+//! also knows the highest floor beneath it. Every operation takes logarithmic time, and at either
+//! end of the queue about constant time. The nodes lie in one vector, so only [`Agenda::add`] allocates, and it can refuse.
 
 use crate::{ErrorKind, Refused};
 
@@ -20,6 +20,8 @@ struct Node<K, V> {
     key: Option<K>,
     /// In a vacant node, the left one is the next vacant node.
     children: [Index; 2],
+    parent: Index,
+    priority: u32,
     floor: u16,
     highest_floor: u16,
 }
@@ -28,12 +30,14 @@ struct Node<K, V> {
 pub(crate) struct Agenda<K, V> {
     nodes: Vec<Node<K, V>>,
     root: Index,
+    /// The first and the last that are queued.
+    ends: [Index; 2],
     vacant: Index,
 }
 
 impl<K, V> Default for Agenda<K, V> {
     fn default() -> Self {
-        Self { nodes: Vec::new(), root: NONE, vacant: NONE }
+        Self { nodes: Vec::new(), root: NONE, ends: [NONE; 2], vacant: NONE }
     }
 }
 
@@ -44,13 +48,21 @@ impl<K: Copy + Ord, V> Agenda<K, V> {
     }
 
     /// Adds an entry, set aside.
+    #[inline]
     pub(crate) fn add(&mut self, floor: u16, value: V) -> Result<Index, Refused<V>> {
         let index = self.next_index();
         if index == NONE || self.vacant == NONE && self.nodes.try_reserve(1).is_err() {
             return Err(Refused { kind: ErrorKind::OutOfMemory, value });
         }
-        let node =
-            Node { value: Some(value), key: None, children: [NONE; 2], floor, highest_floor: 0 };
+        let node = Node {
+            value: Some(value),
+            key: None,
+            children: [NONE; 2],
+            parent: NONE,
+            priority: priority(index),
+            floor,
+            highest_floor: 0,
+        };
         match self.nodes.get_mut(index as usize) {
             Some(vacant) => self.vacant = std::mem::replace(vacant, node).children[LEFT],
             None => self.nodes.push(node),
@@ -62,6 +74,7 @@ impl<K: Copy + Ord, V> Agenda<K, V> {
         self.nodes.get_mut(index as usize)?.value.as_mut()
     }
 
+    #[inline]
     pub(crate) fn remove(&mut self, index: Index) -> Option<V> {
         let value = self.nodes.get_mut(index as usize)?.value.take()?;
         self.set_aside(index);
@@ -79,21 +92,86 @@ impl<K: Copy + Ord, V> Agenda<K, V> {
     }
 
     /// Queues an entry, unless it is queued already.
+    #[inline(always)]
     pub(crate) fn enqueue(&mut self, index: Index, key: K) {
-        if self.node(index).key.is_none() {
-            let node = self.node_mut(index);
-            (node.key, node.children, node.highest_floor) = (Some(key), [NONE; 2], node.floor);
-            let (before, after) = self.split(self.root, key);
-            let before = self.join(before, index);
-            self.root = self.join(before, after);
+        let node = self.node_mut(index);
+        if node.key.is_some() {
+            return;
+        }
+        (node.key, node.children, node.highest_floor) = (Some(key), [NONE; 2], node.floor);
+        node.parent = NONE;
+        if self.root == NONE {
+            (self.root, self.ends) = (index, [index; 2]);
+        } else {
+            self.insert(index, Some(key));
+        }
+    }
+
+    /// Adds a leaf to a tree that is not empty, and lifts it as far as its priority says.
+    #[inline(never)]
+    fn insert(&mut self, index: Index, key: Option<K>) {
+        let (mut parent, mut side) = (self.ends[RIGHT], RIGHT);
+        if key < self.node(parent).key {
+            let mut next = self.root;
+            while let Some(node) = self.nodes.get(next as usize) {
+                (parent, side) = (next, if key < node.key { LEFT } else { RIGHT });
+                next = node.children[side];
+            }
+        }
+        if self.ends[side] == parent {
+            self.ends[side] = index;
+        }
+        self.attach(parent, side, index);
+        let Node { priority, floor, .. } = *self.node(index);
+        let mut above = parent;
+        while let Some(node) = self.nodes.get_mut(above as usize)
+            && node.highest_floor < floor
+        {
+            (node.highest_floor, above) = (floor, node.parent);
+        }
+        while self.nodes.get(parent as usize).is_some_and(|it| it.priority < priority) {
+            parent = self.lift(index);
         }
     }
 
     /// Takes an entry out of the queue, if it is in it.
+    #[inline(always)]
     pub(crate) fn set_aside(&mut self, index: Index) {
-        if self.node(index).key.is_some() {
-            self.root = self.without(self.root, index);
-            self.node_mut(index).key = None;
+        if self.node_mut(index).key.take().is_none() {
+            return;
+        }
+        if self.ends == [index; 2] {
+            (self.root, self.ends) = (NONE, [NONE; 2]);
+        } else {
+            self.unlink(index);
+        }
+    }
+
+    /// Sinks a node until it has at most one child, which takes its place.
+    #[inline(never)]
+    fn unlink(&mut self, index: Index) {
+        let child = loop {
+            let [left, right] = self.node(index).children;
+            if left == NONE || right == NONE {
+                break left.min(right);
+            }
+            let is_left = self.node(left).priority > self.node(right).priority;
+            self.lift(if is_left { left } else { right });
+        };
+        let Node { mut parent, floor, .. } = *self.node(index);
+        self.replace(parent, index, child);
+        if let Some(side) = self.ends.iter().position(|&end| end == index) {
+            let (mut end, mut next) = (parent, child);
+            while let Some(node) = self.nodes.get(next as usize) {
+                (end, next) = (next, node.children[side]);
+            }
+            self.ends[side] = end;
+        }
+        while let Some(node) = self.nodes.get(parent as usize)
+            && node.floor < floor
+            && node.highest_floor == floor
+        {
+            parent = self.refresh(parent);
         }
     }
 
@@ -103,8 +181,13 @@ impl<K: Copy + Ord, V> Agenda<K, V> {
     }
 
     /// The first queued entry at or above `floor`, among those whose key is past `after`.
+    #[inline(always)]
     pub(crate) fn first(&self, floor: u16, after: Option<K>) -> Option<(K, Index)> {
-        self.first_in(self.root, floor, after)
+        let first = self.nodes.get(self.ends[LEFT] as usize)?;
+        match first.key {
+            Some(key) if first.floor >= floor && first.key > after => Some((key, self.ends[LEFT])),
+            _ => self.first_in(self.root, floor, after),
+        }
     }
 
     fn first_in(&self, tree: Index, floor: u16, after: Option<K>) -> Option<(K, Index)> {
@@ -117,50 +200,50 @@ impl<K: Copy + Ord, V> Agenda<K, V> {
         search(LEFT).or_else(own).or_else(|| search(RIGHT))
     }
 
-    /// Divides a tree into the nodes before `key` and the rest.
-    fn split(&mut self, tree: Index, key: K) -> (Index, Index) {
-        let Some(node) = self.nodes.get(tree as usize) else { return (NONE, NONE) };
-        if node.key < Some(key) {
-            let (before, after) = self.split(node.children[RIGHT], key);
-            (self.with_child(tree, RIGHT, before), after)
-        } else {
-            let (before, after) = self.split(node.children[LEFT], key);
-            (before, self.with_child(tree, LEFT, after))
+    /// Turns a node's parent into its child, and returns its new parent.
+    #[inline(always)]
+    fn lift(&mut self, index: Index) -> Index {
+        let Node { parent, children, .. } = *self.node(index);
+        let Node { parent: above, children: siblings, highest_floor, floor, .. } =
+            *self.node(parent);
+        let (side, other) = if siblings[LEFT] == index { (LEFT, RIGHT) } else { (RIGHT, LEFT) };
+        self.attach(parent, side, children[other]);
+        self.attach(index, other, parent);
+        self.replace(above, parent, index);
+        self.node_mut(index).highest_floor = highest_floor;
+        if floor < highest_floor {
+            self.refresh(parent);
+        }
+        above
+    }
+
+    #[inline(always)]
+    fn attach(&mut self, parent: Index, side: usize, child: Index) {
+        self.node_mut(parent).children[side] = child;
+        if let Some(child) = self.nodes.get_mut(child as usize) {
+            child.parent = parent;
         }
     }
 
-    /// Makes one tree of two, where every key of the first is before those of the second.
-    fn join(&mut self, before: Index, after: Index) -> Index {
-        if before == NONE || after == NONE {
-            before.min(after)
-        } else if priority(before) > priority(after) {
-            let right = self.join(self.node(before).children[RIGHT], after);
-            self.with_child(before, RIGHT, right)
-        } else {
-            let left = self.join(before, self.node(after).children[LEFT]);
-            self.with_child(after, LEFT, left)
+    /// Puts `new` where `old` is: below `parent`, or at the root.
+    #[inline(always)]
+    fn replace(&mut self, parent: Index, old: Index, new: Index) {
+        match self.nodes.get_mut(parent as usize) {
+            Some(Node { children, .. }) => children[usize::from(children[LEFT] != old)] = new,
+            None => self.root = new,
+        }
+        if let Some(new) = self.nodes.get_mut(new as usize) {
+            new.parent = parent;
         }
     }
 
-    /// The tree that is left when one of its nodes is taken out.
-    fn without(&mut self, tree: Index, index: Index) -> Index {
-        let children = self.node(tree).children;
-        if tree == index {
-            return self.join(children[LEFT], children[RIGHT]);
-        }
-        let side = if self.node(index).key < self.node(tree).key { LEFT } else { RIGHT };
-        let child = self.without(children[side], index);
-        self.with_child(tree, side, child)
-    }
-
-    /// Replaces a child of `tree`, and returns `tree`.
-    fn with_child(&mut self, tree: Index, side: usize, child: Index) -> Index {
-        self.node_mut(tree).children[side] = child;
-        let Node { children, floor, .. } = *self.node(tree);
+    /// Works out a node's highest floor from its children's, and returns its parent.
+    fn refresh(&mut self, index: Index) -> Index {
+        let Node { children, floor, parent, .. } = *self.node(index);
         let children = children.into_iter().filter_map(|child| self.nodes.get(child as usize));
-        self.node_mut(tree).highest_floor =
+        self.node_mut(index).highest_floor =
             children.map(|child| child.highest_floor).fold(floor, u16::max);
-        tree
+        parent
     }
 
     fn node(&self, index: Index) -> &Node<K, V> {
@@ -173,15 +256,25 @@ impl<K: Copy + Ord, V> Agenda<K, V> {
 }
 
 /// Scrambles an index, so that the tree's shape does not follow the order of its keys.
-fn priority(index: Index) -> u64 {
+#[inline]
+fn priority(index: Index) -> u32 {
     const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
     let mix = |bits: u64| (bits ^ bits >> 32).wrapping_mul(GOLDEN_RATIO);
-    mix(mix(mix(index.into())))
+    (mix(mix(mix(index.into()))) >> 32) as u32
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// The highest floor in a tree, each of whose nodes knows its own and its parent.
+    fn checked_floor<K, V>(agenda: &Agenda<K, V>, tree: Index, parent: Index) -> Option<u16> {
+        let node = agenda.nodes.get(tree as usize)?;
+        let below = node.children.map(|child| checked_floor(agenda, child, tree));
+        let highest = below.into_iter().flatten().fold(node.floor, u16::max);
+        assert_eq!((node.highest_floor, node.parent), (highest, parent));
+        Some(highest)
+    }
 
     #[test]
     fn it_agrees_with_a_plain_list() {
@@ -197,6 +290,10 @@ mod tests {
                 let (key, index, _) = list.swap_remove(random.usize(..list.len()));
                 assert_eq!(agenda.remove(index), Some(key.1));
             }
+            assert_eq!(
+                checked_floor(&agenda, agenda.root, NONE),
+                list.iter().map(|entry| entry.2).max()
+            );
             let (floor, after) = (random.u16(..21), random.bool().then(|| (random.u8(..), 0)));
             let eligible = list.iter().filter(|entry| entry.2 >= floor && Some(entry.0) > after);
             assert_eq!(agenda.first(floor, after), eligible.map(|it| (it.0, it.1)).min());

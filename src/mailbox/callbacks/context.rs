@@ -191,6 +191,9 @@ impl<S: State + ?Sized> Context<S> {
     fn take_requests(&mut self) -> Result<()> {
         let requests = self.control().0.take_requests();
         self.requests |= requests & (request::SIGNAL | request::RESUME | request::INTERRUPTS);
+        if requests & !(request::SIGNAL | request::RESUME | request::WAKE) == 0 {
+            return Ok(());
+        }
         let has = |request| requests & request != 0;
         if has(request::FEEDS) {
             self.inbox.feeds.read_notices();

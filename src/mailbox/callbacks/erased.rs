@@ -13,6 +13,7 @@ use super::streak::Streak;
 use crate::Result;
 use crate::mailbox::Function;
 use crate::mailbox::shared::Tag;
+use crate::os::copy::copy_to;
 use crate::os::processor::apart;
 use crate::ring::Slot;
 
@@ -69,34 +70,7 @@ pub(in crate::mailbox) unsafe fn write<S: State + ?Sized, H: Handler<S>>(
     unsafe {
         slot.label::<&Functions<S>>().write(functions);
         slot.body().cast::<H>().write(handler);
-        copy(bytes, payload::<H>(slot).as_ptr());
-    }
-}
-
-/// Copies like `memcpy`, but without a call for the sizes that fit every slot. It goes by words: a wider
-/// load of fields that were just stored would wait for every earlier store.
-///
-/// # Safety
-/// `to` is valid for `bytes.len()` bytes, which do not overlap `bytes`.
-#[inline(always)]
-unsafe fn copy(bytes: &[u8], to: *mut u8) {
-    let (from, len) = (bytes.as_ptr(), bytes.len());
-    // SAFETY: the caller's promise, and each move is of bytes below `len`.
-    unsafe {
-        let word = |at: usize| {
-            to.add(at)
-                .cast::<u64>()
-                .write_unaligned(apart(from.add(at).cast::<u64>().read_unaligned()))
-        };
-        let some = |at: usize, width| to.add(at).copy_from_nonoverlapping(from.add(at), width);
-        match len {
-            17..=32 => [0, 8, len - 16, len - 8].into_iter().for_each(word),
-            8..=16 => [0, len - 8].into_iter().for_each(word),
-            4..8 => [0, len - 4].into_iter().for_each(|at| some(at, 4)),
-            1..4 => [0, len / 2, len - 1].into_iter().for_each(|at| some(at, 1)),
-            0 => {}
-            _ => some(0, len),
-        }
+        copy_to(bytes, payload::<H>(slot).as_ptr());
     }
 }
 

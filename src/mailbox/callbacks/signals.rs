@@ -32,6 +32,7 @@ impl<S: State + ?Sized> Default for Signals<S> {
 
 impl<S: State + ?Sized> Signals<S> {
     /// Whether the last pass left a signal at or above `floor` to run.
+    #[inline]
     pub(crate) fn any_raised(&self, floor: u16) -> bool {
         self.agenda.first(floor, None).is_some()
     }
@@ -41,21 +42,32 @@ impl<S: State + ?Sized> Signals<S> {
     }
 
     /// Queues the signals that are marked in `flags`, whose first child has the index `first`.
+    #[inline(always)]
     fn collect_below(&mut self, flags: &Flags, first: Index) {
         // Ordering: the request, or the mark above, that follows a mark makes it visible.
         if flags.marks.load(Ordering::Relaxed) == 0 {
             return;
         }
         // Ordering: pairs with `Signal::send`.
-        let marks = flags.marks.swap(0, Ordering::Acquire);
-        for (child, flag) in (0..).zip(flags.children.get().into_iter().flat_map(|it| it.iter())) {
-            if marks & 1 << child != 0 {
-                self.queue_if_raised(first + child, flag);
-                self.collect_below(&flag.below, (first + child + 1).saturating_mul(FAN_OUT));
+        let mut marks = flags.marks.swap(0, Ordering::Acquire);
+        while marks != 0 {
+            let child = marks.trailing_zeros();
+            marks &= marks - 1;
+            let flag = flags.child(child);
+            self.queue_if_raised(first + child, flag);
+            if flag.below.children.get().is_some() {
+                self.collect_children_of(flag, first + child);
             }
         }
     }
 
+    #[cold]
+    #[inline(never)]
+    fn collect_children_of(&mut self, flag: &Flag, index: Index) {
+        self.collect_below(&flag.below, (index + 1).saturating_mul(FAN_OUT));
+    }
+
+    #[inline(always)]
     fn queue_if_raised(&mut self, index: Index, flag: &Flag) {
         let Some(&mut Entry { id, callback: Some(_) }) = self.agenda.get_mut(index) else { return };
         // Ordering: the mark that follows a message makes it visible.
@@ -144,11 +156,17 @@ impl<S: State + ?Sized> Context<S> {
                 continue;
             };
             self.note_work();
+            if self.signals.agenda.is_queue_empty() {
+                // So that a long callback does not take its own signal for waiting work.
+                self.requests &= !request::SIGNAL;
+            }
             let outcome = self.perform(Work::Signal, |cx| callback(state, cx));
             // A yield inside may have ended a pass of its own, and this one may yet be cut short.
             self.requests |= request::SIGNAL;
             let flag = self.control.0.signals.find(index);
-            outcome.and(self.signals.finish(index, callback, flag))?;
+            let finished = self.signals.finish(index, callback, flag);
+            outcome?;
+            finished?;
             if self.status.exit() != exit {
                 return Ok(true);
             }

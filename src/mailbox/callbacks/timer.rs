@@ -1,7 +1,7 @@
 //! One-shot and repeating timers on a replaceable clock.
 
 use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, DefaultHasher};
+use std::hash::{BuildHasherDefault, Hasher};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -50,18 +50,41 @@ impl Timer {
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub struct TimerId(pub u64);
 
+/// When it is due, and which it is.
+type TimerKey = (Duration, TimerId);
+
 struct Entry<S: State + ?Sized> {
     period: Option<Duration>,
     /// `None` while a repeating timer runs.
     callback: Option<Callback<S>>,
 }
 
+/// Ids come from a counter, so one multiplication spreads them.
+#[derive(Default)]
+struct IdHasher(u64);
+
+impl Hasher for IdHasher {
+    #[inline]
+    fn write_u64(&mut self, id: u64) {
+        let product = u128::from(self.0 ^ id) * 0x9e37_79b9_7f4a_7c15;
+        self.0 = product as u64 ^ (product >> 64) as u64;
+    }
+
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
+    }
+
+    #[inline]
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
 pub(crate) struct Timers<S: State + ?Sized> {
     clock: Arc<dyn Clock>,
     /// Queued by when they are due. A repeating timer is set aside while it runs.
-    agenda: Agenda<(Duration, TimerId), Entry<S>>,
-    /// The hasher has no random seed, as drawing one is a point where a thread can be cancelled.
-    indices: HashMap<TimerId, Index, BuildHasherDefault<DefaultHasher>>,
+    agenda: Agenda<TimerKey, Entry<S>>,
+    indices: HashMap<TimerId, Index, BuildHasherDefault<IdHasher>>,
     last_id: u64,
 }
 
@@ -108,22 +131,24 @@ impl<S: State + ?Sized> Timers<S> {
         entry
     }
 
-    /// Takes the callback of the earliest due timer at or above `floor`.
-    fn start(&mut self, floor: u16) -> Option<(Duration, TimerId, Callback<S>)> {
+    /// Takes the callback of the earliest due timer at or above `floor`. If it repeats, it also gives
+    /// the key that it had.
+    #[inline(always)]
+    fn start(&mut self, floor: u16) -> Option<(Callback<S>, Option<TimerKey>)> {
         let ((due, id), index) = self.agenda.first(floor, None)?;
         if due > self.clock.now() {
             return None;
         }
-        self.agenda.set_aside(index);
         let entry = self.agenda.get_mut(index)?;
-        let callback = entry.callback.take()?;
-        if entry.period.is_none() {
-            self.remove(id);
+        let (callback, repeats) = (entry.callback.take()?, entry.period.is_some());
+        match repeats {
+            true => self.agenda.set_aside(index),
+            false => drop(self.remove(id)),
         }
-        Some((due, id, callback))
+        Some((callback, repeats.then_some((due, id))))
     }
 
-    /// Queues a timer that has fired for its next beat, or drops its callback if it has none.
+    /// Queues a timer that has fired for its next beat, or drops its callback if it has been cancelled.
     fn finish(&mut self, due: Duration, id: TimerId, callback: Callback<S>) -> Result<()> {
         if let Some(&index) = self.indices.get(&id)
             && let Some(entry) = self.agenda.get_mut(index)
@@ -206,9 +231,14 @@ impl<S: State + ?Sized> Context<S> {
 
     /// Fires the earliest due timer at or above `floor`, and says whether there was one.
     pub(crate) fn fire_timer(&mut self, state: &mut S::Target<'_>, floor: u16) -> Result<bool> {
-        let Some((due, id, mut callback)) = self.timers.start(floor) else { return Ok(false) };
+        let Some((mut callback, beat)) = self.timers.start(floor) else { return Ok(false) };
         self.note_work();
         let outcome = self.perform(Work::Timer, |cx| callback(state, cx));
-        outcome.and(self.timers.finish(due, id, callback)).map(|()| true)
+        let finished = match beat {
+            Some((due, id)) => self.timers.finish(due, id, callback),
+            None => dispose(callback),
+        };
+        outcome?;
+        finished.map(|()| true)
     }
 }

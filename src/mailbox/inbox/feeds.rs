@@ -361,6 +361,12 @@ impl<H: Send + 'static> Readers<H> {
             self.calling.extend(again.map(|again| (index, again)));
         }
     }
+
+    /// Whether [`call_again`](Self::call_again) may have something to do.
+    #[inline(always)]
+    pub(crate) fn is_calling(&self) -> bool {
+        !self.calling.is_empty()
+    }
 }
 
 impl<H: Send + 'static> ServedFeed<H> {

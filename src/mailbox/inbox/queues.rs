@@ -19,10 +19,10 @@ pub(crate) struct Inbox<H: Send + 'static> {
     pub(super) feeds_go_first: u32,
     /// The class last found by `find_next`.
     pub(super) busy_class: usize,
-    /// Each reader's `room_returned` when blocked producers were last told of it.
-    pub(super) announced_room: [u64; MAX_CLASSES],
     /// Each class's blocked producers.
     pub(super) lines: [Line; MAX_CLASSES],
+    /// Whether any of those lines is calling.
+    pub(super) is_calling: bool,
     pub(super) deferral: Deferral,
     pub(super) deferred_classes: u32,
     pub(crate) control: Control,
@@ -44,7 +44,7 @@ impl<H: Send + 'static> Inbox<H> {
             feeds: Readers::new(control.clone(), may_skip_fences),
             busy_class: 0,
             feeds_go_first: 0,
-            announced_room: [0; MAX_CLASSES],
+            is_calling: false,
             lines: [Line::EMPTY; MAX_CLASSES],
             deferral: Deferral::default(),
             deferred_classes: 0,

@@ -7,20 +7,14 @@ use crate::mailbox::MAX_CLASSES;
 use crate::wait::Line;
 
 impl<H: Send + 'static> Inbox<H> {
-    /// The room that has come back since blocked producers were last told.
-    #[inline]
-    fn unannounced_room(&self, class: usize) -> u64 {
-        self.readers[class].room_returned() - self.announced_room[class]
-    }
-
     #[inline]
     pub(crate) fn has_room_to_announce(&self) -> bool {
-        (0..self.readers.len()).any(|class| self.unannounced_room(class) > 0)
+        self.readers.iter().any(|reader| reader.unannounced_room() > 0)
     }
 
     /// Whether so much room has come back in `class` that waking its producers is worth the call.
     pub(crate) fn has_much_room_to_announce(&self, class: usize) -> bool {
-        self.unannounced_room(class) * 4 >= self.control.0.classes[class].ring.capacity()
+        self.readers[class].unannounced_room() * 4 >= self.control.0.classes[class].ring.capacity()
     }
 
     /// Whether a producer is asleep for want of room. One that is about to be sends a request.
@@ -31,19 +25,26 @@ impl<H: Send + 'static> Inbox<H> {
 
     /// Wakes the producers that wait for the room that has come back. A mail's room is free as
     /// soon as it has run; only the sleepers need telling.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn announce_room(&mut self) {
+        if self.is_calling || self.feeds.is_calling() || self.has_room_to_announce() {
+            self.call_producers();
+        }
+    }
+
+    #[inline(never)]
+    fn call_producers(&mut self) {
+        self.is_calling = false;
         for (index, reader) in (0..MAX_CLASSES).zip(&mut self.readers) {
-            let announced = &mut self.announced_room[index];
-            let returned = reader.room_returned() - *announced;
+            let returned = reader.announce_room();
             if returned > 0 {
-                *announced += returned;
                 reader.allow_skipping_fences();
             } else if !self.lines[index].is_calling() {
                 continue;
             }
             let room = &self.control.0.classes[index].room;
             self.lines[index].call(room, returned, || reader.free_room());
+            self.is_calling |= self.lines[index].is_calling();
         }
         self.feeds.call_again();
     }

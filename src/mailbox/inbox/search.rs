@@ -140,6 +140,12 @@ impl<H: Send + 'static> Inbox<H> {
         higher.iter().all(Reader::is_quiet).then_some(Found { ready, ..previous })
     }
 
+    /// Whether it is plain that nothing is waiting.
+    #[inline(always)]
+    pub(crate) fn is_quiet(&self) -> bool {
+        self.feeds.watched_classes() == 0 && self.readers.iter().all(Reader::is_quiet)
+    }
+
     /// Whether it is plain that nothing is waiting, except where `work` came from.
     pub(crate) fn is_quiet_but_for(&self, work: Next) -> bool {
         let (busy, feeds_quiet) = match work {

@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use super::large::too_large;
-use super::reply::{Answerer, Reply, answerer};
+use super::reply::{Answerer, Asked, Reply, answerer, asked};
 use super::sender::Sender;
 use crate::mailbox::shared::PooledBytes;
-use crate::mailbox::{Context, Control, Function, Handler, MAX_MAIL_SIZE, Payload, State};
+use crate::mailbox::{
+    Context, Control, Function, Handler, MAX_MAIL_SIZE, MIN_SLOT_SIZE, Payload, State,
+};
 use crate::os::Deadline;
 use crate::{Refused, Result};
 
@@ -88,8 +90,9 @@ pub trait BytesHandler<S: State + ?Sized>: ReleaseBytes {
 }
 
 impl<S: State + ?Sized> Sender<S> {
-    /// As [`ask`](Self::ask), with `len` bytes that `fill` writes once there is room. Bytes that are
-    /// refused are not released.
+    /// As [`ask`](Self::ask), with `len` bytes that `fill` writes once there is room. They may be moved,
+    /// and are not released if they are refused.
+    #[inline(always)]
     pub(crate) fn ask_bytes<H: BytesHandler<S>>(
         &self,
         handler: H,
@@ -97,10 +100,11 @@ impl<S: State + ?Sized> Sender<S> {
         fill: impl FnOnce(&mut [u8]) -> Result<()>,
         timeout: Duration,
     ) -> Result<Reply<Parcel<H>>> {
-        self.post_parcel(handler, len, fill, timeout, |mut refused| _ = refused.keep())
+        let make = || Parcel::new(self.control(), handler, len, fill);
+        self.post_parcel(len, make, timeout, |mut refused| _ = refused.keep())
     }
 
-    /// As [`call`](Self::call), with such bytes. Once filled, they are released even if refused.
+    /// As [`call`](Self::call), with bytes that never move. Once filled, they are released even if refused.
     ///
     /// With no deadline, the bytes may point to the caller's stack. So a call that is cancelled or finds
     /// a deadlock withdraws its question or, if that is running already, waits for it.
@@ -112,7 +116,9 @@ impl<S: State + ?Sized> Sender<S> {
         timeout: Duration,
     ) -> Result<Parcel<H>> {
         let deadline = self.begin_call(timeout)?;
-        let reply = self.post_parcel(handler, len, fill, timeout, drop)?;
+        let pooled = || Ok(ParcelBytes::Pooled(PooledBytes::new(self.control(), len)?));
+        let make = || pooled().and_then(|bytes| Parcel::of(handler, bytes, fill));
+        let mut reply = self.post_parcel(len, make, timeout, drop)?;
         let may_borrow = deadline.is_never() && len >= size_of::<usize>();
         match reply.wait_until_ready(deadline) {
             Err(ended) if may_borrow => {
@@ -126,24 +132,24 @@ impl<S: State + ?Sized> Sender<S> {
         reply.take()
     }
 
+    #[inline(always)]
     fn post_parcel<H: BytesHandler<S>>(
         &self,
-        handler: H,
         len: usize,
-        fill: impl FnOnce(&mut [u8]) -> Result<()>,
+        make: impl FnOnce() -> Result<Parcel<H>>,
         timeout: Duration,
         on_refusal: fn(Parcel<H>),
     ) -> Result<Reply<Parcel<H>>> {
         check_size(len)?;
         let room = self.reserve(0, timeout)?;
-        let (answerer, reply) = answerer(self.control())?;
-        answerer.set(Ok(Parcel::new(self.control(), handler, len, fill)?));
-        room.commit(BytesQuestion(answerer))
-            .map_err(|refused| refused.map(|(mail, _)| mail.0.take_question().map(on_refusal)))?;
+        let (question, reply) = asked(self.control(), make)?;
+        room.commit(BytesQuestion(question))
+            .map_err(|refused| refused.map(|(mut mail, _)| mail.0.take().map(on_refusal)))?;
         Ok(reply)
     }
 }
 
+#[inline(always)]
 fn check_size(len: usize) -> Result<()> {
     if len > MAX_MAIL_SIZE { Err(too_large(len, None)) } else { Ok(()) }
 }
@@ -151,13 +157,32 @@ fn check_size(len: usize) -> Result<()> {
 /// The bytes of a question, which become its reply. Dropping it releases them.
 pub struct Parcel<H: ReleaseBytes> {
     handler: H,
-    bytes: PooledBytes,
+    bytes: ParcelBytes,
     is_kept: bool,
 }
 
+enum ParcelBytes {
+    /// As many as every slot holds need no memory of their own.
+    Few(FewBytes, u8),
+    Pooled(PooledBytes),
+}
+
+#[repr(align(16))]
+struct FewBytes([u8; MIN_SLOT_SIZE]);
+
+impl ParcelBytes {
+    #[inline(always)]
+    fn get_mut(&mut self) -> &mut [u8] {
+        match self {
+            Self::Few(bytes, len) => &mut bytes.0[..usize::from(*len)],
+            Self::Pooled(bytes) => bytes.get_mut(),
+        }
+    }
+}
+
 impl<H: ReleaseBytes> Parcel<H> {
-    /// `len` bytes in the memory of this mailbox, which `fill` writes. If that fails they are not
-    /// released.
+    /// `len` bytes, which `fill` writes and which may move with it. If that fails they are not released.
+    #[inline(always)]
     pub fn new(
         control: &Control,
         handler: H,
@@ -165,7 +190,20 @@ impl<H: ReleaseBytes> Parcel<H> {
         fill: impl FnOnce(&mut [u8]) -> Result<()>,
     ) -> Result<Self> {
         check_size(len)?;
-        let mut bytes = PooledBytes::new(control, len)?;
+        match len {
+            ..=MIN_SLOT_SIZE => {
+                Self::of(handler, ParcelBytes::Few(FewBytes([0; MIN_SLOT_SIZE]), len as u8), fill)
+            }
+            _ => Self::of(handler, ParcelBytes::Pooled(PooledBytes::new(control, len)?), fill),
+        }
+    }
+
+    #[inline(always)]
+    fn of(
+        handler: H,
+        mut bytes: ParcelBytes,
+        fill: impl FnOnce(&mut [u8]) -> Result<()>,
+    ) -> Result<Self> {
         fill(bytes.get_mut())?;
         Ok(Self { handler, bytes, is_kept: false })
     }
@@ -210,24 +248,17 @@ where
     }
 }
 
-struct BytesQuestion<H: ReleaseBytes>(Answerer<Parcel<H>>);
-
-impl<H: ReleaseBytes> Drop for BytesQuestion<H> {
-    /// A question that never ran is released before the asker hears of it.
-    fn drop(&mut self) {
-        self.0.take_question();
-    }
-}
+struct BytesQuestion<H: ReleaseBytes>(Asked<Parcel<H>>);
 
 impl<S: State + ?Sized, H: BytesHandler<S>> Handler<S> for BytesQuestion<H> {
+    #[inline(always)]
     fn run(self, state: &mut S::Target<'_>, cx: &mut Context<S>, mail: Payload<'_>) -> Result<()> {
-        let Some(mut question) = self.0.take_question() else { return Ok(()) };
-        if cx.is_watched() {
-            cx.control().meters().activity.name_mail(question.handler.function());
-        }
-        self.0.fulfil(|| {
+        self.0.answer(|question| {
+            if cx.is_watched() {
+                cx.control().meters().activity.name_mail(question.handler.function());
+            }
             let payload = Payload { bytes: question.bytes.get_mut(), floor: mail.floor };
-            question.handler.answer(state, cx, payload).map(|()| question)
+            question.handler.answer(state, cx, payload)
         })
     }
 }

@@ -213,12 +213,21 @@ impl<S: State + ?Sized> Outbox<S> {
 
     #[inline(always)]
     pub(crate) fn claim(&self, timeout: Duration) -> Result<Claim<'_>, ErrorKind> {
+        match self.ring.claim_plainly() {
+            Ok(claim) => Ok(claim),
+            Err(miss) => self.claim_after(miss, timeout),
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn claim_after(
+        &self,
+        miss: Miss,
+        timeout: Duration,
+    ) -> Result<Claim<'_>, ErrorKind> {
         let claim = |need| self.ring.claim(need);
-        let ample = |miss| self.ring.after(miss).map_or_else(|| claim(Need::AmpleRoom), Ok);
-        self.ring
-            .claim_plainly()
-            .or_else(ample)
-            .or_else(|kind| self.wait_for_room(kind, timeout, claim))
+        let ample = self.ring.after(miss).map_or_else(|| claim(Need::AmpleRoom), Ok);
+        ample.or_else(|kind| self.wait_for_room(kind, timeout, claim))
     }
 
     /// Counts a refusal.

@@ -8,9 +8,9 @@ use std::ptr::NonNull;
 use std::time::Duration;
 
 use super::outbox::Outbox;
-use crate::mailbox::callbacks::erased;
-use crate::mailbox::{Handler, State};
-use crate::ring::LongClaim;
+use crate::mailbox::callbacks::{HANDLER_SIZE, erased};
+use crate::mailbox::{Handler, MIN_SLOT_SIZE, State};
+use crate::ring::{Claim, LongClaim};
 use crate::wait::Event;
 use crate::{ErrorKind, Refused};
 
@@ -39,6 +39,7 @@ impl Drop for Wake<'_> {
 }
 
 impl<S: State + ?Sized> Outbox<S> {
+    #[inline(always)]
     pub(crate) fn reserve<H>(
         &self,
         len: usize,
@@ -47,12 +48,26 @@ impl<S: State + ?Sized> Outbox<S> {
         if !self.fits::<H>(len) {
             return Err(self.refuse(ErrorKind::TooLarge));
         }
-        let claim = self.claim(timeout)?.prolong();
-        let wake = Wake(&self.control().0.owner_wakeup);
+        match self.ring.claim_plainly() {
+            Ok(claim) => Ok(self.reserve_in(claim, len)),
+            Err(miss) => self.claim_after(miss, timeout).map(|claim| self.reserve_in(claim, len)),
+        }
+    }
+
+    /// An `H` and `len` bytes fit the slot.
+    #[inline(always)]
+    fn reserve_in<'a, H>(&'a self, claim: Claim<'a>, len: usize) -> Reservation<'a, S, H> {
+        let (claim, wake) = (claim.prolong(), Wake(&self.control().0.owner_wakeup));
         let reservation = Reservation { claim, wake, outbox: self, len, handler: PhantomData };
-        // SAFETY: the bytes lie in the claimed slot.
-        unsafe { reservation.bytes().cast::<u8>().write_bytes(0, len) };
-        Ok(reservation)
+        let bytes = reservation.bytes().cast::<u8>();
+        // SAFETY: the bytes lie in the claimed slot, as do those that every slot has, which take no call.
+        unsafe {
+            match size_of::<H>() <= HANDLER_SIZE && len <= MIN_SLOT_SIZE {
+                true => bytes.write_bytes(0, MIN_SLOT_SIZE),
+                false => bytes.write_bytes(0, len),
+            }
+        }
+        reservation
     }
 }
 

@@ -185,6 +185,7 @@ impl<S: State + ?Sized> Sender<S> {
     ///
     /// # Errors
     /// As for a post. A reservation is never allocated: if it does not fit, it is `TooLarge`.
+    #[inline(always)]
     pub fn reserve<H: Handler<S>>(
         &self,
         len: usize,

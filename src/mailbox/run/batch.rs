@@ -51,7 +51,12 @@ impl<S: State + ?Sized> Processor<'_, '_, S> {
         if self.cx.status.exit().is_some() || self.allowance.is_spent() {
             return Ok(false);
         }
-        if self.cx.has_requests() && self.serve_requests()? {
+        let has_run_signals = match self.cx.requests {
+            0 if !self.cx.control.0.has_requests() => false,
+            request::SIGNAL if !self.cx.control.0.has_requests() => self.run_signals()?,
+            _ => self.serve_requests()?,
+        };
+        if has_run_signals {
             self.allowance.spend(1);
             // The batch's last place stays with a mail, or the top class might get none.
             self.round.left -= u32::from(self.round.left > 1);
@@ -153,11 +158,12 @@ impl<S: State + ?Sized> Processor<'_, '_, S> {
             self.cx.requests &= !request::RESUME;
             self.cx.resume();
         }
-        if self.cx.status.exit().is_some() {
-            Ok(false)
-        } else {
-            self.cx.run_signals(self.state, self.cx.inbox.deferral().signal_floor())
-        }
+        if self.cx.status.exit().is_some() { Ok(false) } else { self.run_signals() }
+    }
+
+    #[inline(always)]
+    fn run_signals(&mut self) -> Result<bool> {
+        self.cx.run_signals(self.state, self.cx.inbox.deferral().signal_floor())
     }
 
     #[inline(always)]
@@ -166,6 +172,15 @@ impl<S: State + ?Sized> Processor<'_, '_, S> {
             return self.next_when_spent();
         }
         self.round.left -= 1;
+        // Between two actions there is seldom any, and then one look at each tail will do.
+        if self.round.was_quiet {
+            if acts && self.cx.inbox.is_quiet() {
+                self.round.refill();
+                self.end_batch();
+                return None;
+            }
+            self.round.was_quiet = false;
+        }
         let mail = self.cx.inbox.find_next(false);
         if mail.is_none() { self.next_behind_holes(acts) } else { mail }
     }
@@ -203,6 +218,7 @@ impl<S: State + ?Sized> Processor<'_, '_, S> {
                 return Some(mail);
             }
             self.round.refill();
+            self.round.was_quiet = true;
         }
         self.end_batch();
         None

@@ -39,6 +39,8 @@ pub(crate) struct Round {
     pub(crate) awaits_resume: bool,
     /// A hook that yields to more mail must not keep its round from ending.
     pub(crate) has_run_hook: bool,
+    /// The last look for work was a thorough one, and found none.
+    pub(crate) was_quiet: bool,
     pub(crate) catch_up: CatchUp,
     pub(crate) timer_pace: Pace,
     pub(crate) waiter_pace: Pace,
@@ -60,6 +62,7 @@ impl Round {
             snapshot: TailSnapshot::default(),
             awaits_resume: false,
             has_run_hook: false,
+            was_quiet: false,
             catch_up: CatchUp::default(),
             timer_pace: Pace::new(TIMER_INTERVAL),
             waiter_pace: Pace::new(WAITER_INTERVAL),

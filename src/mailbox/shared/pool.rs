@@ -41,6 +41,7 @@ impl Pool {
     }
 
     /// Memory for `layout`, whose size is not 0.
+    #[inline(always)]
     fn allocate(&self, layout: Layout) -> Option<NonNull<u8>> {
         let with_one_more = |taken: u32| taken.checked_add(1).map(|next| taken | next);
         if layout.size() <= BLOCK_SIZE
@@ -56,6 +57,7 @@ impl Pool {
 
     /// # Safety
     /// The memory came from this pool with this layout, and is not used again.
+    #[inline(always)]
     unsafe fn free(&self, memory: NonNull<u8>, layout: Layout) {
         let index = memory.addr().get().wrapping_sub(self.blocks.as_ptr().addr()) / BLOCK_SIZE;
         if index < BLOCKS {
@@ -99,15 +101,16 @@ impl<T> Pooled<T> {
         Layout::from_size_align(size, align_of::<Contents<T>>()).ok()
     }
 
-    fn new(control: &Control, value: T, len: usize) -> Result<Self, ErrorKind> {
+    #[inline(always)]
+    fn new(control: &Control, make: impl FnOnce() -> T, len: usize) -> Result<Self, ErrorKind> {
         let memory = Self::layout(len).and_then(|layout| control.0.pool.allocate(layout));
-        let pooled = Self(memory.ok_or(ErrorKind::OutOfMemory)?.cast());
+        let contents = memory.ok_or(ErrorKind::OutOfMemory)?.cast::<Contents<T>>();
         // SAFETY: the memory is new, and has the layout of these two.
         unsafe {
-            pooled.0.write(Contents { control: control.clone(), len, value });
-            pooled.0.add(1).cast::<u8>().write_bytes(0, len);
+            contents.write(Contents { control: control.clone(), len, value: make() });
+            contents.add(1).cast::<u8>().write_bytes(0, len);
         }
-        Ok(pooled)
+        Ok(Self(contents))
     }
 
     fn contents(&self) -> &Contents<T> {
@@ -118,12 +121,23 @@ impl<T> Pooled<T> {
 
 impl<T> Drop for Pooled<T> {
     fn drop(&mut self) {
-        // SAFETY: the contents are moved out once, and their memory is not used after that.
-        unsafe {
-            let Contents { control, len, value } = self.0.read();
-            control.0.pool.free(self.0.cast(), Self::layout(len).expect("it was allocated"));
-            drop(value);
+        /// Gives the memory back, even if the value's destructor panics.
+        struct Free<T>(NonNull<Contents<T>>);
+        impl<T> Drop for Free<T> {
+            #[inline(always)]
+            fn drop(&mut self) {
+                // SAFETY: the handle is moved out once, and the memory is not used after that.
+                unsafe {
+                    let contents = self.0.as_ptr();
+                    let (control, len) = ((&raw const (*contents).control).read(), (*contents).len);
+                    let layout = Pooled::<T>::layout(len).expect("it was allocated");
+                    control.0.pool.free(self.0.cast(), layout);
+                }
+            }
         }
+        let _free = Free(self.0);
+        // SAFETY: it owns the value, and drops it once.
+        unsafe { (&raw mut (*self.0.as_ptr()).value).drop_in_place() };
     }
 }
 
@@ -135,9 +149,10 @@ pub(crate) struct PooledBytes(Pooled<Aligned>);
 
 impl PooledBytes {
     pub(crate) fn new(control: &Control, len: usize) -> Result<Self, ErrorKind> {
-        Pooled::new(control, Aligned, len).map(Self)
+        Pooled::new(control, || Aligned, len).map(Self)
     }
 
+    #[inline]
     pub(crate) fn get_mut(&mut self) -> &mut [u8] {
         // SAFETY: that many initialised bytes follow the contents, and `self` is their only owner.
         unsafe {
@@ -164,8 +179,12 @@ unsafe impl<T: Send + Sync> Send for Half<T> {}
 unsafe impl<T: Send + Sync> Sync for Half<T> {}
 
 impl<T> Half<T> {
-    pub(crate) fn pair(control: &Control, value: T) -> Result<[Self; 2], ErrorKind> {
-        let shared = Halves { one_has_gone: AtomicBool::new(false), value };
+    #[inline(always)]
+    pub(crate) fn pair(
+        control: &Control,
+        make: impl FnOnce() -> T,
+    ) -> Result<[Self; 2], ErrorKind> {
+        let shared = || Halves { one_has_gone: AtomicBool::new(false), value: make() };
         let first = ManuallyDrop::new(Pooled::new(control, shared, 0)?);
         Ok([Self(ManuallyDrop::new(Pooled(first.0))), Self(first)])
     }
@@ -184,6 +203,7 @@ impl<T> Deref for Half<T> {
 }
 
 impl<T> Drop for Half<T> {
+    #[inline(always)]
     fn drop(&mut self) {
         // Ordering: pairs with itself, so the second owner drops the value after the first's use.
         if self.0.contents().value.one_has_gone.swap(true, Ordering::AcqRel) {

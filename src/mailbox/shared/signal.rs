@@ -22,6 +22,7 @@ impl Signal {
     ///
     /// Raises coalesce: one call follows any number of them, and sees all that was written before
     /// them. Once the mailbox is closed, raising does nothing.
+    #[inline]
     pub fn raise(&self) {
         self.send(self.id);
     }
@@ -37,14 +38,11 @@ impl Signal {
 
     fn send(&self, message: u64) {
         let (Some(index), shared) = (self.index, &self.control.0) else { return };
-        // Every step, even if it was raised already: that thread may be stopped half-way.
-        // Ordering: pairs with `Signals::start`. Even where it changes nothing it is a write, so
-        // the owner acquires from every raise that it answers.
-        shared.signals.find(index).message.fetch_max(message, Ordering::Release);
-        for (parent, child) in std::iter::successors(Some(place(index)), |at| at.0.map(place)) {
-            // Ordering: pairs with `Signals::collect_below`, so the owner sees the step before.
-            shared.signals.branch(parent).marks.fetch_or(1 << child, Ordering::Release);
-        }
+        shared.signals.mark(index, |flag| {
+            // Ordering: pairs with `Signals::start`. Even where it changes nothing it is a write, so
+            // the owner acquires from every raise that it answers.
+            flag.message.fetch_max(message, Ordering::Release);
+        });
         shared.request(request::SIGNAL);
     }
 }
@@ -76,18 +74,45 @@ pub(crate) struct Flags {
 }
 
 /// The parent of a flag, if it is not at the root, and which child it is.
+#[inline(always)]
 fn place(index: u32) -> (Option<u32>, u32) {
     ((index / FAN_OUT).checked_sub(1), index % FAN_OUT)
 }
 
 impl Flags {
-    fn branch(&self, parent: Option<u32>) -> &Self {
-        parent.map_or(self, |parent| &self.find(parent).below)
+    /// Has `change` write to a flag, and then marks the path to it. It takes every step, even if the
+    /// flag was raised already: that thread may be stopped half-way.
+    #[inline(always)]
+    fn mark(&self, index: u32, change: impl FnOnce(&Flag)) {
+        change(self.find(index));
+        let (mut parent, mut child) = place(index);
+        loop {
+            // Ordering: pairs with `Signals::collect_below`, so the owner sees the step before.
+            self.branch(parent).marks.fetch_or(1 << child, Ordering::Release);
+            let Some(above) = parent else { return };
+            (parent, child) = place(above);
+        }
     }
 
+    #[inline(always)]
+    fn branch(&self, parent: Option<u32>) -> &Self {
+        parent.map_or(self, |parent| self.below(parent))
+    }
+
+    #[cold]
+    fn below(&self, index: u32) -> &Self {
+        &self.find(index).below
+    }
+
+    #[inline(always)]
+    pub(crate) fn child(&self, child: u32) -> &Flag {
+        &self.children.get().expect("a signal's flag is made first")[child as usize]
+    }
+
+    #[inline(always)]
     pub(crate) fn find(&self, index: u32) -> &Flag {
         let (parent, child) = place(index);
-        &self.branch(parent).children.get().expect("a signal's flag is made first")[child as usize]
+        self.branch(parent).child(child)
     }
 
     /// Makes sure of a flag. Those with lower indices exist.

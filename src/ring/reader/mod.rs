@@ -56,6 +56,8 @@ pub(crate) struct Reader {
     /// The same for a [run], which ends if anything is held, or its last mail finishes.
     run_end: u64,
     limit: u64,
+    /// The limit when blocked producers were last told of it.
+    announced: u64,
     /// The mail just before `head` is running, and is not in `started`.
     is_running: bool,
     /// Running mails that are held: they have yielded, or came from the backlog.
@@ -82,6 +84,7 @@ impl Reader {
             clear_until: u64::MAX,
             run_end: 0,
             limit: FIRST_TICKET + ring.capacity,
+            announced: FIRST_TICKET + ring.capacity,
             is_running: false,
             started: list(capacity)?,
             backlog: Backlog::new(capacity)?,
@@ -101,7 +104,7 @@ impl Reader {
         if self.head < self.clear_until {
             match self.published(self.head) {
                 Some(mail) if mail.tag != BLANK && wanted.accepts(mail) => return Some(mail),
-                None if !thorough || self.ring.tail() <= self.head => return None,
+                None if !thorough || self.ring.ends_before(self.head) => return None,
                 _ => {}
             }
         }
@@ -143,7 +146,7 @@ impl Reader {
     /// Whether it is plain, from `tail`, that nothing is waiting.
     #[inline(always)]
     pub(crate) fn is_quiet(&self) -> bool {
-        self.head < self.clear_until && self.ring.tail() <= self.head
+        self.head < self.clear_until && self.ring.ends_before(self.head)
     }
 
     /// No older ticket holds this ticket's slot.
@@ -276,10 +279,16 @@ impl Reader {
         self.ring.limit.store(self.limit, Ordering::Release);
     }
 
-    /// A count that rises whenever room comes back, by at least that much.
+    /// At least the room that has come back since [`announce_room`](Self::announce_room).
     #[inline(always)]
-    pub(crate) fn room_returned(&self) -> u64 {
-        self.limit - FIRST_TICKET - self.ring.capacity
+    pub(crate) fn unannounced_room(&self) -> u64 {
+        self.limit - self.announced
+    }
+
+    /// Returns that, for a caller who tells the blocked producers.
+    #[inline(always)]
+    pub(crate) fn announce_room(&mut self) -> u64 {
+        self.limit - std::mem::replace(&mut self.announced, self.limit)
     }
 
     /// How many tickets are left to claim, void ones included.

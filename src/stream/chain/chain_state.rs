@@ -35,6 +35,8 @@ pub struct ChainState {
     pub subtask: Subtask,
     pub handle: TaskHandle,
     pub side_sinks: SideSinks,
+    /// Whether the chain ends in outputs.
+    pub(super) has_outputs: bool,
     pub loans: Arc<Loans>,
     pub attention: Attention,
     pub(super) first_clock: FirstClock,
@@ -82,6 +84,12 @@ impl ChainState {
     #[inline(always)]
     pub fn is_interrupted(&self) -> bool {
         self.interrupted
+    }
+
+    /// Where that is kept.
+    #[inline(always)]
+    pub(super) fn interruption(&self) -> *const bool {
+        &raw const self.interrupted
     }
 
     pub fn is_output_full(&self) -> bool {
@@ -248,6 +256,7 @@ impl ChainState {
             subtask: Subtask::default(),
             handle,
             side_sinks: Vec::new(),
+            has_outputs: stages.outputs().is_some(),
             interrupted: false,
             output_full: false,
             pauses: 0,

@@ -202,14 +202,26 @@ impl<T: ?Sized + Data> Output<'_, T> {
     }
 
     /// Has `emit` send a record past the later operators, as far as an emit is allowed.
+    #[inline(always)]
     pub(crate) fn emit_aside(
         &mut self,
         emit: impl FnOnce(Option<&mut dyn Outputs>, &mut ChainState, &mut Cx) -> Result<()>,
     ) -> Result<()> {
         self.prepare_to_emit()?;
         self.let_timers_go_first()?;
-        emit((self.next as &mut dyn Stage).outputs(), self.chain, self.cx)
-            .map_err(|error| self.chain.record_failure_at(error, self.state.floor))
+        self.emit_aside_at(self.state.floor, emit)
+    }
+
+    /// The same for the operator at `floor`, which is this one or a later one whose output may be bypassed.
+    #[inline(always)]
+    pub(crate) fn emit_aside_at<R>(
+        &mut self,
+        floor: u16,
+        emit: impl FnOnce(Option<&mut dyn Outputs>, &mut ChainState, &mut Cx) -> Result<R>,
+    ) -> Result<R> {
+        let next = self.chain.has_outputs.then_some(&mut *self.next as &mut dyn Stage);
+        emit(next.and_then(|next| next.outputs()), self.chain, self.cx)
+            .map_err(|error| self.chain.record_failure_at(error, floor))
     }
 
     /// Comes before each of many windows or results in one call, which a watchdog times apart.
@@ -486,6 +498,12 @@ impl<T: ?Sized + Data> Output<'_, T> {
         stage.push_as(false, record, self.chain, self.cx)
     }
 
+    /// Counts a record that the host has put in the chain's outputs.
+    #[inline(always)]
+    pub(crate) fn count_record_out(&mut self) {
+        self.chain.records_out += 1;
+    }
+
     /// The host puts the old one back before its operator returns.
     #[inline(always)]
     pub(crate) fn set_meta(&mut self, meta: Meta) {
@@ -526,6 +544,12 @@ impl<T: ?Sized + Data> Output<'_, T> {
     #[inline(always)]
     pub fn is_interrupted(&self) -> bool {
         self.chain.is_interrupted()
+    }
+
+    /// Where that is kept, for a loop that calls C.
+    #[inline(always)]
+    pub(crate) fn interruption(&self) -> *const bool {
+        self.chain.interruption()
     }
 
     /// Counts records that the host has handed on in this operator's name.

@@ -1,15 +1,16 @@
 //! A run of records, with the marks that travel in line with them.
 
 use std::collections::VecDeque;
+use std::ops::ControlFlow;
 
 use super::entrance::Entrance;
 use crate::Result;
+use crate::ring::rows::Rows;
 use crate::stream::chain::{ChainState, Cx};
 use crate::stream::memory::out_of_memory;
-use crate::stream::record::{CROWD, Data, Item, Joined, Mark, Meta, Run, wipe};
+use crate::stream::record::{CROWD, Data, Item, Joined, Mark, Meta, RECORD_OVERHEAD, Run};
 
-/// What a record counts for beside its own bytes, and what a mark counts for.
-pub const RECORD_OVERHEAD: usize = 4;
+/// What a mark counts for.
 pub const MARK_WEIGHT: usize = size_of::<(usize, Mark)>();
 
 pub struct Buffer<T: ?Sized + Data> {
@@ -18,6 +19,7 @@ pub struct Buffer<T: ?Sized + Data> {
     key_hashes: Column<i32>,
     /// Each mark, after the number of records ahead of it.
     marks: VecDeque<(usize, Mark)>,
+    /// This and the weight leave out what the batch's [rows](Data::rows) count by themselves.
     stored: usize,
     taken: usize,
     /// Where the run that is being read ends.
@@ -44,24 +46,61 @@ impl<T: ?Sized + Data> Buffer<T> {
     /// The bytes that it counts for, which is 0 only if nothing was put in.
     #[inline]
     pub fn weight(&self) -> usize {
-        self.weight
+        self.weight.saturating_add(self.size_of_rows())
+    }
+
+    #[inline(always)]
+    fn size_of_rows(&self) -> usize {
+        T::rows(&self.records).map_or(0, Rows::size)
+    }
+
+    #[inline(always)]
+    fn stored(&self) -> usize {
+        T::rows(&self.records).map_or(self.stored, Rows::count)
     }
 
     /// Appends a record, or gives it back if the allocator refuses.
     #[inline(always)]
     pub fn store<'a>(&mut self, record: Item<'a, T>, meta: &Meta) -> Result<(), Item<'a, T>> {
-        let has_room = self.timestamps.set(self.stored, meta.timestamp)
-            && self.key_hashes.set(self.stored, meta.key_hash)
-            && T::reserve(&mut self.records, &record);
+        let (has_rows, size_before) = (T::rows(&self.records).is_some(), self.size_of_rows());
+        let has_room = T::reserve(&mut self.records, &record)
+            && (has_rows
+                || self.timestamps.set(self.stored, meta.timestamp)
+                    && self.key_hashes.set(self.stored, meta.key_hash));
         if !has_room {
-            self.timestamps.values.truncate(self.stored);
-            self.key_hashes.values.truncate(self.stored);
             return Err(record);
         }
-        let size = T::store(&mut self.records, record);
-        self.weight = self.weight.saturating_add(size.saturating_add(RECORD_OVERHEAD));
-        self.stored += 1;
+        let size = T::store_with(&mut self.records, record, meta);
+        let beside_rows =
+            size.saturating_add(RECORD_OVERHEAD) - (self.size_of_rows() - size_before);
+        self.weight = self.weight.saturating_add(beside_rows);
+        self.stored += usize::from(!has_rows);
         Ok(())
+    }
+
+    /// Lets its [`rows`](Self::rows) take records while the weight stays below `full`.
+    #[inline(always)]
+    pub fn fill_up_to(&mut self, full: usize) {
+        let more = full.saturating_sub(self.weight()).saturating_sub(1);
+        T::rows_mut(&mut self.records).into_iter().for_each(|rows| rows.allow(more));
+    }
+
+    /// A record that they take [plainly](Rows::push_plainly) is stored.
+    #[inline(always)]
+    pub fn rows(&mut self) -> Option<&mut Rows> {
+        T::rows_mut(&mut self.records)
+    }
+
+    /// See [`lend_bytes`](super::lend_bytes).
+    #[inline(never)]
+    pub fn lend_bytes<B>(
+        &mut self,
+        each: impl FnMut(&[u8], i64, i32) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
+        let Some(rows) = T::rows_mut(&mut self.records) else { return ControlFlow::Continue(()) };
+        let (count, answer) = rows.lend(self.run_end - self.taken, each);
+        self.taken += count;
+        answer
     }
 
     /// Appends a mark. Marks with no record between them stay few, however long the buffer waits.
@@ -74,7 +113,7 @@ impl<T: ?Sized + Data> Buffer<T> {
                 std::mem::take(&mut self.marks).into_iter().filter(|it| !is_barrier(&it.1));
             others.try_for_each(|(at, other)| self.append_mark(at, other))?;
         }
-        self.append_mark(self.stored, mark)
+        self.append_mark(self.stored(), mark)
     }
 
     fn append_mark(&mut self, at: usize, mark: Mark) -> Result<()> {
@@ -99,7 +138,7 @@ impl<T: ?Sized + Data> Buffer<T> {
 
     /// How many records come before the next mark or the buffer's end.
     pub fn records_ahead(&self) -> usize {
-        self.marks.front().map_or(self.stored, |&(at, _)| at) - self.taken
+        self.marks.front().map_or(self.stored(), |&(at, _)| at) - self.taken
     }
 
     /// The first mark not yet skipped.
@@ -131,8 +170,8 @@ impl<T: ?Sized + Data> Buffer<T> {
     pub fn clear(&mut self, bytes_to_keep: usize) {
         T::trim(&mut self.records, bytes_to_keep);
         T::recycle(&mut self.records, self.stored);
-        self.timestamps.recycle();
-        self.key_hashes.recycle();
+        self.timestamps.recycle(self.stored);
+        self.key_hashes.recycle(self.stored);
         self.marks.clear();
         (self.stored, self.taken, self.weight) = (0, 0, 0);
     }
@@ -144,15 +183,18 @@ impl<T: ?Sized + Data> Run<T> for Buffer<T> {
         if self.taken == self.run_end {
             return None;
         }
-        (*timestamp, *key_hash) =
-            (self.timestamps.get(self.taken), self.key_hashes.get(self.taken));
+        if T::rows(&self.records).is_none() {
+            (*timestamp, *key_hash) =
+                (self.timestamps.get(self.taken), self.key_hashes.get(self.taken));
+        }
         self.taken += 1;
-        T::take(&mut self.records)
+        T::take_with(&mut self.records, timestamp, key_hash)
     }
 }
 
-/// A value for each record, which costs nothing while no record has one.
+/// A value for each record, which costs nothing until a record has one.
 struct Column<V> {
+    /// It has room for later records too. Those past its end are absent.
     values: Vec<V>,
     absent: V,
 }
@@ -161,13 +203,11 @@ impl<V: Copy + PartialEq> Column<V> {
     /// Gives the newest record its value. Returns false if the allocator refuses.
     #[inline(always)]
     fn set(&mut self, record: usize, value: V) -> bool {
-        if value == self.absent {
-            return true;
+        match self.values.get_mut(record) {
+            Some(place) => *place = value,
+            None if value != self.absent => return self.grow_and_set(record, value),
+            None => {}
         }
-        if self.values.len() != record || self.values.len() == self.values.capacity() {
-            return self.grow_and_set(record, value);
-        }
-        self.values.push(value);
         true
     }
 
@@ -175,8 +215,8 @@ impl<V: Copy + PartialEq> Column<V> {
     fn grow_and_set(&mut self, record: usize, value: V) -> bool {
         let has_room = self.values.try_reserve(record + 1 - self.values.len()).is_ok();
         if has_room {
-            self.values.resize(record, self.absent);
-            self.values.push(value);
+            self.values.resize(self.values.capacity(), self.absent);
+            self.values[record] = value;
         }
         has_room
     }
@@ -186,8 +226,9 @@ impl<V: Copy + PartialEq> Column<V> {
         self.values.get(record).copied().unwrap_or(self.absent)
     }
 
-    fn recycle(&mut self) {
-        let used = self.values.len();
-        wipe(&mut self.values, used);
+    /// Empties it of so many records, and so writes to their cache lines, as [`Data::recycle`] does.
+    fn recycle(&mut self, records: usize) {
+        let used = records.min(self.values.len());
+        self.values[..used].fill(self.absent);
     }
 }

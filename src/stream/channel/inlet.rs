@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use super::buffer::{MARK_WEIGHT, RECORD_OVERHEAD};
+use super::buffer::MARK_WEIGHT;
 use super::inlet_queue::{Queue, QueueReader, queue};
+use super::pushed::{self, LONGEST_IN_NOTE, MARKS, RECORD};
 use crate::error::check_range;
 use crate::os::LazyDeadline;
 use crate::stream::chain::{MAX_BUFFERS, MAX_BYTES, check_drain_time};
-use crate::stream::record::{Data, Item, Mark, Meta};
+use crate::stream::record::{Data, Item, Mark, Meta, RECORD_OVERHEAD};
 use crate::sync::Arc;
 use crate::{ErrorKind, Refused, Result};
 
@@ -134,24 +135,65 @@ impl<T: ?Sized + Data> Inlet<T> {
         })
     }
 
+    /// Pushes a short record of bytes, if nothing is unusual, and says whether it did.
+    #[inline(always)]
+    pub(crate) fn push_plainly(
+        &self,
+        record: Item<'_, T>,
+        meta: Meta,
+        position: Option<u64>,
+    ) -> bool {
+        let queue = self.queue();
+        let is_stored = self.store_plainly(&record, &meta, position);
+        if is_stored {
+            queue.wake_task();
+        }
+        is_stored
+    }
+
+    #[inline(always)]
+    fn store_plainly(&self, record: &Item<'_, T>, meta: &Meta, position: Option<u64>) -> bool {
+        let Some(bytes) = Self::for_note(record) else { return false };
+        self.queue().pushes.send_plainly(
+            (T::weigh(record) + RECORD_OVERHEAD) as u8,
+            #[inline(always)]
+            |note| {
+                pushed::set_meta(note, meta, position);
+                pushed::set_bytes(note, bytes);
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn for_note<'a>(record: &'a Item<'_, T>) -> Option<&'a [u8]> {
+        T::as_bytes(record).filter(|bytes| bytes.len() <= LONGEST_IN_NOTE)
+    }
+
     #[inline(always)]
     fn store<'a>(
         &self,
         (record, meta, position): (Item<'a, T>, Meta, Option<u64>),
         timeout: Duration,
     ) -> Result<(), Refused<Item<'a, T>>> {
+        if self.store_plainly(&record, &meta, position) {
+            return Ok(());
+        }
         let weight = |size: usize| size.saturating_add(RECORD_OVERHEAD);
-        let mut push = match self.queue().admit(weight(T::weigh(&record)), timeout) {
+        let mut size = T::weigh(&record);
+        let mut push = match self.queue().admit(weight(size), timeout) {
             Ok(push) => push,
             Err(kind) => return Err(Refused { kind, value: record }),
         };
-        let place = push.place();
-        if !T::reserve(&mut place.record, &record) {
+        let (note, place) = push.place();
+        pushed::set_meta(note, &meta, position);
+        if let Some(bytes) = Self::for_note(&record) {
+            pushed::set_bytes(note, bytes);
+        } else if T::reserve(&mut place.record, &record) {
+            pushed::set_kind(note, RECORD);
+            size = T::store(&mut place.record, record);
+        } else {
             return Err(Refused { kind: ErrorKind::OutOfMemory, value: record });
         }
-        (place.timestamp, place.key_hash, place.position) =
-            (meta.timestamp, meta.key_hash, position);
-        let size = T::store(&mut place.record, record);
         push.send(weight(size));
         Ok(())
     }
@@ -184,7 +226,9 @@ impl<T: ?Sized + Data> Inlet<T> {
     fn send_marks(&self, marks: [Option<Mark>; 2], timeout: Duration) -> Result<()> {
         let weight = marks.iter().flatten().count() * MARK_WEIGHT;
         let mut push = self.queue().admit(weight, timeout)?;
-        push.place().marks = marks;
+        let (note, place) = push.place();
+        pushed::set_kind(note, MARKS);
+        place.marks = marks;
         push.send(weight);
         self.queue().wake_task();
         Ok(())

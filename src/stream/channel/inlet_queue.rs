@@ -3,47 +3,24 @@
 //!
 //! A push is *admitted* by one update of a word that holds both totals and the end of input. It
 //! then fills its place in its own time, and the task reads past it meanwhile.
-//!
-//! The task shrinks the queue by *withholding* places, which count in that word as pushes do.
 
 use std::time::Duration;
 
 use super::allowance::DrainAllowance;
 use super::meter::{Gauge, Usage};
+use super::pushed::{self, FAILED, Pushed, RECORD};
 use super::wake_request::WakeRequest;
 use crate::metrics::Level;
 use crate::os::Deadline;
-use crate::ring::mpsc;
+use crate::ring::mpsc::{self, Load, Note};
 use crate::stream::control::TaskHandle;
-use crate::stream::record::{Data, Mark};
-use crate::sync::{Arc, AtomicBool, AtomicU64, OnceLock, Ordering};
+use crate::stream::record::Data;
+use crate::sync::{Arc, AtomicBool, OnceLock, Ordering, SPINS};
 use crate::wait::{Hold, Intake, Line, Party, WaitingRoom, spin_until};
 use crate::{ErrorKind, Result};
 
-/// The parts of [`Load::word`]: the bytes, above them the pushes, and whether it is closed.
-const ONE_PUSH: u64 = 1 << 46;
-const CLOSED: u64 = 1 << 63;
-/// A push's tag is the bytes that it is charged, with this bit if its push has failed.
-const FAILED: u32 = 1 << 31;
 /// The pushes that an inlet may hold however slow its task is.
 const LEAST_ALLOWANCE: usize = if cfg!(corepost_loom) { 1 } else { 16 };
-
-/// One record, or else marks.
-pub struct Pushed<T: ?Sized + Data> {
-    pub record: T::Batch,
-    pub timestamp: i64,
-    pub key_hash: i32,
-    pub position: Option<u64>,
-    /// The first is the next to be read.
-    pub marks: [Option<Mark>; 2],
-}
-
-impl<T: ?Sized + Data> Default for Pushed<T> {
-    fn default() -> Self {
-        let record = T::Batch::default();
-        Self { record, timestamp: 0, key_hash: 0, position: None, marks: [None; 2] }
-    }
-}
 
 /// A queue for `capacity` pushes, or for as many as first reach `bytes` (at most 1 GiB) together.
 pub fn queue<T: ?Sized + Data>(
@@ -52,20 +29,12 @@ pub fn queue<T: ?Sized + Data>(
     drain_time: Duration,
 ) -> Result<QueueReader<T>> {
     let allowance = DrainAllowance::new(LEAST_ALLOWANCE, capacity, drain_time);
-    let withheld = (capacity - allowance.current()) as u64;
-    let (pushes, consumer) = mpsc::ring(capacity + 1)?;
-    let bytes_to_keep = (2 * bytes / capacity).max(256);
-    let (word, capacity, bytes) =
-        (AtomicU64::new(withheld * ONE_PUSH), capacity as u64, bytes as u64);
-    let load =
-        Load { word, withheld: Level::default(), is_starved: Level::default(), capacity, bytes };
-    load.withheld.set(withheld);
+    let (pushes, consumer) = mpsc::ring(capacity, bytes, capacity - allowance.current())?;
+    let (load, withheld, is_starved) = (pushes.load().clone(), Level::default(), Level::default());
+    withheld.set(consumer.withheld());
     let queue = Queue {
         pushes,
-        load: load.into(),
         is_abandoned: AtomicBool::new(false),
-        capacity,
-        bytes,
         task: OnceLock::new(),
         wants_data: WakeRequest::new(),
         room: WaitingRoom::new(),
@@ -73,37 +42,27 @@ pub fn queue<T: ?Sized + Data>(
     Ok(QueueReader {
         queue: Arc::new(queue),
         consumer,
+        shown: Shown { load, withheld, is_starved }.into(),
         line: Line::EMPTY,
+        unannounced: 0,
         allowance,
-        withheld,
         is_shrinking: false,
         uncounted: 0,
-        bytes_to_keep,
+        bytes_to_keep: (2 * bytes / capacity).max(256),
     })
 }
 
 /// How full a queue is. The metrics keep this after the queue has gone.
-struct Load {
-    /// What has been admitted and not yet received, and the places withheld.
-    word: AtomicU64,
-    /// Copies for the metrics.
+struct Shown {
+    load: std::sync::Arc<Load>,
     withheld: Level,
     /// 1 while the task finds it empty.
     is_starved: Level,
-    capacity: u64,
-    bytes: u64,
-}
-
-impl Load {
-    #[inline(always)]
-    fn free_places(&self, load: u64) -> u64 {
-        if load % ONE_PUSH < self.bytes { self.capacity.saturating_sub(load / ONE_PUSH) } else { 0 }
-    }
 }
 
 struct Reader {
     task: TaskHandle,
-    load: std::sync::Arc<Load>,
+    shown: std::sync::Arc<Shown>,
 }
 
 impl Intake for Reader {
@@ -116,37 +75,34 @@ impl Intake for Reader {
     }
 
     fn has_room(&self, _: u64) -> bool {
-        // Ordering: the task's note or hold has published the room that it has given back.
-        let load = self.load.word.load(Ordering::Relaxed);
-        load & CLOSED != 0 || self.load.free_places(load) > 0
+        // The task's note or hold has published the room that it has given back.
+        let fill = self.shown.load.fill();
+        fill.is_closed() || self.shown.load.free_places(fill) > 0
     }
 
     fn is_starved(&self) -> bool {
-        let is_starved = self.load.is_starved.get() != 0;
+        let is_starved = self.shown.is_starved.get() != 0;
         // Ordering: pairs with the fence in `QueueReader::receive`, so that its room is seen too.
         std::sync::atomic::fence(Ordering::Acquire);
         is_starved
     }
 }
 
-impl Gauge for Load {
+impl Gauge for Shown {
     fn read(&self) -> [Usage; 2] {
-        // Ordering: it is only shown.
-        let (load, withheld) = (self.word.load(Ordering::Relaxed) & !CLOSED, self.withheld.get());
-        let pushes = (load / ONE_PUSH).saturating_sub(withheld);
+        let (fill, withheld, capacity) =
+            (self.load.fill(), self.withheld.get(), self.load.capacity);
+        let pushes = fill.places().min(capacity).saturating_sub(withheld);
         [
-            Usage { used: pushes, limit: self.capacity - withheld },
-            Usage { used: load % ONE_PUSH, limit: self.bytes },
+            Usage { used: pushes, limit: capacity - withheld },
+            Usage { used: fill.bytes(), limit: self.load.bytes },
         ]
     }
 }
 
 pub struct Queue<T: ?Sized + Data> {
-    pushes: mpsc::Producer<Pushed<T>>,
-    load: std::sync::Arc<Load>,
+    pub pushes: mpsc::Producer<Pushed<T>>,
     is_abandoned: AtomicBool,
-    capacity: u64,
-    bytes: u64,
     /// Set before the first attempt to receive.
     task: OnceLock<std::sync::Arc<Reader>>,
     wants_data: WakeRequest,
@@ -158,29 +114,20 @@ impl<T: ?Sized + Data> Queue<T> {
     /// the task once it has done with the push.
     #[inline(always)]
     pub fn admit(&self, weight: usize, timeout: Duration) -> Result<Admitted<'_, T>, ErrorKind> {
-        let charge = self.charge_for(weight);
-        if self.try_admit(charge) != Some(Ok(())) {
-            self.admit_slowly(charge, timeout)?;
-        }
-        let filling = self.pushes.claim().expect("an admitted push has room");
-        Ok(Admitted { queue: self, filling: Some(filling), charge })
-    }
-
-    #[inline(always)]
-    fn try_admit(&self, charge: u64) -> Option<Result<(), ErrorKind>> {
-        let has_room = |load| load % ONE_PUSH < self.bytes && load / ONE_PUSH < self.capacity;
-        let add = |load| has_room(load).then(|| load + ONE_PUSH + charge);
-        // Ordering: pairs with `QueueReader::give_back`, so the ring has room for every push admitted.
-        match self.load.word.fetch_update(Ordering::Acquire, Ordering::Relaxed, add) {
-            Ok(_) => Some(Ok(())),
-            Err(load) => (load & CLOSED != 0).then_some(Err(ErrorKind::Closed)),
-        }
+        let filling = match self.pushes.claim(weight) {
+            Ok(filling) => filling,
+            Err(_) => self.admit_slowly(weight, timeout)?,
+        };
+        Ok(Admitted { queue: self, filling: Some(filling) })
     }
 
     #[cold]
     #[inline(never)]
-    fn admit_slowly(&self, charge: u64, timeout: Duration) -> Result<(), ErrorKind> {
-        let attempt = || self.try_admit(charge);
+    fn admit_slowly(&self, weight: usize, timeout: Duration) -> Result<Filling<'_, T>, ErrorKind> {
+        let attempt = || match self.pushes.claim(weight) {
+            Err(ErrorKind::Full) => None,
+            admitted => Some(admitted),
+        };
         match attempt() {
             Some(admitted) => admitted,
             None if timeout.is_zero() => Err(ErrorKind::Full),
@@ -215,24 +162,17 @@ impl<T: ?Sized + Data> Queue<T> {
         self.room.wait(hold.as_ref().map(Into::into), deadline, attempt, || ())
     }
 
-    /// No push need count for more than the limit, which keeps the sum within its bits.
-    fn charge_for(&self, weight: usize) -> u64 {
-        self.bytes.min(weight as u64)
-    }
-
     /// Refuses pushes from now on, those blocked included.
     pub fn close(&self) {
-        // Ordering: admissions are writes to the same word, so each falls before this or fails.
-        self.load.word.fetch_or(CLOSED, Ordering::Relaxed);
+        self.pushes.load().close();
         self.room.wake_all();
         self.wake_task();
     }
 
     /// The last pusher has failed. Unless the input has ended already, that cancels the task.
     pub fn abandon(&self) {
-        // Ordering: the first carries no data, and the fence in `wake_task` publishes the second.
-        self.is_abandoned
-            .store(self.load.word.load(Ordering::Relaxed) & CLOSED == 0, Ordering::Relaxed);
+        // Ordering: the fence in `wake_task` publishes it.
+        self.is_abandoned.store(!self.pushes.load().fill().is_closed(), Ordering::Relaxed);
         self.wake_task();
     }
 
@@ -243,44 +183,41 @@ impl<T: ?Sized + Data> Queue<T> {
         }
     }
 
+    #[cold]
     #[inline(never)]
     fn resume_task(&self) {
         self.task.get().expect("the task is named before it asks").task.control().resume();
     }
 }
 
+type Filling<'a, T> = mpsc::Filling<'a, Pushed<T>>;
+
 /// An admitted push. Dropping it unsent gives its room back by way of the task.
 pub struct Admitted<'a, T: ?Sized + Data> {
     queue: &'a Queue<T>,
     /// Absent once it is sent.
-    filling: Option<mpsc::Filling<'a, Pushed<T>>>,
-    charge: u64,
+    filling: Option<Filling<'a, T>>,
 }
 
 impl<T: ?Sized + Data> Admitted<'_, T> {
     #[inline(always)]
-    pub fn place(&mut self) -> &mut Pushed<T> {
-        self.filling.as_mut().expect("it has not been sent").value()
+    pub fn place(&mut self) -> (&mut Note, &mut Pushed<T>) {
+        self.filling.as_mut().expect("it has not been sent").contents()
     }
 
     /// Hands it to the task, with the `weight` that it has turned out to have.
     #[inline(always)]
     pub fn send(mut self, weight: usize) {
-        let unforeseen = self.queue.charge_for(weight).saturating_sub(self.charge);
-        if unforeseen > 0 {
-            // Ordering: the push is published after this, and only then is the charge taken off.
-            self.queue.load.word.fetch_add(unforeseen, Ordering::Relaxed);
-        }
-        self.filling.take().expect("it is sent once").publish((self.charge + unforeseen) as u32);
-        std::mem::forget(self);
+        self.filling.take().expect("it is sent once").publish(weight);
     }
 }
 
 impl<T: ?Sized + Data> Drop for Admitted<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some(filling) = self.filling.take() {
-            filling.publish(self.charge as u32 | FAILED);
+        if let Some(mut filling) = self.filling.take() {
+            pushed::set_kind(filling.contents().0, FAILED);
+            filling.publish(0);
             self.queue.wake_task();
         }
     }
@@ -290,9 +227,11 @@ impl<T: ?Sized + Data> Drop for Admitted<'_, T> {
 pub struct QueueReader<T: ?Sized + Data> {
     pub queue: Arc<Queue<T>>,
     consumer: mpsc::Consumer<Pushed<T>>,
+    shown: std::sync::Arc<Shown>,
     line: Line,
+    /// The places that have come back since blocked pushers were last called.
+    unannounced: u64,
     allowance: DrainAllowance,
-    withheld: u64,
     /// Whether the place of the last push taken was withheld.
     is_shrinking: bool,
     /// The pushes taken that have yet to add to the allowance.
@@ -304,48 +243,88 @@ pub struct QueueReader<T: ?Sized + Data> {
 impl<T: ?Sized + Data> QueueReader<T> {
     /// The push that is being read.
     #[inline(always)]
-    pub fn in_hand(&mut self) -> Option<&mut Pushed<T>> {
+    pub fn in_hand(&mut self) -> Option<(&Note, &mut Pushed<T>)> {
         self.consumer.in_hand()
     }
 
-    /// Empties the push in hand, if there is one, and frees its place in the ring.
     #[inline(always)]
-    pub fn let_go(&mut self) {
-        if let Some(push) = self.consumer.in_hand() {
+    pub fn note(&self) -> Option<&Note> {
+        self.consumer.note()
+    }
+
+    /// Empties the push in hand, if there is one.
+    #[inline(always)]
+    fn empty(&mut self) {
+        if let Some((note, push)) = self.consumer.in_hand()
+            && matches!(pushed::kind(note), RECORD | FAILED)
+        {
             T::trim(&mut push.record, self.bytes_to_keep);
             T::clear(&mut push.record);
-            self.consumer.let_go();
         }
     }
 
+    /// The same, and frees its place in the ring.
+    pub fn let_go(&mut self) {
+        self.empty();
+        self.consumer.let_go();
+    }
+
     /// Lets go, and takes the oldest push that has been sent in hand. That counts as room at once.
+    /// [`announce_room`](Self::announce_room) must follow before the task turns to other work.
     #[inline(always)]
     pub fn take(&mut self) -> bool {
-        loop {
-            self.let_go();
-            let Some(tag) = self.consumer.take() else { return false };
-            let bytes = u64::from(tag & !FAILED);
-            if self.allowance.is_fixed() {
-                self.give_back(1, bytes);
-            } else {
-                self.give_back_by_allowance(bytes);
+        self.empty();
+        self.go_on() && !self.has_failed_push() || self.search()
+    }
+
+    /// The same for a push in hand that needs no emptying, if the next lies right after it. That may be
+    /// one that has failed.
+    #[inline(always)]
+    pub fn go_on(&mut self) -> bool {
+        let has_taken = self.consumer.go_on();
+        if has_taken {
+            self.unannounced += 1;
+            // This only brings the call forward, so the models leave it out.
+            if SPINS && !self.queue.room.is_empty() {
+                self.announce_room();
             }
-            if tag & FAILED == 0 {
+        }
+        has_taken
+    }
+
+    #[inline(always)]
+    pub fn has_failed_push(&self) -> bool {
+        self.note().is_some_and(|note| pushed::kind(note) == FAILED)
+    }
+
+    #[inline(never)]
+    fn search(&mut self) -> bool {
+        loop {
+            self.empty();
+            if !self.consumer.take() {
+                return false;
+            }
+            if self.allowance.is_fixed() {
+                self.consumer.begin_run();
+                self.give_back(1);
+            } else {
+                self.give_back_by_allowance();
+            }
+            if !self.has_failed_push() {
                 return true;
             }
         }
     }
 
-    #[inline(never)]
-    fn give_back_by_allowance(&mut self, bytes: u64) {
+    fn give_back_by_allowance(&mut self) {
         self.count_push();
-        let (usable, was_shrinking) = (self.queue.capacity - self.withheld, self.is_shrinking);
-        self.withheld += 1;
-        let load = self.give_back_spare(bytes);
+        let (capacity, was_shrinking) = (self.shown.load.capacity, self.is_shrinking);
+        let usable = capacity + 1 - self.consumer.withheld();
         // While it shrinks it stays full, whether or not anyone pushes.
-        if load / ONE_PUSH == self.queue.capacity && !was_shrinking {
+        if self.consumer.fill().places() == capacity && !was_shrinking {
             self.allowance.use_up(usable as usize);
         }
+        self.give_back_spare();
     }
 
     fn count_push(&mut self) {
@@ -358,82 +337,81 @@ impl<T: ?Sized + Data> QueueReader<T> {
 
     /// The places withheld that the allowance covers. That is never 0, so an empty queue has room.
     fn spare_places(&self) -> u64 {
-        self.withheld.saturating_sub(self.queue.capacity - self.allowance.current() as u64)
+        let lacking = self.shown.load.capacity - self.allowance.current() as u64;
+        self.consumer.withheld().saturating_sub(lacking)
     }
 
-    /// Gives the pushers the spare places and so many bytes, and returns the load before that.
-    fn give_back_spare(&mut self, bytes: u64) -> u64 {
+    fn give_back_spare(&mut self) {
         let places = self.spare_places();
-        (self.withheld, self.is_shrinking) = (self.withheld - places, places == 0);
-        self.queue.load.withheld.set(self.withheld);
-        self.give_back(places, bytes)
+        self.is_shrinking = places == 0;
+        self.shown.withheld.set(self.consumer.withheld() - places);
+        self.give_back(places);
     }
 
-    #[inline(always)]
-    fn give_back(&mut self, places: u64, bytes: u64) -> u64 {
-        // Ordering: pairs with `Queue::try_admit`.
-        let load = self.queue.load.word.fetch_sub(places * ONE_PUSH + bytes, Ordering::Release);
+    fn give_back(&mut self, places: u64) {
+        self.consumer.give_back(places);
         // With no place given back, the bytes may still be what a pusher waits for.
-        self.call_pushers(places.max(1));
-        load
+        self.unannounced += places.max(1);
+        self.announce_room();
     }
 
-    #[inline(always)]
-    fn call_pushers(&mut self, returned: u64) {
-        let queue = &*self.queue;
-        // Ordering: a stale load has this thread's own changes, and so shows no less room.
-        let free = || queue.load.free_places(queue.load.word.load(Ordering::Relaxed));
-        self.line.call(&queue.room, returned, free);
+    /// Calls the pushers that wait for the room that has come back, or that others have left unclaimed.
+    #[cold]
+    #[inline(never)]
+    pub fn announce_room(&mut self) {
+        let free = || self.shown.load.free_places(self.consumer.fill());
+        self.line.call(&self.queue.room, std::mem::take(&mut self.unannounced), free);
     }
 
     /// Names the task to resume, before the first attempt to receive.
     pub fn open(&mut self, task: &TaskHandle) {
-        let reader = || Reader { task: task.clone(), load: self.queue.load.clone() }.into();
+        let reader = || Reader { task: task.clone(), shown: self.shown.clone() }.into();
         self.queue.task.get_or_init(reader);
         self.queue.room.wake_all();
     }
 
     /// As [`take`](Self::take). If there is nothing, the task is resumed when that may change.
     pub fn receive(&mut self) -> bool {
-        let received = self.take() || {
+        let received = self.search() || {
             self.allowance.go_on(true);
             if self.spare_places() > 0 {
-                self.give_back_spare(0);
+                self.give_back_spare();
             }
             self.queue.wants_data.ask();
-            self.take()
+            self.search()
         };
-        if self.queue.load.is_starved.get() == u64::from(received) {
+        if self.shown.is_starved.get() == u64::from(received) {
             // Ordering: pairs with the fence in `Reader::is_starved`.
             std::sync::atomic::fence(Ordering::Release);
-            self.queue.load.is_starved.set((!received).into());
+            self.shown.is_starved.set((!received).into());
         }
         received
     }
 
     pub fn gauge(&self) -> std::sync::Arc<dyn Gauge> {
-        self.queue.load.clone()
+        self.shown.clone()
     }
 
     pub fn has_ended(&mut self) -> bool {
-        // Ordering: neither carries data, and the fence in `ask` has made them fresh.
+        // Ordering: it carries no data, and the fence in `ask` has made it and the load fresh.
         if self.queue.is_abandoned.load(Ordering::Relaxed) {
             self.queue.task.get().expect("it has been opened").task.control().close();
             return false;
         }
-        self.queue.load.word.load(Ordering::Relaxed) == CLOSED + self.withheld * ONE_PUSH
+        let fill = self.consumer.fill();
+        fill.is_closed() && fill.places() == self.consumer.withheld()
     }
 
     pub fn serve_blocked_pushers(&mut self) -> Option<Duration> {
-        self.call_pushers(0);
+        self.announce_room();
         self.line.next_call()
     }
 
     /// A push has at most two marks.
     pub fn backlog(&self) -> u64 {
-        // Ordering: the coordinator's lock orders the pushes that matter before this.
-        let places = (self.queue.load.word.load(Ordering::Relaxed) & !CLOSED) / ONE_PUSH;
-        2 * (places - self.withheld + u64::from(self.consumer.has_one_in_hand()))
+        // The coordinator's lock orders the pushes that matter before this.
+        let places = self.consumer.fill().places() - self.consumer.withheld();
+        2 * (places + u64::from(self.note().is_some()))
     }
 }
 
@@ -443,7 +421,7 @@ impl<T: ?Sized + Data> Drop for QueueReader<T> {
         self.queue.close();
         self.bytes_to_keep = 0;
         self.let_go();
-        while self.consumer.take().is_some() {
+        while self.consumer.take() {
             self.let_go();
         }
     }

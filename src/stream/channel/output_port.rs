@@ -1,13 +1,16 @@
 //! An output port: the outputs that carry one type of record, and the routing of each record.
 
 use std::any::Any;
+use std::ops::Range;
 use std::time::Duration;
 
 use super::buffer::Buffer;
 use super::pipe::{Sending, pipe};
 use crate::mailbox::Signal;
+use crate::ring::rows::Rows;
 use crate::stream::chain::{ChannelOptions, Prepared, Routing};
 use crate::stream::memory::{HEADROOM, check_available, try_with_capacity};
+use crate::stream::record::key_groups::LowBits;
 use crate::stream::record::{Data, Edge, Item, Mark, Meta, RecordType};
 use crate::wait::Hold;
 use crate::{Error, ErrorKind, Result};
@@ -43,13 +46,24 @@ pub trait AnyOutputPort: Any + Send {
 }
 
 pub struct OutputPort<T: ?Sized + Data> {
-    routes: Vec<Route<T>>,
+    routes: Vec<Route>,
+    /// Those of every route, in turn.
+    channels: Vec<OutputChannel<T>>,
+    shortcut: Shortcut,
+}
+
+/// How to pick the channel in the commonest ports, which have one route.
+#[repr(u8)]
+enum Shortcut {
+    ByKey(LowBits),
+    OneChannel,
+    None,
 }
 
 /// One output: a channel to each subtask that it can reach.
-struct Route<T: ?Sized + Data> {
+struct Route {
     routing: Routing,
-    channels: Vec<OutputChannel<T>>,
+    channels: Range<usize>,
 }
 
 /// A channel and the buffer being filled for it, which goes on growing while the channel is full.
@@ -80,6 +94,8 @@ impl<T: ?Sized + Data> OutputChannel<T> {
         let filled = self.buffer.weight() >= self.full;
         if filled {
             self.send(false, false, backlog);
+        } else {
+            self.buffer.fill_up_to(self.full);
         }
         Ok(filled)
     }
@@ -93,6 +109,7 @@ impl<T: ?Sized + Data> OutputChannel<T> {
         let sent = (is_due || early && weight > 0) && self.pipe.send(&mut self.buffer);
         self.has_due_mark &= !sent;
         self.full = if is_due && !sent { 0 } else { self.pipe.buffer_size() };
+        self.buffer.fill_up_to(self.full);
         let recount = |count: &mut usize, counted: &mut bool, counts: bool| {
             *count = *count + usize::from(counts) - usize::from(std::mem::replace(counted, counts));
         };
@@ -102,18 +119,18 @@ impl<T: ?Sized + Data> OutputChannel<T> {
     }
 }
 
-impl<T: ?Sized + Data> Route<T>
-where
-    for<'a> Item<'a, T>: Clone,
-{
+impl Route {
+    /// `channels` are those of the whole port.
     #[inline(always)]
-    fn store(
+    fn store<'a, T: ?Sized + Data<Item<'a>: Clone>>(
         &mut self,
-        record: Item<'_, T>,
+        channels: &mut [OutputChannel<T>],
+        record: Item<'a, T>,
         meta: &Meta,
         backlog: &mut Congestion,
     ) -> Result<bool> {
-        let (count, Routing { edge, groups, turn }) = (self.channels.len(), &mut self.routing);
+        let channels = &mut channels[self.channels.clone()];
+        let (count, Routing { edge, groups, turn }) = (channels.len(), &mut self.routing);
         let index = match *edge {
             edge if count == 1 && edge != Edge::Chosen => 0,
             Edge::ByKey => groups.subtask_of(meta.key_hash),
@@ -123,23 +140,23 @@ where
                 std::mem::replace(turn, next)
             }
             Edge::Broadcast | Edge::BroadcastUntimed => {
-                return self.broadcast(record, meta, backlog);
+                return Self::broadcast(channels, record, meta, backlog);
             }
         };
-        match self.channels.get_mut(index) {
+        match channels.get_mut(index) {
             Some(channel) => channel.store(record, meta, backlog),
             None => Err(no_such("subtask", index, count)),
         }
     }
 
     #[inline(never)]
-    fn broadcast(
-        &mut self,
-        record: Item<'_, T>,
+    fn broadcast<'a, T: ?Sized + Data<Item<'a>: Clone>>(
+        channels: &mut [OutputChannel<T>],
+        record: Item<'a, T>,
         meta: &Meta,
         backlog: &mut Congestion,
     ) -> Result<bool> {
-        let mut channels = self.channels.iter_mut();
+        let mut channels = channels.iter_mut();
         channels.try_fold(false, |filled, it| Ok(it.store(record.clone(), meta, backlog)? | filled))
     }
 }
@@ -156,8 +173,13 @@ where
         meta: &Meta,
         backlog: &mut Congestion,
     ) -> Result<bool> {
+        if let Some(channel) = self.usual_channel(meta) {
+            return channel.store(record, meta, backlog);
+        }
         match &mut self.routes[..] {
-            [only] if meta.output == Meta::ALL_OUTPUTS => only.store(record, meta, backlog),
+            [only] if meta.output == Meta::ALL_OUTPUTS => {
+                only.store(&mut self.channels, record, meta, backlog)
+            }
             _ => self.store_in_named(record, meta, backlog),
         }
     }
@@ -172,12 +194,12 @@ where
         if meta.output == Meta::ALL_OUTPUTS {
             let mut routes = self.routes.iter_mut();
             return routes.try_fold(false, |filled, it| {
-                Ok(it.store(record.clone(), meta, backlog)? | filled)
+                Ok(it.store(&mut self.channels, record.clone(), meta, backlog)? | filled)
             });
         }
         let (output, count) = (meta.output as usize, self.routes.len());
         let route = self.routes.get_mut(output).ok_or_else(|| no_such("output", output, count))?;
-        route.store(record, meta, backlog)
+        route.store(&mut self.channels, record, meta, backlog)
     }
 }
 
@@ -188,7 +210,25 @@ fn no_such(what: &str, number: usize, count: usize) -> Error {
 
 impl<T: ?Sized + Data> OutputPort<T> {
     pub fn new() -> Self {
-        Self { routes: Vec::new() }
+        Self { routes: Vec::new(), channels: Vec::new(), shortcut: Shortcut::None }
+    }
+
+    /// The one channel that a record goes to, if a shortcut leads there.
+    #[inline(always)]
+    fn usual_channel(&mut self, meta: &Meta) -> Option<&mut OutputChannel<T>> {
+        if meta.output != Meta::ALL_OUTPUTS {
+            None
+        } else if let Shortcut::ByKey(groups) = &self.shortcut {
+            self.channels.get_mut(groups.subtask_of(meta.key_hash))
+        } else {
+            self.channels.first_mut().filter(|_| matches!(self.shortcut, Shortcut::OneChannel))
+        }
+    }
+
+    /// The rows of that channel's buffer.
+    #[inline(always)]
+    pub fn usual_rows(&mut self, meta: &Meta) -> Option<&mut Rows> {
+        self.usual_channel(meta)?.buffer.rows()
     }
 
     pub fn record_type(&self) -> RecordType {
@@ -196,7 +236,7 @@ impl<T: ?Sized + Data> OutputPort<T> {
     }
 
     fn channels(&mut self) -> impl Iterator<Item = &mut OutputChannel<T>> {
-        self.routes.iter_mut().flat_map(|route| &mut route.channels)
+        self.channels.iter_mut()
     }
 }
 
@@ -226,7 +266,18 @@ impl<T: ?Sized + Data> AnyOutputPort for OutputPort<T> {
     fn connect(&mut self, senders: Box<dyn Any>, mut routing: Routing) {
         let channels: Vec<_> = *senders.downcast().expect("`prepare` made them");
         routing.turn %= channels.len();
-        self.routes.push(Route { routing, channels });
+        self.shortcut = match routing.edge {
+            _ if !self.routes.is_empty() => Shortcut::None,
+            edge if channels.len() == 1 && edge != Edge::Chosen => Shortcut::OneChannel,
+            Edge::ByKey => routing.groups.low_bits().map_or(Shortcut::None, Shortcut::ByKey),
+            _ => Shortcut::None,
+        };
+        let start = self.channels.len();
+        match start {
+            0 => self.channels = channels,
+            _ => self.channels.extend(channels),
+        }
+        self.routes.push(Route { routing, channels: start..self.channels.len() });
     }
 
     fn open(&mut self, has_room: &Signal) {

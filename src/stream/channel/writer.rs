@@ -8,12 +8,14 @@ use super::keeping_pace::KeepingPace;
 use super::output_port::{AnyOutputPort, Congestion, OutputPort};
 use crate::Result;
 use crate::mailbox::Signal;
+use crate::ring::rows::Rows;
 use crate::stream::chain::stage::{Front, Push, Stage, caster};
 use crate::stream::chain::{ChainState, ChannelOptions, Cx, Outputs, Prepared, Routing};
-use crate::stream::record::{Data, Item, Mark, Meta, RecordType};
+use crate::stream::record::{Data, Item, Mark, Meta, Raw, RecordType};
 use crate::stream::time::drift::Drift;
 use crate::wait::Hold;
 
+/// The last stage of a chain that has outputs.
 pub struct Writer<T: ?Sized + Data> {
     /// The port for what the chain's last operator emits.
     main: OutputPort<T>,
@@ -56,7 +58,7 @@ impl SideEdge {
 /// Stores a record in the edges of the side output `name`, and says whether any takes its type.
 pub fn emit_to_side<T: ?Sized + Data>(
     outputs: &mut dyn Outputs,
-    name: &str,
+    name: &[u8],
     record: Item<'_, T>,
     chain: &mut ChainState,
     cx: &mut Cx,
@@ -65,8 +67,10 @@ where
     for<'a> Item<'a, T>: Clone,
 {
     let Rest { backlog, sides } = outputs.sides(chain, cx)?.downcast_mut().expect("it is a writer");
-    let port =
-        sides.iter_mut().find(|side| side.0 == name).map(|side| &mut *side.1 as &mut dyn Any);
+    let port = sides
+        .iter_mut()
+        .find(|side| side.0.as_bytes() == name)
+        .map(|side| &mut *side.1 as &mut dyn Any);
     let Some(port) = port.and_then(|it| it.downcast_mut::<OutputPort<T>>()) else {
         return Ok(false);
     };
@@ -76,8 +80,17 @@ where
     Ok(true)
 }
 
+impl Writer<Raw> {
+    /// Where a record with this meta goes, if nothing is unusual. The caller may push it there plainly,
+    /// and then counts it.
+    #[inline(always)]
+    pub fn usual_rows(&mut self, meta: &Meta) -> Option<&mut Rows> {
+        if self.rest.backlog.overdrawn == 0 { self.main.usual_rows(meta) } else { None }
+    }
+}
+
 impl<T: ?Sized + Data> Writer<T> {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self { main: OutputPort::new(), rest: Rest::default(), idle: false, pace: None }
     }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::marker::PhantomData;
 
 use super::{Chain, Prefix};
-use crate::stream::chain::Output;
+use crate::stream::chain::{ChainState, Cx, Output, Outputs};
 use crate::stream::channel::emit_to_side;
 use crate::stream::record::{Data, Item, Meta};
 use crate::{Error, ErrorKind, Outcome, Result};
@@ -55,11 +55,12 @@ impl<T: ?Sized + Data> SideOutput<T> {
     where
         for<'a> Item<'a, T>: Clone,
     {
-        Self::emit_by_name(&self.name, record, out)
+        Self::emit_by_name(self.name.as_bytes(), record, out)
     }
 
+    #[inline(always)]
     pub(crate) fn emit_by_name<U: ?Sized + Data>(
-        name: &str,
+        name: &[u8],
         record: Item<'_, T>,
         out: &mut Output<U>,
     ) -> Result<()>
@@ -67,21 +68,59 @@ impl<T: ?Sized + Data> SideOutput<T> {
         for<'a> Item<'a, T>: Clone,
     {
         out.emit_aside(|outputs, chain, cx| {
-            let meta = chain.meta;
-            let sinks = chain.side_sinks.iter_mut().filter(|(own, _)| own == name);
-            let mut sinks = sinks.filter_map(|(_, sink)| sink.downcast_mut::<SideSink<T>>());
-            let has_sinks =
-                sinks.try_fold(false, |_, sink| sink(record.clone(), meta).map(|()| true))?;
-            let has_edges =
-                outputs.map_or(Ok(false), |it| emit_to_side::<T>(it, name, record, chain, cx))?;
-            if has_sinks || has_edges {
-                return Ok(());
+            match Self::deliver(name, record, outputs, chain, cx)? {
+                true => Ok(()),
+                false => Err(leads_nowhere(name, std::any::type_name::<T>())),
             }
-            let kind = std::any::type_name::<T>();
-            let cause = format!("the side output {name:?} has no sink or edge that takes {kind}");
-            Err(Error::new(ErrorKind::NotFound, cause))
         })
     }
+
+    /// The same for a later operator, as [`Output::emit_aside_at`] says. It returns whether anything took it.
+    #[inline(always)]
+    pub(crate) fn emit_at<U: ?Sized + Data>(
+        floor: u16,
+        name: &[u8],
+        record: Item<'_, T>,
+        out: &mut Output<U>,
+    ) -> Result<bool>
+    where
+        for<'a> Item<'a, T>: Clone,
+    {
+        out.emit_aside_at(floor, |outputs, chain, cx| {
+            Self::deliver(name, record, outputs, chain, cx)
+        })
+    }
+
+    #[inline(always)]
+    fn deliver(
+        name: &[u8],
+        record: Item<'_, T>,
+        outputs: Option<&mut dyn Outputs>,
+        chain: &mut ChainState,
+        cx: &mut Cx,
+    ) -> Result<bool>
+    where
+        for<'a> Item<'a, T>: Clone,
+    {
+        let mut is_taken = false;
+        for (_, sink) in chain.side_sinks.iter_mut().filter(|(own, _)| own.as_bytes() == name) {
+            if let Some(sink) = sink.downcast_mut::<SideSink<T>>() {
+                sink(record.clone(), chain.meta)?;
+                is_taken = true;
+            }
+        }
+        if let Some(outputs) = outputs {
+            is_taken |= emit_to_side::<T>(outputs, name, record, chain, cx)?;
+        }
+        Ok(is_taken)
+    }
+}
+
+#[cold]
+fn leads_nowhere(name: &[u8], kind: &str) -> Error {
+    let name = String::from_utf8_lossy(name);
+    let cause = format!("the side output {name:?} has no sink or edge that takes {kind}");
+    Error::new(ErrorKind::NotFound, cause)
 }
 
 impl<P: Prefix> Chain<P> {

@@ -1,8 +1,13 @@
 //! What flows down a chain: the types of record, and what travels beside each one.
 
-use std::any::{TypeId, type_name};
+use std::any::{Any, TypeId, type_name};
 use std::collections::VecDeque;
 use std::mem::MaybeUninit;
+
+use crate::ring::rows::Rows;
+
+/// What a record counts for in a channel or an inlet, beside what [`Data::store`] says.
+pub const RECORD_OVERHEAD: usize = 4;
 
 /// A type of record, and how it is packed into a channel's recycled buffers.
 ///
@@ -50,13 +55,58 @@ pub trait Data: 'static {
     /// Frees the memory of a batch that is about to be cleared, if it has more than `bytes`.
     #[doc(hidden)]
     fn trim(_batch: &mut Self::Batch, _bytes: usize) {}
+
+    /// The rows of a batch that has one for each record. Those keep the timestamp and the key hash, by
+    /// the next two methods.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn rows(_batch: &Self::Batch) -> Option<&Rows> {
+        None
+    }
+
+    #[doc(hidden)]
+    #[inline(always)]
+    fn rows_mut(_batch: &mut Self::Batch) -> Option<&mut Rows> {
+        None
+    }
+
+    /// As [`store`](Self::store).
+    #[doc(hidden)]
+    #[inline(always)]
+    fn store_with(batch: &mut Self::Batch, item: Self::Item<'_>, _meta: &Meta) -> usize {
+        Self::store(batch, item)
+    }
+
+    /// As [`take`](Self::take).
+    #[doc(hidden)]
+    #[inline(always)]
+    fn take_with<'a>(
+        batch: &'a mut Self::Batch,
+        _timestamp: &mut i64,
+        _key_hash: &mut i32,
+    ) -> Option<Self::Item<'a>> {
+        Self::take(batch)
+    }
+
+    /// A record's bytes, if [`from_bytes`](Self::from_bytes) can make it of a copy of them.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn as_bytes<'a>(_item: &'a Self::Item<'_>) -> Option<&'a [u8]> {
+        None
+    }
+
+    #[doc(hidden)]
+    #[inline(always)]
+    fn from_bytes(_bytes: &[u8]) -> Option<Self::Item<'_>> {
+        None
+    }
 }
 
 /// One record of type `T`: `T` itself if it is sized, and otherwise a borrow.
 pub type Item<'a, T> = <T as Data>::Item<'a>;
 
 /// Records that are next in line in a channel or an inlet.
-pub trait Run<T: ?Sized + Data> {
+pub trait Run<T: ?Sized + Data>: Any {
     /// Takes one, and sets the parts of the [`Meta`] that have crossed with it.
     fn next(&mut self, timestamp: &mut i64, key_hash: &mut i32) -> Option<Item<'_, T>>;
 }
@@ -115,7 +165,7 @@ pub(super) fn reserve_one<T>(items: &mut VecDeque<T>) -> bool {
 }
 
 /// Empties `items`, and writes to each cache line of the first `count`; see [`Data::recycle`].
-pub(crate) fn wipe<T>(items: &mut Vec<T>, count: usize) {
+fn wipe<T>(items: &mut Vec<T>, count: usize) {
     items.clear();
     let (used, in_a_line) = (count.min(items.capacity()), (64 / size_of::<T>().max(1)).max(1));
     let lines = items.spare_capacity_mut()[..used].iter_mut().step_by(in_a_line);

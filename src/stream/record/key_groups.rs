@@ -162,12 +162,17 @@ fn fold(hash: i32, unit: impl Into<i32>) -> i32 {
 /// MurmurHash3 (x86, 32 bits, seed 0) of one word, made non-negative as Flink makes it.
 #[inline]
 fn scramble(hash: i32) -> u32 {
+    // The mask sends `i32::MIN`, which has no positive twin, to 0.
+    murmur(hash).unsigned_abs() & 0x7FFF_FFFF
+}
+
+#[inline]
+fn murmur(hash: i32) -> i32 {
     let word = (hash as u32).wrapping_mul(0xCC9E_2D51).rotate_left(15).wrapping_mul(0x1B87_3593);
     let mut mixed = word.rotate_left(13).wrapping_mul(5).wrapping_add(0xE654_6B64) ^ 4;
     mixed = (mixed ^ (mixed >> 16)).wrapping_mul(0x85EB_CA6B);
     mixed = (mixed ^ (mixed >> 13)).wrapping_mul(0xC2B2_AE35);
-    // The mask sends `i32::MIN`, which has no positive twin, to 0.
-    ((mixed ^ (mixed >> 16)) as i32).unsigned_abs() & 0x7FFF_FFFF
+    (mixed ^ (mixed >> 16)) as i32
 }
 
 /// The max parallelism that Flink picks for `parallelism` when none is set.
@@ -232,12 +237,35 @@ impl KeyGroups {
         self.owner(self.group_of(hash))
     }
 
+    /// A quicker way to that, if the max parallelism is a power of two.
+    pub(crate) fn low_bits(&self) -> Option<LowBits> {
+        let (shift, subtasks) = ((self.reciprocal >> 32) as u32, self.subtasks.into());
+        self.groups.is_power_of_two().then_some(LowBits { shift, subtasks })
+    }
+
     /// The key groups that `subtask` owns: none if there is no such subtask.
     pub fn range(&self, subtask: usize) -> Range<u32> {
         let first = |subtask: usize| {
             (subtask.min(self.parallelism()) as u32 * self.groups).div_ceil(self.subtasks)
         };
         first(subtask)..first(subtask.saturating_add(1))
+    }
+}
+
+/// Among a power of two of key groups, a key's is the low bits of its scrambled hash.
+#[derive(Clone, Copy)]
+pub(crate) struct LowBits {
+    /// The factor that moves those to the top, where they are a fraction of all groups.
+    shift: u32,
+    subtasks: u64,
+}
+
+impl LowBits {
+    /// As [`KeyGroups::subtask_of`].
+    #[inline(always)]
+    pub(crate) fn subtask_of(&self, hash: i32) -> usize {
+        let fraction = murmur(hash).unsigned_abs().wrapping_mul(self.shift);
+        ((u64::from(fraction) * self.subtasks) >> 32) as usize
     }
 }
 
@@ -258,6 +286,11 @@ mod tests {
             let groups = KeyGroups::new(max, parallelism as usize).unwrap();
             let hash = random.i32(..);
             assert_eq!(groups.group_of(hash), scramble(hash) % max);
+            if let Some(low_bits) = groups.low_bits() {
+                for hash in (0..1000).map(|_| random.i32(..)) {
+                    assert_eq!(low_bits.subtask_of(hash), groups.subtask_of(hash));
+                }
+            }
             for group in [0, random.u32(..max), max - 1] {
                 let owner = groups.owner(group);
                 assert_eq!(owner as u32, group * parallelism / max);

@@ -10,7 +10,7 @@ mod subtask;
 
 pub use compound::{Either, WithKey};
 pub use data::{Data, Item, Meta, Run};
-pub(super) use data::{RecordType, wipe};
+pub(super) use data::{RECORD_OVERHEAD, RecordType};
 pub use edge::Edge;
 pub(super) use mark::{CROWD, Joined, Mark};
 pub use raw::{Object, Raw, Record};

@@ -4,7 +4,8 @@ use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::data::{Data, reserve_one, wipe};
+use super::data::{Data, Meta, RECORD_OVERHEAD, reserve_one};
+use crate::ring::rows::{ROW_HEADER, Rows};
 use crate::sync::observer::Share;
 
 /// A record that moves by pointer, such as a columnar batch. It is dropped after its last reader.
@@ -31,35 +32,26 @@ pub struct Raw {
 /// [`Record`]s in a buffer.
 #[derive(Default)]
 pub struct RawBatch {
-    /// The length of each record and then its bytes, or [`OBJECT`].
-    bytes: Vec<u8>,
-    taken: usize,
+    /// Each record's bytes, or a row that stands for the next object.
+    rows: Rows,
     objects: VecDeque<Share<dyn Object>>,
     /// The object taken last, kept alive for its reader.
     lent: Option<Share<dyn Object>>,
 }
 
-const HEADER: usize = size_of::<usize>();
-/// A length that no bytes have, which stands for the next object.
-const OBJECT: usize = usize::MAX;
+/// So a record of bytes counts for exactly its row.
+const HEADER: usize = ROW_HEADER - RECORD_OVERHEAD;
 
 impl RawBatch {
-    #[cold]
     #[inline(never)]
-    fn grow(&mut self, item: Record<'_>) -> bool {
-        match item {
-            Record::Bytes(bytes) => self.bytes.try_reserve(HEADER + bytes.len()).is_ok(),
-            Record::Object(_) => {
-                self.bytes.try_reserve(HEADER).is_ok() && reserve_one(&mut self.objects)
-            }
-        }
+    fn reserve_object(&mut self) -> bool {
+        self.rows.reserve(0) && reserve_one(&mut self.objects)
     }
 
     #[inline(never)]
-    fn store_object(&mut self, object: &Arc<dyn Object>) -> usize {
-        self.bytes.extend_from_slice(&OBJECT.to_ne_bytes());
+    fn store_object(&mut self, object: &Arc<dyn Object>, meta: &Meta) {
+        self.rows.push(None, meta.timestamp, meta.key_hash);
         self.objects.push_back(Share(Arc::clone(object)));
-        Raw::weigh(&Record::Object(object))
     }
 
     #[cold]
@@ -85,50 +77,76 @@ impl Data for Raw {
     type Batch = RawBatch;
 
     #[inline(always)]
+    fn rows(batch: &RawBatch) -> Option<&Rows> {
+        Some(&batch.rows)
+    }
+
+    #[inline(always)]
+    fn rows_mut(batch: &mut RawBatch) -> Option<&mut Rows> {
+        Some(&mut batch.rows)
+    }
+
+    #[inline(always)]
     fn reserve(batch: &mut RawBatch, item: &Record<'_>) -> bool {
-        let room = batch.bytes.capacity() - batch.bytes.len();
-        matches!(item, Record::Bytes(bytes) if HEADER + bytes.len() <= room) || batch.grow(*item)
+        match item {
+            Record::Bytes(bytes) => batch.rows.reserve(bytes.len()),
+            Record::Object(_) => batch.reserve_object(),
+        }
     }
 
     #[inline(always)]
     fn store(batch: &mut RawBatch, item: Record<'_>) -> usize {
+        Self::store_with(batch, item, &Meta::NONE)
+    }
+
+    #[inline(always)]
+    fn store_with(batch: &mut RawBatch, item: Record<'_>, meta: &Meta) -> usize {
         match item {
-            Record::Bytes(bytes) => {
-                batch.bytes.extend_from_slice(&bytes.len().to_ne_bytes());
-                batch.bytes.extend_from_slice(bytes);
-                HEADER + bytes.len()
-            }
-            Record::Object(object) => batch.store_object(object),
+            Record::Bytes(bytes) => batch.rows.push(Some(bytes), meta.timestamp, meta.key_hash),
+            Record::Object(object) => batch.store_object(object, meta),
         }
+        Self::weigh(&item)
     }
 
     #[inline(always)]
     fn take(batch: &mut RawBatch) -> Option<Record<'_>> {
-        let (length, rest) = batch.bytes.get(batch.taken..)?.split_first_chunk()?;
-        match rest.get(..usize::from_ne_bytes(*length)) {
-            Some(bytes) => {
-                batch.taken += HEADER + bytes.len();
-                Some(Record::Bytes(bytes))
-            }
-            None => {
-                batch.taken += HEADER;
-                take_object(&mut batch.objects, &mut batch.lent).map(Record::Object)
-            }
+        Self::take_with(batch, &mut 0, &mut 0)
+    }
+
+    #[inline(always)]
+    fn take_with<'a>(
+        batch: &'a mut RawBatch,
+        timestamp: &mut i64,
+        key_hash: &mut i32,
+    ) -> Option<Record<'a>> {
+        let bytes;
+        (bytes, *timestamp, *key_hash) = batch.rows.take()?;
+        match bytes {
+            Some(bytes) => Some(Record::Bytes(bytes)),
+            None => take_object(&mut batch.objects, &mut batch.lent).map(Record::Object),
         }
     }
 
     #[inline(always)]
+    fn as_bytes<'a>(item: &'a Record<'_>) -> Option<&'a [u8]> {
+        if let Record::Bytes(bytes) = item { Some(bytes) } else { None }
+    }
+
+    #[inline(always)]
+    fn from_bytes(bytes: &[u8]) -> Option<Record<'_>> {
+        Some(Record::Bytes(bytes))
+    }
+
+    #[inline(always)]
     fn clear(batch: &mut RawBatch) {
-        batch.bytes.clear();
-        batch.taken = 0;
+        batch.rows.clear();
         if batch.objects.capacity() > 0 {
             batch.drop_objects();
         }
     }
 
     fn recycle(batch: &mut RawBatch, _: usize) {
-        let used = batch.bytes.len();
-        wipe(&mut batch.bytes, used);
+        batch.rows.wipe();
         Self::clear(batch);
     }
 
@@ -142,8 +160,6 @@ impl Data for Raw {
 
     #[inline(always)]
     fn trim(batch: &mut RawBatch, bytes: usize) {
-        if batch.bytes.capacity() > bytes {
-            batch.bytes = Vec::new();
-        }
+        batch.rows.trim(bytes);
     }
 }

@@ -18,17 +18,35 @@ pub struct Cells<U: ?Sized + Data> {
 }
 
 struct ResultCell<U: ?Sized + Data> {
-    /// Rises when a request has its outcome, which shuts its completer out.
+    /// How many of its requests have had their outcome. A rise shuts the completer out.
     generation: u64,
     results: U::Batch,
+    count: usize,
     /// None if it has timed out.
     outcome: Option<Result<()>>,
+}
+
+impl<U: ?Sized + Data> ResultCell<U> {
+    #[inline(always)]
+    fn store(&mut self, result: Item<'_, U>) -> Result<()> {
+        if !U::reserve(&mut self.results, &result) {
+            return Err(ErrorKind::OutOfMemory.into());
+        }
+        U::store(&mut self.results, result);
+        self.count += 1;
+        Ok(())
+    }
 }
 
 impl<U: ?Sized + Data> Cells<U> {
     pub fn new(count: usize, signal: Signal) -> Result<Arc<Self>> {
         let cell = |_| {
-            Ok(Mutex::new(ResultCell { generation: 0, results: Default::default(), outcome: None }))
+            Ok(Mutex::new(ResultCell {
+                generation: 0,
+                results: Default::default(),
+                count: 0,
+                outcome: None,
+            }))
         };
         let cells = try_collect((0..count).map(cell))?;
         Ok(Arc::new(Self {
@@ -47,15 +65,18 @@ impl<U: ?Sized + Data> Cells<U> {
     /// [`take_completed`](Self::take_completed) has it.
     pub fn time_out(&self, index: usize) -> bool {
         let mut cell = sync::lock(&self.cells[index]);
-        cell.generation += 1;
-        cell.outcome.is_none()
+        let is_late = cell.outcome.is_none();
+        cell.generation += u64::from(is_late);
+        is_late
     }
 
-    /// Takes the outcome of a request that has ended, and its results for the empty `results`.
-    pub fn collect(&self, index: usize, results: &mut U::Batch) -> Option<Result<()>> {
+    /// Takes the outcome of a request that has ended, which is its number of results, and those for the
+    /// empty `results`.
+    pub fn collect(&self, index: usize, results: &mut U::Batch) -> Option<Result<usize>> {
         let mut cell = sync::lock(&self.cells[index]);
         std::mem::swap(&mut cell.results, results);
-        cell.outcome.take()
+        let count = std::mem::take(&mut cell.count);
+        cell.outcome.take().map(|outcome| outcome.map(|()| count))
     }
 }
 
@@ -73,9 +94,9 @@ pub struct Completer<U: ?Sized + Data> {
 }
 
 impl<U: ?Sized + Data> Completer<U> {
-    pub(super) fn new(cells: Arc<Cells<U>>, index: usize, meta: Meta) -> Self {
-        let generation = Some(sync::lock(&cells.cells[index]).generation);
-        Self { cells, index, generation, meta }
+    /// For the request of a cell that has had `generation` before.
+    pub(super) fn new(cells: Arc<Cells<U>>, index: usize, generation: u64, meta: Meta) -> Self {
+        Self { cells, index, generation: Some(generation), meta }
     }
 
     /// What travelled beside the request's record, and will travel beside its results.
@@ -85,40 +106,44 @@ impl<U: ?Sized + Data> Completer<U> {
 
     /// Completes the request with one result.
     pub fn complete(mut self, result: Item<'_, U>) {
-        let outcome = self.push(result);
-        self.settle(outcome);
+        self.settle(|cell| cell.store(result));
     }
 
     /// Adds a result, of which a request may have any number.
     /// The error is `OutOfMemory`.
     pub fn push(&mut self, result: Item<'_, U>) -> Result<()> {
         let mut cell = sync::lock(&self.cells.cells[self.index]);
-        if Some(cell.generation) == self.generation {
-            if !U::reserve(&mut cell.results, &result) {
-                return Err(ErrorKind::OutOfMemory.into());
-            }
-            U::store(&mut cell.results, result);
-        }
-        Ok(())
+        let is_open = Some(cell.generation) == self.generation;
+        if is_open { cell.store(result) } else { Ok(()) }
     }
 
     /// Completes the request with the results pushed so far.
     pub fn finish(mut self) {
-        self.settle(Ok(()));
+        self.settle(|_| Ok(()));
     }
 
     /// Fails the task.
     pub fn fail(mut self, cause: Error) {
-        self.settle(Err(cause));
+        self.settle(|_| Err(cause));
     }
 
-    fn settle(&mut self, outcome: Result<()>) {
+    /// Gives the request the outcome that `end` returns, unless it has one.
+    #[inline]
+    fn settle(&mut self, end: impl FnOnce(&mut ResultCell<U>) -> Result<()>) {
         let mut cell = sync::lock(&self.cells.cells[self.index]);
-        if Some(cell.generation) == self.generation.take() {
-            (cell.outcome, cell.generation) = (Some(outcome), cell.generation + 1);
-            sync::lock(&self.cells.completed).push_back(self.index);
+        let outcome = (Some(cell.generation) == self.generation).then(|| end(&mut cell));
+        self.generation = None;
+        if outcome.is_some() {
+            (cell.outcome, cell.generation) = (outcome, cell.generation + 1);
+            let mut completed = sync::lock(&self.cells.completed);
+            completed.push_back(self.index);
+            // The first one's raise has the task take them all.
+            let is_first = completed.len() == 1;
+            drop(completed);
             drop(cell);
-            self.cells.signal.raise();
+            if is_first {
+                self.cells.signal.raise();
+            }
         }
     }
 }
@@ -126,7 +151,9 @@ impl<U: ?Sized + Data> Completer<U> {
 impl<U: ?Sized + Data> Drop for Completer<U> {
     fn drop(&mut self) {
         if self.generation.is_some() {
-            self.settle(Err(Error::new(ErrorKind::Failed, "a request was dropped uncompleted")));
+            self.settle(|_| {
+                Err(Error::new(ErrorKind::Failed, "a request was dropped uncompleted"))
+            });
         }
     }
 }

@@ -58,9 +58,9 @@ pub struct AsyncOperator<T: ?Sized + Data, U: ?Sized + Data> {
     options: AsyncOptions,
     pending: Pending,
     cells: Option<Arc<Cells<U>>>,
-    /// The results being emitted, and whether they are those of the request that is due.
+    /// The results being emitted, which are those of the request that is due, and how many are left.
     results: U::Batch,
-    has_results: bool,
+    results_left: usize,
     /// Whether a timer is set for the earliest deadline.
     watching: bool,
 }
@@ -80,10 +80,14 @@ impl<T: ?Sized + Data, U: ?Sized + Data> AsyncOperator<T, U> {
         Ok(Self {
             start: Box::new(move |record, completer| start(record, completer).into_result()),
             options: options.clone(),
-            pending: Pending::new(options.capacity, options.ordered)?,
+            pending: Pending::new(
+                options.capacity,
+                options.ordered,
+                options.timeout != Duration::MAX,
+            )?,
             cells: None,
             results: U::Batch::default(),
-            has_results: false,
+            results_left: 0,
             watching: false,
         })
     }
@@ -126,7 +130,7 @@ impl<T: ?Sized + Data, U: ?Sized + Data> AsyncOperator<T, U> {
         }
     }
 
-    /// Emits a mark or one result, or retires a request that has no more. Says whether it emitted.
+    /// Emits a mark or one result, and retires a request that has no more. Says whether it emitted.
     fn emit_one(&mut self, due: Due, out: &mut Output<U>) -> Result<bool> {
         out.begin_piece();
         let emitted = match due {
@@ -138,14 +142,20 @@ impl<T: ?Sized + Data, U: ?Sized + Data> AsyncOperator<T, U> {
                 }
             }
             Due::Results { cell, meta } => {
-                if !std::mem::replace(&mut self.has_results, true) {
-                    self.collect_results(cell)?;
+                if self.results_left == 0 {
+                    self.results_left = self.collect_results(cell)?;
                 }
-                let Some(result) = U::take(&mut self.results) else {
+                let Some(result) = U::take(&mut self.results).filter(|_| self.results_left > 0)
+                else {
                     self.retire(out);
                     return Ok(false);
                 };
-                out.emit_with(result, meta)
+                self.results_left -= 1;
+                let emitted = out.emit_with(result, meta);
+                if self.results_left == 0 {
+                    self.retire(out);
+                }
+                emitted
             }
         };
         // What was taken cannot be put back, so nobody may take this for a call to try again.
@@ -155,21 +165,19 @@ impl<T: ?Sized + Data, U: ?Sized + Data> AsyncOperator<T, U> {
         })
     }
 
+    #[inline(always)]
     fn retire(&mut self, out: &mut Output<U>) {
         U::trim(&mut self.results, BYTES_TO_KEEP);
         U::clear(&mut self.results);
-        self.has_results = false;
+        self.results_left = 0;
         self.pending.pop();
         out.resume_input();
     }
 
-    fn collect_results(&mut self, cell: usize) -> Result<()> {
+    fn collect_results(&mut self, cell: usize) -> Result<usize> {
         match self.cells.as_ref().expect(OPEN).collect(cell, &mut self.results) {
             Some(outcome) => outcome,
-            None if self.options.skip_timed_out => {
-                U::clear(&mut self.results);
-                Ok(())
-            }
+            None if self.options.skip_timed_out => Ok(0),
             None => {
                 let text = format!("a request took more than {:?}", self.options.timeout);
                 Err(Error::new(ErrorKind::TimedOut, text))
@@ -230,13 +238,13 @@ impl<T: ?Sized + Data, U: ?Sized + Data> Operator for AsyncOperator<T, U> {
             Duration::MAX => Duration::MAX,
             timeout => out.now().saturating_add(timeout),
         };
-        let cell = self.pending.add_request(out.meta(), deadline)?;
+        let (cell, generation) = self.pending.add_request(out.meta(), deadline)?;
         if self.pending.is_full() {
             out.pause_input();
         }
-        let completer = Completer::new(self.cells().clone(), cell, out.meta());
+        let completer = Completer::new(self.cells().clone(), cell, generation, out.meta());
         (self.start)(record, completer)?;
-        self.watch(out)
+        if deadline == Duration::MAX { Ok(()) } else { self.watch(out) }
     }
 
     fn on_watermark(&mut self, time: i64, out: &mut Output<U>) -> Result<()> {

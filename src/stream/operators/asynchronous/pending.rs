@@ -25,6 +25,8 @@ struct InFlight {
     deadline: Duration,
     /// The number of its group's entry.
     entry: u64,
+    /// How many requests its cell has had, with this one.
+    uses: u64,
     previous: u32,
     next: u32,
 }
@@ -64,23 +66,27 @@ pub enum Due {
 pub struct Pending {
     /// One for each cell.
     requests: Vec<InFlight>,
-    free: List,
-    /// Those that have not completed, oldest first.
-    in_flight: List,
+    /// It has room for them all.
+    free: Vec<u32>,
+    /// Those that have not completed, oldest first, if they have deadlines.
+    in_flight: Option<List>,
     entries: VecDeque<Entry>,
     first_entry: u64,
     is_ordered: bool,
 }
 
 impl Pending {
-    pub fn new(capacity: usize, is_ordered: bool) -> Result<Self> {
+    pub fn new(capacity: usize, is_ordered: bool, has_deadlines: bool) -> Result<Self> {
         let (meta, deadline) = (Meta::NONE, Duration::ZERO);
-        let (mut requests, mut free) = (try_with_capacity(capacity)?, List::EMPTY);
-        requests
-            .resize(capacity, InFlight { meta, deadline, entry: 0, previous: NONE, next: NONE });
-        (0..capacity).for_each(|cell| free.push(&mut requests, cell));
+        let (mut requests, mut free) = (try_with_capacity(capacity)?, try_with_capacity(capacity)?);
+        requests.resize(
+            capacity,
+            InFlight { meta, deadline, entry: 0, uses: 0, previous: NONE, next: NONE },
+        );
+        free.extend((0..capacity as u32).rev());
+        let in_flight = has_deadlines.then_some(List::EMPTY);
         let entries = try_with_capacity(capacity)?.into();
-        Ok(Self { requests, free, in_flight: List::EMPTY, entries, first_entry: 0, is_ordered })
+        Ok(Self { requests, free, in_flight, entries, first_entry: 0, is_ordered })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -88,21 +94,22 @@ impl Pending {
     }
 
     pub fn is_full(&self) -> bool {
-        self.free.first().is_none()
+        self.free.is_empty()
     }
 
-    /// Adds a request, and returns its cell. It must not be full.
-    pub fn add_request(&mut self, meta: Meta, deadline: Duration) -> Result<usize> {
+    /// Adds a request, and returns its cell and how many that has had before. It must not be full.
+    pub fn add_request(&mut self, meta: Meta, deadline: Duration) -> Result<(usize, u64)> {
         match self.entries.back_mut() {
             Some(Entry::Group { size, .. }) if !self.is_ordered => *size += 1,
             _ => self.append(Entry::Group { size: 1, completed: List::EMPTY })?,
         }
-        let cell = self.free.first().expect("it is not full");
+        let cell = self.free.pop().expect("it is not full") as usize;
         let entry = self.first_entry + self.entries.len() as u64 - 1;
-        self.free.remove(&mut self.requests, cell);
-        self.requests[cell] = InFlight { meta, deadline, entry, ..self.requests[cell] };
-        self.in_flight.push(&mut self.requests, cell);
-        Ok(cell)
+        let request = &mut self.requests[cell];
+        let earlier = request.uses;
+        *request = InFlight { meta, deadline, entry, uses: earlier + 1, ..*request };
+        self.in_flight.iter_mut().for_each(|list| list.push(&mut self.requests, cell));
+        Ok((cell, earlier))
     }
 
     /// Adds a mark. Marks with no request between them stay few, however long they wait.
@@ -120,20 +127,23 @@ impl Pending {
         Ok(())
     }
 
+    #[inline(always)]
     fn append(&mut self, entry: Entry) -> Result<()> {
-        self.entries.try_reserve(1).map_err(out_of_memory)?;
+        if self.entries.len() == self.entries.capacity() {
+            self.entries.try_reserve(1).map_err(out_of_memory)?;
+        }
         self.entries.push_back(entry);
         Ok(())
     }
 
     /// The cell and the deadline of the oldest request that has not completed.
     pub fn oldest_in_flight(&self) -> Option<(usize, Duration)> {
-        self.in_flight.first().map(|cell| (cell, self.requests[cell].deadline))
+        self.in_flight?.first().map(|cell| (cell, self.requests[cell].deadline))
     }
 
     /// A request that was in flight has completed.
     pub fn complete(&mut self, cell: usize) {
-        self.in_flight.remove(&mut self.requests, cell);
+        self.in_flight.iter_mut().for_each(|list| list.remove(&mut self.requests, cell));
         let index = (self.requests[cell].entry - self.first_entry) as usize;
         if let Entry::Group { completed, .. } = &mut self.entries[index] {
             completed.push(&mut self.requests, cell);
@@ -154,7 +164,7 @@ impl Pending {
         if let Some(Entry::Group { size, completed }) = self.entries.front_mut() {
             let cell = completed.first().expect("its results were due");
             completed.remove(&mut self.requests, cell);
-            self.free.push(&mut self.requests, cell);
+            self.free.push(cell as u32);
             *size -= 1;
             if *size > 0 {
                 return;
