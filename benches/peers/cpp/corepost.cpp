@@ -4,6 +4,7 @@
 #include <span>
 
 #include "c_chain.hpp"
+#include "exchange.hpp"
 #include "strings.hpp"
 #include "throughput.hpp"
 
@@ -106,10 +107,12 @@ int main(int argc, char **argv) {
 #ifdef COREPOST_MAX_FEED_SLICE
   c.insert({{"feed", post<CFeed>}, {"feed-batch", post_batches<CFeed>}});
 #endif
-  return answer_requests(
-      argc, argv,
-      {{"c", c},
-       {"lambda", {{"post", post<LambdaMailbox>}, {"strings", strings_in_chain}}},
-       {"hand-loop", {{"strings", strings_by_hand}}},
-       {"bare-pointers", {{"chain", FunctionPointers::run}}}});
+  return answer_requests(argc, argv,
+                         {{"c", c},
+                          {"lambda",
+                           {{"post", post<LambdaMailbox>},
+                            {"strings", strings_in_chain},
+                            {"exchange", exchange_by_key}}},
+                          {"hand-loop", {{"strings", strings_by_hand}}},
+                          {"bare-pointers", {{"chain", FunctionPointers::run}}}});
 }

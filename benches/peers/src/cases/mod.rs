@@ -123,7 +123,11 @@ pub fn all() -> Vec<Case> {
         rust_chain(),
         c_chain(),
         cpp_strings(),
-        exchange(),
+        exchange("exchange", plain_job("corepost")),
+        exchange(
+            "cpp-exchange",
+            paced_asking((COREPOST, "lambda"), "exchange", exchange::expected),
+        ),
         checkpoints(),
         frozen(),
         scaled("ten-times-mails", 10, CAPACITY),
@@ -279,8 +283,8 @@ fn plain_job(name: &'static str) -> Contender {
     paced(name, exchange::expected, |round, records| exchange::job(round, records, false))
 }
 
-fn exchange() -> Case {
-    Case::new("exchange", RECORDS, plain_job("corepost"))
+fn exchange(name: &'static str, corepost: Contender) -> Case {
+    Case::new(name, RECORDS, corepost)
         .against(LEVEL, [paced_asking((TIMELY, "timely"), "exchange", exchange::expected)])
         .against(LEVEL, [paced_asking((FLINK, "flink"), "exchange", exchange::expected)])
         .with(job_length)
