@@ -40,6 +40,55 @@
 #include <string.h>
 #endif
 
+/* Arrow's C Data and C Stream Interfaces, under the guards that Arrow's own headers have. */
+#ifndef ARROW_C_DATA_INTERFACE
+#define ARROW_C_DATA_INTERFACE
+
+#define ARROW_FLAG_DICTIONARY_ORDERED 1
+#define ARROW_FLAG_NULLABLE 2
+#define ARROW_FLAG_MAP_KEYS_SORTED 4
+
+struct ArrowSchema {
+  const char *format;
+  const char *name;
+  const char *metadata;
+  int64_t flags;
+  int64_t n_children;
+  struct ArrowSchema **children;
+  struct ArrowSchema *dictionary;
+  void (*release)(struct ArrowSchema *);
+  void *private_data;
+};
+
+struct ArrowArray {
+  int64_t length;
+  int64_t null_count;
+  int64_t offset;
+  int64_t n_buffers;
+  int64_t n_children;
+  const void **buffers;
+  struct ArrowArray **children;
+  struct ArrowArray *dictionary;
+  void (*release)(struct ArrowArray *);
+  void *private_data;
+};
+
+#endif
+
+/* The library has no use for this, but some headers take the flags above as a sign that it is there. */
+#ifndef ARROW_C_STREAM_INTERFACE
+#define ARROW_C_STREAM_INTERFACE
+
+struct ArrowArrayStream {
+  int (*get_schema)(struct ArrowArrayStream *, struct ArrowSchema *);
+  int (*get_next)(struct ArrowArrayStream *, struct ArrowArray *);
+  const char *(*get_last_error)(struct ArrowArrayStream *);
+  void (*release)(struct ArrowArrayStream *);
+  void *private_data;
+};
+
+#endif
+
 /** The most bytes in one feed. */
 #define COREPOST_MAX_FEED_BYTES (1 << 29)
 
@@ -117,6 +166,13 @@
 
 /** This header's version as one number that rises with each release. */
 #define COREPOST_VERSION_NUMBER (((COREPOST_VERSION_MAJOR * 1000000) + (COREPOST_VERSION_MINOR * 1000)) + COREPOST_VERSION_PATCH)
+
+/**
+ * An Arrow array, or some of its rows: what an object from corepost_arrow_import() holds. A struct
+ * array is a table, and any other is one column. It is borrowed from an object or a record, and
+ * several threads may read it at once.
+ */
+typedef struct corepost_arrow corepost_arrow;
 
 /**
  * Operators that call each other directly on one thread, with the mailbox that runs between records.
@@ -526,23 +582,6 @@ typedef struct {
   size_t bucket_count;
 } corepost_metric;
 
-/** The limits of an async operator. */
-typedef struct {
-  /** The size of this struct. */
-  size_t size;
-  /** The most requests whose results have not been emitted: 1 to 65,536, by default 100. */
-  size_t capacity;
-  /** How long a request may take: by default COREPOST_FOREVER. */
-  uint64_t timeout_ns;
-  /**
-   * 1, as by default, for results in the order of their records; 0 for results as they complete.
-   * They never cross a watermark.
-   */
-  uint32_t ordered;
-  /** 1 if a request that times out has no results. By default it fails the task. */
-  uint32_t skip_timed_out;
-} corepost_async_options;
-
 /**
  * What travels beside a record. Start from a copy of a record's, or from COREPOST_META_NONE. The
  * timestamp and key hash cross channels; the other fields stay in their task.
@@ -576,12 +615,97 @@ typedef struct {
 } corepost_record;
 
 /**
+ * What a column is read as. An integer takes any that fits, a boolean, a time in its column's unit, or
+ * the digits of a decimal.
+ */
+typedef uint32_t corepost_cell_type;
+
+/** A column of a batch, and what to read it as. */
+typedef struct {
+  /** Its name in the schema: UTF-8, and copied. */
+  const char *name;
+  /** Its type. */
+  corepost_cell_type cell_type;
+} corepost_column;
+
+/** The member that a cell's type names. */
+typedef union {
+  /** For both signed types. */
+  int64_t integer;
+  /** For COREPOST_CELL_UINT64. */
+  uint64_t natural;
+  /** For COREPOST_CELL_DOUBLE. */
+  double real;
+  /** It does not end in a zero. */
+  const char *text;
+} corepost_cell_value;
+
+/** One item of a column. */
+typedef struct {
+  /** Zero for a null. */
+  corepost_cell_value value;
+  /** The bytes of a text. */
+  uint32_t size;
+  /** 1 or 0. */
+  uint32_t is_null;
+} corepost_cell;
+
+/** How watermarks follow the timestamps: Flink's `forBoundedOutOfOrderness`. */
+typedef struct {
+  /** The size of this struct. */
+  size_t size;
+  /**
+   * How far a record may be behind the newest before it: by default 0. The watermark is the highest
+   * timestamp so far, less this, less 1 ms.
+   */
+  uint64_t disorder_ns;
+  /** A watermark is emitted after so many records: by default 1,000. */
+  uint64_t records;
+  /** And once in this period: by default 200 ms. With COREPOST_FOREVER, only by the count. */
+  uint64_t period_ns;
+  /** The stream is marked idle when no record has come for this long: by default COREPOST_FOREVER. */
+  uint64_t idle_timeout_ns;
+  /**
+   * A timestamp that is further than this beyond all before it fails the task, since it would make every
+   * later record late: by default 100 years. COREPOST_FOREVER allows any.
+   */
+  uint64_t max_leap_ns;
+} corepost_watermark_options;
+
+/** The limits of an async operator. */
+typedef struct {
+  /** The size of this struct. */
+  size_t size;
+  /** The most requests whose results have not been emitted: 1 to 65,536, by default 100. */
+  size_t capacity;
+  /** How long a request may take: by default COREPOST_FOREVER. */
+  uint64_t timeout_ns;
+  /**
+   * 1, as by default, for results in the order of their records; 0 for results as they complete.
+   * They never cross a watermark.
+   */
+  uint32_t ordered;
+  /** 1 if a request that times out has no results. By default it fails the task. */
+  uint32_t skip_timed_out;
+} corepost_async_options;
+
+/**
  * Starts the request for a record, on the chain's thread. The completer is handed over, whatever this
  * returns.
  */
 typedef corepost_status (*corepost_request_fn)(void *state,
                                                const corepost_record *record,
                                                corepost_completer *completer);
+
+/** A key. Two keys are the same if their bytes are, so leave no padding in them. */
+typedef struct {
+  /** Its bytes. */
+  const void *data;
+  /** How many there are. */
+  size_t size;
+  /** The hash that an edge by key has routed its records with, such as corepost_hash_utf8() gives. */
+  int32_t hash;
+} corepost_key;
 
 /** Handles one record, and emits any number. */
 typedef corepost_status (*corepost_process_fn)(corepost_context *context,
@@ -873,28 +997,6 @@ typedef struct {
   corepost_send_fn send_older;
 } corepost_write_ahead_sink;
 
-/** How watermarks follow the timestamps: Flink's `forBoundedOutOfOrderness`. */
-typedef struct {
-  /** The size of this struct. */
-  size_t size;
-  /**
-   * How far a record may be behind the newest before it: by default 0. The watermark is the highest
-   * timestamp so far, less this, less 1 ms.
-   */
-  uint64_t disorder_ns;
-  /** A watermark is emitted after so many records: by default 1,000. */
-  uint64_t records;
-  /** And once in this period: by default 200 ms. With COREPOST_FOREVER, only by the count. */
-  uint64_t period_ns;
-  /** The stream is marked idle when no record has come for this long: by default COREPOST_FOREVER. */
-  uint64_t idle_timeout_ns;
-  /**
-   * A timestamp that is further than this beyond all before it fails the task, since it would make every
-   * later record late: by default 100 years. COREPOST_FOREVER allows any.
-   */
-  uint64_t max_leap_ns;
-} corepost_watermark_options;
-
 /** Finds a record's event time, in milliseconds. */
 typedef corepost_status (*corepost_timestamp_fn)(void *state,
                                                  const corepost_record *record,
@@ -963,16 +1065,6 @@ typedef corepost_status (*corepost_checkpoint_listener_fn)(void *user,
                                                            corepost_status status,
                                                            const corepost_checkpoint *checkpoint);
 
-/** A key. Two keys are the same if their bytes are, so leave no padding in them. */
-typedef struct {
-  /** Its bytes. */
-  const void *data;
-  /** How many there are. */
-  size_t size;
-  /** The hash that an edge by key has routed its records with, such as corepost_hash_utf8() gives. */
-  int32_t hash;
-} corepost_key;
-
 /** Finds a record's key. The bytes may be a part of the record, or must last until the next call. */
 typedef corepost_status (*corepost_key_of_fn)(void *state,
                                               const corepost_record *record,
@@ -1014,6 +1106,72 @@ typedef struct {
    */
   corepost_status (*migrate)(void *value, corepost_bytes *bytes, const char *format);
 } corepost_type;
+
+/** One key's window that is over. Only the library makes these, and may append fields. */
+typedef struct {
+  /** Its first millisecond. */
+  int64_t start;
+  /** The first after it. */
+  int64_t end;
+  /** Its key. */
+  const corepost_key *key;
+  /** What `add` has made of its records, or NULL if the records are kept. */
+  const void *accumulator;
+  /** The records, if they are kept. In a tumbling window they are in the order of their arrival. */
+  const corepost_bytes *records;
+  /** How many there are. */
+  size_t record_count;
+} corepost_window;
+
+/**
+ * An operator that gathers the records of each key by time. Zero it, and set `size`, `name`, `key`,
+ * `emit`, and either `length_ns` or `gap_ns`. Each duration is a whole number of milliseconds.
+ */
+typedef struct {
+  /** The size of this struct. */
+  size_t size;
+  /** What checkpoints know it by: UTF-8, copied, and unique in its job. */
+  const char *name;
+  /** Passed to every callback. */
+  void *state;
+  /** Releases `state` with the chain. */
+  corepost_release_fn release;
+  /** Finds a record's key. */
+  corepost_key_of_fn key;
+  /** The name and version of the keys' bytes, or NULL. A checkpoint with another is refused. */
+  const char *key_format;
+  /** How long a tumbling or sliding window is. */
+  uint64_t length_ns;
+  /** How often a sliding one starts. With 0 they tumble. */
+  uint64_t slide_ns;
+  /** Has them start this many milliseconds after each multiple of the slide. */
+  int64_t offset_ms;
+  /** For sessions: each record opens a window this long, and those that overlap or touch merge. */
+  uint64_t gap_ns;
+  /** How long a window is kept after it has fired. Each record that then joins it fires it again. */
+  uint64_t lateness_ns;
+  /** COREPOST_EVENT_TIME or COREPOST_PROCESSING_TIME. */
+  uint64_t domain;
+  /** What a window keeps of its records, which is copied. With NULL it keeps their bytes. */
+  const corepost_type *accumulator;
+  /** Adds a record to an accumulator. */
+  corepost_status (*add)(void *state, void *accumulator, const corepost_record *record);
+  /** Adds all that a `later` accumulator has had. Tumbling windows do without it. */
+  corepost_status (*merge)(void *state, void *accumulator, const void *later);
+  /** Emits a window's results, which get the timestamp `end - 1`. The context serves only to emit. */
+  corepost_status (*emit)(corepost_context *context,
+                          void *state,
+                          const corepost_window *window);
+  /** Takes each record that is too late for all its windows. With NULL it is dropped, as in Flink. */
+  corepost_process_fn on_late;
+  /**
+   * Whether an accumulator has grown so long that later records should go into a new one, or NULL.
+   * A checkpoint never copies a full one. Tumbling windows then need `merge` too.
+   */
+  bool (*is_full)(void *state, const void *accumulator);
+  /** Takes each record in place of `key` and `add`. This is for the C++ header alone. */
+  corepost_process_fn process;
+} corepost_window_options;
 
 /** Fills a new value with what a join keeps of a record. */
 typedef corepost_status (*corepost_keep_fn)(void *state, void *value, const corepost_record *record);
@@ -1103,72 +1261,6 @@ typedef struct {
   /** 1 if `process` sets the current key by itself, in place of `key`. This is for the C++ header alone. */
   uint64_t sets_own_key;
 } corepost_keyed_options;
-
-/** One key's window that is over. Only the library makes these, and may append fields. */
-typedef struct {
-  /** Its first millisecond. */
-  int64_t start;
-  /** The first after it. */
-  int64_t end;
-  /** Its key. */
-  const corepost_key *key;
-  /** What `add` has made of its records, or NULL if the records are kept. */
-  const void *accumulator;
-  /** The records, if they are kept. In a tumbling window they are in the order of their arrival. */
-  const corepost_bytes *records;
-  /** How many there are. */
-  size_t record_count;
-} corepost_window;
-
-/**
- * An operator that gathers the records of each key by time. Zero it, and set `size`, `name`, `key`,
- * `emit`, and either `length_ns` or `gap_ns`. Each duration is a whole number of milliseconds.
- */
-typedef struct {
-  /** The size of this struct. */
-  size_t size;
-  /** What checkpoints know it by: UTF-8, copied, and unique in its job. */
-  const char *name;
-  /** Passed to every callback. */
-  void *state;
-  /** Releases `state` with the chain. */
-  corepost_release_fn release;
-  /** Finds a record's key. */
-  corepost_key_of_fn key;
-  /** The name and version of the keys' bytes, or NULL. A checkpoint with another is refused. */
-  const char *key_format;
-  /** How long a tumbling or sliding window is. */
-  uint64_t length_ns;
-  /** How often a sliding one starts. With 0 they tumble. */
-  uint64_t slide_ns;
-  /** Has them start this many milliseconds after each multiple of the slide. */
-  int64_t offset_ms;
-  /** For sessions: each record opens a window this long, and those that overlap or touch merge. */
-  uint64_t gap_ns;
-  /** How long a window is kept after it has fired. Each record that then joins it fires it again. */
-  uint64_t lateness_ns;
-  /** COREPOST_EVENT_TIME or COREPOST_PROCESSING_TIME. */
-  uint64_t domain;
-  /** What a window keeps of its records, which is copied. With NULL it keeps their bytes. */
-  const corepost_type *accumulator;
-  /** Adds a record to an accumulator. */
-  corepost_status (*add)(void *state, void *accumulator, const corepost_record *record);
-  /** Adds all that a `later` accumulator has had. Tumbling windows do without it. */
-  corepost_status (*merge)(void *state, void *accumulator, const void *later);
-  /** Emits a window's results, which get the timestamp `end - 1`. The context serves only to emit. */
-  corepost_status (*emit)(corepost_context *context,
-                          void *state,
-                          const corepost_window *window);
-  /** Takes each record that is too late for all its windows. With NULL it is dropped, as in Flink. */
-  corepost_process_fn on_late;
-  /**
-   * Whether an accumulator has grown so long that later records should go into a new one, or NULL.
-   * A checkpoint never copies a full one. Tumbling windows then need `merge` too.
-   */
-  bool (*is_full)(void *state, const void *accumulator);
-  /** Takes each record in place of `key` and `add`. This is for the C++ header alone. */
-  corepost_process_fn process;
-} corepost_window_options;
 
 /** Which of a chain's parallel copies a task is. */
 typedef struct {
@@ -1439,6 +1531,24 @@ typedef corepost_status (*corepost_done_fn)(corepost_context *context,
 
 /** This operating system has nothing that does it. */
 #define COREPOST_UNSUPPORTED 19
+
+/** As a key it hashes as itself. */
+#define COREPOST_CELL_INT32 1
+
+/** As a key it hashes by corepost_hash_int64(). */
+#define COREPOST_CELL_INT64 2
+
+/** The same. */
+#define COREPOST_CELL_UINT64 3
+
+/** It takes any number, and cannot be a key. */
+#define COREPOST_CELL_DOUBLE 4
+
+/** It takes text or binary of less than 4 GiB. As a key it hashes by corepost_hash_utf8(). */
+#define COREPOST_CELL_TEXT 5
+
+/** Add this to a type to have it take a null, which is otherwise an error. */
+#define COREPOST_CELL_OR_NULL 256
 
 /** The watermark. */
 #define COREPOST_EVENT_TIME 0
@@ -2204,6 +2314,78 @@ const char *corepost_last_error(void);
  */
 corepost_status corepost_fail(const char *message);
 
+/**
+ * Takes an array and its schema over, marks the structs as released, and makes an object that counts
+ * for the bytes of the array's items. Whichever thread lets go of it last releases both. Any thread.
+ *
+ * Errors: INVALID_ARGUMENT if they do not fit together; TOO_LARGE for 2^32 rows or more.
+ */
+corepost_status corepost_arrow_import(struct ArrowArray *array,
+                                      struct ArrowSchema *schema,
+                                      corepost_object **object);
+
+/** The batch that an object holds, or NULL if it is none. Any thread. */
+const corepost_arrow *corepost_object_arrow(const corepost_object *object);
+
+/** The batch that a record is, or NULL. Only in the callback that was lent the record. */
+const corepost_arrow *corepost_record_arrow(const corepost_record *record);
+
+/** How many rows it has. Any thread. */
+size_t corepost_arrow_rows(const corepost_arrow *batch);
+
+/**
+ * Which rows of the array are a part's, in rising order, or NULL if the batch has them all. It lasts
+ * as long as the batch. Any thread.
+ */
+const uint32_t *corepost_arrow_selection(const corepost_arrow *batch);
+
+/**
+ * Fills in the array and its schema for another consumer, which must release each. Nothing is copied,
+ * so a part gives the whole array: see corepost_arrow_selection(). Any thread.
+ */
+corepost_status corepost_arrow_export(const corepost_arrow *batch,
+                                      struct ArrowArray *array,
+                                      struct ArrowSchema *schema);
+
+/**
+ * Reads a column into `count` cells, one for each row. Their text lasts as long as the batch. Any thread.
+ *
+ * Errors: NOT_FOUND; INVALID_ARGUMENT at an item that is not of the type; OUT_OF_MEMORY.
+ */
+corepost_status corepost_arrow_read(const corepost_arrow *batch,
+                                    corepost_column column,
+                                    corepost_cell *cells,
+                                    size_t count);
+
+/**
+ * Makes the part that has the rows for which `keep` is not 0. That has `count` bytes, one for each
+ * row. Any thread.
+ *
+ * Errors: OUT_OF_MEMORY.
+ */
+corepost_status corepost_arrow_filter(const corepost_arrow *batch,
+                                      const uint8_t *keep,
+                                      size_t count,
+                                      corepost_object **part);
+
+/**
+ * As corepost_chain_add_event_time(), for batches and the times in their `column`. Each row counts as a
+ * record, but a watermark comes only between batches. An Arrow timestamp or date is rounded down to
+ * milliseconds, and an integer is taken to be in them. A null fails the task. One caller.
+ */
+corepost_status corepost_chain_add_column_time(corepost_chain *chain,
+                                               const corepost_watermark_options *options,
+                                               const char *column);
+
+/**
+ * Appends a stage that replaces each batch with a part for each of `parallelism` subtasks that owns any
+ * of its rows, for COREPOST_EDGE_BY_KEY to take there. A row goes where a record with its key would,
+ * and a null hashes as 0. No column is copied. One caller.
+ */
+corepost_status corepost_chain_add_split(corepost_chain *chain,
+                                         corepost_column key,
+                                         size_t parallelism);
+
 /** Fills in the defaults. `size` is `sizeof *options`. Any thread. */
 corepost_status corepost_async_options_init(corepost_async_options *options, size_t size);
 
@@ -2236,6 +2418,14 @@ corepost_status corepost_completer_finish(corepost_completer *completer);
 
 /** Fails the task with a copy of `message`, which may be NULL, and frees the completer. One caller. */
 corepost_status corepost_completer_fail(corepost_completer *completer, const char *message);
+
+/**
+ * Reads the key of a window from corepost_chain_add_column_window(), given the type of its column. A
+ * text lasts as long as the key. Any thread.
+ */
+corepost_status corepost_key_cell(const corepost_key *key,
+                                  corepost_cell_type cell_type,
+                                  corepost_cell *cell);
 
 /**
  * Starts a chain with a source, which needs a name, and takes its state over. `options` are those of
@@ -3067,6 +3257,22 @@ corepost_status corepost_map_each(corepost_context *context,
                                   void *user);
 
 /**
+ * As corepost_chain_add_window(), for batches, in which each row is a record. The windows count as one
+ * operator. One caller.
+ *
+ * `options` needs an accumulator, and its `key` is not used: see corepost_key_cell(). `add` gets a record
+ * whose data is a corepost_cell for each of the `count` columns in `values`, and whose meta is the batch's.
+ * `on_late` gets the late rows of a batch as one part. The column `time` is read as by
+ * corepost_chain_add_column_time(), and not at all in processing time.
+ */
+corepost_status corepost_chain_add_column_window(corepost_chain *chain,
+                                                 const corepost_window_options *options,
+                                                 corepost_column key,
+                                                 const char *time,
+                                                 const corepost_column *values,
+                                                 size_t count);
+
+/**
  * The accumulator to which the `process` of windows is to add a record, or NULL if it is to emit that with
  * its key set. This is for the C++ header alone.
  */
@@ -3239,8 +3445,9 @@ corepost_status corepost_job_query(const corepost_job *job,
                                    uint64_t timeout_ns);
 
 /**
- * Wraps a pointer as a record. `size` is what it counts for in back-pressure. `release` runs on
- * whichever thread lets go of it last, after every reader. Any thread.
+ * Wraps a pointer as a record. `size` is what it counts for in back-pressure, and 0 for a size that is
+ * unknown counts as 4 KiB. `release` runs on whichever thread lets go of it last, after every reader.
+ * Any thread.
  */
 corepost_status corepost_object_new(void *pointer,
                                     size_t size,
@@ -3261,6 +3468,22 @@ bool corepost_record_is_object(const corepost_record *record);
  * lent the record.
  */
 corepost_status corepost_record_retain(const corepost_record *record, corepost_object **object);
+
+/**
+ * Whether this stage is the only reader of an object from corepost_object_new(), and so may change
+ * it or move its contents out. The release function still runs. Only in the callback that was lent
+ * the record.
+ *
+ * It is false once the object has been broadcast, sent to several outputs, retained or shared. The
+ * library cannot see whether its maker still uses it, or hands it on twice.
+ */
+bool corepost_record_is_exclusive(const corepost_record *record);
+
+/**
+ * Keeps later stages from taking an object as theirs alone. A stage calls this before it passes one
+ * on that it will read or emit again. Only in the callback that was lent the record.
+ */
+corepost_status corepost_record_share(const corepost_record *record);
 
 /**
  * Sends a record to the side output of this name, with the current meta. The later operators do not

@@ -34,7 +34,7 @@ simulate:
 	DURATION=$(DURATION) $(CARGO) test --locked --profile simulator --test simulator
 
 DRIVER := $(BUILD)/tests/c/misuse-driver
-$(DRIVER): $(wildcard tests/c/driver/*) include/corepost.h $(BUILD)/libcorepost.a
+$(DRIVER): $(wildcard tests/c/driver/*) tests/c/producer.h include/corepost.h $(BUILD)/libcorepost.a
 	@mkdir -p $(@D)
 	$(C_COMPILE) $(filter %.c,$^) $(C_STATIC) -o $@
 

@@ -56,7 +56,8 @@ struct ChainParts {
 template <class T>
 Lending new_lending() {
   if constexpr (!std::is_void_v<T>) {
-    if constexpr (!std::is_trivially_copyable_v<T>) return std::make_shared<bool>(true);
+    if constexpr (!std::is_trivially_copyable_v<T> && !std::is_same_v<T, ArrowBatch>)
+      return std::make_shared<bool>(true);
   }
   return {};
 }
@@ -84,7 +85,8 @@ struct PassOn : Operator<T, T> {
 ///
 /// Each stage takes the chain over and returns the longer one. If adding a stage fails, every call
 /// that uses the chain returns that failure. The lambda of a map, filter, key or sink takes
-/// (const Out &) or (const Out &, const Meta &).
+/// (const Out &) or (const Out &, const Meta &). That of a map, flat_map, async stage or sink, and
+/// an operator's process(), may take `Out &&` instead, and so take the record over.
 ///
 /// Destroy a chain that was started on its owner's thread, or after close() or disown().
 template <class In, class Out>
@@ -102,19 +104,25 @@ class [[nodiscard]] Chain {
   /// Calls `process(const Out &, Output<Next> &)`, which emits any number of records.
   template <class Next, class F>
   Chain<In, Next> flat_map(F process) && {
-    return stage<Next>(
-        [process = std::move(process), lending = emits<Next>()](
-            const auto &value, auto *context, const corepost_record &record) mutable {
-          return detail::with_output<Next>(context, nullptr, &record, lending,
-                                           [&](Output<Next> &out) { return process(value, out); });
-        });
+    static constexpr bool takes = detail::takes_over<F, Out, Output<Next> &>;
+    if (takes) stop_lending();
+    return stage<Next>([process = std::move(process), lending = emits<Next>()](
+                           const auto &value, auto *context,
+                           const corepost_record &record) mutable {
+      if (const auto refusal = detail::check_taking<takes>(value, record)) return refusal;
+      return detail::with_output<Next>(context, nullptr, &record, lending, [&](Output<Next> &out) {
+        return process(detail::given<takes>(value), out);
+      });
+    });
   }
 
   /// Emits what `function` returns.
   template <class F>
   auto map(F function) && {
-    using Next = std::decay_t<decltype(apply(function, std::declval<const Out &>(), Meta()))>;
-    if constexpr (detail::is_flat<Next> && sizeof(Next) <= detail::largest_on_stack) {
+    using Given = std::conditional_t<takes_over<F>(), Out &&, const Out &>;
+    using Next = std::decay_t<decltype(apply(function, std::declval<Given>(), Meta()))>;
+    if constexpr (!takes_over<F>() && detail::is_flat<Next> &&
+                  sizeof(Next) <= detail::largest_on_stack) {
       // The result outlives the call, which can so end in a jump.
       struct Place {
         alignas(Next) unsigned char bytes[sizeof(Next)];
@@ -131,8 +139,8 @@ class [[nodiscard]] Chain {
           });
     } else {
       return std::move(*this).template flat_map<Next>(
-          [function = std::move(function)](const Out &value, Output<Next> &out) mutable {
-            out.emit(apply(function, value, out.meta()));
+          [function = std::move(function)](Given value, Output<Next> &out) mutable {
+            out.emit(apply(function, std::forward<Given>(value), out.meta()));
           });
     }
   }
@@ -158,9 +166,13 @@ class [[nodiscard]] Chain {
 
   template <class F>
   Chain<In, void> sink(F consume) && {
+    static constexpr bool takes = takes_over<F>();
+    if (takes) stop_lending();
     auto process = [consume = std::move(consume)](const Out &value, auto *,
                                                   const corepost_record &record) mutable {
-      return detail::guarded([&] { return apply(consume, value, *record.meta); });
+      if (const auto refusal = detail::check_taking<takes>(value, record)) return refusal;
+      return detail::guarded(
+          [&] { return apply(consume, detail::given<takes>(value), *record.meta); });
     };
     emits<void>();
     return stage<void>(std::move(process), corepost_chain_add_sink);
@@ -197,6 +209,7 @@ class [[nodiscard]] Chain {
   Chain<In, typename Op::OutRecord> add(const std::string &name, Op op) && {
     static_assert(std::is_same_v<typename Op::InRecord, Out>, "it takes another type of record");
     parts_.operator_types[name] = &detail::type_mark<Op>;
+    if (detail::process_takes_over<Op>) stop_lending();
     using Next = typename Op::OutRecord;
     return append<Next>(
         detail::Held<Op>{std::move(op), emits<Next>()}, [&](void *state, auto release) {
@@ -214,13 +227,14 @@ class [[nodiscard]] Chain {
     using Next = typename Op::OutRecord;
     using Held = detail::HeldKeyed<Op, F>;
     parts_.operator_types[name] = &detail::type_mark<Op>;
+    if (detail::process_takes_over<Op>) stop_lending();
     return append<Next>(Held{{std::move(op), emits<Next>()}, {std::move(key_of)}},
                         [&](auto... state) { return Held::add(handle(), name.c_str(), state...); });
   }
 
   /// Gives each record the timestamp that `timestamp_of(const Out &)` finds, in milliseconds, and
   /// emits watermarks by `rule`.
-  template <class F>
+  template <class F, class = std::enable_if_t<!std::is_convertible_v<F, std::string>>>
   Chain event_time(const Watermarks &rule, F timestamp_of) && {
     auto find = [](void *state, const corepost_record *record, std::int64_t *time) noexcept {
       return detail::decode<Out>(*record, [&](const Out &value) {
@@ -232,10 +246,30 @@ class [[nodiscard]] Chain {
     });
   }
 
+  /// The same for batches and the times in their `column`, as corepost_chain_add_column_time()
+  /// does.
+  Chain event_time(const Watermarks &rule, const std::string &column) && {
+    static_assert(std::is_same_v<Out, ArrowBatch>, "only an ArrowBatch has columns");
+    parts_.status = call(corepost_chain_add_column_time, &rule, column.c_str());
+    return std::move(*this);
+  }
+
+  /// Replaces each batch with a part for each of `parallelism` subtasks that owns any of its rows,
+  /// for COREPOST_EDGE_BY_KEY to take there.
+  template <class K>
+  Chain split_by(const KeyColumn<K> &key, std::size_t parallelism) && {
+    static_assert(std::is_same_v<Out, ArrowBatch>, "only an ArrowBatch has columns");
+    parts_.status = call(corepost_chain_add_split, key.native(), parallelism);
+    return std::move(*this);
+  }
+
   /// Gathers the records of each key in `windows`, with an aggregate such as Count. For each that
   /// is over it calls `emit(const Key &, Window, const Accumulator &, Output<Next> &)`, whose
   /// records get the timestamp `end - 1`. A record that is too late for all its windows goes to
   /// `on_late(const Out &, Output<Next> &)`, or is dropped.
+  ///
+  /// With WindowColumns for `key_of`, each row of a batch is a record, and `on_late` gets the part
+  /// of a batch that is late.
   template <class Next, class F, class Aggregate, class Emit, class OnLate = detail::DropLate>
   Chain<In, Next> window(const std::string &name, F key_of, const Windows &windows,
                          Aggregate aggregate, Emit emit, OnLate on_late = {}) && {
@@ -289,8 +323,11 @@ class [[nodiscard]] Chain {
     auto start = [](void *state, const corepost_record *record, corepost_completer *it) noexcept {
       Completer<Next> completer(it);
       return detail::decode<Out>(*record, [&](const Out &value) {
-        return detail::guarded(
-            [&] { return (*static_cast<F *>(state))(value, std::move(completer)); });
+        static constexpr bool takes = detail::takes_over<F, Out, Completer<Next>>;
+        if (const auto refusal = detail::check_taking<takes>(value, *record)) return refusal;
+        return detail::guarded([&] {
+          return (*static_cast<F *>(state))(detail::given<takes>(value), std::move(completer));
+        });
       });
     };
     stop_lending();
@@ -447,8 +484,13 @@ class [[nodiscard]] Chain {
     });
   }
 
-  template <class F>
-  Chain<In, Outputs<Out>> keyed_outputs(F key_of) && {
+  template <class F, std::enable_if_t<detail::is_column<F>, bool> = true>
+  Chain<In, Outputs<Out>> keyed_outputs(const F &column, std::size_t parallelism) && {
+    return std::move(*this).split_by(column, parallelism).end_in_outputs();
+  }
+
+  template <class F, std::enable_if_t<!detail::is_column<F>, bool> = true>
+  Chain<In, Outputs<Out>> keyed_outputs(F key_of, std::size_t) && {
     constexpr bool encodes = detail::has_codec<Out> && !std::is_trivially_copyable_v<Out>;
     if (!encodes) stop_lending();
     auto hash_of = [key_of = std::move(key_of)](const Out &value, const auto &) mutable {
@@ -488,11 +530,21 @@ class [[nodiscard]] Chain {
   }
 
   template <class F, class Value>
-  static decltype(auto) apply(F &function, const Value &value, const Meta &meta) {
-    if constexpr (std::is_invocable_v<F &, const Value &, const Meta &>) {
-      return function(value, meta);
+  static decltype(auto) apply(F &function, Value &&value, const Meta &meta) {
+    if constexpr (std::is_invocable_v<F &, Value, const Meta &>) {
+      return function(std::forward<Value>(value), meta);
     } else {
-      return function(value);
+      return function(std::forward<Value>(value));
+    }
+  }
+
+  /// Whether a function for apply() takes its record over.
+  template <class F>
+  static constexpr bool takes_over() {
+    if constexpr (detail::takes_over<F, Out, const Meta &>) {
+      return detail::takes_over<F, Out>;
+    } else {
+      return false;
     }
   }
 

@@ -88,7 +88,7 @@ class [[nodiscard]] Flow {
   /// `key_of(const T &)` returns. From one subtask to one, the chain simply goes on.
   ///
   /// A record that has a Codec crosses through that, and any other as it does from
-  /// Chain::outputs().
+  /// Chain::outputs(). Batches are split by a KeyColumn, or by WindowColumns for a window.
   template <class F>
   KeyedFlow<T, F> by_key(std::size_t parallelism, F key_of) && {
     return std::move(*this).merge().by_key(parallelism, std::move(key_of));
@@ -177,9 +177,9 @@ class [[nodiscard]] Flow {
 
   /// Ends the flow in outputs whose records have their keys' hashes.
   template <class F>
-  auto send_by(const F &key_of) && {
+  auto send_by(const F &key_of, std::size_t parallelism) && {
     return std::move(*this)
-        .then([&](Copy it) { return std::move(it).keyed_outputs(key_of); })
+        .then([&](Copy it) { return std::move(it).keyed_outputs(key_of, parallelism); })
         .end();
   }
 
@@ -290,9 +290,10 @@ class [[nodiscard]] KeyedFlow {
     return mailbox_ = options, std::move(*this);
   }
 
+  /// After a KeyColumn it is a plain Operator, which gets the parts that its subtask owns.
   template <class Op>
   auto add(const std::string &name, const Op &op) && {
-    return arrive(name).then([&](Copy it) { return std::move(it).add_keyed(name, key_of_, op); });
+    return arrive(name).then([&](Copy it) { return with_operator(std::move(it), name, op); });
   }
 
   /// The same for an operator that has a BroadcastState.
@@ -300,7 +301,7 @@ class [[nodiscard]] KeyedFlow {
   auto add(const std::string &name, const Op &op, const BroadcastFlow<Rule> &rules) && {
     const detail::WithRules<Op, Rule> whole(op);
     return arrive(name, rules)
-        .then([&](Copy it) { return std::move(it).add_keyed(name, key_of_, whole); })
+        .then([&](Copy it) { return with_operator(std::move(it), name, whole); })
         .template known_as<Op>(name);
   }
 
@@ -329,6 +330,15 @@ class [[nodiscard]] KeyedFlow {
   KeyedFlow(std::size_t parallelism, F key_of)
       : parallelism_(parallelism), key_of_(std::move(key_of)) {}
 
+  template <class Op>
+  auto with_operator(Copy chain, const std::string &name, const Op &op) const {
+    if constexpr (detail::is_column<F>) {
+      return std::move(chain).add(name, op);
+    } else {
+      return std::move(chain).add_keyed(name, key_of_, op);
+    }
+  }
+
   template <class... Rules>
   Flow<T> arrive(const std::string &name, const Rules &...rules) {
     Flow<T> &first = inputs_.front();
@@ -337,7 +347,8 @@ class [[nodiscard]] KeyedFlow {
     Flow<T> next(first.job_, name);
     next.receive(parallelism_, mailbox_, rules...);
     for (Flow<T> &input : inputs_)
-      next.add_input(input.job_, std::move(input).send_by(key_of_), COREPOST_EDGE_BY_KEY);
+      next.add_input(input.job_, std::move(input).send_by(key_of_, parallelism_),
+                     COREPOST_EDGE_BY_KEY);
     return next;
   }
 

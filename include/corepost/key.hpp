@@ -1,4 +1,5 @@
-// Keys: integers, enums, strings, and the pairs, tuples and structs with fields() of those.
+// Keys: integers, enums, strings, and the optionals, pairs, tuples and structs with fields() of
+// those.
 
 #ifndef COREPOST_KEY_HPP
 #define COREPOST_KEY_HPP
@@ -14,11 +15,18 @@ template <class F, class T, class Found = std::decay_t<std::invoke_result_t<F &,
 using KeyOf =
     std::conditional_t<std::is_convertible_v<Found, std::string_view>, std::string, Found>;
 
-/// A key of several parts hashes as Flink's Tuple does.
+template <class K>
+inline constexpr bool is_optional = false;
+template <class K>
+inline constexpr bool is_optional<std::optional<K>> = true;
+
+/// A key of several parts hashes as Flink's Tuple does, and an empty optional as Java's null.
 template <class K>
 std::int32_t hash_of(const K &key) noexcept {
   if constexpr (std::is_enum_v<K>) {
     return key_hash(std::underlying_type_t<K>(key));
+  } else if constexpr (is_optional<K>) {
+    return key ? detail::hash_of(*key) : 0;
   } else if constexpr (has_fields<K>) {
     return detail::hash_of(fields_of(key));
   } else if constexpr (std::is_integral_v<K> || std::is_convertible_v<K, std::string_view>) {

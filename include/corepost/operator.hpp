@@ -61,8 +61,8 @@ struct Held {
 template <class Op, class = void>
 struct Calls {
   template <class In, class Out>
-  static auto process(Op &op, const In &value, Output<Out> &out) {
-    return op.process(value, out);
+  static auto process(Op &op, In &&value, Output<Out> &out) {
+    return op.process(std::forward<In>(value), out);
   }
   template <class Out>
   static auto on_timer(Op &op, const KeyedTimer &timer, Output<Out> &out) {
@@ -74,6 +74,18 @@ template <class Op, class = void>
 inline constexpr bool takes_rules = false;
 template <class Op>
 inline constexpr bool takes_rules<Op, std::void_t<typename Op::CorepostRule>> = true;
+
+template <class Returned, class Class, class First, class... Rest>
+First first_parameter(Returned (Class::*)(First, Rest...));
+template <class Returned, class Class, class First, class... Rest>
+First first_parameter(Returned (Class::*)(First, Rest...) const);
+
+/// Whether an operator takes its records over.
+template <class Op, class = void>
+inline constexpr bool process_takes_over = false;
+template <class Op>
+inline constexpr bool process_takes_over<Op, std::void_t<decltype(first_parameter(&Op::process))>> =
+    !std::is_convertible_v<const typename Op::InRecord &, decltype(first_parameter(&Op::process))>;
 
 /// The C callbacks of an operator class, whose state starts with a Held.
 template <class Op>
@@ -151,8 +163,11 @@ class Hooks {
       return enter(context, state, record, [&](Output<Out> &out) { return op.process(out); });
     } else {
       return decode<In>(*record, [&](const In &value) {
-        return enter(context, state, record,
-                     [&](Output<Out> &out) { return Calls<Op>::process(op, value, out); });
+        static constexpr bool takes = process_takes_over<Op>;
+        if (const auto refusal = detail::check_taking<takes>(value, *record)) return refusal;
+        return enter(context, state, record, [&](Output<Out> &out) {
+          return Calls<Op>::process(op, detail::given<takes>(value), out);
+        });
       });
     }
   }

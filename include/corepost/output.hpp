@@ -169,6 +169,7 @@ class Output {
     constexpr bool may_be_lent = std::is_same_v<V, const T &> && !std::is_trivially_copyable_v<T>;
     if constexpr (may_be_lent) {
       if (record_ && record_->data == std::addressof(value)) {
+        corepost_record_share(record_);
         return keep(as_bytes(record_->data, record_->size));
       }
     }

@@ -9,6 +9,9 @@
 // Otherwise, and on its way to an async stage or a C operator, it is moved to the heap and travels
 // by pointer. Its readers share it, and the last one destroys it, on whichever thread that is.
 //
+// A stage that takes a `T &&`, or a move-only `T`, takes the record over. That fails if the record
+// has other readers: after a broadcast, or if an earlier stage has passed it on as a `const T &`.
+//
 // A record that is refused is moved back, given that it is of the record's own type and can be
 // assigned.
 
@@ -21,6 +24,8 @@
 #include "codec.hpp"
 
 namespace corepost {
+
+class ArrowBatch;
 
 /// What travels beside a record. A new one has no timestamp, and goes to every output.
 struct Meta : corepost_meta {
@@ -65,18 +70,29 @@ inline constexpr bool
 
 }  // namespace detail
 
-/// The bytes that a record which travels by pointer counts for in back-pressure. Specialise it for
-/// a type that owns much more than its sizeof.
+/// The bytes that a record which travels by pointer counts for in back-pressure, or 0 if they are
+/// unknown. That counts as 4 KiB, so specialise this for a type that owns much more or much less.
 template <class T, class = void>
 struct RecordSize {
-  std::size_t operator()(const T &) const noexcept { return sizeof(T); }
+  std::size_t operator()(const T &) const noexcept {
+    return std::is_trivially_destructible_v<T> || sizeof(T) > 4096 ? sizeof(T) : 0;
+  }
 };
 
 /// A string or vector counts with its elements.
 template <class T>
 struct RecordSize<T, std::enable_if_t<detail::is_contiguous<T>>> {
   std::size_t operator()(const T &all) const noexcept {
-    return sizeof all + std::size(all) * sizeof *std::data(all);
+    using Element = std::decay_t<decltype(*std::data(all))>;
+    std::size_t size = sizeof all + std::size(all) * sizeof(Element);
+    if constexpr (!std::is_trivially_destructible_v<Element>) {
+      for (std::size_t at = 0; at < std::size_t(std::size(all)); at++) {
+        const std::size_t own = RecordSize<Element>()(std::data(all)[at]);
+        if (!own) return size > 4096 ? size : 0;
+        size += own > sizeof(Element) ? own - sizeof(Element) : 0;
+      }
+    }
+    return size;
   }
 };
 
@@ -86,7 +102,8 @@ struct RecordSize<T, std::void_t<decltype(sizeof(typename T::element_type)),
                                  decltype(*std::declval<const T &>())>> {
   std::size_t operator()(const T &pointer) const noexcept {
     using Element = std::remove_const_t<typename T::element_type>;
-    return sizeof pointer + (pointer ? RecordSize<Element>()(*pointer) : 0);
+    const std::size_t own = pointer ? RecordSize<Element>()(*pointer) : 0;
+    return own || !pointer ? sizeof pointer + own : 0;
   }
 };
 
@@ -136,6 +153,13 @@ Status encode(Value &&value, AsBytes as_bytes, AsObject as_object) {
     const T &plain = value;
     const corepost_bytes bytes = detail::bytes_of(plain);
     return Status::of(as_bytes(bytes.data, bytes.size));
+  } else if constexpr (std::is_same_v<T, ArrowBatch>) {
+    const T &batch = value;
+    Status status = Status::of(as_object(batch.native()));
+    if constexpr (std::is_same_v<Value, T>) {
+      if (status) value = T();
+    }
+    return status;
   } else {
     static_assert(std::is_convertible_v<Value, T>,
                   "the value does not convert to the record's type");
@@ -227,6 +251,15 @@ corepost_status decode(const corepost_record &record, Read read) noexcept {
       if (!copy) return COREPOST_OUT_OF_MEMORY;
       return read_at(std::memcpy(copy.get(), record.data, sizeof(T)));
     }
+  } else if constexpr (std::is_same_v<T, ArrowBatch>) {
+    if (!corepost_record_arrow(&record)) return corepost_fail(mismatch);
+    T batch;
+    const corepost_status status = guarded([&] {
+      corepost_object *object = nullptr;
+      Status retained = Status::of(corepost_record_retain(&record, &object));
+      return batch = T(object), retained;
+    });
+    return status ? status : read(std::as_const(batch));
   } else {
     const T *value = static_cast<const T *>(referent(record));
     [[maybe_unused]] std::conditional_t<has_codec<T>, std::optional<T>, bool> decoded{};
@@ -241,6 +274,36 @@ corepost_status decode(const corepost_record &record, Read read) noexcept {
       }
     }
     return value ? read(*value) : corepost_fail(mismatch);
+  }
+}
+
+/// Whether a callback takes its record over, as it can take no `const T &`.
+template <class F, class T, class... Rest>
+inline constexpr bool takes_over = !std::is_invocable_v<F &, const T &, Rest...>;
+
+/// Fails if a stage that `takes` over what decode() has lent it is not its only reader.
+template <bool takes, class T>
+corepost_status check_taking([[maybe_unused]] const T &value,
+                             [[maybe_unused]] const corepost_record &record) noexcept {
+  if constexpr (takes && !std::is_trivially_copyable_v<T>) {
+    if (referent(record) == std::addressof(value) && !corepost_record_is_exclusive(&record)) {
+      return corepost_fail(
+          "a stage cannot take over a record that has been broadcast, or passed on as a const "
+          "reference");
+    }
+  }
+  return COREPOST_OK;
+}
+
+/// What such a stage gets.
+template <bool takes, class T>
+decltype(auto) given(const T &value) noexcept {
+  if constexpr (!takes) {
+    return value;
+  } else if constexpr (std::is_trivially_copyable_v<T>) {
+    return T(value);
+  } else {
+    return std::move(const_cast<T &>(value));
   }
 }
 

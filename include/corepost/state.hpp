@@ -285,13 +285,13 @@ struct Calls<Op, std::void_t<typename Op::CorepostKey>> {
   using Key = CurrentKey<typename Op::CorepostKey>;
 
   template <class In, class Out>
-  static auto process(Op &op, const In &value, Output<Out> &out) {
+  static auto process(Op &op, In &&value, Output<Out> &out) {
     if constexpr (has_two_inputs<Op>) {
       auto first = [&] { return op.process_first(std::get<0>(value), Key(out), out); };
       auto second = [&] { return op.process_second(std::get<1>(value), Key(out), out); };
       return Status::of(value.index() == 0 ? guarded(first) : guarded(second));
     } else {
-      return op.process(value, Key(out), out);
+      return op.process(std::forward<In>(value), Key(out), out);
     }
   }
 

@@ -3,7 +3,7 @@
 #ifndef COREPOST_WINDOW_HPP
 #define COREPOST_WINDOW_HPP
 
-#include "key.hpp"
+#include "arrow.hpp"
 #include "operator.hpp"
 
 namespace corepost {
@@ -114,15 +114,17 @@ struct HeldWindows {
     it.name = name;
     it.state = state;
     it.release = release;
-    it.key = Finder::template find<HeldWindows>;
-    it.process = Stage<T, HeldWindows, false>::process;
     it.key_format = key_format.c_str();
     it.accumulator = type.native();
     it.add = [](void *self, void *to, const corepost_record *record) noexcept {
-      return detail::decode<T>(*record, [&](const T &value) {
-        return guarded(
-            [&] { return of(self).aggregate.add(*static_cast<Accumulator *>(to), value); });
-      });
+      Accumulator &all = *static_cast<Accumulator *>(to);
+      if constexpr (is_column<F>) {
+        return guarded([&] { return of(self).aggregate.add(all, Finder::row_of(*record)); });
+      } else {
+        return detail::decode<T>(*record, [&](const T &value) {
+          return guarded([&] { return of(self).aggregate.add(all, value); });
+        });
+      }
     };
     it.merge = [](void *self, void *to, const void *later) noexcept {
       return guarded([&] {
@@ -151,7 +153,13 @@ struct HeldWindows {
         });
       };
     }
-    return corepost_chain_add_window(chain, &it);
+    if constexpr (is_column<F>) {
+      return of(state).finder.add_window(chain, it);
+    } else {
+      it.key = Finder::template find<HeldWindows>;
+      it.process = Stage<T, HeldWindows, false>::process;
+      return corepost_chain_add_window(chain, &it);
+    }
   }
 
   /// Adds most records to their accumulators here. The library takes the rest.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use crate::os::copy::COPIED_INLINE;
+pub use crate::stream::arrow::Value as ColumnValue;
 pub use crate::stream::chain::OwnMeter;
 pub use crate::stream::chain::{operator_ref::OperatorState, stage::Push};
 pub use crate::stream::channel::{Writer, lend_bytes};
@@ -16,13 +17,14 @@ pub use crate::stream::connect::{Committer, Form, Log, Recipient, Transactions};
 pub use crate::stream::key_bytes::padded;
 pub use crate::stream::memory::{out_of_memory, try_copy, try_copy_text, try_extend};
 pub use crate::stream::operators::Watermarker;
-pub use crate::stream::record::Run;
+pub use crate::stream::operators::columns::{ColumnTime, Split};
+pub use crate::stream::record::{Run, UNKNOWN_SIZE};
 pub use crate::stream::state::{Keying, live_keys};
 pub use crate::stream::time::progress::EventClock;
 use crate::stream::{
-    Aggregate, ChainId, Codec, CurrentKey, Data, Inlet, IntervalJoin, JobBuilder, Key, ListState,
-    MapState, Meta, Output, Raw, Record, SideOutput, StreamTask, ValueState, Watermarks, Window,
-    WindowOperator, Windows,
+    Aggregate, ArrowBatch, ChainId, Codec, ColumnWindow, CurrentKey, Data, Inlet, IntervalJoin,
+    JobBuilder, Key, ListState, MapState, Meta, Operator, Output, Raw, Record, SideOutput,
+    StreamTask, ValueState, Watermarks, Window, WindowOperator, Windows,
 };
 use crate::{Error, Outcome, Result};
 
@@ -54,6 +56,10 @@ expose! {
         fn operator_state(self: &mut Self) -> &mut OperatorState;
         fn as_later[R](self: &mut Self, state: &mut OperatorState, next: &mut dyn Push<T>,
             body: impl FnOnce(&mut Output<T>) -> R) -> R;
+    }
+    impl ArrowBatchExt for ArrowBatch {
+        fn read['a, T: Default](self: &'a Self, name: &str, kind: &str,
+            convert: impl Fn(ColumnValue<'a>) -> Option<T>) -> Result<Vec<T>>;
     }
     impl SideOutputExt for SideOutput<Raw> {
         fn named(name: String) -> Self;
@@ -115,6 +121,12 @@ expose! {
             aggregate: A, emit: F) -> Self;
         fn accumulator_at_once(self: &mut Self, key: &K, time: i64)
             -> Option<(&mut A::Accumulator, &mut A)>;
+        fn add_rows['a](self: &mut Self, batch: &ArrowBatch, column: &str,
+            rows: impl Iterator<Item = (K, T::Item<'a>)>, out: &mut Output<Raw>) -> Result<Vec<u32>>;
+    }
+    impl[W: Operator] ColumnWindowExt<W> for ColumnWindow<W, Raw> {
+        fn around(windows: W, add: impl FnMut(&mut W, &ArrowBatch, &mut Output<W::Out>)
+            -> Result<Vec<u32>> + Send + 'static) -> Self;
     }
     impl[K: Key, V: Value, R: Outcome, F: FnMut(&V, &V, &mut Output<Raw>) -> R + Send + 'static]
     IntervalJoinExt<K, V, R, F> for IntervalJoin<K, V, V, Raw, F> {

@@ -12,6 +12,7 @@
 //! # Ok::<(), corepost::Error>(())
 //! ```
 
+pub(crate) mod arrow;
 pub(crate) mod chain;
 pub(crate) mod channel;
 pub mod checkpoint;
@@ -29,6 +30,7 @@ pub(crate) mod state;
 mod task;
 pub(crate) mod time;
 
+pub use arrow::{ArrowArray, ArrowBatch, ArrowSchema, Cell, Cells};
 pub use chain::{
     ChannelOptions, CounterMetric, GaugeMetric, MAX_TIMER_KEY, Operator, OperatorSender, Operators,
     Output, Pull, Scope, TimeDomain,
@@ -43,8 +45,8 @@ pub use flow::{BroadcastFlow, Flow, MergedFlow};
 pub use job::{ChainId, Job, JobBuilder, JobOptions};
 pub use operators::{
     Aggregate, AsyncOperator, AsyncOptions, Boxed, BroadcastOperator, BroadcastState, Broadcasting,
-    Chain, Collect, Completer, Count, IntervalJoin, Keyed, KeyedOperator, Prefix, SideOutput,
-    TwoInputOperator, Watermarks, Window, WindowOperator, Windows, fold,
+    Chain, Collect, ColumnWindow, Completer, Count, IntervalJoin, Keyed, KeyedOperator, Prefix,
+    SideOutput, TwoInputOperator, Watermarks, Window, WindowOperator, Windows, fold,
 };
 pub use record::{
     Data, Edge, Either, Item, Meta, Object, Raw, Record, Subtask, WithKey, key_groups,

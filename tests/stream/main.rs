@@ -3,6 +3,7 @@
 mod allocation;
 mod asynchronous;
 mod back_pressure;
+mod batches;
 mod chain;
 mod checkpoints;
 mod circles;
@@ -24,6 +25,7 @@ mod misreading;
 mod operating;
 mod order;
 mod partitions;
+mod producer;
 #[path = "../mailbox/readable.rs"]
 mod readable;
 #[path = "../mailbox/readings.rs"]

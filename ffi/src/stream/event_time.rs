@@ -57,6 +57,16 @@ impl Default for corepost_watermark_options {
     }
 }
 
+impl corepost_watermark_options {
+    pub(super) fn to_rust(&self) -> corepost::Result<Watermarks> {
+        let rule = Watermarks::with_disorder(duration(self.disorder_ns))
+            .every(self.records, duration(self.period_ns))
+            .idle_after(duration(self.idle_timeout_ns))
+            .max_leap(duration(self.max_leap_ns));
+        rule.check().map(|()| rule)
+    }
+}
+
 /// Fills in the defaults. `size` is `sizeof *options`. Any thread.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn corepost_watermark_options_init(
@@ -79,12 +89,8 @@ pub unsafe extern "C" fn corepost_chain_add_event_time(
 ) -> corepost_status {
     guard(|| {
         // SAFETY: the caller lends the struct.
-        let options = unsafe { corepost_watermark_options::read(options) }?;
-        let rule = Watermarks::with_disorder(duration(options.disorder_ns))
-            .every(options.records, duration(options.period_ns))
-            .idle_after(duration(options.idle_timeout_ns))
-            .max_leap(duration(options.max_leap_ns));
-        let timestamp = rule.check().and(required(timestamp, "timestamp"))?;
+        let rule = unsafe { corepost_watermark_options::read(options) }?.to_rust()?;
+        let timestamp = required(timestamp, "timestamp")?;
         with_chain(chain, |inner| {
             // With room for it, an unnamed operator cannot be refused.
             inner.draft(1)?;

@@ -1,7 +1,9 @@
 //! Chains of C operators, and jobs of such chains.
 
+mod arrow;
 mod asynchronous;
 mod broadcast;
+mod cell;
 mod chain;
 mod checkpoint;
 mod connect;
@@ -29,7 +31,9 @@ mod steering;
 mod store;
 mod transfer;
 
+pub use arrow::*;
 pub use asynchronous::*;
+pub use cell::*;
 pub use chain::*;
 pub use checkpoint::*;
 pub use connect::*;

@@ -6,9 +6,11 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use corepost::internal::observer::{self, Share};
-use corepost::stream::{Meta, Object, Record};
+use corepost::internal::stream::UNKNOWN_SIZE;
+use corepost::stream::{ArrowBatch, Meta, Object, Record};
 use corepost::{Error, ErrorKind, Result};
 
 use crate::arguments::{bytes, free_if, hand_out, invalid, required};
@@ -174,9 +176,23 @@ pub(crate) unsafe fn record_of_bytes<'a>(data: *const c_void, size: usize) -> Re
 /// may read it at once.
 pub struct corepost_object(Share<dyn Object>);
 
+impl corepost_object {
+    pub(crate) fn get(&self) -> &Arc<dyn Object> {
+        &self.0
+    }
+}
+
+impl From<ArrowBatch> for corepost_object {
+    fn from(batch: ArrowBatch) -> Self {
+        Self(Share(Arc::new(batch)))
+    }
+}
+
 struct HostObject {
     pointer: UserData,
     size: usize,
+    /// Ordering: it is set before the object goes on, so a channel publishes it to the next reader.
+    is_shared: AtomicBool,
 }
 
 impl Drop for HostObject {
@@ -187,21 +203,32 @@ impl Drop for HostObject {
 
 impl Object for HostObject {
     fn size(&self) -> usize {
-        self.size
+        if self.size == 0 { UNKNOWN_SIZE } else { self.size }
+    }
+
+    fn share(&self) {
+        self.is_shared.store(true, Ordering::Relaxed);
     }
 }
 
 fn parts(object: &Arc<dyn Object>) -> (*const c_void, usize) {
-    let object = (&**object as &dyn Any).downcast_ref::<HostObject>();
-    object.map(|it| (it.pointer.get().cast_const(), it.size)).expect("C makes no other object")
+    match host_object(object) {
+        Some(host) => (host.pointer.get().cast_const(), host.size),
+        None => (Arc::as_ptr(object).cast(), object.size()),
+    }
+}
+
+fn host_object(object: &Arc<dyn Object>) -> Option<&HostObject> {
+    (&**object as &dyn Any).downcast_ref()
 }
 
 pub(crate) fn record_of_object(object: Option<&corepost_object>) -> Result<Record<'_>> {
     Ok(Record::Object(&required(object, "object")?.0))
 }
 
-/// Wraps a pointer as a record. `size` is what it counts for in back-pressure. `release` runs on
-/// whichever thread lets go of it last, after every reader. Any thread.
+/// Wraps a pointer as a record. `size` is what it counts for in back-pressure, and 0 for a size that is
+/// unknown counts as 4 KiB. `release` runs on whichever thread lets go of it last, after every reader.
+/// Any thread.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_object_new(
     pointer: *mut c_void,
@@ -211,7 +238,8 @@ pub extern "C" fn corepost_object_new(
 ) -> corepost_status {
     guard(|| {
         required(NonNull::new(pointer), "pointer")?;
-        let make = || HostObject { pointer: UserData::owned(pointer, release), size };
+        let is_shared = AtomicBool::new(false);
+        let make = || HostObject { pointer: UserData::owned(pointer, release), size, is_shared };
         hand_out(object, || Ok(corepost_object(Share(Arc::new(make())))))
     })
 }
@@ -231,7 +259,7 @@ pub unsafe extern "C" fn corepost_object_free(object: *mut corepost_object) -> c
 
 /// # Safety
 /// The record is one that the library has lent to the running callback.
-unsafe fn object_of(record: &corepost_record) -> Option<&Arc<dyn Object>> {
+pub(super) unsafe fn object_of(record: &corepost_record) -> Option<&Arc<dyn Object>> {
     // SAFETY: the caller's promise, and `CurrentRecord::lend`.
     unsafe { record.meta.cast::<CurrentRecord>().as_ref() }?.object_at(record.data, record.size)
 }
@@ -254,6 +282,34 @@ pub unsafe extern "C" fn corepost_record_retain(
         // SAFETY: the caller passes on what it was lent.
         let lent = unsafe { object_of(required(record, "record")?) };
         let lent = lent.ok_or_else(|| invalid("the record is bytes, not an object"))?;
-        hand_out(object, || Ok(corepost_object(Share(Arc::clone(lent)))))
+        hand_out(object, || Ok(corepost_object(Share(Arc::clone(lent))))).map(|()| lent.share())
+    })
+}
+
+/// Whether this stage is the only reader of an object from corepost_object_new(), and so may change
+/// it or move its contents out. The release function still runs. Only in the callback that was lent
+/// the record.
+///
+/// It is false once the object has been broadcast, sent to several outputs, retained or shared. The
+/// library cannot see whether its maker still uses it, or hands it on twice.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_record_is_exclusive(record: Option<&corepost_record>) -> bool {
+    guard_value(|| {
+        // SAFETY: the caller passes on what it was lent.
+        let object = unsafe { object_of(required(record, "record")?) }.and_then(host_object);
+        Ok(object.is_some_and(|it| !it.is_shared.load(Ordering::Relaxed)))
+    })
+}
+
+/// Keeps later stages from taking an object as theirs alone. A stage calls this before it passes one
+/// on that it will read or emit again. Only in the callback that was lent the record.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_record_share(
+    record: Option<&corepost_record>,
+) -> corepost_status {
+    guard(|| {
+        // SAFETY: the caller passes on what it was lent.
+        unsafe { object_of(required(record, "record")?) }.inspect(|object| object.share());
+        Ok(())
     })
 }

@@ -235,6 +235,11 @@ impl<T: ?Sized + Data> Output<'_, T> {
         self.state.tally.late += 1;
     }
 
+    /// How many have.
+    pub(crate) fn late_count(&self) -> u64 {
+        self.state.tally.late
+    }
+
     /// Adds a state's number of keys to this operator's metrics.
     pub(crate) fn report_keys(&mut self, keys: std::sync::Arc<Level>) {
         self.state.tally.keys.push(keys);

@@ -156,6 +156,7 @@ impl Route {
         meta: &Meta,
         backlog: &mut Congestion,
     ) -> Result<bool> {
+        T::share(&record);
         let mut channels = channels.iter_mut();
         channels.try_fold(false, |filled, it| Ok(it.store(record.clone(), meta, backlog)? | filled))
     }
@@ -192,6 +193,7 @@ where
         backlog: &mut Congestion,
     ) -> Result<bool> {
         if meta.output == Meta::ALL_OUTPUTS {
+            T::share(&record);
             let mut routes = self.routes.iter_mut();
             return routes.try_fold(false, |filled, it| {
                 Ok(it.store(&mut self.channels, record.clone(), meta, backlog)? | filled)

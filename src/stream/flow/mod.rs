@@ -6,6 +6,7 @@ mod merged;
 pub use broadcast::BroadcastFlow;
 pub use merged::MergedFlow;
 
+use super::arrow::{ArrowBatch, Cell};
 use super::job::{ChainId, JobBuilder};
 use super::operators::{AddKey, Boxed, Chain, Origin, Prefix, Then};
 use super::record::{Data, Edge, Either, Item, WithKey};
@@ -128,13 +129,41 @@ impl<P: Prefix> Flow<P> {
         F: Fn(&Item<'_, P::Out>) -> K + Clone + Send + 'static,
         for<'a> Item<'a, P::Out>: Clone,
     {
-        let moved = if self.copies.len() == 1 && parallelism == 1 {
-            self.then(Chain::after)
-        } else {
-            let inputs = vec![self.send_by_key(key_of.clone())];
-            Flow { inputs, ..Flow::new(name, parallelism, |_| Chain::from_channels()) }
-        };
-        moved.then(move |chain| chain.then(AddKey::new(key_of.clone())))
+        self.move_by(name, parallelism, |flow| flow.send_by_key(key_of.clone()))
+            .then(move |chain| chain.then(AddKey::new(key_of.clone())))
+    }
+
+    /// The same for the rows of batches, whose key is the `K` in `column`. Each subtask gets parts from
+    /// [`Chain::split_by_column`], for a [`ColumnWindow`](super::ColumnWindow) or any other operator.
+    pub fn by_column<K: Key + Cell>(
+        self,
+        name: &str,
+        parallelism: usize,
+        column: &str,
+    ) -> Flow<Origin<P>>
+    where
+        P: Prefix<Out = ArrowBatch>,
+    {
+        self.move_by(name, parallelism, |flow| {
+            flow.then(|chain| chain.split_by_column::<K>(column, parallelism))
+                .send(Some(Edge::ByKey))
+        })
+    }
+
+    /// Goes on in a new chain that `send` leads to, unless that would be from one subtask to one.
+    fn move_by(
+        self,
+        name: &str,
+        parallelism: usize,
+        send: impl FnOnce(Self) -> Input,
+    ) -> Flow<Origin<P>> {
+        if self.copies.len() == 1 && parallelism == 1 {
+            return self.then(Chain::after);
+        }
+        Flow {
+            inputs: vec![send(self)],
+            ..Flow::new(name, parallelism, |_| Chain::from_channels())
+        }
     }
 
     /// As [`by_key`](Self::by_key), for the records of two flows, which become the two inputs of a

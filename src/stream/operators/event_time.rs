@@ -121,6 +121,22 @@ impl Watermarker {
         Ok(())
     }
 
+    /// The same for the rows of a batch. Returns the highest of their timestamps.
+    pub(crate) fn observe_all(&mut self, times: &[i64]) -> Result<i64> {
+        let (mut highest, mut rest) = (i64::MIN, times.iter());
+        while let Some(&higher) = rest.find(|&&time| time > highest) {
+            self.observe(higher)?;
+            highest = higher;
+        }
+        Ok(highest)
+    }
+
+    /// As [`count`](Self::count), for one or more.
+    pub(crate) fn count_many(&mut self, records: u64) -> bool {
+        self.clock.countdown -= records.min(self.clock.countdown) - 1;
+        self.count()
+    }
+
     /// Counts a record that has been emitted, and says whether a watermark is due.
     #[inline(always)]
     pub fn count(&mut self) -> bool {

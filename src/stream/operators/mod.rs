@@ -3,6 +3,7 @@
 mod asynchronous;
 mod broadcast;
 mod builder;
+pub(crate) mod columns;
 mod event_time;
 mod filter;
 mod flat_map;
@@ -24,4 +25,4 @@ pub use event_time::{Watermarker, Watermarks};
 pub use interval_join::IntervalJoin;
 pub use keyed::{AddKey, Keyed, KeyedOperator, TwoInputOperator};
 pub use side_output::SideOutput;
-pub use window::{Aggregate, Collect, Count, Window, WindowOperator, Windows, fold};
+pub use window::{Aggregate, Collect, ColumnWindow, Count, Window, WindowOperator, Windows, fold};

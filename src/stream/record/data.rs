@@ -5,15 +5,22 @@ use std::collections::VecDeque;
 use std::mem::MaybeUninit;
 
 use crate::ring::rows::Rows;
+use crate::stream::arrow::ArrowBatch;
 
 /// What a record counts for in a channel or an inlet, beside what [`Data::store`] says.
 pub const RECORD_OVERHEAD: usize = 4;
+
+/// What an object of unknown size counts for, so that a channel holds some dozens of them.
+pub const UNKNOWN_SIZE: usize = 4 << 10;
 
 /// A type of record, and how it is packed into a channel's recycled buffers.
 ///
 /// Every sized type is one, and is handed on by value. `str`, `[T]` and [`Raw`](super::Raw) are
 /// handed on by reference and copied only into a buffer. To pass a borrowed type of your own,
 /// implement this for an unsized marker, as `Raw` does.
+///
+/// In back-pressure an [`ArrowBatch`] counts for its real size, and an owning pointer such as a `Box`
+/// or an `Arc` for 4 KiB. Any other sized type counts for its `size_of`.
 pub trait Data: 'static {
     /// One record, as an operator gets it.
     type Item<'a>;
@@ -51,6 +58,10 @@ pub trait Data: 'static {
     fn weigh(_item: &Self::Item<'_>) -> usize {
         0
     }
+
+    /// A record is about to go to several readers.
+    #[doc(hidden)]
+    fn share(_item: &Self::Item<'_>) {}
 
     /// Frees the memory of a batch that is about to be cleared, if it has more than `bytes`.
     #[doc(hidden)]
@@ -122,8 +133,9 @@ impl<T: Send + 'static> Data for T {
 
     #[inline]
     fn store(batch: &mut VecDeque<T>, item: T) -> usize {
+        let weight = Self::weigh(&item);
         batch.push_back(item);
-        size_of::<T>()
+        weight
     }
 
     #[inline]
@@ -142,8 +154,14 @@ impl<T: Send + 'static> Data for T {
         *batch = items.into();
     }
 
-    fn weigh(_: &T) -> usize {
-        size_of::<T>()
+    #[inline(always)]
+    fn weigh(item: &T) -> usize {
+        let is_pointer = std::mem::needs_drop::<T>() && size_of::<T>() <= size_of::<Box<dyn Any>>();
+        match (item as &dyn Any).downcast_ref::<ArrowBatch>() {
+            Some(batch) => batch.size(),
+            None if is_pointer => UNKNOWN_SIZE,
+            None => size_of::<T>(),
+        }
     }
 
     fn trim(batch: &mut VecDeque<T>, bytes: usize) {

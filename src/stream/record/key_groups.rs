@@ -111,6 +111,14 @@ impl<const N: usize> KeyHash for [u8; N] {
     }
 }
 
+/// As `Objects.hashCode`, which gives a null 0.
+impl<K: KeyHash> KeyHash for Option<K> {
+    #[inline]
+    fn key_hash(&self) -> i32 {
+        self.as_ref().map_or(0, K::key_hash)
+    }
+}
+
 impl<K: KeyHash + ?Sized> KeyHash for &K {
     #[inline]
     fn key_hash(&self) -> i32 {

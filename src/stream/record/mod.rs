@@ -9,7 +9,7 @@ mod raw;
 mod subtask;
 
 pub use compound::{Either, WithKey};
-pub use data::{Data, Item, Meta, Run};
+pub use data::{Data, Item, Meta, Run, UNKNOWN_SIZE};
 pub(super) use data::{RECORD_OVERHEAD, RecordType};
 pub use edge::Edge;
 pub(super) use mark::{CROWD, Joined, Mark};

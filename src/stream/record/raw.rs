@@ -6,12 +6,23 @@ use std::sync::Arc;
 
 use super::data::{Data, Meta, RECORD_OVERHEAD, reserve_one};
 use crate::ring::rows::{ROW_HEADER, Rows};
+use crate::stream::arrow::ArrowBatch;
 use crate::sync::observer::Share;
 
 /// A record that moves by pointer, such as a columnar batch. It is dropped after its last reader.
 pub trait Object: Any + Send + Sync {
     /// The bytes that it counts for in back-pressure.
     fn size(&self) -> usize;
+
+    /// It is about to go to several readers.
+    #[doc(hidden)]
+    fn share(&self) {}
+}
+
+impl Object for ArrowBatch {
+    fn size(&self) -> usize {
+        self.size()
+    }
 }
 
 /// A record of type [`Raw`].
@@ -155,6 +166,12 @@ impl Data for Raw {
         match item {
             Record::Bytes(bytes) => HEADER + bytes.len(),
             Record::Object(object) => object.size().saturating_add(HEADER),
+        }
+    }
+
+    fn share(item: &Record<'_>) {
+        if let Record::Object(object) = item {
+            object.share();
         }
     }
 

@@ -150,6 +150,12 @@ impl HostKey {
         (key.size == 8).then(|| Self::borrowing(unsafe { &*key.data.cast::<[u8; 8]>() }, key.hash))
     }
 
+    /// That of a 64-bit integer.
+    #[inline(always)]
+    pub fn of_word(word: i64) -> Self {
+        ManuallyDrop::into_inner(Self::borrowing(&word.to_le_bytes(), word.key_hash()))
+    }
+
     #[inline(always)]
     pub fn new(key: &[u8], hash: i32) -> Result<Self> {
         Self::borrowing(checked(key)?, hash).clone_or_refuse()

@@ -2,6 +2,7 @@
 
 mod access;
 mod aggregate;
+mod columns;
 mod gather;
 mod join;
 mod key;
@@ -12,6 +13,7 @@ mod visit;
 mod window;
 
 pub use access::*;
+pub use columns::*;
 pub use gather::*;
 pub use join::*;
 pub use key::*;

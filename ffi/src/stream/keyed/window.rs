@@ -12,7 +12,7 @@ use corepost::stream::{Output, Raw, TimeDomain, Window, Windows};
 use super::aggregate::{HostAggregate, KeepBytes, Shown};
 use super::gather::{self, Gather, HostWindows, WindowFront};
 use super::key::{HostKey, corepost_key, corepost_key_of_fn, key_format};
-use super::value::{HostType, corepost_type};
+use super::value::{HostType, HostValue, corepost_type};
 use crate::arguments::{self, Versioned, duration, invalid, required};
 use crate::callback::corepost_release_fn;
 use crate::context::corepost_context;
@@ -121,27 +121,41 @@ impl corepost_window_options {
         };
         windows.check().map(|()| windows)
     }
-}
 
-/// # Safety
-/// The options' strings are null or valid.
-unsafe fn add_window<A: Shown>(
-    chain: Option<&corepost_chain>,
-    options: &corepost_window_options,
-    coding: Coding<A::Accumulator>,
-    aggregate: impl FnOnce(Arc<corepost_context>) -> A,
-) -> Result<()> {
-    // SAFETY: the caller's promise.
-    let (name, key_format) =
-        unsafe { (arguments::name(options.name)?, key_format(options.key_format)?) };
-    let (name, windows) = (required(name, "name")?, options.windows()?);
-    let (key_of, emit) = (required(options.key, "key")?, required(options.emit, "emit")?);
-    let (state, process) = (options.state, options.process.or(Some(gather::process)));
-    with_chain(chain, |inner| {
-        inner.check_unused(name).and_then(|()| inner.draft(2).map(drop))?;
-        let front = inner.add(None, corepost_operator { state, process, ..Default::default() })?;
-        inner.add_own(name, 1, state, options.release, |context| {
-            let (emitter, late) = (Arc::clone(context), Arc::clone(context));
+    /// How accumulators are stored, and what makes their aggregate for a context.
+    ///
+    /// # Safety
+    /// The accumulator's type is null or valid.
+    pub(super) unsafe fn aggregate(
+        &self,
+    ) -> Result<(Coding<HostValue>, impl FnOnce(Arc<corepost_context>) -> HostAggregate)> {
+        // SAFETY: the caller's promise.
+        let of = unsafe { HostType::read(self.accumulator, "accumulator") }?;
+        let (add, merge, is_full) = (required(self.add, "add")?, self.merge, self.is_full);
+        let tumbles = self.gap_ns == 0 && [0, self.length_ns].contains(&self.slide_ns);
+        if !tumbles || is_full.is_some() {
+            required(merge, "merge")?;
+        }
+        Ok((of.coding(), move |context| HostAggregate { of, add, merge, is_full, context }))
+    }
+
+    /// The name of the windows, and what makes them for the context that they emit through.
+    ///
+    /// # Safety
+    /// The strings are null or valid.
+    #[allow(clippy::type_complexity, reason = "a closure has no name")]
+    pub(super) unsafe fn operator<A: Shown>(
+        &self,
+        coding: Coding<A::Accumulator>,
+        aggregate: impl FnOnce(Arc<corepost_context>) -> A,
+    ) -> Result<(&str, impl FnOnce(&Arc<corepost_context>) -> HostWindows<A>)> {
+        // SAFETY: the caller's promise.
+        let (name, key_format) =
+            unsafe { (arguments::name(self.name)?, key_format(self.key_format)?) };
+        let (name, windows) = (required(name, "name")?, self.windows()?);
+        let emit = required(self.emit, "emit")?;
+        Ok((name, move |context: &Arc<corepost_context>| {
+            let emitter = Arc::clone(context);
             let fire =
                 move |key: &HostKey, Window { start, end }, all: &_, out: &mut Output<Raw>| {
                     A::show(all, |accumulator, records| {
@@ -153,8 +167,28 @@ unsafe fn add_window<A: Shown>(
                     })
                 };
             let aggregate = aggregate(Arc::clone(context));
-            let mut own =
-                HostWindows::with_coding(windows, key_format, coding, aggregate, Box::new(fire));
+            HostWindows::with_coding(windows, key_format, coding, aggregate, Box::new(fire))
+        }))
+    }
+}
+
+/// # Safety
+/// The options' strings are null or valid.
+unsafe fn add_window<A: Shown>(
+    chain: Option<&corepost_chain>,
+    options: &corepost_window_options,
+    coding: Coding<A::Accumulator>,
+    aggregate: impl FnOnce(Arc<corepost_context>) -> A,
+) -> Result<()> {
+    // SAFETY: the caller's promise.
+    let (name, make) = unsafe { options.operator(coding, aggregate) }?;
+    let key_of = required(options.key, "key")?;
+    let (state, process) = (options.state, options.process.or(Some(gather::process)));
+    with_chain(chain, |inner| {
+        inner.check_unused(name).and_then(|()| inner.draft(2).map(drop))?;
+        let front = inner.add(None, corepost_operator { state, process, ..Default::default() })?;
+        inner.add_own(name, 1, state, options.release, |context| {
+            let (mut own, late) = (make(context), Arc::clone(context));
             if let Some(on_late) = options.on_late {
                 own =
                     own.on_late(move |(_, record), out| {
@@ -186,18 +220,6 @@ pub unsafe extern "C" fn corepost_chain_add_window(
         if options.accumulator.is_null() && options.add.is_none() {
             return add_window(chain, options, Coding::named("list<bytes>".into()), |_| KeepBytes);
         }
-        let (of, add) =
-            (HostType::read(options.accumulator, "accumulator")?, required(options.add, "add")?);
-        let tumbles = options.gap_ns == 0 && [0, options.length_ns].contains(&options.slide_ns);
-        if !tumbles || options.is_full.is_some() {
-            required(options.merge, "merge")?;
-        }
-        add_window(chain, options, of.coding(), |context| HostAggregate {
-            of,
-            add,
-            merge: options.merge,
-            is_full: options.is_full,
-            context,
-        })
+        options.aggregate().and_then(|(coding, it)| add_window(chain, options, coding, it))
     })
 }

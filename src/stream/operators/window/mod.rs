@@ -1,6 +1,7 @@
 //! Windows: the records of each key, gathered by time.
 
 mod aggregate;
+mod columns;
 mod overlap;
 mod pane;
 mod panes;
@@ -10,6 +11,7 @@ mod slices;
 use std::marker::PhantomData;
 
 pub use aggregate::{Aggregate, Collect, Count, fold};
+pub use columns::ColumnWindow;
 use pane::{Folding, Pane, merge_afresh};
 use panes::Panes;
 use shape::Assigner;
