@@ -9,6 +9,7 @@ use corepost::stream::checkpoint::{Checkpoint, Checkpoints};
 use corepost::stream::key_groups::KeyHash;
 use corepost::stream::*;
 
+use crate::columns;
 use crate::heads::{CHATTER, Door};
 use crate::plan::{Plan, Row, Stage, Union};
 use crate::reference::key_of_total;
@@ -59,7 +60,16 @@ pub fn start(
         last = wiring.union(last)?;
         last = wiring.keyed("stage", parallelism[0], &last, |it| it.stage(input(), "stage"))?;
     }
-    if let Some(shape) = plan.total {
+    if let Some(shape) = plan.total.filter(|_| plan.is_columnar) {
+        let split = |_: &Wiring| {
+            let batches = columns::batches(Chain::input().boxed(), 5, key_of_total);
+            batches.split_by_column::<i32>("key", parallelism[1]).boxed()
+        };
+        let total =
+            |_: &Wiring| columns::windows(Chain::input().boxed(), "total", stages::windows(shape));
+        last = wiring.keyed("split", 1, &last, split)?;
+        last = wiring.keyed("total", parallelism[1], &last, total)?;
+    } else if let Some(shape) = plan.total {
         let input = || Chain::input::<Row>().boxed();
         let total =
             |_: &Wiring| stages::keyed(input(), "total", Stage::Windows(shape), key_of_total);
@@ -111,7 +121,15 @@ impl Wiring<'_> {
             Stage::Join(..) | Stage::Rules { .. } => chain,
             stage => {
                 let chain = stages::ask(chain, self.plan.ahead, self.world);
-                stages::keyed(chain, name, stage, |row| row.0)
+                match stage {
+                    // A late row must not wait for its batch to fill.
+                    Stage::Windows(shape) if self.plan.is_columnar => columns::windows(
+                        columns::batches(chain, 1, |row| row.0),
+                        name,
+                        stages::windows(shape),
+                    ),
+                    _ => stages::keyed(chain, name, stage, |row| row.0),
+                }
             }
         };
         let chain = stages::ask(chain, self.plan.behind, self.world);
@@ -138,12 +156,12 @@ impl Wiring<'_> {
     }
 
     /// Adds a chain that takes the records of `inputs` by key, except for rules.
-    fn keyed(
+    fn keyed<T: Clone + Send + 'static>(
         &mut self,
         name: &str,
         parallelism: usize,
         inputs: &[ChainId],
-        make: impl Fn(&Self) -> Rows,
+        make: impl Fn(&Self) -> Chain<Boxed<T>>,
     ) -> Result<Vec<ChainId>> {
         let copies =
             (0..parallelism).map(|_| make(self).mailbox(self.mailbox()).build_with_outputs());

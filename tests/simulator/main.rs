@@ -4,10 +4,13 @@
 //! and commit the rows of a plain reference. With no `DURATION` it runs a fixed set of seeds. `SEED`
 //! numbers the first job, and a `DURATION` of 0 runs only that one.
 
+mod columns;
 mod connected;
 mod heads;
 mod job;
 mod plan;
+#[path = "../stream/producer.rs"]
+mod producer;
 mod reference;
 mod rules;
 mod schedule;

@@ -104,6 +104,8 @@ pub struct Plan {
     pub ahead: Option<Requests>,
     pub behind: Option<Requests>,
     pub total: Option<Shape>,
+    /// Windows in event time get their rows as Arrow batches.
+    pub is_columnar: bool,
     pub rescales: bool,
     pub max_drift: Option<u64>,
     /// Mail keeps emitting records that the head's chain drops at its end.
@@ -152,6 +154,7 @@ impl Plan {
             ahead: requests(random, !is_chained).filter(|_| !is_join),
             behind: requests(random, false).filter(|_| !matches!(stage, Stage::ClockWindows(_))),
             total: (is_on_time && !has_rules && random.bool()).then(|| Shape::draw(random, false)),
+            is_columnar: random.u8(..3) == 0,
             // A timer that a late record has set fires early if its subtask merges with one that is behind.
             rescales: !(is_visits && has_late),
             max_drift,

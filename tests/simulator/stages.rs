@@ -45,13 +45,14 @@ pub fn ask(chain: Rows, requests: Option<Requests>, world: &Arc<World>) -> Rows 
     chain.then(AsyncOperator::<Row, Row>::new(&options, start).unwrap()).boxed()
 }
 
+pub fn windows(Shape { size, slide, lateness }: Shape) -> Windows {
+    let (size, slide) = (milliseconds(size), slide.map(milliseconds));
+    let windows = slide.map_or(Windows::sessions(size), |slide| Windows::sliding(size, slide));
+    windows.allowed_lateness(milliseconds(lateness))
+}
+
 pub fn keyed(chain: Rows, name: &str, stage: Stage, key_of: fn(&Row) -> u32) -> Rows {
     let chain = chain.keyed(key_of);
-    let windows = |Shape { size, slide, lateness }| {
-        let (size, slide) = (milliseconds(size), slide.map(milliseconds));
-        let windows = slide.map_or(Windows::sessions(size), |slide| Windows::sliding(size, slide));
-        windows.allowed_lateness(milliseconds(lateness))
-    };
     let windows = match stage {
         Stage::Windows(shape) => windows(shape),
         Stage::ClockWindows(shape) => windows(shape).in_processing_time(),
@@ -73,7 +74,7 @@ pub fn join(lower: i64, upper: i64) -> Rows {
     Chain::inputs::<Row, Row>().keyed(key_of).operator("stage", join).boxed()
 }
 
-fn emit_late((key, time, value): Row, out: &mut Output<Row>) -> Result<()> {
+pub fn emit_late((key, time, value): Row, out: &mut Output<Row>) -> Result<()> {
     LATE_ROWS.emit((key + LATE, time, value), out)
 }
 
