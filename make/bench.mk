@@ -125,11 +125,11 @@ costs-timed: $(COSTS)/by-hand
 costs costs-budgets costs-timed: $(COSTS)/costs $(COSTS)/rust-costs
 	benches/costs/run.py $(COSTS) $(COSTS_MODE) $(CASES)
 
-$(COSTS)/%.o: benches/costs/%.cpp $(wildcard benches/costs/*.hpp include/*.h* include/corepost/*)
+$(COSTS)/%.o: benches/costs/%.cpp tests/c/producer.h $(wildcard benches/costs/*.hpp include/*.h* include/corepost/*)
 	@mkdir -p $(@D)
 	$(CXX) $(COSTS_CXXFLAGS) -c $< -o $@
 
-$(COSTS)/costs: $(patsubst %,$(COSTS)/%.o,main connect mailbox streams paths shapes flows plain_c) $(BUILD)/libcorepost.a
+$(COSTS)/costs: $(patsubst %,$(COSTS)/%.o,main connect mailbox streams columns paths shapes flows plain_c) $(BUILD)/libcorepost.a
 	$(CXX) $^ -pthread -ldl -o $@
 
 $(COSTS)/by-hand: $(COSTS)/main.o $(COSTS)/by_hand.o

@@ -147,9 +147,27 @@ struct Sessions : Plain {
   }
 };
 
+// The tumbling windows, over batches of three columns.
+void columns(Meter &meter, std::size_t operations) {
+  Windows<1> work;
+  std::vector<Int> keys(batch_rows), times(batch_rows), amounts(batch_rows);
+  meter.count([&] {
+    for (Int next = 0, count = Int(operations); next < count; next += batch_rows) {
+      const Int rows = std::min(batch_rows, count - next);
+      Int newest = 0;
+      fill_columns(next, rows, keys.data(), times.data(), amounts.data());
+      for (Int row = 0; row < rows; row++)
+        work.take({keys[row], times[row], amounts[row]}), newest = std::max(newest, times[row]);
+      work.watermark(newest - 1);
+    }
+    work.watermark(INT64_MAX);
+  });
+  require(work.sum == Int(operations), "the sum");
+}
+
 const bool added =
-    add_case("hand-chain", by_hand<Stages>()) && add_case("hand-exchange", by_hand<Exchange>()) &&
-    add_case("hand-value", by_hand<Value>()) &&
+    add_case("hand-columns", columns) && add_case("hand-chain", by_hand<Stages>()) &&
+    add_case("hand-exchange", by_hand<Exchange>()) && add_case("hand-value", by_hand<Value>()) &&
     add_case("hand-value-by-string", by_hand<ValueByString>()) &&
     add_case("hand-timer", by_hand<Timers>()) && add_case("hand-tumbling", by_hand<Windows<1>>()) &&
     add_case("hand-sliding", by_hand<Windows<5>>(5)) &&

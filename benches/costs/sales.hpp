@@ -19,6 +19,15 @@ inline Sale sale(Int number) {
   return {Int(scattered * std::uint64_t(shops) >> 32), number / 100, 1};
 }
 
+inline constexpr Int batch_rows = 4096;
+
+inline void fill_columns(Int first, Int rows, Int *keys, Int *times, Int *amounts) {
+  for (Int row = 0; row < rows; row++) {
+    const Sale it = sale(first + row);
+    keys[row] = it.shop, times[row] = it.time, amounts[row] = it.amount;
+  }
+}
+
 inline std::vector<std::string> shop_names() {
   std::vector<std::string> names;
   for (Int shop = 0; shop < shops; shop++)

@@ -1,10 +1,13 @@
 //! The cases of the C++ files, from Rust. Usage: rust-costs CASE OPERATIONS.
 //! Prints the nanoseconds for each operation.
 
+mod columns;
 mod connect;
 mod flows;
 mod mailbox;
 mod paths;
+#[path = "../../../tests/stream/producer.rs"]
+mod producer;
 mod shapes;
 mod streams;
 
@@ -47,6 +50,7 @@ fn main() -> Result<()> {
         "rust-partitions" => connect::partitions(count),
         "rust-two-phase" => connect::two_phase(count),
         "rust-write-ahead" => connect::write_ahead(count),
+        "rust-columns" => columns::sums(count),
         "rust-list" => shapes::lists(count),
         "rust-map" => shapes::maps(count),
         "rust-time-to-live" => shapes::time_to_live(count),
