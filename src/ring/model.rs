@@ -3,9 +3,10 @@
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use super::feed::{FeedReader, FeedWriter, feed_ring};
+use super::feed::{Duty, FeedReader, FeedWriter, feed_ring};
 use super::{Claim, FIRST_TICKET, Need, Reader, Ring, Wanted, spsc};
 use crate::os::{barrier, processor};
+use crate::sync::{Ordering, fence};
 
 /// The producers' side. Tickets count from 0, and a mail is a letter in its slot's tag.
 #[derive(Clone)]
@@ -138,7 +139,8 @@ pub struct ModelFeedReader(FeedReader);
 impl ModelFeed {
     /// With room for two values.
     pub fn new() -> (Self, ModelFeedReader) {
-        let (writer, reader) = feed_ring(2, 1).expect("it is small");
+        let (writer, mut reader) = feed_ring(2, 1).expect("it is small");
+        reader.set_duty(Duty::Fence);
         (Self(writer), ModelFeedReader(reader))
     }
 
@@ -147,7 +149,14 @@ impl ModelFeed {
         assert!(self.0.find_room() > 0);
         // SAFETY: there is room for a value, which is one byte and so never spills.
         unsafe { self.0.publish(1) };
+        // Ordering: as in `RawFeed::do_duty`.
+        fence(Ordering::SeqCst);
         self.0.pass_pause()
+    }
+
+    /// Whether it has to tell the reader of that push.
+    pub fn must_announce(&self) -> bool {
+        self.0.has_duty(Duty::Announce)
     }
 
     /// Says whether all its values will be read.
@@ -166,6 +175,13 @@ impl ModelFeedReader {
     /// Goes on after that.
     pub fn resume(&mut self) {
         self.0.resume();
+    }
+
+    /// Leaves it to the writer to announce its pushes. One more look must follow.
+    pub fn rest(&mut self) {
+        self.0.set_duty(Duty::Announce);
+        // Ordering: as in `ServedFeed::rest`.
+        fence(Ordering::SeqCst);
     }
 
     /// Stops for good.

@@ -87,6 +87,22 @@ fn a_notes_next_user_is_not_taken_for_its_last() {
     });
 }
 
+/// The other thread has slept for us before, and now falls asleep for another mailbox.
+#[test]
+fn a_new_sleep_is_not_taken_for_one_on_the_last_mailbox() {
+    exhaustive().reaching(["false false"]).check(|| {
+        let [ours, theirs, third] = parties();
+        let wait_twice = move |_: &mut ()| {
+            theirs.adopt();
+            assert!(!ours.wait(THEIRS).fails());
+            third.wait(THEIRS)
+        };
+        let (other, own) = (spawn((), wait_twice).join(), theirs.wait(OURS));
+        let other = spawn(other, |wait| wait.fails());
+        reached(format!("{} {}", own.fails(), other.join()));
+    });
+}
+
 #[test]
 fn a_late_wake_up_leaves_the_next_wait_alone() {
     exhaustive().reaching([true]).check(|| {

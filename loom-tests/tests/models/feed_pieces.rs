@@ -1,4 +1,4 @@
-//! Where a feed's ring pauses or ends. With no fence, only that word orders its bytes.
+//! A feed's ring as it rests, pauses or ends. With no fence, only the word `end` orders its bytes.
 
 use corepost::model::ModelFeed;
 use corepost_loom_tests::{Model, reached, spawn};
@@ -39,5 +39,20 @@ fn a_push_that_was_taken_back_is_not_read_after_the_resume() {
         let has_value = reader.take();
         assert!(writer.join() || !has_value);
         reached(has_value);
+    });
+}
+
+#[test]
+fn a_push_is_seen_by_a_reader_that_rests_or_is_announced() {
+    let outcomes = ["true false", "false true", "true true"];
+    Model::exhaustive().reaching(outcomes).check_each([false, true], |has_paused| {
+        let (feed, mut reader) = ModelFeed::new();
+        if has_paused {
+            reader.pause();
+            reader.resume();
+        }
+        let writer = spawn(feed, |feed| feed.push() && feed.must_announce());
+        reader.rest();
+        reached(format!("{} {}", reader.take(), writer.join()));
     });
 }
