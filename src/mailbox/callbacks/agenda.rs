@@ -7,9 +7,9 @@
 use crate::{ErrorKind, Refused};
 
 /// Names an entry until it is removed, after which a later entry may get the same index.
-pub(crate) type Index = u32;
+pub(crate) type NodeId = u32;
 
-const NONE: Index = Index::MAX;
+const NONE: NodeId = NodeId::MAX;
 const LEFT: usize = 0;
 const RIGHT: usize = 1;
 
@@ -19,8 +19,8 @@ struct Node<K, V> {
     /// `None` unless it is queued.
     key: Option<K>,
     /// In a vacant node, the left one is the next vacant node.
-    children: [Index; 2],
-    parent: Index,
+    children: [NodeId; 2],
+    parent: NodeId,
     priority: u32,
     floor: u16,
     highest_floor: u16,
@@ -29,10 +29,10 @@ struct Node<K, V> {
 /// Entries, each of which is either queued under a key of its own or set aside.
 pub(crate) struct Agenda<K, V> {
     nodes: Vec<Node<K, V>>,
-    root: Index,
+    root: NodeId,
     /// The first and the last that are queued.
-    ends: [Index; 2],
-    vacant: Index,
+    ends: [NodeId; 2],
+    vacant: NodeId,
 }
 
 impl<K, V> Default for Agenda<K, V> {
@@ -43,13 +43,13 @@ impl<K, V> Default for Agenda<K, V> {
 
 impl<K: Copy + Ord, V> Agenda<K, V> {
     /// The index that the next entry will get.
-    pub(crate) fn next_index(&self) -> Index {
-        self.vacant.min(self.nodes.len() as Index)
+    pub(crate) fn next_index(&self) -> NodeId {
+        self.vacant.min(self.nodes.len() as NodeId)
     }
 
     /// Adds an entry, set aside.
     #[inline]
-    pub(crate) fn add(&mut self, floor: u16, value: V) -> Result<Index, Refused<V>> {
+    pub(crate) fn add(&mut self, floor: u16, value: V) -> Result<NodeId, Refused<V>> {
         let index = self.next_index();
         if index == NONE || self.vacant == NONE && self.nodes.try_reserve(1).is_err() {
             return Err(Refused { kind: ErrorKind::OutOfMemory, value });
@@ -70,12 +70,12 @@ impl<K: Copy + Ord, V> Agenda<K, V> {
         Ok(index)
     }
 
-    pub(crate) fn get_mut(&mut self, index: Index) -> Option<&mut V> {
+    pub(crate) fn get_mut(&mut self, index: NodeId) -> Option<&mut V> {
         self.nodes.get_mut(index as usize)?.value.as_mut()
     }
 
     #[inline]
-    pub(crate) fn remove(&mut self, index: Index) -> Option<V> {
+    pub(crate) fn remove(&mut self, index: NodeId) -> Option<V> {
         let value = self.nodes.get_mut(index as usize)?.value.take()?;
         self.set_aside(index);
         self.node_mut(index).children[LEFT] = std::mem::replace(&mut self.vacant, index);
@@ -93,7 +93,7 @@ impl<K: Copy + Ord, V> Agenda<K, V> {
 
     /// Queues an entry, unless it is queued already.
     #[inline(always)]
-    pub(crate) fn enqueue(&mut self, index: Index, key: K) {
+    pub(crate) fn enqueue(&mut self, index: NodeId, key: K) {
         let node = self.node_mut(index);
         if node.key.is_some() {
             return;
@@ -109,7 +109,7 @@ impl<K: Copy + Ord, V> Agenda<K, V> {
 
     /// Adds a leaf to a tree that is not empty, and lifts it as far as its priority says.
     #[inline(never)]
-    fn insert(&mut self, index: Index, key: Option<K>) {
+    fn insert(&mut self, index: NodeId, key: Option<K>) {
         let (mut parent, mut side) = (self.ends[RIGHT], RIGHT);
         if key < self.node(parent).key {
             let mut next = self.root;
@@ -136,7 +136,7 @@ impl<K: Copy + Ord, V> Agenda<K, V> {
 
     /// Takes an entry out of the queue, if it is in it.
     #[inline(always)]
-    pub(crate) fn set_aside(&mut self, index: Index) {
+    pub(crate) fn set_aside(&mut self, index: NodeId) {
         if self.node_mut(index).key.take().is_none() {
             return;
         }
@@ -149,7 +149,7 @@ impl<K: Copy + Ord, V> Agenda<K, V> {
 
     /// Sinks a node until it has at most one child, which takes its place.
     #[inline(never)]
-    fn unlink(&mut self, index: Index) {
+    fn unlink(&mut self, index: NodeId) {
         let child = loop {
             let [left, right] = self.node(index).children;
             if left == NONE || right == NONE {
@@ -182,7 +182,7 @@ impl<K: Copy + Ord, V> Agenda<K, V> {
 
     /// The first queued entry at or above `floor`, among those whose key is past `after`.
     #[inline(always)]
-    pub(crate) fn first(&self, floor: u16, after: Option<K>) -> Option<(K, Index)> {
+    pub(crate) fn first(&self, floor: u16, after: Option<K>) -> Option<(K, NodeId)> {
         let first = self.nodes.get(self.ends[LEFT] as usize)?;
         match first.key {
             Some(key) if first.floor >= floor && first.key > after => Some((key, self.ends[LEFT])),
@@ -190,7 +190,7 @@ impl<K: Copy + Ord, V> Agenda<K, V> {
         }
     }
 
-    fn first_in(&self, tree: Index, floor: u16, after: Option<K>) -> Option<(K, Index)> {
+    fn first_in(&self, tree: NodeId, floor: u16, after: Option<K>) -> Option<(K, NodeId)> {
         let node = self.nodes.get(tree as usize).filter(|node| node.highest_floor >= floor)?;
         let search = |side: usize| self.first_in(node.children[side], floor, after);
         if node.key <= after {
@@ -202,7 +202,7 @@ impl<K: Copy + Ord, V> Agenda<K, V> {
 
     /// Turns a node's parent into its child, and returns its new parent.
     #[inline(always)]
-    fn lift(&mut self, index: Index) -> Index {
+    fn lift(&mut self, index: NodeId) -> NodeId {
         let Node { parent, children, .. } = *self.node(index);
         let Node { parent: above, children: siblings, highest_floor, floor, .. } =
             *self.node(parent);
@@ -218,7 +218,7 @@ impl<K: Copy + Ord, V> Agenda<K, V> {
     }
 
     #[inline(always)]
-    fn attach(&mut self, parent: Index, side: usize, child: Index) {
+    fn attach(&mut self, parent: NodeId, side: usize, child: NodeId) {
         self.node_mut(parent).children[side] = child;
         if let Some(child) = self.nodes.get_mut(child as usize) {
             child.parent = parent;
@@ -227,7 +227,7 @@ impl<K: Copy + Ord, V> Agenda<K, V> {
 
     /// Puts `new` where `old` is: below `parent`, or at the root.
     #[inline(always)]
-    fn replace(&mut self, parent: Index, old: Index, new: Index) {
+    fn replace(&mut self, parent: NodeId, old: NodeId, new: NodeId) {
         match self.nodes.get_mut(parent as usize) {
             Some(Node { children, .. }) => children[usize::from(children[LEFT] != old)] = new,
             None => self.root = new,
@@ -238,7 +238,7 @@ impl<K: Copy + Ord, V> Agenda<K, V> {
     }
 
     /// Works out a node's highest floor from its children's, and returns its parent.
-    fn refresh(&mut self, index: Index) -> Index {
+    fn refresh(&mut self, index: NodeId) -> NodeId {
         let Node { children, floor, parent, .. } = *self.node(index);
         let children = children.into_iter().filter_map(|child| self.nodes.get(child as usize));
         self.node_mut(index).highest_floor =
@@ -246,18 +246,18 @@ impl<K: Copy + Ord, V> Agenda<K, V> {
         parent
     }
 
-    fn node(&self, index: Index) -> &Node<K, V> {
+    fn node(&self, index: NodeId) -> &Node<K, V> {
         &self.nodes[index as usize]
     }
 
-    fn node_mut(&mut self, index: Index) -> &mut Node<K, V> {
+    fn node_mut(&mut self, index: NodeId) -> &mut Node<K, V> {
         &mut self.nodes[index as usize]
     }
 }
 
 /// Scrambles an index, so that the tree's shape does not follow the order of its keys.
 #[inline]
-fn priority(index: Index) -> u32 {
+fn priority(index: NodeId) -> u32 {
     const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
     let mix = |bits: u64| (bits ^ bits >> 32).wrapping_mul(GOLDEN_RATIO);
     (mix(mix(mix(index.into()))) >> 32) as u32
@@ -268,7 +268,7 @@ mod tests {
     use super::*;
 
     /// The highest floor in a tree, each of whose nodes knows its own and its parent.
-    fn checked_floor<K, V>(agenda: &Agenda<K, V>, tree: Index, parent: Index) -> Option<u16> {
+    fn checked_floor<K, V>(agenda: &Agenda<K, V>, tree: NodeId, parent: NodeId) -> Option<u16> {
         let node = agenda.nodes.get(tree as usize)?;
         let below = node.children.map(|child| checked_floor(agenda, child, tree));
         let highest = below.into_iter().flatten().fold(node.floor, u16::max);
@@ -304,7 +304,7 @@ mod tests {
 
     #[test]
     fn keys_that_come_in_order_make_a_shallow_tree() {
-        fn depth(agenda: &Agenda<u32, ()>, tree: Index) -> u32 {
+        fn depth(agenda: &Agenda<u32, ()>, tree: NodeId) -> u32 {
             let below = |node: &Node<_, _>| node.children.map(|child| depth(agenda, child));
             agenda.nodes.get(tree as usize).map(below).map_or(0, |[a, b]| 1 + a.max(b))
         }

@@ -1,6 +1,6 @@
 //! The owner's side of signals: registering their callbacks, and calling those that are raised.
 
-use super::agenda::{Agenda, Index};
+use super::agenda::{Agenda, NodeId};
 use super::context::{Callback, Context, callback};
 use super::mail::State;
 use crate::error::dispose;
@@ -12,7 +12,7 @@ use crate::{ErrorKind, Outcome, Result};
 /// How many of the signals that are registered during a pass may join it. Futures that each await the
 /// next would otherwise keep it going for ever.
 const NEWCOMERS_PER_PASS: u64 = 16;
-struct Entry<S: State + ?Sized> {
+struct RegisteredSignal<S: State + ?Sized> {
     id: u64,
     /// `None` while it runs.
     callback: Option<Callback<S>>,
@@ -20,7 +20,7 @@ struct Entry<S: State + ?Sized> {
 
 /// Signals that have a message and are not running are queued by their ids.
 pub(crate) struct Signals<S: State + ?Sized> {
-    agenda: Agenda<u64, Entry<S>>,
+    agenda: Agenda<u64, RegisteredSignal<S>>,
     last_id: u64,
 }
 
@@ -43,7 +43,7 @@ impl<S: State + ?Sized> Signals<S> {
 
     /// Queues the signals that are marked in `flags`, whose first child has the index `first`.
     #[inline(always)]
-    fn collect_below(&mut self, flags: &Flags, first: Index) {
+    fn collect_below(&mut self, flags: &Flags, first: NodeId) {
         // Ordering: the request, or the mark above, that follows a mark makes it visible.
         if flags.marks.load(Ordering::Relaxed) == 0 {
             return;
@@ -63,13 +63,16 @@ impl<S: State + ?Sized> Signals<S> {
 
     #[cold]
     #[inline(never)]
-    fn collect_children_of(&mut self, flag: &Flag, index: Index) {
+    fn collect_children_of(&mut self, flag: &Flag, index: NodeId) {
         self.collect_below(&flag.below, (index + 1).saturating_mul(FAN_OUT));
     }
 
     #[inline(always)]
-    fn queue_if_raised(&mut self, index: Index, flag: &Flag) {
-        let Some(&mut Entry { id, callback: Some(_) }) = self.agenda.get_mut(index) else { return };
+    fn queue_if_raised(&mut self, index: NodeId, flag: &Flag) {
+        let Some(&mut RegisteredSignal { id, callback: Some(_) }) = self.agenda.get_mut(index)
+        else {
+            return;
+        };
         // Ordering: the mark that follows a message makes it visible.
         if flag.message.load(Ordering::Relaxed) >= id {
             self.agenda.enqueue(index, id);
@@ -77,7 +80,7 @@ impl<S: State + ?Sized> Signals<S> {
     }
 
     /// Takes a queued signal's message. Returns its callback to call, or drops it if so asked.
-    fn start(&mut self, index: Index, id: u64, flag: &Flag) -> Result<Option<Callback<S>>> {
+    fn start(&mut self, index: NodeId, id: u64, flag: &Flag) -> Result<Option<Callback<S>>> {
         self.agenda.set_aside(index);
         // Ordering: pairs with `Signal::send`.
         if flag.message.swap(0, Ordering::Acquire) == id + UNREGISTER {
@@ -87,7 +90,7 @@ impl<S: State + ?Sized> Signals<S> {
     }
 
     /// Puts a callback back after its call, unless that closed the mailbox.
-    fn finish(&mut self, index: Index, callback: Callback<S>, flag: &Flag) -> Result<()> {
+    fn finish(&mut self, index: NodeId, callback: Callback<S>, flag: &Flag) -> Result<()> {
         let Some(entry) = self.agenda.get_mut(index) else { return dispose(callback) };
         entry.callback = Some(callback);
         // A yield inside the call may have taken its mark.
@@ -134,7 +137,7 @@ impl<S: State + ?Sized> Context<S> {
         self.control().0.signals.make(self.signals.agenda.next_index())?;
         self.signals.last_id += UNREGISTER + 1;
         let (id, callback) = (self.signals.last_id, Some(callback::<S, R>(body)?));
-        let index = self.signals.agenda.add(floor, Entry { id, callback })?;
+        let index = self.signals.agenda.add(floor, RegisteredSignal { id, callback })?;
         Ok(Signal { control: self.control().clone(), index: Some(index), id })
     }
 

@@ -5,7 +5,7 @@ use std::hash::{BuildHasherDefault, Hasher};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::agenda::{Agenda, Index};
+use super::agenda::{Agenda, NodeId};
 use super::context::{Callback, Context, callback};
 use super::mail::State;
 use crate::error::dispose;
@@ -53,7 +53,7 @@ pub struct TimerId(pub u64);
 /// When it is due, and which it is.
 type TimerKey = (Duration, TimerId);
 
-struct Entry<S: State + ?Sized> {
+struct PendingTimer<S: State + ?Sized> {
     period: Option<Duration>,
     /// `None` while a repeating timer runs.
     callback: Option<Callback<S>>,
@@ -83,8 +83,8 @@ impl Hasher for IdHasher {
 pub(crate) struct Timers<S: State + ?Sized> {
     clock: Arc<dyn Clock>,
     /// Queued by when they are due. A repeating timer is set aside while it runs.
-    agenda: Agenda<TimerKey, Entry<S>>,
-    indices: HashMap<TimerId, Index, BuildHasherDefault<IdHasher>>,
+    agenda: Agenda<TimerKey, PendingTimer<S>>,
+    indices: HashMap<TimerId, NodeId, BuildHasherDefault<IdHasher>>,
     last_id: u64,
 }
 
@@ -114,7 +114,7 @@ impl<S: State + ?Sized> Timers<S> {
 
     fn add(&mut self, timer: Timer, due: Duration, callback: Callback<S>) -> Result<TimerId> {
         self.indices.try_reserve(1).map_err(|_| ErrorKind::OutOfMemory)?;
-        let entry = Entry { period: timer.period, callback: Some(callback) };
+        let entry = PendingTimer { period: timer.period, callback: Some(callback) };
         let index = self.agenda.add(timer.floor, entry)?;
         self.last_id += 1;
         let id = TimerId(self.last_id);
@@ -123,7 +123,7 @@ impl<S: State + ?Sized> Timers<S> {
         Ok(id)
     }
 
-    fn remove(&mut self, id: TimerId) -> Option<Entry<S>> {
+    fn remove(&mut self, id: TimerId) -> Option<PendingTimer<S>> {
         let entry = self.agenda.remove(self.indices.remove(&id)?);
         if self.indices.is_empty() && self.indices.capacity() > KEPT_TIMERS {
             (self.agenda, self.indices) = Default::default();

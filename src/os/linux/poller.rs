@@ -22,12 +22,12 @@ const EVENTS: [libc::c_int; 2] = [libc::EPOLLIN, libc::EPOLLOUT];
 /// ready, the set is made anew.
 pub(crate) struct Poller {
     set: UncancellableFd,
-    entries: BTreeMap<RawFd, Entry>,
+    entries: BTreeMap<RawFd, Interest>,
     serial: u32,
 }
 
 #[derive(Clone, Copy)]
-struct Entry {
+struct Interest {
     events: u32,
     serial: u32,
 }
@@ -47,7 +47,7 @@ impl Poller {
         self.entries.remove(&fd);
         self.serial = self.serial.wrapping_add(1);
         let events = EVENTS.into_iter().zip(wanted).filter(|it| it.1).map(|it| it.0 as u32).sum();
-        let entry = Entry { events, serial: self.serial };
+        let entry = Interest { events, serial: self.serial };
         let control = |operation| self.control(operation, fd, entry);
         if events == 0 {
             return control(libc::EPOLL_CTL_DEL);
@@ -60,7 +60,7 @@ impl Poller {
         Ok(())
     }
 
-    fn control(&self, operation: libc::c_int, fd: RawFd, entry: Entry) -> io::Result<()> {
+    fn control(&self, operation: libc::c_int, fd: RawFd, entry: Interest) -> io::Result<()> {
         let data = u64::from(entry.serial) << 32 | fd as u64;
         let mut event = libc::epoll_event { events: entry.events, u64: data };
         // SAFETY: the event lives through the call.

@@ -6,7 +6,7 @@ use crate::mailbox::Signal;
 use crate::sync::{self, Arc, Mutex};
 
 /// What the sources know of one of them.
-struct Entry {
+struct Standing {
     /// `None` while it is idle and once it has ended, when it holds nobody back.
     watermark: Option<i64>,
     /// While it is too far ahead, what to raise when it is no longer.
@@ -15,7 +15,7 @@ struct Entry {
 
 /// One source's place among all.
 pub struct Drift {
-    all: Arc<Mutex<Vec<Entry>>>,
+    all: Arc<Mutex<Vec<Standing>>>,
     index: usize,
     max: i64,
 }
@@ -23,7 +23,7 @@ pub struct Drift {
 impl Drift {
     /// A place for each of so many sources, none of which has a watermark yet.
     pub fn among(sources: usize, max: Duration) -> impl Iterator<Item = Self> {
-        let entries = (0..sources).map(|_| Entry { watermark: Some(i64::MIN), waiting: None });
+        let entries = (0..sources).map(|_| Standing { watermark: Some(i64::MIN), waiting: None });
         let all = Arc::new(Mutex::new(entries.collect()));
         let max = max.as_millis().try_into().unwrap_or(i64::MAX);
         (0..sources).map(move |index| Self { all: all.clone(), index, max })
@@ -33,7 +33,7 @@ impl Drift {
     /// `caught_up` is raised when that ends. The slowest is never ahead, so some source can go on.
     pub fn report(&self, watermark: Option<i64>, caught_up: &Signal) -> bool {
         let mut all = sync::lock(&self.all);
-        all[self.index] = Entry { watermark, waiting: None };
+        all[self.index] = Standing { watermark, waiting: None };
         let lowest = all.iter().filter_map(|entry| entry.watermark).min();
         let allowed = lowest.map(|lowest| lowest.saturating_add(self.max));
         for entry in all.iter_mut().filter(|entry| entry.watermark <= allowed) {

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use super::run::{Run, Timer, piece_for};
+use super::run::{Timer, TimerRun, piece_for};
 use super::saved::{SavedTimer, SavedTimers};
 use super::timer_queue::KeyedTimer;
 use crate::Result;
@@ -21,7 +21,7 @@ fn as_saved(timer: &Timer) -> SavedTimer<'_> {
 #[derive(Default)]
 pub struct PendingTimers {
     /// Only a sole run is ever empty.
-    runs: VecDeque<Lendable<Run>>,
+    runs: VecDeque<Lendable<TimerRun>>,
     len: usize,
     pub copies: Copies,
 }
@@ -72,7 +72,7 @@ impl PendingTimers {
             self.add_run(index)?;
             index = self.run_for(&timer);
         }
-        self.runs[index].get_mut(Run::try_clone)?.add(timer)
+        self.runs[index].get_mut(TimerRun::try_clone)?.add(timer)
     }
 
     pub fn restore(&mut self, saved: SavedTimers) -> Result<()> {
@@ -85,7 +85,7 @@ impl PendingTimers {
         let index = self.run_for(&timer);
         let Some(run) = self.runs.get_mut(index) else { return Ok(false) };
         let (position, true) = run.search(&timer) else { return Ok(false) };
-        let run = run.get_mut(Run::try_clone)?;
+        let run = run.get_mut(TimerRun::try_clone)?;
         run.remove(position);
         self.len -= 1;
         if run.is_sparse() {
@@ -101,7 +101,7 @@ impl PendingTimers {
         if matches!(run, Lendable::Lent(_)) && run.first().is_none_or(|first| first.time > now) {
             return Ok(false);
         }
-        let Some(is_emptied) = run.get_mut(Run::try_clone)?.pop_due(now, due)? else {
+        let Some(is_emptied) = run.get_mut(TimerRun::try_clone)?.pop_due(now, due)? else {
             return Ok(false);
         };
         self.len -= 1;
@@ -131,8 +131,8 @@ impl PendingTimers {
     fn add_run(&mut self, index: usize) -> Result<()> {
         self.runs.try_reserve(1).map_err(out_of_memory)?;
         let (at, run) = match self.runs.get_mut(index) {
-            Some(full) => (index + 1, full.get_mut(Run::try_clone)?.split_off_half()?),
-            None => (0, Run::default()),
+            Some(full) => (index + 1, full.get_mut(TimerRun::try_clone)?.split_off_half()?),
+            None => (0, TimerRun::default()),
         };
         self.runs.insert(at, Lendable::Own(run));
         Ok(())
@@ -154,7 +154,7 @@ impl PendingTimers {
     fn join_if_sparse(&mut self, index: usize) -> Result<()> {
         let mut runs = self.runs.range_mut(index..).take_while(|run| run.is_sparse());
         if let (Some(run), Some(next)) = (runs.next(), runs.next()) {
-            run.get_mut(Run::try_clone)?.append(next.get_mut(Run::try_clone)?)?;
+            run.get_mut(TimerRun::try_clone)?.append(next.get_mut(TimerRun::try_clone)?)?;
             self.runs.remove(index + 1);
         }
         Ok(())

@@ -105,13 +105,13 @@ impl Block {
 
 /// Only a sole block is ever empty.
 #[derive(Default)]
-pub struct Run(Vec<Block>);
+pub struct TimerRun(Vec<Block>);
 
 /// A timer's block, and how many timers of that are not after it.
 #[derive(Clone, Copy)]
 pub struct Position(usize, usize);
 
-impl Run {
+impl TimerRun {
     #[inline(always)]
     pub fn first(&self) -> Option<&Timer> {
         let block = self.0.first()?;

@@ -52,7 +52,7 @@ impl List {
     }
 }
 
-enum Entry {
+enum InOrder {
     Group { size: usize, completed: List },
     Mark(Mark),
 }
@@ -70,7 +70,7 @@ pub struct Pending {
     free: Vec<u32>,
     /// Those that have not completed, oldest first, if they have deadlines.
     in_flight: Option<List>,
-    entries: VecDeque<Entry>,
+    entries: VecDeque<InOrder>,
     first_entry: u64,
     is_ordered: bool,
 }
@@ -100,8 +100,8 @@ impl Pending {
     /// Adds a request, and returns its cell and how many that has had before. It must not be full.
     pub fn add_request(&mut self, meta: Meta, deadline: Duration) -> Result<(usize, u64)> {
         match self.entries.back_mut() {
-            Some(Entry::Group { size, .. }) if !self.is_ordered => *size += 1,
-            _ => self.append(Entry::Group { size: 1, completed: List::EMPTY })?,
+            Some(InOrder::Group { size, .. }) if !self.is_ordered => *size += 1,
+            _ => self.append(InOrder::Group { size: 1, completed: List::EMPTY })?,
         }
         let cell = self.free.pop().expect("it is not full") as usize;
         let entry = self.first_entry + self.entries.len() as u64 - 1;
@@ -115,12 +115,12 @@ impl Pending {
     /// Adds a mark. Marks with no request between them stay few, however long they wait.
     pub fn add_mark(&mut self, mark: Mark) -> Result<()> {
         let in_a_row = self.entries.iter().rev().take(CROWD + 1);
-        let is_crowded = in_a_row.take_while(|it| matches!(it, Entry::Mark(_))).count() > CROWD;
-        let Some(Entry::Mark(last)) = self.entries.back_mut() else {
-            return self.append(Entry::Mark(mark));
+        let is_crowded = in_a_row.take_while(|it| matches!(it, InOrder::Mark(_))).count() > CROWD;
+        let Some(InOrder::Mark(last)) = self.entries.back_mut() else {
+            return self.append(InOrder::Mark(mark));
         };
         match mark.join(*last, is_crowded) {
-            Joined::Behind => return self.append(Entry::Mark(mark)),
+            Joined::Behind => return self.append(InOrder::Mark(mark)),
             Joined::Instead(mark) => *last = mark,
             Joined::Neither => _ = self.entries.pop_back(),
         }
@@ -128,7 +128,7 @@ impl Pending {
     }
 
     #[inline(always)]
-    fn append(&mut self, entry: Entry) -> Result<()> {
+    fn append(&mut self, entry: InOrder) -> Result<()> {
         if self.entries.len() == self.entries.capacity() {
             self.entries.try_reserve(1).map_err(out_of_memory)?;
         }
@@ -145,15 +145,15 @@ impl Pending {
     pub fn complete(&mut self, cell: usize) {
         self.in_flight.iter_mut().for_each(|list| list.remove(&mut self.requests, cell));
         let index = (self.requests[cell].entry - self.first_entry) as usize;
-        if let Entry::Group { completed, .. } = &mut self.entries[index] {
+        if let InOrder::Group { completed, .. } = &mut self.entries[index] {
             completed.push(&mut self.requests, cell);
         }
     }
 
     pub fn due(&self) -> Option<Due> {
         match *self.entries.front()? {
-            Entry::Mark(mark) => Some(Due::Mark(mark)),
-            Entry::Group { completed, .. } => {
+            InOrder::Mark(mark) => Some(Due::Mark(mark)),
+            InOrder::Group { completed, .. } => {
                 completed.first().map(|cell| Due::Results { cell, meta: self.requests[cell].meta })
             }
         }
@@ -161,7 +161,7 @@ impl Pending {
 
     /// What was [`due`](Self::due) has gone out.
     pub fn pop(&mut self) {
-        if let Some(Entry::Group { size, completed }) = self.entries.front_mut() {
+        if let Some(InOrder::Group { size, completed }) = self.entries.front_mut() {
             let cell = completed.first().expect("its results were due");
             completed.remove(&mut self.requests, cell);
             self.free.push(cell as u32);
