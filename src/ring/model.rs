@@ -4,6 +4,7 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use super::feed::{Duty, FeedReader, FeedWriter, feed_ring};
+use super::load::{Load, PLACE};
 use super::{Claim, FIRST_TICKET, Need, Reader, Ring, Wanted, spsc};
 use crate::os::{barrier, processor};
 use crate::sync::{Ordering, fence};
@@ -46,6 +47,12 @@ impl ModelRing {
     /// If there is room, says whether the post must go on to wake the reader.
     pub fn post(&self, name: char) -> Option<bool> {
         Some(self.0.is_careful(self.claim_somehow()?.publish(name.into())))
+    }
+
+    /// Posts as an inlet does. The model has made sure of the room.
+    pub fn post_granted(&self, name: char) {
+        // SAFETY: nobody touches the slot's contents, and loom reports a use that is out of turn.
+        unsafe { self.0.claim_granted(false) }.publish(name.into());
     }
 
     /// Draws a ticket. The result posts with it, unless it is void.
@@ -195,5 +202,31 @@ impl ModelFeedReader {
             self.0.poll();
         }
         self.0.has_values().then(|| self.0.slice(1)).map(|slice| self.0.consume(slice)).is_some()
+    }
+}
+
+/// The count that admits an inlet's pushes, with two places.
+pub struct ModelLoad(Load);
+
+impl Default for ModelLoad {
+    fn default() -> Self {
+        Self(Load::new(2, 1, 0))
+    }
+}
+
+impl ModelLoad {
+    /// Takes a place, if there is one.
+    pub fn admit(&self) -> bool {
+        self.0.admit(0).is_ok()
+    }
+
+    /// The task has given so many back, in all.
+    pub fn set_returned(&self, places: u64) {
+        self.0.set_returned(places * PLACE);
+    }
+
+    /// How many are taken.
+    pub fn places(&self) -> u64 {
+        self.0.fill().places()
     }
 }
