@@ -4,7 +4,7 @@
 #                [BASE=COMMIT]                  that commit's corepost is the rival `base`
 #                [SAMPLE_EVERY=1024]            turn sampling on in the Rust cases of posts and `chain`
 #                [PROGRAMS="corepost dpdk"]     build only these of the contenders in other languages
-#   make compare-nexmark [CASES="nexmark-q5 cpp-nexmark-q5"] [RIVALS="flink plain rust"] [ROUNDS=5]
+#   make compare-nexmark [CASES="nexmark-q5 nexmark-q7"] [RIVALS="flink plain"] [ROUNDS=5]
 #   make compare-docs                           copy the last full run into the manual
 #   make costs [CASES="post run"]               instructions for each operation, against their budgets
 #   make costs-budgets [CASES=...]              set the budgets from today's counts

@@ -268,6 +268,28 @@ fn a_subtask_saves_only_its_own_key_groups_and_a_lower_watermark_hides_no_late_r
     assert_eq!(whole[0].late.take(), [(2, 5)]);
 }
 
+#[test]
+fn more_open_windows_than_there_are_slices_fire_once_each_and_in_order() {
+    let mut random = fastrand::Rng::with_seed(12);
+    for (windows, each) in [(Windows::tumbling(ms(2)), 1), (Windows::sliding(ms(4), ms(2)), 2)] {
+        let mut times = Vec::from_iter((0..3000).flat_map(|time| [time; 2]));
+        random.shuffle(&mut times);
+        let mut lists = Lists::new(windows);
+        for (index, &time) in times.iter().enumerate() {
+            lists.push(7, time, time as u32);
+            if index == 4000 {
+                lists = Lists::restored(windows, lists.save()).unwrap();
+            }
+        }
+        let rows = lists.fire(i64::MAX - 1);
+        assert!(rows.iter().map(|row| row.2).eq((1..1500 + each).map(|n| 2 * n)));
+        for (_, start, end, values) in rows {
+            let expected = (start.max(0)..end.min(3000)).flat_map(|time| [time as u32; 2]);
+            assert_eq!(sorted(values), Vec::from_iter(expected));
+        }
+    }
+}
+
 /// The end of a window, with its count and its last time.
 type Digest = (i64, (u64, i64));
 

@@ -143,8 +143,7 @@ fn compare(arguments: &Arguments) -> Result<()> {
     fs::write(out.join("compare.md"), page)?;
     let results = report::for_the_manual(&comparisons);
     fs::write(out.join("results.md"), format!("{machine}\n{results}\n{studied}"))?;
-    fs::write(out.join("headlines.md"), headlines::table(&comparisons))?;
-    headlines::chart(&comparisons, &out.join("speed.svg"))?;
+    headlines::update(&comparisons, out)?;
     fs::write(out.join("compare.tsv"), report::tsv(&comparisons, |c| Some(&c.all)))?;
     fs::write(out.join("compare-near.tsv"), report::tsv(&comparisons, |c| c.near.as_ref()))?;
     fs::write(out.join("compare-distant.tsv"), report::tsv(&comparisons, |c| c.distant.as_ref()))?;

@@ -199,20 +199,29 @@ impl Case {
     }
 
     pub fn comparisons(&self) -> impl Iterator<Item = Comparison> {
-        let ours = self.unit.best(self.contenders[0].forms.iter().map(|form| &form.series));
-        self.contenders[1..].iter().map(move |rival| {
-            let forms: Vec<_> = rival.forms.iter().map(|form| &form.series).collect();
-            let outcome = |distance| self.unit.against_best(ours, &forms, distance);
-            Comparison {
-                case: self.name,
-                rival: rival.name,
-                unit: self.unit,
-                target: rival.target,
-                all: outcome(None).expect("there was at least one round"),
-                near: outcome(Some(Distance::Near)),
-                distant: outcome(Some(Distance::Distant)),
-            }
-        })
+        let (ours, rivals) = self.contenders.split_first().expect("corepost has run");
+        rivals.iter().map(|rival| self.compare(ours, rival))
+    }
+
+    /// The comparison of two contenders by name, if both have run.
+    pub fn comparison(&self, ours: &str, rival: &str) -> Option<Comparison> {
+        let named = |name| self.contenders.iter().find(|contender| contender.name == name);
+        Some(self.compare(named(ours)?, named(rival)?))
+    }
+
+    fn compare(&self, ours: &Contender, rival: &Contender) -> Comparison {
+        let ours = self.unit.best(ours.forms.iter().map(|form| &form.series));
+        let forms: Vec<_> = rival.forms.iter().map(|form| &form.series).collect();
+        let outcome = |distance| self.unit.against_best(ours, &forms, distance);
+        Comparison {
+            case: self.name,
+            rival: rival.name,
+            unit: self.unit,
+            target: rival.target,
+            all: outcome(None).expect("there was at least one round"),
+            near: outcome(Some(Distance::Near)),
+            distant: outcome(Some(Distance::Distant)),
+        }
     }
 }
 

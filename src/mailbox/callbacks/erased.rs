@@ -5,6 +5,7 @@
 
 #![allow(unsafe_code)]
 
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ptr::NonNull;
 
 use super::context::Context;
@@ -69,8 +70,30 @@ pub(in crate::mailbox) unsafe fn write<S: State + ?Sized, H: Handler<S>>(
     // SAFETY: the caller owns the slot, and it is large enough and aligned for all three.
     unsafe {
         slot.label::<&Functions<S>>().write(functions);
-        slot.body().cast::<H>().write(handler);
+        write_by_words(slot.body().cast::<H>(), handler);
         copy_to(bytes, payload::<H>(slot).as_ptr());
+    }
+}
+
+/// Moves a small value word by word. A wider load of fields that were just stored would wait for every
+/// earlier store, among them those to the last slot, which is on its way from another core.
+///
+/// # Safety
+/// As for [`NonNull::write`].
+#[inline(always)]
+unsafe fn write_by_words<H>(to: NonNull<H>, value: H) {
+    type Word = MaybeUninit<*const ()>;
+    // SAFETY: the caller's promise. A type that is aligned as words are is a whole number of them.
+    unsafe {
+        if size_of::<H>() > 48 || align_of::<H>() < align_of::<Word>() {
+            return to.write(value);
+        }
+        let value = ManuallyDrop::new(value);
+        for at in 0..size_of::<H>() / size_of::<Word>() {
+            to.cast::<Word>()
+                .add(at)
+                .write_volatile((&raw const value).cast::<Word>().add(at).read());
+        }
     }
 }
 
