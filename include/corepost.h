@@ -4241,7 +4241,7 @@ typedef struct corepost_link {
  * corepost_context_emit() with the current record's meta, as a direct call to the next stage.
  * A failure further down fails the task. Return it, so that no more is done.
  */
-static inline COREPOST_MUST_USE(corepost_status)
+static COREPOST_ALWAYS_INLINE COREPOST_MUST_USE(corepost_status)
     corepost_emit(corepost_context *context, const void *data, size_t size) {
   corepost_link *link = (corepost_link *)(void *)context;
   corepost_status status;

@@ -48,13 +48,14 @@ constexpr std::size_t size_of_numbers(Types<Part...>) {
 }
 
 /// How many bytes a key has that is a pair, tuple or struct of numbers, or else 0.
-template <class K, class = void>
+template <class K>
 inline constexpr std::size_t size_of_parts = has_fields<K>
                                                  ? size_of_numbers(decltype(parts_of<K>(0))())
                                                  : 0;
-template <class K>
-inline constexpr std::size_t size_of_parts<K, std::void_t<decltype(std::tuple_size<K>::value)>> =
-    size_of_numbers(decltype(parts_of<K>(0))());
+template <class... Part>
+inline constexpr std::size_t size_of_parts<std::tuple<Part...>> = size_of_numbers(Types<Part...>());
+template <class A, class B>
+inline constexpr std::size_t size_of_parts<std::pair<A, B>> = size_of_numbers(Types<A, B>());
 
 /// The bytes of the last key that it was shown, which are those of its codec.
 template <class K, bool is_number = std::is_scalar_v<K>>

@@ -143,6 +143,36 @@ TEST(keyed_state_is_saved_and_serves_records_timers_and_any_key) {
   OK(corepost_chain_free(third));
 }
 
+/* The key is in a buffer that the next call writes over. */
+static corepost_status copied_letter(void *state, const corepost_record *word, corepost_key *key) {
+  static char letter;
+  letter = *(const char *)word->data;
+  *key = (corepost_key){&letter, 1, corepost_hash_utf8(&letter, 1)};
+  return COREPOST_OK;
+}
+
+static corepost_status emit_rest_and_note_key(corepost_context *context, void *state,
+                                              const corepost_record *word) {
+  corepost_key key;
+  OK(corepost_emit(context, (const char *)word->data + 1, word->size - 1));
+  OK(corepost_context_key(context, &key));
+  note("key=%.*s", TEXT(&key));
+  return COREPOST_OK;
+}
+
+TEST(the_current_key_outlasts_the_next_call_of_its_function) {
+  corepost_chain *chain = new_chain();
+  const corepost_keyed_options options = {.size = sizeof options, .key = copied_letter};
+  const corepost_operator first = named_operator("first", emit_rest_and_note_key),
+                          second = named_operator("second", emit_rest_and_note_key);
+  OK(corepost_chain_add_keyed(chain, &first, &options));
+  OK(corepost_chain_add_keyed(chain, &second, &options));
+  start_noting(chain);
+  OK(push_word(chain, "abc"));
+  CHECK_TEXT(take_notes(), "c key=b key=a ");
+  OK(corepost_chain_free(chain));
+}
+
 TEST(a_type_that_could_not_be_saved_is_refused) {
   corepost_chain *chain = new_chain();
   corepost_type type = number;
@@ -237,6 +267,24 @@ TEST(windows_keep_an_accumulator_or_their_records) {
                sums ? "0..10 7 a late:a7@7 10..20 11 b " : "0..10 a2 a5 a late:a7@7 10..20 b11 b ");
     OK(corepost_chain_free(chain));
   }
+}
+
+static corepost_status refuse_the_second(void *value) {
+  static int made;
+  return ++made == 2 ? corepost_fail("no second one") : COREPOST_OK;
+}
+
+TEST(an_accumulator_that_cannot_be_made_fails_its_own_record) {
+  corepost_chain *chain = timed_chain();
+  corepost_type type = number;
+  corepost_window_options options = tens;
+  type.create = refuse_the_second;
+  options.accumulator = &type, options.add = add_time;
+  OK(corepost_chain_add_window(chain, &options));
+  start_noting(chain);
+  OK(push_word(chain, "a2"));
+  FAILS(push_word(chain, "b3"), FAILED, "no second one");
+  OK(corepost_chain_free(chain));
 }
 
 TEST(windows_that_make_no_sense_are_refused_and_keep_their_state) {

@@ -274,6 +274,27 @@ TEST_CASE("windows gather each key's records, and late ones leave by the side") 
         Lines{"k0: 1 3 9", "k10: 12", "k0: 1 2 3 9", "k30: 30"});
 }
 
+TEST_CASE("keys that are arrays differ in any element") {
+  using Id = std::array<std::uint8_t, 16>;
+  Lines lines;
+  OK(each_of<int>({1, 2, 1})
+         .event_time(Watermarks(7ms), [](int) { return 0; })
+         .window<std::string>(
+             "windows",
+             [](int last) {
+               Id id{};
+               return id.back() = last, id;
+             },
+             Windows::tumbling(10ms), Collect<int>(),
+             [](const Id &id, Window, const std::vector<int> &all, auto &out) {
+               out.emit(to_string(id.back()) + "x" + to_string(all.size()));
+             })
+         .sink(note_in(lines))
+         .run());
+  std::sort(lines.begin(), lines.end());
+  CHECK(lines == Lines{"1x2", "2x1"});
+}
+
 TEST_CASE("a flow takes the records of two inputs to the owners of their keys") {
   Lines lines;
   auto builder = JobBuilder::create().value();

@@ -290,6 +290,33 @@ fn more_open_windows_than_there_are_slices_fire_once_each_and_in_order() {
     }
 }
 
+#[test]
+fn the_end_fires_the_windows_that_no_watermark_has_reached() {
+    struct KeepsWatermarks;
+    impl Operator for KeepsWatermarks {
+        type In = i64;
+        type Out = i64;
+        fn process(&mut self, time: i64, out: &mut Output<i64>) -> corepost::Result<()> {
+            out.emit_with(time, Meta::NONE.at(time))
+        }
+        fn on_watermark(&mut self, _: i64, _: &mut Output<i64>) -> corepost::Result<()> {
+            Ok(())
+        }
+    }
+    for (windows, expected) in [
+        (Windows::tumbling(ms(10)), vec![2, 1]),
+        (Windows::sliding(ms(20), ms(10)), vec![2, 3, 1]),
+        (Windows::sessions(ms(5)), vec![2, 1]),
+    ] {
+        let counts = Log::new();
+        let chain = Chain::iter([1_i64, 2, 15]).operator("keeps", KeepsWatermarks).keyed(|_| ());
+        let chain =
+            chain.window("w", windows, Count, |_, _, &n, out: &mut Output<u64>| out.emit(n));
+        chain.sink(counts.adder()).build().unwrap().run().unwrap();
+        assert_eq!(counts.take(), expected);
+    }
+}
+
 /// The end of a window, with its count and its last time.
 type Digest = (i64, (u64, i64));
 

@@ -284,12 +284,12 @@ impl<K: Key, C: Cell> Scheduled<K, C> {
     }
 
     /// No more records will come, so all that is left is due, in slices as at a watermark.
-    pub fn end<T: ?Sized + Data>(&mut self, out: &mut Output<T>) -> Result<()> {
-        if self.agenda.keys.is_empty() {
+    pub fn end<T: ?Sized + Data>(&mut self, other: Option<i64>, out: &mut Output<T>) -> Result<()> {
+        if self.agenda.keys.is_empty() && other.is_none() {
             return Ok(());
         }
         self.domain = TimeDomain::Event;
         out.end_event_time();
-        self.set_alarm(None, out)
+        self.set_alarm(other, out)
     }
 }

@@ -149,7 +149,12 @@ extern "C" fn process(
         (node.keyed.as_ref().and_then(|it| it.inputs.as_ref()), &node.frame.current);
     let (key_of, process) =
         inputs.expect("it is a keyed one")[usize::from(current.meta.get().input != 0)];
-    corepost_key::of(record, key_of, state).map_or_else(report, |key| {
+    // A copy, as an operator further down may call the same key function.
+    // SAFETY: that lends the bytes until its next call.
+    let key =
+        corepost_key::of(record, key_of, state).and_then(|it| unsafe { HostKey::copy_of(&it) });
+    key.map_or_else(report, |key| {
+        let key = key.lend();
         let _outer = Restore(current.key_hash(), current.key_hash().replace(key.hash));
         context.link.with_key(Some(&RunningKey::new(key)), || process(context, state, record))
     })

@@ -135,7 +135,8 @@ where
         key: &K,
         time: i64,
     ) -> Option<(&mut A::Accumulator, &mut A)> {
-        let (slice, aggregate) = (self.slices.find(time)?, &mut self.folding.aggregate);
+        let slice = self.slices.find(time).filter(|_| self.failure.is_none())?;
+        let aggregate = &mut self.folding.aggregate;
         let place = slice.panes.find_or_insert(
             key,
             #[inline(always)]
@@ -311,9 +312,9 @@ where
         Ok(())
     }
 
-    /// The last watermark has fired those in event time, which leaves those in processing time.
+    /// Fires those in processing time, and any that the last watermark has not reached.
     fn end_input(&mut self, out: &mut Output<U>) -> Result<()> {
-        self.state.end(out)
+        self.state.end(self.slices.next_time(), out)
     }
 }
 
