@@ -57,7 +57,7 @@ expose! {
     }
     impl[R] ReplyExt<R> for Reply<R> {
         fn peek(self: &mut Self, timeout: Duration) -> Result<&mut R>;
-        fn spare(self: &Self) -> *mut std::mem::MaybeUninit<[u64; 4]>;
+        fn spare(self: &Self) -> *mut std::mem::MaybeUninit<[u64; 3]>;
         fn discard(self: &mut Self);
     }
     impl[R] PromiseExt<R> for Promise<R> {

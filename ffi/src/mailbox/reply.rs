@@ -17,8 +17,8 @@ use crate::status::{corepost_status, guard, outcome};
 /// The reply to corepost_sender_ask(), or to a promise.
 pub struct corepost_reply {
     reply: Reply<Parcel<Mail>>,
-    /// Known beforehand, unless a promise gives it.
-    size: Option<usize>,
+    /// Known beforehand, unless a promise gives it. No mail has more than 1 GiB.
+    size: Option<u32>,
 }
 
 impl corepost_reply {
@@ -27,13 +27,13 @@ impl corepost_reply {
     pub(crate) fn place(reply: Reply<Parcel<Mail>>, size: Option<usize>) -> *mut Self {
         const {
             assert!(
-                size_of::<Self>() <= size_of::<[u64; 4]>()
+                size_of::<Self>() <= size_of::<[u64; 3]>()
                     && align_of::<Self>() <= align_of::<u64>()
             )
         };
         let handle = reply.spare().cast::<Self>();
         // SAFETY: it fits, and keeps that memory alive until it is read out again.
-        unsafe { handle.write(Self { reply, size }) };
+        unsafe { handle.write(Self { reply, size: size.map(|it| it as u32) }) };
         handle
     }
 
@@ -217,7 +217,7 @@ pub unsafe extern "C" fn corepost_reply_wait(
     guard(|| {
         let reply = required(reply, "reply")?;
         let needed = match reply.size {
-            Some(posted) => posted,
+            Some(posted) => posted as usize,
             None => reply.wait(timeout_ns)?.bytes().len(),
         };
         if size != needed || payload.is_null() && size != 0 {

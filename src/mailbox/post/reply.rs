@@ -30,7 +30,7 @@ struct Answer<R> {
     witness: Witness,
     arrival: Event,
     /// The asker's, for a handle of its own.
-    spare: UnsafeCell<MaybeUninit<[u64; 4]>>,
+    spare: UnsafeCell<MaybeUninit<[u64; 3]>>,
 }
 
 // SAFETY: the value has one user at a time, and so is sent but never shared.
@@ -268,7 +268,7 @@ impl<R> Reply<R> {
 
     /// Memory that stays where it is for as long as this lives, and that nothing else uses.
     #[inline(always)]
-    pub(crate) fn spare(&self) -> *mut MaybeUninit<[u64; 4]> {
+    pub(crate) fn spare(&self) -> *mut MaybeUninit<[u64; 3]> {
         self.0.spare.get()
     }
 
