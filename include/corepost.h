@@ -3421,7 +3421,7 @@ corepost_status corepost_pending_checkpoint_free(corepost_pending_checkpoint *pe
  * Makes a sender to the operator that has this name, in the subtask that owns a key with this hash. It is
  * in the normal class, or the only one. Any thread.
  *
- * Errors: NOT_FOUND; INVALID_ARGUMENT for an inlet, windows or a join.
+ * Errors: NOT_FOUND; INVALID_ARGUMENT for a stage of the library's, such as an inlet or windows.
  */
 corepost_status corepost_job_sender(const corepost_job *job,
                                     const char *name,

@@ -48,7 +48,7 @@ TEST(partitions_are_read_on_from_a_checkpoint_and_none_is_late) {
   int count = 0;
   corepost_chain *chain = words(&count);
   corepost_sender *sender;
-  FAILS(corepost_chain_sender(chain, "words", COREPOST_NORMAL, &sender), NOT_FOUND, "words");
+  FAILS(corepost_chain_sender(chain, "words", COREPOST_NORMAL, &sender), NOT_FOUND, "no mail");
   OK(corepost_chain_start(chain));
   corepost_progress progress;
   OK(corepost_chain_step(chain, 1, COREPOST_FOREVER, &progress, NULL));
@@ -124,6 +124,34 @@ TEST(a_restore_commits_what_was_prepared_and_aborts_the_rest) {
   OK(corepost_chain_close(chain));
   OK(corepost_chain_free(chain));
   CHECK_TEXT(take_notes(), "commit0:paid abort1 begin0 b prepare0 commit0:paid ~sink ");
+}
+
+TEST(the_stages_of_the_library_take_no_mail) {
+  corepost_chain *chains[] = {NULL, NULL, two_phase()};
+  corepost_sender *sender;
+  FAILS(corepost_chain_sender(chains[2], "out", COREPOST_NORMAL, &sender), NOT_FOUND, "no mail");
+  corepost_partitions source = {.size = sizeof source, .name = "words", .list = list_words};
+  source.open = open_word, source.read = read_letter, source.release_reader = free;
+  OK(corepost_chain_from_partitions(NULL, &source, &chains[0]));
+  OK(corepost_chain_from_input(NULL, &chains[1]));
+  OK(corepost_chain_add_event_time(chains[1], NULL, time_of, NULL, NULL));
+  OK(corepost_chain_add_outputs(chains[0]) || corepost_chain_add_outputs(chains[1]));
+  corepost_job_builder *builder;
+  OK(corepost_job_builder_new(NULL, &builder));
+  const char *names[] = {"read", "stamp", "write"}, *own[] = {"words", "stamp/event time", "out"};
+  for (size_t i = 0; i < 3; i++) {
+    OK(corepost_job_builder_add_chain(builder, names[i], &chains[i], 1, NULL));
+    if (i) OK(corepost_job_builder_connect(builder, i - 1, i, COREPOST_EDGE_FORWARD));
+  }
+  corepost_executor *executor;
+  corepost_job *job;
+  OK(corepost_executor_new(NULL, 3, &executor));
+  OK(corepost_job_builder_submit(builder, executor, &job));
+  OK(corepost_job_join(job, PATIENCE));
+  for (size_t i = 0; i < 3; i++)
+    FAILS(corepost_job_sender(job, own[i], 0, &sender), INVALID_ARGUMENT, "takes no mail");
+  OK(corepost_job_free(job) || corepost_executor_free(executor));
+  CHECK(strstr(take_notes(), "commit0:paid"));
 }
 
 static corepost_status send_words(void *state, const corepost_delivery *it) {

@@ -133,10 +133,11 @@ pub unsafe extern "C" fn corepost_chain_sender(
         let name = required(unsafe { arguments::name(name)? }, "name")?;
         hand_out(sender, || {
             with_chain(chain, |inner| {
-                let floor = inner.names.iter().find(|(taken, _)| taken == name).and_then(|it| it.1);
-                let missing =
-                    || Error::new(ErrorKind::NotFound, format!("no operator is named {name:?}"));
-                let floor = floor.ok_or_else(missing)?;
+                let floor = match inner.names.iter().find(|(taken, _)| taken == name) {
+                    Some((_, floor)) => floor.ok_or_else(|| super::query::takes_no_mail(name)),
+                    None => Err(format!("no operator is named {name:?}")),
+                };
+                let floor = floor.map_err(|why| Error::new(ErrorKind::NotFound, why))?;
                 Ok(inner.build()?.0.with_class(class_index as usize)?.with_floor(floor).into())
             })
         })

@@ -153,7 +153,7 @@ impl ChainContents {
         draft.last = Some(Arc::clone(&context));
         self.has_saver |= is_saver(&context);
         self.states.push(context.clone());
-        self.names.extend(name.map(|name| (name.to_owned(), Some(floor))));
+        self.names.extend(name.map(|name| (name.to_owned(), context.node().mail_floor())));
         Ok(context)
     }
 
@@ -264,8 +264,9 @@ impl corepost_chain {
         frame: Arc<CallFrame>,
         first: Option<(&str, Option<Arc<corepost_context>>)>,
     ) -> Self {
-        let names =
-            first.iter().map(|(name, context)| (name.to_string(), context.as_ref().map(|_| 1)));
+        let names = first.iter().map(|(name, context)| {
+            (name.to_string(), context.as_ref().and_then(|it| it.node().mail_floor()))
+        });
         let (names, length) = (names.collect(), first.is_some().into());
         let (chain, last) = (Some(head.mailbox(options).boxed()), first.and_then(|first| first.1));
         let states = last.iter().map(|context| Arc::clone(context) as _).collect();

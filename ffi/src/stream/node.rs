@@ -205,6 +205,12 @@ impl corepost_context {
 }
 
 impl OperatorContext {
+    /// Where mail by name goes. Only an operator that the host has named takes any, since mail gets the
+    /// state, and that of a stage of the library's is not the host's.
+    pub fn mail_floor(&self) -> Option<u16> {
+        (!self.callbacks.name.is_null()).then_some(self.floor)
+    }
+
     /// Takes control back from a callback, and lends this operator's output.
     #[inline(always)]
     pub fn with_output<T>(&self, body: impl FnOnce(&mut Output<Raw>) -> Result<T>) -> Result<T> {

@@ -322,6 +322,10 @@ impl<I: InputKind + ?Sized> Operator for COperator<I> {
         Some(self.0.emitted())
     }
 
+    fn takes_mail(&self) -> bool {
+        self.0.node().mail_floor().is_some()
+    }
+
     fn event_clock(&mut self) -> Option<&mut EventClock> {
         super::event_time::clock_of(&mut self.0)
     }

@@ -16,6 +16,10 @@ use crate::context::corepost_context;
 use crate::mailbox::{CallbackTarget, Mail, corepost_mail_fn, corepost_sender};
 use crate::status::{corepost_status, guard, outcome};
 
+pub(super) fn takes_no_mail(name: &str) -> String {
+    format!("{name:?} is a stage of the library's, which takes no mail")
+}
+
 /// # Safety
 /// The name is null or a C string.
 unsafe fn owner(
@@ -31,14 +35,14 @@ unsafe fn owner(
         |_| job.operator::<COperator<Pull>>(name, &key_hash).map(|it| it.mailbox().clone());
     operator.or_else(source).map_err(|error| match error.kind() {
         ErrorKind::NotFound => error,
-        _ => invalid(format!("{name:?} is a stage of the library's, which takes no mail")),
+        _ => invalid(takes_no_mail(name)),
     })
 }
 
 /// Makes a sender to the operator that has this name, in the subtask that owns a key with this hash. It is
 /// in the normal class, or the only one. Any thread.
 ///
-/// Errors: NOT_FOUND; INVALID_ARGUMENT for an inlet, windows or a join.
+/// Errors: NOT_FOUND; INVALID_ARGUMENT for a stage of the library's, such as an inlet or windows.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn corepost_job_sender(
     job: Option<&corepost_job>,

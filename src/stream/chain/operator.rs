@@ -101,6 +101,12 @@ pub trait Operator: Send + 'static {
         None
     }
 
+    /// Whether a job may hand out senders to it by its name.
+    #[doc(hidden)]
+    fn takes_mail(&self) -> bool {
+        true
+    }
+
     /// What its mail gets: itself, or an operator with the same output that it wraps.
     #[doc(hidden)]
     fn addressee(&mut self) -> &mut dyn std::any::Any

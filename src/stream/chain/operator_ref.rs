@@ -87,6 +87,8 @@ pub trait AnyOperator: Any + Send {
 
     fn event_clock(&mut self) -> Option<&mut EventClock>;
 
+    fn takes_mail(&self) -> bool;
+
     fn addressee(&mut self) -> &mut dyn Any;
 }
 
@@ -141,6 +143,10 @@ impl<O: Operator> AnyOperator for O {
 
     fn event_clock(&mut self) -> Option<&mut EventClock> {
         Operator::event_clock(self)
+    }
+
+    fn takes_mail(&self) -> bool {
+        Operator::takes_mail(self)
     }
 
     fn addressee(&mut self) -> &mut dyn Any {

@@ -25,7 +25,7 @@ pub struct Directory {
 struct Address {
     chain: usize,
     /// Its floor and its type in each subtask, as these need only agree in their names.
-    copies: Vec<(u16, TypeId)>,
+    copies: Vec<(u16, Option<TypeId>)>,
 }
 
 impl Directory {
@@ -74,7 +74,7 @@ impl Job {
         let (groups, senders) = &self.directory.chains[*chain];
         let subtask = groups.subtask_of(key.key_hash());
         let (floor, kind) = copies[subtask];
-        if kind != TypeId::of::<O>() {
+        if kind != Some(TypeId::of::<O>()) {
             let wanted = type_name::<O>();
             return Err(Error::invalid(format!("the operator {shown:?} is no {wanted}")));
         }

@@ -186,11 +186,11 @@ impl StreamTask {
         self.parts.names()
     }
 
-    /// The name and floor of each operator that has a name, and the type that its mail gets.
-    pub(super) fn addresses(&mut self) -> Vec<(String, u16, TypeId)> {
+    /// The name and floor of each operator that has a name, and the type that its mail gets, if it takes any.
+    pub(super) fn addresses(&mut self) -> Vec<(String, u16, Option<TypeId>)> {
         let mut all = Vec::new();
         self.parts.stages.each_operator(|it| {
-            let kind = (*it.instance.addressee()).type_id();
+            let kind = it.instance.takes_mail().then(|| (*it.instance.addressee()).type_id());
             all.extend(it.state.name.clone().map(|name| (name, it.state.floor, kind)));
         });
         all

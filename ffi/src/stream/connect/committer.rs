@@ -49,8 +49,6 @@ pub(super) unsafe fn add_sink<F: Form>(
         };
         inner.add(Some(name), operator).inspect_err(|_| free::<F>(state))?;
         user(&sink_of::<F>(state).form).accept(release);
-        // Mail would be given this state, which is not the host's.
-        inner.names.last_mut().expect("it has just been added").1 = None;
         inner.unbuilt().map(|draft| draft.ending = Some(Ending::Sink))
     })
 }

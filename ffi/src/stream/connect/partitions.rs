@@ -149,8 +149,7 @@ pub unsafe extern "C" fn corepost_chain_from_partitions(
             let (head, first) = (Chain::partitions(name, host, every), Some(Arc::clone(&context)));
             let chain = corepost_chain::new(head, options, frame, Some((name, first)));
             with_chain(Some(&chain), |inner| {
-                // It is the library's operator, so it takes no mail.
-                (inner.names[0].1, inner.has_saver) = (None, true);
+                inner.has_saver = true;
                 Ok(())
             })?;
             context.node().state.accept(it.release);
