@@ -11,6 +11,8 @@ use corepost::{ErrorKind, Result};
 
 /// In a partition's times, it stands for the end.
 const END: i64 = -1;
+/// A record that is dropped ahead of the event-time stage.
+const NOISE: i64 = -2;
 
 #[derive(Default)]
 struct Outside {
@@ -50,10 +52,24 @@ impl Topic {
 
     fn start(&self, idle_after: Duration, saved: Option<Checkpoint>) -> HostedTask {
         let rule = Watermarks::with_disorder(Duration::ZERO).idle_after(idle_after);
-        let chain = self.source().event_time(rule, |&time| time).operator("watch", self.clone());
-        let mut task = chain.build().unwrap();
+        let mut task = self.task(rule);
         saved.into_iter().for_each(|saved| task.restore(saved).unwrap());
         task.start().unwrap()
+    }
+
+    fn task(&self, rule: Watermarks) -> StreamTask {
+        let timed = self.source().filter(|&time| time != NOISE).event_time(rule, |&time| time);
+        timed.operator("watch", self.clone()).build().unwrap()
+    }
+
+    fn start_first_of_two(&self) -> HostedTask {
+        let mut task = self.task(Watermarks::with_disorder(Duration::ZERO));
+        task.set_subtask(Subtask::new(0, 2, 128).unwrap()).unwrap();
+        task.start().unwrap()
+    }
+
+    fn give(&self, partition: &'static str, times: impl IntoIterator<Item = i64>) {
+        self.get().partitions.entry(partition).or_default().extend(times);
     }
 
     /// Returns the watermark once so many milliseconds have passed.
@@ -138,16 +154,75 @@ fn an_empty_partition_holds_the_watermark_until_it_is_idle() {
 #[test]
 fn event_time_waits_for_another_subtask_to_take_in_its_new_partition() {
     let topic = Topic::default();
-    let rule = Watermarks::with_disorder(Duration::ZERO);
-    let chain = topic.source().event_time(rule, |&time| time).operator("watch", topic.clone());
-    let mut task = chain.build().unwrap();
-    task.set_subtask(Subtask::new(0, 2, 128).unwrap()).unwrap();
-    let task = &mut task.start().unwrap();
-    assert_eq!((topic.pass(task, 50), topic.get().is_idle), (None, true));
+    let task = &mut topic.start_first_of_two();
+    assert_eq!((topic.pass(task, 150), topic.get().is_idle), (None, true));
     topic.get().partitions.extend([("0", vec![900, END]), ("1", vec![5])]);
     assert_eq!((topic.pass(task, 600), topic.get().is_idle), (None, false));
     assert_eq!((topic.pass(task, 100), topic.get().is_idle), (Some(899), true));
     assert_eq!(topic.get().times, [900]);
+}
+
+#[test]
+fn an_empty_subtask_is_active_until_it_has_what_another_saw_at_its_first_list() {
+    let topic = Topic::default();
+    let task = &mut topic.start_first_of_two();
+    topic.get().partitions.extend([("0", vec![5]), ("1", vec![900])]);
+    topic.pass(task, 150);
+    assert_eq!(topic.get().times, [5]);
+    assert!(!topic.get().was_idle);
+}
+
+#[test]
+fn a_partition_whose_records_never_reach_event_time_goes_idle() {
+    // The first runs dry between its records, and the second never does.
+    for pace in [1, 5000] {
+        let topic = Topic::of([("noise", vec![]), ("real", vec![])]);
+        let rule = Watermarks::with_disorder(Duration::ZERO).every(1, Duration::from_millis(5));
+        let task = &mut topic.task(rule.idle_after(Duration::from_millis(40))).start().unwrap();
+        let mut pass = |milliseconds, real: &[i64]| {
+            for _ in 0..milliseconds {
+                topic.give("noise", vec![NOISE; pace]);
+                topic.give("real", real.to_vec());
+                topic.get().now += Duration::from_millis(1);
+                let _ = task.step(Budget::count(8)).unwrap();
+            }
+            let outside = topic.get();
+            (outside.watermark, outside.is_idle)
+        };
+        assert_eq!(pass(30, &[900]), (None, false), "{pace}");
+        assert_eq!(pass(60, &[900]), (Some(899), false), "{pace}");
+        assert_eq!(pass(90, &[]), (Some(899), true), "{pace}");
+    }
+}
+
+#[test]
+fn a_stall_between_dropped_records_makes_no_partition_idle() {
+    let topic = Topic::of([("a", vec![NOISE; 20_000])]);
+    let task = &mut topic.start(Duration::from_secs(1), None);
+    for _ in 0..3 {
+        let _ = task.step(Budget::count(1)).unwrap();
+        topic.get().now += Duration::from_secs(5);
+    }
+    topic.give("a", [7]);
+    assert_eq!((topic.pass(task, 300), topic.get().was_idle), (Some(6), false));
+}
+
+#[test]
+fn a_leap_is_measured_from_the_highest_time_of_all_partitions() {
+    let topic = Topic::of([("busy", vec![0, 100, 200, 300]), ("quiet", vec![0])]);
+    let rule = Watermarks::with_disorder(Duration::ZERO).max_leap(Duration::from_millis(100));
+    let mut task = topic.task(rule).start().unwrap();
+    topic.pass(&mut task, 10);
+    let mut again = topic.task(rule);
+    again.restore(checkpoint(&mut task)).unwrap();
+    topic.give("quiet", [400]);
+    let task = &mut again.start().unwrap();
+    assert_eq!(topic.pass(task, 300), Some(299));
+
+    topic.give("new", [501]);
+    topic.get().now += Duration::from_millis(100);
+    let error = task.step(Budget::count(100)).unwrap_err().to_string();
+    assert!(error.contains("501 is over 100 ms beyond 400"), "{error}");
 }
 
 #[test]

@@ -52,13 +52,21 @@ impl<T: ?Sized + Data> Output<'_, T> {
         (self.chain.first_clock.floor > 0).then_some(self.chain.first_clock.idle_timeout)
     }
 
-    /// Gives that stage a newest timestamp and a ceiling, and returns the newest that it had.
-    pub(crate) fn lead_clock(&mut self, newest: i64, ceiling: i64) -> Result<i64> {
+    /// Gives that stage a newest timestamp, the highest of all partitions and a ceiling. Returns its tally.
+    pub(crate) fn lead_clock(
+        &mut self,
+        newest: i64,
+        highest: i64,
+        ceiling: i64,
+    ) -> Result<Option<(u64, u64)>> {
         self.chain.first_clock.ceiling = Some(ceiling);
-        Ok(self.first_clock()?.map_or(newest, |it| std::mem::replace(&mut it.newest, newest)))
+        Ok(self.first_clock()?.map(|it| {
+            (it.newest, it.highest) = (newest, highest);
+            it.tally()
+        }))
     }
 
-    fn first_clock(&mut self) -> Result<Option<&mut EventClock>> {
+    pub(crate) fn first_clock(&mut self) -> Result<Option<&mut EventClock>> {
         let mut stage = self.next as &mut dyn Stage;
         for floor in 2..=self.chain.first_clock.floor {
             let Some(operator) = stage.operator_at(floor) else { break };

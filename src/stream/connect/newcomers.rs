@@ -9,6 +9,7 @@ use std::collections::{BTreeSet, VecDeque};
 pub struct Newcomers {
     /// The other subtasks' partitions in the last list, once there has been one.
     listed: Option<BTreeSet<String>>,
+    is_first_list: bool,
     /// Where event time stood at each list that had new ones, oldest first.
     holds: VecDeque<i64>,
     lowest: Option<i64>,
@@ -19,12 +20,18 @@ impl Newcomers {
     /// [`release`](Self::release). At the first list none is, as every subtask starts active.
     pub fn notice(&mut self, others: BTreeSet<String>, time: i64) -> bool {
         let has_new = self.listed.as_ref().is_some_and(|earlier| !others.is_subset(earlier));
-        self.listed = Some(others);
+        self.is_first_list = self.listed.replace(others).is_none();
         if has_new {
             self.holds.push_back(time);
             self.lowest = Some(self.ceiling().min(time));
         }
         has_new
+    }
+
+    /// Until the second list, another subtask's first may have shown it partitions that this one has yet
+    /// to see. It takes no hold for those, so this one must stay active even if it has none.
+    pub fn may_have_missed(&self) -> bool {
+        self.is_first_list
     }
 
     /// Ends the oldest hold. Under a steady flow of new partitions, event time so lags and does not stop.

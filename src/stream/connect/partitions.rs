@@ -216,20 +216,21 @@ impl<S: Partitions> Source<S> {
                 .map(|()| 1);
         };
         let ceiling = self.turns.lowest().min(self.newcomers.ceiling());
-        out.apart(|out| out.lead_clock(it.newest, ceiling))?;
+        let tally = out.apart(|out| out.lead_clock(it.newest, self.turns.highest(), ceiling))?;
         let before = out.records_in();
         let reads = self.partitions.read_many((&mut it.reader, &mut it.offset), most, out)?;
         out.apart(|out| {
             let (has_emitted, (is_dry, has_ended)) =
                 (out.records_in() != before, out.take_pause_and_end());
-            let newest = out.lead_clock(i64::MIN, i64::MIN)?;
+            let clock = out.first_clock()?.copied();
+            let newest = clock.map_or(i64::MIN, |it| it.newest);
             self.turns.reach(newest);
             if has_ended {
                 let ended = Ended { offset: it.offset, newest, absences: 0 };
                 self.known.insert(take(&mut it.name), Some(ended));
             } else {
-                let dry_at = is_dry.then(|| out.now());
-                self.turns.put_back(it, &Turn { reads, has_emitted, newest, dry_at });
+                let quiet_at = clock.filter(|it| Some(it.tally()) == tally).map(|_| out.now());
+                self.turns.put_back(it, &Turn { reads, has_emitted, is_dry, newest, quiet_at });
             }
             self.tell_time(out).and_then(|()| self.plan(is_dry, out)).map(|()| reads)
         })
@@ -239,14 +240,15 @@ impl<S: Partitions> Source<S> {
     #[inline(never)]
     fn tell_time(&mut self, out: &mut Output<S::Out>) -> Result<()> {
         let (time, ceiling) = (self.turns.time(), self.newcomers.ceiling());
-        out.lead_clock(time, time.min(ceiling))?;
+        out.lead_clock(time, self.turns.highest(), time.min(ceiling))?;
         // An idle stream sends no watermark, so one that is held back stays active.
-        let is_idle = self.turns.is_idle() && time <= ceiling && !self.is_over();
+        let is_held = time > ceiling || self.turns.is_empty() && self.newcomers.may_have_missed();
+        let is_idle = self.turns.is_idle() && !is_held && !self.is_over();
         if is_idle == out.is_source_idle() { Ok(()) } else { out.emit_idle(is_idle) }
     }
 
     fn is_over(&self) -> bool {
-        self.list_every == Duration::MAX && self.turns.iter().next().is_none()
+        self.list_every == Duration::MAX && self.turns.is_empty()
     }
 
     /// Sees to it that the next turn comes. The wait for a retry starts only once the last has reached

@@ -12,6 +12,8 @@ use crate::stream::memory::out_of_memory;
 
 /// A partition whose time has stood still for so many reads lets the others have a turn.
 const MOST_READS_AT_ONE_TIME: usize = 4096;
+/// A partition goes idle over so many turns at least, so that one stall of the task cannot make it.
+const FEWEST_QUIET_TURNS: u32 = 4;
 
 /// One that has not ended.
 pub struct Partition<R> {
@@ -20,8 +22,11 @@ pub struct Partition<R> {
     pub offset: u64,
     /// The highest timestamp of its records.
     pub newest: i64,
-    /// Since when every read has found nothing.
-    dry_since: Option<Duration>,
+    is_dry: bool,
+    /// As in its last [`Turn`].
+    quiet_at: Option<Duration>,
+    /// How long event time has seen no record of it.
+    quiet: Duration,
     is_idle: bool,
     reads_at_newest: usize,
     /// Among equals, the lowest goes first.
@@ -32,9 +37,11 @@ pub struct Partition<R> {
 pub struct Turn {
     pub reads: usize,
     pub has_emitted: bool,
+    /// It has no more for now.
+    pub is_dry: bool,
     pub newest: i64,
-    /// The time, if it has no more for now.
-    pub dry_at: Option<Duration>,
+    /// The time, if no record has reached the event-time stage.
+    pub quiet_at: Option<Duration>,
 }
 
 pub struct Turns<R> {
@@ -51,7 +58,7 @@ pub struct Turns<R> {
     /// How many are not idle.
     active: usize,
     count: u64,
-    /// A partition that was dry has had records.
+    /// A partition that was dry or idle has had records.
     pub has_news: bool,
     /// That of the chain's event time, if it has any.
     pub idle_timeout: Option<Duration>,
@@ -82,7 +89,9 @@ impl<R> Turns<R> {
             reader,
             offset,
             newest,
-            dry_since: None,
+            is_dry: false,
+            quiet_at: None,
+            quiet: Duration::ZERO,
             is_idle: false,
             reads_at_newest: 0,
             last_turn: self.count,
@@ -111,22 +120,22 @@ impl<R> Turns<R> {
     }
 
     pub fn put_back(&mut self, mut it: Box<Partition<R>>, turn: &Turn) {
-        if turn.has_emitted || turn.dry_at.is_none() {
-            self.has_news |= it.dry_since.take().is_some();
-        }
+        self.has_news |= (it.is_dry || it.is_idle) && (turn.has_emitted || !turn.is_dry);
         let timeout = self.idle_timeout.unwrap_or(Duration::MAX);
-        let is_over =
-            |now: Duration| now.saturating_sub(*it.dry_since.get_or_insert(now)) >= timeout;
-        it.is_idle = turn.dry_at.is_some_and(is_over);
+        let longest = (timeout / FEWEST_QUIET_TURNS).max(Duration::from_nanos(1));
+        it.quiet = it.quiet_at.zip(turn.quiet_at).map_or(Duration::ZERO, |(last, now)| {
+            it.quiet.saturating_add(now.saturating_sub(last).min(longest))
+        });
+        (it.is_dry, it.quiet_at, it.is_idle) = (turn.is_dry, turn.quiet_at, it.quiet >= timeout);
 
         let stands_still = self.idle_timeout.is_some() && turn.newest == it.newest;
         it.reads_at_newest = if stands_still { it.reads_at_newest + turn.reads } else { 0 };
         (self.active, self.count) = (self.active + usize::from(!it.is_idle), self.count + 1);
         (it.newest, it.last_turn) = (turn.newest, self.count);
-        if turn.dry_at.is_none() && it.reads_at_newest < MOST_READS_AT_ONE_TIME {
+        if !it.is_dry && !it.is_idle && it.reads_at_newest < MOST_READS_AT_ONE_TIME {
             return self.ready.push(it);
         }
-        self.has_more_aside |= turn.dry_at.is_none();
+        self.has_more_aside |= !it.is_dry;
         if !it.is_idle {
             self.lowest_aside = self.lowest_aside.min(it.newest);
         }
@@ -143,6 +152,14 @@ impl<R> Turns<R> {
     /// The timestamp that the watermark follows between turns.
     pub fn time(&self) -> i64 {
         if self.is_idle() { self.highest } else { self.lowest() }
+    }
+
+    pub fn highest(&self) -> i64 {
+        self.highest
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ready.is_empty() && self.aside.is_empty()
     }
 
     /// Whether each is idle, if there are any.

@@ -72,9 +72,7 @@ pub struct Watermarker {
     pub clock: EventClock,
     /// In milliseconds.
     max_leap: u64,
-    /// How often the clock's countdown has run out.
-    rounds: u64,
-    /// Those two, and the task's attention, as of the last look for idleness.
+    /// The clock's tally, and the task's attention, as of the last look for idleness.
     seen: (u64, u64),
     attended: Duration,
     /// How long no record has come for.
@@ -87,13 +85,12 @@ pub struct Watermarker {
 impl Watermarker {
     /// One that has seen no record.
     pub fn new(rule: Watermarks) -> Self {
-        let (emitted, newest, countdown) = (i64::MIN, i64::MIN, rule.records);
+        let clock = EventClock::new((i64::MIN, i64::MIN, rule.records, false));
         Self {
             rule,
-            clock: EventClock { emitted, newest, countdown, is_idle: false },
+            clock,
             max_leap: rule.max_leap.as_millis().try_into().unwrap_or(u64::MAX),
-            rounds: 0,
-            seen: (countdown, 0),
+            seen: clock.tally(),
             attended: Duration::ZERO,
             quiet: Duration::ZERO,
             has_ended: false,
@@ -113,8 +110,8 @@ impl Watermarker {
     pub fn observe(&mut self, time: i64) -> Result<()> {
         let newest = self.clock.newest;
         if time > newest {
-            if time.abs_diff(newest) > self.max_leap && newest > i64::MIN {
-                return Err(leap(newest, time, self.max_leap));
+            if time.abs_diff(newest) > self.max_leap {
+                check_leap(newest.max(self.clock.highest), time, self.max_leap)?;
             }
             self.clock.newest = time;
         }
@@ -144,7 +141,7 @@ impl Watermarker {
         if self.clock.countdown > 0 {
             return false;
         }
-        (self.clock.countdown, self.rounds) = (self.rule.records, self.rounds + 1);
+        (self.clock.countdown, self.clock.rounds) = (self.rule.records, self.clock.rounds + 1);
         true
     }
 
@@ -215,7 +212,7 @@ impl Watermarker {
         if self.has_ended || out.ceiling().is_some() {
             return Ok(());
         }
-        let (now, seen) = (out.now(), (self.clock.countdown, self.rounds));
+        let (now, seen) = (out.now(), self.clock.tally());
         if std::mem::replace(&mut self.seen, seen) != seen {
             (self.quiet, self.attended) = (Duration::ZERO, out.attention().passed(now));
         } else if let Some(more) = out.attention().certain().checked_sub(self.attended) {
@@ -252,11 +249,14 @@ impl Watermarker {
 }
 
 #[cold]
-fn leap(newest: i64, time: i64, most: u64) -> Error {
-    Error::invalid(format!(
-        "the timestamp {time} is over {most} ms beyond {newest}, the highest before it: \
+fn check_leap(highest: i64, time: i64, most: u64) -> Result<()> {
+    if highest == i64::MIN || time <= highest.saturating_add_unsigned(most) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "the timestamp {time} is over {most} ms beyond {highest}, the highest before it: \
          timestamps are in milliseconds, and max_leap sets that limit"
-    ))
+    )))
 }
 
 struct EventTime<T: ?Sized, F> {

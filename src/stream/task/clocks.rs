@@ -29,8 +29,13 @@ impl Scope<'_> {
             }
             // A partitioned source decides afresh whether its stage is idle.
             let is_led = self.chain.ceiling_at(floor).is_some();
-            clocks.extend(it.instance.event_clock().map(|&mut clock| KeptClock {
-                clock: EventClock { is_idle: clock.is_idle && !is_led, ..clock },
+            clocks.extend(it.instance.event_clock().map(|it| KeptClock {
+                clock: EventClock::new((
+                    it.emitted,
+                    it.newest,
+                    it.countdown,
+                    it.is_idle && !is_led,
+                )),
                 floor,
                 keeper,
             }));

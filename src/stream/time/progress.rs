@@ -14,6 +14,10 @@ pub struct EventClock {
     pub countdown: u64,
     /// Whether it has said that it is idle.
     pub is_idle: bool,
+    /// How often the countdown has run out. No checkpoint keeps it.
+    pub rounds: u64,
+    /// The highest timestamp of all partitions, while `newest` is that of one. No checkpoint keeps it.
+    pub highest: i64,
 }
 
 /// What is to become of the timers that an operator's watermark has passed.
@@ -80,13 +84,7 @@ impl Progress {
             Coding::<Stored>::of().decode_all(&Stored::format(), bytes)?;
         let overdue =
             fires.map_or(Overdue::None, |it| if it { Overdue::Fire } else { Overdue::Wait });
-        let clock = |(emitted, newest, countdown, is_idle)| EventClock {
-            emitted,
-            newest,
-            countdown,
-            is_idle,
-        };
-        let clocks = clocks.into_iter().map(clock).collect();
+        let clocks = clocks.into_iter().map(EventClock::new).collect();
         Ok(Self { emitted, dropped_through, overdue, is_idle, is_reset, clocks })
     }
 }
@@ -94,6 +92,16 @@ impl Progress {
 type Stored = (Option<i64>, Option<i64>, Option<bool>, bool, bool, Vec<(i64, i64, u64, bool)>);
 
 impl EventClock {
+    /// From the fields that a checkpoint keeps.
+    pub(crate) fn new((emitted, newest, countdown, is_idle): (i64, i64, u64, bool)) -> Self {
+        Self { emitted, newest, countdown, is_idle, rounds: 0, highest: i64::MIN }
+    }
+
+    /// It changes with each record.
+    pub(crate) fn tally(&self) -> (u64, u64) {
+        (self.countdown, self.rounds)
+    }
+
     fn merge((own, other): (Self, Self)) -> Self {
         Self {
             is_idle: own.is_idle && other.is_idle,
