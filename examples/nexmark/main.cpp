@@ -96,7 +96,8 @@ void run(const Settings &settings) {
   const auto &files = settings.files;
   fs::create_directories(settings.output);
   RowFiles rows(settings.output);
-  const auto start = has_checkpoints ? store_in(builder, settings.checkpoints, source, rows) : 0;
+  const auto start =
+      has_checkpoints ? store_in(builder, settings.checkpoints, source, files.size(), rows) : 0;
   if (!builder.restored_id() && !rows.names_with(".tsv").empty())
     throw std::runtime_error(settings.output +
                              " holds rows of another run: use an empty directory");
@@ -105,7 +106,7 @@ void run(const Settings &settings) {
   for (const auto &file : files) names.push_back(file.first);
   auto open = [&](const std::string &name, std::uint64_t &offset) {
     if (!files.count(name)) throw std::runtime_error("the checkpoint is part-way through " + name);
-    if (offset == 0 && files.size() == 1) offset = start;
+    if (offset == 0) offset = start;
     return EventFile(files.at(name), offset, double(settings.events_per_second) / files.size());
   };
   const std::string input = files.size() == 1 ? files.begin()->second : "the files";

@@ -3,6 +3,7 @@
 
 import json
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -221,6 +222,18 @@ def check_late(home: Path) -> None:
         ends(job.start(*job.checkpoints), 1, ": 3 events were late")
 
 
+def check_first_release(home: Path) -> None:
+    """Its checkpoint has read the first three of these bids."""
+    bids = [{"Bid": {"auction": 123, "bidder": 1, "price": it, "date_time": it}} for it in range(1, 7)]
+    events = Input(home / "bids", [json.dumps(bid, separators=(",", ":")) + "\n" for bid in bids])
+    job = Job("q2", events.path, events.path)
+    shutil.copytree(Path(__file__).with_name("q2-0.1.0"), job.home / "checkpoints")
+    ends(job.start(*job.checkpoints), 1, "give only the file it read")
+    job.files = (events.path,)
+    ends(job.start(*job.checkpoints))
+    assert job.rows() == events.rows("q2")[3:] != []
+
+
 def main(home: Path) -> None:
     busy = generate(home / "busy", "--rate", "1000", "--disorder", "3998")
     slow = generate(home / "slow", "--rate", "100", "--disorder", "2000", "--seed", "7")
@@ -235,6 +248,7 @@ def main(home: Path) -> None:
     check_files(home, busy)
     check_edges(home)
     check_late(home)
+    check_first_release(home)
 
 
 with tempfile.TemporaryDirectory() as directory:
