@@ -100,7 +100,7 @@ int main(int count, char **argument) try {
     out.emit(to_string(shop) + ' ' + to_string(second.start) + ' ' + to_string(sum));
   };
   auto late = [](Sale it, auto &out) { out.emit("late " + to_string(it.time)); };
-  auto source = [&](auto) { return corepost::from_partitions<Sale>("sales", list, open, 5s); };
+  auto source = [&](auto) { return corepost::from_partitions<Sale>("sales", list, open, 500ms); };
 
   auto job = corepost::JobBuilder::create(corepost::JobOptions().checkpoint_every(200ms)).value();
   corepost::flow(job, "read", parallelism, source)
