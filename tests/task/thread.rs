@@ -40,7 +40,7 @@ fn an_unpinned_task_does_not_inherit_a_pin() {
     let all = own_cores();
     let parent = std::thread::spawn(|| {
         pin_current_thread(allowed_cores()[0]).unwrap();
-        on_task(TaskOptions::default(), || own_cores())
+        on_task(TaskOptions::default(), own_cores)
     });
     assert_eq!(parent.join().unwrap(), all);
 }

@@ -388,7 +388,7 @@ mod tests {
                 Vec::from_iter(expected.iter().map(|(&field, &at)| (field, Some(at), 0u16)));
             crate::stream::Codec::encode(&entries, &mut plain).unwrap();
             assert_eq!(bytes, plain);
-            let restored = Map::decode(&items, &["u16".into(), "u16".into()], &mut &bytes[..]);
+            let restored = Map::decode(&items, &["u16", "u16"], &mut &bytes[..]);
             assert_eq!(contents(&restored.unwrap()), contents(&map));
         }
     }
