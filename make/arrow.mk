@@ -15,4 +15,4 @@ $(ARROW_VENV)/installed:
 	@touch $@
 
 test-arrow: $(BUILD)/libsums.so $(ARROW_VENV)/installed
-	PYTHONPATH=examples/arrow timeout 300 $(ARROW_VENV)/bin/python -B tests/arrow/check.py $<
+	PYTHONPATH=examples/arrow timeout 300 $(ARROW_VENV)/bin/python -B tests/arrow/against_duckdb.py $<

@@ -15,5 +15,5 @@ $(BUILD)/tests/kafka-cluster: tests/kafka/cluster.cpp
 	$(CXX) $(CXX_OPTIONS) $< -lrdkafka -o $@
 
 test-kafka: $(BUILD)/kafka $(BUILD)/tests/kafka-cluster
-	tests/kafka/check.py $^
+	tests/kafka/exact_rows.py $^
 	test "$$(cat examples/kafka/* | wc -l)" -lt 120
