@@ -54,7 +54,15 @@
 #define COREPOST_ALWAYS_INLINE inline
 #endif
 
-/* The key of the callback that is running. This and the next two are for the C++ header alone. */
+/* How the state of an event-time stage begins. This and the next three are for the C++ header alone. */
+typedef struct corepost_event_stage {
+  void *state;
+  int64_t watermark, newest;
+  uint64_t countdown;
+  bool is_idle;
+} corepost_event_stage;
+
+/* The key of the callback that is running. */
 typedef struct corepost_current_key {
   corepost_key key;
   int64_t now; /* At first INT64_MIN. */

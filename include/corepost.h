@@ -650,6 +650,11 @@ typedef struct {
   uint32_t is_null;
 } corepost_cell;
 
+/** Handles one record, and emits any number. */
+typedef corepost_status (*corepost_process_fn)(corepost_context *context,
+                                               void *state,
+                                               const corepost_record *record);
+
 /** How watermarks follow the timestamps: Flink's `forBoundedOutOfOrderness`. */
 typedef struct {
   /** The size of this struct. */
@@ -670,6 +675,8 @@ typedef struct {
    * later record late: by default 100 years. COREPOST_FOREVER allows any.
    */
   uint64_t max_leap_ns;
+  /** Takes each record in place of the function for timestamps. This is for the C++ header alone. */
+  corepost_process_fn process;
 } corepost_watermark_options;
 
 /** The limits of an async operator. */
@@ -706,11 +713,6 @@ typedef struct {
   /** The hash that an edge by key has routed its records with, such as corepost_hash_utf8() gives. */
   int32_t hash;
 } corepost_key;
-
-/** Handles one record, and emits any number. */
-typedef corepost_status (*corepost_process_fn)(corepost_context *context,
-                                               void *state,
-                                               const corepost_record *record);
 
 /** Tells an operator that it has reached a point in its life. */
 typedef corepost_status (*corepost_operator_fn)(corepost_context *context, void *state);
@@ -2739,6 +2741,14 @@ corepost_status corepost_chain_add_event_time(corepost_chain *chain,
                                               corepost_release_fn release);
 
 /**
+ * Emits a record from an event-time stage with this timestamp, and any watermark that is then due. This is
+ * for the C++ header alone.
+ */
+corepost_status corepost_context_stamp(corepost_context *context,
+                                       const corepost_record *record,
+                                       int64_t time);
+
+/**
  * Has a chain that is in no job behave as in Flink's BATCH mode. The watermark INT64_MAX fires each
  * operator's pending processing-time timers too, after those in event time. One that is registered from
  * then on is ignored, so that a timer which renews itself comes to an end. Keyed state takes any key, as
@@ -4205,7 +4215,15 @@ corepost_status corepost_context_on_flush(corepost_context *context,
 #define COREPOST_ALWAYS_INLINE inline
 #endif
 
-/* The key of the callback that is running. This and the next two are for the C++ header alone. */
+/* How the state of an event-time stage begins. This and the next three are for the C++ header alone. */
+typedef struct corepost_event_stage {
+  void *state;
+  int64_t watermark, newest;
+  uint64_t countdown;
+  bool is_idle;
+} corepost_event_stage;
+
+/* The key of the callback that is running. */
 typedef struct corepost_current_key {
   corepost_key key;
   int64_t now; /* At first INT64_MIN. */

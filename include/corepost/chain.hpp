@@ -236,13 +236,10 @@ class [[nodiscard]] Chain {
   /// emits watermarks by `rule`.
   template <class F, class = std::enable_if_t<!std::is_convertible_v<F, std::string>>>
   Chain event_time(const Watermarks &rule, F timestamp_of) && {
-    auto find = [](void *state, const corepost_record *record, std::int64_t *time) noexcept {
-      return detail::decode<Out>(*record, [&](const Out &value) {
-        return detail::guarded([&] { *time = std::int64_t((*static_cast<F *>(state))(value)); });
-      });
-    };
+    corepost_watermark_options options = rule;
+    options.process = detail::Stage<Out, detail::EventStage<Out, F>, false>::process;
     return append<Out>(std::move(timestamp_of), [&](auto... state) {
-      return corepost_chain_add_event_time(handle(), &rule, find, state...);
+      return corepost_chain_add_event_time(handle(), &options, nullptr, state...);
     });
   }
 

@@ -84,7 +84,7 @@ Result<T> fetch(corepost_status (*function)(Parameters...), Arguments... argumen
 
 /// Runs the host's code for a C callback, so that no exception unwinds into the library.
 template <class Body>
-corepost_status guarded(Body &&body) noexcept {
+COREPOST_ALWAYS_INLINE corepost_status guarded(Body &&body) noexcept {
   using Returned = decltype(body());
   static_assert(std::is_void_v<Returned> || std::is_same_v<std::decay_t<Returned>, Status>,
                 "a callback returns corepost::Status or nothing");

@@ -108,7 +108,8 @@ class KeyBytes {
 
 /// Runs `call` with `key` as the current key of an operator that has none.
 template <class Call>
-corepost_status with_key(corepost_context *context, const corepost_key &key, Call call) noexcept {
+COREPOST_ALWAYS_INLINE corepost_status with_key(corepost_context *context, const corepost_key &key,
+                                                Call call) noexcept {
   corepost_current_key current{key, INT64_MIN};
   link_of(context).key = &current;
   const corepost_status status = call();

@@ -39,8 +39,9 @@ namespace detail {
 
 /// Calls `body` with an Output, whose failure comes before the body's own.
 template <class Out, class Body>
-corepost_status with_output(corepost_context *context, void *state, const corepost_record *record,
-                            const Lending &lending, Body body) noexcept {
+COREPOST_ALWAYS_INLINE corepost_status with_output(corepost_context *context, void *state,
+                                                   const corepost_record *record,
+                                                   const Lending &lending, Body body) noexcept {
 #ifdef __GNUC__
   // The library always passes one, so no emit need test it.
   if (!context) __builtin_unreachable();

@@ -29,7 +29,8 @@ inline corepost_status relay(corepost_context *context, corepost_bytes bytes) no
 
 /// Runs `call` with one field of the current meta changed.
 template <class Field, class Call>
-corepost_status with_field(const Field &field, Field value, Call call) noexcept {
+COREPOST_ALWAYS_INLINE corepost_status with_field(const Field &field, Field value,
+                                                  Call call) noexcept {
   const Field outer = std::exchange(const_cast<Field &>(field), value);
   const corepost_status status = call();
   return const_cast<Field &>(field) = outer, status;

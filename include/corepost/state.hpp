@@ -25,7 +25,7 @@ class KeyScope {
   }
 
   /// The current key's value in a value state, or null. `access` is as for corepost_state_link.
-  void *value(std::size_t index, std::uint32_t access) const noexcept {
+  COREPOST_ALWAYS_INLINE void *value(std::size_t index, std::uint32_t access) const noexcept {
     const corepost_link &link = link_of(context_);
     corepost_lent_value lent{};
     if (index < link.state_count) {

@@ -90,6 +90,26 @@ struct Collect {
 
 namespace detail {
 
+/// An event-time stage whose state is an `F` that finds the timestamp of a `T`.
+template <class T, class F>
+struct EventStage : corepost_event_stage {
+  corepost_status find(const T &value, std::int64_t &time) noexcept {
+    return guarded([&] { time = std::int64_t((*static_cast<F *>(state))(value)); });
+  }
+
+  /// Most records change nothing but the count. The library takes the rest.
+  COREPOST_ALWAYS_INLINE corepost_status operator()(const T &value, corepost_context *context,
+                                                    const corepost_record &record) noexcept {
+    std::int64_t time = 0;
+    if (const corepost_status status = find(value, time)) return status;
+    if (time > newest || countdown == 1 || is_idle)
+      return corepost_context_stamp(context, &record, time);
+    const corepost_status status =
+        with_field(record.meta->timestamp, time, [&] { return relay(context, record); });
+    return status ? corepost_context_emit_failed(context, status) : (countdown--, status);
+  }
+};
+
 /// Stands where a stage has been given no callback for late records.
 struct DropLate {};
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Checks examples/arrow against DuckDB, and the library's reading of each format against pyarrow.
 
-Usage: check.py LIBRARY, with examples/arrow on PYTHONPATH.
+Usage: against_duckdb.py LIBRARY, with examples/arrow on PYTHONPATH.
 """
 
 import ctypes

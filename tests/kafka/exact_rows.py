@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs examples/kafka against librdkafka's mock cluster: check.py PROGRAM CLUSTER.
+"""Runs examples/kafka against librdkafka's mock cluster: exact_rows.py PROGRAM CLUSTER.
 
 Neither uses a transaction, as the mock shows aborted records to every reader.
 """

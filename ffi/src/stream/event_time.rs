@@ -8,7 +8,7 @@ use corepost::stream::{Raw, Watermarks};
 
 use super::emit::on_operator;
 use super::handle::{corepost_chain, with_chain};
-use super::operator::{COperator, corepost_operator};
+use super::operator::{COperator, corepost_operator, corepost_process_fn};
 use super::record::{CurrentRecord, corepost_record};
 use crate::arguments::{Versioned, duration, nanoseconds, required};
 use crate::callback::{UserData, corepost_release_fn};
@@ -37,9 +37,11 @@ pub struct corepost_watermark_options {
     /// A timestamp that is further than this beyond all before it fails the task, since it would make every
     /// later record late: by default 100 years. COREPOST_FOREVER allows any.
     pub max_leap_ns: u64,
+    /// Takes each record in place of the function for timestamps. This is for the C++ header alone.
+    pub process: corepost_process_fn,
 }
 
-// SAFETY: 64-bit integers only.
+// SAFETY: 64-bit integers and a nullable pointer only.
 unsafe impl Versioned for corepost_watermark_options {}
 
 impl Default for corepost_watermark_options {
@@ -53,6 +55,7 @@ impl Default for corepost_watermark_options {
             period_ns,
             idle_timeout_ns: u64::MAX,
             max_leap_ns: nanoseconds(max_leap),
+            process: None,
         }
     }
 }
@@ -89,17 +92,34 @@ pub unsafe extern "C" fn corepost_chain_add_event_time(
 ) -> corepost_status {
     guard(|| {
         // SAFETY: the caller lends the struct.
-        let rule = unsafe { corepost_watermark_options::read(options) }?.to_rust()?;
-        let timestamp = required(timestamp, "timestamp")?;
+        let options = unsafe { corepost_watermark_options::read(options) }?;
+        let rule = options.to_rust()?;
+        if options.process.is_none() {
+            required(timestamp, "timestamp")?;
+        }
         with_chain(chain, |inner| {
             // With room for it, an unnamed operator cannot be refused.
             inner.draft(1)?;
-            let (marks, user) = (Watermarker::new(rule), UserData::owned(state, release));
-            let stage = inner.add(None, EventTime { marks, timestamp, user }.into_operator())?;
+            let (marks, _user) = (Watermarker::new(rule), UserData::owned(state, release));
+            let stage = inner.add(
+                None,
+                EventTime { state, marks, timestamp, _user }.into_operator(options.process),
+            )?;
             stage.node().is_event_time.set(true);
             Ok(())
         })
     })
+}
+
+/// Emits a record from an event-time stage with this timestamp, and any watermark that is then due. This is
+/// for the C++ header alone.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn corepost_context_stamp(
+    context: &corepost_context,
+    record: &corepost_record,
+    time: i64,
+) -> corepost_status {
+    EventTime::of(context.state()).stamp(context, record, time)
 }
 
 /// The clock of an operator, if it is this stage.
@@ -107,20 +127,23 @@ pub(super) fn clock_of(context: &mut std::sync::Arc<corepost_context>) -> Option
     context.node().is_event_time.get().then(|| &mut EventTime::of(context.state()).marks.clock)
 }
 
-/// The stage is a C operator, so that its neighbours call it directly and it calls them.
+/// The stage is a C operator, so that its neighbours call it directly and it calls them. `ffi/inline.h`
+/// knows its start, as far as the clock, as `corepost_event_stage`.
 /// cbindgen:ignore
+#[repr(C)]
 struct EventTime {
+    state: *mut c_void,
     marks: Watermarker,
-    timestamp: extern "C" fn(*mut c_void, &corepost_record, &mut i64) -> corepost_status,
-    user: UserData,
+    timestamp: corepost_timestamp_fn,
+    _user: UserData,
 }
 
 impl EventTime {
-    fn into_operator(self) -> corepost_operator {
+    fn into_operator(self, process: corepost_process_fn) -> corepost_operator {
         corepost_operator {
             state: Box::into_raw(Box::new(self)).cast(),
             release: Some(Self::free),
-            process: Some(Self::process),
+            process: process.or(Some(Self::process)),
             open: Some(Self::open),
             on_watermark: Some(Self::on_watermark),
             on_idle: Some(Self::on_idle),
@@ -147,15 +170,24 @@ impl EventTime {
         record: &corepost_record,
     ) -> corepost_status {
         let (it, mut time) = (Self::of(state), 0);
-        let active = if it.marks.is_idle() { it.end_idleness(context) } else { COREPOST_OK };
+        match it.timestamp.map_or(COREPOST_OK, |find| find(it.state, record, &mut time)) {
+            COREPOST_OK => it.stamp(context, record, time),
+            failure => failure,
+        }
+    }
+
+    #[inline(always)]
+    fn stamp(
+        &mut self,
+        context: &corepost_context,
+        record: &corepost_record,
+        time: i64,
+    ) -> corepost_status {
+        let active = if self.marks.is_idle() { self.end_idleness(context) } else { COREPOST_OK };
         if active != COREPOST_OK {
             return active;
         }
-        let found = (it.timestamp)(it.user.get(), record, &mut time);
-        if found != COREPOST_OK {
-            return found;
-        }
-        if let Err(error) = it.marks.observe(time) {
+        if let Err(error) = self.marks.observe(time) {
             return report(error);
         }
         // SAFETY: the meta of a record that the library lends is the start of the current record.
@@ -163,7 +195,11 @@ impl EventTime {
         let outer = timestamp.replace(time);
         let status = context.pass_on(record);
         timestamp.set(outer);
-        if status == COREPOST_OK && it.marks.count() { it.emit_watermark(context) } else { status }
+        if status == COREPOST_OK && self.marks.count() {
+            self.emit_watermark(context)
+        } else {
+            status
+        }
     }
 
     #[cold]

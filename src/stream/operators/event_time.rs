@@ -66,10 +66,11 @@ impl Watermarks {
 const LOOKS_PER_TIMEOUT: u32 = 4;
 
 /// The part of the event-time operator that is the same for Rust's and for C's.
+#[repr(C)]
 pub struct Watermarker {
-    rule: Watermarks,
-    /// What a checkpoint keeps of it.
+    /// What a checkpoint keeps of it. The C++ header counts most records here by itself.
     pub clock: EventClock,
+    rule: Watermarks,
     /// In milliseconds.
     max_leap: u64,
     /// The clock's tally, and the task's attention, as of the last look for idleness.

@@ -5,6 +5,7 @@ use crate::stream::codec::{Codec, Coding};
 
 /// Where an event-time stage stands.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+#[repr(C)]
 pub struct EventClock {
     /// Its last watermark.
     pub emitted: i64,

@@ -82,6 +82,9 @@ impl Block {
     #[inline(always)]
     fn search(&self, timer: &Timer) -> (usize, bool) {
         let (timers, rank) = (self.timers(), timer.rank());
+        if timers.last().is_none_or(|last| last.rank() < rank) {
+            return (timers.len(), false);
+        }
         let count = timers.partition_point(|it| it.rank() <= rank);
         match timers[..count].last().filter(|last| last.rank() == rank) {
             None => (count, false),
@@ -162,7 +165,8 @@ impl TimerRun {
     #[inline(always)]
     pub fn search(&self, timer: &Timer) -> (Position, bool) {
         let block = self.block_for(timer);
-        let (count, is_there) = self.0.get(block).map_or((0, false), |it| it.search(timer));
+        let Some(found) = self.0.get(block) else { return (Position(block, 0), false) };
+        let (count, is_there) = found.search(timer);
         (Position(block, count), is_there)
     }
 
