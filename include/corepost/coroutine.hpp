@@ -322,25 +322,27 @@ inline auto flush(Control control) noexcept {
 /// Posts `mail` when there is room, and gives a Status. To keep two posts in order, await the
 /// first.
 template <class State, class F>
-requires(detail::takes_by_value<F>) Coroutine<Status> post(const Sender<State> &sender, F mail) {
+  requires(detail::takes_by_value<F>)
+Coroutine<Status> post(const Sender<State> &sender, F mail) {
   return detail::post_when_room(sender, std::move(mail));
 }
 template <class State, class F>
-requires(!detail::takes_by_value<F>) detail::MadeOf<F, Coroutine<Status>> post(
-    const Sender<State> &sender, F &&mail) {
+  requires(!detail::takes_by_value<F>)
+detail::MadeOf<F, Coroutine<Status>> post(const Sender<State> &sender, F &&mail) {
   return detail::post_when_room(sender, std::forward<F>(mail));
 }
 
 /// Posts `question` when there is room, and gives its answer, as Sender::call() does.
 template <class State, class F>
-requires(detail::takes_by_value<F>) Coroutine<detail::Answer<detail::Returned<State, F>>> call(
-    const Sender<State> &sender, F question) {
+  requires(detail::takes_by_value<F>)
+Coroutine<detail::Answer<detail::Returned<State, F>>> call(const Sender<State> &sender,
+                                                           F question) {
   return detail::call_when_room(sender, std::move(question));
 }
 template <class State, class F>
-requires(!detail::takes_by_value<F>)
-    detail::MadeOf<F, Coroutine<detail::Answer<detail::Returned<State, std::decay_t<F>>>>> call(
-        const Sender<State> &sender, F &&question) {
+  requires(!detail::takes_by_value<F>)
+detail::MadeOf<F, Coroutine<detail::Answer<detail::Returned<State, std::decay_t<F>>>>> call(
+    const Sender<State> &sender, F &&question) {
   return detail::call_when_room(sender, std::forward<F>(question));
 }
 
