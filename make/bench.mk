@@ -122,6 +122,7 @@ COSTS_CXXFLAGS := -std=c++17 -O2 -g1 -DNDEBUG -pthread -Wall -Wextra -Werror -Ii
 costs-budgets: COSTS_MODE := --set-budgets
 costs-timed: COSTS_MODE := --time
 costs-timed: $(COSTS)/by-hand
+costs costs-budgets: $(COSTS)/slow_clock.so
 costs costs-budgets costs-timed: $(COSTS)/costs $(COSTS)/rust-costs
 	benches/costs/run.py $(COSTS) $(COSTS_MODE) $(CASES)
 
@@ -131,6 +132,10 @@ $(COSTS)/%.o: benches/costs/%.cpp tests/c/producer.h $(wildcard benches/costs/*.
 
 $(COSTS)/costs: $(patsubst %,$(COSTS)/%.o,main connect mailbox streams columns paths shapes flows plain_c) $(BUILD)/libcorepost.a
 	$(CXX) $^ -pthread -ldl -o $@
+
+$(COSTS)/slow_clock.so: benches/costs/slow_clock.c
+	@mkdir -p $(@D)
+	$(CC) -std=c11 -O2 -Wall -Wextra -Werror -shared -fPIC $< -o $@
 
 $(COSTS)/by-hand: $(COSTS)/main.o $(COSTS)/by_hand.o
 	$(CXX) $^ $$(pkg-config --libs absl_flat_hash_map) -pthread -o $@

@@ -7,6 +7,7 @@
 import argparse
 import csv
 import math
+import os
 import re
 import subprocess
 import sys
@@ -27,7 +28,8 @@ def command(programs: Path, case: str, operations: int) -> list[str]:
 def instructions(programs: Path, case: str, operations: int) -> int:
     start = "--toggle-collect=counted" if case.startswith("rust-") else "--collect-atstart=no"
     callgrind = ["valgrind", "--tool=callgrind", start, f"--callgrind-out-file={programs}/{case}.out"]
-    done = subprocess.run([*callgrind, *command(programs, case, operations)], capture_output=True, text=True)
+    slowed = os.environ | {"LD_PRELOAD": str(programs.resolve() / "slow_clock.so")}
+    done = subprocess.run([*callgrind, *command(programs, case, operations)], capture_output=True, text=True, env=slowed)
     collected = re.search(r"Collected : (\d+)", done.stderr)
     if done.returncode or not collected:
         sys.exit(f"{case} failed:\n{done.stderr}")
