@@ -6,7 +6,7 @@
 
 namespace {
 
-using namespace corepost;
+using corepost::ArrowBatch, corepost::Output, corepost::Status, corepost::Window;
 using namespace std::chrono_literals;
 
 using Shop = std::optional<std::string>;
@@ -59,16 +59,17 @@ void run(ArrowArrayStream &stream, std::size_t parallelism, Report report) {
     return Status::failure(std::to_string(late.rows()) + " rows are more than 10 s out of order");
   };
 
-  Inlet<ArrowBatch> inlet;
-  auto builder = JobBuilder::create().value();
-  flow(builder, "read", 1, [&](std::size_t) { return from_inlet("sales", inlet); })
+  corepost::Inlet<ArrowBatch> inlet;
+  auto builder = corepost::JobBuilder::create().value();
+  corepost::flow(builder, "read", 1,
+                 [&](std::size_t) { return corepost::from_inlet("sales", inlet); })
       .map(rows_with_a_time)
-      .event_time(Watermarks(10s), "time")
-      .by_key(parallelism, WindowColumns<Shop, Cents>("shop", "time", "cents"))
-      .window<void>("sums", Windows::tumbling(1min), Sum(), emit, refuse)
+      .event_time(corepost::Watermarks(10s), "time")
+      .by_key(parallelism, corepost::WindowColumns<Shop, Cents>("shop", "time", "cents"))
+      .window<void>("sums", corepost::Windows::tumbling(1min), Sum(), emit, refuse)
       .end()
       .value();
-  auto job = builder.submit(Executor::create(1 + parallelism).value()).value();
+  auto job = builder.submit(corepost::Executor::create(1 + parallelism).value()).value();
 
   // A push is refused if the job has failed, and the join then says why.
   while (auto batch = next_batch(stream)) {
