@@ -73,9 +73,24 @@ struct Source : Operator<void, T> {
   F pull;
 };
 
+/// Takes each record through its codec, and passes on as it is one that has not been through that.
 template <class T>
-struct PassOn : Operator<T, T> {
-  void process(const T &value, Output<T> &out) { out.emit(value); }
+struct Decoder {
+  static corepost_status process(corepost_context *context, void *state,
+                                 const corepost_record *record) noexcept {
+    if (referent(*record)) return pass_on(context, state, record);
+    return detail::decode<T>(*record, [&](const T &value) {
+      return with_output<T>(context, nullptr, record, static_cast<Decoder *>(state)->lending,
+                            [&](Output<T> &out) { out.emit(detail::given<true>(value)); });
+    });
+  }
+
+  static corepost_status pass_on(corepost_context *context, void *,
+                                 const corepost_record *record) noexcept {
+    return corepost_emit(context, record->data, record->size);
+  }
+
+  Lending lending;
 };
 
 }  // namespace detail
@@ -106,14 +121,14 @@ class [[nodiscard]] Chain {
   Chain<In, Next> flat_map(F process) && {
     static constexpr bool takes = detail::takes_over<F, Out, Output<Next> &>;
     if (takes) stop_lending();
-    return stage<Next>([process = std::move(process), lending = emits<Next>()](
-                           const auto &value, auto *context,
-                           const corepost_record &record) mutable {
-      if (const auto refusal = detail::check_taking<takes>(value, record)) return refusal;
-      return detail::with_output<Next>(context, nullptr, &record, lending, [&](Output<Next> &out) {
-        return process(detail::given<takes>(value), out);
-      });
-    });
+    return stage<Next>(
+        [process = std::move(process), lending = emits<Next>()](
+            const auto &value, auto *context, const corepost_record &record) mutable {
+          if (const auto refusal = detail::check_taking<takes>(value, record)) return refusal;
+          return detail::with_output<Next, Out>(
+              context, nullptr, &record, lending,
+              [&](Output<Next> &out) { return process(detail::given<takes>(value), out); });
+        });
   }
 
   /// Emits what `function` returns.
@@ -511,14 +526,14 @@ class [[nodiscard]] Chain {
   /// those of the first input are of another type, and pass as they are.
   Chain decoded([[maybe_unused]] bool has_rules) && {
     if constexpr (detail::has_codec<Out> && !std::is_trivially_copyable_v<Out>) {
-      using PassOn = detail::PassOn<Out>;
-      const corepost_process_fn as_it_is = [](corepost_context *context, void *,
-                                              const corepost_record *it) noexcept {
-        return corepost_emit(context, it->data, it->size);
-      };
-      return append<Out>(detail::Held<PassOn>{{}, emits<Out>()}, [&](auto... state) {
-        corepost_operator described = detail::Hooks<PassOn>::describe(nullptr, state...);
-        if (has_rules) described.process_broadcast = as_it_is;
+      using Decoder = detail::Decoder<Out>;
+      return append<Out>(Decoder{emits<Out>()}, [&](void *state, corepost_release_fn release) {
+        corepost_operator described{};
+        described.size = sizeof described;
+        described.state = state;
+        described.release = release;
+        described.process = Decoder::process;
+        if (has_rules) described.process_broadcast = Decoder::pass_on;
         return corepost_chain_add_operator(handle(), &described);
       });
     } else {

@@ -37,8 +37,8 @@ struct Operator {
 
 namespace detail {
 
-/// Calls `body` with an Output, whose failure comes before the body's own.
-template <class Out, class Body>
+/// Calls `body` with an Output, whose failure comes before the body's own. The record is an `In`.
+template <class Out, class In = void, class Body>
 COREPOST_ALWAYS_INLINE corepost_status with_output(corepost_context *context, void *state,
                                                    const corepost_record *record,
                                                    const Lending &lending, Body body) noexcept {
@@ -46,7 +46,7 @@ COREPOST_ALWAYS_INLINE corepost_status with_output(corepost_context *context, vo
   // The library always passes one, so no emit need test it.
   if (!context) __builtin_unreachable();
 #endif
-  Output<Out> out(context, state, record, lending);
+  Output<Out> out(context, state, record, lending, std::is_same_v<In, Out>);
   const corepost_status status = guarded([&] { return body(out); });
   return out.status() ? status : out.status().pass_on();
 }
@@ -130,7 +130,8 @@ class Hooks {
   template <class Body>
   static corepost_status enter(corepost_context *context, void *state,
                                const corepost_record *record, Body body) noexcept {
-    return with_output<Out>(context, state, record, static_cast<Held<Op> *>(state)->lending, body);
+    return with_output<Out, In>(context, state, record, static_cast<Held<Op> *>(state)->lending,
+                                body);
   }
 
   static Snapshot wrap(const corepost_snapshot *saved) noexcept { return Snapshot(saved); }

@@ -60,8 +60,12 @@ class Output {
   Output(corepost_context *context, const void *state, const corepost_record *record) noexcept
       : context_(context), state_(state), record_(record) {}
   Output(corepost_context *context, const void *state, const corepost_record *record,
-         const detail::Lending &lending) noexcept
-      : context_(context), state_(state), record_(record), lending_(&lending) {}
+         const detail::Lending &lending, bool is_record_a_t) noexcept
+      : context_(context),
+        state_(state),
+        record_(record),
+        lending_(&lending),
+        is_record_a_t_(is_record_a_t) {}
   Output(const Output &) = delete;
   Output &operator=(const Output &) = delete;
   COREPOST_ALWAYS_INLINE ~Output() {}
@@ -168,7 +172,9 @@ class Output {
     if (!status_) return false;
     constexpr bool may_be_lent = std::is_same_v<V, const T &> && !std::is_trivially_copyable_v<T>;
     if constexpr (may_be_lent) {
-      if (record_ && record_->data == std::addressof(value)) {
+      // The first member of another type of record has its address too.
+      const bool may_be_record = is_record_a_t_ || !std::is_copy_constructible_v<T>;
+      if (may_be_record && record_ && record_->data == std::addressof(value)) {
         corepost_record_share(record_);
         return keep(as_bytes(record_->data, record_->size));
       }
@@ -215,6 +221,7 @@ class Output {
   const void *state_;
   const corepost_record *record_;
   const detail::Lending *lending_ = nullptr;
+  bool is_record_a_t_ = true;
   Status status_;
 };
 

@@ -329,12 +329,14 @@ struct HeldKeyed {
 
   COREPOST_ALWAYS_INLINE corepost_status operator()(const In &value, corepost_context *context,
                                                     const corepost_record &record) noexcept {
+    static constexpr bool takes = process_takes_over<Op>;
+    if (const corepost_status refusal = check_taking<takes>(value, record)) return refusal;
     corepost_key key;
     if (const corepost_status status = finder.find_in(value, key)) return status;
     return with_field(record.meta->key_hash, key.hash, [&] {
       return detail::with_key(context, key, [&] {
-        return with_output<Out>(context, this, &record, held.lending, [&](Output<Out> &out) {
-          return Calls<Op>::process(held.op, value, out);
+        return with_output<Out, In>(context, this, &record, held.lending, [&](Output<Out> &out) {
+          return Calls<Op>::process(held.op, detail::given<takes>(value), out);
         });
       });
     });

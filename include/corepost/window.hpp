@@ -168,8 +168,9 @@ struct HeldWindows {
       it.on_late = [](corepost_context *context, void *self,
                       const corepost_record *record) noexcept {
         return detail::decode<T>(*record, [&](const T &value) {
-          return with_output<Out>(context, nullptr, record, of(self).lending,
-                                  [&](Output<Out> &out) { return of(self).on_late(value, out); });
+          return with_output<Out, T>(
+              context, nullptr, record, of(self).lending,
+              [&](Output<Out> &out) { return of(self).on_late(value, out); });
         });
       };
     }

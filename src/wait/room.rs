@@ -67,6 +67,15 @@ impl WaitingRoom {
         self.waiters.load(Ordering::Relaxed) == 0
     }
 
+    /// The opposite, for certain: anyone who is not yet waiting will see the room that has come back.
+    #[cfg(feature = "stream")]
+    #[inline(always)]
+    pub(crate) fn has_waiters_now(&self) -> bool {
+        // Ordering: pairs with the fence before a waiter's sleep, as in `Line::call`.
+        fence(Ordering::SeqCst);
+        !self.is_empty()
+    }
+
     /// Waits in line until `claim` gives something. It calls `tell_owner` whenever it has joined.
     ///
     /// # Errors

@@ -195,6 +195,58 @@ TEST_CASE("stages take over a record that they alone read") {
   CHECK((kept[0].get() == address && *kept[0] == 10 && *kept[1] == 30));
 }
 
+TEST_CASE("a record's first member is emitted as itself") {
+  Live live = 0;
+  std::size_t rows = 0;
+  using Tagged = std::pair<ArrowBatch, int>;
+  auto batches = from_input<Tagged>()
+                     .flat_map<ArrowBatch>([](const Tagged &it, auto &out) { out.emit(it.first); })
+                     .sink([&](const ArrowBatch &batch) { rows += batch.rows(); });
+  OK(batches.start());
+  OK(batches.push(Tagged(sales(0, 5, live), 1)));
+  CHECK_EQ(rows, 5);
+
+  std::string taken;
+  using Named = std::pair<std::string, int>;
+  auto names = from_input<Named>()
+                   .flat_map<std::string>([](const Named &it, auto &out) { out.emit(it.first); })
+                   .sink([&](std::string &&name) { taken = std::move(name); });
+  OK(names.start());
+  OK(names.push(Named("name", 1)));
+  CHECK_EQ(taken, "name");
+}
+
+struct Ticket {
+  Ticket() = default;
+  explicit Ticket(std::string own) : text(std::move(own)) {}
+  Ticket(Ticket &&) = default;
+  Ticket &operator=(Ticket &&) = default;
+  std::string text;
+  static constexpr auto format = "ticket/1";
+  auto fields() { return std::tie(text); }
+};
+
+struct TakeTickets : KeyedOperator<std::string, Ticket, Ticket> {
+  auto states() { return std::tie(); }
+  void process(Ticket ticket, const Key &key, Output<Ticket> &out) {
+    ticket.text += *key;
+    out.emit(std::move(ticket));
+  }
+};
+
+TEST_CASE("a keyed operator takes over a move-only record that has crossed through its codec") {
+  std::string taken;
+  auto job = JobBuilder::create().value();
+  auto pull = [](Output<Ticket> &out) { out.emit(Ticket("a")), out.end_input(); };
+  OK(flow(job, "read", 1, [&](std::size_t) { return from_source<Ticket>("read", pull); })
+         .by_key(2, [](const Ticket &it) -> const std::string & { return it.text; })
+         .add("take", TakeTickets())
+         .rebalance("last", 1)
+         .sink([&](Ticket it) { taken = std::move(it.text); }));
+  OK(job.submit(Executor::create(4).value()).value().join(patience));
+  CHECK_EQ(taken, "aa");
+}
+
 TEST_CASE("a stage cannot take over a record that has other readers") {
   const auto take = [](std::string &&text) { CHECK_EQ(std::string(std::move(text)), "text"); };
   auto twice =

@@ -296,3 +296,17 @@ fn watermarks_follow_the_rows_of_a_time_column_in_its_unit() {
     assert_fails(run(vec![vec![0, 11_000]]), "the timestamp 11 is over 10 ms beyond 0");
     assert_fails(run(vec![vec![0], vec![1000, 12_000]]), "the timestamp 12 is over 10 ms beyond 1");
 }
+
+#[test]
+fn a_slice_of_a_table_counts_for_its_share_of_the_columns() {
+    let slice = |length| Array { offset: 500, length, ..table(&[(1, 2, 3); 10_000]) };
+    assert!((24_000..25_000).contains(&slice(1000).import().unwrap().size()));
+    assert!(slice(0).import().unwrap().size() < 1000);
+}
+
+#[test]
+fn a_decimal_with_a_negative_scale_is_read_exactly() {
+    let decimals = Array { format: c"d:5,-5,64", ..Array::integers(c"price", vec![1, 3]) };
+    let batch = Array::table(vec![decimals]).import().unwrap();
+    assert_eq!(batch.column::<f64>("price").unwrap(), [100_000.0, 300_000.0]);
+}

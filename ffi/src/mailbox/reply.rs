@@ -248,7 +248,10 @@ pub extern "C" fn corepost_reply_bytes(
 pub unsafe extern "C" fn corepost_reply_free(reply: *mut corepost_reply) -> corepost_status {
     guard(|| {
         // SAFETY: the caller gives the handle up.
-        drop(NonNull::new(reply).map(|handle| unsafe { handle.read() }));
+        if let Some(mut own) = NonNull::new(reply).map(|handle| unsafe { handle.read() }) {
+            // Or the answerer might let go last, and release the bytes after this has returned.
+            own.reply.discard();
+        }
         Ok(())
     })
 }

@@ -64,7 +64,12 @@ unsafe fn describe_at(
     if layout == Layout::Struct && children.iter().any(|child| child.length < offset + length) {
         return Err(refuse("is longer than one of its columns"));
     }
-    let parts = children.iter().chain(dictionary.as_deref()).map(|part| part.size);
+    // A slice of a table has whole columns, of which it uses its share.
+    let share = |child: &Array| match layout == Layout::Struct && length < child.length {
+        true => (child.size as u128 * length as u128 / child.length as u128) as usize,
+        false => child.size,
+    };
+    let parts = children.iter().map(share).chain(dictionary.as_deref().map(|it| it.size));
     let size = parts.fold(size.saturating_add(size_of::<ArrowArray>()), usize::saturating_add);
     Ok(Array { name, format, layout, offset, length, size, validity, data, children, dictionary })
 }

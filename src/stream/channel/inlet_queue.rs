@@ -284,8 +284,8 @@ impl<T: ?Sized + Data> QueueReader<T> {
         let has_taken = self.consumer.go_on();
         if has_taken {
             self.unannounced += 1;
-            // This only brings the call forward, so the models leave it out.
-            if SPINS && !self.queue.room.is_empty() {
+            // This only brings the call forward, in case the record blocks, so the models leave it out.
+            if SPINS && self.queue.room.has_waiters_now() {
                 self.announce_room();
             }
         }

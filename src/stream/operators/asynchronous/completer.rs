@@ -131,19 +131,22 @@ impl<U: ?Sized + Data> Completer<U> {
     #[inline]
     fn settle(&mut self, end: impl FnOnce(&mut ResultCell<U>) -> Result<()>) {
         let mut cell = sync::lock(&self.cells.cells[self.index]);
-        let outcome = (Some(cell.generation) == self.generation).then(|| end(&mut cell));
+        // An unused `end` is dropped after the lock, as it may hold the user's results.
+        if self.generation != Some(cell.generation) {
+            self.generation = None;
+            return;
+        }
+        // If `end` panics, the drop of this completer still fails the request.
+        (cell.outcome, cell.generation) = (Some(end(&mut cell)), cell.generation + 1);
         self.generation = None;
-        if outcome.is_some() {
-            (cell.outcome, cell.generation) = (outcome, cell.generation + 1);
-            let mut completed = sync::lock(&self.cells.completed);
-            completed.push_back(self.index);
-            // The first one's raise has the task take them all.
-            let is_first = completed.len() == 1;
-            drop(completed);
-            drop(cell);
-            if is_first {
-                self.cells.signal.raise();
-            }
+        let mut completed = sync::lock(&self.cells.completed);
+        completed.push_back(self.index);
+        // The first one's raise has the task take them all.
+        let is_first = completed.len() == 1;
+        drop(completed);
+        drop(cell);
+        if is_first {
+            self.cells.signal.raise();
         }
     }
 }
