@@ -1,7 +1,7 @@
 //! Partitioned sources. The simulator has their kills and rescales.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use corepost::mailbox::{Budget, Clock, MailboxOptions};
@@ -254,7 +254,9 @@ fn the_partition_that_is_behind_is_read_first_but_starves_no_other() {
 
 #[test]
 fn dry_partitions_are_not_read_for_each_record_of_another() {
-    let dry = (0..200).map(|number| (&*number.to_string().leak(), vec![]));
+    static NAMES: LazyLock<Vec<String>> =
+        LazyLock::new(|| (0..200).map(|it| it.to_string()).collect());
+    let dry = NAMES.iter().map(|name| (&**name, vec![]));
     let topic = Topic::of(dry.chain([("busy", (0..50_000).collect())]));
     topic.pass(&mut topic.start(Duration::MAX, None), 30);
     assert_eq!(topic.get().times.len(), 50_000);

@@ -451,7 +451,9 @@ fn input_waits_rather_than_copy_most_of_a_large_state() {
     // Each round of mail gives the task a chance to read.
     (0..KEYS).for_each(|_| mail.call(|_, _| (), PATIENCE).unwrap());
     let clones = CLONES.load(Ordering::Relaxed) as u64;
-    assert!((KEYS / 5..KEYS / 2).contains(&clones), "{clones} clones");
+    // A third is copied at once, but those that wait for a slow store have gone back by then.
+    let waiting = (16 << 20) / PADDING as u64;
+    assert!((KEYS / 5..KEYS * 2 / 5 + waiting).contains(&clones), "{clones} clones");
     go.add(());
     log.until("a.complete:1");
     eventually(|| has_read(2));
