@@ -13,8 +13,8 @@ const FAILURES: u32 = 4;
 const BETWEEN_TRIES: u32 = 16;
 /// A spin has this many pauses, which double in length: two microseconds or so in all.
 const PAUSES: u32 = 7;
-/// How often the core is given up after that.
-const YIELDS: u32 = 4;
+/// How often the core is given up after that. With fewer, producers that share the owner's core fall asleep.
+const YIELDS: u32 = 16;
 
 /// Each thread keeps a score for each.
 #[derive(Clone, Copy)]
