@@ -34,13 +34,13 @@ pub fn all() -> [Case; 5] {
     ];
     [
         Case::new("feed", VALUES, contender!(CorepostFeed, throughput::alone()))
-            .against(LEVEL, or_pausing(single)),
-        Case::new("c-feed", VALUES, asking(C, "feed", 1)).against(LEVEL, or_pausing(c_single)),
+            .against(1.3, or_pausing(single)),
+        Case::new("c-feed", VALUES, asking(C, "feed", 1)).against(1.3, or_pausing(c_single)),
         Case::new("feed-batch", VALUES, contender!(CorepostFeed, throughput::batched()))
             .against(LEVEL, or_pausing(batched)),
         Case::new("c-feed-batch", VALUES, asking(C, "feed-batch", 1))
             .against(LEVEL, or_pausing(c_batched)),
         Case::new("feed-bytes", RECORDS, contender!(CorepostFeed, bytes::records()))
-            .against(LEVEL, or_pausing([contender!(Rtrb, bytes::records())])),
+            .against(1.3, or_pausing([contender!(Rtrb, bytes::records())])),
     ]
 }

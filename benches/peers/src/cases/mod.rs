@@ -18,7 +18,7 @@ use crate::work::{chain, contend, exchange, frozen, locked, round_trip, throughp
 const MAILS: Unit = Unit::Rate("mails");
 const RECORDS: Unit = Unit::Rate("records");
 const LEVEL: f64 = 1.0;
-const AHEAD: f64 = 1.1;
+const TWICE: f64 = 2.0;
 
 /// A program and one of its variants.
 type Variant = (Program, &'static str);
@@ -91,9 +91,9 @@ mod feeds;
 
 pub fn all() -> Vec<Case> {
     let cases = [
-        post("post-1", 1),
+        post("post-1", 1, TWICE),
         rust_post("post-2", 2, None),
-        post("post-4", 4),
+        post("post-4", 4, 1.5),
         rust_post("post-16", 16, None),
         rust_post("post-64", 64, None),
         mixed("post-mixed", MAILS, |(rate, _)| rate),
@@ -104,9 +104,12 @@ pub fn all() -> Vec<Case> {
         c_post("c-post-4", 4),
         Case::new("cpp-post", MAILS, asking((COREPOST, "lambda"), "post", 1))
             .against(0.9, [asking(C, "post", 1)]),
-        batch("batch", contender!(Corepost, throughput::batched()))
-            .against(None, or_pausing([contender!(Disruptor, throughput::batched())])),
-        batch("c-batch", asking(C, "batch", 1)),
+        batch(
+            "batch",
+            contender!(Corepost, throughput::batched()),
+            Some(contender!(Disruptor, throughput::batched())),
+        ),
+        batch("c-batch", asking(C, "batch", 1), None),
         spinning("round-trip", 50)
             .against(None, [Contender::new("floor", round_trip::bare).shown_as("bare cache line")]),
         spinning("round-trip-p99", 99),
@@ -165,9 +168,9 @@ fn rust_post(name: &'static str, producers: usize, target: Option<f64>) -> Case 
         .against(target, or_pausing(rust_rivals!(throughput::single(producers, CAPACITY))))
 }
 
-fn post(name: &'static str, producers: usize) -> Case {
+fn post(name: &'static str, producers: usize, target: f64) -> Case {
     let locked = Contender::new("locked", move |round| locked::claims(round, producers));
-    rust_post(name, producers, Some(AHEAD))
+    rust_post(name, producers, Some(target))
         .against(0.75, [locked])
         .against(None, each_asking(&FLINK_MAILBOXES, "post", producers as u64))
 }
@@ -202,15 +205,16 @@ fn contend() -> Case {
 fn c_post(name: &'static str, producers: u64) -> Case {
     let posting = |variants: &[Variant]| or_pausing(each_asking(variants, "post", producers));
     Case::new(name, MAILS, asking(C, "post", producers))
-        .against(AHEAD, posting(&ATOMIC_QUEUES))
-        .against(AHEAD, or_pausing([rte_rings("post", producers, producers > 1)]))
-        .against(AHEAD, posting(&[MUTEX_DEQUE, (ASIO, "asio"), (TBB, "onetbb")]))
+        .against(TWICE, posting(&ATOMIC_QUEUES))
+        .against(TWICE, or_pausing([rte_rings("post", producers, producers > 1)]))
+        .against(TWICE, posting(&[MUTEX_DEQUE, (ASIO, "asio"), (TBB, "onetbb")]))
         .against(None, posting(&MOODYCAMELS))
 }
 
-fn batch(name: &'static str, corepost: Contender) -> Case {
+fn batch(name: &'static str, corepost: Contender, rival: Option<Contender>) -> Case {
     Case::new(name, MAILS, corepost)
-        .against(None, or_pausing(each_asking(&[MOODYCAMELS[1], RTE_RING], "batch", 1)))
+        .against(0.8, or_pausing(rival.into_iter().chain([asking(RTE_RING, "batch", 1)])))
+        .against(None, or_pausing([asking(MOODYCAMELS[1], "batch", 1)]))
 }
 
 fn spinning(name: &'static str, percentile: u8) -> Case {
