@@ -453,7 +453,7 @@ fn input_waits_rather_than_copy_most_of_a_large_state() {
     let clones = CLONES.load(Ordering::Relaxed) as u64;
     // A third is copied at once, but those that wait for a slow store have gone back by then.
     let waiting = (16 << 20) / PADDING as u64;
-    assert!((KEYS / 5..KEYS * 2 / 5 + waiting).contains(&clones), "{clones} clones");
+    assert!((KEYS / 5..KEYS / 2 + waiting).contains(&clones), "{clones} clones");
     go.add(());
     log.until("a.complete:1");
     eventually(|| has_read(2));

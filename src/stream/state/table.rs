@@ -69,9 +69,9 @@ struct Chunk<K, V> {
     room: u16,
 }
 
-/// The first chunks are short, as a table with few keys may have much to copy for each.
+/// No chunk is much over an eighth of the table, as one with few keys may have much to copy for each.
 fn slots_in(chunk: usize) -> usize {
-    16 << (chunk / 16).min(SLOT_BITS as usize - 4)
+    1 << (chunk / 8).min(SLOT_BITS as usize)
 }
 
 impl<K: Key, V> Chunk<K, V> {
@@ -363,7 +363,7 @@ impl<K: Key, V> KeyTable<K, V> {
         &self.family.copies
     }
 
-    /// Adds the chunks that have entries to `lent`, and returns their weight.
+    /// Adds the chunks that have entries to `lent`, and returns their weight, which is their keys.
     pub fn lend(&mut self, lent: &mut Vec<LentChunk<K, V>>) -> Result<usize> {
         lent.try_reserve(self.chunks.len()).map_err(out_of_memory)?;
         let (chunks, mut total) =
@@ -371,7 +371,7 @@ impl<K: Key, V> KeyTable<K, V> {
         for (number, chunk) in
             chunks.filter(|(number, it)| usize::from(it.room) < slots_in(*number))
         {
-            let weight = slots_in(number) / slots_in(0);
+            let weight = slots_in(number) - usize::from(chunk.room);
             lent.push(chunk.slots.lend(&self.family.copies, weight));
             total += weight;
         }
