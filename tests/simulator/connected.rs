@@ -97,8 +97,9 @@ impl Simulation {
         self.disturb()?;
         self.system.get().partitions.iter_mut().for_each(|it| it.given = it.rows.len());
         if self.plan.discovers && !self.plan.has_drift_limit {
-            let due = self.due();
             self.checkpoint_until("the rows that are due", |it| {
+                // A restart may add a partition that holds them back.
+                let due = it.due();
                 total(&it.system.get().rows) >= due
             })?;
         }

@@ -249,6 +249,35 @@ fn rescaling_again_and_again_changes_no_row() {
 }
 
 #[test]
+fn each_key_keeps_its_own_watermark_through_rescales_of_subtasks_that_differ() {
+    let mut random = fastrand::Rng::with_seed(15);
+    let shapes =
+        [Windows::tumbling(ms(10)), Windows::sliding(ms(30), ms(7)), Windows::sessions(ms(9))];
+    for windows in shapes.into_iter().flat_map(|it| [it, it.allowed_lateness(ms(10))]) {
+        let [mut unbroken, mut parts] =
+            [0; 2].map(|_| subtasks(windows, 3, vec![Default::default()]));
+        for (index, watermark) in [60, 10, 110].into_iter().enumerate() {
+            assert_eq!(parts[index].fire(watermark), unbroken[index].fire(watermark));
+        }
+        let (mut rows, mut expected) = (Vec::new(), Vec::new());
+        for watermark in (1..10).map(|round| round * 15).chain([i64::MAX]) {
+            let count = [1, 2, 4, 5][random.usize(..4)];
+            parts = subtasks(windows, count, snapshots(&mut parts));
+            for value in 0..60 {
+                let (key, time) = (random.u32(..200), random.i64(0..150));
+                unbroken[owner(key, 3)].push(key, time, value);
+                parts[owner(key, count)].push(key, time, value);
+            }
+            rows.extend(parts.iter_mut().flat_map(|it| it.fire(watermark)));
+            expected.extend(unbroken.iter_mut().flat_map(|it| it.fire(watermark)));
+            let [late, due] = [&parts, &unbroken].map(|it| it.iter().flat_map(|it| it.late.take()));
+            assert_eq!(sorted(late.collect()), sorted(due.collect()));
+        }
+        assert_eq!(sorted(rows), sorted(expected));
+    }
+}
+
+#[test]
 fn a_subtask_saves_only_its_own_key_groups_and_a_lower_watermark_hides_no_late_record() {
     let windows = Windows::tumbling(ms(10));
     let mut parts = subtasks(windows, 2, vec![Default::default()]);

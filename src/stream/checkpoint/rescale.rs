@@ -8,7 +8,7 @@ use crate::Result;
 use crate::stream::codec::mismatched;
 use crate::stream::memory::try_collect;
 use crate::stream::record::key_groups::KeyGroups;
-use crate::stream::time::progress::Progress;
+use crate::stream::time::progress::{Lead, Progress};
 
 impl Checkpoint {
     /// Fits the checkpoint to a job, given each of its operators' name and parallelism. In the
@@ -95,10 +95,25 @@ fn check_movable(saved: &Subtasks, before: KeyGroups) -> Result<(), String> {
 fn rescale(saved: Vec<Snapshot>, owners: KeyGroups) -> Result<Vec<Snapshot>> {
     // A higher one could make records late that no watermark had passed.
     let watermark = saved.iter().map(|snapshot| snapshot.watermark).min().flatten();
-    let progress =
+    let mut progress =
         saved.iter().map(|it| it.progress.clone()).reduce(Progress::merge).unwrap_or_default();
+    let before = KeyGroups::new(owners.max_parallelism(), saved.len())?;
+    let mut leads = std::mem::take(&mut progress.leads);
+    leads.extend(saved.iter().enumerate().filter_map(|(subtask, it)| {
+        Some(Lead { groups: before.range(subtask), watermark: it.watermark? })
+    }));
     let blank = |_| Ok(Snapshot { watermark, progress: progress.clone(), ..Snapshot::EMPTY });
     let mut shares = try_collect((0..owners.parallelism()).map(blank))?;
+    for lead in leads.into_iter().filter(|it| Some(it.watermark) > watermark) {
+        for (heir, share) in shares.iter_mut().enumerate().skip(owners.owner(lead.groups.start)) {
+            let own = owners.range(heir);
+            let groups = own.start.max(lead.groups.start)..own.end.min(lead.groups.end);
+            if groups.is_empty() {
+                break;
+            }
+            share.progress.leads.push(Lead { groups, ..lead });
+        }
+    }
     for mut snapshot in saved {
         snapshot
             .take_keyed(owners, |group, item| shares[owners.owner(group)].put_keyed(group, item))?;

@@ -1,7 +1,9 @@
 //! What a checkpoint keeps of event time besides a watermark, so that a restored job goes on exactly.
 
+use std::ops::Range;
+
 use crate::Result;
-use crate::stream::codec::{Codec, Coding};
+use crate::stream::codec::Codec;
 
 /// Where an event-time stage stands.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
@@ -31,6 +33,13 @@ pub enum Overdue {
     Fire,
 }
 
+/// Key groups that had seen a higher watermark than the one that a rescale left their subtask with.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub struct Lead {
+    pub groups: Range<u32>,
+    pub watermark: i64,
+}
+
 /// One operator's. None of it is state: a checkpoint may be restored without it.
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
 pub struct Progress {
@@ -45,6 +54,8 @@ pub struct Progress {
     pub is_reset: bool,
     /// Those of the event-time stages that it saves for, as they have no names.
     pub clocks: Vec<EventClock>,
+    /// They keep a window that has fired from firing again.
+    pub leads: Vec<Lead>,
 }
 
 impl Progress {
@@ -55,6 +66,7 @@ impl Progress {
         is_idle: false,
         is_reset: false,
         clocks: Vec::new(),
+        leads: Vec::new(),
     };
 
     /// What holds for a subtask that takes over from both: it is as far as the one that lags.
@@ -66,27 +78,36 @@ impl Progress {
             is_idle: self.is_idle && other.is_idle,
             is_reset: self.is_reset || other.is_reset,
             clocks: self.clocks.into_iter().zip(other.clocks).map(EventClock::merge).collect(),
+            leads: self.leads.into_iter().chain(other.leads).collect(),
         }
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        let Self { emitted, dropped_through, overdue, is_idle, is_reset, clocks } = self;
+        let Self { emitted, dropped_through, overdue, is_idle, is_reset, clocks, leads } = self;
         let clocks = clocks.iter().map(|it| (it.emitted, it.newest, it.countdown, it.is_idle));
         let fires = (*overdue != Overdue::None).then_some(*overdue == Overdue::Fire);
         let mut bytes = Vec::new();
         let stored: Stored =
             (*emitted, *dropped_through, fires, *is_idle, *is_reset, clocks.collect());
         stored.encode(&mut bytes).expect("a few numbers fit");
+        for Lead { groups, watermark } in leads {
+            (groups.start, groups.end, *watermark).encode(&mut bytes).expect("a few numbers fit");
+        }
         bytes
     }
 
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+    pub fn from_bytes(mut bytes: &[u8]) -> Result<Self> {
         let (emitted, dropped_through, fires, is_idle, is_reset, clocks) =
-            Coding::<Stored>::of().decode_all(&Stored::format(), bytes)?;
+            Stored::decode(&mut bytes)?;
+        let mut leads = Vec::new();
+        while !bytes.is_empty() {
+            let (start, end, watermark) = Codec::decode(&mut bytes)?;
+            leads.push(Lead { groups: start..end, watermark });
+        }
         let overdue =
             fires.map_or(Overdue::None, |it| if it { Overdue::Fire } else { Overdue::Wait });
         let clocks = clocks.into_iter().map(EventClock::new).collect();
-        Ok(Self { emitted, dropped_through, overdue, is_idle, is_reset, clocks })
+        Ok(Self { emitted, dropped_through, overdue, is_idle, is_reset, clocks, leads })
     }
 }
 

@@ -24,6 +24,7 @@ use crate::stream::checkpoint::{Snapshot, SnapshotWriter};
 use crate::stream::codec::{Codec, Coding};
 use crate::stream::record::{Data, Item, Meta, WithKey};
 use crate::stream::state::{Key, Scheduled, Turn, repeated_key};
+use crate::stream::time::progress::Lead;
 use crate::stream::time::timer_queue::KeyedTimer;
 use crate::{Error, Outcome, Result};
 
@@ -37,6 +38,8 @@ pub struct WindowOperator<K, T: ?Sized + Data, A: Aggregate<T>, U: ?Sized + Data
     state: Scheduled<K, Panes<A::Accumulator>>,
     /// The watermark, as of when its windows had fired.
     watermark: i64,
+    /// Those that the watermark has yet to reach.
+    leads: Vec<Lead>,
     /// Why [`accumulator_at_once`](Self::accumulator_at_once) has failed, for the long way to report.
     failure: Option<Error>,
     folding: Folding<A, A::Accumulator>,
@@ -76,6 +79,7 @@ where
             slices: Slices::new(folding.copy),
             state,
             watermark: i64::MIN,
+            leads: Vec::new(),
             failure: None,
             folding,
             emit,
@@ -152,7 +156,7 @@ where
     /// Takes any record. It comes in an `Option` so that only this way copies it to memory.
     #[inline(never)]
     fn add(&mut self, key: K, mut unused: Option<Item<'_, T>>, out: &mut Output<U>) -> Result<()> {
-        let Self { assigner, slices, state, folding, emit, on_late, failure, .. } = self;
+        let Self { assigner, slices, state, folding, emit, on_late, leads, failure, .. } = self;
         let assigner = assigner.as_mut().map_err(|error| error.clone())?;
         failure.take().map_or(Ok(()), Err)?;
         if assigner.slide.is_some() && assigner.domain == TimeDomain::Event {
@@ -167,6 +171,11 @@ where
             }
         }
         let (mut now, mut time) = (state.now(out), 0);
+        for lead in leads {
+            if lead.groups.contains(&out.subtask().key_groups().group_of(key.key_hash())) {
+                now = now.max(lead.watermark);
+            }
+        }
         state.change(&key, out, Panes::new, |panes, listed, out| {
             now = panes.now(now);
             time = if assigner.domain == TimeDomain::Event { out.timestamp()? } else { now + 1 };
@@ -246,7 +255,10 @@ where
         assigner.dropped_through = progress.dropped_through.unwrap_or(i64::MIN);
         slices.refuse_through(assigner.dropped_through);
         out.report_keys(slices.keys());
-        let mut fired_through = i64::MIN;
+        if assigner.domain == TimeDomain::Event {
+            self.leads = progress.leads;
+        }
+        let mut fired_through = self.leads.iter().map(|it| it.watermark).max().unwrap_or(i64::MIN);
         let keep = |key: &K, panes: &mut Panes<_>| {
             if progress.is_reset && assigner.domain == TimeDomain::Event {
                 panes.forget_watermarks();
@@ -300,12 +312,14 @@ where
 
     fn on_watermark(&mut self, time: i64, out: &mut Output<U>) -> Result<()> {
         self.watermark = time;
+        self.leads.retain(|it| it.watermark > time);
         out.emit_watermark(time)
     }
 
     fn snapshot(&mut self, mut writer: SnapshotWriter, _: &mut Output<U>) -> Result<()> {
         let (assigner, saved) = (self.assigner.as_ref().map_err(Clone::clone)?, writer.saved());
         saved.progress.dropped_through = saved.watermark.and_then(|it| assigner.dropped_at(it));
+        saved.progress.leads.clone_from(&self.leads);
         self.state.store.save(&mut writer);
         self.slices.save(&self.state, self.watermark, &mut writer);
         writer.finish();
