@@ -4175,7 +4175,7 @@ corepost_status corepost_context_on_flush(corepost_context *context,
 #define COREPOST_PUBLISH(to, value) \
   (__atomic_store_n(to, value, __ATOMIC_RELEASE), __atomic_signal_fence(__ATOMIC_SEQ_CST))
 #ifdef __x86_64__
-#define COREPOST_PREFETCH(to) __asm__("{prefetchw 512(%0)|prefetchw [%0 + 512]}" : : "r"(to))
+#define COREPOST_PREFETCH(to) __asm__("{prefetchw 1024(%0)|prefetchw [%0 + 1024]}" : : "r"(to))
 #endif
 #if defined(__linux__) && defined(__x86_64__)
 #define COREPOST_THREAD(to) __asm__("{movq %%fs:0, %0|mov %0, QWORD PTR fs:0}" : "=r"(to))
@@ -4205,7 +4205,7 @@ corepost_status corepost_context_on_flush(corepost_context *context,
     *(volatile uint64_t *)(to) = (value); \
     _ReadWriteBarrier();                  \
   } while (0)
-#define COREPOST_PREFETCH(to) _m_prefetchw((void *)((uintptr_t)(to) + 512))
+#define COREPOST_PREFETCH(to) _m_prefetchw((void *)((uintptr_t)(to) + 1024))
 #define COREPOST_THREAD(to) ((to) = __readgsqword(0x30))
 #ifndef _M_FP_FAST
 #define COREPOST_DOUBLES_KEEP_BITS

@@ -1,6 +1,7 @@
 //! Choosing what to run next among the classes, their mail and their feeds.
 
 use std::cmp::Ordering::{Equal, Greater, Less};
+use std::ops::Range;
 
 use super::feeds::{FeedFilter, FoundFeed};
 use super::queues::Inbox;
@@ -154,6 +155,10 @@ impl<H: Send + 'static> Inbox<H> {
         };
         let mut readers = self.readers.iter().enumerate();
         feeds_quiet && readers.all(|(class, reader)| Some(class) == busy || reader.is_quiet())
+    }
+
+    pub(crate) fn seems_as_deep_as(&self, class: usize, depths: Range<u64>) -> bool {
+        self.readers[class].seems_as_deep_as(depths)
     }
 
     /// Whether any class has work.

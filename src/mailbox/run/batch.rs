@@ -3,6 +3,7 @@
 //! A batch is counted in mails, which may be slow. So while a timer is set, or a thread waits for
 //! room or a flush, or a descriptor is watched, it also watches the time.
 
+use super::catch_up::depths_to_pause_again;
 use super::processor::Processor;
 use super::round::{Phase, TIMERS_PER_ROUND};
 use crate::Result;
@@ -123,11 +124,18 @@ impl<S: State + ?Sized> Processor<'_, '_, S> {
         }
     }
 
-    /// Leaves the queue of `work` alone for about a microsecond, unless anything else needs the thread.
+    /// Leaves the queue of `work` alone for a microsecond or a few, unless anything else needs the thread.
     #[inline(never)]
     fn fall_behind(&mut self, work: Next) {
-        if !self.cx.status.is_stepping() && self.cx.status.exit().is_none() {
-            self.cx.idle.pause(|| self.cx.has_requests() || !self.cx.inbox.is_quiet_but_for(work));
+        let (cx, inbox) = (&*self.cx, &self.cx.inbox);
+        let pause = || cx.idle.pause(|| cx.has_requests() || !inbox.is_quiet_but_for(work));
+        if !cx.status.is_stepping()
+            && cx.status.exit().is_none()
+            && pause()
+            && let Next::Mail(Found { class, .. }) = work
+        {
+            depths_to_pause_again(cx.control.0.classes[class].ring.capacity())
+                .all(|depths| inbox.seems_as_deep_as(class, depths) && pause());
         }
     }
 

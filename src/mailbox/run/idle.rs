@@ -34,11 +34,11 @@ impl Idle {
     }
 
     /// Spins for the length of the quick looks or until `interrupted`, if spinning is allowed and pays.
+    /// Says whether it has spun to the end.
     #[inline(always)]
-    pub(crate) fn pause(self, interrupted: impl Fn() -> bool) {
-        if self == Self::Spin || self != Self::Sleep && Spin::ForWork.has_paid() {
-            poll(&mut |_| interrupted());
-        }
+    pub(crate) fn pause(self, interrupted: impl Fn() -> bool) -> bool {
+        let may_spin = self == Self::Spin || self != Self::Sleep && Spin::ForWork.has_paid();
+        SPINS && may_spin && !poll(&mut |_| interrupted())
     }
 
     #[inline(never)]

@@ -7,7 +7,7 @@ use crate::os::{barrier, processor};
 use crate::sync::{AtomicU64, Ordering, fence, unreported};
 
 /// The reader has shared the lines ahead, and a store would wait to take each back. The inline push does the same.
-const PREFETCH_DISTANCE: usize = 512;
+const PREFETCH_DISTANCE: usize = 1024;
 
 /// All of a writer that a push touches. The C header's inline push uses it too, so its layout is
 /// part of the C interface.

@@ -143,6 +143,13 @@ impl Reader {
         is_deeper.then(|| capacity.min((capacity + 1).saturating_sub(self.free_room())))
     }
 
+    /// Guesses whether the number of waiting mails is one of `depths`, from two slots that no producer
+    /// is likely to be writing. Neither bound is 0 or above the capacity, unless there are no depths.
+    pub(crate) fn seems_as_deep_as(&self, depths: Range<u64>) -> bool {
+        let has = |count| self.published(self.head + count - 1).is_some();
+        !depths.is_empty() && !has(depths.end) && has(depths.start)
+    }
+
     /// Whether it is plain, from `tail`, that nothing is waiting.
     #[inline(always)]
     pub(crate) fn is_quiet(&self) -> bool {
