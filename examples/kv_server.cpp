@@ -2,7 +2,7 @@
 //
 //     kv_server [PORT]
 //
-// Two pinned tasks each own half of the keys and serve their own loopback connections. A task
+// Two tasks each own half of the keys and serve their own loopback connections. A task
 // asks the other once for all the pipelined commands whose keys it does not own, and serves other
 // connections meanwhile. Replies keep their order, and so do the commands of each task's keys.
 // SIGINT or SIGTERM stops both together.
@@ -196,8 +196,13 @@ int main(int argc, char **argv) try {
     watch_listener(mailboxes[i].context(), listen_on(port, true)).check();
   }
   const auto cores = corepost::allowed_cores().value();
-  auto first = mailboxes[0].spawn(corepost::TaskOptions("shard 0").core(cores.front())).value();
-  auto second = mailboxes[1].spawn(corepost::TaskOptions("shard 1").core(cores.back())).value();
+  auto spawn = [&](std::size_t i, const char *name) {
+    corepost::TaskOptions options(name);
+    // With no core to spare, a pinned task could not get out of a client's way.
+    if (cores.size() > shards.size()) options.core(cores[i]);
+    return mailboxes[i].spawn(options).value();
+  };
+  auto first = spawn(0, "shard 0"), second = spawn(1, "shard 1");
   std::cout << "listening on port " << port << std::endl;
 
   int received;
