@@ -288,7 +288,7 @@ impl Driver {
             progress
                 .clocks
                 .extend(clocks.iter().filter(|it| it.keeper == floor).map(|it| it.clock));
-            operator.call(Call::Snapshot(writer), chain, cx)?;
+            operator.call(Call::Snapshot(Box::new(writer)), chain, cx)?;
         }
         into.acknowledge();
         Ok(())

@@ -24,7 +24,7 @@ impl Scope<'_> {
             let saved = restore(operator.state, &mut saved, chain)?;
             let progress = saved.as_ref().map(|saved| &saved.progress);
             let (emitted, was_idle) = progress.map_or((None, false), |it| (it.emitted, it.is_idle));
-            operator.call(Call::Initialize(saved), chain, cx)?;
+            operator.call(Call::Initialize(saved.map(Box::new)), chain, cx)?;
             operator.say_again(
                 emitted,
                 floor == 1 && was_idle && input.restore_idleness(chain),
