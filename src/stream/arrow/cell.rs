@@ -50,7 +50,7 @@ impl Cell for f64 {
             Value::Real(it) => Some(it),
             Value::Integer(it) => Some(it as f64),
             Value::Decimal(digits, scale @ ..0) => {
-                Some(digits as f64 * 10_f64.powf(-f64::from(scale)))
+                Some(digits as f64 * 10_f64.powi(scale.saturating_neg()))
             }
             Value::Decimal(digits, scale) => Some(digits as f64 / 10_f64.powi(scale)),
             _ => None,
