@@ -108,6 +108,7 @@ static corepost_chain *two_phase(void) {
 }
 
 TEST(a_restore_commits_what_was_prepared_and_aborts_the_rest) {
+  last_begun[0] = 0;
   corepost_chain *chain = two_phase();
   OK(corepost_chain_start(chain));
   OK(push_word(chain, "a"));

@@ -15,7 +15,12 @@ export WINEPREFIX=$work/wine WINEDEBUG=-all WINEPATH="$work;$work/installed/bin"
 # Wine is to fetch no .NET or browser, and to write no menus.
 export WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe='
 
-mkdir -p "$work"
+mkdir -p "$WINEPREFIX"
+# Left to itself the server ends between two programs, and fails one that starts just then.
+"${wine%/*}/wineserver" --persistent
+trap '"${wine%/*}/wineserver" --kill' EXIT
+# This starts Wine's services, which would otherwise keep the first test's output open for ever.
+"$wine" wineboot
 $mingw-gcc -shared tests/windows/random.c -o "$work/bcryptprimitives.dll"
 
 rust() {
