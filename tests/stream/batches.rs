@@ -140,7 +140,9 @@ fn an_inlet_counts_a_batch_for_its_size_and_releases_what_is_unread_or_refused()
 
 /// How many records a channel takes whose reader does not start. A cancel must then release them.
 fn held_by_a_channel<T: Clone + Send + 'static>(make: fn(&Arc<()>) -> T) -> usize {
-    let (token, mut job) = (Arc::new(()), JobBuilder::new(&JobOptions::default()).unwrap());
+    let mut options = JobOptions::default();
+    options.channels.flush_delay = Duration::MAX; // A slow machine would send part-filled buffers.
+    let (token, mut job) = (Arc::new(()), JobBuilder::new(&options).unwrap());
     let weak = Arc::downgrade(&token);
     let endless = |_| {
         let weak = weak.clone();
