@@ -53,7 +53,9 @@ impl<N: Push<Pull>> SourceInput<N> {
         mut pull: impl FnMut(&mut ChainState) -> Result<()>,
     ) -> Result<usize> {
         let (mut left, mut outcome) = (budget, Ok(()));
-        while left > 0 {
+        // An operator that falls behind interrupts too. But this shows the compiler that no second emit
+        // has timers to fire, so it can keep the chain's state in registers.
+        while left > 0 && !chain.is_behind_after(0) {
             left -= 1;
             if let Err(error) = pull(chain) {
                 outcome = Err(error);
