@@ -11,11 +11,12 @@ mingw=x86_64-w64-mingw32
 wine=${WINE:-/usr/lib/wine/wine64}
 bin=$(tests/windows/rust.sh)
 export PATH=$bin:$PATH CARGO_PROFILE_DEV_DEBUG=false
-export WINEPREFIX=$work/wine WINEDEBUG=-all WINEPATH="$work;$work/installed/bin"
+# Wine's folder has a link to the root, which cargo would follow anywhere but in its own folder.
+export WINEPREFIX=$PWD/target/windows/wine WINEDEBUG=-all WINEPATH="$work;$work/installed/bin"
 # Wine is to fetch no .NET or browser, and to write no menus.
 export WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe='
 
-mkdir -p "$WINEPREFIX"
+mkdir -p "$work" "$WINEPREFIX"
 # Left to itself the server ends between two programs, and fails one that starts just then.
 "${wine%/*}/wineserver" --persistent
 trap '"${wine%/*}/wineserver" --kill' EXIT
