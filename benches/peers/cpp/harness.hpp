@@ -21,8 +21,6 @@ struct Round {
   std::vector<int> producer_cores;
   uint64_t amount;
   std::chrono::milliseconds length;
-  // Whether a rival's consumer pauses when it has caught up, as corepost's does.
-  bool pauses;
 
   int producer_core(size_t index) const { return producer_cores[index % producer_cores.size()]; }
 };
@@ -67,10 +65,13 @@ enum class Wait { by_default, pausing, spin };
 // A consumer that takes everything at once has caught up if it finds fewer mails than this.
 constexpr size_t few = 256;
 
+// How many times a rival's consumer pauses in this turn when it has caught up, as corepost's does.
+inline int pauses_in_a_row = 0;
+
 // Called by a consumer that has caught up. The pause is that of src/queue/waiting.rs.
 inline void caught_up(Wait wait) {
   if (wait != Wait::pausing) return;
-  for (int i = 0; i < 64; i++) spin_once();
+  for (int i = 0; i < 64 * pauses_in_a_row; i++) spin_once();
 }
 
 // Repeats an attempt on a queue that cannot block. Unless told to spin it backs off as the Rust
@@ -94,14 +95,13 @@ using Work = std::function<std::string(const Round &)>;
 inline int answer_requests(int argc, char **argv,
                            const std::map<std::string, std::map<std::string, Work>> &variants) {
   require(argc >= 4, "the arguments are VARIANT CONSUMER_CORE PRODUCER_CORE...");
-  Round round{std::stoi(argv[2]), {}, 0, {}, false};
+  Round round{std::stoi(argv[2]), {}, 0, {}};
   for (int i = 3; i < argc; i++) round.producer_cores.push_back(std::stoi(argv[i]));
   pin(round.consumer_core);
   for (std::string request; std::getline(std::cin, request);) {
-    std::string work, pause;
+    std::string work;
     int millis = 0;
-    std::istringstream(request) >> work >> round.amount >> millis >> pause;
-    round.pauses = pause == "pause";
+    std::istringstream(request) >> work >> round.amount >> millis >> pauses_in_a_row;
     round.length = std::chrono::milliseconds(millis);
     std::cout << variants.at(argv[1]).at(work)(round) << std::endl;
   }

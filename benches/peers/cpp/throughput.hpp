@@ -122,7 +122,7 @@ std::string measure_throughput(const Round &round, SendStretch send_stretch) {
     }));
   }
   ready.arrive_and_wait();
-  queue.serve(tally, round.pauses ? Wait::pausing : Wait::by_default);
+  queue.serve(tally, pauses_in_a_row ? Wait::pausing : Wait::by_default);
   const double seconds = seconds_since(start);
   for (auto &producer : producers) producer.join();
   tally.check(sent);

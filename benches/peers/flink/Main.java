@@ -27,6 +27,7 @@ public final class Main {
             String work = requests.next();
             long amount = requests.nextLong();
             long nanos = requests.nextLong() * 1_000_000;
+            requests.nextLine(); // The pauses, which are for native rivals.
             System.out.println(
                     switch (work) {
                         case "post" -> Mailboxes.throughput(busy, (int) amount, nanos);

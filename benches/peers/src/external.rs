@@ -1,7 +1,7 @@
 //! Contenders that are programs of their own, and stay warm between rounds.
 //!
 //! A program is started with a variant's name, the consumer's core and the producers' cores. For
-//! each line `WORK AMOUNT MILLISECONDS [pause]` on its input it takes one turn and prints one line
+//! each line `WORK AMOUNT MILLISECONDS PAUSES` on its input it takes one turn and prints one line
 //! of results. It exits when its input ends, and at once if a sum is wrong.
 
 use std::collections::HashMap;
@@ -65,8 +65,7 @@ pub struct Request {
 impl Request {
     /// Has the program take one turn, and returns the line that it answers with.
     pub fn ask(self, round: &Round, amount: u64) -> Result<String> {
-        let pause = if round.pauses { " pause" } else { "" };
-        self.ask_with(round, &format!("{amount} {}{pause}", round.length.as_millis()))
+        self.ask_with(round, &format!("{amount} {} {}", round.length.as_millis(), round.pauses))
     }
 
     /// The same, for a program that takes other words after the name of the work.

@@ -121,7 +121,7 @@ fn main() -> Result<()> {
 fn first_round(length: Duration, out: &Path) -> Result<Round> {
     fs::create_dir_all(out).with_context(|| format!("cannot create {}", out.display()))?;
     let programs = Arc::new(Programs::in_folder(out.join("peers")));
-    Ok(Round { length, cores: Cores::available()?, pauses: false, warms_up: false, programs })
+    Ok(Round { length, cores: Cores::available()?, pauses: 0, warms_up: false, programs })
 }
 
 fn compare(arguments: &Arguments) -> Result<()> {

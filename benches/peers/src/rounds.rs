@@ -19,8 +19,8 @@ const GLANCE: Duration = Duration::from_millis(1);
 pub struct Round {
     pub length: Duration,
     pub cores: Cores,
-    /// Whether a rival's consumer pauses when it has caught up, as corepost's does.
-    pub pauses: bool,
+    /// How many times a rival's consumer pauses when it has caught up, as corepost's does.
+    pub pauses: u32,
     /// Whether the turn does not count.
     pub warms_up: bool,
     pub programs: Arc<Programs>,
@@ -38,7 +38,7 @@ type Turn = Rc<dyn Fn(&Round) -> Result<f64>>;
 #[derive(Clone)]
 struct Form {
     turn: Turn,
-    pauses: bool,
+    pauses: u32,
     program: Option<Program>,
     series: Series,
 }
@@ -72,7 +72,7 @@ pub struct Contender {
 impl Contender {
     pub fn new(name: &'static str, turn: impl Fn(&Round) -> Result<f64> + 'static) -> Self {
         let series = Series { form: name.to_owned(), samples: Vec::new() };
-        let form = Form { turn: Rc::new(turn), pauses: false, program: None, series };
+        let form = Form { turn: Rc::new(turn), pauses: 0, program: None, series };
         Self { name, forms: vec![form], target: None }
     }
 
@@ -94,12 +94,14 @@ impl Contender {
         self
     }
 
-    /// Adds to each form one whose consumer pauses when it has caught up.
+    /// Adds to each form some whose consumer pauses when it has caught up, for as long as corepost's may.
     pub fn or_pausing(mut self) -> Self {
-        for mut form in self.forms.clone() {
-            form.pauses = true;
-            form.series.form += ", pausing";
-            self.forms.push(form);
+        for form in self.forms.clone() {
+            for pauses in [1, 2, 4] {
+                let mut form = Form { pauses, ..form.clone() };
+                form.series.form += &format!(", pausing {pauses}");
+                self.forms.push(form);
+            }
         }
         self
     }

@@ -33,10 +33,10 @@ pub fn serve(Arguments { contender, consumer_core, producer_cores }: Arguments) 
     let cases = cases::all();
     for request in std::io::stdin().lines() {
         let request = request?;
-        let [case, _, millis, pause @ ..] = &request.split(' ').collect::<Vec<_>>()[..] else {
-            bail!("`{request}` is not CASE AMOUNT MILLISECONDS [pause]");
+        let [case, _, millis, pauses] = &request.split(' ').collect::<Vec<_>>()[..] else {
+            bail!("`{request}` is not CASE AMOUNT MILLISECONDS PAUSES");
         };
-        let (length, pauses) = (Duration::from_millis(millis.parse()?), !pause.is_empty());
+        let (length, pauses) = (Duration::from_millis(millis.parse()?), pauses.parse()?);
         let (cores, programs) = (cores.clone(), programs.clone());
         let round = Round { length, cores, pauses, warms_up: false, programs };
         let case = cases.iter().find(|known| known.name == *case);

@@ -34,7 +34,7 @@ impl Queue for Corepost {
 
     fn open<C: Consumer>(capacity: usize, wait: Wait) -> (Sender<C>, Unowned<C>) {
         let idle = match wait {
-            Wait::Default | Wait::Pausing => Idle::default(),
+            Wait::Default | Wait::Pausing(_) => Idle::default(),
             Wait::Spin => Idle::Spin,
             Wait::Sleep => Idle::Sleep,
         };

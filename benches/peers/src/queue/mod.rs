@@ -41,8 +41,8 @@ pub trait Consumer: 'static {
 pub enum Wait {
     /// As the queue does when left alone. A queue that cannot block backs off, then yields.
     Default,
-    /// The same, but a rival first pauses when it has caught up.
-    Pausing,
+    /// The same, but a rival first pauses so many times when it has caught up.
+    Pausing(u32),
     /// By polling, without ever leaving the core.
     Spin,
     /// By sleeping as soon as the queue's options allow.
@@ -52,7 +52,7 @@ pub enum Wait {
 impl Wait {
     /// How to wait in a case that measures throughput.
     pub fn in_traffic(round: &Round) -> Self {
-        if round.pauses { Self::Pausing } else { Self::Default }
+        if round.pauses > 0 { Self::Pausing(round.pauses) } else { Self::Default }
     }
 }
 

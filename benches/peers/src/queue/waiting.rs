@@ -12,10 +12,10 @@ const PAUSE: u32 = 64;
 /// A consumer that takes everything at once has caught up if it finds fewer values than this.
 const FEW: usize = 256;
 
-/// Leaves the queue alone for about a microsecond, so that the producer gets ahead.
+/// Leaves the queue alone for about so many microseconds, so that the producer gets ahead.
 #[inline]
-fn pause() {
-    (0..PAUSE).for_each(|_| spin_loop());
+fn pause(times: u32) {
+    (0..times * PAUSE).for_each(|_| spin_loop());
 }
 
 /// Repeats an attempt on a queue that cannot block, as crossbeam advises unless told to spin.
@@ -39,15 +39,15 @@ pub fn serve_each<T>(
     take: impl Fn() -> T,
     mut run: impl FnMut(T) -> bool,
 ) {
-    let take_pausing = || {
+    let take_pausing = |times| {
         try_take().unwrap_or_else(|| {
-            pause();
+            pause(times);
             take()
         })
     };
     match wait {
         Wait::Spin => while !run(retry(wait, &try_take)) {},
-        Wait::Pausing => while !run(take_pausing()) {},
+        Wait::Pausing(times) => while !run(take_pausing(times)) {},
         Wait::Default | Wait::Sleep => while !run(take()) {},
     }
 }
@@ -57,8 +57,8 @@ pub fn serve_each<T>(
 #[inline]
 pub fn serve_batches(wait: Wait, mut run_all: impl FnMut() -> Option<(usize, bool)>) {
     while let (count, false) = retry(wait, &mut run_all) {
-        if wait == Wait::Pausing && count < FEW {
-            pause();
+        if let (Wait::Pausing(times), ..FEW) = (wait, count) {
+            pause(times);
         }
     }
 }
