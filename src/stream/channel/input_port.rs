@@ -17,26 +17,6 @@ use crate::stream::chain::{ChainState, Cx};
 use crate::stream::control::TaskHandle;
 use crate::stream::record::{Data, Mark, RecordType};
 
-/// The receiving end of a channel.
-pub trait Receiver<T: ?Sized + Data>: Send + 'static {
-    /// Names the task to resume, before the first attempt to receive.
-    fn open(&mut self, task: &TaskHandle);
-
-    /// Fills the empty `buffer`. If there is nothing, the task is resumed when that may change.
-    fn receive(&mut self, buffer: &mut Buffer<T>) -> bool;
-
-    fn gauge(&self) -> Arc<dyn Gauge>;
-
-    /// Whether it has ended and has nothing left.
-    fn has_ended(&mut self) -> bool;
-
-    /// The most memory that each part of an emptied buffer keeps for its next use.
-    fn bytes_to_keep(&self) -> usize;
-
-    /// Nothing more will be read from a channel, and its writer must not wait for room.
-    fn discard_the_rest(&mut self) {}
-}
-
 pub struct InputPort {
     pub record_type: RecordType,
     /// Makes a reader of the receiving end that a job hands over.
@@ -46,9 +26,13 @@ pub struct InputPort {
 impl InputPort {
     /// A port that pushes records of type `T` into a chain by way of `N`.
     pub fn new<T: ?Sized + Data, N: Entrance<T>>() -> Self {
-        let attach = |receiver: Box<dyn Any>| {
-            let receiver = receiver.downcast::<Receiving<T>>();
-            reader::<T, N>(*receiver.expect("the job has compared the types"))
+        let attach = |receiver: Box<dyn Any>| -> Box<dyn Reader> {
+            let receiver = *receiver.downcast().expect("the job has compared the types");
+            Box::new(ChannelReader::<T, N> {
+                receiver,
+                buffer: Buffer::default(),
+                chain: PhantomData,
+            })
         };
         Self { record_type: RecordType::of::<T>(), attach }
     }
@@ -69,7 +53,7 @@ pub trait Reader: Send {
     /// Ends an inlet early. Another task's channel ends only when that task does.
     fn stop(&mut self) {}
 
-    /// As [`Receiver::discard_the_rest`].
+    /// Nothing more will be read from a channel, and its writer must not wait for room.
     fn discard_the_rest(&mut self) {}
 
     /// Wakes an inlet's pushers for room that others have left unclaimed, and says when to call again.
@@ -100,27 +84,23 @@ pub trait Reader: Send {
     ) -> Result<(usize, bool)>;
 }
 
-fn reader<T: ?Sized + Data, N: Entrance<T>>(receiver: impl Receiver<T>) -> Box<dyn Reader> {
-    Box::new(TypedReader::<T, N, _> { receiver, buffer: Buffer::default(), chain: PhantomData })
-}
-
-struct TypedReader<T: ?Sized + Data, N, R> {
-    receiver: R,
+struct ChannelReader<T: ?Sized + Data, N> {
+    receiver: Receiving<T>,
     buffer: Buffer<T>,
     chain: PhantomData<fn(&mut N)>,
 }
 
-impl<T: ?Sized + Data, N, R: Receiver<T>> TypedReader<T, N, R> {
+impl<T: ?Sized + Data, N> ChannelReader<T, N> {
     fn clear_if_used_up(&mut self) -> bool {
         let used_up = self.buffer.records_ahead() == 0 && self.buffer.next_mark().is_none();
         if used_up {
-            self.buffer.clear(self.receiver.bytes_to_keep());
+            self.buffer.clear(self.receiver.bytes_to_keep);
         }
         used_up
     }
 }
 
-impl<T: ?Sized + Data, N: Entrance<T>, R: Receiver<T>> Reader for TypedReader<T, N, R> {
+impl<T: ?Sized + Data, N: Entrance<T>> Reader for ChannelReader<T, N> {
     fn open(&mut self, task: &TaskHandle) {
         self.receiver.open(task);
     }
@@ -135,7 +115,8 @@ impl<T: ?Sized + Data, N: Entrance<T>, R: Receiver<T>> Reader for TypedReader<T,
 
     fn peek(&mut self) -> Next {
         if self.buffer.weight() == 0 && !self.receiver.receive(&mut self.buffer) {
-            return if self.receiver.has_ended() { Next::End } else { Next::Nothing };
+            // The writer ends its input with a mark, so this is never `End`.
+            return Next::Nothing;
         }
         match (self.buffer.records_ahead(), self.buffer.next_mark()) {
             (0, Some(mark)) => Next::Mark(mark),

@@ -7,7 +7,6 @@ use crossbeam_utils::CachePadded;
 
 use super::allowance::DrainAllowance;
 use super::buffer::Buffer;
-use super::input_port::Receiver;
 use super::meter::{Gauge, Usage};
 use super::standstill::Standstill;
 use super::wake_request::WakeRequest;
@@ -274,18 +273,21 @@ pub struct Receiving<T: ?Sized + Data> {
     ring: spsc::Consumer<Buffer<T>>,
     shared: Arc<Shared>,
     traffic: std::sync::Arc<Traffic>,
-    bytes_to_keep: usize,
+    /// The most memory that each part of an emptied buffer keeps for its next use.
+    pub bytes_to_keep: usize,
 }
 
-impl<T: ?Sized + Data> Receiver<T> for Receiving<T> {
-    fn open(&mut self, task: &TaskHandle) {
+impl<T: ?Sized + Data> Receiving<T> {
+    /// Names the task to resume, before the first attempt to receive.
+    pub fn open(&mut self, task: &TaskHandle) {
         let reader = || Reader { task: task.clone(), traffic: self.traffic.clone() }.into();
         self.shared.reader.get_or_init(reader);
         // A writer that is held up already can now say by whom.
         self.shared.wake_writer();
     }
 
-    fn receive(&mut self, buffer: &mut Buffer<T>) -> bool {
+    /// Fills the empty `buffer`. If there is nothing, the task is resumed when that may change.
+    pub fn receive(&mut self, buffer: &mut Buffer<T>) -> bool {
         let received = self.ring.exchange(buffer) || {
             self.shared.wants_data.ask();
             self.ring.exchange(buffer)
@@ -299,20 +301,11 @@ impl<T: ?Sized + Data> Receiver<T> for Receiving<T> {
         received
     }
 
-    fn gauge(&self) -> std::sync::Arc<dyn Gauge> {
+    pub fn gauge(&self) -> std::sync::Arc<dyn Gauge> {
         self.traffic.clone()
     }
 
-    /// The writer ends its input with a mark instead.
-    fn has_ended(&mut self) -> bool {
-        false
-    }
-
-    fn bytes_to_keep(&self) -> usize {
-        self.bytes_to_keep
-    }
-
-    fn discard_the_rest(&mut self) {
+    pub fn discard_the_rest(&mut self) {
         // Ordering: this end is dropped next, and the fence in that `wake_writer` publishes it.
         self.shared.is_unwanted.store(true, Ordering::Relaxed);
         self.traffic.is_left.set(1);
