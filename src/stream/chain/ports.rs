@@ -63,14 +63,12 @@ pub trait Input: Send {
     /// Ends the input early, unless it comes from other tasks, which end it in their turn.
     fn stop(&mut self, chain: &mut ChainState);
 
-    /// Adds the receiving end of a channel, as part of the chain's input number `input`.
-    fn connect(&mut self, _input: u32, _receiver: Box<dyn Any>) {}
+    /// Adds the receiving end of a channel, as part of the chain's input number `input`. Unless it
+    /// `is_timed`, it has no say in event time.
+    fn connect(&mut self, _input: u32, _receiver: Box<dyn Any>, _is_timed: bool) {}
 
     /// Adds the inlet, or the channel that was connected last, to the metrics of `task`.
     fn measure_newest(&self, _task: &TaskHandle, _from: &Arc<str>) {}
-
-    /// Gives the channel that was connected last no say in event time.
-    fn ignore_time_of_newest(&mut self) {}
 
     /// Names the place to note each channel's barriers in.
     fn log_barriers(&mut self, _log: &Arc<BarrierLog>) {}
@@ -107,22 +105,10 @@ pub trait Input: Send {
 /// The outputs at a chain's tail.
 pub trait Outputs {
     /// The type of what the chain's last operator emits.
-    fn record_type(&self) -> RecordType;
+    fn edge_type(&self) -> EdgeType;
 
-    /// Makes `count` channels for those records, without yet adding them.
-    fn prepare(&mut self, count: usize, options: &ChannelOptions) -> Result<Prepared>;
-
-    /// Adds them, as the chain's next output.
-    fn connect(&mut self, senders: Box<dyn Any>, routing: Routing);
-
-    /// Adds an edge from the side output `name`. `port` is a new port of its type, in case it is the first.
-    fn connect_side(
-        &mut self,
-        name: &str,
-        port: Box<dyn Any>,
-        senders: Box<dyn Any>,
-        routing: Routing,
-    );
+    /// Adds a [`Prepared::port`] as the chain's next output, or as an edge from a `side` output.
+    fn connect(&mut self, side: Option<&str>, port: Box<dyn Any>);
 
     /// Has a source task pause its input while its watermark is too far ahead.
     fn limit_drift(&mut self, drift: Drift);
@@ -154,9 +140,18 @@ pub trait Outputs {
     fn flush(&mut self, chain: &mut ChainState);
 }
 
+/// The type of record that an edge carries.
+#[derive(Clone, Copy)]
+pub struct EdgeType {
+    pub records: RecordType,
+    /// Makes so many channels for those, without yet adding them to any task.
+    pub prepare: fn(usize, Routing, &ChannelOptions) -> Result<Prepared>,
+}
+
 /// Both ends of the channels of one output.
 pub struct Prepared {
-    pub senders: Box<dyn Any>,
+    /// A port that has only that output.
+    pub port: Box<dyn Any>,
     pub receivers: Vec<Box<dyn Any>>,
 }
 

@@ -60,13 +60,13 @@ impl InputGate {
 
     pub fn for_inlet(inlet: Box<dyn Reader>) -> Self {
         let mut gate = Self::new(Vec::new());
-        gate.add(0, inlet);
+        gate.add(0, inlet, true);
         gate
     }
 
-    fn add(&mut self, input: u32, reader: Box<dyn Reader>) {
+    fn add(&mut self, input: u32, reader: Box<dyn Reader>, is_timed: bool) {
         let records = Arc::default();
-        self.channels.push(InputChannel { reader, input, ended: false, is_timed: true, records });
+        self.channels.push(InputChannel { reader, input, ended: false, is_timed, records });
         self.alignment.add_channel();
         self.open_channels += 1;
     }
@@ -186,9 +186,9 @@ impl Input for InputGate {
         self.ports.iter().map(|port| port.record_type).collect()
     }
 
-    fn connect(&mut self, input: u32, receiver: Box<dyn Any>) {
+    fn connect(&mut self, input: u32, receiver: Box<dyn Any>, is_timed: bool) {
         let port = &self.ports[port_of(input as usize, self.ports.len())];
-        self.add(input, (port.attach)(receiver));
+        self.add(input, (port.attach)(receiver), is_timed);
     }
 
     fn measure_newest(&self, task: &TaskHandle, from: &Arc<str>) {
@@ -196,12 +196,6 @@ impl Input for InputGate {
             let (gauge, records) = (reader.gauge(), records.clone());
             let meter = ChannelMeter { gauge, records, input: *input, from: from.clone() };
             task.control().meters().add(Arc::new(meter));
-        }
-    }
-
-    fn ignore_time_of_newest(&mut self) {
-        if let Some(newest) = self.channels.last_mut() {
-            newest.is_timed = false;
         }
     }
 

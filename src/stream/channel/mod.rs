@@ -27,6 +27,7 @@ pub use inlet::{Inlet, InletOptions};
 pub(super) use inlet_queue::QueueReader;
 pub(super) use inlet_reader::inlet_reader;
 pub(super) use input_port::InputPort;
+pub(super) use output_port::edge_type;
 pub use runs::lend_bytes;
 pub use writer::Writer;
-pub(super) use writer::{SideEdge, emit_to_side};
+pub(super) use writer::emit_to_side;

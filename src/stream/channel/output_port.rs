@@ -8,7 +8,7 @@ use super::buffer::Buffer;
 use super::pipe::{Sending, pipe};
 use crate::mailbox::Signal;
 use crate::ring::rows::Rows;
-use crate::stream::chain::{ChannelOptions, Prepared, Routing};
+use crate::stream::chain::{ChannelOptions, EdgeType, Prepared, Routing};
 use crate::stream::memory::{HEADROOM, check_available, try_with_capacity};
 use crate::stream::record::key_groups::LowBits;
 use crate::stream::record::{Data, Edge, Item, Mark, Meta, RecordType};
@@ -26,9 +26,8 @@ pub struct Congestion {
 
 /// An [`OutputPort`] of any type of record.
 pub trait AnyOutputPort: Any + Send {
-    fn prepare(&self, count: usize, options: &ChannelOptions) -> Result<Prepared>;
-
-    fn connect(&mut self, senders: Box<dyn Any>, routing: Routing);
+    /// Takes over the one output of a new port of the same type.
+    fn join(&mut self, new: Box<dyn AnyOutputPort>);
 
     fn open(&mut self, has_room: &Signal);
 
@@ -232,76 +231,77 @@ impl<T: ?Sized + Data> OutputPort<T> {
     pub fn usual_rows(&mut self, meta: &Meta) -> Option<&mut Rows> {
         self.usual_channel(meta)?.buffer.rows()
     }
+}
 
-    pub fn record_type(&self) -> RecordType {
-        RecordType::of::<T>()
-    }
+pub fn edge_type<T: ?Sized + Data>() -> EdgeType {
+    EdgeType { records: RecordType::of::<T>(), prepare: prepare::<T> }
+}
 
-    fn channels(&mut self) -> impl Iterator<Item = &mut OutputChannel<T>> {
-        self.channels.iter_mut()
+fn prepare<T: ?Sized + Data>(
+    count: usize,
+    mut routing: Routing,
+    options: &ChannelOptions,
+) -> Result<Prepared> {
+    let mut channels = try_with_capacity(count)?;
+    let mut receivers = try_with_capacity::<Box<dyn Any>>(count)?;
+    for _ in 0..count {
+        let (pipe, receiver) = pipe::<T>(options)?;
+        check_available(HEADROOM)?;
+        channels.push(OutputChannel {
+            buffer: Buffer::default(),
+            full: 0,
+            ceiling: options.buffer_size + options.overdraft,
+            has_due_mark: false,
+            is_full: false,
+            is_overdrawn: false,
+            pipe,
+        });
+        receivers.push(Box::new(receiver));
     }
+    routing.turn %= count;
+    let shortcut = match routing.edge {
+        edge if count == 1 && edge != Edge::Chosen => Shortcut::OneChannel,
+        Edge::ByKey => routing.groups.low_bits().map_or(Shortcut::None, Shortcut::ByKey),
+        _ => Shortcut::None,
+    };
+    let routes = vec![Route { routing, channels: 0..count }];
+    let port: Box<dyn AnyOutputPort> = Box::new(OutputPort { routes, channels, shortcut });
+    Ok(Prepared { port: Box::new(port), receivers })
 }
 
 impl<T: ?Sized + Data> AnyOutputPort for OutputPort<T> {
-    fn prepare(&self, count: usize, options: &ChannelOptions) -> Result<Prepared> {
-        let &ChannelOptions { buffer_size, overdraft, .. } = options;
-        let mut channels = try_with_capacity(count)?;
-        let mut receivers = try_with_capacity::<Box<dyn Any>>(count)?;
-        for _ in 0..count {
-            let (pipe, receiver) = pipe::<T>(options)?;
-            check_available(HEADROOM)?;
-            let (buffer, ceiling) = (Buffer::default(), buffer_size + overdraft);
-            channels.push(OutputChannel {
-                buffer,
-                full: 0,
-                ceiling,
-                has_due_mark: false,
-                is_full: false,
-                is_overdrawn: false,
-                pipe,
-            });
-            receivers.push(Box::new(receiver));
+    fn join(&mut self, new: Box<dyn AnyOutputPort>) {
+        let new: Self = *(new as Box<dyn Any>).downcast().expect("the job has compared the types");
+        if self.routes.is_empty() {
+            *self = new;
+            return;
         }
-        Ok(Prepared { senders: Box::new(channels), receivers })
-    }
-
-    fn connect(&mut self, senders: Box<dyn Any>, mut routing: Routing) {
-        let channels: Vec<_> = *senders.downcast().expect("`prepare` made them");
-        routing.turn %= channels.len();
-        self.shortcut = match routing.edge {
-            _ if !self.routes.is_empty() => Shortcut::None,
-            edge if channels.len() == 1 && edge != Edge::Chosen => Shortcut::OneChannel,
-            Edge::ByKey => routing.groups.low_bits().map_or(Shortcut::None, Shortcut::ByKey),
-            _ => Shortcut::None,
-        };
-        let start = self.channels.len();
-        match start {
-            0 => self.channels = channels,
-            _ => self.channels.extend(channels),
-        }
+        let (start, routing) = (self.channels.len(), new.routes[0].routing);
+        self.channels.extend(new.channels);
         self.routes.push(Route { routing, channels: start..self.channels.len() });
+        self.shortcut = Shortcut::None;
     }
 
     fn open(&mut self, has_room: &Signal) {
-        self.channels().for_each(|channel| channel.pipe.open(has_room));
+        self.channels.iter_mut().for_each(|channel| channel.pipe.open(has_room));
     }
 
     fn mark(&mut self, mark: Mark, is_due: bool, backlog: &mut Congestion) -> Result<()> {
-        self.channels().try_for_each(|channel| {
+        self.channels.iter_mut().try_for_each(|channel| {
             channel.buffer.mark(mark).map(|()| channel.send(is_due, false, backlog))
         })
     }
 
     fn send(&mut self, everything: bool, backlog: &mut Congestion) {
-        self.channels().for_each(|channel| channel.send(false, everything, backlog));
+        self.channels.iter_mut().for_each(|channel| channel.send(false, everything, backlog));
     }
 
     fn look_at_readers(&mut self, now: Duration, note: &mut dyn FnMut(Hold)) {
-        let full = self.channels().filter(|channel| channel.is_full);
+        let full = self.channels.iter_mut().filter(|channel| channel.is_full);
         full.filter_map(|channel| channel.pipe.look_at_reader(now)).for_each(note);
     }
 
     fn overdrawn_hold(&mut self) -> Option<Hold> {
-        self.channels().filter(|it| it.is_overdrawn).find_map(|it| it.pipe.hold(true))
+        self.channels.iter_mut().filter(|it| it.is_overdrawn).find_map(|it| it.pipe.hold(true))
     }
 }

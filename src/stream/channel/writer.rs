@@ -5,13 +5,13 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use super::keeping_pace::KeepingPace;
-use super::output_port::{AnyOutputPort, Congestion, OutputPort};
+use super::output_port::{AnyOutputPort, Congestion, OutputPort, edge_type};
 use crate::Result;
 use crate::mailbox::Signal;
 use crate::ring::rows::Rows;
 use crate::stream::chain::stage::{Front, Push, Stage, caster};
-use crate::stream::chain::{ChainState, ChannelOptions, Cx, Outputs, Prepared, Routing};
-use crate::stream::record::{Data, Item, Mark, Meta, Raw, RecordType};
+use crate::stream::chain::{ChainState, Cx, EdgeType, Outputs};
+use crate::stream::record::{Data, Item, Mark, Meta, Raw};
 use crate::stream::time::drift::Drift;
 use crate::wait::Hold;
 
@@ -30,29 +30,6 @@ struct Rest {
     backlog: Congestion,
     /// The port of each side output that has an edge, with its name.
     sides: Vec<(String, Box<dyn AnyOutputPort>)>,
-}
-
-/// What a job knows of the side output that an edge starts from.
-#[derive(Clone)]
-pub struct SideEdge {
-    pub name: String,
-    pub record_type: RecordType,
-    new_port: fn() -> Box<dyn AnyOutputPort>,
-}
-
-impl SideEdge {
-    pub fn new<T: ?Sized + Data>(name: &str) -> Self {
-        let new_port = || Box::new(OutputPort::<T>::new()) as _;
-        Self { name: name.into(), record_type: RecordType::of::<T>(), new_port }
-    }
-
-    pub fn prepare(&self, count: usize, options: &ChannelOptions) -> Result<Prepared> {
-        (self.new_port)().prepare(count, options)
-    }
-
-    pub fn connect(&self, outputs: &mut dyn Outputs, senders: Box<dyn Any>, routing: Routing) {
-        outputs.connect_side(&self.name, Box::new((self.new_port)()), senders, routing);
-    }
 }
 
 /// Stores a record in the edges of the side output `name`, and says whether any takes its type.
@@ -174,31 +151,17 @@ where
 }
 
 impl<T: ?Sized + Data> Outputs for Writer<T> {
-    fn record_type(&self) -> RecordType {
-        self.main.record_type()
+    fn edge_type(&self) -> EdgeType {
+        edge_type::<T>()
     }
 
-    fn prepare(&mut self, count: usize, options: &ChannelOptions) -> Result<Prepared> {
-        self.main.prepare(count, options)
-    }
-
-    fn connect(&mut self, senders: Box<dyn Any>, routing: Routing) {
-        self.main.connect(senders, routing);
-    }
-
-    fn connect_side(
-        &mut self,
-        name: &str,
-        port: Box<dyn Any>,
-        senders: Box<dyn Any>,
-        routing: Routing,
-    ) {
-        let sides = &mut self.rest.sides;
-        let index = sides.iter().position(|side| side.0 == name).unwrap_or_else(|| {
-            sides.push((name.into(), *port.downcast().expect("a `SideEdge` made it")));
-            sides.len() - 1
-        });
-        sides[index].1.connect(senders, routing);
+    fn connect(&mut self, side: Option<&str>, port: Box<dyn Any>) {
+        let port = *port.downcast().expect("`prepare` made it");
+        let Some(name) = side else { return self.main.join(port) };
+        match self.rest.sides.iter_mut().find(|side| side.0 == name) {
+            Some((_, own)) => own.join(port),
+            None => self.rest.sides.push((name.into(), port)),
+        }
     }
 
     fn limit_drift(&mut self, drift: Drift) {

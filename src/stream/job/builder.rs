@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::graph::{Graph, Vertex};
+use super::graph::{Connection, Graph, Vertex};
 use super::graphviz::Drawing;
 use super::keeper::Keeper;
 use super::layout::Layout;
@@ -14,7 +14,7 @@ use super::query::Directory;
 use super::{Checkpoints, Job, TaskGroup};
 use crate::error::check_unique;
 use crate::stream::chain::ChannelOptions;
-use crate::stream::channel::SideEdge;
+use crate::stream::channel::edge_type;
 use crate::stream::checkpoint::{Checkpoint, CheckpointStore, PendingCheckpoint};
 use crate::stream::memory::{HEADROOM, check_available, try_with_capacity};
 use crate::stream::operators::SideOutput;
@@ -141,7 +141,7 @@ impl JobBuilder {
     /// Adds an edge, as the next output of `from` and the next input of `to`. The error names the
     /// chains, if they do not fit each other or this would make a cycle.
     pub fn connect(&mut self, from: ChainId, to: ChainId, edge: Edge) -> Result<()> {
-        self.add_edge(from, to, edge, None)
+        self.graph.connect(from.0, to.0, edge, None)
     }
 
     /// The same for the records that any operator of `from` emits to `side`. Such an edge has no
@@ -157,28 +157,14 @@ impl JobBuilder {
         if edge == Edge::ByKey {
             return Err(Error::invalid("a side output's records have no key to route them by"));
         }
-        let side = SideEdge::new::<T>(&side.name);
-        let mut others = self.graph.edges.iter().filter(|it| it.0 == from.0).flat_map(|it| &it.3);
-        if others.any(|it| it.name == side.name && it.record_type != side.record_type) {
-            return Err(Error::invalid(format!("the side output {:?} has two types", side.name)));
+        let (name, carries) = (&*side.name, edge_type::<T>());
+        let clashes = |it: &Connection| {
+            it.side.as_deref() == Some(name) && it.carries.records != carries.records
+        };
+        if self.graph.edges_from(from.0).any(clashes) {
+            return Err(Error::invalid(format!("the side output {name:?} has two types")));
         }
-        self.add_edge(from, to, edge, Some(side))
-    }
-
-    fn add_edge(
-        &mut self,
-        from: ChainId,
-        to: ChainId,
-        edge: Edge,
-        side: Option<SideEdge>,
-    ) -> Result<()> {
-        let unknown = from.0.max(to.0);
-        if unknown >= self.graph.chains.len() {
-            return Err(Error::new(ErrorKind::NotFound, format!("the job has no chain {unknown}")));
-        }
-        self.graph.check_edge(from.0, to.0, edge, side.as_ref())?;
-        self.graph.edges.push((from.0, to.0, edge, side));
-        Ok(())
+        self.graph.connect(from.0, to.0, edge, Some((name, carries)))
     }
 
     /// Has the job start from a checkpoint, or with `None` afresh. `submit` checks that it fits.

@@ -1,18 +1,28 @@
 //! A job's chains and edges, and what makes them valid.
 
 use crate::error::check_unique;
-use crate::stream::chain::port_of;
-use crate::stream::channel::SideEdge;
+use crate::stream::chain::{EdgeType, port_of};
 use crate::stream::control::TaskHandle;
 use crate::stream::record::Edge;
 use crate::stream::task::StreamTask;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 #[derive(Default)]
 pub struct Graph {
     pub chains: Vec<Vertex>,
-    /// Each with the side output that it starts from, if it does.
-    pub edges: Vec<(usize, usize, Edge, Option<SideEdge>)>,
+    pub edges: Vec<Connection>,
+}
+
+/// An edge from one chain to another.
+pub struct Connection {
+    pub from: usize,
+    pub to: usize,
+    /// Its number among the inputs of `to`.
+    pub input: usize,
+    pub edge: Edge,
+    /// The side output that it starts from, if it does.
+    pub side: Option<String>,
+    pub carries: EdgeType,
 }
 
 pub struct Vertex {
@@ -33,7 +43,7 @@ impl Vertex {
     pub fn check(&mut self) -> Result<()> {
         self.tasks.iter().try_for_each(StreamTask::check_fresh)?;
         let mut shapes = self.tasks.iter_mut().map(|task| {
-            let outputs = task.outputs().map(|outputs| outputs.record_type());
+            let outputs = task.outputs().map(|outputs| outputs.edge_type().records);
             (task.input().origin(), task.input().port_types(), task.names(), outputs)
         });
         let fault = match shapes.next() {
@@ -55,48 +65,62 @@ impl Graph {
         self.chains.iter_mut().flat_map(named).collect()
     }
 
-    pub fn check_edge(
+    /// Adds an edge if it is valid. One from a `side` output has the name and the type of that.
+    pub fn connect(
         &mut self,
         from: usize,
         to: usize,
         edge: Edge,
-        side: Option<&SideEdge>,
+        side: Option<(&str, EdgeType)>,
     ) -> Result<()> {
-        let main = self.chains[from].tasks[0].outputs().map(|outputs| outputs.record_type());
-        let sent = main.map(|main| side.map_or(main, |side| side.record_type));
-        let inputs = self.chains[to].tasks[0].input().port_types();
-        let taken = (!inputs.is_empty()).then(|| inputs[port_of(self.edges_to(to), inputs.len())]);
+        let unknown = from.max(to);
+        if unknown >= self.chains.len() {
+            return Err(Error::new(ErrorKind::NotFound, format!("the job has no chain {unknown}")));
+        }
+        let (side, side_type) = side.map(|(name, it)| (name.to_owned(), it)).unzip();
+        let sent =
+            self.chains[from].tasks[0].outputs().map(|it| side_type.unwrap_or(it.edge_type()));
+        let (input, ports) =
+            (self.edges_to(to).count(), self.chains[to].tasks[0].input().port_types());
+        let taken = (!ports.is_empty()).then(|| ports[port_of(input, ports.len())]);
         let (source, target) = (&self.chains[from], &self.chains[to]);
         let (senders, readers) = (source.tasks.len(), target.tasks.len());
         let fault = match (sent, taken) {
             (None, _) => "the first was built without outputs".to_owned(),
             (_, None) => "the second has a source or inlet".to_owned(),
-            (Some(sent), Some(taken)) if sent != taken => {
-                format!("one emits {} and the other takes {}", sent.name, taken.name)
+            (Some(sent), Some(taken)) if sent.records != taken => {
+                format!("one emits {} and the other takes {}", sent.records.name, taken.name)
             }
             _ if edge == Edge::Forward && senders != readers => {
                 format!("a forward edge cannot go from {senders} subtasks to {readers}")
             }
             _ if self.reaches(to, from) => "that would make a cycle".to_owned(),
-            _ => return Ok(()),
+            (Some(carries), _) => {
+                self.edges.push(Connection { from, to, input, edge, side, carries });
+                return Ok(());
+            }
         };
         let (source, target) = (&source.name, &target.name);
         Err(Error::invalid(format!("cannot connect chain {source:?} to {target:?}: {fault}")))
     }
 
-    fn edges_to(&self, chain: usize) -> usize {
-        self.edges.iter().filter(|edge| edge.1 == chain).count()
+    pub fn edges_from(&self, chain: usize) -> impl Iterator<Item = &Connection> {
+        self.edges.iter().filter(move |it| it.from == chain)
+    }
+
+    pub fn edges_to(&self, chain: usize) -> impl Iterator<Item = &Connection> {
+        self.edges.iter().filter(move |it| it.to == chain)
     }
 
     /// For each chain, whether its watermarks reach one of the job's last chains.
     pub fn timed_chains(&self) -> Vec<bool> {
-        let is_last = |chain: &usize| self.edges.iter().all(|edge| edge.0 != *chain);
+        let is_last = |&chain: &usize| self.edges_from(chain).next().is_none();
         let mut open = Vec::from_iter((0..self.chains.len()).filter(is_last));
         let mut are_timed = vec![false; self.chains.len()];
         while let Some(chain) = open.pop() {
             if !std::mem::replace(&mut are_timed[chain], true) {
-                let inputs = self.edges.iter().filter(|edge| edge.1 == chain);
-                open.extend(inputs.filter(|it| it.2 != Edge::BroadcastUntimed).map(|it| it.0));
+                let timed = self.edges_to(chain).filter(|it| it.edge != Edge::BroadcastUntimed);
+                open.extend(timed.map(|it| it.from));
             }
         }
         are_timed
@@ -106,7 +130,7 @@ impl Graph {
         let (mut seen, mut open) = (vec![false; self.chains.len()], vec![start]);
         while let Some(chain) = open.pop() {
             if !std::mem::replace(&mut seen[chain], true) {
-                open.extend(self.edges.iter().filter(|edge| edge.0 == chain).map(|edge| edge.1));
+                open.extend(self.edges_from(chain).map(|it| it.to));
             }
         }
         seen[goal]
@@ -118,10 +142,9 @@ impl Graph {
         }
         for (index, Vertex { name, tasks }) in self.chains.iter_mut().enumerate() {
             let ports = tasks[0].input().port_types().len();
-            let unconnected = if self.edges.iter().filter(|edge| edge.1 == index).count() < ports {
+            let unconnected = if self.edges.iter().filter(|it| it.to == index).count() < ports {
                 "input"
-            } else if tasks[0].outputs().is_some() && !self.edges.iter().any(|edge| edge.0 == index)
-            {
+            } else if tasks[0].outputs().is_some() && self.edges.iter().all(|it| it.from != index) {
                 "output"
             } else {
                 continue;

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::time::Instant;
 
 use super::Job;
-use super::graph::Graph;
+use super::graph::{Connection, Graph};
 use crate::error::abridged;
 use crate::metrics::{Metrics, Value};
 use crate::stream::record::Edge;
@@ -35,13 +35,12 @@ struct Totals {
 
 impl Drawing {
     pub fn new(graph: &Graph) -> Self {
-        let mut inputs = vec![0; graph.chains.len()];
-        let arrows = Vec::from_iter(graph.edges.iter().map(|&(from, to, edge, ref side)| {
-            let side = side.iter().map(|side| format!("{}\\n", escaped(&side.name)));
+        let arrow = |&Connection { from, to, input, edge, ref side, .. }: &Connection| {
+            let side = side.iter().map(|side| format!("{}\\n", escaped(side)));
             let title = side.chain([in_words(edge).into()]).collect();
-            inputs[to] += 1;
-            Arrow { from, to, input: (inputs[to] - 1).to_string(), title }
-        }));
+            Arrow { from, to, input: input.to_string(), title }
+        };
+        let arrows = Vec::from_iter(graph.edges.iter().map(arrow));
         let busy = graph.chains.iter().map(|chain| vec![0.0; chain.tasks.len()]).collect();
         let last = Totals { taken: Instant::now(), busy, records: vec![0.0; arrows.len()] };
         let names = graph.chains.iter().map(|chain| escaped(&chain.name)).collect();

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::JobOptions;
 use super::coordinator::{Checkpoints, Plan};
-use super::graph::Graph;
+use super::graph::{Connection, Graph};
 use super::stragglers::Stragglers;
 use crate::Result;
 use crate::metrics::task_label;
@@ -40,11 +40,12 @@ impl Layout {
         let default = || default_max_parallelism(parallelisms.clone().max().unwrap_or(1));
         let restored = saved.map(Checkpoint::max_parallelism);
         let max = options.max_parallelism.or(restored).unwrap_or_else(default);
-        let groups = parallelisms.map(|count| KeyGroups::new(max, count)).collect::<Result<_>>()?;
+        let groups: Vec<_> =
+            parallelisms.map(|count| KeyGroups::new(max, count)).collect::<Result<_>>()?;
 
         let operators = graph.operators();
         saved.map(|saved| saved.check_fit(max, &Vec::from_iter(named(&operators)))).transpose()?;
-        let channels = graph.prepare_channels(&options.channels)?;
+        let channels = graph.prepare_channels(&groups, &options.channels)?;
         // `apply` cannot fail, so the memory that it takes for each channel must be there now.
         let count: usize = channels.iter().map(|prepared| prepared.receivers.len()).sum();
         check_available(HEADROOM + count * READER_SIZE)?;
@@ -65,7 +66,7 @@ impl Layout {
         has_keeper: bool,
         last_stored: u64,
     ) -> (Vec<StreamTask>, Checkpoints) {
-        graph.install_channels(self.channels, &self.groups);
+        graph.install_channels(self.channels);
         if self.max_drift != Duration::MAX {
             graph.limit_drift(self.max_drift);
         }
@@ -116,46 +117,38 @@ impl Graph {
         sources.into_iter().zip(places).for_each(|(outputs, place)| outputs.limit_drift(place));
     }
 
-    /// Allocates the channels of each edge for each of its senders, and changes no task.
-    fn prepare_channels(&mut self, options: &ChannelOptions) -> Result<Vec<Prepared>> {
+    /// Allocates the channels of each edge for each of its senders. `groups` has each chain's key groups.
+    fn prepare_channels(
+        &self,
+        groups: &[KeyGroups],
+        options: &ChannelOptions,
+    ) -> Result<Vec<Prepared>> {
         let mut prepared = Vec::new();
-        for &(from, to, edge, ref side) in &self.edges {
+        for &Connection { from, to, edge, carries, .. } in &self.edges {
             let count = if edge == Edge::Forward { 1 } else { self.chains[to].tasks.len() };
-            for task in &mut self.chains[from].tasks {
-                let writer = task.outputs().expect("`check_edge` found them");
-                let channels = match side {
-                    Some(side) => side.prepare(count, options),
-                    None => writer.prepare(count, options),
-                };
-                try_push(&mut prepared, channels?)?;
+            for sender in 0..self.chains[from].tasks.len() {
+                let routing = Routing { edge, groups: groups[to], turn: sender };
+                try_push(&mut prepared, (carries.prepare)(count, routing, options)?)?;
             }
         }
         Ok(prepared)
     }
 
-    /// Puts those channels in. `groups` has each chain's key groups.
-    fn install_channels(&mut self, prepared: Vec<Prepared>, groups: &[KeyGroups]) {
+    /// Puts those channels in.
+    fn install_channels(&mut self, prepared: Vec<Prepared>) {
         let mut prepared = prepared.into_iter();
-        let mut inputs = vec![0; self.chains.len()];
-        for &(from, to, edge, ref side) in &self.edges {
+        for &Connection { from, to, input, edge, ref side, .. } in &self.edges {
             for (sender, channels) in (0..self.chains[from].tasks.len()).zip(&mut prepared) {
-                let writer = self.chains[from].tasks[sender].outputs().expect("it prepared them");
-                let routing = Routing { edge, groups: groups[to], turn: sender };
-                match side {
-                    Some(side) => side.connect(writer, channels.senders, routing),
-                    None => writer.connect(channels.senders, routing),
-                }
+                let writer =
+                    self.chains[from].tasks[sender].outputs().expect("`connect` found them");
+                writer.connect(side.as_deref(), channels.port);
                 let first = if edge == Edge::Forward { sender } else { 0 };
                 let name = task_label(&self.chains[from].task_name(sender)).into();
                 let readers = self.chains[to].tasks[first..].iter_mut();
                 for (task, receiver) in readers.zip(channels.receivers) {
-                    task.connect(inputs[to], receiver, &name);
-                    if edge == Edge::BroadcastUntimed {
-                        task.input().ignore_time_of_newest();
-                    }
+                    task.connect(input as u32, receiver, edge != Edge::BroadcastUntimed, &name);
                 }
             }
-            inputs[to] += 1;
         }
     }
 }

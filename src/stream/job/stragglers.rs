@@ -23,8 +23,7 @@ struct ChainLogs {
 impl Stragglers {
     pub fn new(graph: &Graph) -> Self {
         let watch = |(index, chain): (usize, &Vertex)| {
-            let edges = graph.edges.iter().filter(|edge| edge.1 == index);
-            let inputs = Vec::from_iter(edges.map(|edge| (edge.0, edge.2)));
+            let inputs = Vec::from_iter(graph.edges_to(index).map(|it| (it.from, it.edge)));
             let count = |&(from, edge): &(usize, Edge)| {
                 senders(edge, graph.chains[from].tasks.len(), 0).len()
             };

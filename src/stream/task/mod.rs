@@ -171,10 +171,16 @@ impl StreamTask {
         &mut *self.parts.driver.input
     }
 
-    /// Adds a channel from the task `from`, as part of the input number `input`.
-    pub(super) fn connect(&mut self, input: u32, receiver: Box<dyn Any>, from: &Arc<str>) {
+    /// As [`Input::connect`], for a channel from the task `from`.
+    pub(super) fn connect(
+        &mut self,
+        input: u32,
+        receiver: Box<dyn Any>,
+        is_timed: bool,
+        from: &Arc<str>,
+    ) {
         let TaskParts { driver, chain, .. } = &mut *self.parts;
-        driver.input.connect(input, receiver);
+        driver.input.connect(input, receiver, is_timed);
         driver.input.measure_newest(&chain.handle, from);
     }
 
