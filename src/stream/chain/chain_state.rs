@@ -236,7 +236,6 @@ impl ChainState {
 
 impl ChainState {
     pub fn new(handle: TaskHandle, has_source: bool, stages: &mut dyn Stage) -> Self {
-        let meters = handle.control().meters();
         Self {
             loans: Loans::new(handle.control().clone()),
             attention: Attention::default(),
@@ -251,7 +250,7 @@ impl ChainState {
             records_in: 0,
             empty_pulls: 0,
             records_out: 0,
-            meter: ChainMeter::new(stages, has_source, handle.back_pressure(), meters),
+            meter: ChainMeter::new(stages, has_source, &handle),
             tracer: Tracer::default(),
             subtask: Subtask::default(),
             handle,

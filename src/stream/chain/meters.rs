@@ -10,9 +10,9 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use super::stage::Stage;
 use super::{ChainState, OwnMeter};
 use crate::error::abridged;
-use crate::mailbox::Meters;
 use crate::metrics::{Histogram, Level, Meter, Report, Value};
 use crate::os::Stopwatch;
+use crate::stream::control::TaskHandle;
 
 /// What an operator's own thread counts.
 #[derive(Default)]
@@ -51,17 +51,12 @@ struct OperatorMeter {
 }
 
 impl ChainMeter {
-    /// Adds itself to those of the mailbox.
-    pub fn new(
-        stages: &mut dyn Stage,
-        has_source: bool,
-        back_pressure: Arc<Stopwatch>,
-        meters: &Meters,
-    ) -> Arc<Self> {
+    /// Adds itself to those of the task's mailbox.
+    pub fn new(stages: &mut dyn Stage, has_source: bool, task: &TaskHandle) -> Arc<Self> {
+        let (meters, back_pressure) = (task.control().meters(), task.back_pressure());
         let (mut operators, mut names) = (Vec::new(), Vec::new());
-        stages.each_operator(|operator| {
-            let (floor, name) =
-                (operator.state.floor, operator.state.name.as_deref().map(abridged));
+        for (_, state) in stages.operators() {
+            let (floor, name) = (state.floor, state.name.as_deref().map(abridged));
             names.extend(name.map(|name| (floor, name.to_owned())));
             operators.push(OperatorMeter {
                 name: name.unwrap_or_default().into(),
@@ -70,7 +65,7 @@ impl ChainMeter {
                 runs: (meters.sample_every > 0).then(Box::default),
                 ..OperatorMeter::default()
             });
-        });
+        }
         meters.operator_names.get_or_init(|| names);
         let state_sizes = operators.iter().map(|_| Level::default()).collect();
         let (operators, paused) = (operators.into(), Stopwatch::new());
@@ -81,16 +76,12 @@ impl ChainMeter {
 
     /// The times of the operator at `floor`, if the chain samples them.
     pub fn runs(&self, floor: u16) -> Option<&Histogram> {
-        self.operators[self.index_of(floor)?].runs.as_deref()
+        self.operators[usize::from(floor) - 1].runs.as_deref()
     }
 
     /// The sizes of the operators' snapshots, and the index of that at `floor`.
-    pub fn state_size(&self, floor: u16) -> Option<(Arc<[Level]>, usize)> {
-        Some((self.state_sizes.clone(), self.index_of(floor)?))
-    }
-
-    fn index_of(&self, floor: u16) -> Option<usize> {
-        self.operators.binary_search_by_key(&floor, |it| it.floor).ok()
+    pub fn state_size(&self, floor: u16) -> (Arc<[Level]>, usize) {
+        (self.state_sizes.clone(), usize::from(floor) - 1)
     }
 }
 
@@ -120,12 +111,9 @@ impl dyn Stage {
 
 impl Meter for ChainMeter {
     fn report(&self, report: &mut Report<'_>) {
+        let held = self.back_pressure.read().0;
         let help = "How long a full output has held the chain up.";
-        report.time(
-            "corepost_task_back_pressured_seconds_total",
-            self.back_pressure.read().0,
-            help,
-        );
+        report.time("corepost_task_back_pressured_seconds_total", held, help);
         let help = "How long an operator, such as an async one at its limit, or alignment has paused its input.";
         report.time("corepost_task_paused_seconds_total", self.paused.read().0, help);
         for (it, state_size) in self.operators.iter().zip(&*self.state_sizes) {

@@ -140,13 +140,9 @@ impl dyn Stage {
 
     /// The floors of the first and the last operator that are behind.
     pub fn behind(&mut self) -> Option<(u16, u16)> {
-        let mut floors = None;
-        self.each_operator(|it| {
-            if it.state.is_behind() {
-                floors.get_or_insert((it.state.floor, 0)).1 = it.state.floor;
-            }
-        });
-        floors
+        let behind = self.operators().filter(|(_, state)| state.is_behind());
+        let mut floors = behind.map(|(_, state)| state.floor);
+        floors.next().map(|first| (first, floors.last().unwrap_or(first)))
     }
 
     /// Has the operators after `floor` catch up, the last first, until one has timers left after its

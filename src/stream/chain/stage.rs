@@ -6,7 +6,7 @@
 use std::any::{Any, TypeId};
 use std::marker::PhantomData;
 
-use super::operator_ref::{OperatorRef, OperatorState};
+use super::operator_ref::{AnyOperator, OperatorRef, OperatorState};
 use super::output::Mode;
 use super::{ChainState, Cx, Operator, Output, Outputs, Pull};
 use crate::Result;
@@ -112,7 +112,19 @@ impl dyn Stage {
         }
     }
 
-    /// Visits the operators head to tail.
+    /// The operators, head to tail.
+    pub fn operators(
+        &mut self,
+    ) -> impl Iterator<Item = (&mut dyn AnyOperator, &mut OperatorState)> {
+        let mut rest = Some(self);
+        std::iter::from_fn(move || {
+            let Front::Operator(operator) = rest.take()?.front() else { return None };
+            rest = Some(operator.next);
+            Some((operator.instance, operator.state))
+        })
+    }
+
+    /// Visits them, each with the rest of the chain.
     pub fn each_operator(&mut self, mut visit: impl FnMut(&mut OperatorRef<'_>)) {
         let mut stage = self;
         while let Front::Operator(mut operator) = stage.front() {
@@ -130,11 +142,7 @@ impl dyn Stage {
 
     /// Whether an operator from here on pauses the input because of its work in flight.
     pub fn has_operator_at_limit(&mut self, chain: &ChainState) -> bool {
-        let mut at_limit = false;
-        if chain.is_paused() {
-            self.each_operator(|it| at_limit |= it.state.pauses_input && !it.instance.settled());
-        }
-        at_limit
+        chain.is_paused() && self.operators().any(|(it, state)| state.pauses_input && !it.settled())
     }
 
     pub fn outputs(&mut self) -> Option<&mut dyn Outputs> {
@@ -337,15 +345,6 @@ impl<T: ?Sized + Data> Push<T> for Dynamic<T> {
         cx: &mut Cx,
     ) -> Option<Result<()>> {
         self.0.push_run(run, chain, cx)
-    }
-
-    fn push_while_idle(
-        &mut self,
-        record: Item<'_, T>,
-        chain: &mut ChainState,
-        cx: &mut Cx,
-    ) -> Result<()> {
-        self.0.push_while_idle(record, chain, cx)
     }
 
     #[inline(always)]

@@ -59,8 +59,8 @@ impl SnapshotWriter {
     }
 
     /// Names which of some instruments gets the snapshot's size, once all of it has been gathered.
-    pub(crate) fn show_size_in(&mut self, size: Option<(std::sync::Arc<[Level]>, usize)>) {
-        self.draft.size = size;
+    pub(crate) fn show_size_in(&mut self, size: (std::sync::Arc<[Level]>, usize)) {
+        self.draft.size = Some(size);
     }
 
     /// How many bytes make a piece.

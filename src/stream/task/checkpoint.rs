@@ -85,14 +85,11 @@ impl CheckpointProgress {
     /// For a halted task: the floor of the first operator that has yet to finish its snapshot, which
     /// may take a timer.
     pub fn first_saving(&self, scope: &mut Scope<'_>) -> Option<u16> {
-        let (unfinished, mut first) = (self.halting.as_ref()?.unfinished(), None);
-        let subtask = scope.chain.subtask.index();
-        scope.rest.each_operator(|it| {
-            let is_saving =
-                it.state.name.as_deref().is_some_and(|name| unfinished.contains(&(name, subtask)));
-            first = first.or(is_saving.then_some(it.state.floor));
-        });
-        first
+        let (unfinished, subtask) =
+            (self.halting.as_ref()?.unfinished(), scope.chain.subtask.index());
+        let is_saving = |name: &str| unfinished.contains(&(name, subtask));
+        let mut states = scope.rest.operators().map(|(_, state)| state);
+        states.find(|it| it.name.as_deref().is_some_and(is_saving)).map(|it| it.floor)
     }
 }
 
@@ -130,7 +127,7 @@ impl Driver {
             progress.confirmed = status.confirmed;
             scope.tell_all(|| Call::CheckpointComplete(status.confirmed), cx)?;
             if status.confirmed == status.suspending {
-                scope.rest.each_operator(|operator| operator.state.finished = true);
+                scope.rest.operators().for_each(|(_, state)| state.finished = true);
                 self.input.discard_the_rest();
                 self.phase = TaskPhase::Suspended;
             }

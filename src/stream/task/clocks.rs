@@ -18,28 +18,20 @@ impl Scope<'_> {
     /// Head to tail.
     pub(super) fn clocks(&mut self) -> Vec<KeptClock> {
         let (mut clocks, mut keeper) = (Vec::<KeptClock>::new(), 0);
-        self.rest.each_operator(|it| {
-            let floor = it.state.floor;
-            if it.state.name.is_some() {
+        for (operator, state) in self.rest.operators() {
+            let floor = state.floor;
+            if state.name.is_some() {
                 keeper = floor;
-                clocks
-                    .iter_mut()
-                    .filter(|early| early.keeper == 0)
-                    .for_each(|early| early.keeper = floor);
+                let early = clocks.iter_mut().filter(|it| it.keeper == 0);
+                early.for_each(|it| it.keeper = floor);
             }
-            // A partitioned source decides afresh whether its stage is idle.
-            let is_led = self.chain.ceiling_at(floor).is_some();
-            clocks.extend(it.instance.event_clock().map(|it| KeptClock {
-                clock: EventClock::new((
-                    it.emitted,
-                    it.newest,
-                    it.countdown,
-                    it.is_idle && !is_led,
-                )),
-                floor,
-                keeper,
-            }));
-        });
+            if let Some(it) = operator.event_clock() {
+                // A partitioned source decides afresh whether its stage is idle.
+                let is_idle = it.is_idle && self.chain.ceiling_at(floor).is_none();
+                let clock = EventClock::new((it.emitted, it.newest, it.countdown, is_idle));
+                clocks.push(KeptClock { clock, floor, keeper });
+            }
+        }
         clocks
     }
 

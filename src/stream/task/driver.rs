@@ -303,7 +303,7 @@ impl Driver {
         if scope.chain.is_behind_after(0) || scope.chain.is_output_full() || !scope.is_settled() {
             return Ok(false);
         }
-        if let Some(floor) = scope.floors().find(|&next| next >= floor) {
+        if scope.floors().contains(&floor) {
             let (mut operator, chain) = scope.at(floor);
             if !has_heard {
                 operator.call(Call::EndInput, chain, cx)?;

@@ -86,7 +86,7 @@ const PRESENT: &str = "only `disown` takes the parts";
 /// Opening and ending, which a task's own thread shares.
 impl HostedTask {
     pub(super) fn adopt(mut task: StreamTask) -> Self {
-        let operators = task.parts.split().0.floors().count();
+        let operators = task.parts.stages.operators().count();
         task.parts.chain.fit_to_stack(operators);
         Self(Some((task.mailbox.adopt(), task.parts)))
     }

@@ -1,8 +1,8 @@
 //! The calls that go to every operator of a chain, each in Flink's order.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
-use super::MAX_OPERATORS;
 use super::checkpoint::restore;
 use crate::stream::chain::operator_ref::{Call, OperatorRef};
 use crate::stream::chain::{ChainState, Cx, Input, Scope};
@@ -25,12 +25,8 @@ impl Scope<'_> {
             let progress = saved.as_ref().map(|saved| &saved.progress);
             let (emitted, was_idle) = progress.map_or((None, false), |it| (it.emitted, it.is_idle));
             operator.call(Call::Initialize(saved.map(Box::new)), chain, cx)?;
-            operator.say_again(
-                emitted,
-                floor == 1 && was_idle && input.restore_idleness(chain),
-                chain,
-                cx,
-            )?;
+            let is_idle = floor == 1 && was_idle && input.restore_idleness(chain);
+            operator.say_again(emitted, is_idle, chain, cx)?;
             operator.call(Call::Open, chain, cx)?;
             operator.state.note_arrears(chain.calendar.now(cx.clock()), chain);
             operator.state.set_alarm(chain, cx);
@@ -57,32 +53,20 @@ impl Scope<'_> {
 
     /// The floor of the first operator that has work in flight.
     pub(super) fn first_unsettled(&mut self) -> Option<u16> {
-        let mut first = None;
-        self.rest.each_operator(|it| {
-            first = first.or_else(|| (!it.instance.settled()).then_some(it.state.floor));
-        });
-        first
+        self.rest.operators().find(|(it, _)| !it.settled()).map(|(_, state)| state.floor)
     }
 
     /// A number that changes whenever an operator below `floor` emits.
     pub(super) fn emitted_below(&mut self, floor: u16) -> i64 {
-        let mut emitted = self.chain.records_in as i64;
-        self.rest.each_operator(|it| {
-            if it.state.floor < floor {
-                emitted += it.instance.emitted().map_or(it.state.tally.surplus, |own| own as i64);
-            }
-        });
-        emitted
+        let below = self.rest.operators().filter(|(_, state)| state.floor < floor);
+        let emitted =
+            below.map(|(it, state)| it.emitted().map_or(state.tally.surplus, |own| own as i64));
+        self.chain.records_in as i64 + emitted.sum::<i64>()
     }
 
-    /// The operators' floors, head to tail. This does not allocate, as it serves clean-up too.
-    pub(super) fn floors(&mut self) -> impl DoubleEndedIterator<Item = u16> + use<> {
-        let (mut is_used, mut last) = ([false; MAX_OPERATORS + 1], 0);
-        self.rest.each_operator(|operator| {
-            last = operator.state.floor;
-            is_used[usize::from(last)] = true;
-        });
-        (1..=last).filter(move |&floor| is_used[usize::from(floor)])
+    /// The operators' floors, head to tail, if this is the whole chain.
+    pub(super) fn floors(&mut self) -> RangeInclusive<u16> {
+        1..=self.rest.operators().count() as u16
     }
 
     pub(super) fn at(&mut self, floor: u16) -> (OperatorRef<'_>, &mut ChainState) {

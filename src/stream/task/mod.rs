@@ -65,9 +65,7 @@ impl TaskParts {
 
     /// The names of the operators that have one.
     fn names(&mut self) -> Vec<String> {
-        let mut names = Vec::new();
-        self.stages.each_operator(|operator| names.extend(operator.state.name.clone()));
-        names
+        self.stages.operators().filter_map(|(_, state)| state.name.clone()).collect()
     }
 }
 
@@ -78,12 +76,9 @@ impl StreamTask {
         options: &MailboxOptions,
         side_sinks: SideSinks,
     ) -> Result<Self> {
-        let mut count = 0;
-        stages.each_operator(|operator| {
-            count += 1;
-            operator.state.floor = count as u16;
-        });
+        let count = stages.operators().count();
         check_range("the number of operators in a chain", count, 0, MAX_OPERATORS)?;
+        stages.operators().zip(1..).for_each(|((_, state), floor)| state.floor = floor);
         let mailbox = Unowned::new(options)?;
         let handle = TaskHandle::new(mailbox.control().clone());
         input.measure_newest(&handle, &"".into());
@@ -102,15 +97,13 @@ impl StreamTask {
 
     /// A sender to the operator that has this name, and is an `O`.
     pub fn operator<O: Operator>(&mut self, name: &str) -> Result<OperatorSender<O>> {
-        let mut found =
-            Err(Error::new(ErrorKind::NotFound, format!("no operator is named {name:?}")));
-        self.parts.stages.each_operator(|operator| {
-            if operator.state.name.as_deref() == Some(name) {
-                let (floor, operator) = (operator.state.floor, operator.instance.addressee());
-                found = if operator.is::<O>() { Ok(floor) } else { Err(wrong_type::<O>(floor)) };
-            }
-        });
-        Ok(OperatorSender::new(self.sender().with_floor(found?)))
+        let missing = || Error::new(ErrorKind::NotFound, format!("no operator is named {name:?}"));
+        let found = self.parts.stages.operators().find(|it| it.1.name.as_deref() == Some(name));
+        let (operator, state) = found.ok_or_else(missing)?;
+        match operator.addressee().is::<O>() {
+            true => Ok(OperatorSender::new(self.mailbox.sender().with_floor(state.floor))),
+            false => Err(wrong_type::<O>(state.floor)),
+        }
     }
 
     /// The mailbox's own sender, at floor 0. The chain's operators have the floors from 1 up.
@@ -136,7 +129,7 @@ impl StreamTask {
     pub fn set_batch_mode(&mut self) -> Result<()> {
         self.check_fresh()?;
         self.parts.chain.subtask.takes_any_key = true;
-        self.parts.stages.each_operator(|operator| operator.state.timers.all_fire_at_end = true);
+        self.parts.stages.operators().for_each(|(_, state)| state.timers.all_fire_at_end = true);
         Ok(())
     }
 
@@ -194,24 +187,23 @@ impl StreamTask {
 
     /// The name and floor of each operator that has a name, and the type that its mail gets, if it takes any.
     pub(super) fn addresses(&mut self) -> Vec<(String, u16, Option<TypeId>)> {
-        let mut all = Vec::new();
-        self.parts.stages.each_operator(|it| {
-            let kind = it.instance.takes_mail().then(|| (*it.instance.addressee()).type_id());
-            all.extend(it.state.name.clone().map(|name| (name, it.state.floor, kind)));
+        let all = self.parts.stages.operators().filter_map(|(it, state)| {
+            let kind = it.takes_mail().then(|| (*it.addressee()).type_id());
+            Some((state.name.clone()?, state.floor, kind))
         });
-        all
+        all.collect()
     }
 
     /// Gives `name` to its first event-time stage, if it reads from other tasks and no operator has a name to
     /// keep that stage's clock under.
     pub(super) fn name_event_time(&mut self, name: &str) {
-        let is_wanted = self.parts.driver.reads_channels() && self.names().is_empty();
-        let mut name = is_wanted.then(|| name.to_owned());
-        self.parts.stages.each_operator(|it| {
-            if it.instance.event_clock().is_some() && name.is_some() {
-                it.state.name = name.take();
+        if self.parts.driver.reads_channels() && self.names().is_empty() {
+            let mut operators = self.parts.stages.operators();
+            let first = operators.find_map(|(it, state)| it.event_clock().and(Some(state)));
+            if let Some(state) = first {
+                state.name = Some(name.to_owned());
             }
-        });
+        }
     }
 
     pub(super) fn check_fresh(&self) -> Result<()> {
