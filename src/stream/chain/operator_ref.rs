@@ -49,14 +49,14 @@ pub struct OperatorRef<'a> {
 }
 
 /// A call of one of the methods of [`Operator`]. It is small, as a watermark leaves copies of it on the
-/// stack for each operator that it passes.
-pub enum Call {
-    Initialize(Option<Box<Snapshot>>),
+/// stack for each operator that it passes. So what is large is lent, for the call to take.
+pub enum Call<'a> {
+    Initialize(&'a mut Option<Snapshot>),
     Open,
     Watermark(i64),
     Idle(bool),
     PrepareSnapshot(u64),
-    Snapshot(Box<SnapshotWriter>),
+    Snapshot(&'a mut Option<SnapshotWriter>),
     CheckpointComplete(u64),
     CheckpointAborted(u64),
     EndInput,
@@ -109,13 +109,13 @@ impl<O: Operator> AnyOperator for O {
         }
         match call {
             Call::Initialize(saved) => {
-                self.initialize(saved.map(|it| *it), out).and_then(|()| out.state.check_restored())
+                self.initialize(saved.take(), out).and_then(|()| out.state.check_restored())
             }
             Call::Open => self.open(out),
             Call::Watermark(time) => self.on_watermark(time, out),
             Call::Idle(idle) => self.on_idle(idle, out),
             Call::PrepareSnapshot(id) => self.prepare_snapshot(id, out),
-            Call::Snapshot(writer) => self.snapshot(*writer, out),
+            Call::Snapshot(writer) => self.snapshot(writer.take().expect("there is one"), out),
             Call::CheckpointComplete(id) => self.checkpoint_complete(id, out),
             Call::CheckpointAborted(id) => self.checkpoint_aborted(id, out),
             Call::EndInput => self.end_input(out),

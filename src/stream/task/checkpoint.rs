@@ -240,7 +240,7 @@ impl HostedTask {
     fn notify(
         &mut self,
         checkpoint: u64,
-        call: fn(u64) -> Call,
+        call: fn(u64) -> Call<'static>,
         last: fn(&mut CheckpointProgress) -> &mut u64,
     ) -> Result<()> {
         self.call(|scope, driver, cx| {
@@ -285,7 +285,7 @@ impl Driver {
             progress
                 .clocks
                 .extend(clocks.iter().filter(|it| it.keeper == floor).map(|it| it.clock));
-            operator.call(Call::Snapshot(Box::new(writer)), chain, cx)?;
+            operator.call(Call::Snapshot(&mut Some(writer)), chain, cx)?;
         }
         into.acknowledge();
         Ok(())

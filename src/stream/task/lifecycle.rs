@@ -21,10 +21,10 @@ impl Scope<'_> {
         self.restore_clocks(&saved);
         self.floors().rev().try_for_each(|floor| {
             let (mut operator, chain) = self.at(floor);
-            let saved = restore(operator.state, &mut saved, chain)?;
+            let mut saved = restore(operator.state, &mut saved, chain)?;
             let progress = saved.as_ref().map(|saved| &saved.progress);
             let (emitted, was_idle) = progress.map_or((None, false), |it| (it.emitted, it.is_idle));
-            operator.call(Call::Initialize(saved.map(Box::new)), chain, cx)?;
+            operator.call(Call::Initialize(&mut saved), chain, cx)?;
             let is_idle = floor == 1 && was_idle && input.restore_idleness(chain);
             operator.say_again(emitted, is_idle, chain, cx)?;
             operator.call(Call::Open, chain, cx)?;
@@ -35,7 +35,7 @@ impl Scope<'_> {
     }
 
     /// Calls every operator tail to head, past any failure, and returns the first.
-    pub(super) fn tell_all(&mut self, call: impl Fn() -> Call, cx: &mut Cx) -> Result<()> {
+    pub(super) fn tell_all(&mut self, call: impl Fn() -> Call<'static>, cx: &mut Cx) -> Result<()> {
         let outcomes = self.floors().rev().map(|floor| {
             let (mut operator, chain) = self.at(floor);
             Error::catch(|| operator.call(call(), chain, cx)).map_err(|it| chain.blame_panic(it))
