@@ -5,13 +5,9 @@ use std::time::Duration;
 use super::Checkpoints;
 use super::coordinator::Taker;
 use super::store_thread::{Store, StoreListener, StoreThread};
-use crate::os::Deadline;
 use crate::stream::checkpoint::Checkpoint;
 use crate::task::Deployment;
 use crate::{Error, Result};
-
-/// A store that fails the final checkpoint this often fails the job, which could not end otherwise.
-const FINAL_ATTEMPTS: u32 = 10;
 
 pub type Listener = Box<dyn FnMut(&Checkpoints, Result<Checkpoint>) -> Result<()> + Send>;
 
@@ -23,9 +19,6 @@ pub struct Keeper {
     pub on_stored: Option<StoreListener>,
     /// Has the store and its listener, once the job runs.
     store_thread: Option<StoreThread>,
-    failed_finals: u32,
-    /// The size of the last checkpoint stored.
-    last_size: Option<u64>,
 }
 
 impl Keeper {
@@ -55,30 +48,10 @@ impl Keeper {
 
     /// Takes a checkpoint for the listener. If there is a store instead, it is stored, confirmed and reported.
     pub fn take(&mut self, job: &Checkpoints, timeout: Duration) -> Result<Option<Checkpoint>> {
-        let Some(store) = &self.store_thread else {
-            return job.take_for(Taker::Listener, timeout).map(Some);
-        };
-        let taker = Taker::Store { likely_size: self.last_size.unwrap_or(u64::MAX) };
-        let deadline = Deadline::after(timeout);
-        let (collector, stored) = job.collect(taker, deadline, |pending| {
-            let collector = pending.collector.clone();
-            match store.store(pending, deadline).transpose()? {
-                None if !collector.withdraw(collector.store_is_late()) => {
-                    Err(collector.store_is_late())
-                }
-                stored => Ok((collector, stored)),
-            }
-        })?;
-        let Some(stored) = stored else {
-            // It may yet be stored, and a job may start from it, so no operator hears of an abort.
-            job.leave_open(collector.id, collector.store_is_late());
-            return Err(collector.store_is_late());
-        };
-        self.last_size = Some(collector.size.get());
-        // This is refused only if the host has given an answer of its own, which then stands.
-        let _ = job.confirm(stored.id());
-        store.report(Ok(stored));
-        Ok(None)
+        match &mut self.store_thread {
+            Some(store) => store.keep(timeout).map(|()| None),
+            None => job.take_for(Taker::Listener, timeout).map(Some),
+        }
     }
 
     /// Gives the listener a checkpoint, or tells whoever listens why there is none. An error fails the job.
@@ -88,11 +61,9 @@ impl Keeper {
         taken: Result<Checkpoint>,
         is_final: bool,
     ) -> Result<()> {
-        let (Some(store), Err(error)) = (&self.store_thread, &taken) else {
-            return self.listener.as_mut().map_or(Ok(()), |listener| listener(job, taken));
-        };
-        store.report(Err(error.clone()));
-        self.failed_finals += u32::from(is_final);
-        if self.failed_finals < FINAL_ATTEMPTS { Ok(()) } else { Err(error.clone().for_waiter()) }
+        match (&mut self.store_thread, taken) {
+            (Some(store), Err(error)) => store.report_failure(error, is_final),
+            (_, taken) => self.listener.as_mut().map_or(Ok(()), |listener| listener(job, taken)),
+        }
     }
 }

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::Checkpoints;
+use super::coordinator::Taker;
 use crate::os::Deadline;
 use crate::stream::checkpoint::PendingCheckpoint;
 use crate::sync::{self, Arc, Mutex};
@@ -14,6 +15,8 @@ use crate::{Error, ErrorKind, Result};
 
 /// How long a store whose time is up still gets to return, before the job acts without it.
 const GRACE: Duration = Duration::from_secs(1);
+/// A store that fails the final checkpoint this often fails the job, which could not end otherwise.
+const FINAL_ATTEMPTS: u32 = 10;
 
 pub type Store = Box<dyn FnMut(&mut PendingCheckpoint) -> Result<()> + Send>;
 pub type StoreListener = Box<dyn FnMut(Result<&PendingCheckpoint>) -> Result<()> + Send>;
@@ -40,6 +43,9 @@ pub struct StoreThread {
     job: Checkpoints,
     task: Task,
     has_listener: bool,
+    /// The size of the last checkpoint stored, or `u64::MAX`.
+    last_size: u64,
+    failed_finals: u32,
 }
 
 impl StoreThread {
@@ -70,7 +76,7 @@ impl StoreThread {
                 coordinator.notify();
             }
         }));
-        Self { desk, job: job.clone(), task, has_listener }
+        Self { desk, job: job.clone(), task, has_listener, last_size: u64::MAX, failed_finals: 0 }
     }
 
     /// Waits until it can be given a checkpoint. That takes as long as it takes, unless the job
@@ -94,24 +100,43 @@ impl StoreThread {
         has_returned.then_some(()).ok_or_else(|| Error::new(ErrorKind::TimedOut, cause()))
     }
 
-    /// Has the store write `pending`, and says what came of that unless the deadline passes first.
-    pub fn store(
-        &self,
-        pending: PendingCheckpoint,
-        deadline: Deadline,
-    ) -> Option<Result<PendingCheckpoint>> {
-        let collector = pending.collector.clone();
-        self.desk().storing = Some((collector.id, deadline));
-        self.order(Order::Store(pending));
-        if let Err(error) = collector.send_all() {
-            return Some(Err(error));
-        }
-        let has_returned = self.job.wait_until(deadline, || self.desk().storing.is_none());
-        self.desk().stored.take().filter(|_| has_returned)
+    /// Takes a checkpoint and has the store write it. It is then confirmed and reported.
+    pub fn keep(&mut self, timeout: Duration) -> Result<()> {
+        let (taker, deadline) =
+            (Taker::Store { likely_size: self.last_size }, Deadline::after(timeout));
+        let (collector, stored) = self.job.collect(taker, deadline, |pending| {
+            let collector = pending.collector.clone();
+            self.desk().storing = Some((collector.id, deadline));
+            self.order(Order::Store(pending));
+            collector.send_all()?;
+            let has_returned = self.job.wait_until(deadline, || self.desk().storing.is_none());
+            let stored = self.desk().stored.take().filter(|_| has_returned).transpose()?;
+            if stored.is_none() && !collector.withdraw(collector.store_is_late()) {
+                return Err(collector.store_is_late());
+            }
+            Ok((collector, stored))
+        })?;
+        let Some(stored) = stored else {
+            // It may yet be stored, and a job may start from it, so no operator hears of an abort.
+            self.job.leave_open(collector.id, collector.store_is_late());
+            return Err(collector.store_is_late());
+        };
+        self.last_size = collector.size.get();
+        // This is refused only if the host has given an answer of its own, which then stands.
+        let _ = self.job.confirm(stored.id());
+        self.report(Ok(stored));
+        Ok(())
+    }
+
+    /// Reports why a checkpoint was not stored. An error fails the job.
+    pub fn report_failure(&mut self, error: Error, is_final: bool) -> Result<()> {
+        self.report(Err(error.clone()));
+        self.failed_finals += u32::from(is_final);
+        if self.failed_finals < FINAL_ATTEMPTS { Ok(()) } else { Err(error.for_waiter()) }
     }
 
     /// Tells the listener, once the store has returned.
-    pub fn report(&self, stored: Result<PendingCheckpoint>) {
+    fn report(&self, stored: Result<PendingCheckpoint>) {
         if self.has_listener {
             self.order(Order::Report(stored));
         }
