@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::deployment::Reserved;
 use super::slots::TaskSlots;
 use super::{Deployment, Invokable, Task, TaskOptions};
 use crate::error::{Error, ErrorKind, Result, abridged};
+use crate::os::Deadline;
 use crate::sync::{self, Mutex};
 
 type Factory = std::sync::Arc<dyn Fn(&[u8]) -> Result<Box<dyn Invokable>> + Send + Sync>;
@@ -119,14 +120,12 @@ impl Executor {
     /// The error is `TimedOut`, naming a task that is still alive, or `WrongThread` on the thread of
     /// one of its tasks. How each task ended is for [`Task::join`] to say.
     pub fn shutdown(&self, timeout: Duration) -> Result<()> {
-        let started = Instant::now();
+        let deadline = Deadline::after(timeout);
         let tasks = sync::lock(&self.slots).shut_down()?;
         tasks.iter().for_each(Task::cancel);
-        tasks.iter().try_for_each(|task| {
-            match task.join(timeout.saturating_sub(started.elapsed())) {
-                Err(alive) if alive.kind() == ErrorKind::TimedOut => Err(alive),
-                _ => Ok(()),
-            }
+        tasks.iter().try_for_each(|task| match task.join(deadline.remaining()) {
+            Err(alive) if alive.kind() == ErrorKind::TimedOut => Err(alive),
+            _ => Ok(()),
         })
     }
 }

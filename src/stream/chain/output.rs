@@ -515,12 +515,7 @@ impl<T: ?Sized + Data> Output<'_, T> {
         self.chain.meta = meta;
     }
 
-    /// Fails the task with an error that the next operator has returned, as an emit would.
-    pub(crate) fn record_failure(&mut self, error: Error) -> Error {
-        self.record_failure_at(error, self.state.floor + 1)
-    }
-
-    /// The same for the operator at `floor`.
+    /// Fails the task with an error that the operator at `floor` has returned, as an emit would.
     pub(crate) fn record_failure_at(&mut self, error: Error, floor: u16) -> Error {
         self.chain.record_failure_at(error, floor)
     }

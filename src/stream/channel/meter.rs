@@ -39,11 +39,8 @@ impl Meter for ChannelMeter {
         let [buffers, bytes] = self.gauge.read();
         let fill = Value::Gauge(buffers.ratio().max(bytes.ratio()));
         report.add("corepost_channel_fill_ratio", fill, "How full the channel or inlet is.");
-        report.gauge(
-            "corepost_channel_depth_bytes",
-            bytes.used,
-            "The bytes that wait in the channel.",
-        );
+        let help = "The bytes that wait in the channel.";
+        report.gauge("corepost_channel_depth_bytes", bytes.used, help);
         let help = "The bytes that the channel may hold for now.";
         report.gauge("corepost_channel_capacity_bytes", bytes.limit, help);
     }

@@ -62,7 +62,7 @@ where
     where
         F: Fn(&Item<'_, T>) -> K + Clone + Send + 'static,
     {
-        Flow::receive(name, parallelism, self.send_by_key(key_of.clone()))
+        Flow::receive::<Boxed<T>>(name, parallelism, self.send_by_key(key_of.clone()))
             .then(move |chain| chain.then(AddKey::new(key_of.clone())))
     }
 

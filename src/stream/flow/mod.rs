@@ -96,11 +96,7 @@ impl Flow<()> {
         Self::receive(name, parallelism, vec![Input(Upstream::Added(chain), None)])
     }
 
-    fn receive<T: ?Sized + Data>(
-        name: &str,
-        parallelism: usize,
-        inputs: Vec<Input>,
-    ) -> Flow<Received<T>> {
+    fn receive<P: Prefix>(name: &str, parallelism: usize, inputs: Vec<Input>) -> Flow<Origin<P>> {
         Flow { inputs, ..Flow::new(name, parallelism, |_| Chain::from_channels()) }
     }
 }
@@ -160,10 +156,7 @@ impl<P: Prefix> Flow<P> {
         if self.copies.len() == 1 && parallelism == 1 {
             return self.then(Chain::after);
         }
-        Flow {
-            inputs: vec![send(self)],
-            ..Flow::new(name, parallelism, |_| Chain::from_channels())
-        }
+        Flow::receive(name, parallelism, vec![send(self)])
     }
 
     /// As [`by_key`](Self::by_key), for the records of two flows, which become the two inputs of a

@@ -41,10 +41,7 @@ impl CheckpointMeter {
         let time = Duration::from_nanos(self.nanoseconds.get());
         let help = "How long the last checkpoint took, until it was stored or handed to the host.";
         report.last_time("corepost_checkpoint_duration_seconds", time, help);
-        report.gauge(
-            "corepost_checkpoint_size_bytes",
-            self.bytes.get(),
-            "The size of the last checkpoint.",
-        );
+        let help = "The size of the last checkpoint.";
+        report.gauge("corepost_checkpoint_size_bytes", self.bytes.get(), help);
     }
 }

@@ -270,7 +270,7 @@ impl Driver {
     fn read_backlog(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<bool> {
         let before = scope.chain.records_in;
         // The other sources halt, so this one cannot wait for their watermarks.
-        scope.rest.outputs().into_iter().for_each(|outputs| outputs.waive_drift(true, scope.chain));
+        scope.waive_drift(true);
         let moved = self.read(scope, cx)?;
         let backlog = &mut self.checkpoints.backlog;
         if moved {
@@ -278,11 +278,7 @@ impl Driver {
         } else if scope.chain.may_read() || self.input.backlog() == 0 {
             *backlog = 0;
         }
-        scope
-            .rest
-            .outputs()
-            .into_iter()
-            .for_each(|outputs| outputs.waive_drift(false, scope.chain));
+        scope.waive_drift(false);
         Ok(moved || *backlog == 0)
     }
 

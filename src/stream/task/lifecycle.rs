@@ -47,6 +47,10 @@ impl Scope<'_> {
         self.rest.outputs().map_or(Ok(()), |outputs| outputs.announce(mark, self.chain))
     }
 
+    pub(super) fn waive_drift(&mut self, is_waived: bool) {
+        self.rest.outputs().into_iter().for_each(|it| it.waive_drift(is_waived, self.chain));
+    }
+
     pub(super) fn is_settled(&mut self) -> bool {
         self.first_unsettled().is_none()
     }

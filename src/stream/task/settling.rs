@@ -58,12 +58,11 @@ impl Settling {
                 let timer = Timer::at(*until.insert(cx.now().saturating_add(TIME_TO_ASK_AGAIN)));
                 cx.resume_on(timer)?;
             }
-            (Some(None), Some(_)) => {}
             // The task needs the thread next, unless a full output keeps it waiting.
             (Some(None), None) if scope.chain.is_output_full() => {
                 self.deferral = Deferral::default()
             }
-            (Some(None), None) => {}
+            (Some(None), _) => {}
         }
         cx.defer(self.deferral);
         Ok(())

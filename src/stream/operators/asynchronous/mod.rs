@@ -77,14 +77,11 @@ impl<T: ?Sized + Data, U: ?Sized + Data> AsyncOperator<T, U> {
         mut start: impl FnMut(Item<'_, T>, Completer<U>) -> R + Send + 'static,
     ) -> Result<Self> {
         check_range("an async operator's capacity", options.capacity, 1, 1 << 16)?;
+        let has_deadlines = options.timeout != Duration::MAX;
         Ok(Self {
             start: Box::new(move |record, completer| start(record, completer).into_result()),
             options: options.clone(),
-            pending: Pending::new(
-                options.capacity,
-                options.ordered,
-                options.timeout != Duration::MAX,
-            )?,
+            pending: Pending::new(options.capacity, options.ordered, has_deadlines)?,
             cells: None,
             results: U::Batch::default(),
             results_left: 0,
@@ -160,7 +157,9 @@ impl<T: ?Sized + Data, U: ?Sized + Data> AsyncOperator<T, U> {
         };
         // What was taken cannot be put back, so nobody may take this for a call to try again.
         emitted.map(|()| true).map_err(|error| match error.kind() {
-            ErrorKind::WouldBlock => out.record_failure(Error::failed(MUST_WAIT)),
+            ErrorKind::WouldBlock => {
+                out.record_failure_at(Error::failed(MUST_WAIT), out.floor() + 1)
+            }
             _ => error,
         })
     }
