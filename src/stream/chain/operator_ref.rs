@@ -64,20 +64,17 @@ pub enum Call<'a> {
     Close,
 }
 
+/// An operator's state, and the rest of the chain.
+type Place<'a> = (&'a mut OperatorState, &'a mut dyn Stage);
+
 pub trait AnyOperator: Any + Send {
-    fn call(
-        &mut self,
-        call: Call,
-        at: (&mut OperatorState, &mut dyn Stage),
-        chain: &mut ChainState,
-        cx: &mut Cx,
-    ) -> Result<()>;
+    fn call(&mut self, call: Call, at: Place, chain: &mut ChainState, cx: &mut Cx) -> Result<()>;
 
     /// Fires a run of the timers that are due at a time.
     fn fire(
         &mut self,
         due: (TimeDomain, i64),
-        at: (&mut OperatorState, &mut dyn Stage),
+        at: Place,
         chain: &mut ChainState,
         cx: &mut Cx,
     ) -> Result<()>;
@@ -94,13 +91,7 @@ pub trait AnyOperator: Any + Send {
 }
 
 impl<O: Operator> AnyOperator for O {
-    fn call(
-        &mut self,
-        call: Call,
-        at: (&mut OperatorState, &mut dyn Stage),
-        chain: &mut ChainState,
-        cx: &mut Cx,
-    ) -> Result<()> {
+    fn call(&mut self, call: Call, at: Place, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
         let out = &mut output::<O>(at, chain, cx);
         match call {
             Call::Snapshot(_) | Call::Close => out.mode = Mode::Sealed,
@@ -127,7 +118,7 @@ impl<O: Operator> AnyOperator for O {
     fn fire(
         &mut self,
         (domain, now): (TimeDomain, i64),
-        at: (&mut OperatorState, &mut dyn Stage),
+        at: Place,
         chain: &mut ChainState,
         cx: &mut Cx,
     ) -> Result<()> {
@@ -156,7 +147,7 @@ impl<O: Operator> AnyOperator for O {
 }
 
 fn output<'a, O: Operator>(
-    (state, next): (&'a mut OperatorState, &'a mut dyn Stage),
+    (state, next): Place<'a>,
     chain: &'a mut ChainState,
     cx: &'a mut Cx,
 ) -> Output<'a, O::Out> {
@@ -188,15 +179,9 @@ impl OperatorRef<'_> {
         check_call(result, chain)
     }
 
-    /// The same with a meta of its own, in place of the current record's.
-    pub(super) fn call_with(
-        &mut self,
-        meta: Meta,
-        call: Call,
-        chain: &mut ChainState,
-        cx: &mut Cx,
-    ) -> Result<()> {
-        let outer = std::mem::replace(&mut chain.meta, meta);
+    /// The same for a mark, which does not inherit the current record's meta.
+    pub(super) fn mark(&mut self, call: Call, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
+        let outer = std::mem::replace(&mut chain.meta, Meta::NONE);
         let result = self.call(call, chain, cx);
         chain.meta = outer;
         result

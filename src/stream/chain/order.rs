@@ -102,7 +102,7 @@ impl OperatorRef<'_> {
         let marks =
             [(watermark, Call::Watermark(self.state.timers.watermark)), (idle, Call::Idle(true))];
         let mut due = marks.into_iter().filter(|mark| mark.0);
-        due.try_for_each(|(_, call)| self.call_with(Meta::NONE, call, chain, cx))
+        due.try_for_each(|(_, call)| self.mark(call, chain, cx))
     }
 }
 
@@ -135,7 +135,7 @@ impl dyn Stage {
             self.catch_up_now(floor - 1, chain, cx)?;
         }
         let mut operator = self.operator_at(floor).expect("it is the first");
-        operator.call_with(Meta::NONE, Call::Idle(idle), chain, cx)
+        operator.mark(Call::Idle(idle), chain, cx)
     }
 
     /// The floors of the first and the last operator that are behind.
