@@ -122,6 +122,15 @@ pub unsafe fn name<'a>(text: *const c_char) -> Result<Option<&'a str>> {
     text.map(utf8).transpose()
 }
 
+/// The same for one that may not be null, which the error calls `what`.
+///
+/// # Safety
+/// As for [`name`].
+pub unsafe fn required_name<'a>(text: *const c_char, what: &str) -> Result<&'a str> {
+    // SAFETY: the caller's promise.
+    required(unsafe { name(text)? }, what)
+}
+
 /// A message in any encoding, or `None` for null.
 ///
 /// # Safety

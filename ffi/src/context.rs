@@ -9,11 +9,11 @@ use corepost::Result;
 use corepost::mailbox::Context;
 use corepost::stream::Raw;
 
-use crate::arguments::{self, hand_out, nanoseconds, optional_output, required};
+use crate::arguments::{self, nanoseconds, optional_output, required};
 use crate::mailbox::{
     COREPOST_FOREVER, MailboxState, corepost_control, corepost_mailbox, corepost_sender,
 };
-use crate::status::{corepost_status, guard, guard_value};
+use crate::status::{corepost_status, create, guard, guard_value};
 use crate::stream::{COperator, DirectLink, OperatorContext, with_input_type};
 
 /// A callback's view of the loop that runs it. It is borrowed, and is for the owner thread only.
@@ -163,13 +163,11 @@ pub extern "C" fn corepost_context_sender(
     sender: Option<&mut MaybeUninit<*mut corepost_sender>>,
 ) -> corepost_status {
     let class = class_index as usize;
-    guard(|| {
-        hand_out(sender, || match node(context) {
-            Some(node) => node.with_output(|out| {
-                Ok(out.sender::<COperator<Raw>>().mailbox().with_class(class)?.into())
-            }),
-            None => on_mailbox(context, |cx, _| Ok(cx.sender().with_class(class)?.into())),
-        })
+    create(sender, || match node(context) {
+        Some(node) => node.with_output(|out| {
+            Ok(out.sender::<COperator<Raw>>().mailbox().with_class(class)?.into())
+        }),
+        None => on_mailbox(context, |cx, _| Ok(cx.sender().with_class(class)?.into())),
     })
 }
 

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use corepost::metrics::{Metric, Metrics, Value};
 
 use crate::arguments::{c_string, hand_out, name, optional_output, required};
-use crate::status::{corepost_status, free, guard};
+use crate::status::{corepost_status, create, free, guard};
 use crate::{corepost_control, corepost_job, corepost_task};
 
 /// A copy of the measurements at one moment. docs/operating.md lists their names.
@@ -110,7 +110,7 @@ pub extern "C" fn corepost_control_metrics(
     control: Option<&corepost_control>,
     metrics: Option<&mut MaybeUninit<*mut corepost_metrics>>,
 ) -> corepost_status {
-    guard(|| hand_out(metrics, || Ok(required(control, "control")?.0.metrics().into())))
+    create(metrics, || Ok(required(control, "control")?.0.metrics().into()))
 }
 
 /// Reads those of a task's mailbox and chain, which stay after its end. There are none until its
@@ -120,7 +120,7 @@ pub extern "C" fn corepost_task_metrics(
     task: Option<&corepost_task>,
     metrics: Option<&mut MaybeUninit<*mut corepost_metrics>>,
 ) -> corepost_status {
-    guard(|| hand_out(metrics, || Ok(required(task, "task")?.task.metrics().into())))
+    create(metrics, || Ok(required(task, "task")?.task.metrics().into()))
 }
 
 /// Reads those of all of a job's tasks, and of its checkpoints. Any thread.
@@ -129,7 +129,7 @@ pub extern "C" fn corepost_job_metrics(
     job: Option<&corepost_job>,
     metrics: Option<&mut MaybeUninit<*mut corepost_metrics>>,
 ) -> corepost_status {
-    guard(|| hand_out(metrics, || Ok(required(job, "job")?.0.metrics().into())))
+    create(metrics, || Ok(required(job, "job")?.0.metrics().into()))
 }
 
 /// Calls `visit` for each measurement, which is borrowed for that call. Any thread.

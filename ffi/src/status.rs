@@ -2,11 +2,12 @@
 
 use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, CString, c_char};
+use std::mem::MaybeUninit;
 
 use corepost::internal::ErrorExt;
 use corepost::{Error, ErrorKind, Result};
 
-use crate::arguments::{c_string, lossy_text};
+use crate::arguments::{c_string, hand_out, lossy_text};
 
 /// The answer of a call or a callback. Codes are never renumbered.
 pub type corepost_status = i32;
@@ -106,6 +107,14 @@ pub(crate) fn guard_value<T: Default>(body: impl FnOnce() -> Result<T>) -> T {
     let mut value = T::default();
     guard(|| body().map(|result| value = result));
     value
+}
+
+/// The whole of an export that makes a handle. A null output is refused before anything else.
+pub(crate) fn create<T>(
+    output: Option<&mut MaybeUninit<*mut T>>,
+    make: impl FnOnce() -> Result<T>,
+) -> corepost_status {
+    guard(|| hand_out(output, make))
 }
 
 /// The whole of an export that frees a handle, which may be null.

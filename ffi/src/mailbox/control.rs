@@ -4,9 +4,9 @@ use std::mem::MaybeUninit;
 
 use corepost::mailbox::{Control, Lifecycle, Signal};
 
-use crate::arguments::{Versioned, duration, hand_out, nanoseconds, required};
+use crate::arguments::{Versioned, duration, nanoseconds, required};
 use crate::mailbox::COREPOST_MAX_CLASSES;
-use crate::status::{corepost_status, free, guard, guard_value};
+use crate::status::{corepost_status, create, free, guard, guard_value};
 
 /// Steers a mailbox from any thread, however full it is. It is borrowed from a mailbox, sender or
 /// context, and is never freed. A thread that may outlast the mailbox takes it from a sender of its own.
@@ -174,7 +174,7 @@ pub extern "C" fn corepost_signal_clone(
     signal: Option<&corepost_signal>,
     clone: Option<&mut MaybeUninit<*mut corepost_signal>>,
 ) -> corepost_status {
-    guard(|| hand_out(clone, || Ok(corepost_signal(required(signal, "signal")?.0.clone()))))
+    create(clone, || Ok(corepost_signal(required(signal, "signal")?.0.clone())))
 }
 
 /// Frees the handle. The callback stays registered. Any thread.

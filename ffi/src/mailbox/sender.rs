@@ -14,7 +14,7 @@ use crate::arguments::{self, bytes, duration, free_if, hand_out, optional_output
 use crate::mailbox::{
     Mail, MailboxState, corepost_control, corepost_mail_fn, corepost_mail_release_fn,
 };
-use crate::status::{COREPOST_OK, corepost_status, guard};
+use crate::status::{COREPOST_OK, corepost_status, create, guard};
 
 /// Posts mail to one class of a mailbox, at one floor: Flink's `MailboxExecutor`. Threads may share
 /// one, and it may outlive its mailbox.
@@ -230,9 +230,7 @@ pub extern "C" fn corepost_sender_clone(
     sender: Option<&corepost_sender>,
     clone: Option<&mut MaybeUninit<*mut corepost_sender>>,
 ) -> corepost_status {
-    guard(|| {
-        hand_out(clone, || Ok(with_sender!(required(sender, "sender")?, |it| it.clone().into())))
-    })
+    create(clone, || Ok(with_sender!(required(sender, "sender")?, |it| it.clone().into())))
 }
 
 /// Makes a sender to another class of the same mailbox, where 0 is the highest. Any thread.

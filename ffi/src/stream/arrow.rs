@@ -14,7 +14,7 @@ use super::event_time::corepost_watermark_options;
 use super::handle::{corepost_chain, with_chain};
 use super::record::{corepost_object, corepost_record, object_of};
 use crate::arguments::{self, Versioned, hand_out, invalid, items, required};
-use crate::status::{corepost_status, guard, guard_value};
+use crate::status::{corepost_status, create, guard, guard_value};
 
 /// An Arrow array, or some of its rows: what an object from corepost_arrow_import() holds. A struct
 /// array is a table, and any other is one column. It is borrowed from an object or a record, and
@@ -46,7 +46,7 @@ pub unsafe extern "C" fn corepost_arrow_import(
     object: Option<&mut MaybeUninit<*mut corepost_object>>,
 ) -> corepost_status {
     // SAFETY: the caller gives both up.
-    guard(|| hand_out(object, || unsafe { ArrowBatch::import(array, schema) }.map(Into::into)))
+    create(object, || unsafe { ArrowBatch::import(array, schema) }.map(Into::into))
 }
 
 /// The batch that an object holds, or NULL if it is none. Any thread.

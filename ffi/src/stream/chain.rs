@@ -14,10 +14,10 @@ use super::inlet::{corepost_inlet, corepost_inlet_options};
 use super::node::CallFrame;
 use super::operator::{COperator, corepost_operator};
 use super::steering::corepost_stream;
-use crate::arguments::{self, Versioned, free_if, hand_out, required};
+use crate::arguments::{self, Versioned, free_if, hand_out, required, required_name};
 use crate::context::corepost_context;
 use crate::mailbox::{corepost_mailbox_options, corepost_sender};
-use crate::status::{corepost_status, guard};
+use crate::status::{corepost_status, create, guard};
 use crate::task::{corepost_executor, corepost_task, corepost_task_options, deploy};
 
 /// # Safety
@@ -38,19 +38,17 @@ pub unsafe extern "C" fn corepost_chain_from_source(
     source: *const corepost_operator,
     chain: Option<&mut MaybeUninit<*mut corepost_chain>>,
 ) -> corepost_status {
-    guard(|| {
-        // SAFETY: the caller lends both structs and the name.
-        hand_out(chain, || unsafe {
-            let (options, source) =
-                (mailbox_options(options)?, corepost_operator::read_required(source, "source")?);
-            let name = required(arguments::name(source.name)?, "the source's name")?;
-            required(source.process, "process")?;
-            let (frame, release) = (CallFrame::new(), source.release);
-            let context = corepost_context::for_operator(source, &frame, 1, true, None);
-            context.node().state.accept(release);
-            let head = Chain::source(name, COperator::<Pull>::new(Arc::clone(&context)));
-            Ok(corepost_chain::new(head, options, frame, Some((name, Some(context)))))
-        })
+    // SAFETY: the caller lends both structs and the name.
+    create(chain, || unsafe {
+        let (options, source) =
+            (mailbox_options(options)?, corepost_operator::read_required(source, "source")?);
+        let name = required_name(source.name, "the source's name")?;
+        required(source.process, "process")?;
+        let (frame, release) = (CallFrame::new(), source.release);
+        let context = corepost_context::for_operator(source, &frame, 1, true, None);
+        context.node().state.accept(release);
+        let head = Chain::source(name, COperator::<Pull>::new(Arc::clone(&context)));
+        Ok(corepost_chain::new(head, options, frame, Some((name, Some(context)))))
     })
 }
 
@@ -68,14 +66,10 @@ pub unsafe extern "C" fn corepost_chain_from_inlet(
 ) -> corepost_status {
     guard(|| {
         let (inlet, chain) = (required(inlet, "the output")?, required(chain, "the output")?);
-        // SAFETY: the caller lends both structs and the name.
-        let (options, name, limits) = unsafe {
-            (
-                mailbox_options(options)?,
-                arguments::name(name)?,
-                corepost_inlet_options::read(inlet_options)?,
-            )
-        };
+        // SAFETY: the caller lends the struct and the name.
+        let (options, name) = unsafe { (mailbox_options(options)?, arguments::name(name)?) };
+        // SAFETY: and this struct.
+        let limits = unsafe { corepost_inlet_options::read(inlet_options)? };
         let name = required(name, "name")?;
         let (pusher, head): (Inlet<Raw>, _) = Chain::inlet(name, &limits.to_rust())?;
         hand_out(Some(inlet), || Ok(corepost_inlet(pusher)))?;
@@ -130,7 +124,7 @@ pub unsafe extern "C" fn corepost_chain_sender(
 ) -> corepost_status {
     guard(|| {
         // SAFETY: the caller lends the string.
-        let name = required(unsafe { arguments::name(name)? }, "name")?;
+        let name = unsafe { required_name(name, "name")? };
         hand_out(sender, || {
             with_chain(chain, |inner| {
                 let floor = match inner.names.iter().find(|(taken, _)| taken == name) {
@@ -150,11 +144,7 @@ pub extern "C" fn corepost_chain_stream(
     chain: Option<&corepost_chain>,
     stream: Option<&mut MaybeUninit<*mut corepost_stream>>,
 ) -> corepost_status {
-    guard(|| {
-        hand_out(stream, || {
-            with_chain(chain, |inner| Ok(corepost_stream(inner.build()?.1.clone())))
-        })
-    })
+    create(stream, || with_chain(chain, |inner| Ok(corepost_stream(inner.build()?.1.clone()))))
 }
 
 /// Tells a chain that is in no job which of a host's parallel copies it is. By default it is the only
@@ -199,16 +189,14 @@ pub unsafe extern "C" fn corepost_chain_spawn(
     options: *const corepost_task_options,
     task: Option<&mut MaybeUninit<*mut corepost_task>>,
 ) -> corepost_status {
-    guard(|| {
-        // SAFETY: the caller lends the options, and gives the chain up if all goes well.
-        hand_out(task, || unsafe {
-            let (deployment, stream) = with_chain(chain.as_ref(), |inner| {
-                inner.task()?;
-                Ok((deploy(executor, options)?, inner.take_task()?))
-            })?;
-            drop(Box::from_raw(chain));
-            Ok(deployment.start(stream).into())
-        })
+    // SAFETY: the caller lends the options, and gives the chain up if all goes well.
+    create(task, || unsafe {
+        let (deployment, stream) = with_chain(chain.as_ref(), |inner| {
+            inner.task()?;
+            Ok((deploy(executor, options)?, inner.take_task()?))
+        })?;
+        drop(Box::from_raw(chain));
+        Ok(deployment.start(stream).into())
     })
 }
 

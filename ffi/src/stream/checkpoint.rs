@@ -10,9 +10,10 @@ use corepost::{Error, ErrorKind, Result};
 
 use super::snapshot::corepost_snapshot;
 use crate::arguments::{
-    self, bytes, c_string, free_if, hand_out, invalid, lend_bytes, refuse_borrowed, required,
+    bytes, c_string, free_if, hand_out, invalid, lend_bytes, refuse_borrowed, required,
+    required_name,
 };
-use crate::status::{corepost_status, guard, outcome};
+use crate::status::{corepost_status, create, guard, outcome};
 
 /// In place of a key group: what belongs to none.
 pub const COREPOST_NO_KEY_GROUP: i32 = -1;
@@ -109,10 +110,8 @@ pub extern "C" fn corepost_checkpoint_each_operator(
     user: *mut c_void,
 ) -> corepost_status {
     guard(|| {
-        let (operators, visit) = (
-            required(checkpoint, "checkpoint")?.checkpoint.parallelisms(),
-            required(visit, "visit")?,
-        );
+        let operators = required(checkpoint, "checkpoint")?.checkpoint.parallelisms();
+        let visit = required(visit, "visit")?;
         operators.for_each(|(name, subtasks)| visit(user, c_string(name).as_ptr(), subtasks));
         Ok(())
     })
@@ -145,7 +144,7 @@ pub(crate) unsafe fn lend_snapshot(
     snapshot: Option<&mut MaybeUninit<*const corepost_snapshot>>,
 ) -> Result<()> {
     // SAFETY: the caller's promise.
-    let name = required(unsafe { arguments::name(name)? }, "name")?;
+    let name = unsafe { required_name(name, "name")? };
     let saved = checkpoint.snapshot(name, subtask);
     let saved = saved.ok_or_else(|| unknown(format!("subtask {subtask} of operator {name:?}")))?;
     required(snapshot, "the output")?.write(corepost_snapshot::of(saved));
@@ -161,11 +160,9 @@ pub unsafe extern "C" fn corepost_checkpoint_remove(
     name: *const c_char,
 ) -> corepost_status {
     guard(|| {
+        let it = required(checkpoint, "checkpoint")?;
         // SAFETY: the caller lends the string.
-        let (it, name) = (
-            required(checkpoint, "checkpoint")?,
-            required(unsafe { arguments::name(name)? }, "name")?,
-        );
+        let name = unsafe { required_name(name, "name")? };
         it.checkpoint.remove(name).ok_or_else(|| unknown(format!("operator {name:?}")))?;
         it.bytes.take();
         Ok(())
@@ -255,9 +252,7 @@ pub extern "C" fn corepost_checkpoint_clone(
     checkpoint: Option<&corepost_checkpoint>,
     clone: Option<&mut MaybeUninit<*mut corepost_checkpoint>>,
 ) -> corepost_status {
-    guard(|| {
-        hand_out(clone, || Ok(required(checkpoint, "checkpoint")?.checkpoint.try_clone()?.into()))
-    })
+    create(clone, || Ok(required(checkpoint, "checkpoint")?.checkpoint.try_clone()?.into()))
 }
 
 /// Frees the checkpoint. Any thread.

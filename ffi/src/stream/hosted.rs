@@ -13,9 +13,9 @@ use super::pending::corepost_pending_checkpoint;
 use super::record::{
     corepost_meta, corepost_object, meta_or_none, record_of_bytes, record_of_object,
 };
-use crate::arguments::{duration, hand_out, items, optional_output, required, wrong_state};
+use crate::arguments::{duration, items, optional_output, required, wrong_state};
 use crate::mailbox::{corepost_bytes, corepost_descriptor, corepost_progress, report_step};
-use crate::status::{corepost_status, guard};
+use crate::status::{corepost_status, create, guard};
 
 #[inline(always)]
 fn started<T>(
@@ -211,7 +211,7 @@ pub extern "C" fn corepost_chain_snapshot(
     checkpoint: u64,
     pending: Option<&mut MaybeUninit<*mut corepost_pending_checkpoint>>,
 ) -> corepost_status {
-    guard(|| hand_out(pending, || started(chain, |task| task.snapshot(checkpoint)).map(Into::into)))
+    create(pending, || started(chain, |task| task.snapshot(checkpoint)).map(Into::into))
 }
 
 /// Tells the operators that a checkpoint is stored. Owner.

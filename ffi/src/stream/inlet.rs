@@ -12,10 +12,10 @@ use super::record::{
     record_of_object,
 };
 use crate::arguments::{
-    Versioned, duration, free_if, hand_out, items, nanoseconds, optional_output, required,
+    Versioned, duration, free_if, items, nanoseconds, optional_output, required,
 };
 use crate::mailbox::corepost_bytes;
-use crate::status::{COREPOST_OK, corepost_status, guard};
+use crate::status::{COREPOST_OK, corepost_status, create, guard};
 
 /// In place of a position: none.
 pub const COREPOST_NO_POSITION: u64 = u64::MAX;
@@ -207,7 +207,7 @@ pub extern "C" fn corepost_inlet_clone(
     inlet: Option<&corepost_inlet>,
     clone: Option<&mut MaybeUninit<*mut corepost_inlet>>,
 ) -> corepost_status {
-    guard(|| hand_out(clone, || Ok(corepost_inlet(required(inlet, "inlet")?.0.clone()))))
+    create(clone, || Ok(corepost_inlet(required(inlet, "inlet")?.0.clone())))
 }
 
 /// Frees the handle. Freeing the last one ends the input. Any thread.

@@ -12,7 +12,7 @@ use super::job_builder::no_subtask;
 use super::steering::corepost_stream;
 use super::transfer::corepost_write_fn;
 use crate::arguments::{duration, free_if, hand_out, optional_output, refuse_borrowed, required};
-use crate::status::{corepost_status, free, guard, outcome};
+use crate::status::{corepost_status, create, free, guard, outcome};
 use crate::task::corepost_task;
 
 /// Chains that start, fail and are checkpointed together. One task's failure cancels the rest.
@@ -87,12 +87,8 @@ pub extern "C" fn corepost_job_failed_task(
     job: Option<&corepost_job>,
     task: Option<&mut MaybeUninit<*mut corepost_task>>,
 ) -> corepost_status {
-    guard(|| {
-        let none = || Error::new(ErrorKind::NotFound, "no task of the job has failed");
-        hand_out(task, || {
-            Ok(required(job, "job")?.0.failed_task().ok_or_else(none)?.clone().into())
-        })
-    })
+    let none = || Error::new(ErrorKind::NotFound, "no task of the job has failed");
+    create(task, || Ok(required(job, "job")?.0.failed_task().ok_or_else(none)?.clone().into()))
 }
 
 /// Calls `visit` for each task, in the order of their chains and subtasks. `task` is borrowed. Any thread.
@@ -160,7 +156,7 @@ pub extern "C" fn corepost_job_clone(
     job: Option<&corepost_job>,
     clone: Option<&mut MaybeUninit<*mut corepost_job>>,
 ) -> corepost_status {
-    guard(|| hand_out(clone, || Ok(required(job, "job")?.0.clone().into())))
+    create(clone, || Ok(required(job, "job")?.0.clone().into()))
 }
 
 /// Frees the handle. The job carries on. Any thread.
@@ -178,10 +174,8 @@ pub extern "C" fn corepost_coordinator_take(
     timeout_ns: u64,
     checkpoint: Option<&mut MaybeUninit<*mut corepost_checkpoint>>,
 ) -> corepost_status {
-    guard(|| {
-        hand_out(checkpoint, || {
-            Ok(required(coordinator, "coordinator")?.0.take(duration(timeout_ns))?.into())
-        })
+    create(checkpoint, || {
+        Ok(required(coordinator, "coordinator")?.0.take(duration(timeout_ns))?.into())
     })
 }
 

@@ -6,7 +6,7 @@ use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 
 use corepost::internal::stream::{JobBuilderExt, SideOutputExt};
-use corepost::stream::{ChainId, Edge, JobBuilder, JobOptions};
+use corepost::stream::{ChainId, Edge, JobBuilder, JobOptions, Raw, SideOutput};
 use corepost::{Error, ErrorKind, Result};
 
 use super::checkpoint::corepost_checkpoint;
@@ -15,10 +15,11 @@ use super::job::{Lending, corepost_coordinator, corepost_job};
 use super::job_options::corepost_job_options;
 use super::keys::COREPOST_MAX_KEY_GROUPS;
 use crate::arguments::{
-    self, Versioned, free_if, hand_out, invalid, items, optional_output, required, wrong_state,
+    Versioned, free_if, hand_out, invalid, items, optional_output, required, required_name,
+    wrong_state,
 };
 use crate::callback::{UserData, corepost_release_fn};
-use crate::status::{COREPOST_OK, corepost_status, guard, outcome, report};
+use crate::status::{COREPOST_OK, corepost_status, create, guard, outcome, report};
 use crate::task::{Hooks, corepost_executor, corepost_task_options, task_options};
 
 /// How the records of one chain are shared among the subtasks of the next.
@@ -73,15 +74,12 @@ pub unsafe extern "C" fn corepost_job_builder_new(
     options: *const corepost_job_options,
     builder: Option<&mut MaybeUninit<*mut corepost_job_builder>>,
 ) -> corepost_status {
-    guard(|| {
-        hand_out(builder, || {
-            // SAFETY: the caller lends the struct, and what it points to.
-            let options = unsafe { corepost_job_options::read(options)?.to_rust() };
-            let builder = JobBuilder::new(&options)?;
-            Ok(corepost_job_builder(
-                Blueprint { builder, parallelisms: Vec::new(), threads: BTreeMap::new() }.into(),
-            ))
-        })
+    create(builder, || {
+        // SAFETY: the caller lends the struct, and what it points to.
+        let options = unsafe { corepost_job_options::read(options)?.to_rust() };
+        let builder = JobBuilder::new(&options)?;
+        let blueprint = Blueprint { builder, parallelisms: Vec::new(), threads: BTreeMap::new() };
+        Ok(corepost_job_builder(blueprint.into()))
     })
 }
 
@@ -117,9 +115,8 @@ pub unsafe extern "C" fn corepost_job_builder_add_chain(
             return Err(invalid(format!("a parallelism is at most {COREPOST_MAX_KEY_GROUPS}")));
         }
         // SAFETY: the caller lends the string, the array and its chains.
-        let (name, handles) = unsafe {
-            (required(arguments::name(name)?, "name")?, items(subtasks, parallelism, "subtasks")?)
-        };
+        let (name, handles) =
+            unsafe { (required_name(name, "name")?, items(subtasks, parallelism, "subtasks")?) };
         // SAFETY: as above.
         let chains = || handles.iter().map(|chain| unsafe { chain.as_ref() });
         let id = edit(builder, |blueprint| {
@@ -178,8 +175,8 @@ pub unsafe extern "C" fn corepost_job_builder_connect_side(
 ) -> corepost_status {
     guard(|| {
         // SAFETY: the caller lends the name.
-        let name = required(unsafe { crate::arguments::name(name) }?, "name")?;
-        let side = corepost::stream::SideOutput::<corepost::stream::Raw>::named(name.into());
+        let name = unsafe { required_name(name, "name")? };
+        let side = SideOutput::<Raw>::named(name.into());
         edit(builder, |it| {
             it.builder.connect_side(ChainId(from), &side, ChainId(to), edge_of(edge)?)
         })
@@ -258,12 +255,8 @@ pub extern "C" fn corepost_job_builder_on_checkpoint(
             blueprint.builder.on_checkpoint(move |checkpoints, taken| {
                 let taken = taken.map(corepost_checkpoint::borrowed).map_err(report);
                 let status = *taken.as_ref().err().unwrap_or(&COREPOST_OK);
-                outcome(listener(
-                    user.get(),
-                    &corepost_coordinator(checkpoints.clone(), Lending::Borrowed),
-                    status,
-                    taken.as_ref().ok(),
-                ))
+                let coordinator = corepost_coordinator(checkpoints.clone(), Lending::Borrowed);
+                outcome(listener(user.get(), &coordinator, status, taken.as_ref().ok()))
             });
             Ok(())
         })
@@ -332,11 +325,9 @@ pub unsafe extern "C" fn corepost_job_builder_take_chains(
         }
         // SAFETY: the caller gives the builder up.
         drop(unsafe { Box::from_raw(builder) });
-        match coordinator {
-            Some(_) => {
-                hand_out(coordinator, || Ok(corepost_coordinator(checkpoints, Lending::Owned)))
-            }
-            None => Ok(()),
+        if coordinator.is_some() {
+            hand_out(coordinator, || Ok(corepost_coordinator(checkpoints, Lending::Owned)))?;
         }
+        Ok(())
     })
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use corepost::internal::stream::{OutputExt, OwnMeter};
 
 use super::emit::on_operator;
-use crate::arguments::{self, hand_out, required};
+use crate::arguments::{hand_out, required, required_name};
 use crate::context::corepost_context;
 use crate::status::{COREPOST_OK, corepost_status, free, guard, report};
 
@@ -29,7 +29,7 @@ pub unsafe extern "C" fn corepost_context_counter(
 ) -> corepost_status {
     guard(|| {
         // SAFETY: the caller lends the name.
-        let name = required(unsafe { arguments::name(name) }?, "name")?;
+        let name = unsafe { required_name(name, "name")? };
         let find = || on_operator(context, |out| out.own_counter(name).cloned());
         hand_out(counter, || find().map(corepost_counter))
     })
@@ -59,7 +59,7 @@ pub unsafe extern "C" fn corepost_context_gauge(
 ) -> corepost_status {
     guard(|| {
         // SAFETY: the caller lends the name.
-        let name = required(unsafe { arguments::name(name) }?, "name")?;
+        let name = unsafe { required_name(name, "name")? };
         let find = || on_operator(context, |out| out.own_gauge(name).cloned());
         hand_out(gauge, || find().map(corepost_gauge))
     })

@@ -10,7 +10,9 @@ use corepost::stream::checkpoint::PendingCheckpoint;
 use super::checkpoint::corepost_checkpoint;
 use super::inlet::COREPOST_NO_POSITION;
 use super::transfer::{HostWriter, corepost_write_fn};
-use crate::arguments::{self, duration, free_if, hand_out, refuse_borrowed, required, wrong_state};
+use crate::arguments::{
+    duration, free_if, hand_out, refuse_borrowed, required, required_name, wrong_state,
+};
 use crate::status::{corepost_status, guard, guard_value};
 
 /// A checkpoint that is still being taken. It is handed out once, by a wait or by a write.
@@ -78,7 +80,7 @@ pub unsafe extern "C" fn corepost_pending_checkpoint_position(
 ) -> u64 {
     let position = guard_value(|| {
         // SAFETY: the caller lends the string.
-        let inlet = required(unsafe { arguments::name(inlet)? }, "inlet")?;
+        let inlet = unsafe { required_name(inlet, "inlet")? };
         with_held(pending, |held| match held {
             Held::Owned(pending) => Ok(pending.position(inlet, subtask)),
             Held::ToStore(pending) => Ok(pending.position(inlet, subtask)),

@@ -11,10 +11,10 @@ use corepost::{ErrorKind, Result};
 use super::job::corepost_job;
 use super::keyed::{HostKey, corepost_context_with_key, corepost_key};
 use super::operator::COperator;
-use crate::arguments::{self, bytes, duration, hand_out, invalid, required};
+use crate::arguments::{bytes, duration, invalid, required, required_name};
 use crate::context::corepost_context;
 use crate::mailbox::{CallbackTarget, Mail, corepost_mail_fn, corepost_sender};
-use crate::status::{corepost_status, guard, outcome};
+use crate::status::{corepost_status, create, guard, outcome};
 
 pub(super) fn takes_no_mail(name: &str) -> String {
     format!("{name:?} is a stage of the library's, which takes no mail")
@@ -27,9 +27,9 @@ unsafe fn owner(
     name: *const c_char,
     key_hash: i32,
 ) -> Result<Sender<Operators>> {
+    let job = &required(job, "job")?.0;
     // SAFETY: the caller's promise.
-    let (job, name) =
-        (&required(job, "job")?.0, required(unsafe { arguments::name(name) }?, "name")?);
+    let name = unsafe { required_name(name, "name")? };
     let operator = job.operator::<COperator<Raw>>(name, &key_hash).map(|it| it.mailbox().clone());
     let source =
         |_| job.operator::<COperator<Pull>>(name, &key_hash).map(|it| it.mailbox().clone());
@@ -51,7 +51,7 @@ pub unsafe extern "C" fn corepost_job_sender(
     sender: Option<&mut MaybeUninit<*mut corepost_sender>>,
 ) -> corepost_status {
     // SAFETY: the caller lends the name.
-    guard(|| hand_out(sender, || unsafe { owner(job, name, key_hash) }.map(Into::into)))
+    create(sender, || unsafe { owner(job, name, key_hash) }.map(Into::into))
 }
 
 /// A mail that runs with a current key.

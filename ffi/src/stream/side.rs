@@ -11,7 +11,7 @@ use super::emit::running;
 use super::handle::{corepost_chain, with_chain};
 use super::node::OperatorContext;
 use super::record::{CurrentRecord, corepost_record};
-use crate::arguments::{self, required};
+use crate::arguments::{required, required_name};
 use crate::callback::{UserData, corepost_release_fn};
 use crate::context::corepost_context;
 use crate::status::{corepost_status, guard, outcome};
@@ -60,7 +60,7 @@ unsafe fn through_output(
     record: Record<'_>,
 ) -> Result<()> {
     // SAFETY: the caller's promise.
-    let name = required(unsafe { arguments::name(name) }?, "name")?.as_bytes();
+    let name = unsafe { required_name(name, "name")? }.as_bytes();
     let meta = node.frame.current.meta.get().into();
     node.with_output(|out| {
         out.with_meta(meta, |out| SideOutput::<Raw>::emit_by_name(name, record, out))
@@ -79,8 +79,7 @@ pub unsafe extern "C" fn corepost_chain_add_side_sink(
 ) -> corepost_status {
     guard(|| {
         // SAFETY: the caller lends the name.
-        let side =
-            SideOutput::<Raw>::named(required(unsafe { arguments::name(name) }?, "name")?.into());
+        let side = SideOutput::<Raw>::named(unsafe { required_name(name, "name")? }.into());
         let (consume, state) = (required(consume, "consume")?, Arc::new(UserData::borrowed(state)));
         let user = Arc::clone(&state);
         with_chain(chain, |inner| {

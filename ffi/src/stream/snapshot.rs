@@ -9,10 +9,10 @@ use corepost::{ErrorKind, Result};
 
 use super::inlet::COREPOST_NO_POSITION;
 use crate::arguments::{
-    bytes, c_string, free_if, hand_out, invalid, lend_bytes, lossy_text, name, required,
-    wrong_state,
+    bytes, c_string, free_if, invalid, lend_bytes, lossy_text, name, refuse_borrowed, required,
+    required_name, wrong_state,
 };
-use crate::status::{corepost_status, guard, outcome};
+use crate::status::{corepost_status, create, guard, outcome};
 
 /// Where an operator saves its state for one checkpoint. It has one caller at a time.
 pub struct corepost_snapshot_writer {
@@ -103,10 +103,8 @@ pub extern "C" fn corepost_snapshot_writer_defer(
     writer: Option<&mut corepost_snapshot_writer>,
     deferred: Option<&mut MaybeUninit<*mut corepost_snapshot_writer>>,
 ) -> corepost_status {
-    guard(|| {
-        hand_out(deferred, || {
-            Ok(corepost_snapshot_writer { writer: Some(take(writer)?), is_borrowed: false })
-        })
+    create(deferred, || {
+        Ok(corepost_snapshot_writer { writer: Some(take(writer)?), is_borrowed: false })
     })
 }
 
@@ -140,9 +138,7 @@ pub unsafe extern "C" fn corepost_snapshot_writer_free(
     writer: *mut corepost_snapshot_writer,
 ) -> corepost_status {
     // SAFETY: the caller gives the handle up, and only a borrowed one is not from a box.
-    guard(|| unsafe {
-        free_if(writer, |writer| crate::arguments::refuse_borrowed(writer.is_borrowed))
-    })
+    guard(|| unsafe { free_if(writer, |writer| refuse_borrowed(writer.is_borrowed)) })
 }
 
 /// What one subtask of one operator saved. It is borrowed, as are the bytes that it lends.
@@ -232,12 +228,9 @@ pub unsafe extern "C" fn corepost_snapshot_writer_add_item(
         // SAFETY: the caller lends both strings and the data.
         let (list, format, item) =
             unsafe { (name(list)?, name(format)?, bytes(data, size, "data")?) };
-        open(writer)?.list_item(
-            required(list, "list")?,
-            sharing,
-            required(format, "format")?,
-            try_copy(item)?,
-        )
+        let writer = open(writer)?;
+        let (list, format) = (required(list, "list")?, required(format, "format")?);
+        writer.list_item(list, sharing, format, try_copy(item)?)
     })
 }
 
@@ -279,7 +272,7 @@ pub unsafe extern "C" fn corepost_snapshot_each_item(
 ) -> corepost_status {
     guard(|| {
         // SAFETY: the caller lends the string.
-        let (list, visit) = (required(unsafe { name(list) }?, "list")?, required(visit, "visit")?);
+        let (list, visit) = (unsafe { required_name(list, "list")? }, required(visit, "visit")?);
         let (format, items) = required(snapshot, "snapshot")?.0.list_items(list);
         let format = c_string(format_name(format));
         items.iter().try_for_each(|item| {

@@ -5,10 +5,10 @@ use std::mem::MaybeUninit;
 use corepost::stream::TaskHandle;
 
 use super::emit::on_operator;
-use crate::arguments::{Versioned, hand_out, nanoseconds, required};
+use crate::arguments::{Versioned, nanoseconds, required};
 use crate::context::corepost_context;
 use crate::mailbox::corepost_control;
-use crate::status::{corepost_status, free, guard};
+use crate::status::{corepost_status, create, free, guard};
 
 /// Steers and watches a chain from any thread. Nothing here needs room, and it may outlive the chain.
 pub struct corepost_stream(pub(crate) TaskHandle);
@@ -36,9 +36,7 @@ pub extern "C" fn corepost_context_stream(
     context: Option<&corepost_context>,
     stream: Option<&mut MaybeUninit<*mut corepost_stream>>,
 ) -> corepost_status {
-    guard(|| {
-        hand_out(stream, || on_operator(context, |out| Ok(corepost_stream(out.task().clone()))))
-    })
+    create(stream, || on_operator(context, |out| Ok(corepost_stream(out.task().clone()))))
 }
 
 /// Ends the source's pause. If this races with the source pausing, it counts. Any thread.
@@ -88,7 +86,7 @@ pub extern "C" fn corepost_stream_clone(
     stream: Option<&corepost_stream>,
     clone: Option<&mut MaybeUninit<*mut corepost_stream>>,
 ) -> corepost_status {
-    guard(|| hand_out(clone, || Ok(corepost_stream(required(stream, "stream")?.0.clone()))))
+    create(clone, || Ok(corepost_stream(required(stream, "stream")?.0.clone())))
 }
 
 /// Frees the handle. The chain carries on. Any thread.

@@ -12,7 +12,7 @@ use corepost::task::Executor;
 use corepost::{ErrorKind, Result};
 
 use crate::arguments::{
-    self, bytes, duration, free_if, hand_out, invalid, items, required, wrong_state,
+    self, bytes, duration, free_if, hand_out, invalid, items, required, required_name, wrong_state,
 };
 use crate::callback::{UserData, corepost_release_fn};
 use crate::status::{corepost_status, guard, guard_value};
@@ -123,7 +123,7 @@ pub unsafe extern "C" fn corepost_executor_register(
 ) -> corepost_status {
     guard(|| {
         // SAFETY: the caller lends the string.
-        let name = required(unsafe { arguments::name(name)? }, "name")?;
+        let name = unsafe { required_name(name, "name")? };
         let (invoke, user) = (required(invoke, "invoke")?, UserData::shared(user));
         let (handle, weak) = (required(executor, "executor")?, Arc::downgrade(&user));
         let mut registered = handle.registered();
@@ -155,7 +155,7 @@ pub unsafe extern "C" fn corepost_executor_submit(
         let executor = required(executor, "executor")?;
         // SAFETY: the caller lends the string, the argument and the options.
         hand_out(task, || unsafe {
-            let name = required(arguments::name(name)?, "name")?;
+            let name = required_name(name, "name")?;
             let invokable =
                 executor.executor.instantiate(name, bytes(argument, size, "argument")?)?;
             Ok(deploy(Some(executor), options)?.start(invokable).into())
@@ -185,11 +185,8 @@ pub unsafe extern "C" fn corepost_executor_submit_all(
             // SAFETY: and the options that it points to.
             let (options, hooks) = unsafe { task_options(submission.options)? };
             all_options.push(options);
-            offered.push((
-                hooks,
-                Function::new(submission.invoke, submission.user)?,
-                submission.release,
-            ));
+            let function = Function::new(submission.invoke, submission.user)?;
+            offered.push((hooks, function, submission.release));
         }
         let deployments = executor.executor.deploy_all(all_options)?.into_iter().zip(offered);
         for (index, (deployment, (hooks, function, release))) in deployments.enumerate() {

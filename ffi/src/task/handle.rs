@@ -7,10 +7,8 @@ use std::sync::OnceLock;
 use corepost::task::{Task, TaskState, stop_together};
 use corepost::{ErrorKind, Result};
 
-use crate::arguments::{
-    duration, free_if, hand_out, items, nanoseconds, refuse_borrowed, required,
-};
-use crate::status::{corepost_status, failure_with, guard, guard_value};
+use crate::arguments::{duration, free_if, items, nanoseconds, refuse_borrowed, required};
+use crate::status::{corepost_status, create, failure_with, guard, guard_value};
 use crate::task::{COREPOST_ANY_CORE, with_environment};
 
 /// Flink's execution states. A task goes through the first four to FINISHED. From any of those four
@@ -194,7 +192,7 @@ pub extern "C" fn corepost_task_clone(
     task: Option<&corepost_task>,
     clone: Option<&mut MaybeUninit<*mut corepost_task>>,
 ) -> corepost_status {
-    guard(|| hand_out(clone, || Ok(required(task, "task")?.task.clone().into())))
+    create(clone, || Ok(required(task, "task")?.task.clone().into()))
 }
 
 /// Frees the handle. The task carries on. Any thread.

@@ -9,11 +9,11 @@ use corepost::internal::observer::Share;
 use corepost::task::{Environment, Invokable, Task};
 use corepost::{Error, ErrorKind, Result};
 
-use crate::arguments::{hand_out, required};
+use crate::arguments::required;
 use crate::callback::{Given, UserData, corepost_release_fn};
 use crate::context::Restore;
 use crate::mailbox::corepost_control;
-use crate::status::{corepost_status, guard, guard_value, outcome};
+use crate::status::{corepost_status, create, guard, guard_value, outcome};
 use crate::task::{corepost_executor, corepost_task, corepost_task_options, deploy};
 
 /// The whole work of a task, on its thread. It is called once, even if the task was cancelled first.
@@ -90,14 +90,12 @@ pub unsafe extern "C" fn corepost_task_spawn(
     release: corepost_release_fn,
     task: Option<&mut MaybeUninit<*mut corepost_task>>,
 ) -> corepost_status {
-    guard(|| {
-        hand_out(task, || {
-            let function = Function::new(invoke, user)?;
-            // SAFETY: the caller lends the options.
-            let deployment = unsafe { deploy(executor, options)? };
-            function.user.accept(release);
-            Ok(deployment.start(function).into())
-        })
+    create(task, || {
+        let function = Function::new(invoke, user)?;
+        // SAFETY: the caller lends the options.
+        let deployment = unsafe { deploy(executor, options)? };
+        function.user.accept(release);
+        Ok(deployment.start(function).into())
     })
 }
 

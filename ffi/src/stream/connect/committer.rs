@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_void};
 use corepost::Result;
 use corepost::internal::stream::{Committer, Form};
 
-use crate::arguments::{self, required};
+use crate::arguments::required_name;
 use crate::callback::{UserData, corepost_release_fn};
 use crate::context::corepost_context;
 use crate::status::{COREPOST_OK, corepost_status, guard};
@@ -33,7 +33,7 @@ pub(super) unsafe fn add_sink<F: Form>(
     (user, release): (fn(&F) -> &UserData, corepost_release_fn),
 ) -> Result<()> {
     // SAFETY: the caller's promise.
-    let name = required(unsafe { arguments::name(name) }?, "the sink's name")?;
+    let name = unsafe { required_name(name, "the sink's name")? };
     with_chain(chain, |inner| {
         let state = Box::into_raw(Box::new(Committer::new(form))).cast();
         let operator = corepost_operator {

@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_void};
 use corepost::Result;
 use corepost::internal::stream::out_of_memory;
 
-use crate::arguments::{self, copy_text, required};
+use crate::arguments::{copy_text, required, required_name};
 use crate::callback::Given;
 use crate::status::{corepost_status, guard, outcome};
 
@@ -34,7 +34,7 @@ pub unsafe extern "C" fn corepost_names_add(
 ) -> corepost_status {
     guard(|| {
         // SAFETY: the caller lends the string.
-        let name = required(unsafe { arguments::name(name) }?, "name")?;
+        let name = unsafe { required_name(name, "name")? };
         let names = &mut required(names, "names")?.0;
         names.try_reserve(1).map_err(out_of_memory)?;
         copy_text(name).map(|name| names.push(name))

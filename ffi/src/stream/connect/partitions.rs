@@ -9,7 +9,7 @@ use corepost::Result;
 use corepost::stream::{Chain, Output, Partitions, Raw};
 
 use super::names::{corepost_names_fn, names_from};
-use crate::arguments::{self, Versioned, c_string, duration, hand_out, required};
+use crate::arguments::{Versioned, c_string, duration, hand_out, required, required_name};
 use crate::callback::{Given, UserData, corepost_release_fn};
 use crate::context::corepost_context;
 use crate::mailbox::corepost_mailbox_options;
@@ -131,7 +131,7 @@ pub unsafe extern "C" fn corepost_chain_from_partitions(
         // SAFETY: the caller lends both structs and the name.
         let (options, it, name) = unsafe {
             let it = corepost_partitions::read_required(partitions, "partitions")?;
-            let name = required(arguments::name(it.name)?, "the source's name")?;
+            let name = required_name(it.name, "the source's name")?;
             (mailbox_options(options)?, it, name)
         };
         hand_out(chain, || {
