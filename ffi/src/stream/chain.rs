@@ -11,7 +11,6 @@ use corepost::{Error, ErrorKind, Result};
 use super::checkpoint::corepost_checkpoint;
 use super::handle::{ChainPhase, corepost_chain, with_chain};
 use super::inlet::{corepost_inlet, corepost_inlet_options};
-use super::node::CallFrame;
 use super::operator::{COperator, corepost_operator};
 use super::steering::corepost_stream;
 use crate::arguments::{self, Versioned, free_if, hand_out, required, required_name};
@@ -44,11 +43,10 @@ pub unsafe extern "C" fn corepost_chain_from_source(
             (mailbox_options(options)?, corepost_operator::read_required(source, "source")?);
         let name = required_name(source.name, "the source's name")?;
         required(source.process, "process")?;
-        let (frame, release) = (CallFrame::new(), source.release);
-        let context = corepost_context::for_operator(source, &frame, 1, true, None);
+        let (release, context) = (source.release, corepost_context::for_source(source));
         context.node().state.accept(release);
         let head = Chain::source(name, COperator::<Pull>::new(Arc::clone(&context)));
-        Ok(corepost_chain::new(head, options, frame, Some((name, Some(context)))))
+        Ok(corepost_chain::new(head, options, Some(name), Some(context)))
     })
 }
 
@@ -73,9 +71,7 @@ pub unsafe extern "C" fn corepost_chain_from_inlet(
         let name = required(name, "name")?;
         let (pusher, head): (Inlet<Raw>, _) = Chain::inlet(name, &limits.to_rust())?;
         hand_out(Some(inlet), || Ok(corepost_inlet(pusher)))?;
-        hand_out(Some(chain), || {
-            Ok(corepost_chain::new(head, options, CallFrame::new(), Some((name, None))))
-        })
+        hand_out(Some(chain), || Ok(corepost_chain::new(head, options, Some(name), None)))
     })
 }
 
@@ -89,9 +85,7 @@ pub unsafe extern "C" fn corepost_chain_from_input(
     guard(|| {
         // SAFETY: the caller lends the struct.
         let options = unsafe { mailbox_options(options)? };
-        hand_out(chain, || {
-            Ok(corepost_chain::new(Chain::input::<Raw>(), options, CallFrame::new(), None))
-        })
+        hand_out(chain, || Ok(corepost_chain::new(Chain::input::<Raw>(), options, None, None)))
     })
 }
 

@@ -101,11 +101,8 @@ pub unsafe extern "C" fn corepost_chain_add_event_time(
             // With room for it, an unnamed operator cannot be refused.
             inner.draft(1)?;
             let (marks, _user) = (Watermarker::new(rule), UserData::owned(state, release));
-            let stage = inner.add(
-                None,
-                EventTime { state, marks, timestamp, _user }.into_operator(options.process),
-            )?;
-            stage.node().is_event_time.set(true);
+            let stage = EventTime { state, marks, timestamp, _user }.into_operator(options.process);
+            inner.add(None, stage)?.node().is_event_time.set(true);
             Ok(())
         })
     })
@@ -141,27 +138,20 @@ struct EventTime {
 impl EventTime {
     fn into_operator(self, process: corepost_process_fn) -> corepost_operator {
         corepost_operator {
-            state: Box::into_raw(Box::new(self)).cast(),
-            release: Some(Self::free),
             process: process.or(Some(Self::process)),
             open: Some(Self::open),
             on_watermark: Some(Self::on_watermark),
             on_idle: Some(Self::on_idle),
-            ..Default::default()
+            ..corepost_operator::owning(self)
         }
     }
 
     /// Only for the callbacks below, which get the state of `into_operator`.
     #[inline(always)]
     fn of<'a>(state: *mut c_void) -> &'a mut Self {
-        // SAFETY: the box lives until `free`. The callbacks never nest, as an emit reaches only later
-        // operators and their mail.
+        // SAFETY: the box lives until it is released. The callbacks never nest, as an emit reaches only
+        // later operators and their mail.
         unsafe { &mut *state.cast() }
-    }
-
-    extern "C" fn free(state: *mut c_void) {
-        // SAFETY: this is the box of `into_operator`, and it is released once.
-        drop(unsafe { Box::from_raw(state.cast::<Self>()) });
     }
 
     extern "C" fn process(

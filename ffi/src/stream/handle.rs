@@ -36,6 +36,7 @@ pub struct corepost_chain {
     inner: RefCell<ChainContents>,
 }
 
+#[derive(Default)]
 pub(crate) struct ChainContents {
     pub phase: ChainPhase,
     /// The floor of each named C operator, and the names of the library's with none.
@@ -47,10 +48,12 @@ pub(crate) struct ChainContents {
     built: Option<(Sender<Operators>, TaskHandle)>,
 }
 
+#[derive(Default)]
 pub(crate) enum ChainPhase {
     Draft(Draft),
     Built(StreamTask),
     Started(HostedTask),
+    #[default]
     Gone,
 }
 
@@ -61,7 +64,7 @@ pub(crate) struct Draft {
     length: u16,
     /// The last operator, if it is one that can call the next directly.
     pub last: Option<Arc<corepost_context>>,
-    pub ending: Option<Ending>,
+    ending: Option<Ending>,
 }
 
 #[derive(Clone, Copy, Eq, PartialEq)]
@@ -151,9 +154,7 @@ impl ChainContents {
             None => chain.then(operator),
         });
         draft.last = Some(Arc::clone(&context));
-        self.has_saver |= is_saver(&context);
-        self.states.push(context.clone());
-        self.names.extend(name.map(|name| (name.to_owned(), context.node().mail_floor())));
+        self.keep(name, &context);
         Ok(context)
     }
 
@@ -168,26 +169,32 @@ impl ChainContents {
         prepare: impl FnOnce(&Arc<corepost_context>) -> Result<Add>,
     ) -> Result<()> {
         self.check_unused(name)?;
-        let (draft, callbacks) =
-            (self.draft(count)?, corepost_operator { state, ..Default::default() });
-        let context = corepost_context::for_operator(
-            callbacks,
-            &draft.frame,
-            draft.length + count,
-            false,
-            None,
-        );
+        let draft = self.draft(count)?;
+        let (callbacks, floor) =
+            (corepost_operator { state, ..Default::default() }, draft.length + count);
+        let context = corepost_context::for_operator(callbacks, &draft.frame, floor, false, None);
         draft.grow(count, prepare(&context)?);
         context.node().state.accept(release);
         draft.last = Some(Arc::clone(&context));
-        self.states.push(context);
-        self.names.push((name.to_owned(), None));
+        self.keep(Some(name), &context);
         Ok(())
+    }
+
+    /// Keeps the state of an operator that has joined the chain, and notes what it is.
+    fn keep(&mut self, name: Option<&str>, context: &Arc<corepost_context>) {
+        let node = context.node();
+        self.has_saver |= node.callbacks.snapshot.is_some();
+        self.states.push(context.clone());
+        self.names.extend(name.map(|name| (name.to_owned(), node.mail_floor())));
+    }
+
+    pub fn end_in(&mut self, ending: Ending) -> Result<()> {
+        self.draft(0).map(|draft| draft.ending = Some(ending))
     }
 
     /// Builds a draft, and returns the ways to reach the task.
     pub fn build(&mut self) -> Result<&(Sender<Operators>, TaskHandle)> {
-        self.phase = match std::mem::replace(&mut self.phase, ChainPhase::Gone) {
+        self.phase = match std::mem::take(&mut self.phase) {
             ChainPhase::Draft(draft) => {
                 let task = draft.build()?;
                 self.built = Some((task.sender(), task.handle()));
@@ -210,15 +217,11 @@ impl ChainContents {
 
     pub fn take_task(&mut self) -> Result<StreamTask> {
         self.task()?;
-        match std::mem::replace(&mut self.phase, ChainPhase::Gone) {
+        match std::mem::take(&mut self.phase) {
             ChainPhase::Built(task) => Ok(task),
             _ => unreachable!("`task` has found one"),
         }
     }
-}
-
-fn is_saver(operator: &corepost_context) -> bool {
-    operator.node().callbacks.snapshot.is_some()
 }
 
 /// Lends the inside of a chain to one caller.
@@ -245,36 +248,28 @@ pub(crate) fn with_chain<T>(
 impl From<StreamTask> for corepost_chain {
     fn from(task: StreamTask) -> Self {
         let built = Some((task.sender(), task.handle()));
-        let inner = ChainContents {
-            phase: ChainPhase::Built(task),
-            names: Vec::new(),
-            states: Vec::new(),
-            has_saver: false,
-            built,
-        };
+        let inner = ChainContents { phase: ChainPhase::Built(task), built, ..Default::default() };
         Self { owner: Owner::default(), inner: inner.into() }
     }
 }
 
 impl corepost_chain {
-    /// `head` has the chain's first operator, if it starts with one, and `name` is that operator's.
+    /// `head` has the chain's first operator, if it starts with one. `name` is that operator's, and
+    /// `source` is its context if it calls C.
     pub(super) fn new(
         head: Chain<impl Prefix<Out = Raw>>,
         options: MailboxOptions,
-        frame: Arc<CallFrame>,
-        first: Option<(&str, Option<Arc<corepost_context>>)>,
+        name: Option<&str>,
+        source: Option<Arc<corepost_context>>,
     ) -> Self {
-        let names = first.iter().map(|(name, context)| {
-            (name.to_string(), context.as_ref().and_then(|it| it.node().mail_floor()))
-        });
-        let (names, length) = (names.collect(), first.is_some().into());
-        let (chain, last) = (Some(head.mailbox(options).boxed()), first.and_then(|first| first.1));
-        let states = last.iter().map(|context| Arc::clone(context) as _).collect();
-        let has_saver = last.as_deref().is_some_and(is_saver);
-        let phase = ChainPhase::Draft(Draft { chain, frame, length, last, ending: None });
-        Self {
-            owner: Owner::default(),
-            inner: ChainContents { phase, names, states, has_saver, built: None }.into(),
+        let mut inner = ChainContents::default();
+        match &source {
+            Some(source) => inner.keep(name, source),
+            None => inner.names.extend(name.map(|name| (name.to_owned(), None))),
         }
+        let frame = source.as_ref().map_or_else(CallFrame::new, |it| Arc::clone(&it.node().frame));
+        let (chain, length) = (Some(head.mailbox(options).boxed()), name.is_some().into());
+        inner.phase = ChainPhase::Draft(Draft { chain, frame, length, last: source, ending: None });
+        Self { owner: Owner::default(), inner: inner.into() }
     }
 }

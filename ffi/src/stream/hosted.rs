@@ -35,7 +35,7 @@ fn leave(
 ) -> Result<()> {
     started(chain, |_| Ok(()))?;
     with_chain(chain, |inner| {
-        if let ChainPhase::Started(task) = std::mem::replace(&mut inner.phase, ChainPhase::Gone) {
+        if let ChainPhase::Started(task) = std::mem::take(&mut inner.phase) {
             inner.phase = end(task, inner)?;
         }
         Ok(())

@@ -146,6 +146,11 @@ impl corepost_context {
         })
     }
 
+    /// The same for the source that starts a new chain.
+    pub(crate) fn for_source(callbacks: corepost_operator) -> Arc<Self> {
+        Self::for_operator(callbacks, &CallFrame::new(), 1, true, None)
+    }
+
     /// The node of a context that the library knows to be an operator's.
     #[inline(always)]
     pub(crate) fn node(&self) -> &OperatorContext {

@@ -50,6 +50,7 @@ pub type corepost_checkpoint_fn = Option<
 /// checkpoint: `prepare_snapshot` head to tail, `snapshot` tail to head, and later
 /// `checkpoint_complete` tail to head. At the end of input: the watermark INT64_MAX, then head to
 /// tail `end_input` and `finish` for each in turn. Last, whatever happened, `close` tail to head.
+#[derive(Default)]
 #[repr(C)]
 pub struct corepost_operator {
     /// The size of this struct.
@@ -144,10 +145,16 @@ pub struct corepost_operator {
 // SAFETY: a size and nullable pointers only.
 unsafe impl Versioned for corepost_operator {}
 
-impl Default for corepost_operator {
-    fn default() -> Self {
-        // SAFETY: every field may be zero.
-        Self { size: size_of::<Self>(), ..unsafe { std::mem::zeroed() } }
+impl corepost_operator {
+    /// A stage of the library's own, with no callbacks yet. Its state is a box of `value`, which goes when
+    /// that is released.
+    pub(super) fn owning<T>(value: T) -> Self {
+        extern "C" fn free<T>(state: *mut c_void) {
+            // SAFETY: this is the box made below, and it is released once.
+            drop(unsafe { Box::from_raw(state.cast::<T>()) });
+        }
+        let state = Box::into_raw(Box::new(value)).cast();
+        Self { state, release: Some(free::<T>), ..Self::default() }
     }
 }
 
@@ -344,9 +351,7 @@ impl<I: InputKind + ?Sized> Operator for COperator<I> {
                 outcome(self.enter(out, |context, state| call(context, state, group, data, size)))
             })?;
         }
-        let Some(call) = self.callbacks().initialize else { return Ok(()) };
-        let saved = saved.as_ref().map(corepost_snapshot::of);
-        outcome(self.enter(out, |context, state| call(context, state, saved)))
+        self.tell_with(self.callbacks().initialize, saved.as_ref().map(corepost_snapshot::of), out)
     }
 
     fn open(&mut self, out: &mut Output<Raw>) -> Result<()> {
@@ -397,9 +402,7 @@ impl<I: InputKind + ?Sized> Operator for COperator<I> {
     fn snapshot(&mut self, mut writer: SnapshotWriter, out: &mut Output<Raw>) -> Result<()> {
         self.keyed().map_or(Ok(()), |keyed| keyed.save(&mut writer))?;
         let mut writer = corepost_snapshot_writer::borrowed(writer);
-        if let Some(call) = self.callbacks().snapshot {
-            outcome(self.enter(out, |context, state| call(context, state, &mut writer)))?;
-        }
+        self.tell_with(self.callbacks().snapshot, &mut writer, out)?;
         writer.finish_if_open();
         Ok(())
     }

@@ -95,7 +95,7 @@ pub extern "C" fn corepost_chain_add_sink(
     guard(|| {
         with_chain(chain, |inner| {
             inner.add(None, unnamed(process, state, release))?;
-            inner.draft(0).map(|draft| draft.ending = Some(Ending::Sink))
+            inner.end_in(Ending::Sink)
         })
     })
 }
@@ -103,9 +103,7 @@ pub extern "C" fn corepost_chain_add_sink(
 /// Ends the chain in the outputs that a job connects to other chains. One caller.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_chain_add_outputs(chain: Option<&corepost_chain>) -> corepost_status {
-    guard(|| {
-        with_chain(chain, |inner| inner.draft(0).map(|draft| draft.ending = Some(Ending::Outputs)))
-    })
+    guard(|| with_chain(chain, |inner| inner.end_in(Ending::Outputs)))
 }
 
 /// Appends an operator whose `process` is `step`, which wraps one of the host's simpler functions.
@@ -126,21 +124,16 @@ where
     where
         F: Fn(&corepost_context, *mut c_void, &corepost_record) -> corepost_status,
     {
-        // SAFETY: this is the box made below, which lives until `free`.
+        // SAFETY: this is the box made below, which lives until it is released.
         let (step, state) = unsafe { &*adapter.cast::<(F, UserData)>() };
         step(context, state.get(), record)
-    }
-
-    extern "C" fn free<F>(adapter: *mut c_void) {
-        // SAFETY: this is the box made below, and it is released once.
-        drop(unsafe { Box::from_raw(adapter.cast::<(F, UserData)>()) });
     }
 
     with_chain(chain, |inner| {
         // With room for it, an unnamed operator cannot be refused.
         inner.draft(1)?;
-        let adapter = Box::into_raw(Box::new((step, UserData::owned(state, release))));
-        inner.add(None, unnamed(Some(process::<F>), adapter.cast(), Some(free::<F>))).map(drop)
+        let adapter = corepost_operator::owning((step, UserData::owned(state, release)));
+        inner.add(None, corepost_operator { process: Some(process::<F>), ..adapter }).map(drop)
     })
 }
 

@@ -11,14 +11,14 @@ use crate::context::corepost_context;
 use crate::status::{COREPOST_OK, corepost_status, guard};
 use crate::stream::emit::on_operator;
 use crate::stream::{
-    Ending, corepost_chain, corepost_operator, corepost_process_fn, corepost_snapshot,
+    Ending, Process, corepost_chain, corepost_operator, corepost_snapshot,
     corepost_snapshot_writer, snapshot, with_chain,
 };
 
 /// Only for the callbacks of an operator that [`add_sink`] has added with this `F`.
 #[inline(always)]
 pub(super) fn sink_of<'a, F>(state: *mut c_void) -> &'a mut Committer<F> {
-    // SAFETY: the box lives until `free`. The callbacks never nest, as the host's get no context.
+    // SAFETY: the box lives until it is released. The callbacks never nest, as the host's get no context.
     unsafe { &mut *state.cast() }
 }
 
@@ -29,33 +29,28 @@ pub(super) fn sink_of<'a, F>(state: *mut c_void) -> &'a mut Committer<F> {
 pub(super) unsafe fn add_sink<F: Form>(
     chain: Option<&corepost_chain>,
     name: *const c_char,
-    (form, process): (F, corepost_process_fn),
+    (form, process): (F, Process),
     (user, release): (fn(&F) -> &UserData, corepost_release_fn),
 ) -> Result<()> {
     // SAFETY: the caller's promise.
     let name = unsafe { required_name(name, "the sink's name")? };
     with_chain(chain, |inner| {
-        let state = Box::into_raw(Box::new(Committer::new(form))).cast();
+        // With a free name and room for it, the operator cannot be refused.
+        inner.check_unused(name)?;
+        inner.draft(1)?;
         let operator = corepost_operator {
-            state,
-            release: Some(free::<F>),
-            process,
+            process: Some(process),
             initialize: Some(initialize::<F>),
             snapshot: Some(save::<F>),
             checkpoint_complete: Some(complete::<F>),
             finish: Some(finish::<F>),
             close: Some(close::<F>),
-            ..Default::default()
+            ..corepost_operator::owning(Committer::new(form))
         };
-        inner.add(Some(name), operator).inspect_err(|_| free::<F>(state))?;
+        let state = inner.add(Some(name), operator)?.state();
         user(&sink_of::<F>(state).form).accept(release);
-        inner.unbuilt().map(|draft| draft.ending = Some(Ending::Sink))
+        inner.end_in(Ending::Sink)
     })
-}
-
-extern "C" fn free<F>(state: *mut c_void) {
-    // SAFETY: this is the box of `add_sink`, and it is released once.
-    drop(unsafe { Box::from_raw(state.cast::<Committer<F>>()) });
 }
 
 extern "C" fn initialize<F: Form>(

@@ -15,7 +15,7 @@ use crate::context::corepost_context;
 use crate::mailbox::corepost_mailbox_options;
 use crate::status::{corepost_status, guard, outcome};
 use crate::stream::chain::mailbox_options;
-use crate::stream::{CallFrame, corepost_chain, corepost_operator, with_chain};
+use crate::stream::{corepost_chain, corepost_operator, with_chain};
 
 /// Sets `*reader` to whatever reads this partition from `*offset`. That is 0 for a new partition, and may
 /// be moved to where such a one starts.
@@ -135,9 +135,8 @@ pub unsafe extern "C" fn corepost_chain_from_partitions(
             (mailbox_options(options)?, it, name)
         };
         hand_out(chain, || {
-            let (frame, callbacks) =
-                (CallFrame::new(), corepost_operator { state: it.state, ..Default::default() });
-            let context = corepost_context::for_operator(callbacks, &frame, 1, true, None);
+            let callbacks = corepost_operator { state: it.state, ..Default::default() };
+            let context = corepost_context::for_source(callbacks);
             let host = HostPartitions {
                 context: Arc::clone(&context),
                 list: required(it.list, "list")?,
@@ -146,8 +145,8 @@ pub unsafe extern "C" fn corepost_chain_from_partitions(
                 release_reader: it.release_reader,
             };
             let every = duration(if it.list_every_ns == 0 { u64::MAX } else { it.list_every_ns });
-            let (head, first) = (Chain::partitions(name, host, every), Some(Arc::clone(&context)));
-            let chain = corepost_chain::new(head, options, frame, Some((name, first)));
+            let head = Chain::partitions(name, host, every);
+            let chain = corepost_chain::new(head, options, Some(name), Some(Arc::clone(&context)));
             with_chain(Some(&chain), |inner| {
                 inner.has_saver = true;
                 Ok(())

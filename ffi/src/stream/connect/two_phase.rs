@@ -161,6 +161,6 @@ pub unsafe extern "C" fn corepost_chain_add_two_phase_sink(
             abort: required(it.abort, "abort")?,
             unfinished: it.unfinished,
         });
-        add_sink(chain, it.name, (form, Some(process)), (|form| &form.sink.user, it.release))
+        add_sink(chain, it.name, (form, process), (|form| &form.sink.user, it.release))
     })
 }

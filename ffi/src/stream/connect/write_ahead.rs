@@ -181,6 +181,6 @@ pub unsafe extern "C" fn corepost_chain_add_write_ahead_sink(
         let format = copy_text(arguments::name(it.format)?.unwrap_or_default())?;
         let max_bytes = if it.max_bytes == 0 { DEFAULT_MAX_BYTES } else { it.max_bytes };
         let form = Log::new(recipient, format, max_bytes);
-        add_sink(chain, it.name, (form, Some(process)), (|form| &form.recipient.user, it.release))
+        add_sink(chain, it.name, (form, process), (|form| &form.recipient.user, it.release))
     })
 }
