@@ -184,9 +184,10 @@ pub extern "C" fn corepost_context_try_yield(
     guard(|| {
         let floor = arguments::floor(floor)?;
         let has_run = match node(context) {
-            Some(node) => node.at_floor(floor, |out| {
-                with_input_type!(node.is_source, I => out.try_yield(&mut node.operator::<I>()))
-            }),
+            Some(node) => node.at_floor(
+                floor,
+                |out| with_input_type!(node, I => out.try_yield(&mut node.operator::<I>())),
+            ),
             None => on_mailbox(context, |cx, target| cx.try_yield(target, floor)),
         };
         has_run.map(|has_run| optional_output(ran, has_run))
@@ -205,9 +206,10 @@ pub extern "C" fn corepost_context_yield(
     guard(|| {
         let floor = arguments::floor(floor)?;
         match node(context) {
-            Some(node) => node.at_floor(floor, |out| {
-                with_input_type!(node.is_source, I => out.yield_now(&mut node.operator::<I>()))
-            }),
+            Some(node) => node.at_floor(
+                floor,
+                |out| with_input_type!(node, I => out.yield_now(&mut node.operator::<I>())),
+            ),
             None => on_mailbox(context, |cx, target| cx.yield_now(target, floor)),
         }
     })

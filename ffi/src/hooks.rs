@@ -83,13 +83,11 @@ pub unsafe extern "C" fn corepost_context_watch(
 ) -> corepost_status {
     guard(|| {
         let (fd, readiness) = watched(fd, readiness)?;
-        let watch = |it: Registered| {
-            match node(context) {
-            Some(node) => node.with_output(|out| {
-                with_input_type!(node.is_source, I => out.watch(fd, readiness, it.on_operator::<I>()))
-            }),
+        let watch = |it: Registered| match node(context) {
+            Some(node) => node.with_output(
+                |out| with_input_type!(node, I => out.watch(fd, readiness, it.on_operator::<I>())),
+            ),
             None => on_mailbox(context, |cx, _| cx.watch(fd, readiness, it.on_mailbox())),
-        }
         };
         // SAFETY: this thread's mailbox keeps what it watches.
         unsafe { Registered::offer(callback, user, release, watch) }

@@ -32,7 +32,7 @@ pub unsafe extern "C" fn corepost_context_signal(
         let register = |it: Registered| match node(context) {
             Some(node) => node.at_floor(
                 floor,
-                |out| with_input_type!(node.is_source, I => out.try_signal(it.on_operator::<I>())),
+                |out| with_input_type!(node, I => out.try_signal(it.on_operator::<I>())),
             ),
             None => on_mailbox(context, |cx, _| cx.try_signal(floor, it.on_mailbox())),
         };
@@ -89,13 +89,12 @@ pub unsafe extern "C" fn corepost_context_schedule(
         // SAFETY: the caller lends the struct.
         let given = unsafe { corepost_timer::read_required(timer, "timer")? };
         let timer = given.to_rust()?;
-        let schedule = |it: Registered| {
-            match node(context) {
-            Some(node) => node.at_floor(arguments::floor(given.floor)?, |out| {
-                with_input_type!(node.is_source, I => out.schedule(timer, it.on_operator::<I>()))
-            }),
+        let schedule = |it: Registered| match node(context) {
+            Some(node) => node.at_floor(
+                arguments::floor(given.floor)?,
+                |out| with_input_type!(node, I => out.schedule(timer, it.on_operator::<I>())),
+            ),
             None => on_mailbox(context, |cx, _| cx.schedule(timer, it.on_mailbox())),
-        }
         };
         // SAFETY: this thread's mailbox keeps what it has scheduled.
         let scheduled = unsafe { Registered::offer(callback, user, release, schedule) };

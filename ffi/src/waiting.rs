@@ -73,7 +73,7 @@ impl Listener<'_> {
             };
             match node(context) {
                 Some(node) => node.with_output(|out| {
-                    with_input_type!(node.is_source, I => {
+                    with_input_type!(node, I => {
                         out.when(wait, move |operator: &mut COperator<I>, out, ending| {
                             operator.enter(out, |context, state| tell(context, state, ending))
                         })

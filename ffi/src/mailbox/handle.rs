@@ -9,8 +9,7 @@ use corepost::mailbox::{Context, Control, Mailbox, Sender, Unowned};
 use corepost::{Error, Result};
 
 use crate::arguments::wrong_state;
-use crate::callback::UserData;
-use crate::callback::corepost_callback_fn;
+use crate::callback::{UserData, corepost_callback_fn};
 use crate::context::{Restore, corepost_context};
 use crate::mailbox::CallbackTarget;
 use crate::status::{outcome, spend_message};

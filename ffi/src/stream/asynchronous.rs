@@ -49,15 +49,13 @@ unsafe impl Versioned for corepost_async_options {}
 
 impl Default for corepost_async_options {
     fn default() -> Self {
-        let AsyncOptions { capacity, ordered, timeout, skip_timed_out, .. } =
-            AsyncOptions::default();
-        let (ordered, skip_timed_out) = (ordered.into(), skip_timed_out.into());
+        let options = AsyncOptions::default();
         Self {
             size: size_of::<Self>(),
-            capacity,
-            timeout_ns: nanoseconds(timeout),
-            ordered,
-            skip_timed_out,
+            capacity: options.capacity,
+            timeout_ns: nanoseconds(options.timeout),
+            ordered: options.ordered.into(),
+            skip_timed_out: options.skip_timed_out.into(),
         }
     }
 }

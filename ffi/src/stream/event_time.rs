@@ -47,12 +47,11 @@ unsafe impl Versioned for corepost_watermark_options {}
 impl Default for corepost_watermark_options {
     fn default() -> Self {
         let (records, period, max_leap) = limits_of(Watermarks::with_disorder(Duration::ZERO));
-        let period_ns = nanoseconds(period);
         Self {
             size: size_of::<Self>(),
             disorder_ns: 0,
             records,
-            period_ns,
+            period_ns: nanoseconds(period),
             idle_timeout_ns: u64::MAX,
             max_leap_ns: nanoseconds(max_leap),
             process: None,

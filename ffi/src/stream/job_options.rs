@@ -46,20 +46,18 @@ unsafe impl Versioned for corepost_job_options {}
 
 impl Default for corepost_job_options {
     fn default() -> Self {
-        let JobOptions {
-            channels, checkpoint_every, checkpoint_timeout, max_watermark_drift, ..
-        } = JobOptions::default();
+        let options = JobOptions::default();
         Self {
             size: size_of::<Self>(),
             max_parallelism: 0,
-            buffers: channels.buffers,
-            buffer_size: channels.buffer_size,
-            overdraft: channels.overdraft,
-            flush_delay_ns: nanoseconds(channels.flush_delay),
-            checkpoint_every_ns: nanoseconds(checkpoint_every),
-            checkpoint_timeout_ns: nanoseconds(checkpoint_timeout),
-            drain_time_ns: nanoseconds(channels.drain_time),
-            max_watermark_drift_ns: nanoseconds(max_watermark_drift),
+            buffers: options.channels.buffers,
+            buffer_size: options.channels.buffer_size,
+            overdraft: options.channels.overdraft,
+            flush_delay_ns: nanoseconds(options.channels.flush_delay),
+            checkpoint_every_ns: nanoseconds(options.checkpoint_every),
+            checkpoint_timeout_ns: nanoseconds(options.checkpoint_timeout),
+            drain_time_ns: nanoseconds(options.channels.drain_time),
+            max_watermark_drift_ns: nanoseconds(options.max_watermark_drift),
             watchdog: std::ptr::null(),
         }
     }

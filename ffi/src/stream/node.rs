@@ -268,8 +268,8 @@ impl OperatorContext {
 
 /// Evaluates `$body` with `$input` naming what the node's operator takes, which is part of its type.
 macro_rules! with_input_type {
-    ($is_source:expr, $input:ident => $body:expr) => {
-        if $is_source {
+    ($node:expr, $input:ident => $body:expr) => {
+        if $node.is_source {
             type $input = corepost::stream::Pull;
             $body
         } else {

@@ -72,11 +72,9 @@ pub unsafe extern "C" fn corepost_stream_read_counters(
         let read = required(stream, "stream")?.0.counters();
         let (records_in, records_out) = (read.records_in, read.records_out);
         let back_pressured_ns = nanoseconds(read.back_pressured);
+        let all = corepost_stream_counters { size, records_in, records_out, back_pressured_ns };
         // SAFETY: the caller lends that many bytes.
-        unsafe {
-            corepost_stream_counters { size, records_in, records_out, back_pressured_ns }
-                .write(counters, size)
-        }
+        unsafe { all.write(counters, size) }
     })
 }
 

@@ -33,12 +33,6 @@ pub struct corepost_executor {
     registered: Mutex<Vec<Share<UserData>>>,
 }
 
-impl From<Executor> for corepost_executor {
-    fn from(executor: Executor) -> Self {
-        Self { executor, registered: Mutex::default() }
-    }
-}
-
 impl corepost_executor {
     fn registered(&self) -> MutexGuard<'_, Vec<Share<UserData>>> {
         self.registered.lock().unwrap_or_else(PoisonError::into_inner)
@@ -88,13 +82,15 @@ pub unsafe extern "C" fn corepost_executor_new(
     guard(|| {
         check_count(slots)?;
         hand_out(executor, || {
-            if cores.is_null() {
-                return Executor::unpinned(slots).map(Into::into);
-            }
-            // SAFETY: the caller lends the array.
-            let cores = unsafe { items(cores, slots, "cores")? };
-            cores.iter().try_for_each(|&id| core(id).map(drop))?;
-            Executor::new(cores.iter().map(|&id| usize::try_from(id).ok())).map(Into::into)
+            let executor = if cores.is_null() {
+                Executor::unpinned(slots)?
+            } else {
+                // SAFETY: the caller lends the array.
+                let cores = unsafe { items(cores, slots, "cores")? };
+                cores.iter().try_for_each(|&id| core(id).map(drop))?;
+                Executor::new(cores.iter().map(|&id| usize::try_from(id).ok()))?
+            };
+            Ok(corepost_executor { executor, registered: Mutex::default() })
         })
     })
 }

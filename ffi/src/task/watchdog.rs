@@ -33,10 +33,10 @@ pub const COREPOST_WORK_RECORD: corepost_work = 5;
 pub const COREPOST_WORK_CALLBACK: corepost_work = 6;
 
 const _: () = {
-    assert!(COREPOST_WORK_MAIL == Work::Mail as u32 && COREPOST_WORK_FEED == Work::Feed as u32);
-    assert!(
-        COREPOST_WORK_SIGNAL == Work::Signal as u32 && COREPOST_WORK_TIMER == Work::Timer as u32
-    );
+    assert!(COREPOST_WORK_MAIL == Work::Mail as u32);
+    assert!(COREPOST_WORK_FEED == Work::Feed as u32);
+    assert!(COREPOST_WORK_SIGNAL == Work::Signal as u32);
+    assert!(COREPOST_WORK_TIMER == Work::Timer as u32);
     assert!(COREPOST_WORK_RECORD == Work::Record as u32);
     assert!(COREPOST_WORK_CALLBACK == Work::Callback as u32);
 };
