@@ -13,9 +13,6 @@
 #define COREPOST_LOAD(type, from) __atomic_load_n(from, __ATOMIC_RELAXED)
 #define COREPOST_PUBLISH(to, value) \
   (__atomic_store_n(to, value, __ATOMIC_RELEASE), __atomic_signal_fence(__ATOMIC_SEQ_CST))
-#ifdef __x86_64__
-#define COREPOST_PREFETCH(to) __asm__("{prefetchw 1024(%0)|prefetchw [%0 + 1024]}" : : "r"(to))
-#endif
 #if defined(__linux__) && defined(__x86_64__)
 #define COREPOST_THREAD(to) __asm__("{movq %%fs:0, %0|mov %0, QWORD PTR fs:0}" : "=r"(to))
 #elif defined(__linux__) && defined(__aarch64__)
@@ -44,7 +41,6 @@
     *(volatile uint64_t *)(to) = (value); \
     _ReadWriteBarrier();                  \
   } while (0)
-#define COREPOST_PREFETCH(to) _m_prefetchw((void *)((uintptr_t)(to) + 1024))
 #define COREPOST_THREAD(to) ((to) = __readgsqword(0x30))
 #ifndef _M_FP_FAST
 #define COREPOST_DOUBLES_KEEP_BITS
@@ -183,10 +179,6 @@ static COREPOST_ALWAYS_INLINE corepost_status corepost_feed_push_plainly(
     COREPOST_COPY(to, data, size);
   }
   cursor->position = end;
-#ifdef COREPOST_PREFETCH
-  /* The owner has shared the lines ahead, and a store would wait to take each back. */
-  COREPOST_PREFETCH(to);
-#endif
   /* Hands the bytes to the owner, which puts a barrier here when it changes the duty. */
   COREPOST_PUBLISH(cursor->tail, end);
   return COREPOST_EXPECT(!COREPOST_LOAD(uint32_t, cursor->duty), 1)

@@ -68,6 +68,16 @@ pub(crate) fn replace_own(word: &AtomicU64, old: u64, new: u64) -> bool {
     }
 }
 
+/// Asks for the cache line of any address, to read it soon.
+#[inline(always)]
+pub(crate) fn prefetch(_address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the instruction neither faults nor changes memory, and every x86-64 has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+    }
+}
+
 /// Asks for the cache line two steps past an address, to write to it soon. This is only a hint, so
 /// any address will do.
 #[inline(always)]

@@ -332,10 +332,11 @@ impl RawFeed {
     ) -> Result<(), ErrorKind> {
         loop {
             let to = self.reserve_record(record.len(), timeout)?;
-            // SAFETY: that many bytes have just been reserved.
+            // SAFETY: that many bytes have just been reserved after a header, and a record is never folded.
             match unsafe {
+                to.sub(RECORD_HEADER).cast::<u64>().write(record.len() as u64);
                 to.copy_from_nonoverlapping(record.as_ptr(), record.len());
-                self.commit_record(record.len())
+                self.publish(record_size(record.len()))
             } {
                 Err(ErrorKind::Full) if !timeout.is_zero() => {}
                 pushed => return pushed,

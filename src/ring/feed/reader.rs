@@ -1,24 +1,17 @@
 //! The reader's side: notice values, cut them into slices, and give their room back.
 
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use super::records::{length_at, record_size};
 use super::{Duty, FeedRing, OPEN, PAUSED, PAUSING, POSITION, RECORDS, RESUMED};
+use crate::os::processor::prefetch;
+use crate::ring::table::CACHE_LINE;
 use crate::sync::Ordering;
 
 /// Each record's length says where the next one starts, so without reading this many bytes ahead,
 /// each would wait for its own trip from the writer's core.
 const READ_AHEAD: usize = 1024;
-const CACHE_LINE: usize = 64;
-
-#[inline(always)]
-fn prefetch(_address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: the instruction neither faults nor changes memory, and every x86-64 has it.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
-    }
-}
 
 /// Values or records that lie end to end. They stay as they are until they are consumed.
 pub(crate) struct Slice {
@@ -117,8 +110,18 @@ impl FeedReader {
     }
 
     /// Gives back the room of the slice that was taken last.
+    ///
+    /// It first rewrites a byte of each cache line that the writer has done with, for the reason that
+    /// [`Slot::clear`](crate::ring::Slot::clear) gives.
     #[inline]
     pub(crate) fn consume(&mut self, slice: Slice) {
+        for line in 0..slice.bytes / CACHE_LINE {
+            // SAFETY: the slice's bytes are the reader's until `head` moves, and are lent no longer.
+            unsafe {
+                let byte = slice.first.add(line * CACHE_LINE).cast::<MaybeUninit<u8>>().cast_mut();
+                byte.write_volatile(byte.read_volatile());
+            }
+        }
         self.head += slice.bytes as u64;
         self.offset += slice.bytes;
         if self.offset >= self.ring.size {

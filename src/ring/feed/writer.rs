@@ -3,11 +3,8 @@
 use std::sync::Arc;
 
 use super::{Duty, FeedGauge, FeedRing, OPEN, PAUSED, PAUSING, POSITION, RECORDS, RESUMED};
-use crate::os::{barrier, processor};
+use crate::os::barrier;
 use crate::sync::{AtomicU64, Ordering, fence, unreported};
-
-/// The reader has shared the lines ahead, and a store would wait to take each back. The inline push does the same.
-const PREFETCH_DISTANCE: usize = 1024;
 
 /// All of a writer that a push touches. The C header's inline push uses it too, so its layout is
 /// part of the C interface.
@@ -135,7 +132,6 @@ impl FeedWriter {
         let end = self.cursor.position + bytes as u64;
         self.ring.witness(self.cursor.position..end);
         self.cursor.position = end;
-        processor::prefetch_to_write(self.next(), PREFETCH_DISTANCE / 2);
         // SAFETY: both lie in the ring.
         let (tail, duty) = unsafe { (&*self.cursor.tail, &*self.cursor.duty) };
         // Ordering: pairs with `FeedReader::poll`, and hands the values over.

@@ -12,11 +12,17 @@ const VALUES: Unit = Unit::Rate("values");
 
 const READER_WRITER_QUEUE: Variant = (READER_WRITER, "ReaderWriterQueue");
 
+macro_rules! rtrb {
+    ($($work:tt)+) => {
+        contender!(Rtrb<false>, $($work)+).or(contender!(Rtrb<true>, $($work)+).shown_as("rtrb, rewriting"))
+    };
+}
+
 pub fn all() -> [Case; 5] {
     let rte_ring = |work| asking_as("rte_ring-spsc", RTE_RING, work, 1);
     let [trying, optimist] = ATOMIC_QUEUES;
     let single = [
-        contender!(Rtrb, throughput::alone()),
+        rtrb!(throughput::alone()),
         contender!(DisruptorSpsc, throughput::alone()),
         contender!(CrossfireSpsc, throughput::alone()),
     ];
@@ -25,8 +31,7 @@ pub fn all() -> [Case; 5] {
         rte_ring("feed"),
         asking_as("atomic_queue-spsc", trying, "feed", 1).or(asking(optimist, "feed", 1)),
     ];
-    let batched =
-        [contender!(Rtrb, throughput::batched()), contender!(DisruptorSpsc, throughput::batched())];
+    let batched = [rtrb!(throughput::batched()), contender!(DisruptorSpsc, throughput::batched())];
     let c_batched = [
         asking(READER_WRITER_QUEUE, "feed-batch", 1),
         rte_ring("feed-batch"),
@@ -41,6 +46,6 @@ pub fn all() -> [Case; 5] {
         Case::new("c-feed-batch", VALUES, asking(C, "feed-batch", 1))
             .against(LEVEL, or_pausing(c_batched)),
         Case::new("feed-bytes", RECORDS, contender!(CorepostFeed, bytes::records()))
-            .against(1.3, or_pausing([contender!(Rtrb, bytes::records())])),
+            .against(1.3, or_pausing([rtrb!(bytes::records())])),
     ]
 }

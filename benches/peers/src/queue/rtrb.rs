@@ -1,14 +1,33 @@
 //! rtrb, carrying values, and carrying records as a length followed by bytes. The consumer reads
 //! in place all that is waiting, as one chunk.
 
+use std::mem::MaybeUninit;
+
+use rtrb::chunks::ReadChunk;
 use rtrb::{CopyToUninit, Producer, RingBuffer};
 
 use super::waiting::{retry, serve_batches};
 use super::{BatchQueue, ByteConsumer, ByteQueue, Consumer, LONGEST, Payload, Queue, Wait};
 
-pub struct Rtrb;
+pub struct Rtrb<const REWRITES: bool>;
 
-impl Queue for Rtrb {
+/// If it `REWRITES`, it first writes to each of the chunk's cache lines, as corepost does.
+#[inline]
+fn give_back<T, const REWRITES: bool>(mut chunk: ReadChunk<T>) {
+    let (first, second) = chunk.as_mut_slices();
+    for part in [first, second].into_iter().filter(|_| REWRITES) {
+        for line in 0..size_of_val(part) / 64 {
+            // SAFETY: the byte lies in the slice, and stays as it is.
+            unsafe {
+                let byte = part.as_mut_ptr().cast::<MaybeUninit<u8>>().add(64 * line);
+                byte.write_volatile(byte.read_volatile());
+            }
+        }
+    }
+    chunk.commit_all();
+}
+
+impl<const REWRITES: bool> Queue for Rtrb<REWRITES> {
     const NAME: &str = "rtrb";
     type Sender<C: Consumer> = Producer<Payload>;
     type Receiver<C: Consumer> = rtrb::Consumer<Payload>;
@@ -28,13 +47,13 @@ impl Queue for Rtrb {
             let chunk = ring.read_chunk(count).ok()?;
             let (first, second) = chunk.as_slices();
             let over = consumer.accept_all(first) || consumer.accept_all(second);
-            chunk.commit_all();
+            give_back::<_, REWRITES>(chunk);
             Some((count, over))
         });
     }
 }
 
-impl BatchQueue for Rtrb {
+impl<const REWRITES: bool> BatchQueue for Rtrb<REWRITES> {
     #[inline]
     fn send_batch<C: Consumer>(
         producer: &mut Self::Sender<C>,
@@ -52,7 +71,7 @@ const PREFIX: usize = size_of::<u16>();
 /// Holds the one record in each lap that runs over the end of the ring.
 type Scratch = [u8; PREFIX + LONGEST];
 
-impl ByteQueue for Rtrb {
+impl<const REWRITES: bool> ByteQueue for Rtrb<REWRITES> {
     type Sender<C: ByteConsumer> = Producer<u8>;
     type Receiver<C: ByteConsumer> = rtrb::Consumer<u8>;
 
@@ -105,7 +124,7 @@ impl ByteQueue for Rtrb {
                 second = &second[PREFIX + record.len() - start.len()..];
             }
             whole_records(second, &mut accept);
-            chunk.commit_all();
+            give_back::<_, REWRITES>(chunk);
             Some((count, over))
         });
     }
