@@ -6,12 +6,7 @@ use std::ops::Range;
 use super::{GATE, ORPHAN, REFUSALS, Ring, Slot, refuses};
 use crate::ErrorKind;
 use crate::os::{barrier, processor};
-use crate::sync::{Ordering, SPINS, lends_tails, observer, spin_loop};
-
-/// How long a producer leaves `tail` to the one that beat it: about a microsecond.
-const BACK_OFF_SPINS: u32 = if SPINS { 48 } else { 0 };
-/// The quick tries that follow. The first only fetches the line, so the second should win.
-const TRIES_AFTER_BACKING_OFF: u32 = 4;
+use crate::sync::{Ordering, lends_tails, observer};
 
 /// Stands for a claim that another producer has beaten. No ticket is this low.
 const LOST: u64 = 1;
@@ -100,7 +95,7 @@ impl Ring {
     #[inline]
     pub(crate) fn after(&self, Miss { disputed }: Miss) -> Option<Claim<'_>> {
         if disputed == LOST {
-            back_off(0);
+            self.back_off(0);
         }
         (disputed > LOST && disputed < self.resign()).then(|| self.enter(disputed, false))
     }
@@ -178,7 +173,7 @@ impl Ring {
                 self.note_claim(first, thread);
                 return Ok(Claims { ring: self, tickets, are_plain });
             }
-            back_off(losses);
+            self.back_off(losses);
             losses += 1;
         }
     }
@@ -276,17 +271,6 @@ impl Ring {
         // Ordering: this only picks a winner. The producer wrote the mail itself, and the reader
         // has acquired its stamp.
         held.compare_exchange(ticket | ORPHAN, ticket, Ordering::Relaxed, Ordering::Relaxed).is_ok()
-    }
-}
-
-/// Two producers that take turns at `tail` move its line between their cores for every post. So
-/// the loser lets the winner have a run, and then tries in earnest, which ends that run. The
-/// pause never grows, so that no producer falls further behind with each loss.
-#[cold]
-#[inline(never)]
-fn back_off(losses: u32) {
-    if losses.is_multiple_of(TRIES_AFTER_BACKING_OFF) {
-        (0..BACK_OFF_SPINS).for_each(|_| spin_loop());
     }
 }
 

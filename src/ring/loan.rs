@@ -9,7 +9,7 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64 as PlainU64, AtomicUsize as PlainUsize};
 
-use super::{LENT, RECALLED, REFUSALS, Ring, TICKET};
+use super::{FIRST_TICKET, LENT, RECALLED, REFUSALS, Ring, TICKET};
 use crate::os::{barrier, processor};
 use crate::sync::unreported::{AtomicU64, AtomicUsize};
 use crate::sync::{Ordering, SPINS, lends_tails};
@@ -18,6 +18,8 @@ use crate::sync::{Ordering, SPINS, lends_tails};
 const IS_EAGER: bool = cfg!(debug_assertions);
 /// How many tickets a thread must draw alone to be lent the tail: some milliseconds' worth.
 const FIRST_RUN: u64 = if IS_EAGER { 64 } else { 1 << 18 };
+/// The same once the ring has had another producer, who would have to wait for the recall.
+const LATER_RUN: u64 = if IS_EAGER { 64 } else { 1 << 22 };
 /// The most that other producers' recalls raise that to: about half a second's worth.
 const LONGEST_RUN: u64 = if IS_EAGER { 128 } else { 1 << 26 };
 /// The tickets between two loans, which must save more than a recall has cost.
@@ -147,6 +149,11 @@ impl Ring {
         }
     }
 
+    /// Whether the calling thread has made the latest claim.
+    pub(crate) fn is_own_run(&self) -> bool {
+        self.has_claimed_last(processor::this_thread())
+    }
+
     #[inline(always)]
     pub(super) fn has_claimed_last(&self, thread: usize) -> bool {
         self.producers.loan.last_claimant.load(Ordering::Relaxed) == thread
@@ -168,7 +175,8 @@ impl Ring {
     pub(super) fn meet(&self, tail: u64, thread: usize) -> bool {
         let loan = &self.producers.loan;
         let (ticket, needed) = (tail & TICKET, loan.run_needed.load(Ordering::Relaxed));
-        let run = |end: u64| end.saturating_sub(loan.run_start.load(Ordering::Relaxed));
+        let start = loan.run_start.load(Ordering::Relaxed);
+        let run = |end: u64| end.saturating_sub(start);
         if tail & LENT != 0 {
             if !self.has_claimed_last(thread) {
                 // So that a producer which comes this often does not pay for a barrier again.
@@ -178,11 +186,10 @@ impl Ring {
             self.recall(tail);
             return false;
         }
-        !(lends_tails()
-            // A model lends at once.
-&& (!SPINS || self.has_claimed_last(thread) && run(ticket) >= needed.max(FIRST_RUN))
-            && tail == ticket
-            && self.lend(tail, thread))
+        let needed = needed.max(if start == FIRST_TICKET { FIRST_RUN } else { LATER_RUN });
+        // A model lends at once.
+        let is_due = !SPINS || self.has_claimed_last(thread) && run(ticket) >= needed;
+        !(lends_tails() && is_due && tail == ticket && self.lend(tail, thread))
     }
 
     /// Says whether it has tried. Only a ring whose posts skip their fence has a heavy barrier to recall with.

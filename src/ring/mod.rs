@@ -21,6 +21,7 @@
 
 mod backlog;
 mod claim;
+mod contention;
 pub(crate) mod feed;
 mod load;
 mod loan;
@@ -71,6 +72,8 @@ pub(crate) struct Ring {
     tally: CachePadded<Tally>,
     /// The newest parked reservation that has ended, or 0. The others follow it in a list.
     reported: CachePadded<AtomicU64>,
+    /// The ticket at which a producer last found another in the middle of a run.
+    interrupted: CachePadded<Counter>,
 
     // The rest is read on every post and almost never written.
     slots: Slots,
@@ -158,6 +161,7 @@ impl Ring {
             limit: CachePadded::new(AtomicU64::new(limit)),
             tally: CachePadded::default(),
             reported: CachePadded::new(AtomicU64::new(0)),
+            interrupted: CachePadded::default(),
             slots: memory.slots(),
             memory,
             holds: Table::new(slots, size_of::<SlotRecord>())?,
