@@ -87,6 +87,13 @@ pub fn consume_pieces(bytes: Vec<u8>, mut read: impl FnMut(&[u8]) -> Result<()>)
     consume_bytes(bytes, |rest| read(rest.split_off(..rest.len().min(PIECE)).unwrap_or_default()))
 }
 
+/// Frees bytes a piece at a time. While the system takes many back at once, no thread's heap can grow.
+pub fn free_gently(mut bytes: Vec<u8>) {
+    if bytes.len() > PIECE {
+        bytes.chunks_mut(PIECE).for_each(discard_bytes);
+    }
+}
+
 /// Makes room for `more` bytes, and never holds much of the old ones twice.
 pub fn try_grow(bytes: &mut Vec<u8>, more: usize) -> Result<()> {
     let larger = try_with_capacity(bytes.len().saturating_add(more))?;

@@ -201,8 +201,8 @@ impl Snapshot {
                 None => _ = self.lists.insert(name, list),
             }
         }
-        self.event_timers.0.extend(other.event_timers.0);
-        self.processing_timers.0.extend(other.processing_timers.0);
+        self.event_timers.0.extend_from_slice(&other.event_timers.0);
+        self.processing_timers.0.extend_from_slice(&other.processing_timers.0);
         self.position = self.position.or(other.position);
         self.watermark = self.watermark.into_iter().chain(other.watermark).min();
         if other.progress != Progress::NONE {

@@ -1,7 +1,9 @@
 //! A snapshot's timers, which stay as their bytes until a task restores them.
 
+use std::mem::take;
+
 use crate::Result;
-use crate::stream::memory::{consume_bytes, try_grow};
+use crate::stream::memory::{consume_bytes, free_gently, try_grow};
 
 /// The bytes of a timer before its key: its time, its hash and the key's length.
 const HEAD: usize = 8 + 4 + 8;
@@ -74,7 +76,18 @@ impl SavedTimers {
     }
 
     /// Shows `visit` each timer, and gives their memory back as it goes.
-    pub(crate) fn consume(self, mut visit: impl FnMut(SavedTimer<'_>) -> Result<()>) -> Result<()> {
-        consume_bytes(self.0, |rest| visit(SavedTimer::take(rest).expect("they were checked")))
+    pub(crate) fn consume(
+        mut self,
+        mut visit: impl FnMut(SavedTimer<'_>) -> Result<()>,
+    ) -> Result<()> {
+        consume_bytes(take(&mut self.0), |rest| {
+            visit(SavedTimer::take(rest).expect("they were checked"))
+        })
+    }
+}
+
+impl Drop for SavedTimers {
+    fn drop(&mut self) {
+        free_gently(take(&mut self.0));
     }
 }
