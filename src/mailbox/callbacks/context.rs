@@ -163,6 +163,13 @@ impl<S: State + ?Sized> Context<S> {
             || self.inbox.has_mail(false)
     }
 
+    /// Whether it is plain, with no call, that [`has_mail`](Self::has_mail) would say no.
+    #[cfg(feature = "stream")]
+    #[inline(always)]
+    pub(crate) fn is_plainly_idle(&self) -> bool {
+        !self.has_requests() && self.inbox.is_quiet()
+    }
+
     /// Whether a yield or wait may block, which under `step` it may only if the host
     /// [allows](crate::mailbox::Mailbox::allow_waiting) it.
     pub fn can_wait(&self) -> bool {

@@ -21,6 +21,7 @@ impl WorkSlice {
     /// Counts a piece of work, and says whether mail is waiting or the time is up.
     #[inline(always)]
     pub fn ends_here(&mut self, cx: &mut Cx) -> bool {
-        cx.has_mail() || cx.is_pressed_for_time() && self.0.is_due(1, || cx.now())
+        !cx.is_plainly_idle() && cx.has_mail()
+            || cx.is_pressed_for_time() && self.0.is_due(1, || cx.now())
     }
 }
