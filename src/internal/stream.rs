@@ -1,5 +1,6 @@
 //! The same for the stream layer.
 
+use std::borrow::Borrow;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
@@ -121,8 +122,9 @@ expose! {
             aggregate: A, emit: F) -> Self;
         fn accumulator_at_once(self: &mut Self, key: &K, time: i64)
             -> Option<(&mut A::Accumulator, &mut A)>;
-        fn add_rows['a](self: &mut Self, batch: &ArrowBatch, column: &str,
-            rows: impl Iterator<Item = (K, T::Item<'a>)>, out: &mut Output<Raw>) -> Result<Vec<u32>>;
+        fn add_rows['k, 'a, W, Q: Borrow<K>](self: &mut Self, batch: &ArrowBatch, column: &str,
+            keys: (&'k [W], impl Fn(&'k W) -> Q + Copy), record: impl FnMut(usize) -> T::Item<'a>,
+            out: &mut Output<Raw>) -> Result<Vec<u32>>;
     }
     impl[W: Operator] ColumnWindowExt<W> for ColumnWindow<W, Raw> {
         fn around(windows: W, add: impl FnMut(&mut W, &ArrowBatch, &mut Output<W::Out>)

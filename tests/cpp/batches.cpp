@@ -139,6 +139,35 @@ TEST_CASE("windows of columns restore those of records, and show their late rows
   CHECK_EQ(log, "6 late 102 ");
 }
 
+template <std::size_t words>
+struct SumInEach {
+  using Accumulator = std::array<Int, words>;
+  void add(Accumulator &sums, Int amount) const {
+    for (Int &sum : sums) sum += amount;
+  }
+  void merge(Accumulator &sums, const Accumulator &more) const { add(sums, more[0]); }
+};
+
+TEST_CASE_TEMPLATE("an accumulator of any size goes from records to columns", Aggregate,
+                   SumInEach<2>, SumInEach<3>, SumInEach<4>) {
+  Live live = 0;
+  std::map<Int, typename Aggregate::Accumulator> sums, expected;
+  auto note = [&](Int shop, Window, const auto &all, Output<void> &) { sums[shop] = all; };
+  auto before = from_input<Int>().window<void>(
+      "sums", [](Int amount) { return amount % 7; }, Windows::tumbling(1s), Aggregate(), note);
+  auto after = from_input<ArrowBatch>().window<void>(
+      "sums", WindowColumns<Int, Int>("shop", "time", "time"), Windows::tumbling(1s), Aggregate(),
+      note);
+  OK(before.start());
+  for (Int row = 0; row < 200; row++) Aggregate().add(expected[row % 7], row);
+  for (Int row = 0; row < 50; row++) OK(before.push(row, Meta().at(row)));
+  OK(after.restore(before.snapshot(1).value().wait(patience).value()));
+  OK(after.start());
+  OK(after.push(sales(50, 150, live)));
+  OK(after.end_input());
+  CHECK(sums == expected);
+}
+
 struct Rows : Operator<ArrowBatch> {
   explicit Rows(Live *total) : rows(total) {}
   void process(ArrowBatch &&part, Output<void> &) { *rows += int(part.rows()); }

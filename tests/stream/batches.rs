@@ -1,6 +1,6 @@
 //! Arrow batches: their release and size, their columns, and windows over those.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -251,6 +251,33 @@ fn windows_of_columns_give_what_those_of_records_do_and_share_their_checkpoints(
             assert_eq!(run(by_column), expected);
         }
     }
+}
+
+#[test]
+fn the_rows_of_a_window_keep_their_order_whether_its_pane_is_new_full_or_on_loan() {
+    let (log, mut random) = (Log::new(), fastrand::Rng::with_seed(2));
+    let mut add = log.adder();
+    let emit = move |&key: &i64, window: Window, all: &Vec<i64>, _: &mut Output<()>| {
+        add(((key, window.start), all.clone()))
+    };
+    let windows = Windows::tumbling(ms(10));
+    let lists = ColumnWindow::new("key", "time", &["value"], windows, Collect, emit);
+    let chain = Chain::input::<ArrowBatch>().operator("lists", lists);
+    let mut task = chain.build().unwrap().start().unwrap();
+    let (mut expected, mut numbers) = (BTreeMap::<_, Vec<_>>::new(), 0..);
+    for (id, length) in (1..).zip([1, 63, 64, 65, 9000, 128, 9000, 3000]) {
+        let mut key = || if random.u8(..3) > 0 { 0 } else { random.i64(1..500) };
+        let rows = Vec::from_iter(numbers.by_ref().take(length).map(|it| (key(), it % 13, it)));
+        for &(key, time, number) in &rows {
+            expected.entry((key, time / 10 * 10)).or_default().push(number);
+        }
+        let loan = task.snapshot(id).unwrap();
+        task.push::<ArrowBatch>(batch(&rows), Meta::NONE).unwrap();
+        loan.wait(PATIENCE).unwrap();
+    }
+    task.end_input().unwrap();
+    assert!(expected[&(0, 0)].len() > 2 * 4096);
+    assert_eq!(BTreeMap::from_iter(log.take()), expected);
 }
 
 #[test]

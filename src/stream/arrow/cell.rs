@@ -73,7 +73,7 @@ impl<T: Cell> Cell for Option<T> {
 }
 
 /// What a row gives of some columns: a [`Cell`] of one, or a tuple of up to four.
-pub trait Cells: Sized + Send + 'static {
+pub trait Cells: Default + Send + 'static {
     #[doc(hidden)]
     fn read(batch: &ArrowBatch, names: &[String]) -> Result<Vec<Self>>;
 }

@@ -7,6 +7,7 @@ mod import;
 mod layout;
 
 use std::any::type_name;
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -105,16 +106,25 @@ impl ArrowBatch {
         self.read(name, type_name::<T>(), T::of)
     }
 
-    /// The same for a column of event times, in milliseconds. A finer time is rounded down.
-    pub(crate) fn times(&self, name: &str) -> Result<Vec<i64>> {
-        let column = self.find(name)?.0;
+    /// The same for a column of event times, as the bytes of milliseconds. A finer time is rounded down.
+    pub(crate) fn times(&self, name: &str) -> Result<Cow<'_, [[u8; 8]]>> {
+        let ((column, start), kind) = (self.find(name)?, "an event time");
         let time = |value| if let Value::Integer(_) = value { i64::of(value) } else { None };
-        let kind = "an event time";
-        match to_milliseconds(&column.dictionary.as_deref().unwrap_or(column).format) {
-            (1, 1) => self.read(name, kind, time),
-            (factor, divisor) => self
-                .read(name, kind, |it| time(it)?.checked_mul(factor)?.checked_div_euclid(divisor)),
+        let unit = to_milliseconds(&column.dictionary.as_deref().unwrap_or(column).format);
+        match (unit, self.plain_integers(column, start), self.selection()) {
+            ((1, 1), Some(all), None) => return Ok(all.into()),
+            ((1, 1), ..) => self.read(name, kind, |it| time(it).map(i64::to_ne_bytes)),
+            ((factor, divisor), ..) => self.read(name, kind, |it| {
+                time(it)?.checked_mul(factor)?.checked_div_euclid(divisor).map(i64::to_ne_bytes)
+            }),
         }
+        .map(Cow::Owned)
+    }
+
+    /// A column's item for each of the array's rows, if they are 64-bit integers and none is null.
+    fn plain_integers<'a>(&self, column: &'a Array, start: usize) -> Option<&'a [[u8; 8]]> {
+        let all = column.plain_integers().filter(|_| self.whole.validity.is_none())?;
+        Some(&all[start..][..self.whole.length])
     }
 
     /// The same for any type, which `convert` makes and errors call `kind`.
@@ -125,9 +135,9 @@ impl ArrowBatch {
         convert: impl Fn(Value<'a>) -> Option<T>,
     ) -> Result<Vec<T>> {
         let ((column, start), mut items) = (self.find(name)?, try_with_capacity(self.len())?);
-        if let Some(all) = column.plain_integers().filter(|_| self.whole.validity.is_none()) {
+        if let Some(all) = self.plain_integers(column, start) {
             // With no early exit, these loops are about as fast as a copy.
-            let (all, mut all_fit) = (&all[start..][..self.whole.length], true);
+            let mut all_fit = true;
             let mut item = |bytes: &[u8; 8]| {
                 let item = convert(Value::Integer(i64::from_ne_bytes(*bytes).into()));
                 all_fit &= item.is_some();

@@ -120,9 +120,9 @@ impl Watermarker {
     }
 
     /// The same for the rows of a batch. Returns the highest of their timestamps.
-    pub(crate) fn observe_all(&mut self, times: &[i64]) -> Result<i64> {
-        let (mut highest, mut rest) = (i64::MIN, times.iter());
-        while let Some(&higher) = rest.find(|&&time| time > highest) {
+    pub(crate) fn observe_all(&mut self, mut times: impl Iterator<Item = i64>) -> Result<i64> {
+        let mut highest = i64::MIN;
+        while let Some(higher) = times.find(|&time| time > highest) {
             self.observe(higher)?;
             highest = higher;
         }

@@ -137,10 +137,9 @@ impl<K: Key, C: Expiring> Managed<K> for ExpiringStore<K, C> {
             }
             is_alive
         };
-        self.store.open(subtask, key_format, saved, |table, key, mut cell| match table.find(&key) {
-            Some(_) => Err(repeated_key()),
-            None if cell.renew(renew, &codings)? => table.insert(key, cell).map(drop),
-            None => Ok(()),
+        self.store.open(subtask, key_format, saved, |table, key, mut cell| {
+            let is_repeated = cell.renew(renew, &codings)? && table.insert(key, cell)?.1.is_some();
+            if is_repeated { Err(repeated_key()) } else { Ok(()) }
         })
     }
 

@@ -8,6 +8,7 @@ use std::mem::take;
 use hashbrown::HashTable;
 
 use super::table::Place;
+use crate::os::processor::prefetch;
 use crate::stream::memory::out_of_memory;
 use crate::{ErrorKind, Result};
 
@@ -16,6 +17,9 @@ const FIRST_BIT: u32 = 32;
 const MOST_BITS: u32 = 20;
 /// The most keys in a part: what 16,384 buckets hold.
 const MOST_KEYS: usize = if cfg!(test) { 14 } else { 14 << 10 };
+
+/// More parts than this are unlikely to stay in a cache.
+const PARTS_IN_CACHE: usize = 32;
 
 /// Gives the hash of the key at a place.
 type Rehash<'a> = &'a dyn Fn(&Place) -> u64;
@@ -47,6 +51,14 @@ impl Room<'_> {
 }
 
 impl Part {
+    /// Asks for the bucket where a hash is likely to be, which then comes while the search waits for its tag.
+    #[inline(always)]
+    fn fetching(&self, hash: u64) -> &Self {
+        let likely = self.places.get_bucket(hash as usize & (self.places.num_buckets() - 1));
+        likely.inspect(|place| prefetch(std::ptr::from_ref(*place).cast()));
+        self
+    }
+
     #[inline(always)]
     fn reserve(&mut self, more: usize, rehash: Rehash) -> Result<()> {
         self.places.try_reserve(more, rehash).map_err(|_| ErrorKind::OutOfMemory.into())
@@ -69,24 +81,25 @@ impl Index {
     #[inline(always)]
     pub fn find(&self, hash: u64, is_it: impl FnMut(&Place) -> bool) -> Option<Place> {
         let part = match self.number_of(hash) {
+            Some(number) if self.parts.len() > PARTS_IN_CACHE => {
+                self.parts.get(number)?.fetching(hash)
+            }
             Some(number) => self.parts.get(number)?,
             None => &self.sole,
         };
         part.places.find(hash, is_it).copied()
     }
 
-    /// The part for a new key, which has room for it. A failure changes nothing.
+    /// The part for a new key, if it has room.
     #[inline(always)]
-    pub fn room_for(&mut self, hash: u64, rehash: Rehash) -> Result<Room<'_>> {
-        let places = &self.part_mut(hash).places;
-        if places.len() >= places.capacity().min(MOST_KEYS) {
-            self.make_room(hash, rehash)?;
-        }
-        Ok(Room(&mut self.part_mut(hash).places, hash))
+    pub fn room_for(&mut self, hash: u64) -> Option<Room<'_>> {
+        let Part { places, bits } = self.part_mut(hash);
+        let may_grow = places.len() < MOST_KEYS || *bits == MOST_BITS;
+        (may_grow && places.len() < places.capacity()).then_some(Room(places, hash))
     }
 
-    #[cold]
-    fn make_room(&mut self, hash: u64, rehash: Rehash) -> Result<()> {
+    /// Splits or enlarges that part. A failure changes nothing.
+    pub fn make_room(&mut self, hash: u64, rehash: Rehash) -> Result<()> {
         if self.part_mut(hash).places.len() >= MOST_KEYS {
             self.split(hash, rehash)?;
         }

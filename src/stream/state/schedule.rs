@@ -26,6 +26,9 @@ const LONGEST_SPARE: usize = 1 << 16;
 /// How many keys are attended to between two looks for mail.
 const KEYS_PER_LOOK: usize = 16;
 
+/// How many keys ahead a key's state is fetched, as the keys that are due lie anywhere in memory.
+const KEYS_AHEAD: usize = 8;
+
 /// The work of one ring of the alarm.
 pub struct Turn {
     left: usize,
@@ -216,11 +219,9 @@ impl<K: Key, C: Cell> Scheduled<K, C> {
             if !keep(&key, &mut stored.cell)? {
                 return Ok(());
             }
-            let place = match table.find(&key) {
-                Some(place) => unite(&mut table.own_value(place).cell, stored.cell).map(|()| place),
-                None => table.insert(key, stored),
-            }?;
+            let (place, more) = table.insert(key, stored)?;
             let listed = table.own_value(place);
+            more.map_or(Ok(()), |more| unite(&mut listed.cell, more.cell))?;
             self.agenda.list(place, listed, next_time(&listed.cell).unwrap_or(i64::MIN))
         })
     }
@@ -266,6 +267,7 @@ impl<K: Key, C: Cell> Scheduled<K, C> {
         while goes_on && let Some((time, mut keys)) = agenda.take_due(now) {
             while goes_on && let Some(place) = keys.pop() {
                 let mut has_emitted = false;
+                keys.iter().nth_back(KEYS_AHEAD).inspect(|&&soon| store.table.prefetch(soon));
                 if let Some((key, listed)) = store.table.at_mut(place)?
                     && listed.time == Some(time)
                 {

@@ -217,15 +217,20 @@ impl<K: Key, C: Cell> StateStore<K, C> {
         let mut chunks = Vec::new();
         let lent =
             self.table.lend(&mut chunks).map(|it| writer.limit_copies(self.table.copies(), it));
-        self.save_chunks(writer, lent.map(|()| chunks), C::encode_in_pieces);
+        self.save_chunks(writer, lent.map(|()| chunks), |(_, cell), codings, bytes, flush| {
+            cell.encode_in_pieces(codings, bytes, flush)
+        });
     }
 
-    /// The same for the chunks of any table, whose values `encode` writes as cells of this store.
+    /// The same for the chunks of any table, whose values `encode` writes as cells of this store. It
+    /// gets each after the number of its chunk.
     pub fn save_chunks<V: Send + Sync + 'static>(
         &self,
         writer: &mut SnapshotWriter,
         chunks: Result<Vec<LentChunk<K, V>>>,
-        encode: impl Fn(&V, &C::Codings, &mut Vec<u8>, &mut Flush) -> Result<()> + Send + 'static,
+        encode: impl Fn((usize, &V), &C::Codings, &mut Vec<u8>, &mut Flush) -> Result<()>
+        + Send
+        + 'static,
     ) {
         let Some((subtask, key_format)) = &self.place else { return };
         let (groups, formats) = (subtask.key_groups(), self.formats(key_format));
@@ -240,13 +245,15 @@ impl<K: Key, C: Cell> StateStore<K, C> {
                 for (group, entries) in (first_group..).zip(by_group).filter(|it| !it.1.is_empty())
                 {
                     let table = Table { formats: formats.clone(), entries: take(entries) };
+                    // Its next piece is likely to be as long, and then need not grow.
+                    _ = entries.try_reserve_exact(table.entries.len().min(piece_size) * 9 / 8);
                     piece.put_table(group, name.clone(), table)?;
                 }
                 send(piece)
             };
             let mut unsent = 0;
             // Each chunk goes back as soon as it is done, which may spare the task its copy.
-            for chunk in chunks? {
+            for (number, chunk) in chunks?.into_iter().enumerate() {
                 for (key, value) in chunk.0.iter().filter_map(Slot::entry) {
                     let (group, mut is_senders_fault) = (groups.group_of(key.key_hash()), false);
                     let bytes = &mut by_group[group as usize];
@@ -260,7 +267,7 @@ impl<K: Key, C: Cell> StateStore<K, C> {
                         sent.inspect_err(|_| is_senders_fault = true)
                     };
                     key.encode(bytes)
-                        .and_then(|()| encode(value, &codings, bytes, &mut flush))
+                        .and_then(|()| encode((number, value), &codings, bytes, &mut flush))
                         .map_err(|it| if is_senders_fault { it } else { about_state(&name, it) })?;
                     unsent = others + bytes.len();
                     if unsent >= piece_size {

@@ -3,6 +3,7 @@
 //! Its entries lie side by side in short *chunks*, and never move. An [`Index`] finds them. A
 //! checkpoint borrows every chunk, and a change copies only its own.
 
+use std::borrow::Borrow;
 use std::hash::BuildHasher;
 use std::mem::replace;
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use hashbrown::DefaultHashBuilder;
 use super::Key;
 use super::index::Index;
 use crate::metrics::Level;
+use crate::os::processor::prefetch;
 use crate::stream::lendable::{Copies, Lendable, OnLoan};
 use crate::stream::memory::{out_of_memory, try_collect};
 use crate::sync::observer::Share;
@@ -20,6 +22,8 @@ use crate::{ErrorKind, Result};
 const SLOT_BITS: u32 = 10;
 const MOST_SLOTS: usize = 1 << SLOT_BITS;
 const NO_SLOT: u16 = u16::MAX;
+/// The most keys for one call of [`KeyTable::visit_at_once`].
+pub const KEYS_AT_ONCE: usize = u64::BITS as usize;
 
 /// An entry's chunk and its slot in that, for as long as its key is in the table.
 #[derive(Clone, Copy, Default, Eq, PartialEq)]
@@ -132,8 +136,13 @@ impl<K: Key, V> KeyTable<K, V> {
 
     #[inline(always)]
     pub fn find(&self, key: &K) -> Option<Place> {
+        self.find_by(self.hash(key), key)
+    }
+
+    #[inline(always)]
+    fn find_by(&self, hash: u64, key: &K) -> Option<Place> {
         self.index.find(
-            self.hash(key),
+            hash,
             #[inline(always)]
             |&place| self.at(place).is_some_and(|entry| entry.0 == key),
         )
@@ -153,7 +162,17 @@ impl<K: Key, V> KeyTable<K, V> {
         entry_at(&self.chunks, place)
     }
 
-    /// The same, to change.
+    /// Asks for the entry there, to use it soon.
+    #[inline(always)]
+    pub fn prefetch(&self, place: Place) {
+        if let Some(chunk) = self.chunks.get(place.chunk()) {
+            let slot = chunk.slots.as_ptr().wrapping_add(place.slot());
+            prefetch(slot.cast());
+            prefetch(slot.wrapping_add(1).cast::<u8>().wrapping_sub(1));
+        }
+    }
+
+    /// The same as [`at`](Self::at), to change.
     #[inline(always)]
     pub fn at_mut(&mut self, place: Place) -> Result<Option<(&K, &mut V)>> {
         let slots = self.chunks[place.chunk()].own(&self.family)?;
@@ -184,6 +203,35 @@ impl<K: Key, V> KeyTable<K, V> {
     pub fn get_mut_at_once(&mut self, key: &K) -> Option<&mut V> {
         self.find_at_once(key).map(|place| self.own_value(place))
     }
+
+    /// Offers `visit` each of a few rows, with its key's value if that is found at once. Returns a bit
+    /// for each row that it has not taken.
+    ///
+    /// All the places are looked up first, so that their cache misses overlap.
+    #[inline(always)]
+    pub fn visit_at_once<Q: Borrow<K>, R>(
+        &mut self,
+        keys: impl Iterator<Item = Q> + Clone,
+        rows: impl Iterator<Item = R>,
+        mut visit: impl FnMut(R, &mut V) -> Result<bool>,
+    ) -> Result<u64> {
+        let mut places = [Place::default(); KEYS_AT_ONCE];
+        for (place, key) in places.iter_mut().zip(keys.clone()) {
+            *place = self.index.find(self.hash(key.borrow()), |_| true).unwrap_or_default();
+        }
+        let (chunks, mut left) = (&mut self.chunks[..], 0);
+        for (number, ((place, key), row)) in places.iter().zip(keys).zip(rows).enumerate() {
+            if let Some(Chunk { slots: Lendable::Own(slots), .. }) = chunks.get_mut(place.chunk())
+                && let Some(Slot::Full(own, value)) = slots.get_mut(place.slot())
+                && own == key.borrow()
+                && visit(row, value)?
+            {
+                continue;
+            }
+            left |= 1 << number;
+        }
+        Ok(left)
+    }
 }
 
 /// Adding and removing.
@@ -206,44 +254,71 @@ impl<K: Key, V> KeyTable<K, V> {
     /// The key's place, which is then not on loan. If it has none, `make` makes its value.
     #[inline(always)]
     pub fn find_or_insert(&mut self, key: &K, make: impl FnOnce() -> Result<V>) -> Result<Place> {
-        match self.find(key) {
+        let hash = self.hash(key);
+        match self.find_by(hash, key) {
             Some(place) => self.chunks[place.chunk()].own(&self.family).map(|_| place),
-            None => self.insert(key.clone_or_refuse()?, make()?),
+            None => self.insert_by(
+                hash,
+                #[inline(always)]
+                || make().and_then(|value| Ok((key.clone_or_refuse()?, value))),
+            ),
         }
     }
 
-    /// Adds a key that it does not have. A failure changes nothing.
+    /// Adds an entry. If the key has one already, the value comes back with the place of that.
     #[inline(always)]
-    pub fn insert(&mut self, key: K, value: V) -> Result<Place> {
+    pub fn insert(&mut self, key: K, value: V) -> Result<(Place, Option<V>)> {
+        let hash = self.hash(&key);
+        match self.find_by(hash, &key) {
+            Some(place) => Ok((place, Some(value))),
+            None => Ok((self.insert_by(hash, || Ok((key, value)))?, None)),
+        }
+    }
+
+    /// Adds a key that it does not have. A failure changes nothing. The entry is made last, so that it
+    /// goes straight to its slot.
+    #[inline(always)]
+    fn insert_by(&mut self, hash: u64, make: impl FnOnce() -> Result<(K, V)>) -> Result<Place> {
+        loop {
+            if let Some(number) = self.roomy.last().map(|&it| it as usize)
+                && let Chunk { slots: Lendable::Own(slots), first_vacant, room } =
+                    &mut self.chunks[number]
+                && let slot = usize::from(*first_vacant).min(slots.len())
+                && slot < slots.capacity()
+                && let Some(in_index) = self.index.room_for(hash)
+            {
+                let (key, value) = make()?;
+                match slots.get_mut(slot) {
+                    Some(vacant @ &mut Slot::Vacant(next)) => {
+                        (*vacant, *first_vacant) = (Slot::Full(key, value), next)
+                    }
+                    _ => slots.push(Slot::Full(key, value)),
+                }
+                *room -= 1;
+                if *room == 0 {
+                    self.roomy.pop();
+                }
+                self.keys.add(1);
+                in_index.fill(Place::new(number, slot));
+                return Ok(Place::new(number, slot));
+            }
+            self.make_room(hash)?;
+        }
+    }
+
+    /// For one more key, in a chunk that is not on loan and in the index.
+    #[cold]
+    #[inline(never)]
+    fn make_room(&mut self, hash: u64) -> Result<()> {
         let number = match self.roomy.last() {
             Some(&number) => number as usize,
             None => self.add_chunk()?,
         };
-        let (hash, chunks, hasher) = (self.hash(&key), &self.chunks, &self.hasher);
-        let in_index = self.index.room_for(hash, &|&place| rehash(chunks, hasher, place))?;
-        let chunk = &mut self.chunks[number];
-        let (vacant, room) = (usize::from(chunk.first_vacant), chunk.room);
-        let slots = chunk.own(&self.family)?;
-        let place = Place::new(number, vacant.min(slots.len()));
-        if let Some(slot @ &mut Slot::Vacant(next)) = slots.get_mut(vacant) {
-            *slot = Slot::Full(key, value);
-            chunk.first_vacant = next;
-        } else {
-            if slots.len() == slots.capacity() {
-                slots.try_reserve_exact(room.into()).map_err(out_of_memory)?;
-            }
-            slots.extend([Slot::Full(key, value)]);
-        }
-        in_index.fill(place);
-        chunk.room = room - 1;
-        if room == 1 {
-            self.roomy.pop();
-        }
-        self.keys.add(1);
-        Ok(place)
+        let slots = self.chunks[number].own(&self.family)?;
+        slots.try_reserve_exact(slots_in(number) - slots.len()).map_err(out_of_memory)?;
+        self.index.make_room(hash, &|&place| rehash(&self.chunks, &self.hasher, place))
     }
 
-    #[cold]
     fn add_chunk(&mut self) -> Result<usize> {
         let number = self.chunks.len();
         if number > Place(u32::MAX).chunk() {

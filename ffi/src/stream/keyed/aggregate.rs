@@ -1,15 +1,15 @@
 //! What a C host's windows keep of their records.
 
 use std::ffi::c_void;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use corepost::Result;
 use corepost::internal::stream::{out_of_memory, try_copy};
 use corepost::stream::{Aggregate, Collect, Raw, Record, WithKey};
 
-use super::value::{HostType, HostValue};
+use super::value::{Flat, HostType, HostValue, Stored};
 use crate::arguments::{invalid, required};
-use crate::context::corepost_context;
 use crate::mailbox::corepost_bytes;
 use crate::status::{corepost_status, outcome};
 use crate::stream::corepost_record;
@@ -27,37 +27,48 @@ pub(super) type Input = WithKey<Lent, Raw>;
 
 /// An aggregate whose accumulator C can read.
 pub(super) trait Shown: Aggregate<Input> {
+    /// How it holds the host's accumulators, if it has any.
+    type Value: Stored;
+
     fn show<T>(
         all: &Self::Accumulator,
         body: impl FnOnce(*const c_void, &[corepost_bytes]) -> Result<T>,
     ) -> Result<T>;
 }
 
-pub(super) struct HostAggregate {
+/// How an accumulator is held that is plain and fits, as counts, sums and averages do.
+/// cbindgen:ignore
+pub(super) type Small = Flat<2>;
+
+pub(super) struct HostAggregate<V> {
     pub of: Arc<HostType>,
     pub add: extern "C" fn(*mut c_void, *mut c_void, &corepost_record) -> corepost_status,
     pub merge: Option<extern "C" fn(*mut c_void, *mut c_void, *const c_void) -> corepost_status>,
     pub is_full: Option<extern "C" fn(*mut c_void, *const c_void) -> bool>,
-    pub context: Arc<corepost_context>,
+    pub state: *mut c_void,
+    pub values: PhantomData<V>,
 }
 
-impl Aggregate<Input> for HostAggregate {
-    type Accumulator = HostValue;
+// SAFETY: the host's state moves with its chain.
+unsafe impl<V> Send for HostAggregate<V> {}
+
+impl<V: Stored> Aggregate<Input> for HostAggregate<V> {
+    type Accumulator = V;
 
     #[inline(always)]
-    fn create(&mut self) -> Result<HostValue> {
-        self.of.create()
+    fn create(&mut self) -> Result<V> {
+        V::create(&self.of)
     }
 
     #[inline(always)]
-    fn add(&mut self, to: &mut HostValue, (lent, _): (Lent, Record<'_>)) -> Result<()> {
+    fn add(&mut self, to: &mut V, (lent, _): (Lent, Record<'_>)) -> Result<()> {
         // SAFETY: the windows add a record only while they process it.
-        outcome((self.add)(self.context.state(), to.get_mut(), unsafe { &*lent.0 }))
+        outcome((self.add)(self.state, to.address_mut(), unsafe { &*lent.0 }))
     }
 
     #[inline(always)]
-    fn merge(&mut self, to: &mut HostValue, later: &HostValue) -> Result<()> {
-        outcome(required(self.merge, "merge")?(self.context.state(), to.get_mut(), later.get()))
+    fn merge(&mut self, to: &mut V, later: &V) -> Result<()> {
+        outcome(required(self.merge, "merge")?(self.state, to.address_mut(), later.address()))
     }
 
     fn is_bounded(&self) -> bool {
@@ -65,17 +76,19 @@ impl Aggregate<Input> for HostAggregate {
     }
 
     #[inline(always)]
-    fn is_full(&self, all: &HostValue) -> bool {
-        self.is_full.is_some_and(|is_full| is_full(self.context.state(), all.get()))
+    fn is_full(&self, all: &V) -> bool {
+        self.is_full.is_some_and(|is_full| is_full(self.state, all.address()))
     }
 }
 
-impl Shown for HostAggregate {
+impl<V: Stored> Shown for HostAggregate<V> {
+    type Value = V;
+
     fn show<T>(
-        all: &HostValue,
+        all: &V,
         body: impl FnOnce(*const c_void, &[corepost_bytes]) -> Result<T>,
     ) -> Result<T> {
-        body(all.get(), &[])
+        body(all.address(), &[])
     }
 }
 
@@ -107,6 +120,8 @@ impl Aggregate<Input> for KeepBytes {
 }
 
 impl Shown for KeepBytes {
+    type Value = HostValue;
+
     fn show<T>(
         all: &Vec<Vec<u8>>,
         body: impl FnOnce(*const c_void, &[corepost_bytes]) -> Result<T>,

@@ -1,5 +1,6 @@
 //! A C host's windows over the columns of Arrow batches.
 
+use std::borrow::Borrow;
 use std::cell::Cell;
 use std::ffi::c_char;
 use std::sync::Arc;
@@ -9,9 +10,10 @@ use corepost::internal::stream::{ColumnWindowExt, WindowOperatorExt, out_of_memo
 use corepost::stream::key_groups::KeyHash;
 use corepost::stream::{ArrowBatch, Chain, ColumnWindow, Output, Raw, Record};
 
-use super::aggregate::{HostAggregate, Lent};
+use super::aggregate::{HostAggregate, Lent, Small};
 use super::gather::HostWindows;
 use super::key::HostKey;
+use super::value::{HostType, HostValue, Stored};
 use super::window::corepost_window_options;
 use crate::arguments::{self, Versioned, items, required};
 use crate::status::{corepost_status, guard, outcome};
@@ -51,41 +53,75 @@ impl Columns {
     }
 
     /// Adds a batch to the windows, and returns the rows that are late.
-    fn add(
+    fn add<V: Stored>(
         &self,
-        windows: &mut HostWindows<HostAggregate>,
+        windows: &mut HostWindows<HostAggregate<V>>,
         batch: &ArrowBatch,
         out: &mut Output<Raw>,
     ) -> Result<Vec<u32>> {
         match self.key.words(batch).transpose()? {
             Some(words) => {
-                let keys = words.iter().map(|&word| HostKey::of_word(word));
-                self.add_with_keys(keys, windows, batch, out)
+                self.add_with_keys((&words, |&word| HostKey::of_word(word)), windows, batch, out)
             }
-            None => self.add_with_keys(self.keys(batch)?.into_iter(), windows, batch, out),
+            None => self.add_with_keys((&self.keys(batch)?, |key| key), windows, batch, out),
         }
     }
 
     #[inline(never)]
-    fn add_with_keys(
+    fn add_with_keys<'k, V: Stored, W, Q: Borrow<HostKey>>(
         &self,
-        keys: impl Iterator<Item = HostKey>,
-        windows: &mut HostWindows<HostAggregate>,
+        keys: (&'k [W], impl Fn(&'k W) -> Q + Copy),
+        windows: &mut HostWindows<HostAggregate<V>>,
         batch: &ArrowBatch,
         out: &mut Output<Raw>,
     ) -> Result<Vec<u32>> {
         let (cells, current) = (self.cells(batch)?, CurrentRecord::new(out.meta()));
-        let (size, mut data) =
-            (self.values.len() * size_of::<corepost_cell>(), cells.as_ptr().cast());
-        let row = Cell::new(corepost_record { size, ..current.lend(Record::Bytes(&[])) });
-        // The windows are done with a row before they ask for the next.
-        let rows = keys.map(|key| {
-            row.set(corepost_record { data, ..row.get() });
-            data = data.wrapping_byte_add(size);
-            (key, (Lent(row.as_ptr()), Record::Bytes(&[])))
-        });
-        windows.add_rows(batch, &self.time, rows, out)
+        let (size, first) = (self.values.len() * size_of::<corepost_cell>(), cells.as_ptr());
+        let lent = &Cell::new(corepost_record { size, ..current.lend(Record::Bytes(&[])) });
+        // The windows are done with a row before they ask for another.
+        let record = move |row| {
+            lent.set(corepost_record {
+                data: first.wrapping_byte_add(row * size).cast(),
+                ..lent.get()
+            });
+            (Lent(lent.as_ptr()), Record::Bytes(&[]))
+        };
+        windows.add_rows(batch, &self.time, keys, record, out)
     }
+}
+
+/// # Safety
+/// The options' strings are null or valid.
+unsafe fn add_window<V: Stored>(
+    chain: Option<&corepost_chain>,
+    options: &corepost_window_options,
+    of: Arc<HostType>,
+    columns: Columns,
+) -> Result<()> {
+    // SAFETY: the caller's promise.
+    let (name, make) = unsafe { options.operator(options.aggregate::<V>(of)?) }?;
+    with_chain(chain, |inner| {
+        inner.add_own(name, 1, options.state, options.release, |context| {
+            let add = move |windows: &mut _, batch: &_, out: &mut Output<Raw>| {
+                columns.add(windows, batch, out)
+            };
+            let mut own = ColumnWindow::<_, Raw>::around(make(context), add);
+            if let Some(on_late) = options.on_late {
+                let context = Arc::clone(context);
+                own = own.on_late(move |rows, out| {
+                    let rows = corepost_object::from(rows);
+                    outcome(context.enter(out, |current| {
+                        on_late(
+                            &context,
+                            context.state(),
+                            &current.lend(Record::Object(rows.get())),
+                        )
+                    }))
+                });
+            }
+            Ok(move |chain: Chain<_>| chain.operator(name, own))
+        })
+    })
 }
 
 /// As corepost_chain_add_window(), for batches, in which each row is a record. The windows count as one
@@ -115,29 +151,10 @@ pub unsafe extern "C" fn corepost_chain_add_column_window(
                 .map(|it| CellColumn::new(it))
                 .collect::<Result<_>>()?,
         };
-        let (coding, aggregate) = options.aggregate()?;
-        let (name, make) = options.operator(coding, aggregate)?;
-        with_chain(chain, |inner| {
-            inner.add_own(name, 1, options.state, options.release, |context| {
-                let add = move |windows: &mut _, batch: &_, out: &mut Output<Raw>| {
-                    columns.add(windows, batch, out)
-                };
-                let mut own = ColumnWindow::<_, Raw>::around(make(context), add);
-                if let Some(on_late) = options.on_late {
-                    let context = Arc::clone(context);
-                    own = own.on_late(move |rows, out| {
-                        let rows = corepost_object::from(rows);
-                        outcome(context.enter(out, |current| {
-                            on_late(
-                                &context,
-                                context.state(),
-                                &current.lend(Record::Object(rows.get())),
-                            )
-                        }))
-                    });
-                }
-                Ok(move |chain: Chain<_>| chain.operator(name, own))
-            })
-        })
+        let of = HostType::read(options.accumulator, "accumulator")?;
+        match Small::holds(&of) {
+            true => add_window::<Small>(chain, options, of, columns),
+            false => add_window::<HostValue>(chain, options, of, columns),
+        }
     })
 }

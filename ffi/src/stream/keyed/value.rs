@@ -276,6 +276,12 @@ pub(crate) trait Stored: Value {
 #[derive(Clone)]
 pub(crate) struct Flat<const WORDS: usize>([u64; WORDS]);
 
+impl<const WORDS: usize> Flat<WORDS> {
+    pub fn holds(of: &HostType) -> bool {
+        of.flat_words().is_some_and(|words| words <= WORDS)
+    }
+}
+
 impl<const WORDS: usize> Stored for Flat<WORDS> {
     #[inline(always)]
     fn make(of: &Arc<HostType>, fill: impl FnOnce(*mut c_void) -> Result<()>) -> Result<Self> {

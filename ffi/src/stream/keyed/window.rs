@@ -1,18 +1,18 @@
 //! Windows whose keys, accumulators and results are a C host's.
 
-use std::any::Any;
 use std::cell::RefCell;
 use std::ffi::{c_char, c_void};
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use corepost::Result;
 use corepost::internal::stream::{Coding, WindowOperatorExt, WindowsExt};
 use corepost::stream::{Output, Raw, TimeDomain, Window, Windows};
 
-use super::aggregate::{HostAggregate, KeepBytes, Shown};
+use super::aggregate::{HostAggregate, KeepBytes, Shown, Small};
 use super::gather::{self, Gather, HostWindows, WindowFront};
 use super::key::{HostKey, corepost_key, corepost_key_of_fn, key_format};
-use super::value::{HostType, HostValue, corepost_type};
+use super::value::{HostType, HostValue, Stored, corepost_type};
 use crate::arguments::{self, Versioned, duration, invalid, required};
 use crate::callback::corepost_release_fn;
 use crate::context::corepost_context;
@@ -122,21 +122,18 @@ impl corepost_window_options {
         windows.check().map(|()| windows)
     }
 
-    /// How accumulators are stored, and what makes their aggregate for a context.
-    ///
-    /// # Safety
-    /// The accumulator's type is null or valid.
-    pub(super) unsafe fn aggregate(
+    /// How accumulators of this type are stored, and their aggregate.
+    pub(super) fn aggregate<V: Stored>(
         &self,
-    ) -> Result<(Coding<HostValue>, impl FnOnce(Arc<corepost_context>) -> HostAggregate)> {
-        // SAFETY: the caller's promise.
-        let of = unsafe { HostType::read(self.accumulator, "accumulator") }?;
+        of: Arc<HostType>,
+    ) -> Result<(Coding<V>, HostAggregate<V>)> {
         let (add, merge, is_full) = (required(self.add, "add")?, self.merge, self.is_full);
         let tumbles = self.gap_ns == 0 && [0, self.length_ns].contains(&self.slide_ns);
         if !tumbles || is_full.is_some() {
             required(merge, "merge")?;
         }
-        Ok((of.coding(), move |context| HostAggregate { of, add, merge, is_full, context }))
+        let (coding, state) = (V::coding(&of), self.state);
+        Ok((coding, HostAggregate { of, add, merge, is_full, state, values: PhantomData }))
     }
 
     /// The name of the windows, and what makes them for the context that they emit through.
@@ -146,8 +143,7 @@ impl corepost_window_options {
     #[allow(clippy::type_complexity, reason = "a closure has no name")]
     pub(super) unsafe fn operator<A: Shown>(
         &self,
-        coding: Coding<A::Accumulator>,
-        aggregate: impl FnOnce(Arc<corepost_context>) -> A,
+        (coding, aggregate): (Coding<A::Accumulator>, A),
     ) -> Result<(&str, impl FnOnce(&Arc<corepost_context>) -> HostWindows<A>)> {
         // SAFETY: the caller's promise.
         let (name, key_format) =
@@ -166,7 +162,6 @@ impl corepost_window_options {
                         outcome(emitter.enter(out, |_| emit(&emitter, emitter.state(), &window)))
                     })
                 };
-            let aggregate = aggregate(Arc::clone(context));
             HostWindows::with_coding(windows, key_format, coding, aggregate, Box::new(fire))
         }))
     }
@@ -177,13 +172,12 @@ impl corepost_window_options {
 unsafe fn add_window<A: Shown>(
     chain: Option<&corepost_chain>,
     options: &corepost_window_options,
-    coding: Coding<A::Accumulator>,
-    aggregate: impl FnOnce(Arc<corepost_context>) -> A,
+    aggregate: (Coding<A::Accumulator>, A),
 ) -> Result<()> {
     // SAFETY: the caller's promise.
-    let (name, make) = unsafe { options.operator(coding, aggregate) }?;
+    let (name, make) = unsafe { options.operator(aggregate) }?;
     let key_of = required(options.key, "key")?;
-    let (state, process) = (options.state, options.process.or(Some(gather::process)));
+    let (state, process) = (options.state, options.process.or(Some(gather::process::<A::Value>)));
     with_chain(chain, |inner| {
         inner.check_unused(name).and_then(|()| inner.draft(2).map(drop))?;
         let front = inner.add(None, corepost_operator { state, process, ..Default::default() })?;
@@ -198,8 +192,7 @@ unsafe fn add_window<A: Shown>(
                     });
             }
             let windows = Arc::new(RefCell::new(own));
-            let shared = (&*windows as &dyn Any).downcast_ref().map(Into::into);
-            front.node().windows.set(Some(WindowFront { key_of, windows: shared }));
+            front.node().windows.set(Some(WindowFront::new::<A::Value>(key_of, &*windows)));
             let second = Gather { windows, front, context: Arc::clone(context) };
             Ok(move |chain: corepost::stream::Chain<_>| chain.operator(name, second))
         })
@@ -218,8 +211,12 @@ pub unsafe extern "C" fn corepost_chain_add_window(
     guard(|| unsafe {
         let options = &corepost_window_options::read_required(options, "options")?;
         if options.accumulator.is_null() && options.add.is_none() {
-            return add_window(chain, options, Coding::named("list<bytes>".into()), |_| KeepBytes);
+            return add_window(chain, options, (Coding::named("list<bytes>".into()), KeepBytes));
         }
-        options.aggregate().and_then(|(coding, it)| add_window(chain, options, coding, it))
+        let of = HostType::read(options.accumulator, "accumulator")?;
+        match Small::holds(&of) {
+            true => add_window(chain, options, options.aggregate::<Small>(of)?),
+            false => add_window(chain, options, options.aggregate::<HostValue>(of)?),
+        }
     })
 }

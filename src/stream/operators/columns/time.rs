@@ -31,10 +31,11 @@ impl<T: ?Sized + Batched> Operator for ColumnTime<T> {
     fn process(&mut self, record: Item<'_, T>, out: &mut Output<T>) -> Result<()> {
         let times = T::batch(&record)?.times(&self.column)?;
         self.marks.on_idle(false, out)?;
-        let newest = self.marks.observe_all(&times)?;
+        let newest = self.marks.observe_all(times.iter().copied().map(i64::from_ne_bytes))?;
+        let rows = times.len();
         out.emit_with(record, out.meta().at(newest))?;
         // An empty batch too shows that the stream is not idle.
-        let is_due = self.marks.count_many(times.len().max(1) as u64);
+        let is_due = self.marks.count_many(rows.max(1) as u64);
         if is_due { self.marks.emit_watermark(out) } else { Ok(()) }
     }
 

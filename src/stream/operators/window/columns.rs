@@ -1,6 +1,8 @@
 //! Windows that take their keys, times and values from the columns of batches.
 
+use std::borrow::Borrow;
 use std::marker::PhantomData;
+use std::mem::take;
 
 use super::{Aggregate, Window, WindowOperator, Windows};
 use crate::stream::arrow::{ArrowBatch, Cell, Cells};
@@ -10,7 +12,7 @@ use crate::stream::codec::Codec;
 use crate::stream::memory::{try_collect, try_push};
 use crate::stream::operators::columns::Batched;
 use crate::stream::record::{Data, Item, Meta};
-use crate::stream::state::Key;
+use crate::stream::state::{KEYS_AT_ONCE, Key};
 use crate::stream::time::timer_queue::KeyedTimer;
 use crate::{Outcome, Result};
 
@@ -66,8 +68,9 @@ where
         let (key, time) = (key.to_owned(), time.to_owned());
         let values = Vec::from_iter(values.iter().map(|&name| name.to_owned()));
         Self::around(WindowOperator::new(windows, aggregate, emit), move |windows, batch, out| {
-            let rows = batch.column::<K>(&key)?.into_iter().zip(V::read(batch, &values)?);
-            windows.add_rows(batch, &time, rows, out)
+            let (keys, mut values) = (batch.column::<K>(&key)?, V::read(batch, &values)?);
+            let values = &mut values[..keys.len()];
+            windows.add_rows(batch, &time, (&keys, |key| key), |row| take(&mut values[row]), out)
         })
     }
 }
@@ -100,42 +103,81 @@ where
     F: FnMut(&K, Window, &A::Accumulator, &mut Output<U>) -> R + Send + 'static,
     R: Outcome,
 {
-    /// Adds a record for each row, at the time in that column, and returns the rows that are late.
+    /// Adds a record for each row, at the time in that column, and returns the rows that are late. `keys`
+    /// has an item for each row, and `record` is asked once for each.
+    ///
+    /// A few rows at a time, those whose keys have a pane in the first one's slice go first. The rows of
+    /// any one pane keep their order.
     #[inline(always)]
-    pub(crate) fn add_rows<'a>(
+    pub(crate) fn add_rows<'k, 'a, W, Q: Borrow<K>>(
         &mut self,
         batch: &ArrowBatch,
         column: &str,
-        rows: impl Iterator<Item = (K, Item<'a, T>)>,
+        (keys, key_of): (&'k [W], impl Fn(&'k W) -> Q + Copy),
+        mut record: impl FnMut(usize) -> Item<'a, T>,
         out: &mut Output<U>,
     ) -> Result<Vec<u32>> {
         let times = match self.assigner.as_ref().map_err(Clone::clone)?.domain {
             TimeDomain::Event => batch.times(column)?,
             TimeDomain::Processing => {
-                try_collect((0..batch.len()).map(|_| Ok(Meta::NO_TIMESTAMP)))?
+                try_collect((0..batch.len()).map(|_| Ok(Meta::NO_TIMESTAMP.to_ne_bytes())))?.into()
             }
         };
         let mut late = Vec::new();
-        for (row, ((key, record), &time)) in rows.zip(&times).enumerate() {
-            if let Some((all, aggregate)) = self.accumulator_at_once(&key, time) {
-                aggregate.add(all, record)?;
-            } else if self.add_row(key, Some(record), time, out)? {
-                try_push(&mut late, row as u32)?;
+        for (block, (keys, times)) in
+            keys.chunks(KEYS_AT_ONCE).zip(times.chunks(KEYS_AT_ONCE)).enumerate()
+        {
+            let first = block * KEYS_AT_ONCE;
+            let mut left =
+                self.add_to_slice(keys.iter().map(key_of), times, |row| record(first + row))?;
+            while left != 0 {
+                let row = left.trailing_zeros() as usize;
+                left &= left - 1;
+                let (key, time) = (key_of(&keys[row]), i64::from_ne_bytes(times[row]));
+                if let Some((all, aggregate)) = self.accumulator_elsewhere(key.borrow(), time) {
+                    aggregate.add(all, record(first + row))?;
+                } else if self.add_row(key.borrow(), Some(record(first + row)), time, out)? {
+                    try_push(&mut late, (first + row) as u32)?;
+                }
             }
         }
         Ok(late)
+    }
+
+    /// Adds the rows that need nothing but a pane of the first one's slice, and returns a bit for each other.
+    #[inline(never)]
+    fn add_to_slice<'a>(
+        &mut self,
+        keys: impl Iterator<Item: Borrow<K>> + Clone,
+        times: &[[u8; 8]],
+        mut record: impl FnMut(usize) -> Item<'a, T>,
+    ) -> Result<u64> {
+        let Some(slice) = self.slices.find(i64::from_ne_bytes(times[0])) else {
+            return Ok(u64::MAX >> (KEYS_AT_ONCE - times.len()));
+        };
+        let (own, aggregate) = (slice.times.clone(), &mut self.folding.aggregate);
+        slice.panes.visit_at_once(keys, times.iter().enumerate(), |(row, &time), pane| {
+            match own
+                .contains(&i64::from_ne_bytes(time))
+                .then(|| pane.accumulator(aggregate))
+                .flatten()
+            {
+                Some(all) => aggregate.add(all, record(row)).map(|()| true),
+                None => Ok(false),
+            }
+        })
     }
 
     /// Takes any row the long way, and says whether it is late.
     #[inline(never)]
     fn add_row(
         &mut self,
-        key: K,
+        key: &K,
         record: Option<Item<'_, T>>,
         time: i64,
         out: &mut Output<U>,
     ) -> Result<bool> {
-        let before = out.late_count();
+        let (key, before) = (key.clone_or_refuse()?, out.late_count());
         out.with_meta(out.meta().at(time), |out| self.add(key, record, out))?;
         Ok(out.late_count() != before)
     }

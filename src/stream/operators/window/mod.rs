@@ -115,8 +115,20 @@ where
                 let pane = self.slices.current(time)?.panes.own_value(place);
                 Some((pane.accumulator(&self.folding.aggregate)?, &mut self.folding.aggregate))
             }
-            None if self.slices.is_empty() => self.accumulator_of_session(key, time),
-            None => self.accumulator_in_any_slice(key, time),
+            None => self.accumulator_elsewhere(key, time),
+        }
+    }
+
+    /// The same for a key that is not found at once in the last record's slice.
+    #[inline(always)]
+    fn accumulator_elsewhere(
+        &mut self,
+        key: &K,
+        time: i64,
+    ) -> Option<(&mut A::Accumulator, &mut A)> {
+        match self.slices.is_empty() {
+            true => self.accumulator_of_session(key, time),
+            false => self.accumulator_in_any_slice(key, time),
         }
     }
 
@@ -139,14 +151,16 @@ where
         key: &K,
         time: i64,
     ) -> Option<(&mut A::Accumulator, &mut A)> {
-        let slice = self.slices.find(time).filter(|_| self.failure.is_none())?;
-        let aggregate = &mut self.folding.aggregate;
+        if self.failure.is_some() {
+            return None;
+        }
+        let (slice, aggregate) = (self.slices.find(time)?, &mut self.folding.aggregate);
         let place = slice.panes.find_or_insert(
             key,
             #[inline(always)]
             || {
                 self.state.store.check_belongs(key)?;
-                Ok(Pane::new(slice.span, aggregate.create()?))
+                Ok(Pane::new((), aggregate.create()?))
             },
         );
         let pane = slice.panes.own_value(place.map_err(|error| self.failure = Some(error)).ok()?);
@@ -164,9 +178,8 @@ where
             state.store.check_belongs(&key)?;
             if let Some(slice) = slices.find_or_make(span, out.watermark(), assigner)? {
                 state.ring_by(span.0 - 1, &key, out)?;
-                let place = slice
-                    .panes
-                    .find_or_insert(&key, || Ok(Pane::new(span, aggregate.create()?)))?;
+                let place =
+                    slice.panes.find_or_insert(&key, || Ok(Pane::new((), aggregate.create()?)))?;
                 return unused.map_or(Ok(()), |it| slice.panes.own_value(place).add(it, aggregate));
             }
         }
@@ -266,8 +279,12 @@ where
             fired_through = panes.now(fired_through);
             let has_panes = panes.give_away(*copy, |pane| {
                 match slices.find_or_make(pane.span, now, assigner)? {
-                    Some(slice) if slice.panes.find(key).is_some() => Err(repeated_key()),
-                    Some(slice) => slice.panes.insert(key.clone_or_refuse()?, pane).map(|_| None),
+                    Some(slice) => {
+                        match slice.panes.insert(key.clone_or_refuse()?, pane.with_span(()))?.1 {
+                            Some(_) => Err(repeated_key()),
+                            None => Ok(None),
+                        }
+                    }
                     None => Ok(Some(pane)),
                 }
             })?;

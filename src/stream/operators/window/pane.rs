@@ -10,19 +10,25 @@ use crate::stream::operators::timeline::Copier;
 use crate::stream::record::{Data, Item};
 use crate::stream::state::Flush;
 
+/// One in a slice has that slice's span, and `()` for its own.
 #[derive(Clone)]
-pub struct Pane<A> {
-    pub span: Span,
+pub struct Pane<A, S = Span> {
+    pub span: S,
     /// The accumulators that are [full](Aggregate::is_full), oldest first. A checkpoint shares them.
     #[allow(clippy::box_collection)] // Few panes have any.
     full: Option<Box<Vec<CopyOnWrite<A>>>>,
     last: A,
 }
 
-impl<A: Clone> Pane<A> {
+impl<A: Clone, S> Pane<A, S> {
     #[inline(always)]
-    pub fn new(span: Span, all: A) -> Self {
+    pub fn new(span: S, all: A) -> Self {
         Self { span, full: None, last: all }
+    }
+
+    #[inline(always)]
+    pub fn with_span<Other>(self, span: Other) -> Pane<A, Other> {
+        Pane { span, full: self.full, last: self.last }
     }
 
     #[inline(always)]
@@ -97,12 +103,12 @@ impl<A: Clone> Pane<A> {
 
 /// Writes some of a key's panes. One of several accumulators is stored as that many with one span.
 #[inline(always)]
-pub fn encode_panes<'a, A: Clone + 'a>(
+pub fn encode_panes<'a, A: Clone + 'a, S: 'a>(
     fired_through: i64,
-    panes: impl Iterator<Item = &'a Pane<A>> + Clone,
+    panes: impl Iterator<Item = (Span, &'a Pane<A, S>)> + Clone,
     (coding, bytes, flush): (&Coding<A>, &mut Vec<u8>, &mut Flush),
 ) -> Result<()> {
-    let mut pieces = panes.flat_map(|it| it.pieces().map(|all| (it.span, all)));
+    let mut pieces = panes.flat_map(|(span, it)| it.pieces().map(move |all| (span, all)));
     fired_through.encode(bytes)?;
     encode_length(pieces.clone().count(), bytes)?;
     pieces.try_for_each(|(span, all)| {
@@ -117,8 +123,8 @@ impl<A, F: FnMut(&mut Option<A>, &A) -> Result<()>> Merge<A> for F {}
 
 /// What a window of these panes holds, which is put in `all` unless it is a single accumulator.
 #[inline(always)]
-pub fn merge_afresh<'a, A: Clone>(
-    mut panes: impl Iterator<Item = &'a Pane<A>>,
+pub fn merge_afresh<'a, A: Clone, S: 'a>(
+    mut panes: impl Iterator<Item = &'a Pane<A, S>>,
     merge: &mut impl Merge<A>,
     all: &'a mut Option<A>,
 ) -> Result<&'a A> {
@@ -155,8 +161,8 @@ impl<G, A> Folding<G, A> {
 }
 
 #[inline(always)]
-pub fn pane_copier<A>(copy: fn(&A) -> Result<A>) -> impl Copier<Pane<A>> + Copy {
-    move |pane: &Pane<A>| {
+pub fn pane_copier<A, S: Copy>(copy: fn(&A) -> Result<A>) -> impl Copier<Pane<A, S>> + Copy {
+    move |pane: &Pane<A, S>| {
         let mut own = Pane { span: pane.span, full: None, last: copy(&pane.last)? };
         if let Some(full) = &pane.full {
             let shared = try_collect(full.iter().cloned().map(Ok))?;

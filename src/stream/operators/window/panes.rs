@@ -359,7 +359,11 @@ impl<A: Clone + Send + Sync + 'static> Cell for Panes<A> {
         bytes: &mut Vec<u8>,
         flush: &mut Flush,
     ) -> Result<()> {
-        encode_panes(self.fired_through, self.panes.iter(), (coding, bytes, flush))
+        encode_panes(
+            self.fired_through,
+            self.panes.iter().map(|it| (it.span, it)),
+            (coding, bytes, flush),
+        )
     }
 
     fn decode(coding: &Coding<A>, stored: &[&str], bytes: &mut &[u8]) -> Result<Self> {

@@ -18,9 +18,9 @@ use crate::stream::state::{Key, KeyTable, Scheduled};
 const MOST_SLICES: usize = 1024;
 
 pub struct Slice<K, A> {
-    times: Range<i64>,
+    pub times: Range<i64>,
     pub span: Span,
-    pub panes: KeyTable<K, Pane<A>>,
+    pub panes: KeyTable<K, Pane<A, ()>>,
 }
 
 pub struct Slices<K, A> {
@@ -29,7 +29,7 @@ pub struct Slices<K, A> {
     /// Which of those took the last record.
     current: usize,
     /// An empty table, with the memory of the last that was swept.
-    spare: KeyTable<K, Pane<A>>,
+    spare: KeyTable<K, Pane<A, ()>>,
     /// No slice is made whose first window's last millisecond is at most this.
     refused_through: i64,
 }
@@ -61,8 +61,9 @@ impl<K: Key, A: Clone + Send + Sync + 'static> Slices<K, A> {
     pub fn find(&mut self, time: i64) -> Option<&mut Slice<K, A>> {
         if self.current(time).is_none() {
             self.current = self.open.partition_point(|slice| slice.times.end <= time);
+            return self.current(time);
         }
-        self.current(time)
+        self.open.get_mut(self.current)
     }
 
     /// The slice of a span, which is made if all its windows end after `now`. With `None`, the panes of
@@ -99,8 +100,12 @@ impl<K: Key, A: Clone + Send + Sync + 'static> Slices<K, A> {
 
     /// Moves the first slice's panes to `take`, for as long as that returns true.
     #[inline(always)]
-    pub fn sweep(&mut self, take: impl FnMut(K, Pane<A>) -> Result<bool>) -> Result<()> {
-        if self.open[0].panes.drain(take)? {
+    pub fn sweep(&mut self, mut take: impl FnMut(K, Pane<A>) -> Result<bool>) -> Result<()> {
+        let Slice { span, ref mut panes, .. } = self.open[0];
+        if panes.drain(
+            #[inline(always)]
+            |key, pane| take(key, pane.with_span(span)),
+        )? {
             self.spare = self.open.remove(0).panes;
         }
         Ok(())
@@ -113,14 +118,24 @@ impl<K: Key, A: Clone + Send + Sync + 'static> Slices<K, A> {
         fired_through: i64,
         writer: &mut SnapshotWriter,
     ) {
-        let mut chunks = Vec::new();
-        let weight: Result<usize> = self.open.iter_mut().map(|it| it.panes.lend(&mut chunks)).sum();
+        let (mut chunks, mut spans) = (Vec::new(), Vec::new());
+        let lend = |slice: &mut Slice<K, A>| {
+            let weight = slice.panes.lend(&mut chunks)?;
+            spans.try_reserve(chunks.len() - spans.len()).map_err(out_of_memory)?;
+            spans.resize(chunks.len(), slice.span);
+            Ok(weight)
+        };
+        let weight: Result<usize> = self.open.iter_mut().map(lend).sum();
         let lent = weight.map(|weight| writer.limit_copies(self.spare.copies(), weight));
         by_key.store.save_chunks(
             writer,
             lent.map(|()| chunks),
-            move |pane, coding, bytes, flush| {
-                encode_panes(fired_through, std::iter::once(pane), (coding, bytes, flush))
+            move |(chunk, pane), coding, bytes, flush| {
+                encode_panes(
+                    fired_through,
+                    std::iter::once((spans[chunk], pane)),
+                    (coding, bytes, flush),
+                )
             },
         );
     }
