@@ -25,26 +25,63 @@ using corepost::Coroutine;
 using corepost::Sender;
 using corepost::Status;
 
-using Command = std::vector<std::string>;
 constexpr int most_words = 1024;
 
+// They lie end to end, so a whole pipeline needs few allocations, and few that another task frees.
+struct Strings {
+  Strings() { text.reserve(512), ends.reserve(48); }
+  void add(std::string_view last_part = {}) { text += last_part, ends.push_back(text.size()); }
+  std::size_t size() const { return ends.size(); }
+  std::string_view operator[](std::size_t at) const {
+    if (at >= size()) return {};
+    return std::string_view(text).substr(0, ends[at]).substr(at ? ends[at - 1] : 0);
+  }
+
+  std::string text;
+  std::vector<std::size_t> ends;
+};
+
+// The command that these words make, or nothing.
+std::string_view verb_of(const Strings &words) {
+  static constexpr std::pair<std::string_view, std::size_t> known[] = {
+      {"GET", 2}, {"SET", 3}, {"DEL", 2}, {"PING", 1}};
+  for (const auto &[verb, count] : known) {
+    if (words.size() == count && words[0].size() == verb.size() &&
+        strncasecmp(words[0].data(), verb.data(), verb.size()) == 0)
+      return verb;
+  }
+  return {};
+}
+
+struct Hash : std::hash<std::string_view> {
+  using is_transparent = void;
+};
+
 struct Shard {
-  // Returns the reply, as it goes on the wire.
-  std::string execute(Command &words) {
-    auto is = [&](const char *name, std::size_t count) {
-      return words.size() == count && strcasecmp(words[0].c_str(), name) == 0;
-    };
-    if (is("PING", 1)) return "+PONG\r\n";
-    if (is("SET", 3)) return values[words[1]] = std::move(words[2]), "+OK\r\n";
-    if (is("DEL", 2)) return values.erase(words[1]) ? ":1\r\n" : ":0\r\n";
-    if (!is("GET", 2)) return "-ERR only GET key, SET key value, DEL key and PING are known\r\n";
-    auto found = values.find(words[1]);
-    if (found == values.end()) return "$-1\r\n";
-    return "$" + std::to_string(found->second.size()) + "\r\n" + found->second + "\r\n";
+  // Appends the reply, as it goes on the wire.
+  void execute(std::string_view verb, std::string_view key, std::string_view value,
+               std::string &reply) {
+    const auto found = values.find(key);
+    const bool is_there = found != values.end();
+    if (verb == "GET" && is_there) {
+      reply.append("$").append(std::to_string(found->second.size())).append("\r\n");
+      reply.append(found->second).append("\r\n");
+    } else if (verb == "GET") {
+      reply += "$-1\r\n";
+    } else if (verb == "SET") {
+      (is_there ? found->second : values[std::string(key)]) = value;
+      reply += "+OK\r\n";
+    } else if (verb == "DEL") {
+      if (is_there) values.erase(found);
+      reply += is_there ? ":1\r\n" : ":0\r\n";
+    } else {
+      reply += verb == "PING" ? "+PONG\r\n"
+                              : "-ERR only GET key, SET key value, DEL key and PING are known\r\n";
+    }
   }
 
   std::size_t index;
-  std::unordered_map<std::string, std::string> values{};
+  std::unordered_map<std::string, std::string, Hash, std::equal_to<>> values{};
 };
 
 std::array<Sender<Shard>, 2> shards;
@@ -52,33 +89,33 @@ std::array<Sender<Shard>, 2> shards;
 // The watches and the coroutine share it, and the socket closes when all have let go.
 struct Connection {
   explicit Connection(int fd) : fd(fd) {
-    // hiredis would make room for as many words as a client says are coming.
-    static const auto make_list = input->fn->createArray;
-    parts.createArray = [](const redisReadTask *task, auto words) {
-      return words > most_words ? nullptr : make_list(task, words);
+    // hiredis hands each word over, and builds nothing. A null refuses the input.
+    parts.createArray = [](const redisReadTask *task, auto length) {
+      static_cast<Connection *>(task->privdata)->length = length;
+      return task->parent || length > most_words ? nullptr : task->privdata;
     };
-    input->fn = &parts;
+    parts.createString = [](const redisReadTask *task, char *word, std::size_t size) {
+      static_cast<Connection *>(task->privdata)->words.add({word, size});
+      return task->parent && task->type == REDIS_REPLY_STRING ? task->privdata : nullptr;
+    };
+    input->fn = &parts, input->privdata = this;
   }
   Connection(const Connection &) = delete;
   ~Connection() { redisReaderFree(input), close(fd); }
 
-  // A whole command, if one has come. Anything but a list of strings gives an empty one.
-  std::optional<Command> next_command() {
-    void *parsed = nullptr;
-    if (redisReaderGetReply(input, &parsed) != REDIS_OK || !parsed) return std::nullopt;
-    std::unique_ptr<redisReply, void (*)(void *)> list(static_cast<redisReply *>(parsed),
-                                                       freeReplyObject);
-    Command words;
-    for (const redisReply *word : corepost::Slice(list->element, list->elements)) {
-      if (word->type != REDIS_REPLY_STRING) return Command();
-      words.emplace_back(word->str, word->len);
+  // Calls `take` with the verb, key and value of each command that has come whole.
+  void each_command(auto take) {
+    for (void *whole; redisReaderGetReply(input, &whole) == REDIS_OK && whole;) {
+      take(words.size() == length ? verb_of(words) : "", words[1], words[2]);
+      words.text.clear(), words.ends.clear();
     }
-    return words;
   }
 
   const int fd;
   redisReader *input = redisReaderCreate();
-  redisReplyObjectFunctions parts = *input->fn;
+  redisReplyObjectFunctions parts{};
+  Strings words;  // Those of the next command so far, whose list has this length.
+  std::size_t length = 0;
   std::string output;
   bool is_being_served = false, is_watched = false;
 };
@@ -109,28 +146,27 @@ Status send_output(Context<Shard> context, const Client &client) {
 // Answers the commands that have come, in order.
 Coroutine<Status> serve(Shard &shard, Context<Shard> context, Client client) {
   client->is_being_served = true;
-  std::vector<std::string> replies;  // Empty for a command that is the other task's.
-  std::vector<Command> foreign;
-  while (auto command = client->next_command()) {
-    const bool is_own = command->size() < 2 ||
-                        std::hash<std::string>()((*command)[1]) % shards.size() == shard.index;
-    replies.push_back(is_own ? shard.execute(*command) : "");
-    if (!is_own) foreign.push_back(std::move(*command));
-  }
-  std::vector<std::string> answers(foreign.size());
-  if (!foreign.empty()) {
-    auto asked = corepost::async::call(
-        shards[1 - shard.index], [commands = std::move(foreign)](Shard &other) mutable {
-          std::vector<std::string> answers;
-          for (Command &words : commands) answers.push_back(other.execute(words));
+  Strings own, foreign, answers;  // The other task's answers go between the runs of `own` replies.
+  client->each_command([&](std::string_view verb, std::string_view key, std::string_view value) {
+    if (verb.empty() || verb == "PING" || Hash()(key) % shards.size() == shard.index)
+      return shard.execute(verb, key, value, own.text);
+    own.add(), foreign.add(verb), foreign.add(key), foreign.add(value);
+  });
+  if (foreign.size() > 0) {
+    auto asked =
+        corepost::async::call(shards[1 - shard.index], [all = std::move(foreign)](Shard &other) {
+          Strings answers;
+          for (std::size_t at = 0; at < all.size(); at += 3)
+            other.execute(all[at], all[at + 1], all[at + 2], answers.text), answers.add();
           return answers;
         });
     auto answered = co_await asked;
     if (answered) answers = std::move(answered).value();
-    else answers.assign(answers.size(), "-ERR the server is stopping\r\n");
+    while (answers.size() < own.size()) answers.add("-ERR the server is stopping\r\n");
   }
-  auto answer = answers.begin();
-  for (const std::string &reply : replies) client->output += reply.empty() ? *answer++ : reply;
+  own.add();
+  for (std::size_t at = 0; at < own.size(); at++)
+    client->output.append(own[at]).append(answers[at]);
   client->is_being_served = false;
   if (client->input->err) client->output += "-ERR a command is a list of strings\r\n";
   co_return send_output(context, client);

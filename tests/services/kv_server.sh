@@ -39,6 +39,11 @@ exec {socket}<>"/dev/tcp/127.0.0.1/$port"
 printf '*500000000\r\n' >&$socket
 timeout 60 cut -c 1-4 <&$socket | is -ERR
 
+# A number in a list is no word, so this is no GET. A list in a list ends the connection.
+exec {socket}<>"/dev/tcp/127.0.0.1/$port"
+printf '*3\r\n$3\r\nGET\r\n:1\r\n$4\r\nkey8\r\n*1\r\n*1\r\n$4\r\nPING\r\n' >&$socket
+timeout 60 cut -c 1-4 <&$socket | xargs | is '-ERR -ERR'
+
 # This is more than a socket holds, so the reply waits for the descriptor.
 large() { head -c 20000000 /dev/zero | tr '\0' x; }
 large | cli -x set large | is OK
