@@ -3,6 +3,7 @@
 #include <rte_ring.h>
 
 #include <cstring>
+#include <span>
 
 #include "contend.hpp"
 #include "round_trip.hpp"
@@ -43,6 +44,30 @@ struct Ring {
   }
 };
 
+// Its consumer reads in place, by the zero-copy calls.
+template <class Plain>
+struct Rewriting : Plain {
+  void serve(Tally &consumer, Wait wait) {
+    for (bool is_over = false; !is_over;) {
+      rte_ring_zc_data place{};
+      unsigned count = 0;
+      retry([&] {
+        return count = rte_ring_dequeue_zc_burst_elem_start(this->ring, sizeof(Payload), few,
+                                                            &place, nullptr);
+      });
+      auto take = [&](void *first, size_t size) {
+        for (const Payload &mail : std::span(static_cast<Payload *>(first), size))
+          is_over |= consumer.accept(mail);
+        for (size_t line = 0; line < size * sizeof(Payload) / 64; line++)
+          rewrite(static_cast<char *>(first) + 64 * line);
+      };
+      take(place.ptr1, place.n1), take(place.ptr2, count - place.n1);
+      rte_ring_dequeue_zc_elem_finish(this->ring, count);
+      if (count < few) caught_up(wait);
+    }
+  }
+};
+
 template <unsigned Mode, auto Enqueue>
 std::map<std::string, Work> works() {
   return {{"post", post<Ring<Mode, Enqueue>>},
@@ -61,6 +86,8 @@ int main(int argc, char **argv) {
   return answer_requests(
       argc, argv,
       {{"rte_ring", usual},
+       {"rte_ring, rewriting",
+        {{"feed", post<Rewriting<One>>}, {"feed-batch", post_batches<Rewriting<One>>}}},
        {"rte_ring-rts", works<RING_F_MP_RTS_ENQ, rte_ring_mp_rts_enqueue_bulk_elem>()},
        {"rte_ring-hts", works<RING_F_MP_HTS_ENQ, rte_ring_mp_hts_enqueue_bulk_elem>()}});
 }

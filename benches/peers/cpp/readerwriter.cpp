@@ -3,6 +3,7 @@
 
 #include "throughput.hpp"
 
+template <bool Rewrites>
 struct ReaderWriter {
   moodycamel::ReaderWriterQueue<Payload> queue{capacity};
 
@@ -19,13 +20,21 @@ struct ReaderWriter {
   };
 
   void serve(Tally &consumer, Wait wait) {
-    serve_polling<1>(consumer, wait, [&](Payload *mail) { return queue.try_dequeue(*mail); });
+    serve_polling<1>(consumer, wait, [&](Payload *mail) {
+      if (!Rewrites) return queue.try_dequeue(*mail);
+      Payload *first = queue.peek();
+      return first && (*mail = *first, rewrite(first), queue.pop());
+    });
   }
 };
 
+template <class Queue>
+std::map<std::string, Work> works() {
+  return {{"feed", post<Queue>}, {"feed-batch", post_batches<Queue>}};
+}
+
 int main(int argc, char **argv) {
-  return answer_requests(
-      argc, argv,
-      {{"ReaderWriterQueue",
-        {{"feed", post<ReaderWriter>}, {"feed-batch", post_batches<ReaderWriter>}}}});
+  return answer_requests(argc, argv,
+                         {{"ReaderWriterQueue", works<ReaderWriter<false>>()},
+                          {"ReaderWriterQueue, rewriting", works<ReaderWriter<true>>()}});
 }

@@ -46,6 +46,12 @@ struct alignas(128) Tally {
   }
 };
 
+// Writes to a value that has been read, as corepost does, so that the producer gets its line sooner.
+inline void rewrite(void *value) {
+  auto *byte = static_cast<volatile char *>(value);
+  *byte = *byte;
+}
+
 // Serves a queue that cannot block. `try_take` takes up to `Take` mails and returns their number.
 template <size_t Take, class Consumer, class TryTake>
 void serve_polling(Consumer &consumer, Wait wait, TryTake try_take) {
