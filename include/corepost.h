@@ -1090,7 +1090,7 @@ typedef struct {
   const char *format;
   /** The sizeof a value. */
   size_t value_size;
-  /** Its alignment, or 0 for 8. */
+  /** Its alignment, or 0 if that is at most 8. */
   size_t alignment;
   /** Makes a new value in memory that has been zeroed. */
   corepost_status (*create)(void *value);

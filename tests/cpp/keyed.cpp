@@ -357,3 +357,38 @@ TEST_CASE("a C operator still gets a C++ record as an object") {
   OK(chain.run());
   CHECK(is_object);
 }
+
+namespace {
+
+struct SmallValues : KeyedOperator<int, int, int> {
+  ValueState<std::uint16_t> sum{"sum", 1h};
+  ListState<char> letters{"letters", 1h};
+  MapState<int, bool> seen{"seen"};
+  auto states() { return std::tie(sum, letters, seen); }
+
+  void process(int number, const Key &key, Output<int> &out) {
+    out.emit(sum[key] += 30'000);
+    letters.push(key, char('a' + number));
+    letters.each(key, [&](char letter) { out.emit(letter); });
+    out.emit(std::exchange(seen.at(key, number), true));
+  }
+};
+
+TEST_CASE("values of one or two bytes leave their expiry alone, and are restored") {
+  std::vector<int> log;
+  auto make = [&] {
+    return from_input<int>()
+        .add_keyed(
+            "small", [](int) { return 0; }, SmallValues())
+        .sink([&](int number) { log.push_back(number); });
+  };
+  auto before = make(), after = make();
+  OK(before.start());
+  OK(before.push(1));
+  OK(after.restore(before.snapshot(1).value().wait(patience).value()));
+  OK(after.start());
+  OK(after.push(1));
+  CHECK(log == std::vector<int>{30'000, 'b', false, 60'000, 'b', 'b', true});
+}
+
+}  // namespace

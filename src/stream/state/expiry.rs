@@ -16,17 +16,39 @@ const LONGEST_PAUSE: i64 = 1000;
 /// About the most items of long lists and maps that are swept in one go.
 const SWEPT_ITEMS: usize = 8192;
 
+/// A processing time in six bytes, which leave room in its word for a flag or another small value.
+#[derive(Clone, Copy)]
+#[repr(C, packed(2))]
+pub struct Expiry(u32, u16);
+
+impl Expiry {
+    /// In the year 10,889. This stands for never, as does any later time.
+    const LAST: i64 = (1 << 48) - 1;
+
+    #[inline(always)]
+    pub fn at(time: i64) -> Self {
+        let time = time.clamp(0, Self::LAST);
+        Self(time as u32, (time >> 32) as u16)
+    }
+
+    #[inline(always)]
+    pub fn time(self) -> i64 {
+        let time = i64::from(self.1) << 32 | i64::from(self.0);
+        if time == Self::LAST { NEVER } else { time }
+    }
+}
+
 /// A value, and the processing time from which it is gone.
 #[derive(Clone)]
 pub struct Aged<V> {
     pub value: V,
-    pub expires: i64,
+    pub expires: Expiry,
 }
 
 impl<V> Aged<V> {
     #[inline(always)]
     pub fn is_alive(&self, now: i64) -> bool {
-        self.expires > now
+        self.expires.time() > now
     }
 
     #[inline(always)]
@@ -37,13 +59,14 @@ impl<V> Aged<V> {
     #[inline(always)]
     pub fn encode_expiry(&self, bytes: &mut Vec<u8>) -> Result<()> {
         // As an `Option`.
-        (self.expires != NEVER).encode(bytes)?;
-        if self.expires == NEVER { Ok(()) } else { self.expires.encode(bytes) }
+        let time = self.expires.time();
+        (time != NEVER).encode(bytes)?;
+        if time == NEVER { Ok(()) } else { time.encode(bytes) }
     }
 
     #[inline(always)]
     pub fn decode(coding: &Coding<V>, stored: &str, bytes: &mut &[u8]) -> Result<Self> {
-        let expires = if bool::decode(bytes)? { i64::decode(bytes)? } else { NEVER };
+        let expires = Expiry::at(if bool::decode(bytes)? { i64::decode(bytes)? } else { NEVER });
         Ok(Self { expires, value: coding.decode(stored, bytes)? })
     }
 }
@@ -60,7 +83,7 @@ pub trait Expiring: Cell {
     /// Lets `keep` change each time of expiry, and removes the values that it refuses. Returns the same.
     fn renew(
         &mut self,
-        keep: impl FnMut(&mut i64) -> bool,
+        keep: impl FnMut(&mut Expiry) -> bool,
         codings: &Self::Codings,
     ) -> Result<bool>;
 }
@@ -98,8 +121,8 @@ impl<K: Key, C: Cell> ExpiringStore<K, C> {
 
     /// When a value that is written now will expire.
     #[inline(always)]
-    pub fn expiry(&self, now: i64) -> i64 {
-        self.time_to_live.map_or(NEVER, |time| now.saturating_add(time))
+    pub fn expiry(&self, now: i64) -> Expiry {
+        self.time_to_live.map_or(Expiry::at(NEVER), |time| Expiry::at(now.saturating_add(time)))
     }
 }
 
@@ -129,11 +152,11 @@ impl<K: Key, C: Expiring> Managed<K> for ExpiringStore<K, C> {
         saved: &mut Tables,
     ) -> Result<()> {
         let (latest, codings) =
-            (self.time_to_live.map(|_| self.expiry(now)), self.store.codings.clone());
-        let renew = |expires: &mut i64| {
-            let is_alive = *expires > now;
+            (self.time_to_live.map(|_| self.expiry(now).time()), self.store.codings.clone());
+        let renew = |expires: &mut Expiry| {
+            let is_alive = expires.time() > now;
             if is_alive {
-                *expires = latest.map_or(NEVER, |latest| latest.min(*expires));
+                *expires = Expiry::at(latest.map_or(NEVER, |latest| latest.min(expires.time())));
             }
             is_alive
         };
@@ -168,5 +191,19 @@ impl<K: Key, C: Expiring> Managed<K> for ExpiringStore<K, C> {
             self.next_sweep = ((chunk + 1) % chunks, now.saturating_add(pause));
         }
         Ok(Some(Duration::from_millis(self.next_sweep.1.abs_diff(now))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_expiry_is_exact_until_it_is_never() {
+        for time in [0, 1, u32::MAX.into(), 1 << 32, 1_800_000_000_123, Expiry::LAST - 1] {
+            assert_eq!(Expiry::at(time).time(), time);
+        }
+        assert_eq!([-1, Expiry::LAST, NEVER].map(|it| Expiry::at(it).time()), [0, NEVER, NEVER]);
+        assert_eq!(size_of::<Aged<u16>>(), 8);
     }
 }

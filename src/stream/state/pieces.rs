@@ -7,7 +7,7 @@ use std::cmp::Ordering;
 use std::collections::VecDeque;
 use std::mem::take;
 
-use super::expiry::{Aged, Expiring};
+use super::expiry::{Aged, Expiring, Expiry};
 use super::store::{Cell, Codings, Flush};
 use crate::Result;
 use crate::stream::codec::{decode_length, encode_length};
@@ -42,7 +42,7 @@ fn copy_all<T>(items: &[Aged<T>], copy: impl Copier<T>) -> Result<Vec<Aged<T>>> 
 }
 
 fn first_expiry<T>(items: &[Aged<T>]) -> i64 {
-    items.iter().map(|it| it.expires).min().unwrap_or(i64::MAX)
+    items.iter().map(|it| it.expires.time()).min().unwrap_or(i64::MAX)
 }
 
 /// It is never empty.
@@ -323,7 +323,7 @@ impl<I: Items> Expiring for Pieces<I> {
         Ok(!self.is_empty())
     }
 
-    fn renew(&mut self, mut renew: impl FnMut(&mut i64) -> bool, items: &I) -> Result<bool> {
+    fn renew(&mut self, mut renew: impl FnMut(&mut Expiry) -> bool, items: &I) -> Result<bool> {
         self.retain(|item| renew(&mut item.expires), items.copier()).map(|()| !self.is_empty())
     }
 }
@@ -338,7 +338,7 @@ mod tests {
     type Map = Pieces<(Coding<u16>, Coding<u16>)>;
 
     fn contents(map: &Map) -> Vec<(u16, i64)> {
-        map.iter().map(|it| (it.value.0, it.expires)).collect()
+        map.iter().map(|it| (it.value.0, it.expires.time())).collect()
     }
 
     #[test]
@@ -353,17 +353,21 @@ mod tests {
                     (if step < 400 { step } else { random.u16(..3000) }, now + 4000);
                 match (map.search(|it| it.0.cmp(&field)), random.u8(..10) < insertions_in_ten) {
                     (Ok(at), true) => {
-                        map.get_mut(at, items.copier()).unwrap().expires = expires;
+                        map.get_mut(at, items.copier()).unwrap().expires = Expiry::at(expires);
                         assert!(expected.insert(field, expires).is_some());
                     }
                     (Err(at), true) => {
-                        map.insert(at, Aged { value: (field, 0), expires }, items.copier())
-                            .unwrap();
+                        map.insert(
+                            at,
+                            Aged { value: (field, 0), expires: Expiry::at(expires) },
+                            items.copier(),
+                        )
+                        .unwrap();
                         assert!(expected.insert(field, expires).is_none());
                     }
                     (Ok(at), false) => {
                         let removed = map.remove(at, items.copier()).unwrap();
-                        assert_eq!(Some(removed.expires), expected.remove(&field));
+                        assert_eq!(Some(removed.expires.time()), expected.remove(&field));
                     }
                     (Err(_), false) => assert!(!expected.contains_key(&field)),
                 }
@@ -401,10 +405,13 @@ mod tests {
             Ok(*value)
         };
         let mut list = Pieces::<Coding<u16>>::default();
-        (0..50_000)
-            .for_each(|value| list.push(Aged { value, expires: value.into() }, copy).unwrap());
+        (0..50_000).for_each(|value| {
+            list.push(Aged { value, expires: Expiry::at(value.into()) }, copy).unwrap()
+        });
         let lent = list.try_clone(&items).unwrap();
-        (0..2000).for_each(|value| list.push(Aged { value, expires: 50_000 }, copy).unwrap());
+        (0..2000).for_each(|value| {
+            list.push(Aged { value, expires: Expiry::at(50_000) }, copy).unwrap()
+        });
         assert_eq!(copies.get(), 0);
         assert!(list.sweep(40_000, &mut 1024, &items).unwrap() && list.has_expired(40_000));
         assert_eq!(list.iter().count(), 52_000 - 1024);

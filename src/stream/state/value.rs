@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::expiry::{Aged, Expiring, ExpiringStore};
+use super::expiry::{Aged, Expiring, ExpiringStore, Expiry};
 use super::key::Managed;
 use super::table::Place;
 use super::{Cell, CurrentKey, Key, KeyedState};
@@ -156,7 +156,7 @@ impl<V: Clone + Send + Sync + 'static> Expiring for Aged<V> {
         Ok(self.is_alive(now))
     }
 
-    fn renew(&mut self, mut keep: impl FnMut(&mut i64) -> bool, _: &Coding<V>) -> Result<bool> {
+    fn renew(&mut self, mut keep: impl FnMut(&mut Expiry) -> bool, _: &Coding<V>) -> Result<bool> {
         Ok(keep(&mut self.expires))
     }
 }

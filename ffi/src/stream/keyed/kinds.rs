@@ -111,10 +111,11 @@ impl HostState {
     }
 
     pub(super) fn new(plan: Plan) -> Result<Self> {
-        match plan.of.flat_words() {
-            Some(1) => Self::holding::<Flat<1>>(plan),
-            Some(2..=3) => Self::holding::<Flat<3>>(plan),
-            Some(4..=8) => Self::holding::<Flat<8>>(plan),
+        match plan.of {
+            of if Flat::<1, u16>::holds(of) => Self::holding::<Flat<1, u16>>(plan),
+            of if Flat::<1>::holds(of) => Self::holding::<Flat<1>>(plan),
+            of if Flat::<3>::holds(of) => Self::holding::<Flat<3>>(plan),
+            of if Flat::<8>::holds(of) => Self::holding::<Flat<8>>(plan),
             _ => Self::holding::<HostValue>(plan),
         }
     }

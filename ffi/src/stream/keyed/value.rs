@@ -66,7 +66,7 @@ pub struct corepost_type {
     pub format: *const c_char,
     /// The sizeof a value.
     pub value_size: usize,
-    /// Its alignment, or 0 for 8.
+    /// Its alignment, or 0 if that is at most 8.
     pub alignment: usize,
     /// Makes a new value in memory that has been zeroed.
     pub create: Option<extern "C" fn(value: *mut c_void) -> corepost_status>,
@@ -148,12 +148,6 @@ impl HostType {
     /// Whether a value is no more than its bytes.
     pub fn is_plain(&self) -> bool {
         self.functions.copy.is_none()
-    }
-
-    /// How many words a value takes, if it may lie in those and be moved with them.
-    pub(super) fn flat_words(&self) -> Option<usize> {
-        let is_flat = self.is_plain() && self.layout.align() <= align_of::<u64>();
-        is_flat.then(|| self.value_size().div_ceil(size_of::<u64>()))
     }
 
     #[inline]
@@ -274,19 +268,23 @@ pub(crate) trait Stored: Value {
 
 /// A plain value of at most so many words.
 #[derive(Clone)]
-pub(crate) struct Flat<const WORDS: usize>([u64; WORDS]);
+pub(crate) struct Flat<const WORDS: usize, Word = u64>([Word; WORDS]);
 
-impl<const WORDS: usize> Flat<WORDS> {
+impl<const WORDS: usize, Word> Flat<WORDS, Word> {
+    /// Whether a value of this type may lie in it, and be moved with it.
     pub fn holds(of: &HostType) -> bool {
-        of.flat_words().is_some_and(|words| words <= WORDS)
+        // No type needs an alignment above its size.
+        let alignment =
+            if of.functions.alignment == 0 { of.value_size().min(8) } else { of.layout.align() };
+        of.is_plain() && of.value_size() <= size_of::<Self>() && alignment <= align_of::<Self>()
     }
 }
 
-impl<const WORDS: usize> Stored for Flat<WORDS> {
+impl<const WORDS: usize, Word: Value + Copy + Default> Stored for Flat<WORDS, Word> {
     #[inline(always)]
     fn make(of: &Arc<HostType>, fill: impl FnOnce(*mut c_void) -> Result<()>) -> Result<Self> {
         assert!(of.value_size() <= size_of::<Self>());
-        let mut value = Self([0; WORDS]);
+        let mut value = Self([Word::default(); WORDS]);
         fill(value.address_mut()).map(|()| value)
     }
 
