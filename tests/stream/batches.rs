@@ -271,7 +271,7 @@ fn the_rows_of_a_window_keep_their_order_whether_its_pane_is_new_full_or_on_loan
         for &(key, time, number) in &rows {
             expected.entry((key, time / 10 * 10)).or_default().push(number);
         }
-        let loan = task.snapshot(id).unwrap();
+        let mut loan = task.snapshot(id).unwrap();
         task.push::<ArrowBatch>(batch(&rows), Meta::NONE).unwrap();
         loan.wait(PATIENCE).unwrap();
     }

@@ -8,7 +8,7 @@ use corepost::Result;
 use corepost::internal::stream::{out_of_memory, try_copy};
 use corepost::stream::{Aggregate, Collect, Raw, Record, WithKey};
 
-use super::value::{Flat, HostType, HostValue, Stored};
+use super::value::{Flat, HostType, Stored};
 use crate::arguments::{invalid, required};
 use crate::mailbox::corepost_bytes;
 use crate::status::{corepost_status, outcome};
@@ -27,9 +27,6 @@ pub(super) type Input = WithKey<Lent, Raw>;
 
 /// An aggregate whose accumulator C can read.
 pub(super) trait Shown: Aggregate<Input> {
-    /// How it holds the host's accumulators, if it has any.
-    type Value: Stored;
-
     fn show<T>(
         all: &Self::Accumulator,
         body: impl FnOnce(*const c_void, &[corepost_bytes]) -> Result<T>,
@@ -40,9 +37,12 @@ pub(super) trait Shown: Aggregate<Input> {
 /// cbindgen:ignore
 pub(super) type Small = Flat<2>;
 
+/// cbindgen:ignore
+pub(super) type Add = extern "C" fn(*mut c_void, *mut c_void, &corepost_record) -> corepost_status;
+
 pub(super) struct HostAggregate<V> {
     pub of: Arc<HostType>,
-    pub add: extern "C" fn(*mut c_void, *mut c_void, &corepost_record) -> corepost_status,
+    pub add: Add,
     pub merge: Option<extern "C" fn(*mut c_void, *mut c_void, *const c_void) -> corepost_status>,
     pub is_full: Option<extern "C" fn(*mut c_void, *const c_void) -> bool>,
     pub state: *mut c_void,
@@ -82,8 +82,6 @@ impl<V: Stored> Aggregate<Input> for HostAggregate<V> {
 }
 
 impl<V: Stored> Shown for HostAggregate<V> {
-    type Value = V;
-
     fn show<T>(
         all: &V,
         body: impl FnOnce(*const c_void, &[corepost_bytes]) -> Result<T>,
@@ -120,8 +118,6 @@ impl Aggregate<Input> for KeepBytes {
 }
 
 impl Shown for KeepBytes {
-    type Value = HostValue;
-
     fn show<T>(
         all: &Vec<Vec<u8>>,
         body: impl FnOnce(*const c_void, &[corepost_bytes]) -> Result<T>,

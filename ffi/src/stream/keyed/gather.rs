@@ -15,9 +15,9 @@ use corepost::stream::checkpoint::{Snapshot, SnapshotWriter};
 use corepost::stream::timer_queue::KeyedTimer;
 use corepost::stream::{Operator, Output, Raw, Record, TimeDomain, Window, WindowOperator};
 
-use super::aggregate::{HostAggregate, Input, Lent, Shown};
+use super::aggregate::{Add, HostAggregate, Input, Lent, Shown, Small};
 use super::key::{HostKey, KeyOf, RunningKey, corepost_key};
-use super::value::Stored;
+use super::value::{HostValue, Stored};
 use crate::arguments::wrong_state;
 use crate::context::corepost_context;
 use crate::status::{corepost_status, report};
@@ -41,64 +41,62 @@ pub(super) type HostWindows<A> = WindowOperator<
 #[derive(Clone, Copy)]
 pub(crate) struct WindowFront {
     key_of: KeyOf,
-    /// The second operator has them for as long as the chain runs. With windows that keep the records'
-    /// bytes there are none.
-    windows: Option<NonNull<()>>,
-    /// [`accumulator`] for their type.
-    accumulator: extern "C" fn(&corepost_context, &corepost_key, i64) -> *mut c_void,
+    windows: SharedWindows,
+}
+
+/// cbindgen:ignore
+type Shared<V> = NonNull<RefCell<HostWindows<HostAggregate<V>>>>;
+
+/// The second operator has them for as long as the chain runs.
+/// cbindgen:ignore
+#[derive(Clone, Copy)]
+enum SharedWindows {
+    Small(Shared<Small>),
+    Other(Shared<HostValue>),
+    /// They keep the records' bytes.
+    None,
 }
 
 impl WindowFront {
-    /// The first operator's `process` must be the host's own, or [`process`] for the same `V`.
-    pub(super) fn new<V: Stored>(key_of: KeyOf, windows: &dyn Any) -> Self {
-        let windows = windows.downcast_ref::<RefCell<HostWindows<HostAggregate<V>>>>();
-        Self {
-            key_of,
-            windows: windows.map(|it| NonNull::from(it).cast()),
-            accumulator: accumulator::<V>,
-        }
+    pub(super) fn new(key_of: KeyOf, windows: &dyn Any) -> Self {
+        let windows =
+            match (windows.downcast_ref::<RefCell<_>>(), windows.downcast_ref::<RefCell<_>>()) {
+                (Some(small), _) => SharedWindows::Small(small.into()),
+                (_, Some(other)) => SharedWindows::Other(other.into()),
+                _ => SharedWindows::None,
+            };
+        Self { key_of, windows }
     }
 }
 
 /// Has `use_it` take the accumulator for a record, if the windows have nothing else to do about that.
 #[inline(always)]
-fn with_accumulator<V: Stored, T>(
+fn with_accumulator<T>(
     context: &corepost_context,
     key: &HostKey,
     time: i64,
-    use_it: impl FnOnce(*mut c_void, &HostAggregate<V>) -> T,
+    use_it: impl FnOnce(*mut c_void, Add) -> T,
 ) -> Option<T> {
-    let windows = context.node().windows.get()?.windows.filter(|_| context.link.is_open.get())?;
-    // SAFETY: see the field, and `WindowFront::new` for the type.
-    let windows = unsafe { windows.cast::<RefCell<HostWindows<HostAggregate<V>>>>().as_ref() };
-    let mut windows = windows.try_borrow_mut().ok()?;
-    let (accumulator, aggregate) = windows.accumulator_at_once(key, time)?;
-    context.link.count_emit();
-    Some(use_it(accumulator.address_mut(), aggregate))
-}
-
-extern "C" fn accumulator<V: Stored>(
-    context: &corepost_context,
-    key: &corepost_key,
-    time: i64,
-) -> *mut c_void {
     #[inline(always)]
-    fn find<V: Stored>(context: &corepost_context, key: &HostKey, time: i64) -> *mut c_void {
-        with_accumulator::<V, _>(context, key, time, |it, _| it).unwrap_or(ptr::null_mut())
-    }
-    #[inline(never)]
-    extern "C" fn of_any_key<V: Stored>(
-        context: &corepost_context,
-        key: &corepost_key,
+    fn of<V: Stored, T>(
+        windows: Shared<V>,
+        key: &HostKey,
         time: i64,
-    ) -> *mut c_void {
-        // SAFETY: the export's caller lends the key.
-        unsafe { HostKey::view(key) }.map_or(ptr::null_mut(), |key| find::<V>(context, &key, time))
+        use_it: impl FnOnce(*mut c_void, Add) -> T,
+    ) -> Option<T> {
+        // SAFETY: see `SharedWindows`.
+        let mut windows = unsafe { windows.as_ref() }.try_borrow_mut().ok()?;
+        let (accumulator, aggregate) = windows.accumulator_at_once(key, time)?;
+        Some(use_it(accumulator.address_mut(), aggregate.add))
     }
-    // SAFETY: as above.
-    match unsafe { HostKey::view_of_word(key) } {
-        Some(key) => find::<V>(context, &key, time),
-        None => of_any_key::<V>(context, key, time),
+    let use_it = |accumulator, add| {
+        context.link.count_emit();
+        use_it(accumulator, add)
+    };
+    match context.node().windows.get().filter(|_| context.link.is_open.get())?.windows {
+        SharedWindows::Small(windows) => of(windows, key, time, use_it),
+        SharedWindows::Other(windows) => of(windows, key, time, use_it),
+        SharedWindows::None => None,
     }
 }
 
@@ -110,11 +108,28 @@ pub unsafe extern "C" fn corepost_context_accumulator(
     key: &corepost_key,
     time: i64,
 ) -> *mut c_void {
-    context.node().windows.get().map_or(ptr::null_mut(), |it| (it.accumulator)(context, key, time))
+    #[inline(always)]
+    fn find(context: &corepost_context, key: &HostKey, time: i64) -> *mut c_void {
+        with_accumulator(context, key, time, |it, _| it).unwrap_or(ptr::null_mut())
+    }
+    #[inline(never)]
+    extern "C" fn of_any_key(
+        context: &corepost_context,
+        key: &corepost_key,
+        time: i64,
+    ) -> *mut c_void {
+        // SAFETY: the export's caller lends the key.
+        unsafe { HostKey::view(key) }.map_or(ptr::null_mut(), |key| find(context, &key, time))
+    }
+    // SAFETY: the caller lends the key.
+    match unsafe { HostKey::view_of_word(key) } {
+        Some(key) => find(context, &key, time),
+        None => of_any_key(context, key, time),
+    }
 }
 
 /// The `process` of the first operator, unless the C++ header has brought its own.
-pub(super) extern "C" fn process<V: Stored>(
+pub(super) extern "C" fn process(
     context: &corepost_context,
     state: *mut c_void,
     record: &corepost_record,
@@ -122,7 +137,7 @@ pub(super) extern "C" fn process<V: Stored>(
     let node = context.node();
     let key_of = node.windows.get().expect("it comes before windows").key_of;
     corepost_key::of(record, key_of, state).map_or_else(report, |key| {
-        let add = |all, aggregate: &HostAggregate<V>| (aggregate.add)(state, all, record);
+        let add = |all, add: Add| add(state, all, record);
         // SAFETY: a key function lends the bytes until its next call.
         let (view, time) = (unsafe { HostKey::view(&key) }, node.frame.current.timestamp().get());
         view.ok().and_then(|view| with_accumulator(context, &view, time, add)).unwrap_or_else(

@@ -177,7 +177,7 @@ unsafe fn add_window<A: Shown>(
     // SAFETY: the caller's promise.
     let (name, make) = unsafe { options.operator(aggregate) }?;
     let key_of = required(options.key, "key")?;
-    let (state, process) = (options.state, options.process.or(Some(gather::process::<A::Value>)));
+    let (state, process) = (options.state, options.process.or(Some(gather::process)));
     with_chain(chain, |inner| {
         inner.check_unused(name).and_then(|()| inner.draft(2).map(drop))?;
         let front = inner.add(None, corepost_operator { state, process, ..Default::default() })?;
@@ -192,7 +192,7 @@ unsafe fn add_window<A: Shown>(
                     });
             }
             let windows = Arc::new(RefCell::new(own));
-            front.node().windows.set(Some(WindowFront::new::<A::Value>(key_of, &*windows)));
+            front.node().windows.set(Some(WindowFront::new(key_of, &*windows)));
             let second = Gather { windows, front, context: Arc::clone(context) };
             Ok(move |chain: corepost::stream::Chain<_>| chain.operator(name, second))
         })
