@@ -8,13 +8,11 @@ use crate::ErrorKind;
 use crate::mailbox::State;
 use crate::os::Deadline;
 use crate::ring::Need;
-use crate::sync::{SPINS, spin_loop};
+use crate::sync::spin_loop;
 use crate::wait::{Awaited, Queue, Spin, give_way, spin_until};
 
 /// The longest pause of a producer that has caught up with the owner: about a microsecond.
 const SPINS_FOR_ROOM: u64 = 64;
-/// How long it lets others go first before it joins the line: about one slice of the scheduler's.
-const LONGEST_SPIN: Duration = Duration::from_millis(4);
 
 impl<S: State + ?Sized> Outbox<S> {
     /// Retries a claim for ample room that failed with `kind`.
@@ -57,7 +55,7 @@ impl<S: State + ?Sized> Outbox<S> {
         // A spin behind those who are in line must not take the few places that they wait for.
         let need = if class.room.is_empty() { Need::AnyRoom } else { Need::AmpleRoom };
         if (need == Need::AnyRoom || self.ring.little_room() > 0)
-            && let Some(done) = self.spin(deadline, || attempt(need))
+            && let Some(done) = spin_until(deadline, || attempt(need))
         {
             return Ok(done);
         }
@@ -69,23 +67,6 @@ impl<S: State + ?Sized> Outbox<S> {
             || attempt(Need::AnyRoom),
             || shared.report_waiting(),
         )
-    }
-
-    /// Spins again if other producers have filled the class anew meanwhile. They share this one's core,
-    /// and its own turn will come sooner than the owner could wake it.
-    fn spin<T>(&self, deadline: Deadline, attempt: impl Fn() -> Option<T>) -> Option<T> {
-        let mut patience = None;
-        loop {
-            let lap_end = self.ring.taken() + self.ring.capacity();
-            let done = spin_until(deadline, &attempt);
-            if done.is_some()
-                || !SPINS
-                || self.ring.taken() < lap_end
-                || patience.get_or_insert_with(|| Deadline::after(LONGEST_SPIN)).passed()
-            {
-                return done;
-            }
-        }
     }
 
     /// The class is full, and a producer waits until the result is dropped.
