@@ -236,6 +236,7 @@ impl<K: Key, C: Cell> StateStore<K, C> {
         let (groups, formats) = (subtask.key_groups(), self.formats(key_format));
         let (name, codings, piece_size) =
             (self.name.clone(), self.codings.clone(), writer.piece_size());
+        let share = piece_size / subtask.owned().len();
         writer.defer(move |send| {
             let count = groups.max_parallelism() as usize;
             let mut by_group = try_with_capacity::<Vec<u8>>(count)?;
@@ -245,8 +246,8 @@ impl<K: Key, C: Cell> StateStore<K, C> {
                 for (group, entries) in (first_group..).zip(by_group).filter(|it| !it.1.is_empty())
                 {
                     let table = Table { formats: formats.clone(), entries: take(entries) };
-                    // Its next piece is likely to be as long, and then need not grow.
-                    _ = entries.try_reserve_exact(table.entries.len().min(piece_size) * 9 / 8);
+                    // Its next piece is likely to be as long, unless this one was more than its share.
+                    _ = entries.try_reserve_exact(table.entries.len().min(share) * 9 / 8);
                     piece.put_table(group, name.clone(), table)?;
                 }
                 send(piece)
