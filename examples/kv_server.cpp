@@ -69,7 +69,7 @@ struct Shard {
     } else if (verb == "GET") {
       reply += "$-1\r\n";
     } else if (verb == "SET") {
-      (is_there ? found->second : values[std::string(key)]) = value;
+      std::string(value).swap(is_there ? found->second : values[std::string(key)]);
       reply += "+OK\r\n";
     } else if (verb == "DEL") {
       if (is_there) values.erase(found);
@@ -95,8 +95,9 @@ struct Connection {
       return task->parent || length > most_words ? nullptr : task->privdata;
     };
     parts.createString = [](const redisReadTask *task, char *word, std::size_t size) {
-      static_cast<Connection *>(task->privdata)->words.add({word, size});
-      return task->parent && task->type == REDIS_REPLY_STRING ? task->privdata : nullptr;
+      if (task->parent && task->type == REDIS_REPLY_STRING)
+        static_cast<Connection *>(task->privdata)->words.add({word, size});
+      return task->privdata;
     };
     input->fn = &parts, input->privdata = this;
   }
