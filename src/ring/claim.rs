@@ -18,6 +18,8 @@ const LOST: u64 = 1;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Need {
     AnyRoom,
+    /// More than the last place, which a busy producer leaves to a rare one.
+    RoomToSpare,
     /// More than [`Ring::little_room`].
     AmpleRoom,
     /// Any room, even if the gate is shut.
@@ -36,6 +38,16 @@ impl Ring {
     /// An eighth of the capacity.
     pub(crate) fn little_room(&self) -> u64 {
         self.capacity / 8
+    }
+
+    /// How many free places are too few for it.
+    #[inline(always)]
+    fn too_few_for(&self, need: Need) -> u64 {
+        match need {
+            Need::AmpleRoom => self.little_room(),
+            Need::RoomToSpare => self.little_room().min(1),
+            Need::AnyRoom | Need::RoomPastTheGate => 0,
+        }
     }
 
     /// What a claim of any room would answer now.
@@ -191,15 +203,16 @@ impl Ring {
         // Ordering: pairs with `Reader::raise_limit`, so the slots below it are free and their
         // void tickets are on record.
         let limit = self.limit.load(Ordering::Acquire);
-        if first + if need == Need::AmpleRoom { self.little_room() } else { 0 } >= limit {
+        if first + self.too_few_for(need) >= limit {
             return Err(ErrorKind::Full);
         }
         // Ordering: acquired with `limit`.
         let are_plain =
             first > self.highest_void.load(Ordering::Relaxed) && !observer::is_installed();
         if are_plain {
+            let plain_limit = limit - self.too_few_for(Need::RoomToSpare);
             // Ordering: pairs with the load above.
-            self.producers.known_limit.store(limit, Ordering::Release);
+            self.producers.known_limit.store(plain_limit, Ordering::Release);
         }
         Ok((limit, are_plain))
     }

@@ -1,6 +1,7 @@
 //! Capacity, sizes, batches and reservations.
 
 use std::thread;
+use std::time::Duration;
 
 use corepost::mailbox::*;
 use corepost::{Error, ErrorKind};
@@ -17,6 +18,18 @@ fn a_class_takes_exactly_its_capacity_lap_after_lap() {
             assert_eq!(sender.try_post(note(0)).unwrap_err().kind, ErrorKind::Full);
             assert_eq!(run_waiting(&mut mailbox), ids.clone().collect::<Log>());
         }
+    }
+}
+
+#[test]
+fn a_busy_producer_that_may_wait_still_takes_the_last_place() {
+    let mut mailbox = mailbox(&[16]);
+    let sender = mailbox.sender();
+    for timeout in [Duration::MAX, Duration::MAX, Duration::from_nanos(1)] {
+        let fill = || (0..16).for_each(|id| sender.post_timeout(note(id), timeout).unwrap());
+        thread::scope(|scope| drop(scope.spawn(fill)));
+        assert_eq!(sender.try_post(note(0)).unwrap_err().kind, ErrorKind::Full);
+        assert_eq!(run_waiting(&mut mailbox), (0..16).collect::<Log>());
     }
 }
 

@@ -29,34 +29,39 @@ impl<S: State + ?Sized> Outbox<S> {
         };
         let may_wait = !timeout.is_zero() && !self.control.is_owner();
         let little = self.ring.little_room();
-        // Only the producer that has used the room up lets the owner get ahead.
-        let has_caught_up = kind == ErrorKind::Full && self.ring.is_own_run();
-        if may_wait && has_caught_up && Spin::ForAnOwner.has_paid() {
+        // Only the producer that has used the room up lets the owner get ahead, and others go first.
+        let has_caught_up = may_wait && kind == ErrorKind::Full && self.ring.is_own_run();
+        let need = if has_caught_up && little > 0 { Need::RoomToSpare } else { Need::AnyRoom };
+        if has_caught_up && Spin::ForAnOwner.has_paid() {
             (0..little.min(SPINS_FOR_ROOM)).for_each(|_| spin_loop());
         }
         // Otherwise the claim that failed would have taken any room.
         let is_worth_a_try = kind == ErrorKind::Closed || little > 0;
-        match is_worth_a_try.then(|| unless_full(Need::AnyRoom)).flatten() {
+        match is_worth_a_try.then(|| unless_full(need)).flatten() {
             Some(outcome) => outcome,
-            None if may_wait => self.block(Deadline::after(timeout), unless_full).and_then(|it| it),
+            None if may_wait => {
+                self.block(Deadline::after(timeout), need, unless_full).and_then(|it| it)
+            }
             None => Err(ErrorKind::Full),
         }
         .map_err(|kind| self.refuse(kind))
     }
 
-    /// Spins, and then sleeps in line, until `attempt` gives something.
+    /// Spins until `attempt` gives something for that need, and then takes any room, in line if there is none.
     fn block<T>(
         &self,
         deadline: Deadline,
+        need: Need,
         attempt: impl Fn(Need) -> Option<T>,
     ) -> Result<T, ErrorKind> {
         let (shared, _blocked) = (&*self.control.0, self.count_wait());
         let class = &shared.classes[self.class];
         // A spin behind those who are in line must not take the few places that they wait for.
-        let need = if class.room.is_empty() { Need::AnyRoom } else { Need::AmpleRoom };
-        if (need == Need::AnyRoom || self.ring.little_room() > 0)
-            && let Some(done) = spin_until(deadline, || attempt(need))
-        {
+        let spins_for = if class.room.is_empty() { need } else { Need::AmpleRoom };
+        let spun = (spins_for == Need::AnyRoom || self.ring.little_room() > 0)
+            .then(|| spin_until(deadline, || attempt(spins_for)));
+        let last_place = || (need == Need::RoomToSpare).then(|| attempt(Need::AnyRoom))?;
+        if let Some(done) = spun.flatten().or_else(last_place) {
             return Ok(done);
         }
         let queue: Arc<dyn Queue> = class.clone();
