@@ -90,6 +90,16 @@ pub(crate) fn prefetch_to_write(_address: *const u8, _step: usize) {
     }
 }
 
+/// The same for the line so many bytes past it, which takes no register.
+#[inline(always)]
+pub(crate) fn prefetch_past<const BYTES: usize>(_address: *const u8) {
+    // SAFETY: as above.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!("prefetchw [{} + {}]", in(reg) _address, const BYTES, options(nostack, readonly, preserves_flags));
+    }
+}
+
 /// The same word, which the compiler now keeps in a register of its own.
 #[inline(always)]
 pub(crate) fn apart(mut _word: u64) -> u64 {

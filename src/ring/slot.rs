@@ -14,7 +14,7 @@ use std::ptr::NonNull;
 
 use super::table::{CACHE_LINE, Places, Table};
 use crate::Result;
-use crate::os::processor::prefetch_to_write;
+use crate::os::processor::{prefetch_past, prefetch_to_write};
 use crate::sync::unreported::AtomicU64;
 use crate::sync::{Ordering, Witness, observer};
 
@@ -24,10 +24,10 @@ pub(super) const BLANK: u32 = u32::MAX;
 const RESERVED: u64 = 1;
 /// The same, once the reader has stopped looking at it and counts on a report.
 const PARKED: u64 = 2;
-/// Added to a tag, which keeps its stamp apart from the others.
-const PUBLISHED: u64 = 4;
+/// Added to a tag, which keeps its stamp apart from the others and is read with no arithmetic.
+const PUBLISHED: u64 = 1 << 63;
 /// The stamp that reads as [`BLANK`].
-const GIVEN_UP: u64 = PUBLISHED - 1;
+const GIVEN_UP: u64 = BLANK as u64;
 
 #[inline(always)]
 fn stamp_of(tag: Option<u32>) -> u64 {
@@ -66,7 +66,7 @@ impl Slots {
     }
 
     /// Asks for the slot two ahead, unless the lap ends first: a claim may wait until the last post's slot
-    /// is written. Eight or more ahead is slower, and so is having the reader prefetch too.
+    /// is written. Eight or more ahead is slower.
     #[inline(always)]
     pub(super) fn prefetch(&self, slot: Slot) {
         prefetch_to_write(slot.0.as_ptr().cast(), self.0.stride());
@@ -124,14 +124,15 @@ impl Slot {
     pub(super) fn tag(self) -> Option<u32> {
         // Ordering: pairs with `publish`.
         let stamp = self.header().stamp.load(Ordering::Acquire);
-        (stamp >= GIVEN_UP).then_some(stamp.wrapping_sub(PUBLISHED) as u32)
+        (stamp >= GIVEN_UP).then_some(stamp as u32)
     }
 
     /// The same, unless the claim was given up.
     #[inline(always)]
     pub(super) fn tag_of_mail(self) -> Option<u32> {
         // Ordering: pairs with `publish`.
-        self.header().stamp.load(Ordering::Acquire).checked_sub(PUBLISHED).map(|tag| tag as u32)
+        let stamp = self.header().stamp.load(Ordering::Acquire);
+        (stamp >= PUBLISHED).then_some(stamp as u32)
     }
 
     /// Tells the reader that the claim may stay open for long.
@@ -168,6 +169,13 @@ impl Slot {
         self.leave(may_be_observed);
         // Ordering: the slot's next producer is ordered after it by `limit`.
         self.header().stamp.store(0, Ordering::Relaxed);
+    }
+
+    /// For a reader in a run: asks for the cache line two ahead. If it were read and then cleared, it
+    /// would be asked for twice.
+    #[inline(always)]
+    pub(super) fn prefetch_to_clear(self) {
+        prefetch_past::<{ 2 * CACHE_LINE }>(self.0.as_ptr().cast());
     }
 
     /// The calling thread starts to use the contents, which it now owns.

@@ -97,6 +97,17 @@ unsafe fn write_by_words<H>(to: NonNull<H>, value: H) {
     }
 }
 
+/// The same value, for a rare path that needs its address. The usual path then keeps it in registers.
+#[inline(always)]
+pub(in crate::mailbox) fn set_apart<H>(value: H) -> H {
+    let mut copy = MaybeUninit::<H>::uninit();
+    // SAFETY: it is room for an `H`, and then holds one.
+    unsafe {
+        write_by_words(NonNull::from(&mut copy).cast(), value);
+        copy.assume_init()
+    }
+}
+
 /// Moves the handler out of the slot and borrows the payload.
 ///
 /// # Safety

@@ -75,7 +75,7 @@ impl<S: State + ?Sized> Outbox<S> {
         match self.claim_plainly::<H>(bytes.len()) {
             // SAFETY: the claim is from this ring, and the mail fits.
             Ok(claim) => unsafe { self.fill(claim, handler, bytes) },
-            Err(miss) => self.post_otherwise(handler, bytes, timeout, miss),
+            Err(miss) => self.post_otherwise(erased::set_apart(handler), bytes, timeout, miss),
         }
     }
 

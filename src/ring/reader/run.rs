@@ -67,6 +67,7 @@ impl Reader {
     #[inline(always)]
     pub(crate) fn go_on(&mut self, slot: Slot, next: Ready) {
         self.head = next.ticket + 1;
+        slot.prefetch_to_clear();
         slot.clear(false);
         self.raise_limit();
         Tally::count(&self.ring.tally.taken);
