@@ -210,7 +210,8 @@ impl Ring {
         let are_plain =
             first > self.highest_void.load(Ordering::Relaxed) && !observer::is_installed();
         if are_plain {
-            let plain_limit = limit - self.too_few_for(Need::RoomToSpare);
+            // Unless any room will do, the last place stays out of a plain claim's reach.
+            let plain_limit = limit - self.too_few_for(need).min(1);
             // Ordering: pairs with the load above.
             self.producers.known_limit.store(plain_limit, Ordering::Release);
         }
