@@ -161,7 +161,10 @@ impl<K: Key, C: Expiring> Managed<K> for ExpiringStore<K, C> {
             is_alive
         };
         self.store.open(subtask, key_format, saved, |table, key, mut cell| {
-            let is_repeated = cell.renew(renew, &codings)? && table.insert(key, cell)?.1.is_some();
+            let is_repeated = match cell.renew(renew, &codings)? {
+                true => table.insert(key, cell)?.1.is_some(),
+                false => table.find(&key).is_some(),
+            };
             if is_repeated { Err(repeated_key()) } else { Ok(()) }
         })
     }
