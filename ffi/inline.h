@@ -90,6 +90,13 @@ typedef struct corepost_link {
 
 #ifdef COREPOST_THREAD
 
+/* The gate holds the chain's thread pointer only while that thread may use the link. */
+static COREPOST_ALWAYS_INLINE bool corepost_link_is_own(const corepost_link *link) {
+  uintptr_t thread;
+  COREPOST_THREAD(thread);
+  return COREPOST_LOAD(uintptr_t, COREPOST_LOAD(const uintptr_t *, &link->gate)) == thread;
+}
+
 /**
  * corepost_context_emit() with the current record's meta, as a direct call to the next stage.
  * A failure further down fails the task. Return it, so that no more is done.
@@ -98,12 +105,7 @@ static COREPOST_ALWAYS_INLINE COREPOST_MUST_USE(corepost_status)
     corepost_emit(corepost_context *context, const void *data, size_t size) {
   corepost_link *link = (corepost_link *)(void *)context;
   corepost_status status;
-  uintptr_t thread;
-  COREPOST_THREAD(thread);
-  /* The gate holds the chain's thread pointer only while this call is in order. */
-  if (COREPOST_EXPECT(!link || !data, 0) ||
-      COREPOST_EXPECT(
-          COREPOST_LOAD(uintptr_t, COREPOST_LOAD(const uintptr_t *, &link->gate)) != thread, 0))
+  if (COREPOST_EXPECT(!link || !data, 0) || COREPOST_EXPECT(!corepost_link_is_own(link), 0))
     return corepost_context_emit(context, data, size, NULL);
   link->emitted++;
   link->record.data = data;

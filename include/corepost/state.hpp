@@ -43,6 +43,17 @@ class KeyScope {
     if (status_) call([&](auto *) { return guarded(body); });
   }
 
+ protected:
+  COREPOST_ALWAYS_INLINE corepost_key native_key() const noexcept {
+#ifdef COREPOST_THREAD
+    const corepost_link &link = link_of(context_);
+    if (corepost_link_is_own(&link) && link.key) return link.key->key;
+#endif
+    corepost_key key{};
+    call(corepost_context_key, &key);
+    return key;
+  }
+
  private:
   corepost_context *context_;
   Status &status_;
@@ -107,26 +118,20 @@ class CurrentKey : public detail::KeyScope {
 
   /// A copy of the key.
   K operator*() const {
-    const corepost_key key = native();
+    const corepost_key key = native_key();
     return detail::key_from<K>(key.data, key.size);
   }
 
   /// Asks for on_timer at `time`, with this key. Asking again for the same time does nothing.
   bool register_timer(corepost_time_domain domain, std::int64_t time) const noexcept {
-    const corepost_key key = native();
+    const corepost_key key = native_key();
     return call(corepost_context_register_timer, domain, time, key.data, key.size, key.hash);
   }
   bool delete_timer(corepost_time_domain domain, std::int64_t time) const noexcept {
-    const corepost_key key = native();
+    const corepost_key key = native_key();
     return call(corepost_context_delete_timer, domain, time, key.data, key.size, key.hash);
   }
 
- private:
-  corepost_key native() const noexcept {
-    corepost_key key{};
-    call(corepost_context_key, &key);
-    return key;
-  }
 };
 
 /// A value for each key, as a member of a KeyedOperator. Every call takes the CurrentKey.

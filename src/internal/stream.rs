@@ -7,7 +7,7 @@ use std::time::Duration;
 
 pub use crate::os::copy::COPIED_INLINE;
 pub use crate::stream::arrow::Value as ColumnValue;
-pub use crate::stream::chain::OwnMeter;
+pub use crate::stream::chain::{DueTimers, OwnMeter};
 pub use crate::stream::chain::{operator_ref::OperatorState, stage::Push};
 pub use crate::stream::channel::{Writer, lend_bytes};
 use crate::stream::checkpoint::{

@@ -64,6 +64,17 @@ impl CallFrame {
         unsafe { &mut *self.entered.get() }
     }
 
+    /// Takes control back from C for `body`, and lends it that output.
+    ///
+    /// # Safety
+    /// As for [`output`](Self::output).
+    #[inline(always)]
+    pub unsafe fn in_library<T>(&self, body: impl FnOnce(&mut Output<'static, Raw>) -> T) -> T {
+        let _in_library = self.hand_control(0, corepost::internal::this_thread());
+        // SAFETY: the caller's promise.
+        body(unsafe { self.output() })
+    }
+
     /// Sets `thread` until the result is dropped, and then sets it to `afterwards`.
     #[inline(always)]
     pub fn hand_control(&self, to: usize, afterwards: usize) -> impl Drop {
@@ -197,6 +208,36 @@ impl corepost_context {
             out.count_emits(self.emitted() - node.counted.replace(self.emitted()));
         }
         result
+    }
+
+    /// Has the library run `body`, within which [`call_back`](Self::call_back) is cheap.
+    #[inline(always)]
+    pub(crate) fn expect_calls<T>(
+        &self,
+        out: &mut Output<Raw>,
+        body: impl FnOnce(&mut Output<Raw>) -> T,
+    ) -> T {
+        // SAFETY: C has control, and no callback is running.
+        self.enter(out, |_| unsafe { self.node().frame.in_library(body) })
+    }
+
+    /// As [`enter`](Self::enter), for a callback that is lent no object. It may change the meta of `out`.
+    #[inline(always)]
+    pub(crate) fn call_back<T>(&self, out: &mut Output<Raw>, callback: impl FnOnce() -> T) -> T {
+        #[inline(never)]
+        fn afresh<T>(own: &corepost_context, out: &mut Output<Raw>, call: impl FnOnce() -> T) -> T {
+            own.enter(out, |_| call())
+        }
+        let frame = &*self.node().frame;
+        if frame.entered.get() != ptr::from_mut(out).cast() {
+            return afresh(self, out, callback);
+        }
+        self.update_link(out);
+        frame.current.set_meta(out.meta().into());
+        // The same address, but made from the borrow that is in use.
+        frame.entered.set(ptr::from_mut(out).cast());
+        let _in_c = frame.hand_control(corepost::internal::this_thread(), 0);
+        callback()
     }
 
     /// For a callback that gets the record on its way through this operator, but no context.

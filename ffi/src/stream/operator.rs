@@ -6,10 +6,9 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use corepost::Result;
-use corepost::internal::stream::{EventClock, OutputExt, Run, lend_bytes};
+use corepost::internal::stream::{DueTimers, EventClock, OutputExt, Run, lend_bytes};
 use corepost::stream::checkpoint::{Snapshot, SnapshotWriter};
-use corepost::stream::timer_queue::KeyedTimer;
-use corepost::stream::{Data, Item, Operator, Output, Pull, Raw, Record, TimeDomain};
+use corepost::stream::{Data, Item, Operator, Output, Pull, Raw, Record};
 
 use super::checkpoint::COREPOST_NO_KEY_GROUP;
 use super::emit::{corepost_time_domain, domain_code};
@@ -217,11 +216,8 @@ impl InputKind for Raw {
                 let corepost_meta { timestamp, key_hash, .. } =
                     unsafe { &mut *current.meta.as_ptr() };
                 current.object.set(None);
-                let next = {
-                    // This may release the last record's object.
-                    let _in_library = frame.hand_control(0, corepost::internal::this_thread());
-                    run.next(timestamp, key_hash)
-                };
+                // SAFETY: as for the flag. This may release the last record's object.
+                let next = unsafe { frame.in_library(|_| run.next(timestamp, key_hash)) };
                 let Some(record) = next else { break };
                 processed(context, process(context, state, &current.lend(record)))?;
                 if !matches!(record, Record::Bytes(_)) || !may_go_on() {
@@ -372,23 +368,23 @@ impl<I: InputKind + ?Sized> Operator for COperator<I> {
         }
     }
 
-    #[inline(always)]
-    fn on_timer(
-        &mut self,
-        domain: TimeDomain,
-        timer: &KeyedTimer,
-        out: &mut Output<Raw>,
-    ) -> Result<()> {
-        let corepost_operator { on_timer: Some(call), state, .. } = *self.callbacks() else {
-            return Ok(());
-        };
-        let (data, size) = (timer.key.as_ptr().cast(), timer.key.len());
-        let running = RunningKey::new(corepost_key { data, size, hash: timer.key_hash });
-        outcome(self.0.enter(out, |current| {
-            let key = current.lend(Record::Bytes(&timer.key));
-            let fire = || call(&self.0, state, domain_code(domain), timer.time, &key);
-            self.0.link.with_key(self.keyed().map(|_| &running), fire)
-        }))
+    fn on_timers(&mut self, due: &mut DueTimers, out: &mut Output<Raw>) -> Result<()> {
+        let (context, corepost_operator { on_timer, state, .. }) = (&*self.0, self.callbacks());
+        let (frame, is_keyed) = (&*context.node().frame, self.keyed().is_some());
+        context.enter(out, |current| {
+            // SAFETY: C has control, and no callback is running.
+            while let Some((domain, timer)) = unsafe { frame.in_library(|out| due.next(out)) }? {
+                let Some(call) = on_timer else { continue };
+                // SAFETY: as above.
+                current.set_meta(unsafe { frame.output() }.meta().into());
+                let key @ corepost_record { data, size, .. } =
+                    current.lend(Record::Bytes(&timer.key));
+                let running = RunningKey::new(corepost_key { data, size, hash: timer.key_hash });
+                let fire = || call(context, *state, domain_code(domain), timer.time, &key);
+                outcome(context.link.with_key(is_keyed.then_some(&running), fire))?;
+            }
+            Ok(())
+        })
     }
 
     fn is_settled(&self) -> bool {

@@ -47,13 +47,16 @@ impl Pace {
     }
 
     /// Counts `mails`, and says whether the interval has run out. If so, the next one begins.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_due(&mut self, mails: u32, clock: impl FnOnce() -> Duration) -> bool {
         if let Some(spare) = self.spare.checked_sub(mails) {
             self.spare = spare;
             return false;
         }
-        let now = clock();
+        self.is_due_at(clock())
+    }
+
+    fn is_due_at(&mut self, now: Duration) -> bool {
         let fast = now.saturating_sub(self.last_reading) < self.interval / 4;
         self.stride = if fast { (2 * self.stride).min(LONGEST_STRIDE) } else { 1 };
         (self.spare, self.last_reading) = (self.stride - 1, now);

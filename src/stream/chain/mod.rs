@@ -28,5 +28,6 @@ pub(super) use ports::{EdgeType, Input, Origin, Outputs, Polled, Prepared, Routi
 pub use scope::{Operators, Scope};
 pub use sender::OperatorSender;
 pub(crate) use slice::WorkSlice;
+pub use timers::DueTimers;
 
 pub(super) type Cx = crate::mailbox::Context<Operators>;

@@ -1,6 +1,6 @@
 //! The interface that every stage of a chain implements.
 
-use super::Output;
+use super::{DueTimers, Output};
 use crate::Result;
 use crate::stream::checkpoint::{Snapshot, SnapshotWriter};
 use crate::stream::record::{Data, Item, Run};
@@ -144,6 +144,16 @@ pub trait Operator: Send + 'static {
         timer: &KeyedTimer,
         out: &mut Output<Self::Out>,
     ) -> Result<()> {
+        Ok(())
+    }
+
+    /// Fires a run of them. An operator with a fixed cost for each call can pay that once.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn on_timers(&mut self, due: &mut DueTimers, out: &mut Output<Self::Out>) -> Result<()> {
+        while let Some((domain, timer)) = due.next(out)? {
+            self.on_timer(domain, timer, out)?;
+        }
         Ok(())
     }
 

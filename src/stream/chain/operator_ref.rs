@@ -5,8 +5,8 @@ use std::any::Any;
 use super::meters::OperatorTally;
 use super::output::Mode;
 use super::stage::{Stage, is_source};
-use super::timers::{KeyedTimers, fire_run};
-use super::{ChainState, Cx, Operator, Output, TimeDomain};
+use super::timers::{DueTimers, KeyedTimers};
+use super::{ChainState, Cx, Operator, Output};
 use crate::mailbox::{Signal, Work};
 use crate::stream::checkpoint::{Snapshot, SnapshotWriter, Tables};
 use crate::stream::codec::mismatched;
@@ -70,10 +70,9 @@ type Place<'a> = (&'a mut OperatorState, &'a mut dyn Stage);
 pub trait AnyOperator: Any + Send {
     fn call(&mut self, call: Call, at: Place, chain: &mut ChainState, cx: &mut Cx) -> Result<()>;
 
-    /// Fires a run of the timers that are due at a time.
     fn fire(
         &mut self,
-        due: (TimeDomain, i64),
+        due: &mut DueTimers,
         at: Place,
         chain: &mut ChainState,
         cx: &mut Cx,
@@ -117,12 +116,12 @@ impl<O: Operator> AnyOperator for O {
 
     fn fire(
         &mut self,
-        (domain, now): (TimeDomain, i64),
+        due: &mut DueTimers,
         at: Place,
         chain: &mut ChainState,
         cx: &mut Cx,
     ) -> Result<()> {
-        fire_run(self, domain, now, output::<O>(at, chain, cx))
+        self.on_timers(due, &mut output::<O>(at, chain, cx))
     }
 
     fn settled(&self) -> bool {

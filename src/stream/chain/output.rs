@@ -305,7 +305,7 @@ impl<T: ?Sized + Data> Output<'_, T> {
     }
 
     /// The same for a key with any hash.
-    #[inline]
+    #[inline(always)]
     pub fn register_timer_for(
         &mut self,
         domain: TimeDomain,

@@ -4,9 +4,8 @@ use std::mem::take;
 
 use super::operator_ref::{OperatorRef, OperatorState, check_call};
 use super::order::Arrears;
-use super::output::Mode;
 use super::stage::Stage;
-use super::{ChainState, Cx, Operator, Output, Scope, TimeDomain, WorkSlice};
+use super::{ChainState, Cx, Output, Scope, TimeDomain, WorkSlice};
 use crate::mailbox::{Timer, TimerId, Work};
 use crate::stream::checkpoint::Snapshot;
 use crate::stream::record::{Data, Meta};
@@ -145,10 +144,15 @@ impl OperatorRef<'_> {
         chain: &mut ChainState,
         cx: &mut Cx,
     ) -> Result<()> {
+        let (slice, timer) = (WorkSlice::begin(), take(&mut self.state.timers.firing));
+        let mut due = DueTimers { domain, now, fired: 0, slice, timer };
         let outer = chain.meta;
-        let result = self.instance.fire((domain, now), (self.state, self.next), chain, cx);
-        chain.meta = outer;
-        result
+        let result = chain
+            .in_operator((self.state.floor, Work::Timer, chain.is_traced()), |chain| {
+                self.instance.fire(&mut due, (self.state, self.next), chain, cx)
+            });
+        (chain.meta, self.state.timers.firing) = (outer, due.timer);
+        check_call(result, chain)
     }
 
     /// A full output stops only timers that emit. But an emit into an async operator whose own
@@ -174,38 +178,42 @@ impl OperatorRef<'_> {
     }
 }
 
-/// The loop of [`OperatorRef::fire`], where the operator's type is known.
-pub(super) fn fire_run<O: Operator>(
-    operator: &mut O,
+/// The timers that an operator is to fire in one go.
+pub struct DueTimers {
     domain: TimeDomain,
     now: i64,
-    Output { next, state, chain, cx, is_source, .. }: Output<O::Out>,
-) -> Result<()> {
-    let (mut slice, mut timer) = (WorkSlice::begin(), take(&mut state.timers.firing));
-    for _ in 0..SLICE {
-        if !state.timers.queue(domain).try_pop_due(now, &mut timer)? {
-            break;
+    fired: usize,
+    slice: WorkSlice,
+    timer: KeyedTimer,
+}
+
+impl DueTimers {
+    /// Takes the next one, if the run goes on, and gives `out` its meta.
+    #[inline(always)]
+    pub fn next<T: ?Sized + Data>(
+        &mut self,
+        out: &mut Output<T>,
+    ) -> Result<Option<(TimeDomain, &KeyedTimer)>> {
+        let Self { domain, now, fired, slice, timer } = self;
+        if *fired > 0 {
+            out.chain.check()?;
+            if *fired == SLICE || out.is_backed_up() || slice.ends_here(out.cx) {
+                return Ok(None);
+            }
+            out.begin_piece();
         }
-        if let (TimeDomain::Processing, Some(late)) = (domain, &mut state.timers.arrears.late) {
+        let timers = &mut out.state.timers;
+        if !timers.queue(*domain).try_pop_due(*now, timer)? {
+            return Ok(None);
+        }
+        *fired += 1;
+        if let (TimeDomain::Processing, Some(late)) = (*domain, &mut timers.arrears.late) {
             late.most = late.most.saturating_sub(1);
         }
-        let timestamp = if domain == TimeDomain::Event { timer.time } else { Meta::NO_TIMESTAMP };
-        chain.meta = Meta::NONE.at(timestamp).keyed(timer.key_hash);
-        let is_traced = chain.is_traced();
-        let result = chain.in_operator((state.floor, Work::Timer, is_traced), |chain| {
-            let mode = if state.finished { Mode::Sealed } else { Mode::unsealed(is_source, chain) };
-            let has_counted_emit = false;
-            let mut out =
-                Output { next, state, chain, cx, mode, is_source, is_traced, has_counted_emit };
-            operator.on_timer(domain, &timer, &mut out)
-        });
-        check_call(result, chain)?;
-        if state.must_wait(next, chain) || slice.ends_here(cx) {
-            break;
-        }
+        let timestamp = if *domain == TimeDomain::Event { timer.time } else { Meta::NO_TIMESTAMP };
+        out.chain.meta = Meta::NONE.at(timestamp).keyed(timer.key_hash);
+        Ok(Some((*domain, timer)))
     }
-    state.timers.firing = timer;
-    Ok(())
 }
 
 impl OperatorState {

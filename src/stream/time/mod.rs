@@ -3,6 +3,7 @@
 pub mod attention;
 pub mod calendar;
 pub mod drift;
+mod latest;
 pub(super) mod pending;
 pub mod progress;
 mod run;

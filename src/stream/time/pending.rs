@@ -1,10 +1,11 @@
 //! An operator's pending timers in one kind of time, which a checkpoint can borrow.
 //!
 //! They lie in order in a list of *runs*, each of about two thousand at most. Lending them visits only the runs,
-//! and a change to a lent run copies only that run.
+//! and a change to a lent run copies only that run. Those of the latest millisecond lie apart at first.
 
 use std::collections::VecDeque;
 
+use super::latest::LatestTimers;
 use super::run::{Timer, TimerRun, piece_for};
 use super::saved::{SavedTimer, SavedTimers};
 use super::timer_queue::KeyedTimer;
@@ -22,6 +23,8 @@ fn as_saved(timer: &Timer) -> SavedTimer<'_> {
 pub struct PendingTimers {
     /// Only a sole run is ever empty.
     runs: VecDeque<Lendable<TimerRun>>,
+    /// They come after all of those.
+    latest: LatestTimers,
     len: usize,
     pub copies: Copies,
 }
@@ -41,38 +44,56 @@ impl PendingTimers {
 
     #[inline]
     pub fn next_time(&self) -> Option<i64> {
-        Some(self.runs.front()?.first()?.time)
+        self.runs.front().and_then(|run| run.first()).map(|first| first.time).or(self.latest.time())
     }
 
     /// The hash and the key of each.
     pub fn keys(&self) -> impl Iterator<Item = (i32, &[u8])> {
-        self.runs.iter().flat_map(|run| run.iter().map(as_saved)).map(|it| (it.key_hash, it.key))
+        let earlier = self.runs.iter().flat_map(|run| run.iter().map(|timer| &timer.key));
+        earlier.chain(self.latest.keys()).map(|key| (key.routing_hash(), key.bytes()))
     }
 
     /// Returns false if it was pending already.
-    #[inline(always)]
-    pub fn try_register(&mut self, key: &[u8], hash: i32, time: i64) -> Result<bool> {
-        self.add(Timer { time, key: KeyBytes::new(key, hash)? })
-    }
-
     #[inline(never)]
-    fn add(&mut self, timer: Timer) -> Result<bool> {
-        let is_new = match self.runs.back_mut() {
-            Some(Lendable::Own(last)) if last.takes(&timer) => last.add(timer)?,
-            _ => self.add_anywhere(timer)?,
-        };
+    pub fn try_register(&mut self, key: &[u8], hash: i32, time: i64) -> Result<bool> {
+        let timer = Timer { time, key: KeyBytes::new(key, hash)? };
+        let is_new = self.latest.add(timer).or_else(|timer| self.add(timer))?;
         self.len += usize::from(is_new);
         Ok(is_new)
     }
 
     #[inline(never)]
-    fn add_anywhere(&mut self, timer: Timer) -> Result<bool> {
+    fn add(&mut self, timer: Timer) -> Result<bool> {
+        self.settle_through(timer.time)?;
+        let is_last = |run: &Lendable<TimerRun>| run.last().is_none_or(|it| it.time < timer.time);
+        if self.latest.time().is_none() && self.runs.back().is_none_or(is_last) {
+            return self.latest.begin(timer).map(|()| true);
+        }
         let mut index = self.run_for(&timer);
         if self.runs.get(index).is_none_or(|run| run.is_full()) {
             self.add_run(index)?;
             index = self.run_for(&timer);
         }
         self.runs[index].get_mut(TimerRun::try_clone)?.add(timer)
+    }
+
+    /// Has all the timers up to `time` lie in the runs.
+    #[inline(always)]
+    fn settle_through(&mut self, time: i64) -> Result<()> {
+        if self.latest.time().is_some_and(|latest| latest <= time) { self.settle() } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn settle(&mut self) -> Result<()> {
+        while self.latest.time().is_some() {
+            match self.runs.back_mut().filter(|last| !last.is_full()) {
+                Some(last) => {
+                    self.latest.move_to(last.get_mut(TimerRun::try_clone)?.room_at_end()?)
+                }
+                None => self.add_run(self.runs.len().saturating_sub(1))?,
+            }
+        }
+        Ok(())
     }
 
     pub fn restore(&mut self, saved: SavedTimers) -> Result<()> {
@@ -82,6 +103,7 @@ impl PendingTimers {
     /// Returns false if it was not pending.
     pub fn try_delete(&mut self, key: &[u8], hash: i32, time: i64) -> Result<bool> {
         let timer = Timer { time, key: KeyBytes::new(key, hash)? };
+        self.settle_through(time)?;
         let index = self.run_for(&timer);
         let Some(run) = self.runs.get_mut(index) else { return Ok(false) };
         let (position, true) = run.search(&timer) else { return Ok(false) };
@@ -97,6 +119,7 @@ impl PendingTimers {
     /// Moves the earliest timer to `due`, whose memory it uses again, if its time is at most `now`.
     #[inline(always)]
     pub fn try_pop_due(&mut self, now: i64, due: &mut KeyedTimer) -> Result<bool> {
+        self.settle_through(now)?;
         let Some(run) = self.runs.front_mut() else { return Ok(false) };
         if matches!(run, Lendable::Lent(_)) && run.first().is_none_or(|first| first.time > now) {
             return Ok(false);
@@ -113,6 +136,7 @@ impl PendingTimers {
 
     /// Lends the timers, as they are now, to an iterator that copies a run at a time on any thread.
     pub fn lend(&mut self) -> Result<impl Iterator<Item = Result<SavedTimers>> + Send + use<>> {
+        self.settle()?;
         let runs = try_collect(self.runs.iter_mut().map(|it| Ok(it.lend(&self.copies, 1))))?;
         Ok(runs.into_iter().map(|run| {
             let mut saved = SavedTimers::default();
@@ -178,11 +202,14 @@ mod tests {
     fn it_agrees_with_the_standard_set_and_a_loan_never_changes() {
         let mut random = fastrand::Rng::with_seed(5);
         let (mut timers, mut expected) = (PendingTimers::default(), BTreeSet::new());
-        for insertions_in_ten in [9, 2, 7, 0] {
+        for (round, insertions_in_ten) in (0..).zip([9, 2, 10, 7, 0]) {
             let (loan, lent) = (timers.lend(), expected.clone());
-            for step in 0..4000 {
+            for step in round * 4000..(round + 1) * 4000 {
                 let key = vec![7; 15 + random.usize(..3)];
-                let (hash, time) = (random.i32(0..2), random.i64(0..700));
+                let (hash, time) = match random.u8(..4) {
+                    0 => (random.i32(0..2), random.i64(0..700)),
+                    _ => (random.i32(-20..20), 700 + step / 40 - random.i64(0..12) / 11),
+                };
                 let timer = KeyedTimer::new(&key[..], hash, time);
                 if random.u8(..10) < insertions_in_ten {
                     let is_new = timers.try_register(&key, hash, time).unwrap();
@@ -195,7 +222,10 @@ mod tests {
                     let was_pending = timers.try_delete(&key, hash, time).unwrap();
                     assert_eq!(was_pending, expected.remove(&timer));
                 }
+                let first = expected.first().map(|it| it.time);
+                assert_eq!((timers.len(), timers.next_time()), (expected.len(), first));
             }
+            assert!(timers.keys().eq(expected.iter().map(|it| (it.key_hash, &it.key[..]))));
             assert!(copies(timers.lend()).eq(expected.clone()));
             assert!(copies(loan).eq(lent));
         }

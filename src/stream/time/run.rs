@@ -121,6 +121,11 @@ impl TimerRun {
         block.slots.get(block.taken)
     }
 
+    #[inline(always)]
+    pub fn last(&self) -> Option<&Timer> {
+        self.0.last()?.timers().last()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Timer> {
         self.0.iter().flat_map(Block::timers)
     }
@@ -150,10 +155,12 @@ impl TimerRun {
         self.0.try_reserve(next.0.len()).map_err(out_of_memory).map(|()| self.0.append(&mut next.0))
     }
 
-    /// Whether a timer would not be its first, and it has room.
+    /// The last slots, with room for at least one timer that comes after all others. It must get that.
     #[inline(always)]
-    pub fn takes(&self, timer: &Timer) -> bool {
-        !self.is_full() && self.first().is_some_and(|first| first.time < timer.time)
+    pub fn room_at_end(&mut self) -> Result<&mut Vec<Timer>> {
+        let count = self.0.last().map_or(0, |last| last.timers().len());
+        let Position(index, _) = self.room_at(Position(self.0.len().saturating_sub(1), count))?;
+        Ok(&mut self.0[index].slots)
     }
 
     #[inline(always)]
@@ -173,16 +180,20 @@ impl TimerRun {
     /// Returns false if it has this timer already.
     #[inline(always)]
     pub fn add(&mut self, timer: Timer) -> Result<bool> {
-        let (mut at, false) = self.search(&timer) else { return Ok(false) };
-        if self.0.get(at.0).is_none_or(|it| it.slots.len() == it.slots.capacity()) {
-            at = self.make_room(at)?;
-        }
+        let (at, false) = self.search(&timer) else { return Ok(false) };
+        let at = self.room_at(at)?;
         let block = &mut self.0[at.0];
         block.slots.insert(block.taken + at.1, timer);
         Ok(true)
     }
 
-    /// Returns where the position is afterwards.
+    /// Makes room for a timer at a position, and returns where that is afterwards.
+    #[inline(always)]
+    fn room_at(&mut self, at: Position) -> Result<Position> {
+        let has_room = self.0.get(at.0).is_some_and(|it| it.slots.len() < it.slots.capacity());
+        if has_room { Ok(at) } else { self.make_room(at) }
+    }
+
     #[cold]
     fn make_room(&mut self, Position(index, count): Position) -> Result<Position> {
         self.0.try_reserve(1).map_err(out_of_memory)?;

@@ -11,7 +11,7 @@ use corepost::stream::key_groups::KeyHash;
 use corepost::stream::{ArrowBatch, Chain, ColumnWindow, Output, Raw, Record};
 
 use super::aggregate::{HostAggregate, Lent, Small};
-use super::gather::HostWindows;
+use super::gather::{Gather, HostWindows};
 use super::key::HostKey;
 use super::value::{HostType, HostValue, Stored};
 use super::window::corepost_window_options;
@@ -102,10 +102,12 @@ unsafe fn add_window<V: Stored>(
     let (name, make) = unsafe { options.operator(options.aggregate::<V>(of)?) }?;
     with_chain(chain, |inner| {
         inner.add_own(name, 1, options.state, options.release, |context| {
-            let add = move |windows: &mut _, batch: &_, out: &mut Output<Raw>| {
-                columns.add(windows, batch, out)
+            let add = move |own: &mut Gather<_>, batch: &_, out: &mut Output<Raw>| {
+                columns.add(&mut own.windows.borrow_mut(), batch, out)
             };
-            let mut own = ColumnWindow::<_, Raw>::around(make(context), add);
+            let windows = Arc::new(make(context).into());
+            let own = Gather { windows, front: None, context: Arc::clone(context) };
+            let mut own = ColumnWindow::<_, Raw>::around(own, add);
             if let Some(on_late) = options.on_late {
                 let context = Arc::clone(context);
                 own = own.on_late(move |rows, out| {

@@ -150,7 +150,8 @@ pub(super) extern "C" fn process(
 /// cbindgen:ignore
 pub(super) struct Gather<A: Shown> {
     pub windows: Arc<RefCell<HostWindows<A>>>,
-    pub front: Arc<corepost_context>,
+    /// Windows over columns have none, as they are given no records.
+    pub front: Option<Arc<corepost_context>>,
     /// That which the host emits through.
     pub context: Arc<corepost_context>,
 }
@@ -165,7 +166,7 @@ impl<A: Shown> Operator for Gather<A> {
     fn process(&mut self, record: Record<'_>, out: &mut Output<Raw>) -> Result<()> {
         let misused =
             || wrong_state("windows cannot be given a record from within their own callback");
-        let key = self.front.link.key.get().ok_or_else(misused)?;
+        let key = self.front.as_ref().and_then(|front| front.link.key.get()).ok_or_else(misused)?;
         // SAFETY: the first operator is further up the stack, with the key and its bytes.
         let key = unsafe { HostKey::copy_of(&key.as_ref().key) }?;
         let current = self.context.current_with(out.meta());
@@ -194,7 +195,7 @@ impl<A: Shown> Operator for Gather<A> {
         timer: &KeyedTimer,
         out: &mut Output<Raw>,
     ) -> Result<()> {
-        self.windows.borrow_mut().on_timer(domain, timer, out)
+        self.context.expect_calls(out, |out| self.windows.borrow_mut().on_timer(domain, timer, out))
     }
 
     fn snapshot(&mut self, writer: SnapshotWriter, out: &mut Output<Raw>) -> Result<()> {

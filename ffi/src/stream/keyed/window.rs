@@ -159,7 +159,7 @@ impl corepost_window_options {
                             (&key.lend(), records.len(), records.as_ptr());
                         let window =
                             corepost_window { start, end, key, accumulator, records, record_count };
-                        outcome(emitter.enter(out, |_| emit(&emitter, emitter.state(), &window)))
+                        outcome(emitter.call_back(out, || emit(&emitter, emitter.state(), &window)))
                     })
                 };
             HostWindows::with_coding(windows, key_format, coding, aggregate, Box::new(fire))
@@ -193,7 +193,7 @@ unsafe fn add_window<A: Shown>(
             }
             let windows = Arc::new(RefCell::new(own));
             front.node().windows.set(Some(WindowFront::new(key_of, &*windows)));
-            let second = Gather { windows, front, context: Arc::clone(context) };
+            let second = Gather { windows, front: Some(front), context: Arc::clone(context) };
             Ok(move |chain: corepost::stream::Chain<_>| chain.operator(name, second))
         })
     })
