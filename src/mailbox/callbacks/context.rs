@@ -1,8 +1,9 @@
 //! What runs on the owner thread can do to its mailbox.
 
+use std::sync::Arc;
+
 use super::hooks::Hooks;
 use super::mail::{State, open};
-use super::perform::Wrapping;
 use super::running::SliceHandler;
 use super::signals::Signals;
 use super::status::{Exit, Status, WindingDown};
@@ -10,7 +11,7 @@ use super::timer::Timers;
 use super::watch::Watches;
 use crate::mailbox::inbox::{Flusher, Inbox, TailSnapshot};
 use crate::mailbox::shared::request;
-use crate::mailbox::{Control, Deferral, Idle, MailboxOptions};
+use crate::mailbox::{ActionGuard, Control, Deferral, Idle, MailboxOptions};
 use crate::os::{try_box, uninterrupted};
 use crate::{Outcome, Result};
 
@@ -47,7 +48,10 @@ pub struct Context<S: State + ?Sized, Thread: ?Sized = dyn OnOwnerThread> {
     pub(in crate::mailbox) winding_down: WindingDown,
     pub(in crate::mailbox) flusher: Flusher,
     pub(in crate::mailbox) idle: Idle,
-    pub(super) wrapping: Wrapping,
+    /// Taken out while it is held, so that a yield does not take it again.
+    pub(super) guard: Option<Arc<dyn ActionGuard>>,
+    /// There is a guard or a watchdog, which goes around each call. One test serves both.
+    pub(super) is_wrapped: bool,
     /// Which of signals, timers and mail the next yield tries first.
     pub(in crate::mailbox) yield_turn: u8,
     /// Mail before this snapshot belongs to a drain in progress, and yields do not see it.
@@ -70,7 +74,8 @@ impl<S: State + ?Sized> Context<S, ()> {
             winding_down: WindingDown::default(),
             flusher: Flusher::default(),
             idle: options.idle,
-            wrapping: Wrapping::new(options.guard.clone()),
+            guard: options.guard.clone(),
+            is_wrapped: options.guard.is_some(),
             yield_turn: 0,
             drained: TailSnapshot::default(),
             _thread: (),
@@ -87,17 +92,17 @@ impl<S: State + ?Sized> Context<S> {
 
     /// Stops calling the default action until it is resumed, here or by [`Control::resume`].
     pub fn suspend(&mut self) {
-        self.status.set_suspended(true);
+        self.status.is_suspended = true;
     }
 
     /// Calls the default action again. It does nothing if the action is not suspended.
     pub fn resume(&mut self) {
-        self.status.set_suspended(false);
+        self.status.is_suspended = false;
     }
 
     /// Whether the default action is suspended.
     pub fn is_suspended(&self) -> bool {
-        self.status.is_suspended()
+        self.status.is_suspended
     }
 
     /// Has the loop return [`Exit::Paused`] before it runs anything else.
@@ -113,7 +118,7 @@ impl<S: State + ?Sized> Context<S> {
     /// Refuses posts from now on; see [`Control::quiesce`].
     pub fn quiesce(&mut self) {
         self.control().0.refuse_posts();
-        self.status.quiesce();
+        self.status.is_quiesced = true;
     }
 
     /// Refuses posts, releases the queued mail unrun, highest class first, and drops every
@@ -173,7 +178,7 @@ impl<S: State + ?Sized> Context<S> {
     /// Whether a yield or wait may block, which under `step` it may only if the host
     /// [allows](crate::mailbox::Mailbox::allow_waiting) it.
     pub fn can_wait(&self) -> bool {
-        self.status.can_wait()
+        !self.status.is_stepping() || self.status.may_wait_in_a_step
     }
 
     #[inline(always)]
@@ -206,10 +211,10 @@ impl<S: State + ?Sized> Context<S> {
             self.inbox.feeds.read_notices();
         }
         if has(request::WATCH) {
-            self.wrapping.add_watchdog();
+            self.is_wrapped = true;
         }
         if has(request::QUIESCE) {
-            self.status.quiesce();
+            self.status.is_quiesced = true;
         }
         self.winding_down.has_begun |= has(request::GROUP);
         self.winding_down.is_disturbed |= has(request::WAITING | request::GROUP);

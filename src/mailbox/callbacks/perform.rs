@@ -1,35 +1,10 @@
 //! The one way in which user code is called.
 
-use std::sync::Arc;
-
 use super::context::Context;
 use super::mail::State;
 use crate::error::catch;
-use crate::mailbox::{ActionGuard, Function, Work};
+use crate::mailbox::{Function, Work};
 use crate::{Error, Result};
-
-/// What goes around each call.
-pub(crate) struct Wrapping {
-    /// Taken out while it is held, so that a yield does not take it again.
-    guard: Option<Arc<dyn ActionGuard>>,
-    /// There is a guard or a watchdog. One test serves both.
-    is_needed: bool,
-}
-
-impl Wrapping {
-    pub(super) fn new(guard: Option<Arc<dyn ActionGuard>>) -> Self {
-        Self { is_needed: guard.is_some(), guard }
-    }
-
-    pub(super) fn add_watchdog(&mut self) {
-        self.is_needed = true;
-    }
-
-    #[inline(always)]
-    pub(super) fn is_needed(&self) -> bool {
-        self.is_needed
-    }
-}
 
 impl<S: State + ?Sized> Context<S> {
     /// Whether a watchdog reads its activity.
@@ -55,7 +30,7 @@ impl<S: State + ?Sized> Context<S> {
         describe: impl FnOnce() -> (Work, usize, Option<Function>),
         action: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
-        if self.wrapping.is_needed {
+        if self.is_wrapped {
             self.perform_wrapped(describe, action)
         } else {
             Error::catch(|| action(self))
@@ -72,7 +47,7 @@ impl<S: State + ?Sized> Context<S> {
             let (work, class, function) = describe();
             self.control().meters().activity.begin(work, class, function)
         });
-        let outcome = match self.wrapping.guard {
+        let outcome = match self.guard {
             Some(_) => self.perform_guarded(action),
             None => Error::catch(|| action(self)),
         };
@@ -82,7 +57,7 @@ impl<S: State + ?Sized> Context<S> {
 
     #[inline(always)]
     fn perform_guarded(&mut self, action: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        let guard = self.wrapping.guard.take();
+        let guard = self.guard.take();
         let (mut action, mut outcome) = (Some(action), Ok(()));
         let mut once = || {
             if let Some(action) = action.take() {
@@ -92,7 +67,7 @@ impl<S: State + ?Sized> Context<S> {
         let held = catch(|| guard.iter().for_each(|guard| guard.hold(&mut once)));
         // A mail runs exactly once, even if the guard fails to call it.
         once();
-        self.wrapping.guard = guard;
+        self.guard = guard;
         outcome.and(held)
     }
 }

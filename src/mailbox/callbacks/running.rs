@@ -56,7 +56,7 @@ impl<S: State + ?Sized> Context<S> {
         let Found { class, ready } = mail;
         let outcome = match self.inbox.readers[class].is_sampled(ready) {
             true => self.run_sampled_mail(state, mail),
-            false => self.run_mail(state, mail),
+            false => self.run_mails(state, mail, 0).1,
         };
         let high_water = &self.control().meters().classes[class].high_water;
         if SPINS
@@ -72,16 +72,11 @@ impl<S: State + ?Sized> Context<S> {
     fn run_sampled_mail(&mut self, state: &mut S::Target<'_>, mail: Found) -> Result<()> {
         let ticket = mail.ready.ticket;
         let start = self.control().sampler(mail.class).and_then(|it| it.start(ticket..ticket + 1));
-        let outcome = self.run_mail(state, mail);
+        let outcome = self.run_mails(state, mail, 0).1;
         if let Some((sampler, start)) = self.control().sampler(mail.class).zip(start) {
             sampler.finish(start);
         }
         outcome
-    }
-
-    #[inline(always)]
-    fn run_mail(&mut self, state: &mut S::Target<'_>, mail: Found) -> Result<()> {
-        self.run_mails(state, mail, 0).1
     }
 
     /// Runs a mail that has just been found, and up to `more` that plainly follow it. Returns the last.
@@ -94,7 +89,7 @@ impl<S: State + ?Sized> Context<S> {
     ) -> (Found, Result<()>) {
         let Found { class, ready } = first;
         self.inbox.readers[class].take(ready);
-        let is_wrapped = self.wrapping.is_needed();
+        let is_wrapped = self.is_wrapped;
         let streak = &Streak::begin(&mut self.inbox, class, if is_wrapped { 0 } else { more });
         let mut mail = (ready.slot, Tag(ready.tag));
         // SAFETY: an outbox for `S` published each, and the reader gives it out once and keeps the

@@ -27,13 +27,13 @@ pub(crate) enum Driving {
 pub(crate) struct Status {
     /// Why the loop must return before it runs anything else.
     exit: Option<Exit>,
-    is_suspended: bool,
-    is_quiesced: bool,
+    pub is_suspended: bool,
+    pub is_quiesced: bool,
     /// The loop must run the accepted mail before it says that it has finished.
     owes_last_mail: bool,
     /// Set inside one of the mailbox's methods that call the host's code.
-    driving: Option<Driving>,
-    may_wait_in_a_step: bool,
+    pub driving: Option<Driving>,
+    pub may_wait_in_a_step: bool,
     yield_depth: u32,
 }
 
@@ -60,22 +60,6 @@ impl Status {
         matches!(self.exit, Some(Exit::Drained | Exit::Closed))
     }
 
-    pub fn set_suspended(&mut self, is_suspended: bool) {
-        self.is_suspended = is_suspended;
-    }
-
-    pub fn is_suspended(&self) -> bool {
-        self.is_suspended
-    }
-
-    pub fn quiesce(&mut self) {
-        self.is_quiesced = true;
-    }
-
-    pub fn is_quiesced(&self) -> bool {
-        self.is_quiesced
-    }
-
     /// Finishes the loop, once it has run the accepted mail.
     pub fn begin_stop(&mut self) {
         self.owes_last_mail = true;
@@ -90,24 +74,8 @@ impl Status {
         self.owes_last_mail && self.exit == Some(Exit::Finished)
     }
 
-    pub fn enter(&mut self, driving: Driving) {
-        self.driving = Some(driving);
-    }
-
-    pub fn leave(&mut self) {
-        self.driving = None;
-    }
-
     pub fn is_stepping(&self) -> bool {
         self.driving == Some(Driving::Stepping)
-    }
-
-    pub fn allow_waiting(&mut self, allowed: bool) {
-        self.may_wait_in_a_step = allowed;
-    }
-
-    pub fn can_wait(&self) -> bool {
-        !self.is_stepping() || self.may_wait_in_a_step
     }
 
     /// Says whether it did: yields nest `most` deep.

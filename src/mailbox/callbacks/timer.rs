@@ -94,10 +94,6 @@ impl<S: State + ?Sized> Timers<S> {
         Self { clock, agenda: Agenda::default(), indices: HashMap::default(), last_id: 0 }
     }
 
-    pub(crate) fn now(&self) -> Duration {
-        self.clock.now()
-    }
-
     #[inline(always)]
     pub(crate) fn is_empty(&self) -> bool {
         self.agenda.is_queue_empty()

@@ -94,7 +94,7 @@ impl<S: State + ?Sized> Processor<'_, '_, S> {
 
     #[inline(always)]
     fn are_timers_due(&mut self, mails: u32) -> bool {
-        self.has_timers_to_pace() && self.round.timer_pace.is_due(mails, || self.cx.timers.now())
+        self.has_timers_to_pace() && self.round.timer_pace.is_due(mails, || self.cx.now())
     }
 
     /// Under strict priority, timers wait for the end of the batch however long it takes.
@@ -203,7 +203,7 @@ impl<S: State + ?Sized> Processor<'_, '_, S> {
             self.round.phase = Phase::Turn(1);
             return None;
         }
-        let resumed = self.round.awaits_resume && !self.cx.status.is_suspended();
+        let resumed = self.round.awaits_resume && !self.cx.is_suspended();
         let (has_top_class, snapshot) = (self.cx.inbox.classes() > 1, self.round.snapshot);
         let belongs = |work: &Next| has_top_class && work.class() == 0 || snapshot.covers(work);
         // Mail and feeds take turns, so newer work of one kind can hide older work of the other.

@@ -143,7 +143,7 @@ impl<S: State + ?Sized> Mailbox<S> {
     /// For a host whose thread may block: lets a yield or wait inside a step or [`enter`](Self::enter)
     /// block, where by default it answers `WouldBlock`. An idle step still returns at once.
     pub fn allow_waiting(&mut self, allowed: bool) {
-        self.status.allow_waiting(allowed);
+        self.status.may_wait_in_a_step = allowed;
     }
 
     /// A descriptor for the host's event loop: when it is readable, step until the result is not
@@ -275,10 +275,10 @@ impl<S: State + ?Sized> Context<S> {
         driving: Driving,
         body: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        self.status.enter(driving);
+        self.status.driving = Some(driving);
         // The clock is user code too, and is read outside `perform`.
         let outcome = Error::catch(|| self.interruptibly(body));
-        self.status.leave();
+        self.status.driving = None;
         self.settle();
         self.report_closed();
         outcome

@@ -37,7 +37,7 @@ impl<S: State + ?Sized> Processor<'_, '_, S> {
             }
             let acts =
                 action.is_some() && !self.cx.is_suspended() && !self.cx.winding_down.has_begun;
-            let drains = action.is_none() && self.cx.status.is_quiesced();
+            let drains = action.is_none() && self.cx.status.is_quiesced;
             if self.allowance.is_spent() {
                 return Ok(if acts || drains || self.must_end_round() {
                     Step::More
