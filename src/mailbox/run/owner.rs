@@ -97,7 +97,7 @@ impl<S: State + ?Sized> Mailbox<S> {
         state: &mut S::Target<'_>,
         action: impl FnMut(&mut S::Target<'_>, &mut Context<S>) -> R,
     ) -> Result<Exit> {
-        self.run_loop(state, Some(as_action::<S, R>(action)))
+        self.run_loop(state, Some(action))
     }
 
     /// Does what [`run`](Self::run) would, within `budget` and without ever waiting.
@@ -112,7 +112,7 @@ impl<S: State + ?Sized> Mailbox<S> {
         budget: Budget,
         action: impl FnMut(&mut S::Target<'_>, &mut Context<S>) -> R,
     ) -> Result<Step> {
-        self.step_loop(state, Some(as_action::<S, R>(action)), budget)
+        self.step_loop(state, Some(action), budget)
     }
 
     /// Calls `body` now as if it were a mail under [`step`](Self::step): inside the guard, with a
@@ -127,17 +127,7 @@ impl<S: State + ?Sized> Mailbox<S> {
         stepping: bool,
         body: impl FnOnce(&mut Context<S>) -> Result<T>,
     ) -> Result<T> {
-        self.timed(|cx| cx.call(stepping, body))
-    }
-
-    /// The same, not counted as busy time: for a call that takes less time than reading the clock.
-    #[inline(always)]
-    pub(crate) fn enter_untimed<T>(
-        &mut self,
-        stepping: bool,
-        body: impl FnOnce(&mut Context<S>) -> Result<T>,
-    ) -> Result<T> {
-        self.call(stepping, body)
+        self.timed(|cx| cx.enter_untimed(stepping, body))
     }
 
     /// For a host whose thread may block: lets a yield or wait inside a step or [`enter`](Self::enter)
@@ -196,25 +186,23 @@ impl<S: State + ?Sized> Mailbox<S> {
         })
     }
 
-    fn run_loop<A>(&mut self, state: &mut S::Target<'_>, action: Option<A>) -> Result<Exit>
-    where
-        A: FnMut(&mut S::Target<'_>, &mut Context<S>) -> Result<()>,
-    {
+    fn run_loop<R: Outcome>(
+        &mut self,
+        state: &mut S::Target<'_>,
+        action: Option<impl FnMut(&mut S::Target<'_>, &mut Context<S>) -> R>,
+    ) -> Result<Exit> {
         match self.drive(Driving::Running, state, action, Budget::UNLIMITED)? {
             Step::Exited(exit) => Ok(exit),
             step => unreachable!("a loop that may wait returned {step:?}"),
         }
     }
 
-    fn step_loop<A>(
+    fn step_loop<R: Outcome>(
         &mut self,
         state: &mut S::Target<'_>,
-        action: Option<A>,
+        action: Option<impl FnMut(&mut S::Target<'_>, &mut Context<S>) -> R>,
         budget: Budget,
-    ) -> Result<Step>
-    where
-        A: FnMut(&mut S::Target<'_>, &mut Context<S>) -> Result<()>,
-    {
+    ) -> Result<Step> {
         self.control().0.owner_wakeup.disarm_descriptor();
         let step = self.drive(Driving::Stepping, state, action, budget);
         if matches!(step, Err(_) | Ok(Step::Exited(Exit::Paused))) {
@@ -224,16 +212,13 @@ impl<S: State + ?Sized> Mailbox<S> {
         step
     }
 
-    fn drive<A>(
+    fn drive<R: Outcome>(
         &mut self,
         driving: Driving,
         state: &mut S::Target<'_>,
-        action: Option<A>,
+        action: Option<impl FnMut(&mut S::Target<'_>, &mut Context<S>) -> R>,
         budget: Budget,
-    ) -> Result<Step>
-    where
-        A: FnMut(&mut S::Target<'_>, &mut Context<S>) -> Result<()>,
-    {
+    ) -> Result<Step> {
         let (cx, round): (&mut Context<S>, _) = (&mut *self.inner.context, &mut *self.inner.round);
         cx.status.end_pause();
         cx.busy(driving, |cx| {
@@ -243,8 +228,14 @@ impl<S: State + ?Sized> Mailbox<S> {
 }
 
 impl<S: State + ?Sized> Context<S> {
+    /// As [`Mailbox::enter_as`], not counted as busy time: for a call that takes less time than
+    /// reading the clock.
     #[inline(always)]
-    fn call<T>(&mut self, stepping: bool, body: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub(crate) fn enter_untimed<T>(
+        &mut self,
+        stepping: bool,
+        body: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         let mut value = None;
         self.entering(if stepping { Driving::Stepping } else { Driving::Running }, |cx| {
             cx.perform(Work::Callback, |cx| body(cx).map(|result| value = Some(result)))
@@ -297,13 +288,6 @@ impl<S: State + ?Sized> Context<S> {
             }
         }
     }
-}
-
-/// The host's closure as a default action, which returns a result.
-fn as_action<S: State + ?Sized, R: Outcome>(
-    mut action: impl FnMut(&mut S::Target<'_>, &mut Context<S>) -> R,
-) -> impl FnMut(&mut S::Target<'_>, &mut Context<S>) -> Result<()> {
-    move |state, cx| action(state, cx).into_result()
 }
 
 impl<S: State + ?Sized> Deref for Mailbox<S> {

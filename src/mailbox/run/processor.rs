@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use super::round::{Phase, Round};
 use super::step::{Allowance, Step};
-use crate::Result;
 use crate::mailbox::callbacks::Hook;
 use crate::mailbox::inbox::Look;
 use crate::mailbox::{Context, Exit, State, Work};
+use crate::{Outcome, Result};
 
 /// The type of a default action that is absent.
 pub(crate) type NoAction<S> = fn(&mut <S as State>::Target<'_>, &mut Context<S>) -> Result<()>;
@@ -26,10 +26,10 @@ pub(crate) struct Processor<'a, 'target, S: State + ?Sized> {
 
 impl<S: State + ?Sized> Processor<'_, '_, S> {
     /// Runs rounds until the loop ends or, under `step`, the budget or the work does.
-    pub(crate) fn drive<A>(&mut self, mut action: Option<A>) -> Result<Step>
-    where
-        A: FnMut(&mut S::Target<'_>, &mut Context<S>) -> Result<()>,
-    {
+    pub(crate) fn drive<R: Outcome>(
+        &mut self,
+        mut action: Option<impl FnMut(&mut S::Target<'_>, &mut Context<S>) -> R>,
+    ) -> Result<Step> {
         loop {
             self.cx.receive_requests()?;
             if let Some(exit) = self.cx.status.exit() {
@@ -66,7 +66,8 @@ impl<S: State + ?Sized> Processor<'_, '_, S> {
                     self.round.awaits_resume = action.is_some() && !acts;
                     if let Some(action) = action.as_mut().filter(|_| acts) {
                         self.cx.hooks.note_action();
-                        self.cx.perform(Work::Callback, |cx| action(self.state, cx))?;
+                        self.cx
+                            .perform(Work::Callback, |cx| action(self.state, cx).into_result())?;
                         self.allowance.spend(1);
                     } else if drains && !self.cx.inbox.has_mail(true) {
                         self.close_if_dry()?;
