@@ -28,17 +28,12 @@ impl<S: State + ?Sized> Outbox<S> {
         assert!(left.checked_mul(len) == Some(bytes.len()));
         let deadline = LazyDeadline::new(timeout);
         if !self.fits::<H>(len) {
-            return mails
-                .take(*left)
-                .try_for_each(|handler| {
-                    *left -= 1;
-                    self.post_large(
-                        handler,
-                        bytes.split_off(..len).unwrap_or_default(),
-                        deadline.remaining(),
-                    )
-                })
-                .map_err(|refused| refused.map(|handler| vec![handler]));
+            let posted = mails.take(*left).try_for_each(|handler| {
+                *left -= 1;
+                let payload = bytes.split_off(..len).unwrap_or_default();
+                self.post_large(handler, payload, deadline.remaining())
+            });
+            return posted.map_err(|refused| refused.map(|handler| vec![handler]));
         }
         let tag = self.tag(len);
         let mut more = true;
@@ -52,14 +47,8 @@ impl<S: State + ?Sized> Outbox<S> {
             // If the iterator panics, what it gave before must still be settled.
             // SAFETY: the claims are from this ring, no more than are left, and the mails fit.
             let going = catch_unwind(AssertUnwindSafe(|| unsafe {
-                fill::<S, H>(
-                    &mut claims,
-                    &mut mails,
-                    left,
-                    &bytes[bytes.len() - *left * len..],
-                    len,
-                    tag,
-                )
+                let unposted = &bytes[bytes.len() - *left * len..];
+                fill::<S, H>(&mut claims, &mut mails, left, unposted, len, tag)
             }));
             drop(claims);
             let first = tickets.start;

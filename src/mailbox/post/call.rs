@@ -27,10 +27,8 @@ impl<S: State + ?Sized> Sender<S> {
         F: FnOnce(&mut S::Target<'_>, &mut Context<S>) -> R + Send + 'static,
     {
         let deadline = self.begin_call(timeout)?;
-        let asked = self.ask(question, timeout);
-        asked
-            .map_err(|refused| self.refusal(refused.kind, size_of::<F>()))?
-            .wait(deadline.remaining())
+        let refusal = |refused: Refused<F>| self.refusal(refused.kind, size_of::<F>());
+        self.ask(question, timeout).map_err(refusal)?.wait(deadline.remaining())
     }
 
     /// Posts `question`, waiting up to `timeout` for room, and returns a handle to its reply.

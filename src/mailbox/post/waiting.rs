@@ -89,20 +89,18 @@ impl<S: State + ?Sized> Outbox<S> {
     ) -> Result<T, ErrorKind> {
         let shared = &*self.control.0;
         let admission = || shared.admission(self.floor, || shared.interrupt.is_innermost());
-        attempt(need).or_else(|kind| match kind {
-            // The owner may shut this floor out just before the claim, which is then given up.
-            ErrorKind::Closed => {
-                admission().and_then(|()| attempt(Need::RoomPastTheGate)).and_then(|claim| {
-                    if let Err(kind) = admission() {
-                        drop(claim);
-                        shared.owner_wakeup.notify_all();
-                        return Err(kind);
-                    }
-                    Ok(claim)
-                })
-            }
-            _ => Err(kind),
-        })
+        match attempt(need) {
+            Err(ErrorKind::Closed) => admission()?,
+            outcome => return outcome,
+        }
+        let claim = attempt(Need::RoomPastTheGate)?;
+        // The owner may shut this floor out just before the claim, which is then given up.
+        if let Err(kind) = admission() {
+            drop(claim);
+            shared.owner_wakeup.notify_all();
+            return Err(kind);
+        }
+        Ok(claim)
     }
 
     /// Waits in line, as a future, until `attempt` gives something. That is called whenever there is
@@ -117,12 +115,10 @@ impl<S: State + ?Sized> Outbox<S> {
             Err(ErrorKind::Full) => None,
             found => attempt(found),
         };
-        match look() {
-            Some(done) => Ok(done),
-            None => {
-                let (shared, _blocked) = (&*self.control.0, self.count_wait());
-                shared.classes[self.class].room.until(1, look, || shared.report_waiting()).await
-            }
+        if let Some(done) = look() {
+            return Ok(done);
         }
+        let (shared, _blocked) = (&*self.control.0, self.count_wait());
+        shared.classes[self.class].room.until(1, look, || shared.report_waiting()).await
     }
 }

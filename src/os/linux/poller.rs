@@ -65,7 +65,6 @@ impl Poller {
         let mut event = libc::epoll_event { events: entry.events, u64: data };
         // SAFETY: the event lives through the call.
         checked(unsafe { libc::epoll_ctl(self.set.as_raw_fd(), operation, fd, &mut event) })
-            .map(drop)
     }
 
     /// Reports the descriptors that are ready now. One that has failed or hung up is ready for both.
@@ -106,7 +105,6 @@ impl Poller {
         }
         // SAFETY: both descriptors are owned here, and both stay open.
         checked(unsafe { libc::dup3(anew.set.as_raw_fd(), self.set.as_raw_fd(), libc::O_CLOEXEC) })
-            .map(drop)
     }
 
     /// Sleeps until one is ready or `wakeup` is readable, for at most `timeout`. It may return early.
@@ -130,6 +128,6 @@ fn timespec(timeout: Duration) -> Option<libc::timespec> {
     Some(libc::timespec { tv_sec, tv_nsec: timeout.subsec_nanos() as _ })
 }
 
-fn checked(result: libc::c_int) -> io::Result<libc::c_int> {
-    if result == -1 { Err(io::Error::last_os_error()) } else { Ok(result) }
+fn checked(result: libc::c_int) -> io::Result<()> {
+    if result == -1 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
