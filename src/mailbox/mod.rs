@@ -35,29 +35,23 @@ pub(crate) mod post;
 pub(crate) mod run;
 pub(crate) mod shared;
 
-pub use callbacks::Exit;
-pub use callbacks::{Context, Handler, Local, Payload, Readiness, State, Timer, TimerId};
+pub use callbacks::{Context, Exit, Handler, Local, Payload, Readiness, State, Timer, TimerId};
 pub use clock::Clock;
 pub use feed::{ByteFeed, Feed, FeedReservation, RecordReservation};
 pub(crate) use inbox::{Deferral, Reach};
-pub(crate) use observe::Function;
 #[cfg(corepost_loom)]
 pub use observe::ModelActivity;
 pub use observe::{ClassStats, Stats, Work};
-pub(crate) use observe::{Doing, Meters};
+pub(crate) use observe::{Doing, Function, Meters};
 pub use options::{
     ActionGuard, BACKGROUND, ClassOptions, Idle, MAX_CAPACITY, MAX_CLASSES, MAX_FEED_BYTES,
     MAX_FEED_SLICE, MAX_MAIL_SIZE, MAX_SLOT_SIZE, MIN_SLOT_SIZE, MailboxOptions, NORMAL, Priority,
     URGENT,
 };
 pub use post::{Promise, Reply, Reservation, Sender};
-#[cfg(feature = "stream")]
-pub(crate) use run::Pace;
-pub(crate) use run::{Accepted, Catching};
+pub(crate) use run::{Accepted, Catching, Pace};
 pub use run::{Budget, MAX_YIELD_DEPTH, Mailbox, Step, Unowned};
-pub(crate) use shared::Group;
-pub use shared::Signal;
-pub(crate) use shared::{Admission, Excluded, impatiently};
-pub use shared::{Control, Lifecycle};
+pub(crate) use shared::{Admission, Excluded, Group, impatiently};
+pub use shared::{Control, Lifecycle, Signal};
 
 pub use crate::ring::feed::Records;

@@ -169,7 +169,6 @@ impl<S: State + ?Sized> Context<S> {
     }
 
     /// Whether it is plain, with no call, that [`has_mail`](Self::has_mail) would say no.
-    #[cfg(feature = "stream")]
     #[inline(always)]
     pub(crate) fn is_plainly_idle(&self) -> bool {
         !self.has_requests() && self.inbox.is_quiet()

@@ -15,7 +15,6 @@ mod yielding;
 
 pub use admitting::{Accepted, Catching};
 pub use owner::{Mailbox, Unowned};
-#[cfg(feature = "stream")]
 pub(crate) use pace::Pace;
 pub use step::{Budget, Step};
 pub use yielding::MAX_YIELD_DEPTH;
