@@ -53,33 +53,20 @@ type Received<T> = Origin<Boxed<T>>;
 /// rebalance at any other.
 struct Input(Upstream, Option<Edge>);
 
-enum Upstream {
-    Built(Built),
-    Added(ChainId),
-}
+/// Adds a chain that has been ended to a job, unless that has it already.
+type Upstream = Box<dyn FnOnce(&mut JobBuilder) -> Result<ChainId> + Send>;
 
-/// A chain that has been ended.
-struct Built {
-    name: String,
-    tasks: Result<Vec<StreamTask>>,
-    inputs: Vec<Input>,
-}
-
-impl Built {
-    fn add_to(self, job: &mut JobBuilder) -> Result<ChainId> {
-        let inputs = self.inputs.into_iter().map(|Input(from, edge)| match from {
-            Upstream::Built(from) => Ok((from.add_to(job)?, edge)),
-            Upstream::Added(from) => Ok((from, edge)),
-        });
-        let (inputs, own) =
-            (inputs.collect::<Result<Vec<_>>>()?, job.chain(&self.name, self.tasks?)?);
+fn upstream(name: String, tasks: Result<Vec<StreamTask>>, inputs: Vec<Input>) -> Upstream {
+    Box::new(move |job| {
+        let inputs = inputs.into_iter().map(|Input(from, edge)| Ok((from(job)?, edge)));
+        let (inputs, own) = (inputs.collect::<Result<Vec<_>>>()?, job.chain(&name, tasks?)?);
         for (from, edge) in inputs {
             let is_alike = job.parallelism(from) == job.parallelism(own);
             let usual = if is_alike { Edge::Forward } else { Edge::Rebalance };
             job.connect(from, own, edge.unwrap_or(usual))?;
         }
         Ok(own)
-    }
+    })
 }
 
 impl Flow<()> {
@@ -93,7 +80,7 @@ impl Flow<()> {
         parallelism: usize,
         chain: ChainId,
     ) -> Flow<Received<T>> {
-        Self::receive(name, parallelism, vec![Input(Upstream::Added(chain), None)])
+        Self::receive(name, parallelism, vec![Input(Box::new(move |_| Ok(chain)), None)])
     }
 
     fn receive<P: Prefix>(name: &str, parallelism: usize, inputs: Vec<Input>) -> Flow<Origin<P>> {
@@ -204,7 +191,7 @@ impl<P: Prefix> Flow<P> {
     where
         for<'a> Item<'a, P::Out>: Clone,
     {
-        Input(Upstream::Built(self.build(Chain::build_with_outputs)), edge)
+        Input(self.build(Chain::build_with_outputs), edge)
     }
 
     fn send_by_key<K: Key>(
@@ -217,17 +204,13 @@ impl<P: Prefix> Flow<P> {
         self.then(|chain| chain.key_by(key_of.clone())).send(Some(Edge::ByKey))
     }
 
-    fn build(self, build: impl FnMut(Chain<P>) -> Result<StreamTask>) -> Built {
-        Built {
-            name: self.name,
-            tasks: self.copies.into_iter().map(build).collect(),
-            inputs: self.inputs,
-        }
+    fn build(self, build: impl FnMut(Chain<P>) -> Result<StreamTask>) -> Upstream {
+        upstream(self.name, self.copies.into_iter().map(build).collect(), self.inputs)
     }
 
     /// Ends the flow, and adds all its chains to `job`, upstream ones first. Returns the last.
     pub fn add_to(self, job: &mut JobBuilder) -> Result<ChainId> {
-        self.build(Chain::build).add_to(job)
+        self.build(Chain::build)(job)
     }
 
     /// The same, for a last chain whose outputs or side outputs the caller will connect, or that
@@ -236,6 +219,6 @@ impl<P: Prefix> Flow<P> {
     where
         for<'a> Item<'a, P::Out>: Clone,
     {
-        self.build(Chain::build_with_outputs).add_to(job)
+        self.build(Chain::build_with_outputs)(job)
     }
 }
