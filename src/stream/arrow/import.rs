@@ -12,16 +12,11 @@ use crate::{Error, Result};
 /// How deep arrays may be nested.
 const MAX_DEPTH: usize = 64;
 
+/// `depth` is how many arrays it is nested in.
+///
 /// # Safety
 /// Each pointer is null, or valid for what the specification says, for as long as the result is used.
-pub unsafe fn describe(array: *const ArrowArray, schema: *const ArrowSchema) -> Result<Array> {
-    // SAFETY: the caller's promise.
-    unsafe { describe_at(array, schema, 0) }
-}
-
-/// # Safety
-/// As for [`describe`].
-unsafe fn describe_at(
+pub unsafe fn describe(
     array: *const ArrowArray,
     schema: *const ArrowSchema,
     depth: usize,
@@ -51,8 +46,8 @@ unsafe fn describe_at(
 
     // SAFETY: as above, and both have so many children.
     let (children, dictionary, buffers) = unsafe {
-        let child = |it| describe_at(*array.children.add(it), *schema.children.add(it), depth + 1);
-        let dictionary = || describe_at(array.dictionary, schema.dictionary, depth + 1);
+        let child = |it| describe(*array.children.add(it), *schema.children.add(it), depth + 1);
+        let dictionary = || describe(array.dictionary, schema.dictionary, depth + 1);
         (
             (0..count).map(child).collect::<Result<Vec<_>>>()?,
             (!array.dictionary.is_null()).then(dictionary).transpose()?.map(Box::new),

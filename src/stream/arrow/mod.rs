@@ -43,7 +43,7 @@ impl ArrowBatch {
     #[allow(unsafe_code)]
     pub unsafe fn import(array: *mut ArrowArray, schema: *mut ArrowSchema) -> Result<Self> {
         // SAFETY: the caller's promise, and every holder of the result holds the owner too.
-        let whole = Arc::new(unsafe { import::describe(array, schema) }?);
+        let whole = Arc::new(unsafe { import::describe(array, schema, 0) }?);
         if u32::try_from(whole.length).is_err() {
             return Err(Error::new(ErrorKind::TooLarge, "an Arrow array has 2^32 rows or more"));
         }

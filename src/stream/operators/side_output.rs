@@ -47,14 +47,16 @@ impl<T: ?Sized + Data> SideOutput<T> {
     pub(crate) fn named(name: String) -> Self {
         Self { name: name.into(), records: PhantomData }
     }
+}
 
+impl<T: ?Sized + Data> SideOutput<T>
+where
+    for<'a> Item<'a, T>: Clone,
+{
     /// Sends a record this way, with the current timestamp and key hash.
     ///
     /// The errors are those of [`Output::emit`], and `NotFound` if it leads nowhere.
-    pub fn emit<U: ?Sized + Data>(&self, record: Item<'_, T>, out: &mut Output<U>) -> Result<()>
-    where
-        for<'a> Item<'a, T>: Clone,
-    {
+    pub fn emit<U: ?Sized + Data>(&self, record: Item<'_, T>, out: &mut Output<U>) -> Result<()> {
         Self::emit_by_name(self.name.as_bytes(), record, out)
     }
 
@@ -63,10 +65,7 @@ impl<T: ?Sized + Data> SideOutput<T> {
         name: &[u8],
         record: Item<'_, T>,
         out: &mut Output<U>,
-    ) -> Result<()>
-    where
-        for<'a> Item<'a, T>: Clone,
-    {
+    ) -> Result<()> {
         out.emit_aside(|outputs, chain, cx| {
             match Self::deliver(name, record, outputs, chain, cx)? {
                 true => Ok(()),
@@ -82,10 +81,7 @@ impl<T: ?Sized + Data> SideOutput<T> {
         name: &[u8],
         record: Item<'_, T>,
         out: &mut Output<U>,
-    ) -> Result<bool>
-    where
-        for<'a> Item<'a, T>: Clone,
-    {
+    ) -> Result<bool> {
         out.emit_aside_at(floor, |outputs, chain, cx| {
             Self::deliver(name, record, outputs, chain, cx)
         })
@@ -98,10 +94,7 @@ impl<T: ?Sized + Data> SideOutput<T> {
         outputs: Option<&mut dyn Outputs>,
         chain: &mut ChainState,
         cx: &mut Cx,
-    ) -> Result<bool>
-    where
-        for<'a> Item<'a, T>: Clone,
-    {
+    ) -> Result<bool> {
         let mut is_taken = false;
         for (_, sink) in chain.side_sinks.iter_mut().filter(|(own, _)| own.as_bytes() == name) {
             if let Some(sink) = sink.downcast_mut::<SideSink<T>>() {

@@ -19,16 +19,13 @@ pub struct Split<T: ?Sized, F> {
     records: PhantomData<fn(&T)>,
 }
 
-impl<T: ?Sized, F: FnMut(&ArrowBatch) -> Result<Vec<i32>>> Split<T, F> {
+impl<T: ?Sized + Batched, F: FnMut(&ArrowBatch) -> Result<Vec<i32>>> Split<T, F> {
     /// `hashes_of` gives the hash of each row's key.
     pub fn new(parallelism: usize, hashes_of: F) -> Self {
         Self { parallelism, hashes_of, records: PhantomData }
     }
 
-    fn groups(&self, out: &Output<T>) -> Result<KeyGroups>
-    where
-        T: Batched,
-    {
+    fn groups(&self, out: &Output<T>) -> Result<KeyGroups> {
         KeyGroups::new(out.subtask().key_groups().max_parallelism(), self.parallelism)
     }
 }
