@@ -14,6 +14,7 @@ pub struct Graph {
 }
 
 /// An edge from one chain to another.
+#[derive(Clone)]
 pub struct Connection {
     pub from: usize,
     pub to: usize,

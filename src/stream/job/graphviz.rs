@@ -13,16 +13,8 @@ use crate::sync::lock_plain;
 /// The shape of a job, and where its totals stood when it was last drawn.
 pub struct Drawing {
     names: Vec<String>,
-    arrows: Vec<Arrow>,
+    edges: Vec<Connection>,
     last: Mutex<Totals>,
-}
-
-struct Arrow {
-    from: usize,
-    to: usize,
-    /// Its number among the inputs of `to`, as the metrics' label has it.
-    input: String,
-    title: String,
 }
 
 struct Totals {
@@ -35,16 +27,11 @@ struct Totals {
 
 impl Drawing {
     pub fn new(graph: &Graph) -> Self {
-        let arrow = |&Connection { from, to, input, edge, ref side, .. }: &Connection| {
-            let side = side.iter().map(|side| format!("{}\\n", escaped(side)));
-            let title = side.chain([in_words(edge).into()]).collect();
-            Arrow { from, to, input: input.to_string(), title }
-        };
-        let arrows = Vec::from_iter(graph.edges.iter().map(arrow));
+        let edges = graph.edges.clone();
         let busy = graph.chains.iter().map(|chain| vec![0.0; chain.tasks.len()]).collect();
-        let last = Totals { taken: Instant::now(), busy, records: vec![0.0; arrows.len()] };
+        let last = Totals { taken: Instant::now(), busy, records: vec![0.0; edges.len()] };
         let names = graph.chains.iter().map(|chain| escaped(&chain.name)).collect();
-        Self { names, arrows, last: last.into() }
+        Self { names, edges, last: last.into() }
     }
 }
 
@@ -55,7 +42,7 @@ impl Job {
     /// it each second, both since the last call or else the job's start. An edge also shows how full its
     /// fullest channel is now. The slow task is the busy one behind a full edge.
     pub fn graphviz(&self) -> String {
-        let Drawing { names, arrows, last } = &*self.drawing;
+        let Drawing { names, edges, last } = &*self.drawing;
         let mut last = lock_plain(last);
         let chains = Vec::from_iter(self.handles.iter().map(|subtasks| {
             Vec::from_iter(subtasks.iter().map(|subtask| subtask.control().metrics()))
@@ -74,11 +61,12 @@ impl Job {
             let label = format!("{name} × {}\\n{:.0}% busy", subtasks.len(), 100.0 * busy);
             text += &format!("  {id} [label=\"{label}\" fillcolor=\"0 {:.2} 1\"]\n", 0.6 * busy);
         }
-        for (Arrow { from, to, input, title }, last) in arrows.iter().zip(&mut last.records) {
-            let of_edge = |name| values(&chains[*to], name, Some(input));
+        for (it, last) in edges.iter().zip(&mut last.records) {
+            let (Connection { from, to, .. }, input) = (it, it.input.to_string());
+            let of_edge = |name| values(&chains[*to], name, Some(&input));
             let rate = rounded(rate(last, of_edge("corepost_channel_records_total").sum()));
             let fill = of_edge("corepost_channel_fill_ratio").fold(0.0, f64::max);
-            let label = format!("{title}\\n{rate}/s\\n{:.0}% full", 100.0 * fill);
+            let label = format!("{}\\n{rate}/s\\n{:.0}% full", title(it), 100.0 * fill);
             let style = format!("color=\"0 1 {:.2}\" penwidth={:.1}", 0.8 * fill, 1.0 + 2.0 * fill);
             text += &format!("  {from} -> {to} [label=\"{label}\" {style}]\n");
         }
@@ -95,14 +83,15 @@ fn values(subtasks: &[Metrics], name: &str, input: Option<&str>) -> impl Iterato
     })
 }
 
-fn in_words(edge: Edge) -> &'static str {
-    match edge {
+fn title(Connection { edge, side, .. }: &Connection) -> String {
+    let rule = match edge {
         Edge::Forward => "forward",
         Edge::Rebalance => "rebalance",
         Edge::Broadcast | Edge::BroadcastUntimed => "broadcast",
         Edge::ByKey => "by key",
         Edge::Chosen => "chosen",
-    }
+    };
+    side.as_ref().map_or(rule.into(), |side| format!("{}\\n{rule}", escaped(side)))
 }
 
 fn rounded(rate: f64) -> String {
