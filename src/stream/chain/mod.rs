@@ -24,7 +24,7 @@ pub use operator::{Operator, Pull, TimeDomain};
 pub use output::{MAX_TIMER_KEY, Output};
 pub(super) use outside::GoodEnd;
 pub use own_meters::{CounterMetric, GaugeMetric, OwnMeter};
-pub(super) use ports::{EdgeType, Input, Origin, Outputs, Polled, Prepared, Routing, port_of};
+pub(super) use ports::{EdgeType, Outputs, Polled, Prepared, Routing, port_of};
 pub use scope::{Operators, Scope};
 pub use sender::OperatorSender;
 pub(crate) use slice::WorkSlice;

@@ -1,19 +1,15 @@
-//! The two ends of a chain: where its records come from, and where they go. `channel` and `task`
-//! implement these traits, so the chain needs to know neither.
+//! The two ends of a chain: where its records come from, and where they go. `channel`
+//! implements [`Outputs`], so the chain need not know it.
 //!
 //! Each end has one or more *ports*, and each port has a type of record of its own. The edges of a
 //! job are numbered at each end in the order in which they were connected, leaving out those from
 //! side outputs; see [`port_of`].
 
 use std::any::Any;
-use std::sync::Arc;
 
-use super::stage::Stage;
 use super::{ChainState, ChannelOptions, Cx};
 use crate::Result;
 use crate::mailbox::Signal;
-use crate::stream::checkpoint::BarrierLog;
-use crate::stream::control::TaskHandle;
 use crate::stream::record::key_groups::KeyGroups;
 use crate::stream::record::{Edge, Mark, RecordType};
 use crate::stream::time::drift::Drift;
@@ -24,13 +20,7 @@ pub fn port_of(edge: usize, ports: usize) -> usize {
     edge.min(ports - 1)
 }
 
-#[derive(Clone, Copy, Eq, PartialEq)]
-pub enum Origin {
-    Source,
-    Inlet,
-    Channels,
-}
-
+/// What came of asking a chain's input for records.
 pub enum Polled {
     /// It did this much work, and there may be more.
     Read(usize),
@@ -40,66 +30,6 @@ pub enum Polled {
     Barrier(u64),
     /// No more records will come.
     End,
-}
-
-/// The input at a chain's head.
-pub trait Input: Send {
-    fn origin(&self) -> Origin;
-
-    /// The type of each port that a job can connect.
-    fn port_types(&self) -> Vec<RecordType> {
-        Vec::new()
-    }
-
-    /// Hands the chain up to `budget` records.
-    fn poll(
-        &mut self,
-        budget: usize,
-        stages: &mut dyn Stage,
-        chain: &mut ChainState,
-        cx: &mut Cx,
-    ) -> Result<Polled>;
-
-    /// Ends the input early, unless it comes from other tasks, which end it in their turn.
-    fn stop(&mut self, chain: &mut ChainState);
-
-    /// Adds the receiving end of a channel, as part of the chain's input number `input`. Unless it
-    /// `is_timed`, it has no say in event time.
-    fn connect(&mut self, _input: u32, _receiver: Box<dyn Any>, _is_timed: bool) {}
-
-    /// Adds the inlet, or the channel that was connected last, to the metrics of `task`.
-    fn measure_newest(&self, _task: &TaskHandle, _from: &Arc<str>) {}
-
-    /// Names the place to note each channel's barriers in.
-    fn log_barriers(&mut self, _log: &Arc<BarrierLog>) {}
-
-    /// Names the task to wake, before the first `poll`. It may be called twice.
-    fn open(&mut self, _task: &TaskHandle) {}
-
-    /// Releases unread records, and refuses more.
-    fn close(&mut self) {}
-
-    /// The task is suspended and reads no more, so no other may wait for room in its channels.
-    fn discard_the_rest(&mut self) {}
-
-    /// For an inlet, at most how many records and marks it holds now.
-    fn backlog(&self) -> u64 {
-        0
-    }
-
-    /// Whether some channels wait for a barrier to come on the others.
-    fn is_aligning(&self) -> bool {
-        false
-    }
-
-    /// Whether it is a source or an inlet that has said that it is idle.
-    fn is_idle(&self, chain: &ChainState) -> bool;
-
-    /// Makes a source or an inlet idle until its next record or watermark, and says whether it is one.
-    fn restore_idleness(&mut self, chain: &mut ChainState) -> bool;
-
-    /// Waits for the barrier of no checkpoint up to this one.
-    fn give_up(&mut self, _checkpoint: u64) {}
 }
 
 /// The outputs at a chain's tail.

@@ -10,21 +10,23 @@ use crate::Result;
 use crate::mailbox::{Timer, TimerId};
 use crate::metrics::Level;
 use crate::stream::chain::stage::Stage;
-use crate::stream::chain::{ChainState, Cx, Input, Origin, Polled, port_of};
+use crate::stream::chain::{ChainState, Cx, Polled, port_of};
 use crate::stream::checkpoint::BarrierLog;
 use crate::stream::control::TaskHandle;
 use crate::stream::record::{Mark, Meta, RecordType};
 use crate::stream::time::watermark::Valve;
 
+/// That of a chain that starts with a source has no channels, and is never polled.
 pub struct InputGate {
-    /// There are none if the one channel comes from an inlet.
+    /// There are none unless its channels come from other tasks.
     ports: Vec<InputPort>,
     channels: Vec<InputChannel>,
     /// The channel that is read next.
     turn: usize,
     valve: Valve,
-    alignment: Alignment,
-    barriers: Option<Arc<BarrierLog>>,
+    pub alignment: Alignment,
+    /// The place to note each channel's barriers in.
+    pub barriers: Option<Arc<BarrierLog>>,
     /// How many channels may still bring records.
     open_channels: usize,
     /// The end of input is yet to be reported.
@@ -177,21 +179,28 @@ impl InputGate {
     }
 }
 
-impl Input for InputGate {
-    fn origin(&self) -> Origin {
-        if self.ports.is_empty() { Origin::Inlet } else { Origin::Channels }
+/// The side that the task sees.
+impl InputGate {
+    /// Whether the records come from other tasks, or from a host that stands in for them.
+    #[inline]
+    pub fn reads_channels(&self) -> bool {
+        !self.ports.is_empty()
     }
 
-    fn port_types(&self) -> Vec<RecordType> {
+    /// The type of each port that a job can connect.
+    pub fn port_types(&self) -> Vec<RecordType> {
         self.ports.iter().map(|port| port.record_type).collect()
     }
 
-    fn connect(&mut self, input: u32, receiver: Box<dyn Any>, is_timed: bool) {
+    /// Adds the receiving end of a channel, as part of the chain's input number `input`. Unless it
+    /// `is_timed`, it has no say in event time.
+    pub fn connect(&mut self, input: u32, receiver: Box<dyn Any>, is_timed: bool) {
         let port = &self.ports[port_of(input as usize, self.ports.len())];
         self.add(input, (port.attach)(receiver), is_timed);
     }
 
-    fn measure_newest(&self, task: &TaskHandle, from: &Arc<str>) {
+    /// Adds the inlet, or the channel that was connected last, to the metrics of `task`.
+    pub fn measure_newest(&self, task: &TaskHandle, from: &Arc<str>) {
         if let Some(InputChannel { reader, input, records, .. }) = self.channels.last() {
             let (gauge, records) = (reader.gauge(), records.clone());
             let meter = ChannelMeter { gauge, records, input: *input, from: from.clone() };
@@ -199,16 +208,15 @@ impl Input for InputGate {
         }
     }
 
-    fn log_barriers(&mut self, log: &Arc<BarrierLog>) {
-        self.barriers = Some(log.clone());
-    }
-
-    fn open(&mut self, task: &TaskHandle) {
+    /// Names the task to wake, before the first `poll`. It may be called twice.
+    pub fn open(&mut self, task: &TaskHandle) {
         self.valve = Valve::of_timed(self.channels.iter().map(|channel| channel.is_timed));
         self.channels.iter_mut().for_each(|channel| channel.reader.open(task));
     }
 
-    fn poll(
+    /// Hands the chain up to `budget` records.
+    #[inline(never)]
+    pub fn poll(
         &mut self,
         budget: usize,
         stages: &mut dyn Stage,
@@ -221,41 +229,39 @@ impl Input for InputGate {
                 polled => return Ok(polled),
             }
         }
-        if self.origin() == Origin::Inlet {
+        if !self.reads_channels() {
             self.serve_blocked_pushers(cx)?;
         }
         Ok(if std::mem::take(&mut self.ending) { Polled::End } else { Polled::Nothing })
     }
 
-    fn close(&mut self) {
+    /// Releases unread records, and refuses more.
+    pub fn close(&mut self) {
         self.channels.clear();
     }
 
-    fn discard_the_rest(&mut self) {
+    /// The task is suspended and reads no more, so no other may wait for room in its channels.
+    pub fn discard_the_rest(&mut self) {
         self.channels.iter_mut().for_each(|channel| channel.reader.discard_the_rest());
     }
 
-    fn backlog(&self) -> u64 {
+    /// For an inlet, at most how many records and marks it holds now.
+    pub fn backlog(&self) -> u64 {
         self.channels.iter().map(|channel| channel.reader.backlog()).sum()
     }
 
-    fn is_aligning(&self) -> bool {
-        self.alignment.has_begun()
+    /// Whether it is an inlet that has said that it is idle.
+    pub fn is_idle(&self) -> bool {
+        !self.reads_channels() && self.valve.is_idle()
     }
 
-    fn is_idle(&self, _: &ChainState) -> bool {
-        self.origin() == Origin::Inlet && self.valve.is_idle()
+    /// Makes an inlet idle until its next record or watermark, and says whether it is one.
+    pub fn restore_idleness(&mut self) -> bool {
+        !self.reads_channels() && self.valve.idle(0).became_idle
     }
 
-    fn restore_idleness(&mut self, _: &mut ChainState) -> bool {
-        self.origin() == Origin::Inlet && self.valve.idle(0).became_idle
-    }
-
-    fn give_up(&mut self, checkpoint: u64) {
-        self.alignment.give_up(checkpoint);
-    }
-
-    fn stop(&mut self, _: &mut ChainState) {
+    /// Ends the input early, unless it comes from other tasks, which end it in their turn.
+    pub fn stop(&mut self) {
         self.channels.iter_mut().for_each(|channel| channel.reader.stop());
         // A host that gave the chain its input by direct calls.
         self.ending |= self.channels.is_empty();

@@ -45,7 +45,7 @@ impl Vertex {
         self.tasks.iter().try_for_each(StreamTask::check_fresh)?;
         let mut shapes = self.tasks.iter_mut().map(|task| {
             let outputs = task.outputs().map(|outputs| outputs.edge_type().records);
-            (task.input().origin(), task.input().port_types(), task.names(), outputs)
+            (task.has_source(), task.gate().port_types(), task.names(), outputs)
         });
         let fault = match shapes.next() {
             None => "has no subtasks",
@@ -82,7 +82,7 @@ impl Graph {
         let sent =
             self.chains[from].tasks[0].outputs().map(|it| side_type.unwrap_or(it.edge_type()));
         let (input, ports) =
-            (self.edges_to(to).count(), self.chains[to].tasks[0].input().port_types());
+            (self.edges_to(to).count(), self.chains[to].tasks[0].gate().port_types());
         let taken = (!ports.is_empty()).then(|| ports[port_of(input, ports.len())]);
         let (source, target) = (&self.chains[from], &self.chains[to]);
         let (senders, readers) = (source.tasks.len(), target.tasks.len());
@@ -142,7 +142,7 @@ impl Graph {
             return Err(Error::invalid("the job has no chains"));
         }
         for (index, Vertex { name, tasks }) in self.chains.iter_mut().enumerate() {
-            let ports = tasks[0].input().port_types().len();
+            let ports = tasks[0].gate().port_types().len();
             let unconnected = if self.edges.iter().filter(|it| it.to == index).count() < ports {
                 "input"
             } else if tasks[0].outputs().is_some() && self.edges.iter().all(|it| it.from != index) {

@@ -8,7 +8,7 @@ use super::graph::{Connection, Graph};
 use super::stragglers::Stragglers;
 use crate::Result;
 use crate::metrics::task_label;
-use crate::stream::chain::{ChannelOptions, Origin, Prepared, Routing};
+use crate::stream::chain::{ChannelOptions, Prepared, Routing};
 use crate::stream::checkpoint::Checkpoint;
 use crate::stream::memory::{HEADROOM, check_available, try_push};
 use crate::stream::record::key_groups::{KeyGroups, default_max_parallelism};
@@ -110,9 +110,8 @@ impl Graph {
         let are_timed = self.timed_chains();
         let timed = self.chains.iter_mut().zip(are_timed).filter(|it| it.1);
         let tasks = timed.flat_map(|(chain, _)| &mut chain.tasks);
-        let sources = Vec::from_iter(tasks.filter_map(|task| {
-            (task.input().origin() != Origin::Channels).then(|| task.outputs()).flatten()
-        }));
+        let sources = tasks.filter(|task| !task.gate().reads_channels());
+        let sources = Vec::from_iter(sources.filter_map(StreamTask::outputs));
         let places = Drift::among(sources.len(), max);
         sources.into_iter().zip(places).for_each(|(outputs, place)| outputs.limit_drift(place));
     }

@@ -6,13 +6,13 @@ use crate::Result;
 use crate::mailbox::MailboxOptions;
 use crate::stream::chain::operator_ref::OperatorState;
 use crate::stream::chain::stage::{Discard, Dynamic, OperatorStage, Push, Stage};
-use crate::stream::chain::{Input, Operator, Output, Pull, SideSinks};
+use crate::stream::chain::{Operator, Output, Pull, SideSinks};
 use crate::stream::channel::{
     AsFirst, AsSecond, Inlet, InletOptions, InputGate, InputPort, Only, QueueReader, Writer,
     inlet_reader,
 };
 use crate::stream::record::{Data, Either, Item, Run};
-use crate::stream::task::{SourceInput, StreamTask};
+use crate::stream::task::{PollSource, SourceInput, StreamTask};
 
 /// A chain under construction. `P` is the type of what it holds so far, which lets the finished
 /// chain compile to one loop.
@@ -36,7 +36,8 @@ pub trait Prefix: Send + Sized + 'static {
 }
 
 pub struct Assembled {
-    input: Box<dyn Input>,
+    source: Option<PollSource>,
+    gate: InputGate,
     stages: Box<dyn Stage>,
 }
 
@@ -122,8 +123,8 @@ impl<P: Prefix> Chain<P> {
     }
 
     fn end_with(self, tail: impl Push<P::Out>) -> Result<StreamTask> {
-        let Assembled { input, stages } = self.prefix.attach(tail);
-        StreamTask::new(input, stages, &self.mailbox, self.side_sinks)
+        let Assembled { source, gate, stages } = self.prefix.attach(tail);
+        StreamTask::new(source, gate, stages, &self.mailbox, self.side_sinks)
     }
 }
 
@@ -133,7 +134,8 @@ impl Prefix for FromSource {
     type Out = Pull;
 
     fn attach<N: Push<Pull>>(self, next: N) -> Assembled {
-        Assembled { input: Box::new(SourceInput::<N>::new()), stages: Box::new(next) }
+        let gate = InputGate::new(Vec::new());
+        Assembled { source: Some(SourceInput::<N>::poll), gate, stages: Box::new(next) }
     }
 }
 
@@ -144,7 +146,7 @@ impl<T: ?Sized + Data> Prefix for FromChannels<T> {
 
     fn attach<N: Push<T>>(self, next: N) -> Assembled {
         let gate = InputGate::new(vec![InputPort::new::<T, Only<N>>()]);
-        Assembled { input: Box::new(gate), stages: Box::new(next) }
+        Assembled { source: None, gate, stages: Box::new(next) }
     }
 }
 
@@ -183,7 +185,7 @@ impl<A: Send + 'static, B: Send + 'static> Prefix for FromTwoInputs<A, B> {
     fn attach<N: Push<Self::Out>>(self, next: N) -> Assembled {
         let ports =
             vec![InputPort::new::<A, AsFirst<N, B>>(), InputPort::new::<B, AsSecond<N, A>>()];
-        Assembled { input: Box::new(InputGate::new(ports)), stages: Box::new(next) }
+        Assembled { source: None, gate: InputGate::new(ports), stages: Box::new(next) }
     }
 }
 
@@ -212,7 +214,7 @@ impl<T: ?Sized + Data> Prefix for FromInlet<T> {
 
     fn attach<N: Push<T>>(self, next: N) -> Assembled {
         let gate = InputGate::for_inlet(inlet_reader::<T, Only<N>>(self.0));
-        Assembled { input: Box::new(gate), stages: Box::new(next) }
+        Assembled { source: None, gate, stages: Box::new(next) }
     }
 }
 

@@ -104,14 +104,14 @@ impl Driver {
         let collecting = status.collecting.as_ref().map(|collector| collector.id);
         self.checkpoints.borrower.take_if(|joined| Some(joined.id) != collecting);
         // A task that reads channels waits for their barriers instead.
-        let starting = status.collecting.filter(|_| !self.reads_channels());
+        let starting = status.collecting.filter(|_| !self.gate.reads_channels());
         let progress = &mut self.checkpoints;
         if let Some(collector) = starting {
             progress.due = Some(collector.id).filter(|&id| id > progress.joined);
         }
         if status.suspending != progress.suspending {
             (progress.suspending, progress.halting) = (status.suspending, None);
-            progress.backlog = if status.suspending == 0 { 0 } else { self.input.backlog() };
+            progress.backlog = if status.suspending == 0 { 0 } else { self.gate.backlog() };
         }
         scope.chain.is_halted = progress.is_halted();
         if !progress.is_suspending() && self.phase == TaskPhase::Reading {
@@ -120,7 +120,7 @@ impl Driver {
         if status.aborted > progress.aborted {
             progress.aborted = status.aborted;
             progress.due.take_if(|id| *id <= status.aborted);
-            self.input.give_up(status.aborted);
+            self.gate.alignment.give_up(status.aborted);
             scope.tell_all(|| Call::CheckpointAborted(status.aborted), cx)?;
         }
         if status.confirmed > progress.confirmed {
@@ -128,7 +128,7 @@ impl Driver {
             scope.tell_all(|| Call::CheckpointComplete(status.confirmed), cx)?;
             if status.confirmed == status.suspending {
                 scope.rest.operators().for_each(|(_, state)| state.finished = true);
-                self.input.discard_the_rest();
+                self.gate.discard_the_rest();
                 self.phase = TaskPhase::Suspended;
             }
         }
@@ -281,7 +281,8 @@ impl Driver {
             writer.show_size_in(chain.meter.state_size(floor));
             capture(operator.state, chain, &mut writer);
             let progress = &mut writer.saved().progress;
-            progress.is_idle = floor == 1 && self.input.is_idle(chain);
+            let is_source_idle = chain.has_source() && chain.is_source_idle();
+            progress.is_idle = floor == 1 && (is_source_idle || self.gate.is_idle());
             progress
                 .clocks
                 .extend(clocks.iter().filter(|it| it.keeper == floor).map(|it| it.clock));

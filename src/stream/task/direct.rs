@@ -81,7 +81,7 @@ impl HostedTask {
     /// until [`close`](Self::close). `WouldBlock` while one has work in flight.
     pub fn end_input(&mut self) -> Result<()> {
         self.call(|scope, driver, cx| {
-            if !driver.reads_channels() || driver.job.is_some() {
+            if !driver.gate.reads_channels() || driver.job.is_some() {
                 return Ok(Err(has_own_input()));
             }
             driver.released = false;
@@ -104,7 +104,7 @@ impl HostedTask {
         body: impl FnOnce(&mut Scope<'_>, &mut Cx) -> CallOutcome<()>,
     ) -> Result<()> {
         self.call_as(is_timed, |scope, driver, cx| {
-            if !driver.reads_channels() || driver.job.is_some() {
+            if !driver.gate.reads_channels() || driver.job.is_some() {
                 return Ok(Err(has_own_input()));
             } else if driver.phase != TaskPhase::Reading {
                 return Ok(Err(Error::new(ErrorKind::Closed, "the input has ended")));

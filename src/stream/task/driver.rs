@@ -7,9 +7,11 @@ use super::checkpoint::{CheckpointProgress, Coordinator};
 use super::last_call::LastCall;
 use super::quota::Quota;
 use super::settling::Settling;
+use super::source::PollSource;
 use crate::mailbox::{Admission, Catching, Deferral, Excluded, Reach, Timer};
 use crate::stream::chain::operator_ref::Call;
-use crate::stream::chain::{Cx, Input, Origin, Polled, Scope};
+use crate::stream::chain::{Cx, Polled, Scope};
+use crate::stream::channel::InputGate;
 use crate::stream::checkpoint::{BarrierLog, Snapshot};
 use crate::stream::control::Request;
 use crate::stream::record::Mark;
@@ -53,7 +55,9 @@ pub struct JobLink {
 }
 
 pub struct Driver {
-    pub input: Box<dyn Input>,
+    /// The input is the source if there is one, and otherwise the gate.
+    source: Option<PollSource>,
+    pub gate: InputGate,
     pub job: Option<JobLink>,
     pub phase: TaskPhase,
     pub checkpoints: CheckpointProgress,
@@ -69,9 +73,10 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub fn new(input: Box<dyn Input>) -> Self {
+    pub fn new(source: Option<PollSource>, gate: InputGate) -> Self {
         Self {
-            input,
+            source,
+            gate,
             job: None,
             phase: TaskPhase::Reading,
             released: true,
@@ -94,7 +99,7 @@ impl Driver {
         if self.job.is_none() && scope.rest.outputs().is_some() {
             return Err(Error::invalid("a chain that has outputs runs only in a job"));
         }
-        self.input.open(&scope.chain.handle);
+        self.gate.open(&scope.chain.handle);
         if let Some(outputs) = scope.rest.outputs() {
             // At the highest floor, it runs in every yield too.
             outputs.open(
@@ -103,7 +108,7 @@ impl Driver {
         }
         scope.chain.set_memory_aside()?;
         scope.chain.calendar = Calendar::new(cx.clock());
-        scope.open(saved, &mut *self.input, cx)
+        scope.open(saved, &mut self.gate, cx)
     }
 
     /// Makes progress if it can, and otherwise flushes and suspends itself. Whatever could end that
@@ -181,7 +186,7 @@ impl Driver {
                 true
             }
             TaskPhase::Finished | TaskPhase::Suspended => {
-                self.reads_channels() && self.read(scope, cx)?
+                self.gate.reads_channels() && self.read(scope, cx)?
             }
         };
         Ok(fired || moved)
@@ -227,11 +232,14 @@ impl Driver {
         let (start, before, mut done) = (cx.now(), scope.chain.records_in, 0);
         let mut is_dry = false;
         while let run @ 1.. = self.quota.next_run(done, scope.chain.is_on_loan()) {
-            let poll = |chain: &mut _, run| self.input.poll(run, scope.rest, chain, cx);
+            let poll = |chain: &mut _, run| match self.source {
+                Some(poll) => poll(run, scope.rest, chain, cx),
+                None => self.gate.poll(run, scope.rest, chain, cx),
+            };
             match scope.chain.sampling(start, run, poll)? {
                 Polled::Read(count) => done += count,
                 Polled::Nothing => {
-                    is_dry = !self.input.is_aligning();
+                    is_dry = !self.gate.alignment.has_begun();
                     break;
                 }
                 Polled::Barrier(id) => {
@@ -275,7 +283,7 @@ impl Driver {
         let backlog = &mut self.checkpoints.backlog;
         if moved {
             *backlog = backlog.saturating_sub((scope.chain.records_in - before).max(1));
-        } else if scope.chain.may_read() || self.input.backlog() == 0 {
+        } else if scope.chain.may_read() || self.gate.backlog() == 0 {
             *backlog = 0;
         }
         scope.waive_drift(false);
@@ -341,17 +349,16 @@ impl Driver {
         }
     }
 
-    pub fn reads_channels(&self) -> bool {
-        self.input.origin() == Origin::Channels
-    }
-
     pub fn serve_requests(&mut self, scope: &mut Scope<'_>, cx: &mut Cx) -> Result<()> {
         let requests = scope.chain.handle.take_requests();
         if Request::ResumeSource.is_in(requests) {
             scope.chain.resume_source();
         }
         if Request::Stop.is_in(requests) {
-            self.input.stop(scope.chain);
+            match self.source {
+                Some(_) => scope.chain.end_source()?,
+                None => self.gate.stop(),
+            }
         }
         if Request::Checkpoints.is_in(requests) { self.follow_status(scope, cx) } else { Ok(()) }
     }

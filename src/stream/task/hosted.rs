@@ -171,7 +171,7 @@ impl HostedTask {
         let released = mailbox.close();
         let closed = mailbox.enter(|cx| scope.tell_all(|| Call::Close, cx));
         let disconnected = Error::catch(|| {
-            driver.input.close();
+            driver.gate.close();
             Ok(())
         });
         parts.outcome.insert(outcome.and(released).and(closed).and(disconnected)).clone()

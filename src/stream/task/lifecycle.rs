@@ -5,7 +5,8 @@ use std::ops::RangeInclusive;
 
 use super::checkpoint::restore;
 use crate::stream::chain::operator_ref::{Call, OperatorRef};
-use crate::stream::chain::{ChainState, Cx, Input, Scope};
+use crate::stream::chain::{ChainState, Cx, Scope};
+use crate::stream::channel::InputGate;
 use crate::stream::checkpoint::Snapshot;
 use crate::stream::record::Mark;
 use crate::{Error, Result};
@@ -15,7 +16,7 @@ impl Scope<'_> {
     pub(super) fn open(
         &mut self,
         mut saved: BTreeMap<String, Snapshot>,
-        input: &mut dyn Input,
+        gate: &mut InputGate,
         cx: &mut Cx,
     ) -> Result<()> {
         self.restore_clocks(&saved);
@@ -25,7 +26,10 @@ impl Scope<'_> {
             let progress = saved.as_ref().map(|saved| &saved.progress);
             let (emitted, was_idle) = progress.map_or((None, false), |it| (it.emitted, it.is_idle));
             operator.call(Call::Initialize(&mut saved), chain, cx)?;
-            let is_idle = floor == 1 && was_idle && input.restore_idleness(chain);
+            let is_idle = floor == 1 && was_idle && (chain.has_source() || gate.restore_idleness());
+            if is_idle && chain.has_source() {
+                chain.set_source_idle(true);
+            }
             operator.say_again(emitted, is_idle, chain, cx)?;
             operator.call(Call::Open, chain, cx)?;
             operator.state.note_arrears(chain.calendar.now(cx.clock()), chain);

@@ -19,15 +19,16 @@ pub(super) use checkpoint::{Coordinator, Status};
 use driver::Driver;
 pub(super) use driver::JobLink;
 pub use hosted::HostedTask;
-pub(super) use source::SourceInput;
+pub(super) use source::{PollSource, SourceInput};
 
 use crate::error::{check_range, check_unique};
 use crate::mailbox::{Control, MailboxOptions, Sender, Unowned};
 use crate::stream::chain::operator_ref::wrong_type;
 use crate::stream::chain::stage::Stage;
 use crate::stream::chain::{
-    ChainState, Input, Operator, OperatorSender, Operators, Origin, Outputs, Scope, SideSinks,
+    ChainState, Operator, OperatorSender, Operators, Outputs, Scope, SideSinks,
 };
+use crate::stream::channel::InputGate;
 use crate::stream::checkpoint::{Checkpoint, Snapshot};
 use crate::stream::control::TaskHandle;
 use crate::stream::record::Subtask;
@@ -71,7 +72,8 @@ impl TaskParts {
 
 impl StreamTask {
     pub(super) fn new(
-        input: Box<dyn Input>,
+        source: Option<PollSource>,
+        gate: InputGate,
         mut stages: Box<dyn Stage>,
         options: &MailboxOptions,
         side_sinks: SideSinks,
@@ -81,10 +83,10 @@ impl StreamTask {
         stages.operators().zip(1..).for_each(|((_, state), floor)| state.floor = floor);
         let mailbox = Unowned::new(options)?;
         let handle = TaskHandle::new(mailbox.control().clone());
-        input.measure_newest(&handle, &"".into());
-        let mut chain = ChainState::new(handle, input.origin() == Origin::Source, &mut *stages);
+        gate.measure_newest(&handle, &"".into());
+        let mut chain = ChainState::new(handle, source.is_some(), &mut *stages);
         chain.side_sinks = side_sinks;
-        let (driver, unopened) = (Driver::new(input), Some(BTreeMap::new()));
+        let (driver, unopened) = (Driver::new(source, gate), Some(BTreeMap::new()));
         let mut parts = Box::new(TaskParts { stages, chain, driver, unopened, outcome: None });
         check_unique(parts.names())?;
         Ok(Self { mailbox, parts })
@@ -160,11 +162,15 @@ impl StreamTask {
 
 /// The side that a job sees.
 impl StreamTask {
-    pub(super) fn input(&mut self) -> &mut dyn Input {
-        &mut *self.parts.driver.input
+    pub(super) fn has_source(&self) -> bool {
+        self.parts.chain.has_source()
     }
 
-    /// As [`Input::connect`], for a channel from the task `from`.
+    pub(super) fn gate(&self) -> &InputGate {
+        &self.parts.driver.gate
+    }
+
+    /// As [`InputGate::connect`], for a channel from the task `from`.
     pub(super) fn connect(
         &mut self,
         input: u32,
@@ -173,8 +179,8 @@ impl StreamTask {
         from: &Arc<str>,
     ) {
         let TaskParts { driver, chain, .. } = &mut *self.parts;
-        driver.input.connect(input, receiver, is_timed);
-        driver.input.measure_newest(&chain.handle, from);
+        driver.gate.connect(input, receiver, is_timed);
+        driver.gate.measure_newest(&chain.handle, from);
     }
 
     pub(super) fn outputs(&mut self) -> Option<&mut dyn Outputs> {
@@ -197,7 +203,7 @@ impl StreamTask {
     /// Gives `name` to its first event-time stage, if it reads from other tasks and no operator has a name to
     /// keep that stage's clock under.
     pub(super) fn name_event_time(&mut self, name: &str) {
-        if self.parts.driver.reads_channels() && self.names().is_empty() {
+        if self.gate().reads_channels() && self.names().is_empty() {
             let mut operators = self.parts.stages.operators();
             let first = operators.find_map(|(it, state)| it.event_clock().and(Some(state)));
             if let Some(state) = first {
@@ -220,15 +226,15 @@ impl StreamTask {
     pub(super) fn join_job(&mut self, subtask: Subtask, job: JobLink) {
         self.parts.chain.subtask = subtask;
         self.parts.driver.released = job.coordinator.status().released;
-        self.input().log_barriers(&job.barriers);
+        self.parts.driver.gate.barriers = Some(job.barriers.clone());
         self.mailbox.control().meters().add(job.barriers.clone());
         self.parts.driver.job = Some(job);
     }
 
     /// Tells its channels that it is about to run, so that they are sized by its rate from the start.
     pub(super) fn promise_to_read(&mut self) {
-        if self.parts.driver.reads_channels() {
-            self.parts.driver.input.open(&self.parts.chain.handle);
+        if self.gate().reads_channels() {
+            self.parts.driver.gate.open(&self.parts.chain.handle);
         }
     }
 }

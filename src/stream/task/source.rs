@@ -4,16 +4,15 @@ use std::marker::PhantomData;
 
 use crate::Result;
 use crate::stream::chain::stage::{Push, Stage};
-use crate::stream::chain::{ChainState, Cx, Input, Origin, Polled, Pull};
+use crate::stream::chain::{ChainState, Cx, Polled, Pull};
+
+/// [`SourceInput::poll`] for one type of chain.
+pub type PollSource = fn(usize, &mut dyn Stage, &mut ChainState, &mut Cx) -> Result<Polled>;
 
 /// Pulls the source at the head of a chain of type `N`.
 pub struct SourceInput<N>(PhantomData<fn(&mut N)>);
 
 impl<N: Push<Pull>> SourceInput<N> {
-    pub fn new() -> Self {
-        Self(PhantomData)
-    }
-
     /// The loop that a whole chain inlines into. It is a function of its own so that the compiler
     /// knows that its arguments do not overlap, and keeps their fields in registers.
     #[inline(never)]
@@ -69,15 +68,9 @@ impl<N: Push<Pull>> SourceInput<N> {
         chain.records_in += (budget - left) as u64 - std::mem::take(&mut chain.empty_pulls);
         outcome.map(|()| budget - left)
     }
-}
 
-impl<N: Push<Pull>> Input for SourceInput<N> {
-    fn origin(&self) -> Origin {
-        Origin::Source
-    }
-
-    fn poll(
-        &mut self,
+    /// Pulls it up to `budget` times, and says what came of that.
+    pub fn poll(
         budget: usize,
         stages: &mut dyn Stage,
         chain: &mut ChainState,
@@ -98,18 +91,5 @@ impl<N: Push<Pull>> Input for SourceInput<N> {
             0 => Polled::Nothing,
             done => Polled::Read(done),
         })
-    }
-
-    fn is_idle(&self, chain: &ChainState) -> bool {
-        chain.is_source_idle()
-    }
-
-    fn restore_idleness(&mut self, chain: &mut ChainState) -> bool {
-        chain.set_source_idle(true);
-        true
-    }
-
-    fn stop(&mut self, chain: &mut ChainState) {
-        chain.end_source().expect("this input is a source");
     }
 }
