@@ -182,6 +182,16 @@ pub fn flag(value: impl Into<u64>, name: &str) -> Result<bool> {
 /// # Safety
 /// The type is `repr(C)`, starts with a `usize`, has no padding, and any bytes are a valid value.
 pub unsafe trait Versioned: Default {
+    /// One with its size, and otherwise zeros and nulls, for a default to build on.
+    fn zeroed() -> Self {
+        let mut value = MaybeUninit::<Self>::zeroed();
+        // SAFETY: it starts with a `usize`, and any bytes are a valid value.
+        unsafe {
+            value.as_mut_ptr().cast::<usize>().write(size_of::<Self>());
+            value.assume_init()
+        }
+    }
+
     /// Reads the caller's struct, with defaults for what it is too short to have, or for null.
     ///
     /// # Safety

@@ -1,7 +1,6 @@
 //! How a mailbox is configured.
 
 use std::ffi::c_void;
-use std::ptr::null_mut;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -122,22 +121,13 @@ impl Default for corepost_mailbox_options {
             unreachable!("these are the defaults that the header states")
         };
         Self {
-            size: size_of::<Self>(),
             class_count: 3,
             classes: [corepost_class_options { capacity, slot_size }; COREPOST_MAX_CLASSES],
             spin_ns: nanoseconds(spin),
             idle: COREPOST_IDLE_SPIN_THEN_SLEEP,
             priority: COREPOST_PRIORITY_FAIR,
             fair_mails: mails.into(),
-            refuse_large: 0,
-            unowned: 0,
-            clock: None,
-            clock_user: null_mut(),
-            lock: None,
-            unlock: None,
-            lock_user: null_mut(),
-            forbid_membarrier: 0,
-            sample_every: 0,
+            ..Self::zeroed()
         }
     }
 }

@@ -48,13 +48,11 @@ impl Default for corepost_watermark_options {
     fn default() -> Self {
         let (records, period, max_leap) = limits_of(Watermarks::with_disorder(Duration::ZERO));
         Self {
-            size: size_of::<Self>(),
-            disorder_ns: 0,
             records,
             period_ns: nanoseconds(period),
             idle_timeout_ns: u64::MAX,
             max_leap_ns: nanoseconds(max_leap),
-            process: None,
+            ..Self::zeroed()
         }
     }
 }

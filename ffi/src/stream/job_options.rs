@@ -48,8 +48,6 @@ impl Default for corepost_job_options {
     fn default() -> Self {
         let options = JobOptions::default();
         Self {
-            size: size_of::<Self>(),
-            max_parallelism: 0,
             buffers: options.channels.buffers,
             buffer_size: options.channels.buffer_size,
             overdraft: options.channels.overdraft,
@@ -58,7 +56,7 @@ impl Default for corepost_job_options {
             checkpoint_timeout_ns: nanoseconds(options.checkpoint_timeout),
             drain_time_ns: nanoseconds(options.channels.drain_time),
             max_watermark_drift_ns: nanoseconds(options.max_watermark_drift),
-            watchdog: std::ptr::null(),
+            ..Self::zeroed()
         }
     }
 }

@@ -2,7 +2,6 @@
 
 use std::ffi::{c_char, c_int, c_void};
 use std::mem::MaybeUninit;
-use std::ptr;
 
 use corepost::Result;
 use corepost::internal::observer::Share;
@@ -57,17 +56,9 @@ unsafe impl Versioned for corepost_task_options {}
 impl Default for corepost_task_options {
     fn default() -> Self {
         Self {
-            size: size_of::<Self>(),
-            name: ptr::null(),
             core: COREPOST_ANY_CORE,
             stack_size: TaskOptions::DEFAULT_STACK_SIZE,
-            on_start: None,
-            on_state: None,
-            user: ptr::null_mut(),
-            release: None,
-            blocked_signals: ptr::null(),
-            blocked_signal_count: 0,
-            watchdog: ptr::null(),
+            ..Self::zeroed()
         }
     }
 }
