@@ -9,7 +9,7 @@ use corepost::mailbox::Budget;
 use corepost::stream::{HostedTask, Raw};
 
 use super::handle::{ChainContents, ChainPhase, corepost_chain, with_chain};
-use super::pending::corepost_pending_checkpoint;
+use super::pending::{Held, corepost_pending_checkpoint};
 use super::record::{
     corepost_meta, corepost_object, meta_or_none, record_of_bytes, record_of_object,
 };
@@ -211,7 +211,7 @@ pub extern "C" fn corepost_chain_snapshot(
     checkpoint: u64,
     pending: Option<&mut MaybeUninit<*mut corepost_pending_checkpoint>>,
 ) -> corepost_status {
-    create(pending, || started(chain, |task| task.snapshot(checkpoint)).map(Into::into))
+    create(pending, || started(chain, |task| Ok(Held::Owned(task.snapshot(checkpoint)?).into())))
 }
 
 /// Tells the operators that a checkpoint is stored. Owner.

@@ -1,9 +1,9 @@
 //! Describing a job, and submitting it as a whole or not at all.
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 use std::collections::BTreeMap;
 use std::ffi::{c_char, c_void};
-use std::mem::MaybeUninit;
+use std::mem::{self, MaybeUninit};
 
 use corepost::internal::stream::{JobBuilderExt, SideOutputExt};
 use corepost::stream::{ChainId, Edge, JobBuilder, JobOptions, Raw, SideOutput};
@@ -60,12 +60,9 @@ pub(crate) struct Blueprint {
     threads: BTreeMap<(usize, usize), Hooks>,
 }
 
-pub(crate) fn edit<T>(
-    builder: Option<&corepost_job_builder>,
-    body: impl FnOnce(&mut Blueprint) -> Result<T>,
-) -> Result<T> {
+pub(crate) fn edit(builder: Option<&corepost_job_builder>) -> Result<RefMut<'_, Blueprint>> {
     let busy = |_| wrong_state("the job builder is in use");
-    body(&mut *required(builder, "builder")?.0.try_borrow_mut().map_err(busy)?)
+    required(builder, "builder")?.0.try_borrow_mut().map_err(busy)
 }
 
 /// Makes a job with no chains yet. `options` may be NULL. Any thread.
@@ -90,10 +87,9 @@ pub unsafe extern "C" fn corepost_job_builder_free(
 ) -> corepost_status {
     // Release functions run while the builder is still lent, and so cannot get back in.
     let empty = |builder: &_| {
-        edit(Some(builder), |blueprint| {
-            blueprint.threads.clear();
-            JobBuilder::new(&JobOptions::default()).map(|blank| blueprint.builder = blank)
-        })
+        let mut blueprint = edit(Some(builder))?;
+        blueprint.threads.clear();
+        JobBuilder::new(&JobOptions::default()).map(|blank| blueprint.builder = blank)
     };
     // SAFETY: the caller gives the handle up.
     guard(|| unsafe { free_if(builder, empty) })
@@ -119,29 +115,23 @@ pub unsafe extern "C" fn corepost_job_builder_add_chain(
             unsafe { (required_name(name, "name")?, items(subtasks, parallelism, "subtasks")?) };
         // SAFETY: as above.
         let chains = || handles.iter().map(|chain| unsafe { chain.as_ref() });
-        let id = edit(builder, |blueprint| {
-            let mut tasks = Vec::new();
-            tasks.try_reserve_exact(parallelism).map_err(|_| ErrorKind::OutOfMemory)?;
-            let taken = chains().try_for_each(|chain| {
-                with_chain(chain, ChainContents::take_task).map(|task| tasks.push(task))
-            });
-            let (error, tasks) = match taken {
-                Ok(()) => match blueprint.builder.try_chain(name, tasks) {
-                    Ok(id) => {
-                        blueprint.parallelisms.push(parallelism);
-                        return Ok(id);
-                    }
-                    Err(refused) => refused,
-                },
-                Err(error) => (error, tasks),
-            };
+        let (mut blueprint, mut tasks) = (edit(builder)?, Vec::new());
+        tasks.try_reserve_exact(parallelism).map_err(|_| ErrorKind::OutOfMemory)?;
+        let taken = chains().try_for_each(|chain| {
+            with_chain(chain, ChainContents::take_task).map(|task| tasks.push(task))
+        });
+        let added = match taken {
+            Ok(()) => blueprint.builder.try_chain(name, tasks),
+            Err(error) => Err((error, tasks)),
+        };
+        let id = added.or_else(|(error, tasks)| {
             for (chain, task) in chains().zip(tasks) {
-                with_chain(chain, |inner| {
-                    Ok(std::mem::replace(&mut inner.phase, ChainPhase::Built(task)))
-                })?;
+                with_chain(chain, |it| Ok(mem::replace(&mut it.phase, ChainPhase::Built(task))))?;
             }
             Err(error)
         })?;
+        blueprint.parallelisms.push(parallelism);
+        drop(blueprint);
         // SAFETY: each has given up its task, so they are distinct, and the caller is done with them.
         handles.iter().for_each(|&chain| drop(unsafe { Box::from_raw(chain) }));
         optional_output(index, id.0);
@@ -159,7 +149,7 @@ pub extern "C" fn corepost_job_builder_connect(
     to: usize,
     edge: corepost_edge,
 ) -> corepost_status {
-    guard(|| edit(builder, |it| it.builder.connect(ChainId(from), ChainId(to), edge_of(edge)?)))
+    guard(|| edit(builder)?.builder.connect(ChainId(from), ChainId(to), edge_of(edge)?))
 }
 
 /// The same for the records that any operator of `from` emits to the side output `name`. Such an edge
@@ -177,9 +167,7 @@ pub unsafe extern "C" fn corepost_job_builder_connect_side(
         // SAFETY: the caller lends the name.
         let name = unsafe { required_name(name, "name")? };
         let side = SideOutput::<Raw>::named(name.into());
-        edit(builder, |it| {
-            it.builder.connect_side(ChainId(from), &side, ChainId(to), edge_of(edge)?)
-        })
+        edit(builder)?.builder.connect_side(ChainId(from), &side, ChainId(to), edge_of(edge)?)
     })
 }
 
@@ -209,14 +197,13 @@ pub unsafe extern "C" fn corepost_job_builder_set_task_options(
     guard(|| {
         // SAFETY: the caller lends the struct.
         let (_, hooks) = unsafe { task_options(options)? };
-        edit(builder, |blueprint| {
-            if blueprint.parallelisms.get(chain).is_none_or(|&parallelism| subtask >= parallelism) {
-                return Err(no_subtask(chain, subtask));
-            }
-            hooks.accept();
-            blueprint.threads.insert((chain, subtask), hooks);
-            Ok(())
-        })
+        let mut blueprint = edit(builder)?;
+        if blueprint.parallelisms.get(chain).is_none_or(|&parallelism| subtask >= parallelism) {
+            return Err(no_subtask(chain, subtask));
+        }
+        hooks.accept();
+        blueprint.threads.insert((chain, subtask), hooks);
+        Ok(())
     })
 }
 
@@ -232,10 +219,8 @@ pub extern "C" fn corepost_job_builder_restore(
     checkpoint: Option<&corepost_checkpoint>,
 ) -> corepost_status {
     guard(|| {
-        edit(builder, |blueprint| {
-            blueprint.builder.restore(checkpoint.map(|it| it.checkpoint.try_clone()).transpose()?);
-            Ok(())
-        })
+        edit(builder)?.builder.restore(checkpoint.map(|it| it.checkpoint.try_clone()).transpose()?);
+        Ok(())
     })
 }
 
@@ -249,17 +234,15 @@ pub extern "C" fn corepost_job_builder_on_checkpoint(
     release: corepost_release_fn,
 ) -> corepost_status {
     guard(|| {
-        let listener = required(listener, "listener")?;
-        edit(builder, |blueprint| {
-            let user = UserData::owned(user, release);
-            blueprint.builder.on_checkpoint(move |checkpoints, taken| {
-                let taken = taken.map(corepost_checkpoint::borrowed).map_err(report);
-                let status = *taken.as_ref().err().unwrap_or(&COREPOST_OK);
-                let coordinator = corepost_coordinator(checkpoints.clone(), Lending::Borrowed);
-                outcome(listener(user.get(), &coordinator, status, taken.as_ref().ok()))
-            });
-            Ok(())
-        })
+        let (listener, mut blueprint) = (required(listener, "listener")?, edit(builder)?);
+        let user = UserData::owned(user, release);
+        blueprint.builder.on_checkpoint(move |checkpoints, taken| {
+            let taken = taken.map(corepost_checkpoint::borrowed).map_err(report);
+            let status = *taken.as_ref().err().unwrap_or(&COREPOST_OK);
+            let coordinator = corepost_coordinator(checkpoints.clone(), Lending::Borrowed);
+            outcome(listener(user.get(), &coordinator, status, taken.as_ref().ok()))
+        });
+        Ok(())
     })
 }
 
@@ -277,18 +260,18 @@ pub unsafe extern "C" fn corepost_job_builder_submit(
 ) -> corepost_status {
     guard(|| {
         let executor = &required(executor, "executor")?.executor;
-        // SAFETY: the caller lends the builder, and gives it up if all goes well.
+        // SAFETY: the caller lends the builder, and gives it up if all goes well. `blueprint` goes first.
         hand_out(job, || unsafe {
-            let job = edit(builder.as_ref(), |Blueprint { builder, threads, .. }| {
-                let threads = threads.clone();
-                builder.configure_tasks(move |chain, subtask, options| {
-                    match threads.get(&(chain.0, subtask)) {
-                        Some(hooks) => hooks.apply(options),
-                        None => options,
-                    }
-                });
-                builder.submit(executor)
-            })?;
+            let mut blueprint = edit(builder.as_ref())?;
+            let threads = blueprint.threads.clone();
+            blueprint.builder.configure_tasks(move |chain, subtask, options| {
+                match threads.get(&(chain.0, subtask)) {
+                    Some(hooks) => hooks.apply(options),
+                    None => options,
+                }
+            });
+            let job = blueprint.builder.submit(executor)?;
+            drop(blueprint);
             drop(Box::from_raw(builder));
             Ok(job.into())
         })
@@ -312,18 +295,17 @@ pub unsafe extern "C" fn corepost_job_builder_take_chains(
     guard(|| {
         let chains = required(std::ptr::NonNull::new(chains), "chains")?;
         // SAFETY: the caller lends the builder.
-        let (tasks, checkpoints) =
-            edit(unsafe { builder.as_ref() }, |blueprint| {
-                match blueprint.parallelisms.iter().sum() {
-                    all if count == all => blueprint.builder.take_tasks(),
-                    all => Err(invalid(format!("the job has {all} subtasks, not {count}"))),
-                }
-            })?;
+        let mut blueprint = edit(unsafe { builder.as_ref() })?;
+        let (tasks, checkpoints) = match blueprint.parallelisms.iter().sum() {
+            all if count == all => blueprint.builder.take_tasks()?,
+            all => return Err(invalid(format!("the job has {all} subtasks, not {count}"))),
+        };
+        drop(blueprint);
         for (index, task) in tasks.into_iter().enumerate() {
             // SAFETY: the caller lends room for `count` handles.
             unsafe { chains.add(index).write(Box::into_raw(Box::new(task.into()))) };
         }
-        // SAFETY: the caller gives the builder up.
+        // SAFETY: the caller gives the builder up, and `blueprint` is gone.
         drop(unsafe { Box::from_raw(builder) });
         if coordinator.is_some() {
             hand_out(coordinator, || Ok(corepost_coordinator(checkpoints, Lending::Owned)))?;

@@ -1,6 +1,6 @@
 //! A checkpoint on its way from the tasks to the host.
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 
@@ -10,10 +10,8 @@ use corepost::stream::checkpoint::PendingCheckpoint;
 use super::checkpoint::corepost_checkpoint;
 use super::inlet::COREPOST_NO_POSITION;
 use super::transfer::{HostWriter, corepost_write_fn};
-use crate::arguments::{
-    duration, free_if, hand_out, refuse_borrowed, required, required_name, wrong_state,
-};
-use crate::status::{corepost_status, guard, guard_value};
+use crate::arguments::{duration, free_if, refuse_borrowed, required, required_name, wrong_state};
+use crate::status::{corepost_status, create, guard, guard_value};
 
 /// A checkpoint that is still being taken. It is handed out once, by a wait or by a write.
 pub struct corepost_pending_checkpoint<'a> {
@@ -21,45 +19,42 @@ pub struct corepost_pending_checkpoint<'a> {
     held: RefCell<Held<'a>>,
 }
 
-enum Held<'a> {
+pub(super) enum Held<'a> {
     Owned(PendingCheckpoint),
     ToStore(&'a mut PendingCheckpoint),
     Stored(&'a PendingCheckpoint),
 }
 
-impl From<PendingCheckpoint> for corepost_pending_checkpoint<'_> {
-    fn from(pending: PendingCheckpoint) -> Self {
-        Self { id: pending.id(), held: Held::Owned(pending).into() }
+impl Held<'_> {
+    fn get(&self) -> &PendingCheckpoint {
+        match self {
+            Self::Owned(pending) => pending,
+            Self::ToStore(pending) => pending,
+            Self::Stored(pending) => pending,
+        }
+    }
+
+    /// The checkpoint, for a wait or a write to hand out.
+    fn unclaimed(&mut self) -> Result<&mut PendingCheckpoint> {
+        match self {
+            Self::Owned(pending) => Ok(pending),
+            Self::ToStore(pending) => Ok(pending),
+            Self::Stored(_) => Err(wrong_state("the checkpoint was handed out")),
+        }
     }
 }
 
-impl<'a> corepost_pending_checkpoint<'a> {
-    pub(crate) fn to_store(pending: &'a mut PendingCheckpoint) -> Self {
-        Self { id: pending.id(), held: Held::ToStore(pending).into() }
-    }
-
-    pub(crate) fn stored(pending: &'a PendingCheckpoint) -> Self {
-        Self { id: pending.id(), held: Held::Stored(pending).into() }
+impl<'a> From<Held<'a>> for corepost_pending_checkpoint<'a> {
+    fn from(held: Held<'a>) -> Self {
+        Self { id: held.get().id(), held: held.into() }
     }
 }
 
-fn with_held<'a, T>(
-    pending: Option<&corepost_pending_checkpoint<'a>>,
-    body: impl FnOnce(&mut Held<'a>) -> Result<T>,
-) -> Result<T> {
+fn held<'h, 'a>(
+    pending: Option<&'h corepost_pending_checkpoint<'a>>,
+) -> Result<RefMut<'h, Held<'a>>> {
     let busy = |_| wrong_state("the checkpoint is being written");
-    body(&mut *required(pending, "pending")?.held.try_borrow_mut().map_err(busy)?)
-}
-
-fn receive<T>(
-    pending: Option<&corepost_pending_checkpoint>,
-    body: impl FnOnce(&mut PendingCheckpoint) -> Result<T>,
-) -> Result<T> {
-    with_held(pending, |held| match held {
-        Held::Owned(pending) => body(pending),
-        Held::ToStore(pending) => body(pending),
-        Held::Stored(_) => Err(wrong_state("the checkpoint was handed out")),
-    })
+    required(pending, "pending")?.held.try_borrow_mut().map_err(busy)
 }
 
 /// The checkpoint's id. One caller.
@@ -81,11 +76,7 @@ pub unsafe extern "C" fn corepost_pending_checkpoint_position(
     let position = guard_value(|| {
         // SAFETY: the caller lends the string.
         let inlet = unsafe { required_name(inlet, "inlet")? };
-        with_held(pending, |held| match held {
-            Held::Owned(pending) => Ok(pending.position(inlet, subtask)),
-            Held::ToStore(pending) => Ok(pending.position(inlet, subtask)),
-            Held::Stored(pending) => Ok(pending.position(inlet, subtask)),
-        })
+        Ok(held(pending)?.get().position(inlet, subtask))
     });
     position.unwrap_or(COREPOST_NO_POSITION)
 }
@@ -99,11 +90,9 @@ pub unsafe extern "C" fn corepost_pending_checkpoint_wait(
     timeout_ns: u64,
     checkpoint: Option<&mut MaybeUninit<*mut corepost_checkpoint>>,
 ) -> corepost_status {
-    guard(|| {
-        // SAFETY: the caller lends the handle.
-        let pending = unsafe { pending.as_ref() };
-        hand_out(checkpoint, || Ok(receive(pending, |it| it.wait(duration(timeout_ns)))?.into()))
-    })
+    // SAFETY: the caller lends the handle.
+    let pending = unsafe { pending.as_ref() };
+    create(checkpoint, || Ok(held(pending)?.unclaimed()?.wait(duration(timeout_ns))?.into()))
 }
 
 /// The same, but gives the checkpoint to `write` piece by piece, on this thread, and never holds it
@@ -120,7 +109,7 @@ pub unsafe extern "C" fn corepost_pending_checkpoint_write(
     guard(|| {
         // SAFETY: the caller lends the handle.
         let (pending, writer) = (unsafe { pending.as_ref() }, HostWriter::new(write, user)?);
-        receive(pending, |it| it.write_to(writer, duration(timeout_ns)))
+        held(pending)?.unclaimed()?.write_to(writer, duration(timeout_ns))
     })
 }
 
@@ -131,9 +120,7 @@ pub unsafe extern "C" fn corepost_pending_checkpoint_write(
 pub unsafe extern "C" fn corepost_pending_checkpoint_free(
     pending: *mut corepost_pending_checkpoint,
 ) -> corepost_status {
-    let check = |it: &corepost_pending_checkpoint| {
-        with_held(Some(it), |held| refuse_borrowed(!matches!(held, Held::Owned(_))))
-    };
+    let check = |it: &_| refuse_borrowed(!matches!(*held(Some(it))?, Held::Owned(_)));
     // SAFETY: the caller gives the handle up, and only a borrowed one is not from a box.
     guard(|| unsafe { free_if(pending, check) })
 }

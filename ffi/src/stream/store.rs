@@ -11,7 +11,7 @@ use corepost::{Error, ErrorKind, Result};
 
 use super::checkpoint::{corepost_checkpoint, lend_snapshot};
 use super::job_builder::{corepost_job_builder, edit};
-use super::pending::corepost_pending_checkpoint;
+use super::pending::{Held, corepost_pending_checkpoint};
 use super::snapshot::corepost_snapshot;
 use crate::arguments::{hand_out, required};
 use crate::callback::{UserData, corepost_release_fn};
@@ -60,7 +60,7 @@ pub unsafe extern "C" fn corepost_job_builder_store_in(
     guard(|| {
         // SAFETY: the caller lends the string.
         let directory = unsafe { path(directory)? };
-        edit(builder, |blueprint| blueprint.builder.store_in(directory, keep))
+        edit(builder)?.builder.store_in(directory, keep)
     })
 }
 
@@ -76,14 +76,12 @@ pub extern "C" fn corepost_job_builder_store_with(
     release: corepost_release_fn,
 ) -> corepost_status {
     guard(|| {
-        let store = required(store, "store")?;
-        edit(builder, |blueprint| {
-            let user = UserData::owned(user, release);
-            blueprint.builder.store_with(move |pending| {
-                outcome(store(user.get(), &mut corepost_pending_checkpoint::to_store(pending)))
-            });
-            Ok(())
-        })
+        let (store, mut blueprint) = (required(store, "store")?, edit(builder)?);
+        let user = UserData::owned(user, release);
+        blueprint.builder.store_with(move |pending| {
+            outcome(store(user.get(), &mut Held::ToStore(pending).into()))
+        });
+        Ok(())
     })
 }
 
@@ -97,23 +95,21 @@ pub extern "C" fn corepost_job_builder_on_stored(
     release: corepost_release_fn,
 ) -> corepost_status {
     guard(|| {
-        let listener = required(listener, "listener")?;
-        edit(builder, |blueprint| {
-            let user = UserData::owned(user, release);
-            blueprint.builder.on_stored(move |stored| {
-                let stored = stored.map(corepost_pending_checkpoint::stored).map_err(report);
-                let status = *stored.as_ref().err().unwrap_or(&COREPOST_OK);
-                outcome(listener(user.get(), status, stored.as_ref().ok()))
-            });
-            Ok(())
-        })
+        let (listener, mut blueprint) = (required(listener, "listener")?, edit(builder)?);
+        let user = UserData::owned(user, release);
+        blueprint.builder.on_stored(move |stored| {
+            let stored = stored.map(|it| Held::Stored(it).into()).map_err(report);
+            let status = *stored.as_ref().err().unwrap_or(&COREPOST_OK);
+            outcome(listener(user.get(), status, stored.as_ref().ok()))
+        });
+        Ok(())
     })
 }
 
 /// The id of the checkpoint that the job will start from, or 0 if it starts afresh. One caller.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_job_builder_restored_id(builder: Option<&corepost_job_builder>) -> u64 {
-    guard_value(|| edit(builder, |it| Ok(it.builder.restored().map_or(0, Checkpoint::id))))
+    guard_value(|| Ok(edit(builder)?.builder.restored().map_or(0, Checkpoint::id)))
 }
 
 /// As corepost_checkpoint_reset_watermarks(), for that checkpoint if there is one by now. One caller.
@@ -121,7 +117,7 @@ pub extern "C" fn corepost_job_builder_restored_id(builder: Option<&corepost_job
 pub extern "C" fn corepost_job_builder_reset_watermarks(
     builder: Option<&corepost_job_builder>,
 ) -> corepost_status {
-    guard(|| edit(builder, |it| it.builder.reset_watermarks()))
+    guard(|| edit(builder)?.builder.reset_watermarks())
 }
 
 /// Lends what one subtask of an operator or inlet saved in that checkpoint, until the builder's next
@@ -136,12 +132,11 @@ pub unsafe extern "C" fn corepost_job_builder_restored(
     snapshot: Option<&mut MaybeUninit<*const corepost_snapshot>>,
 ) -> corepost_status {
     guard(|| {
-        edit(builder, |blueprint| {
-            let afresh = || Error::new(ErrorKind::NotFound, "the job starts afresh");
-            let restored = blueprint.builder.restored().ok_or_else(afresh)?;
-            // SAFETY: the caller lends the string.
-            unsafe { lend_snapshot(restored, name, subtask, snapshot) }
-        })
+        let blueprint = edit(builder)?;
+        let afresh = || Error::new(ErrorKind::NotFound, "the job starts afresh");
+        let restored = blueprint.builder.restored().ok_or_else(afresh)?;
+        // SAFETY: the caller lends the string.
+        unsafe { lend_snapshot(restored, name, subtask, snapshot) }
     })
 }
 

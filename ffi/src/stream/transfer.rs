@@ -105,10 +105,7 @@ pub unsafe extern "C" fn corepost_job_builder_restore_and_free(
     guard(|| {
         // SAFETY: the caller gives the handle up.
         let checkpoint = unsafe { corepost_checkpoint::take_over(checkpoint)? };
-        edit(builder, |blueprint| {
-            blueprint.builder.restore(checkpoint);
-            Ok(())
-        })
+        edit(builder).map(|mut blueprint| blueprint.builder.restore(checkpoint))
     })
 }
 
