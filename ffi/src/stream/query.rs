@@ -9,12 +9,11 @@ use corepost::stream::{Operators, Pull, Raw, Scope};
 use corepost::{ErrorKind, Result};
 
 use super::job::corepost_job;
-use super::keyed::{HostKey, corepost_context_with_key, corepost_key};
+use super::keyed::{HostKey, RunningKey, corepost_key, keyed};
 use super::operator::COperator;
 use crate::arguments::{bytes, duration, invalid, required, required_name};
-use crate::context::corepost_context;
 use crate::mailbox::{CallbackTarget, Mail, corepost_mail_fn, corepost_sender};
-use crate::status::{corepost_status, create, guard, outcome};
+use crate::status::{corepost_status, create, guard};
 
 pub(super) fn takes_no_mail(name: &str) -> String {
     format!("{name:?} is a stage of the library's, which takes no mail")
@@ -64,23 +63,11 @@ impl BytesHandler<Operators> for Query {
         cx: &mut Context<Operators>,
         payload: Payload<'_>,
     ) -> Result<()> {
-        extern "C" fn run(
-            context: &corepost_context,
-            state: *mut c_void,
-            asked: *mut c_void,
-        ) -> corepost_status {
-            // SAFETY: this is the pair below, which nothing else uses during the call.
-            let (mail, bytes) = unsafe { &mut *asked.cast::<(Mail, &mut [u8])>() };
-            (mail.run)(context, state, bytes.as_mut_ptr().cast(), bytes.len())
-        }
-        let (mut asked, mut answer): ((Mail, &mut [u8]), _) = ((self.0, payload.bytes), Ok(()));
         // The failure of a question is only the asker's to hear.
-        Operators::enter(scope, cx, payload.floor, |context, _| {
-            let (key, asked) = (self.1.lend(), (&raw mut asked).cast());
-            // SAFETY: the key's bytes are this query's.
-            answer = outcome(unsafe {
-                corepost_context_with_key(Some(context), Some(&key), Some(run), asked)
-            });
+        let (key, mut answer) = (RunningKey::new(self.1.lend()), Ok(()));
+        Operators::enter(scope, cx, payload.floor, |context, state| {
+            let call = || self.0.call(context, state, payload.bytes);
+            answer = keyed(Some(context)).and_then(|_| context.link.with_key(Some(&key), call));
             Ok(())
         })?;
         answer

@@ -21,7 +21,7 @@ use crate::status::{COREPOST_OK, corepost_status, guard, outcome, report};
 use crate::stream::{OperatorContext, running};
 
 #[inline(always)]
-pub(super) fn keyed(context: Option<&corepost_context>) -> Result<(&OperatorContext, &KeyedPart)> {
+pub(crate) fn keyed(context: Option<&corepost_context>) -> Result<(&OperatorContext, &KeyedPart)> {
     let node = running(context)?.1;
     let unkeyed = || wrong_state("only a keyed operator's context can do that");
     Ok((node, node.keyed.as_deref().ok_or_else(unkeyed)?))
