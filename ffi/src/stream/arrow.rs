@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
+use std::ptr;
 use std::sync::Arc;
 
 use corepost::Result;
@@ -19,20 +20,12 @@ use crate::status::{corepost_status, create, guard, guard_value};
 /// An Arrow array, or some of its rows: what an object from corepost_arrow_import() holds. A struct
 /// array is a table, and any other is one column. It is borrowed from an object or a record, and
 /// several threads may read it at once.
-pub struct corepost_arrow {
-    _batch: ArrowBatch,
-}
+#[cfg_attr(all(), repr(transparent))] // cbindgen keeps it opaque only if it cannot see this.
+pub struct corepost_arrow(ArrowBatch);
 
 fn show(object: &Arc<dyn Object>) -> *const corepost_arrow {
     let batch = (&**object as &dyn Any).downcast_ref::<ArrowBatch>();
-    batch.map_or(std::ptr::null(), |batch| std::ptr::from_ref(batch).cast())
-}
-
-/// # Safety
-/// The pointer is null, or one from `show` whose object lives for `'a`.
-unsafe fn batch_of<'a>(batch: *const corepost_arrow) -> Result<&'a ArrowBatch> {
-    // SAFETY: the caller's promise.
-    required(unsafe { batch.cast::<ArrowBatch>().as_ref() }, "batch")
+    batch.map_or(ptr::null(), |batch| ptr::from_ref(batch).cast())
 }
 
 /// Takes an array and its schema over, marks the structs as released, and makes an object that counts
@@ -62,39 +55,34 @@ pub unsafe extern "C" fn corepost_record_arrow(
 ) -> *const corepost_arrow {
     guard_value(|| {
         // SAFETY: the caller passes on what it was lent.
-        Ok(unsafe { object_of(required(record, "record")?) }.map_or(std::ptr::null(), show))
+        Ok(unsafe { object_of(required(record, "record")?) }.map_or(ptr::null(), show))
     })
 }
 
 /// How many rows it has. Any thread.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn corepost_arrow_rows(batch: *const corepost_arrow) -> usize {
-    // SAFETY: the caller lends the batch.
-    guard_value(|| unsafe { batch_of(batch) }.map(ArrowBatch::len))
+pub extern "C" fn corepost_arrow_rows(batch: Option<&corepost_arrow>) -> usize {
+    guard_value(|| Ok(required(batch, "batch")?.0.len()))
 }
 
 /// Which rows of the array are a part's, in rising order, or NULL if the batch has them all. It lasts
 /// as long as the batch. Any thread.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn corepost_arrow_selection(batch: *const corepost_arrow) -> *const u32 {
-    guard_value(|| {
-        // SAFETY: the caller lends the batch.
-        Ok(unsafe { batch_of(batch) }?.selection().map_or(std::ptr::null(), <[_]>::as_ptr))
-    })
+pub extern "C" fn corepost_arrow_selection(batch: Option<&corepost_arrow>) -> *const u32 {
+    guard_value(|| Ok(required(batch, "batch")?.0.selection().map_or(ptr::null(), <[_]>::as_ptr)))
 }
 
 /// Fills in the array and its schema for another consumer, which must release each. Nothing is copied,
 /// so a part gives the whole array: see corepost_arrow_selection(). Any thread.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn corepost_arrow_export(
-    batch: *const corepost_arrow,
+pub extern "C" fn corepost_arrow_export(
+    batch: Option<&corepost_arrow>,
     array: Option<&mut MaybeUninit<ArrowArray>>,
     schema: Option<&mut MaybeUninit<ArrowSchema>>,
 ) -> corepost_status {
     guard(|| {
         let (array, schema) = (required(array, "array")?, required(schema, "schema")?);
-        // SAFETY: the caller lends the batch.
-        let views = unsafe { batch_of(batch) }?.export();
+        let views = required(batch, "batch")?.0.export();
         array.write(views.0);
         schema.write(views.1);
         Ok(())
@@ -113,14 +101,14 @@ fn check_count(batch: &ArrowBatch, count: usize) -> Result<()> {
 /// Errors: NOT_FOUND; INVALID_ARGUMENT at an item that is not of the type; OUT_OF_MEMORY.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn corepost_arrow_read(
-    batch: *const corepost_arrow,
+    batch: Option<&corepost_arrow>,
     column: corepost_column,
     cells: *mut corepost_cell,
     count: usize,
 ) -> corepost_status {
-    // SAFETY: the caller lends the batch, the name and room for the cells.
+    // SAFETY: the caller lends the name and room for the cells.
     guard(|| unsafe {
-        let (batch, column) = (batch_of(batch)?, CellColumn::new(&column)?);
+        let (batch, column) = (&required(batch, "batch")?.0, CellColumn::new(&column)?);
         check_count(batch, count)?;
         items(cells.cast_const().cast::<MaybeUninit<corepost_cell>>(), count, "cells")?;
         column.read(batch)?.into_iter().enumerate().for_each(|(row, it)| cells.add(row).write(it));
@@ -134,14 +122,14 @@ pub unsafe extern "C" fn corepost_arrow_read(
 /// Errors: OUT_OF_MEMORY.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn corepost_arrow_filter(
-    batch: *const corepost_arrow,
+    batch: Option<&corepost_arrow>,
     keep: *const u8,
     count: usize,
     part: Option<&mut MaybeUninit<*mut corepost_object>>,
 ) -> corepost_status {
     guard(|| {
-        // SAFETY: the caller lends the batch and the bytes.
-        let (batch, keep) = unsafe { (batch_of(batch)?, items(keep, count, "keep")?) };
+        // SAFETY: the caller lends the bytes.
+        let (batch, keep) = (&required(batch, "batch")?.0, unsafe { items(keep, count, "keep")? });
         check_count(batch, count)?;
         hand_out(part, || batch.filter(|row| keep[row] != 0).map(Into::into))
     })
