@@ -3,10 +3,10 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
+use corepost::ErrorKind;
 use corepost::mailbox::{Timer, TimerId};
-use corepost::{ErrorKind, Result};
 
-use crate::arguments::{self, Versioned, duration, optional_output, required};
+use crate::arguments::{self, Versioned, duration, flag, optional_output, required};
 use crate::callback::{corepost_callback_fn, corepost_release_fn};
 use crate::context::{corepost_context, node, on_mailbox};
 use crate::mailbox::corepost_signal;
@@ -63,15 +63,6 @@ pub struct corepost_timer {
 // SAFETY: integers only, with the 32-bit fields in a pair.
 unsafe impl Versioned for corepost_timer {}
 
-impl corepost_timer {
-    fn to_rust(&self) -> Result<Timer> {
-        let first =
-            if arguments::flag(self.absolute, "absolute")? { Timer::at } else { Timer::after };
-        let timer = first(duration(self.time_ns)).floor(arguments::floor(self.floor)?);
-        Ok(if self.period_ns == 0 { timer } else { timer.every(duration(self.period_ns)) })
-    }
-}
-
 /// Calls `callback` when `timer` says, needing no room. `user` is released when the timer is over or
 /// cancelled, or the mailbox closes. `id`, which may be NULL, is never 0 and never reused. Owner.
 ///
@@ -88,10 +79,13 @@ pub unsafe extern "C" fn corepost_context_schedule(
     guard(|| {
         // SAFETY: the caller lends the struct.
         let given = unsafe { corepost_timer::read_required(timer, "timer")? };
-        let timer = given.to_rust()?;
+        let first = if flag(given.absolute, "absolute")? { Timer::at } else { Timer::after };
+        let floor = arguments::floor(given.floor)?;
+        let once = first(duration(given.time_ns)).floor(floor);
+        let timer = if given.period_ns == 0 { once } else { once.every(duration(given.period_ns)) };
         let schedule = |it: Registered| match node(context) {
             Some(node) => node.at_floor(
-                arguments::floor(given.floor)?,
+                floor,
                 |out| with_input_type!(node, I => out.schedule(timer, it.on_operator::<I>())),
             ),
             None => on_mailbox(context, |cx, _| cx.schedule(timer, it.on_mailbox())),

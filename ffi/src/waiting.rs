@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::sync::{Arc, Mutex};
 
-use corepost::internal::Parcel;
+use corepost::internal::{Parcel, try_box};
 use corepost::{ErrorKind, Result};
 
 use crate::arguments::required;
@@ -34,65 +34,55 @@ pub type corepost_done_fn = Option<
 
 type Ending = Result<Option<Parcel<Mail>>>;
 
-/// The arguments that every function here ends with.
-struct Listener<'a> {
+/// Boxed, so that one copy of [`listen`] serves every kind of wait.
+/// cbindgen:ignore
+type Wait = Box<dyn Future<Output = Ending> + Send>;
+
+/// A wait that brings no payload.
+fn bare(wait: impl Future<Output = Result<()>> + Send + 'static) -> Result<Wait> {
+    Ok(try_box(async { wait.await.map(|()| None) })?)
+}
+
+/// Has the loop of `context` tell `done` how `wait` ends.
+fn listen(
+    context: Option<&corepost_context>,
+    wait: Wait,
     done: corepost_done_fn,
     user: *mut c_void,
     release: corepost_release_fn,
-    signal: Option<&'a mut MaybeUninit<*mut corepost_signal>>,
-}
-
-impl Listener<'_> {
-    /// Has the loop of `context` tell the listener how `wait` ends.
-    fn await_on(
-        self,
-        context: Option<&corepost_context>,
-        wait: impl Future<Output = Ending> + Send + 'static,
-    ) -> Result<()> {
-        // Boxed, so that one copy of what follows serves every kind of wait.
-        self.await_boxed(context, Box::into_pin(corepost::internal::try_box(wait)?))
-    }
-
-    fn await_boxed(
-        self,
-        context: Option<&corepost_context>,
-        wait: std::pin::Pin<Box<dyn Future<Output = Ending> + Send>>,
-    ) -> Result<()> {
-        let register = |it: Registered<Given<corepost_done_fn>>| {
-            let tell = move |context: &corepost_context, state, ending: Ending| {
-                let (status, mut reply) = match ending {
-                    Ok(reply) => (COREPOST_OK, reply),
-                    Err(error) => (report(error), None),
-                };
-                let bytes = reply.as_mut().map(Parcel::bytes);
-                let size = bytes.as_ref().map_or(0, |bytes| bytes.len());
-                let payload = bytes.map_or(std::ptr::null_mut(), |bytes| bytes.as_mut_ptr().cast());
-                let told = outcome((it.callback)(context, state, it.user(), status, payload, size));
-                spend_message();
-                told
+    signal: Option<&mut MaybeUninit<*mut corepost_signal>>,
+) -> Result<()> {
+    let wait = Box::into_pin(wait);
+    let register = |it: Registered<Given<corepost_done_fn>>| {
+        let tell = move |context: &corepost_context, state, ending: Ending| {
+            let (status, mut reply) = match ending {
+                Ok(reply) => (COREPOST_OK, reply),
+                Err(error) => (report(error), None),
             };
-            match node(context) {
-                Some(node) => node.with_output(|out| {
-                    with_input_type!(node, I => {
-                        out.when(wait, move |operator: &mut COperator<I>, out, ending| {
-                            operator.enter(out, |context, state| tell(context, state, ending))
-                        })
-                    })
-                }),
-                None => on_mailbox(context, |cx, _| {
-                    cx.when(wait, move |target, cx, ending| {
-                        MailboxState::enter(target, cx, 0, |context, state| {
-                            tell(context, state, ending)
-                        })
-                    })
-                }),
-            }
+            let bytes = reply.as_mut().map(Parcel::bytes);
+            let size = bytes.as_ref().map_or(0, |bytes| bytes.len());
+            let payload = bytes.map_or(std::ptr::null_mut(), |bytes| bytes.as_mut_ptr().cast());
+            let told = outcome((it.callback)(context, state, it.user(), status, payload, size));
+            spend_message();
+            told
         };
-        // SAFETY: this thread's mailbox keeps what it awaits.
-        hand_out_signal(self.signal, || unsafe {
-            Registered::offer(self.done, self.user, self.release, register)
-        })
-    }
+        match node(context) {
+            Some(node) => node.with_output(|out| {
+                with_input_type!(node, I => {
+                    out.when(wait, move |operator: &mut COperator<I>, out, end| {
+                        operator.enter(out, |context, state| tell(context, state, end))
+                    })
+                })
+            }),
+            None => on_mailbox(context, |cx, _| {
+                cx.when(wait, move |target, cx, end| {
+                    MailboxState::enter(target, cx, 0, |context, state| tell(context, state, end))
+                })
+            }),
+        }
+    };
+    // SAFETY: this thread's mailbox keeps what it awaits.
+    hand_out_signal(signal, || unsafe { Registered::offer(done, user, release, register) })
 }
 
 /// Calls `done` when the reply has come, in place of corepost_reply_wait() and with its errors. Like a
@@ -118,9 +108,9 @@ pub unsafe extern "C" fn corepost_context_on_reply(
         let later = Arc::clone(&slot);
         let wait = async move {
             let reply = later.lock().ok().and_then(|mut slot| slot.take());
-            reply.ok_or(ErrorKind::Closed)?.arrival().await.map(Some)
+            reply.ok_or(ErrorKind::Closed)?.reply.await.map(Some)
         };
-        Listener { done, user, release, signal }.await_on(context, wait)?;
+        listen(context, try_box(wait)?, done, user, release, signal)?;
         // SAFETY: the caller gives the handle up.
         let _ = slot.lock().map(|mut slot| slot.replace(unsafe { reply.read() }));
         Ok(())
@@ -139,9 +129,9 @@ pub extern "C" fn corepost_context_on_room(
     release: corepost_release_fn,
     signal: Option<&mut MaybeUninit<*mut corepost_signal>>,
 ) -> corepost_status {
-    let listener = Listener { done, user, release, signal };
     guard(|| {
-        with_sender!(required(sender, "sender")?, |it| listener.await_on(context, bare(it.room())))
+        let room = with_sender!(required(sender, "sender")?, |it| bare(it.room()))?;
+        listen(context, room, done, user, release, signal)
     })
 }
 
@@ -157,8 +147,8 @@ pub extern "C" fn corepost_context_on_feed_room(
     release: corepost_release_fn,
     signal: Option<&mut MaybeUninit<*mut corepost_signal>>,
 ) -> corepost_status {
-    let listener = Listener { done, user, release, signal };
-    guard(|| listener.await_on(context, bare(required(feed, "feed")?.raw.room(length))))
+    let room = || bare(required(feed, "feed")?.raw.room(length));
+    guard(|| listen(context, room()?, done, user, release, signal))
 }
 
 /// Calls `done` when every mail posted to that mailbox before this call has run, as
@@ -173,11 +163,6 @@ pub extern "C" fn corepost_context_on_flush(
     release: corepost_release_fn,
     signal: Option<&mut MaybeUninit<*mut corepost_signal>>,
 ) -> corepost_status {
-    let listener = Listener { done, user, release, signal };
-    guard(|| listener.await_on(context, bare(required(control, "control")?.0.flush_async())))
-}
-
-/// A wait that brings no payload.
-async fn bare(wait: impl Future<Output = Result<()>>) -> Ending {
-    wait.await.map(|()| None)
+    let flush = || bare(required(control, "control")?.0.flush_async());
+    guard(|| listen(context, flush()?, done, user, release, signal))
 }

@@ -16,7 +16,7 @@ use crate::status::{corepost_status, guard, outcome};
 
 /// The reply to corepost_sender_ask(), or to a promise.
 pub struct corepost_reply {
-    reply: Reply<Parcel<Mail>>,
+    pub(crate) reply: Reply<Parcel<Mail>>,
     /// Known beforehand, unless a promise gives it. No mail has more than 1 GiB.
     size: Option<u32>,
 }
@@ -40,10 +40,6 @@ impl corepost_reply {
     #[inline(always)]
     fn wait(&mut self, timeout_ns: u64) -> Result<&mut Parcel<Mail>> {
         self.reply.peek(duration(timeout_ns))
-    }
-
-    pub(crate) async fn arrival(self) -> Result<Parcel<Mail>> {
-        self.reply.await
     }
 }
 

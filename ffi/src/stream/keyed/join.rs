@@ -119,6 +119,10 @@ impl Side {
     }
 }
 
+/// A record with its key, as the join takes it.
+/// cbindgen:ignore
+type Input = WithKey<HostKey, Either<HostValue, HostValue>>;
+
 /// Appends an interval join, which counts as two operators, and takes its state over. A record with no
 /// timestamp fails the task. One caller.
 #[unsafe(no_mangle)]
@@ -135,62 +139,45 @@ pub unsafe extern "C" fn corepost_chain_add_interval_join(
             let (name, key_format) = (arguments::name(it.name)?, key_format(it.key_format)?);
             (it, required(name, "name")?, key_format, first, second)
         };
-        let (emit, codings) =
-            (required(options.emit, "emit")?, (first.of.coding(), second.of.coding()));
-        with_chain(chain, |inner| {
-            inner.add_own(name, 2, options.state, options.release, |context| {
-                let (keyer, emitter, late) =
-                    (Arc::clone(context), Arc::clone(context), Arc::clone(context));
-                let pair =
-                    move |first: &HostValue, second: &HostValue, out: &mut Output<Raw>| {
-                        outcome(emitter.enter(out, |_| {
-                            emit(&emitter, emitter.state(), first.get(), second.get())
-                        }))
+        let emit = required(options.emit, "emit")?;
+        let (between, codings) =
+            (options.lower_ms..=options.upper_ms, (first.of.coding(), second.of.coding()));
+        let prepare = |context: &Arc<corepost_context>| {
+            let (keyer, emitter, late) = (context.clone(), context.clone(), context.clone());
+            let pair = move |first: &HostValue, second: &HostValue, out: &mut Output<Raw>| {
+                let call = |_: &_| emit(&emitter, emitter.state(), first.get(), second.get());
+                outcome(emitter.enter(out, call))
+            };
+            let mut join = IntervalJoin::with_coding(between, key_format, codings, pair);
+            if let Some(on_late) = options.on_late {
+                join = join.on_late(move |record: Either<HostValue, HostValue>, out| {
+                    let (first, second) = match &record {
+                        Either::First(value) => (value.get(), std::ptr::null()),
+                        Either::Second(value) => (std::ptr::null(), value.get()),
                     };
-                let mut join = IntervalJoin::with_coding(
-                    options.lower_ms..=options.upper_ms,
-                    key_format,
-                    codings,
-                    pair,
+                    outcome(late.enter(out, |_| on_late(&late, late.state(), first, second)))
+                });
+            }
+            join.check()?;
+            Ok(move |chain: Chain<Boxed<Raw>>| {
+                let keyed = chain.process::<Input, _>(
+                    #[inline(always)]
+                    move |record, out| {
+                        let current = keyer.current_with(out.meta());
+                        let (lent, is_first) = (&current.lend(record), out.meta().input == 0);
+                        let side = if is_first { &first } else { &second };
+                        let key = corepost_key::of(lent, side.key_of, keyer.state())?;
+                        // SAFETY: a key function lends the bytes until its next call.
+                        let key = unsafe { HostKey::copy_of(&key) }?;
+                        let value = side.value_of(record, lent, keyer.state())?;
+                        let value =
+                            if is_first { Either::First(value) } else { Either::Second(value) };
+                        out.emit((key, value))
+                    },
                 );
-                if let Some(on_late) = options.on_late {
-                    join = join.on_late(move |record: Either<HostValue, HostValue>, out| {
-                        let (first, second) = match &record {
-                            Either::First(value) => (value.get(), std::ptr::null()),
-                            Either::Second(value) => (std::ptr::null(), value.get()),
-                        };
-                        outcome(late.enter(out, |_| on_late(&late, late.state(), first, second)))
-                    });
-                }
-                join.check()?;
-                Ok(move |chain: Chain<Boxed<Raw>>| {
-                    chain
-                        .process::<WithKey<HostKey, Either<HostValue, HostValue>>, _>(
-                            #[inline(always)]
-                            move |record, out| {
-                                let (current, is_first) =
-                                    (keyer.current_with(out.meta()), out.meta().input == 0);
-                                let (lent, side) = (
-                                    &current.lend(record),
-                                    if is_first { &first } else { &second },
-                                );
-                                let key = corepost_key::of(lent, side.key_of, keyer.state())?;
-                                // SAFETY: a key function lends the bytes until its next call.
-                                let key = unsafe { HostKey::copy_of(&key) }?;
-                                let value = side.value_of(record, lent, keyer.state())?;
-                                out.emit((
-                                    key,
-                                    if is_first {
-                                        Either::First(value)
-                                    } else {
-                                        Either::Second(value)
-                                    },
-                                ))
-                            },
-                        )
-                        .operator(name, join)
-                })
+                keyed.operator(name, join)
             })
-        })
+        };
+        with_chain(chain, |inner| inner.add_own(name, 2, options.state, options.release, prepare))
     })
 }

@@ -4,19 +4,18 @@ use std::cell::RefCell;
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use corepost::Result;
 use corepost::internal::stream::{Coding, ListStateExt, MapStateExt, ValueStateExt};
 use corepost::stream::{CurrentKey, KeyedState, ListState, MapState, ValueState};
 
 use super::access::{Access, LentValue, lend_value_slowly};
-use super::key::{Field, HostKey, RunningKey};
+use super::key::{Field, HostKey, RunningKey, key_format};
 use super::states::{
-    COREPOST_LIST_STATE, COREPOST_MAP_STATE, COREPOST_VALUE_STATE, corepost_state_kind,
+    COREPOST_LIST_STATE, COREPOST_MAP_STATE, COREPOST_VALUE_STATE, corepost_state_options,
 };
 use super::value::{Flat, HostType, HostValue, Stored};
-use crate::arguments::invalid;
+use crate::arguments::{duration, invalid, required_name};
 use crate::context::corepost_context;
 use crate::status::COREPOST_OK;
 
@@ -85,15 +84,6 @@ extern "C" fn lend_aging_value<V: Stored>(
         .unwrap_or_else(|| lend_value_slowly(context, state, access))
 }
 
-/// All that describes a state.
-pub(super) struct Plan<'a> {
-    pub name: &'a str,
-    pub kind: corepost_state_kind,
-    pub of: &'a Arc<HostType>,
-    pub field_format: String,
-    pub life: Option<Duration>,
-}
-
 impl HostState {
     #[inline(always)]
     fn value_at_once<V: Stored>(
@@ -110,31 +100,46 @@ impl HostState {
         })
     }
 
-    pub(super) fn new(plan: Plan) -> Result<Self> {
-        match plan.of {
-            of if Flat::<1, u16>::holds(of) => Self::holding::<Flat<1, u16>>(plan),
-            of if Flat::<1>::holds(of) => Self::holding::<Flat<1>>(plan),
-            of if Flat::<3>::holds(of) => Self::holding::<Flat<3>>(plan),
-            of if Flat::<8>::holds(of) => Self::holding::<Flat<8>>(plan),
-            _ => Self::holding::<HostValue>(plan),
-        }
+    /// # Safety
+    /// The options' pointers are null or valid.
+    pub(super) unsafe fn new(options: &corepost_state_options) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        let (name, of, field_format) = unsafe {
+            let name = required_name(options.name, "a state's name")?;
+            let of = HostType::read(options.r#type, "a state's type")?;
+            (name, of, key_format(options.field_format)?)
+        };
+        let make = match &of {
+            of if Flat::<1, u16>::holds(of) => Self::holding::<Flat<1, u16>>,
+            of if Flat::<1>::holds(of) => Self::holding::<Flat<1>>,
+            of if Flat::<3>::holds(of) => Self::holding::<Flat<3>>,
+            of if Flat::<8>::holds(of) => Self::holding::<Flat<8>>,
+            _ => Self::holding::<HostValue>,
+        };
+        make(options, name, of, field_format)
     }
 
-    fn holding<V: Stored>(Plan { name, kind, of, field_format, life }: Plan) -> Result<Self> {
+    fn holding<V: Stored>(
+        options: &corepost_state_options,
+        name: &str,
+        of: Arc<HostType>,
+        field_format: String,
+    ) -> Result<Self> {
+        let life = Some(options.time_to_live_ns).filter(|&it| it > 0).map(duration);
         macro_rules! aging {
             ($state:expr) => {
                 Box::new(life.into_iter().fold($state, |state, life| state.time_to_live(life)))
             };
         }
-        let (fields, values) = (Coding::<Field>::named(field_format), V::coding(of));
-        let state = match kind {
+        let (fields, values) = (Coding::<Field>::named(field_format), V::coding(&of));
+        let state = match options.kind {
             COREPOST_VALUE_STATE => State::Value(aging!(ValueState::with_coding(name, values))),
             COREPOST_LIST_STATE => State::List(aging!(ListState::with_coding(name, values))),
             COREPOST_MAP_STATE => State::Map(aging!(MapState::with_coding(name, fields, values))),
             other => return Err(invalid(format_args!("{other} is no kind of state"))),
         };
         let lend_value = if life.is_some() { lend_aging_value::<V> } else { lend_value::<V> };
-        Ok(Self { lend_value, state: state.into(), of: Arc::clone(of) })
+        Ok(Self { lend_value, state: state.into(), of })
     }
 }
 

@@ -9,9 +9,9 @@ use corepost::stream::checkpoint::SnapshotWriter;
 use corepost::stream::{KeyedState, Output, Raw};
 
 use super::key::{HostKey, KeyOf, RunningKey, corepost_key, corepost_key_of_fn, key_format};
-use super::kinds::{HostState, Plan};
-use super::value::{HostType, corepost_type};
-use crate::arguments::{self, Versioned, duration, items, required, wrong_state};
+use super::kinds::HostState;
+use super::value::corepost_type;
+use crate::arguments::{Versioned, items, required, required_name, wrong_state};
 use crate::context::{Restore, corepost_context};
 use crate::status::{corepost_status, guard, report};
 use crate::stream::{
@@ -73,18 +73,6 @@ pub struct corepost_keyed_options {
 
 // SAFETY: sizes and nullable pointers only.
 unsafe impl Versioned for corepost_keyed_options {}
-
-/// # Safety
-/// The options' pointers are null or valid.
-unsafe fn new_state(options: &corepost_state_options) -> Result<HostState> {
-    // SAFETY: the caller's promise.
-    let (name, of, field_format) = unsafe {
-        let name = required(arguments::name(options.name)?, "a state's name")?;
-        (name, HostType::read(options.r#type, "a state's type")?, key_format(options.field_format)?)
-    };
-    let life = Some(options.time_to_live_ns).filter(|&it| it > 0).map(duration);
-    HostState::new(Plan { name, kind: options.kind, of: &of, field_format, life })
-}
 
 /// The part of an operator's context that only a keyed one has.
 pub(crate) struct KeyedPart {
@@ -176,7 +164,7 @@ pub unsafe extern "C" fn corepost_chain_add_keyed(
     guard(|| unsafe {
         let operator = corepost_operator::read_required(stage, "the operator")?;
         let options = corepost_keyed_options::read_required(options, "options")?;
-        let name = required(arguments::name(operator.name)?, "a keyed operator's name")?;
+        let name = required_name(operator.name, "a keyed operator's name")?;
         let (own, mut inputs) = (required(operator.process, "process")?, None);
         if options.sets_own_key == 0 {
             let key = required(options.key, "key")?;
@@ -187,7 +175,7 @@ pub unsafe extern "C" fn corepost_chain_add_keyed(
         let (mut next, mut states) = (options.states, Vec::new());
         for _ in items(options.states.cast::<usize>(), options.state_count, "states")? {
             let state = corepost_state_options::read(next)?;
-            states.push(new_state(&state)?.into());
+            states.push(HostState::new(&state)?.into());
             next = next.byte_add(state.size);
         }
         let key_format = key_format(options.key_format)?;
