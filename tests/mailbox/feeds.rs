@@ -62,6 +62,36 @@ fn a_feed_holds_exactly_its_capacity_and_keeps_its_order() {
 }
 
 #[test]
+fn records_know_their_number_and_go_whether_or_not_they_are_read() {
+    for (read, counts_first) in [(0, false), (3, false), (3, true), (999, false), (999, true)] {
+        let mut mailbox = Mailbox::<Vec<usize>>::new(&options(&[1])).unwrap();
+        let handler = move |counts: &mut Vec<usize>, _: &mut _, mut records: Records<'_>| {
+            let (first, early) =
+                (counts.iter().sum::<usize>(), counts_first.then(|| records.len()));
+            let lengths = Vec::from_iter(records.by_ref().map(<[u8]>::len).take(read));
+            assert!(lengths.iter().zip(first..).all(|(&len, number)| len == number % 50));
+            counts.push(lengths.len() + records.len());
+            assert!(early.is_none_or(|early| Some(&early) == counts.last()));
+        };
+        let (mut feed, mut counts) =
+            (mailbox.sender().byte_feed(1 << 20, handler).unwrap(), vec![]);
+        (0..600).for_each(|number| feed.push(&[0; 50][..number % 50]).unwrap());
+        mailbox.shutdown(&mut counts).unwrap();
+        assert_eq!(counts, [MAX_FEED_SLICE, MAX_FEED_SLICE, 600 - 2 * MAX_FEED_SLICE]);
+    }
+
+    let mut mailbox = mailbox(&[1]);
+    let mut feed =
+        mailbox.sender().byte_feed(64, |log: &mut Log, _: &mut _, _| log.push(0)).unwrap();
+    let mut log = Log::new();
+    for turns in 1..10 {
+        feed.try_push(&[0; 56]).unwrap();
+        let _ = mailbox.step(&mut log, Budget::count(5)).unwrap();
+        assert_eq!(log.len(), turns);
+    }
+}
+
+#[test]
 fn a_byte_feed_is_bounded_by_exactly_its_bytes() {
     let (mut random, room_for) =
         (fastrand::Rng::with_seed(2), |len: usize| 8 + len.next_multiple_of(8));

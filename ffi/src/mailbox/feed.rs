@@ -105,9 +105,10 @@ fn open_records<S: CallbackTarget + ?Sized>(
 ) -> Result<RawFeed> {
     RawFeed::of_records(sender, capacity, move |target, cx, records: Records<'_>| {
         let mut views = [const { MaybeUninit::uninit() }; COREPOST_MAX_FEED_SLICE];
-        let count = records.len();
-        for (view, record) in views.iter_mut().zip(records) {
-            view.write(corepost_bytes { data: record.as_ptr().cast(), size: record.len() });
+        let mut count = 0;
+        for record in records {
+            views[count].write(corepost_bytes { data: record.as_ptr().cast(), size: record.len() });
+            count += 1;
         }
         handler.call(target, cx, views.as_ptr().cast(), count)
     })

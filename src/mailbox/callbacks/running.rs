@@ -11,14 +11,12 @@ use crate::mailbox::shared::Tag;
 use crate::mailbox::{MAX_FEED_SLICE, Work};
 use crate::os::Interrupt;
 use crate::ring::Slot;
+use crate::ring::feed::Slice;
 use crate::sync::SPINS;
 use crate::{Error, Result};
 
-/// Gets the first value's address, and how many there are.
-pub(crate) type SliceHandler<S> = Box<
-    dyn FnMut(&mut <S as State>::Target<'_>, &mut Context<S>, *const u8, usize) -> Result<()>
-        + Send,
->;
+pub(crate) type SliceHandler<S> =
+    Box<dyn FnMut(&mut <S as State>::Target<'_>, &mut Context<S>, &Slice) -> Result<()> + Send>;
 
 impl<S: State + ?Sized> Context<S> {
     /// Runs `body` so that closing this mailbox ends whatever `body` waits for elsewhere. What
@@ -151,10 +149,9 @@ impl<S: State + ?Sized> Context<S> {
             ended => return (Handled::default(), ended.map(drop)),
         };
         let slice = feed.reader.slice(MAX_FEED_SLICE);
-        let sample = feed.meter.before_slice(feed.reader.waiting(), slice.bytes);
+        let sample = feed.meter.before_slice(feed.reader.waiting(), &slice);
         let describe = || (Work::Feed, found.class, None);
-        let outcome =
-            self.perform_as(describe, |cx| (feed.handler)(state, cx, slice.first, slice.count));
+        let outcome = self.perform_as(describe, |cx| (feed.handler)(state, cx, &slice));
         feed.meter.after_slice(sample);
         let is_sealed = self.inbox.is_sealed();
         let (handled, dropped) = self.inbox.feeds.end_slice(found, feed, slice, is_sealed);

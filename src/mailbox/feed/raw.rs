@@ -50,13 +50,15 @@ impl RawFeed {
         sender: &Sender<S>,
         value_size: usize,
         capacity: usize,
-        handler: impl FnMut(&mut S::Target<'_>, &mut Context<S>, *const u8, usize) -> Result<()>
+        mut handler: impl FnMut(&mut S::Target<'_>, &mut Context<S>, *const u8, usize) -> Result<()>
         + Send
         + 'static,
     ) -> Result<Self> {
         check_range("the size of a feed's values", value_size, 1, MAX_FEED_BYTES)?;
         check_range("the capacity of this feed", capacity, 1, MAX_FEED_BYTES / value_size)?;
-        Self::open(sender, capacity * value_size, value_size, Box::new(handler))
+        let handler: SliceHandler<S> =
+            Box::new(move |state, cx, slice| handler(state, cx, slice.first, slice.extent().count));
+        Self::open(sender, capacity * value_size, value_size, handler)
     }
 
     /// A feed of records that take at most `capacity` bytes in all.
@@ -68,10 +70,8 @@ impl RawFeed {
         + 'static,
     ) -> Result<Self> {
         check_range("the capacity of a byte feed", capacity, RECORD_HEADER, MAX_FEED_BYTES)?;
-        let handler: SliceHandler<S> = Box::new(move |state, cx, first, count| {
-            // SAFETY: a slice of this ring is that many records, which stay until this returns.
-            handler(state, cx, unsafe { Records::new(first, count) })
-        });
+        let handler: SliceHandler<S> =
+            Box::new(move |state, cx, slice| handler(state, cx, slice.records()));
         Self::open(sender, capacity - capacity % RECORD_HEADER, RECORDS, handler)
     }
 
@@ -313,11 +313,19 @@ impl RawFeed {
     /// This is a feed of records, and at least that many were reserved since the last push.
     #[inline(always)]
     pub unsafe fn commit_record(&mut self, len: usize) -> Result<(), ErrorKind> {
+        // SAFETY: the caller's promise.
+        unsafe { self.commit(self.write_header(len)) }
+    }
+
+    /// Returns the room that the record takes.
+    ///
+    /// # Safety
+    /// As for [`commit_record`](Self::commit_record).
+    #[inline(always)]
+    unsafe fn write_header(&self, len: usize) -> usize {
         // SAFETY: the caller's promise; a record starts at a multiple of 8.
-        unsafe {
-            self.writer.next().cast::<u64>().write(len as u64);
-            self.commit(record_size(len))
-        }
+        unsafe { self.writer.next().cast::<u64>().write(len as u64) };
+        record_size(len)
     }
 
     /// Pushes a copy of `record`.
@@ -332,11 +340,11 @@ impl RawFeed {
     ) -> Result<(), ErrorKind> {
         loop {
             let to = self.reserve_record(record.len(), timeout)?;
-            // SAFETY: that many bytes have just been reserved after a header, and a record is never folded.
+            // SAFETY: that many bytes have just been reserved, and a record is never folded.
             match unsafe {
-                to.sub(RECORD_HEADER).cast::<u64>().write(record.len() as u64);
+                let bytes = self.write_header(record.len());
                 to.copy_from_nonoverlapping(record.as_ptr(), record.len());
-                self.publish(record_size(record.len()))
+                self.publish(bytes)
             } {
                 Err(ErrorKind::Full) if !timeout.is_zero() => {}
                 pushed => return pushed,

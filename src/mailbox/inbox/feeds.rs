@@ -19,7 +19,7 @@ use crate::mailbox::observe::FeedMeter;
 use crate::mailbox::shared::Notice;
 use crate::mailbox::{Control, MAX_CLASSES, MAX_FEED_SLICE};
 use crate::os::{Deadline, barrier};
-use crate::ring::feed::{Duty, FeedReader, Slice};
+use crate::ring::feed::{Duty, Extent, FeedReader, Slice};
 use crate::sync::{Ordering, SPINS, fence};
 use crate::wait::Line;
 
@@ -449,7 +449,7 @@ impl<H: Send + 'static> Readers<H> {
         slice: Slice,
         is_sealed: bool,
     ) -> (Handled, Result<()>) {
-        let (count, bytes) = (slice.count, slice.bytes as u64);
+        let Extent { count, bytes } = slice.extent();
         feed.reader.consume(slice);
         self.control.0.feeds.room(feed.number).notify_all();
         let exhausted = !feed.reader.has_values();
@@ -459,7 +459,7 @@ impl<H: Send + 'static> Readers<H> {
             return (handled, dispose(feed));
         };
         let free = feed.size as u64 - (feed.reader.waiting().end - feed.reader.waiting().start);
-        if let Some(again) = entry.call_futures(bytes, free)
+        if let Some(again) = entry.call_futures(bytes as u64, free)
             && !std::mem::replace(&mut entry.is_calling, true)
         {
             self.calling.push_back((found.index, again));

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::meters::QueueMeter;
 use crate::Result;
 use crate::metrics::{Meter, Report, Sampler};
-use crate::ring::feed::{FeedGauge, FeedWriter, RECORDS};
+use crate::ring::feed::{FeedGauge, FeedWriter, RECORDS, Slice};
 
 /// For sampling, so many bytes of a byte feed count as one value.
 const BYTES_PER_VALUE: usize = 64;
@@ -42,13 +42,14 @@ impl FeedMeter {
         }
     }
 
-    /// The owner is about to handle the first `bytes` of `waiting`. Returns the time, if they are sampled.
+    /// The owner is about to handle the `slice` that `waiting` starts with. Returns the time, if it is sampled.
     #[inline]
-    pub fn before_slice(&self, waiting: Range<u64>, bytes: usize) -> Option<u64> {
+    pub fn before_slice(&self, waiting: Range<u64>, slice: &Slice) -> Option<u64> {
         if waiting.end - waiting.start > self.queue.high_water.get() * self.depth_unit {
             self.queue.high_water.raise_to((waiting.end - waiting.start) / self.depth_unit);
         }
-        self.queue.sampler.as_ref()?.start(self.values(waiting.start..waiting.start + bytes as u64))
+        let (sampler, bytes) = (self.queue.sampler.as_ref()?, slice.extent().bytes);
+        sampler.start(self.values(waiting.start..waiting.start + bytes as u64))
     }
 
     #[inline]

@@ -20,9 +20,9 @@ use std::sync::{Arc, Weak};
 
 use crossbeam_utils::CachePadded;
 
-pub(crate) use reader::{FeedReader, Slice};
+pub(crate) use reader::FeedReader;
 pub use records::Records;
-pub(crate) use records::{RECORD_HEADER, record_size};
+pub(crate) use records::{Extent, RECORD_HEADER, Slice, record_size};
 pub(crate) use writer::FeedWriter;
 
 use super::table::Table;

@@ -3,22 +3,10 @@
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
-use super::records::{length_at, record_size};
+use super::records::{Extent, Slice};
 use super::{Duty, FeedRing, OPEN, PAUSED, PAUSING, POSITION, RECORDS, RESUMED};
-use crate::os::processor::prefetch;
 use crate::ring::table::CACHE_LINE;
 use crate::sync::Ordering;
-
-/// Each record's length says where the next one starts, so without reading this many bytes ahead,
-/// each would wait for its own trip from the writer's core.
-const READ_AHEAD: usize = 1024;
-
-/// Values or records that lie end to end. They stay as they are until they are consumed.
-pub(crate) struct Slice {
-    pub(crate) first: *const u8,
-    pub(crate) count: usize,
-    pub(crate) bytes: usize,
-}
 
 /// The one reader of a feed's ring.
 pub(crate) struct FeedReader {
@@ -89,24 +77,13 @@ impl FeedReader {
         let reach =
             ((self.tail - self.head) as usize).min(size - self.offset).min(size.div_ceil(2));
         let first = self.ring.start().wrapping_add(self.offset).cast_const();
-        let (mut count, mut bytes) = (0, 0);
+        self.ring.witness(self.head..self.head + reach as u64);
         if value_size == RECORDS {
-            let mut fetched = 0;
-            while bytes < reach && count < most {
-                while fetched < reach.min(bytes + READ_AHEAD) {
-                    prefetch(first.wrapping_add(fetched));
-                    fetched += CACHE_LINE;
-                }
-                // SAFETY: a published record starts there, since it is before the lap's end.
-                bytes += record_size(unsafe { length_at(first.add(bytes)) });
-                count += 1;
-            }
-        } else {
-            count = reach.div_ceil(value_size).min(most);
-            bytes = count * value_size;
+            // SAFETY: all that is published, and it is before the lap's end.
+            return unsafe { Slice::of_records(first, Extent { count: most, bytes: reach }) };
         }
-        self.ring.witness(self.head..self.head + bytes as u64);
-        Slice { first, count, bytes }
+        let count = reach.div_ceil(value_size).min(most);
+        Slice::of_values(first, Extent { count, bytes: count * value_size })
     }
 
     /// Gives back the room of the slice that was taken last.
@@ -115,15 +92,17 @@ impl FeedReader {
     /// [`Slot::clear`](crate::ring::Slot::clear) gives.
     #[inline]
     pub(crate) fn consume(&mut self, slice: Slice) {
-        for line in 0..slice.bytes / CACHE_LINE {
+        let bytes = slice.extent().bytes;
+        self.ring.witness(self.head..self.head + bytes as u64);
+        for line in 0..bytes / CACHE_LINE {
             // SAFETY: the slice's bytes are the reader's until `head` moves, and are lent no longer.
             unsafe {
                 let byte = slice.first.add(line * CACHE_LINE).cast::<MaybeUninit<u8>>().cast_mut();
                 byte.write_volatile(byte.read_volatile());
             }
         }
-        self.head += slice.bytes as u64;
-        self.offset += slice.bytes;
+        self.head += bytes as u64;
+        self.offset += bytes;
         if self.offset >= self.ring.size {
             self.offset -= self.ring.size;
         }
