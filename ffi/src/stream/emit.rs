@@ -197,7 +197,17 @@ pub unsafe extern "C" fn corepost_context_register_timer(
     guard(|| {
         // SAFETY: the caller lends the key.
         let (domain, key) = (domain_of(domain)?, unsafe { key_bytes(key, size)? });
-        on_operator(context, |out| out.register_timer_for(domain, key, key_hash, time)).map(drop)
+        if domain != TimeDomain::Event {
+            return on_operator(context, |out| out.register_timer_for(domain, key, key_hash, time))
+                .map(drop);
+        }
+        // SAFETY: C has control, and keeps it, as such a timer calls no clock and leaves the link as it is.
+        unsafe {
+            running(context)?.0.lend_output(
+                #[inline(always)]
+                |out| out.register_timer_for(TimeDomain::Event, key, key_hash, time).map(drop),
+            )
+        }
     })
 }
 

@@ -17,6 +17,7 @@ use corepost::{Error, Result};
 use super::keyed::{HostState, RunningKey};
 use super::node::{CallFrame, OperatorContext};
 use super::record::{corepost_meta, corepost_record};
+use crate::arguments::wrong_state;
 use crate::context::{Restore, corepost_context};
 use crate::status::{COREPOST_OK, COREPOST_WRONG_STATE, corepost_status, guard, outcome, report};
 
@@ -275,18 +276,28 @@ impl corepost_context {
         self.link.own.set(Some(out.operator_state().into()));
     }
 
-    /// Runs `body` with this operator's output, by way of that of an earlier one, which was `entered` last.
+    /// Runs `body` with this operator's output, if need be by way of that of an earlier one.
+    ///
+    /// # Safety
+    /// As for [`CallFrame::output`].
     #[inline(always)]
-    pub(super) fn with_output_after<T>(
+    pub(super) unsafe fn lend_output<T>(
         &self,
-        entered: &mut Output<Raw>,
         body: impl FnOnce(&mut Output<Raw>) -> Result<T>,
     ) -> Result<T> {
-        let unstarted = || crate::arguments::wrong_state("the operator has not started");
-        let (mut own, mut next) =
-            self.link.own.get().zip(self.link.stage.get()).ok_or_else(unstarted)?;
-        // SAFETY: see the fields. No later operator than the one entered is in use.
-        unsafe { entered.as_later(own.as_mut(), next.as_mut(), body) }
+        // SAFETY: the caller's promise.
+        let (floor, entered) = (self.node().floor, unsafe { self.node().frame.output() });
+        match self.link.own.get().zip(self.link.stage.get()) {
+            _ if floor == entered.floor() => body(entered),
+            _ if floor < entered.floor() => {
+                Err(wrong_state("the context is an earlier operator's"))
+            }
+            // SAFETY: see the fields. No later operator than the one entered is in use.
+            Some((mut own, mut next)) => unsafe {
+                entered.as_later(own.as_mut(), next.as_mut(), body)
+            },
+            None => Err(wrong_state("the operator has not started")),
+        }
     }
 
     /// Opens the link if `out` says that an emit need only call the next stage, and else closes it.

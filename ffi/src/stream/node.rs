@@ -260,11 +260,8 @@ impl OperatorContext {
     /// Takes control back from a callback, and lends this operator's output.
     #[inline(always)]
     pub fn with_output<T>(&self, body: impl FnOnce(&mut Output<Raw>) -> Result<T>) -> Result<T> {
-        let frame = &*self.frame;
-        frame.check()?;
-        // SAFETY: C has control.
-        let out = unsafe { frame.output() };
-        let _in_library = frame.hand_control(0, corepost::internal::this_thread());
+        self.frame.check()?;
+        let _in_library = self.frame.hand_control(0, corepost::internal::this_thread());
         // SAFETY: this is a part of that context.
         let context = unsafe { &*self.this.as_ptr() };
         let body = |out: &mut Output<Raw>| {
@@ -274,11 +271,8 @@ impl OperatorContext {
             context.update_link(out);
             result
         };
-        match self.floor.cmp(&out.floor()) {
-            std::cmp::Ordering::Equal => body(out),
-            std::cmp::Ordering::Greater => context.with_output_after(out, body),
-            std::cmp::Ordering::Less => Err(wrong_state("the context is an earlier operator's")),
-        }
+        // SAFETY: C had control.
+        unsafe { context.lend_output(body) }
     }
 
     /// Fails the task with an error of this operator, or of a later one.
