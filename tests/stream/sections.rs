@@ -92,6 +92,7 @@ fn a_damaged_table_is_named() {
         (sum("01000000 00 09"), "corrupt: a stored value ends too soon, in the state \"sum\""),
         (sum("01000000 05 0900000000000000"), "corrupt: 5 is neither true nor false"),
         (sum(&SUM_OF_9.repeat(2)), "corrupt: a key is repeated, in the state \"sum\""),
+        (sum(&format!("{SUM_OF_9} 01000000 01 0100000000000000 0900000000000000")), "is repeated"),
     ] {
         assert_error(restore(&tables), ErrorKind::BadCheckpoint, cause);
     }
