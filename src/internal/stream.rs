@@ -59,6 +59,7 @@ expose! {
             body: impl FnOnce(&mut Output<T>) -> R) -> R;
     }
     impl ArrowBatchExt for ArrowBatch {
+        fn in_place(self: &Self, name: &str) -> Option<&[[u8; 8]]>;
         fn read['a, T: Default](self: &'a Self, name: &str, kind: &str,
             convert: impl Fn(ColumnValue<'a>) -> Option<T>) -> Result<Vec<T>>;
     }

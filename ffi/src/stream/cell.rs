@@ -76,7 +76,7 @@ impl corepost_cell {
     }
 
     #[inline(always)]
-    fn of_bits(integer: i64) -> Self {
+    pub(crate) fn of_bits(integer: i64) -> Self {
         Self { value: corepost_cell_value { integer }, size: 0, is_null: 0 }
     }
 
@@ -195,6 +195,13 @@ impl CellColumn {
 
     pub fn hashes(&self, batch: &ArrowBatch) -> Result<Vec<i32>> {
         self.keys(batch, |key| key.key_hash())
+    }
+
+    /// Its signed 64-bit integers, if they need no copy.
+    pub fn in_place<'a>(&self, batch: &'a ArrowBatch) -> Option<&'a [[u8; 8]]> {
+        batch
+            .in_place(&self.name)
+            .filter(|_| self.plain_type == COREPOST_CELL_INT64 && !self.takes_null)
     }
 
     /// The keys, if their bytes are those of 64-bit integers.

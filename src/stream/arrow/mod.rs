@@ -108,17 +108,23 @@ impl ArrowBatch {
 
     /// The same for a column of event times, as the bytes of milliseconds. A finer time is rounded down.
     pub(crate) fn times(&self, name: &str) -> Result<Cow<'_, [[u8; 8]]>> {
-        let ((column, start), kind) = (self.find(name)?, "an event time");
+        let ((column, _), kind) = (self.find(name)?, "an event time");
         let time = |value| if let Value::Integer(_) = value { i64::of(value) } else { None };
         let unit = to_milliseconds(&column.dictionary.as_deref().unwrap_or(column).format);
-        match (unit, self.plain_integers(column, start), self.selection()) {
-            ((1, 1), Some(all), None) => return Ok(all.into()),
+        match (unit, self.in_place(name)) {
+            ((1, 1), Some(all)) => return Ok(all.into()),
             ((1, 1), ..) => self.read(name, kind, |it| time(it).map(i64::to_ne_bytes)),
             ((factor, divisor), ..) => self.read(name, kind, |it| {
                 time(it)?.checked_mul(factor)?.checked_div_euclid(divisor).map(i64::to_ne_bytes)
             }),
         }
         .map(Cow::Owned)
+    }
+
+    /// A column's item for each row, with no copy, if they lie side by side as 64-bit integers.
+    pub(crate) fn in_place(&self, name: &str) -> Option<&[[u8; 8]]> {
+        let (column, start) = self.find(name).ok().filter(|_| self.selection.is_none())?;
+        self.plain_integers(column, start)
     }
 
     /// A column's item for each of the array's rows, if they are 64-bit integers and none is null.

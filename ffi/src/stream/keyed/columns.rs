@@ -59,6 +59,20 @@ impl Columns {
         batch: &ArrowBatch,
         out: &mut Output<Raw>,
     ) -> Result<Vec<u32>> {
+        if let [only] = &self.values[..]
+            && let Some((keys, values)) = self.key.in_place(batch).zip(only.in_place(batch))
+        {
+            let (cell, current) =
+                (&Cell::new(corepost_cell::default()), CurrentRecord::new(out.meta()));
+            let (data, size) = (cell.as_ptr().cast_const().cast(), size_of::<corepost_cell>());
+            let lent = &corepost_record { data, size, ..current.lend(Record::Bytes(&[])) };
+            let record = move |row: usize| {
+                cell.set(corepost_cell::of_bits(i64::from_ne_bytes(values[row])));
+                (Lent(lent), Record::Bytes(&[]))
+            };
+            let key_of = |word: &_| HostKey::of_word(i64::from_ne_bytes(*word));
+            return windows.add_rows(batch, &self.time, (keys, key_of), record, out);
+        }
         match self.key.words(batch).transpose()? {
             Some(words) => {
                 self.add_with_keys((&words, |&word| HostKey::of_word(word)), windows, batch, out)
