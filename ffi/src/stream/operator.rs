@@ -311,6 +311,7 @@ impl<I: ?Sized> COperator<I> {
 impl<I: InputKind + ?Sized> Operator for COperator<I> {
     type In = I;
     type Out = Raw;
+    const TAKES_RUNS: bool = true;
 
     #[inline(always)]
     fn process(&mut self, item: Item<'_, I>, out: &mut Output<Raw>) -> Result<()> {

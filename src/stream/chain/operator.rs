@@ -66,6 +66,10 @@ pub trait Operator: Send + 'static {
     /// The type of record that it emits.
     type Out: ?Sized + Data;
 
+    /// Whether it has a `process_run`.
+    #[doc(hidden)]
+    const TAKES_RUNS: bool = false;
+
     /// Handles one record.
     fn process(&mut self, record: Item<'_, Self::In>, out: &mut Output<Self::Out>) -> Result<()>;
 

@@ -54,7 +54,7 @@ impl<T: ?Sized + Data> Output<'_, T> {
     /// If the chain's outputs are overdrawn this waits for room, or under a host's `step` returns
     /// `WouldBlock`. After [`finish`](Operator::finish) it returns `Closed`. An error from further
     /// down fails the task even if it is ignored.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn emit(&mut self, record: Item<'_, T>) -> Result<()> {
         self.prepare_to_emit()?;
         // No timers were due when the current record came, so its first emit need not look.

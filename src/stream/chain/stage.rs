@@ -29,22 +29,30 @@ pub enum Front<'a> {
 }
 
 /// A stage that takes records of type `T`.
+///
+/// What only a chain's first stage needs is `Sized`, so that it is not compiled for every other.
 pub trait Push<T: ?Sized + Data>: Stage {
     /// Takes one record.
-    fn push(&mut self, record: Item<'_, T>, chain: &mut ChainState, cx: &mut Cx) -> Result<()>;
+    #[inline(always)]
+    fn push(&mut self, record: Item<'_, T>, chain: &mut ChainState, cx: &mut Cx) -> Result<()>
+    where
+        Self: Sized,
+    {
+        match chain.is_traced() {
+            true => push_traced(self, record, chain, cx),
+            false => self.push_as(false, record, chain, cx),
+        }
+    }
 
     /// The same, for a caller that knows whether the chain is traced. A
     /// constant answer passes down the chain, and no operator need test it.
-    #[inline(always)]
     fn push_as(
         &mut self,
-        _is_traced: bool,
+        is_traced: bool,
         record: Item<'_, T>,
         chain: &mut ChainState,
         cx: &mut Cx,
-    ) -> Result<()> {
-        self.push(record, chain, cx)
-    }
+    ) -> Result<()>;
 
     /// `push_as(false, ..)`, with no code for tracing even where the call is not inlined.
     #[inline(always)]
@@ -74,12 +82,18 @@ pub trait Push<T: ?Sized + Data>: Stage {
         record: Item<'_, T>,
         chain: &mut ChainState,
         cx: &mut Cx,
-    ) -> Result<()> {
+    ) -> Result<()>
+    where
+        Self: Sized,
+    {
         self.push(record, chain, cx)
     }
 
     /// See [`Operator::pull_many`]. A chain that is traced is pulled one by one instead.
-    fn pull_many(&mut self, _: usize, _: &mut ChainState, _: &mut Cx) -> Option<Result<usize>> {
+    fn pull_many(&mut self, _: usize, _: &mut ChainState, _: &mut Cx) -> Option<Result<usize>>
+    where
+        Self: Sized,
+    {
         None
     }
 
@@ -211,17 +225,9 @@ impl<O: Operator, N: Push<O::Out>> Stage for OperatorStage<O, N> {
 }
 
 impl<O: Operator, N: Push<O::Out>> Push<O::In> for OperatorStage<O, N> {
-    #[inline(always)]
-    fn push(&mut self, record: Item<'_, O::In>, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
-        match chain.is_traced() {
-            true => push_traced(self, record, chain, cx),
-            false => self.push_as(false, record, chain, cx),
-        }
-    }
-
     // `Output` holds the next stage as a trait object. Once the operator is inlined here the
     // compiler knows which one, and inlines that too.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn push_as(
         &mut self,
         is_traced: bool,
@@ -265,6 +271,9 @@ impl<O: Operator, N: Push<O::Out>> Push<O::In> for OperatorStage<O, N> {
         chain: &mut ChainState,
         cx: &mut Cx,
     ) -> Option<Result<()>> {
+        if const { !O::TAKES_RUNS } {
+            return None;
+        }
         self.counting_emits((Mode::Open, false), chain, cx, |it, out| {
             it.process_run(run, out).transpose()
         })
@@ -322,11 +331,6 @@ impl<T: ?Sized + Data> Stage for Dynamic<T> {
 
 impl<T: ?Sized + Data> Push<T> for Dynamic<T> {
     #[inline(always)]
-    fn push(&mut self, record: Item<'_, T>, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
-        self.push_as(chain.is_traced(), record, chain, cx)
-    }
-
-    #[inline(always)]
     fn push_as(
         &mut self,
         is_traced: bool,
@@ -368,7 +372,7 @@ impl<T: ?Sized + Data> Stage for Discard<T> {
 
 impl<T: ?Sized + Data> Push<T> for Discard<T> {
     #[inline(always)]
-    fn push(&mut self, _: Item<'_, T>, _: &mut ChainState, _: &mut Cx) -> Result<()> {
+    fn push_as(&mut self, _: bool, _: Item<'_, T>, _: &mut ChainState, _: &mut Cx) -> Result<()> {
         Ok(())
     }
 

@@ -189,7 +189,7 @@ pub struct DueTimers {
 
 impl DueTimers {
     /// Takes the next one, if the run goes on, and gives `out` its meta.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn next<T: ?Sized + Data>(
         &mut self,
         out: &mut Output<T>,

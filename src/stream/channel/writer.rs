@@ -119,7 +119,13 @@ where
     for<'a> Item<'a, T>: Clone,
 {
     #[inline(always)]
-    fn push(&mut self, record: Item<'_, T>, chain: &mut ChainState, cx: &mut Cx) -> Result<()> {
+    fn push_as(
+        &mut self,
+        _: bool,
+        record: Item<'_, T>,
+        chain: &mut ChainState,
+        cx: &mut Cx,
+    ) -> Result<()> {
         // Before anything is stored, so that a record that would block is in no channel.
         if self.rest.backlog.overdrawn > 0 {
             self.wait_for_room(chain, cx)?;

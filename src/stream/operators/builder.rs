@@ -197,6 +197,7 @@ struct Keeper<T: ?Sized>(PhantomData<fn(&T)>);
 impl<T: ?Sized + Data> Operator for Keeper<T> {
     type In = T;
     type Out = T;
+    const TAKES_RUNS: bool = true;
 
     #[inline(always)]
     fn process(&mut self, record: Item<'_, T>, out: &mut Output<T>) -> Result<()> {

@@ -47,7 +47,7 @@ impl HostedTask {
                     let Some((record, meta)) = records.next() else { break };
                     scope.chain.records_in += 1;
                     scope.chain.meta = meta;
-                    stages.push(record, scope.chain, cx)?;
+                    stages.push_as(scope.chain.is_traced(), record, scope.chain, cx)?;
                 }
                 scope.chain.meta = Meta::NONE;
                 if records.len() == 0 {
