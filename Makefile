@@ -11,12 +11,14 @@ CARGO ?= cargo
 FEATURES := --features corepost/serde,corepost/prometheus
 
 .PHONY: all test test-all test-rust test-from-c test-from-c-unoptimised test-promtool
-.PHONY: lint lint-scripts clean
+.PHONY: unoptimised-libs lint lint-scripts clean
 all: libs
 
 # Its three builds, for C, for loom and for the Rust tests, each leave a core idle for long stretches.
 ifeq ($(MAKECMDGOALS),test)
 MAKEFLAGS += --jobs=3 --output-sync=target
+# They share cargo's lock, and the C tests can then be built meanwhile.
+test-rust: unoptimised-libs
 endif
 
 include $(sort $(wildcard make/*.mk))
@@ -27,11 +29,14 @@ test: test-rust test-from-c-unoptimised
 test-all: test test-from-c test-promtool
 
 # The libraries that ship take minutes to optimise.
-test-from-c-unoptimised:
-	$(MAKE) BUILD=$(BUILD)/dev LIBS_PROFILE=dev test-from-c
+UNOPTIMISED = BUILD=$(BUILD)/dev LIBS_PROFILE=dev CFLAGS=-g
+unoptimised-libs:
+	$(MAKE) $(UNOPTIMISED) libs
+test-from-c-unoptimised: unoptimised-libs
+	$(MAKE) $(UNOPTIMISED) test-from-c
 
 RUST_TESTS = $(CARGO) test --locked --workspace $(FEATURES) --exclude corepost-loom-tests \
-	--exclude corepost-benches --exclude corepost-tokio-example
+	--exclude corepost-ffi --exclude corepost-benches --exclude corepost-tokio-example
 
 test-rust:
 	$(RUST_TESTS)

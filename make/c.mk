@@ -15,7 +15,7 @@ C_TESTS := $(BUILD)/tests/c/shared $(BUILD)/tests/c/static
 test-from-c: test-c test-word-count
 
 header:
-	COREPOST_WRITE_HEADER=1 $(CARGO) test --locked --package corepost-ffi --test header
+	COREPOST_WRITE_HEADER=1 $(CARGO) test --locked --package corepost-packager --test header
 
 examples: $(C_EXAMPLES)
 

@@ -5,6 +5,8 @@
 mod futures;
 mod ledger;
 mod model;
+#[cfg(target_os = "linux")]
+mod stacks;
 mod stretches;
 mod threads;
 

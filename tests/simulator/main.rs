@@ -1,4 +1,4 @@
-//! The simulator: random jobs on one thread, where a seed chooses all that timing would.
+//! The simulator: random jobs, each on one thread, where a seed chooses all that timing would.
 //!
 //! Whatever the schedule, the slicing, the restarts and the parallelism, a job must make progress
 //! and commit the rows of a plain reference. With no `DURATION` it runs a fixed set of seeds. `SEED`
@@ -18,9 +18,11 @@ mod stages;
 mod systems;
 mod world;
 
+use std::collections::BTreeSet;
 use std::process::ExitCode;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
+use std::{panic, thread};
 
 const FIXED_SEEDS: u64 = 600;
 /// Every so many jobs are run twice, to see that a seed replays exactly.
@@ -48,20 +50,30 @@ fn main() -> ExitCode {
     let (duration, start) = (setting("DURATION").map(Duration::from_secs), Instant::now());
     let first = setting("SEED").unwrap_or_else(|| duration.map_or(0, |_| fastrand::u64(..1 << 48)));
     let (mut jobs, mut wrong) = (0, 0);
-    let ((ask, seeds), (answer, outcomes)) = (mpsc::channel(), mpsc::channel());
-    std::thread::spawn(move || seeds.iter().try_for_each(|seed| answer.send(check(seed))));
-    while duration.map_or(jobs < FIXED_SEEDS, |duration| jobs == 0 || start.elapsed() < duration) {
-        let seed = first + jobs;
-        ask.send(seed).unwrap();
+    let goes_on =
+        |jobs| duration.map_or(jobs < FIXED_SEEDS, |it| jobs == 0 || start.elapsed() < it);
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let (mut under_way, (answer, outcomes)) = (BTreeSet::new(), mpsc::channel());
+    loop {
+        while under_way.len() < cores && goes_on(jobs) {
+            let (seed, answer) = (first + jobs, answer.clone());
+            thread::spawn(move || answer.send((seed, panic::catch_unwind(|| check(seed)))));
+            under_way.insert(seed);
+            jobs += 1;
+        }
+        if under_way.is_empty() {
+            break;
+        }
         let outcome = outcomes.recv_timeout(PATIENCE);
-        if let Err(report) = outcome.unwrap_or_else(|_| panic!("seed {seed} has hung or panicked"))
-        {
+        let (seed, outcome) =
+            outcome.unwrap_or_else(|_| panic!("the seeds {under_way:?} have hung"));
+        under_way.remove(&seed);
+        if let Err(report) = outcome.unwrap_or_else(|_| Err("it panicked".into())) {
             wrong += 1;
             let shown =
                 if wrong <= MOST_REPORTS { &report } else { report.lines().next().unwrap() };
             println!("seed {seed}: {shown}");
         }
-        jobs += 1;
     }
     println!("{jobs} jobs, {wrong} wrong");
     if wrong == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }

@@ -1,4 +1,4 @@
-//! The committed header must be what cbindgen makes of this crate. `make header` rewrites it.
+//! The committed header must be what cbindgen makes of `ffi`. `make header` rewrites it.
 
 use std::path::Path;
 use std::{env, fs};
@@ -41,7 +41,7 @@ fn fold_short_comments(header: &str) -> String {
 
 #[test]
 fn the_header_is_not_stale() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let root = &Path::new(env!("CARGO_MANIFEST_DIR")).join("../ffi");
     let (path, fresh) = (root.join("../include/corepost.h"), generate(root));
     if env::var_os("COREPOST_WRITE_HEADER").is_some() {
         fs::write(&path, &fresh).unwrap();
