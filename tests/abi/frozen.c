@@ -874,3 +874,4 @@ FIELD(corepost_event_stage, newest, 16u, int64_t);
 FIELD(corepost_event_stage, countdown, 24u, uint64_t);
 FIELD(corepost_event_stage, is_idle, 32u, bool);
 SIZE(corepost_event_stage, 40u);
+FUNCTION(corepost_link_is_own, bool (const corepost_link *));

@@ -45,7 +45,8 @@ impl Operator for Source {
             out.pause_input();
             return Ok(());
         }
-        out.register_timer(TimeDomain::Event, b"", self.turns_left)?;
+        // A later one than the first would lie apart from it, and need no copy.
+        out.register_timer(TimeDomain::Event, b"", -self.turns_left)?;
         self.turns_left -= 1;
         // This ends the run of pulls, so that the task looks at its loans after each turn.
         out.pause_input();
