@@ -45,7 +45,7 @@ $(BUILD)/tests/cpp/$1/run: $(addprefix $(BUILD)/tests/cpp/$1/,all.o coroutine.o)
 	$2 -pthread $$(filter %.o,$$^) $(C_STATIC) -o $$@
 endef
 $(eval $(call cpp_tests,no-exceptions,$(CXX) -fno-exceptions -fno-rtti))
-$(eval $(call cpp_tests,address,g++ -g1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all))
+$(eval $(call cpp_tests,address,g++ -Og -g1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all))
 $(eval $(call cpp_tests,thread,clang++ -g1 -fsanitize=thread))
 
 test-cpp: $(BUILD)/tests/cpp/no-exceptions/run

@@ -9,7 +9,8 @@ sanitizer=${1:?usage: sanitize.sh address|thread}
 host=$(rustc --print host-tuple)
 output=build/sanitize-$sanitizer
 options=(--locked --target "$host" --target-dir target/sanitize-"$sanitizer")
-export RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Zsanitizer=$sanitizer
+# Instrumented calls are slow, and optimising takes long. So rustc alone inlines the smallest functions.
+export RUSTC_BOOTSTRAP=1 RUSTFLAGS="-Zsanitizer=$sanitizer -Zinline-mir -Zmir-opt-level=2"
 # The tests ask for more memory than there is, and expect an error.
 export ASAN_OPTIONS=allocator_may_return_null=1 TSAN_OPTIONS=allocator_may_return_null=1
 

@@ -113,7 +113,7 @@ find_package() (
 # The one build from nothing. The second compiler reuses its clone and cargo's work. The other ways
 # all run the optimised library, so this one saves the minutes that it takes to make another.
 fetch_content() {
-    local -x CARGO_PROFILE_RELEASE_OPT_LEVEL=0
+    local -x CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_DEBUG=false
     local url=-DGIT_URL=file://$work/repository fetched=$work/fetched-gcc/_deps
     with_cmake fetched-gcc static "${compilers[0]}" "$url"
     with_cmake fetched-clang shared "${compilers[1]}" "$url" \

@@ -26,6 +26,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 C_COMPILERS = {"c": ["cc", "-std=gnu11"], "cpp": ["c++", "-std=c++17"]}
+C_OPTIONS = ["-Wall", "-Wextra", "-Werror", "-pthread", f"-I{ROOT}/include", f"-I{ROOT}/integrations/flink"]
 BLOCK = r"(?:(?!```).*\n)*"
 OPENING = r"```(?:c|cpp|rust)\n"
 SNIPPET = re.compile(
@@ -71,7 +72,13 @@ def build_crate() -> Path:
     return next(file for file in files if file.name == "libcorepost.rlib")
 
 
-def compiler(snippet: Snippet, source: Path, crate: Path) -> list[str]:
+def precompile_header(directory: str) -> None:
+    """GCC takes this in place of corepost.hpp if a snippet includes that first, and so saves a second."""
+    header, output = ROOT / "include/corepost.hpp", f"{directory}/corepost.hpp.gch"
+    subprocess.check_call([*C_COMPILERS["cpp"], *C_OPTIONS, "-x", "c++-header", str(header), "-o", output])
+
+
+def compiler(snippet: Snippet, source: Path, crate: Path, precompiled: str) -> list[str]:
     """Writes `source` so that errors have the page's line numbers, and says how to compile it."""
     if snippet.language == "rust":
         source.write_text("\n" * (snippet.line - 1) + snippet.code)
@@ -81,17 +88,17 @@ def compiler(snippet: Snippet, source: Path, crate: Path) -> list[str]:
     source.write_text(f'#line {snippet.line} "{snippet.page}"\n{snippet.code}')
     libraries = Path(sys.argv[1]).resolve()
     shared = [f"-L{libraries}", "-lcorepost", f"-Wl,-rpath,{libraries}"]
-    link = [*shared, "-pthread", "-ldl", "-lm"] if snippet.is_program else ["-c"]
-    options = ["-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include", f"-I{ROOT}/integrations/flink"]
+    link = [*shared, "-ldl", "-lm"] if snippet.is_program else ["-c"]
+    options = [f"-I{precompiled}", *C_OPTIONS]
     if "corepost/coroutine.hpp" in snippet.code:
         options.append("-std=c++20")
     return [*C_COMPILERS[snippet.language], *options, str(source), *link]
 
 
-def snippet_fault(snippet: Snippet, crate: Path) -> str | None:
+def snippet_fault(snippet: Snippet, crate: Path, precompiled: str) -> str | None:
     with tempfile.TemporaryDirectory() as directory:
         source, program = Path(directory, f"snippet.{snippet.language}"), Path(directory, "snippet")
-        build = [*compiler(snippet, source, crate), "-o", str(program)]
+        build = [*compiler(snippet, source, crate, precompiled), "-o", str(program)]
         for command in [build, [str(program)]] if snippet.is_program else [build]:
             done = subprocess.run(command, capture_output=True, text=True, timeout=300)
             if done.returncode != 0:
@@ -121,8 +128,9 @@ def main() -> int:
     else:
         pages = [Path(page).resolve() for page in sys.argv[2:]] or PAGES
         found = [snippet for page in pages for snippet in snippets(page, page.read_text())]
-    check = partial(snippet_fault, crate=build_crate())
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with tempfile.TemporaryDirectory() as precompiled, ThreadPoolExecutor(os.cpu_count()) as pool:
+        precompile_header(precompiled)
+        check = partial(snippet_fault, crate=build_crate(), precompiled=precompiled)
         faults = [fault for fault in pool.map(check, found) if fault]
     faults += [fault for page in pages for fault in prose_faults(page)]
     print(*faults, f"docs: {len(found)} snippets, {len(faults)} faults", sep="\n")
