@@ -66,6 +66,7 @@ fn records_know_their_number_and_go_whether_or_not_they_are_read() {
     for (read, counts_first) in [(0, false), (3, false), (3, true), (999, false), (999, true)] {
         let mut mailbox = Mailbox::<Vec<usize>>::new(&options(&[1])).unwrap();
         let handler = move |counts: &mut Vec<usize>, _: &mut _, mut records: Records<'_>| {
+            assert!(std::panic::catch_unwind(|| records.clone().next().is_some()).unwrap());
             let (first, early) =
                 (counts.iter().sum::<usize>(), counts_first.then(|| records.len()));
             let lengths = Vec::from_iter(records.by_ref().map(<[u8]>::len).take(read));

@@ -1,6 +1,7 @@
 //! How records lie in a feed: each is its length in 8 bytes, and then its bytes, padded to 8.
 
 use std::cell::Cell;
+use std::panic::RefUnwindSafe;
 
 use crate::os::processor::prefetch;
 use crate::ring::table::CACHE_LINE;
@@ -32,9 +33,12 @@ pub(crate) struct Slice {
     pub(crate) first: *const u8,
     /// It holds the records that start within this.
     reach: Extent,
-    /// Whoever first reads the records to their end finds this, so that none is read twice.
+    /// Whoever first reads the records to their end finds this, so they need no walk to count them.
     extent: Cell<Option<Extent>>,
 }
+
+// The cell is only ever given one value.
+impl RefUnwindSafe for Slice {}
 
 impl Slice {
     #[inline(always)]
@@ -43,7 +47,7 @@ impl Slice {
     }
 
     /// # Safety
-    /// Published records lie end to end from `first` as far as `reach`, and stay there while this lives.
+    /// Records lie end to end from `first`. Each that starts within `reach` is published, and stays while this lives.
     #[inline(always)]
     pub(super) unsafe fn of_records(first: *const u8, reach: Extent) -> Self {
         let soon = (0..reach.bytes.min(READ_AHEAD)).step_by(CACHE_LINE);
