@@ -40,18 +40,12 @@ impl Ring {
         self.capacity / 8
     }
 
-    /// How many places a busy producer leaves to a rare one. `known_limit` always falls short by these.
-    #[inline(always)]
-    pub(super) fn spare_room(capacity: u64) -> u64 {
-        u64::from(capacity >= 8)
-    }
-
     /// How many free places are too few for it.
     #[inline(always)]
     fn too_few_for(&self, need: Need) -> u64 {
         match need {
             Need::AmpleRoom => self.little_room(),
-            Need::RoomToSpare => Self::spare_room(self.capacity),
+            Need::RoomToSpare => self.little_room().min(1),
             Need::AnyRoom | Need::RoomPastTheGate => 0,
         }
     }
@@ -201,11 +195,8 @@ impl Ring {
     fn limit_for(&self, first: u64, wanted: u64, need: Need) -> Result<(u64, bool), ErrorKind> {
         // Ordering: pairs with the store below, passing on what that thread acquired.
         let known = self.producers.known_limit.load(Ordering::Acquire);
-        let spare = Self::spare_room(self.capacity);
         if first + wanted <= known {
             return Ok((known, true));
-        } else if first + wanted <= known + spare && !self.is_own_run() {
-            return Ok((known + spare, true));
         } else if first & REFUSALS != 0 {
             return Err(ErrorKind::Closed);
         }
@@ -219,8 +210,10 @@ impl Ring {
         let are_plain =
             first > self.highest_void.load(Ordering::Relaxed) && !observer::is_installed();
         if are_plain {
+            // Unless any room will do, the last place stays out of a plain claim's reach.
+            let plain_limit = limit - self.too_few_for(need).min(1);
             // Ordering: pairs with the load above.
-            self.producers.known_limit.store(limit - spare, Ordering::Release);
+            self.producers.known_limit.store(plain_limit, Ordering::Release);
         }
         Ok((limit, are_plain))
     }

@@ -155,10 +155,7 @@ impl Ring {
         let ring = Arc::new(Self {
             producers: CachePadded::new(Producers {
                 tail: AtomicU64::new(FIRST_TICKET),
-                known_limit: AtomicU64::new(match observer::is_installed() {
-                    true => 0,
-                    false => limit - Self::spare_room(capacity as u64),
-                }),
+                known_limit: AtomicU64::new(if observer::is_installed() { 0 } else { limit }),
                 loan: loan::Loan::default(),
             }),
             limit: CachePadded::new(AtomicU64::new(limit)),

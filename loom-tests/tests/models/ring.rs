@@ -26,25 +26,6 @@ fn two_producers_share_exactly_the_capacity() {
     });
 }
 
-/// From this capacity on, a new producer takes the last place with no look at the owner's limit.
-#[test]
-fn two_new_producers_share_the_last_place() {
-    exhaustive().reaching(["a", "b", "ab", "ba"]).check(|| {
-        let (mut mailbox, ledger) = open([8]);
-        let sender = mailbox.sender();
-        "1234567".chars().for_each(|name| ledger.try_post(&sender, name).unwrap());
-        let posts = ['a', 'b'].map(|name| {
-            producer(&mailbox, &ledger, move |sender, ledger| ledger.try_post(sender, name))
-        });
-        take(&mut mailbox);
-        let accepted = posts.into_iter().flat_map(|post| post.join()).count();
-        let more = ['y', 'z'].into_iter().flat_map(|name| ledger.try_post(&sender, name));
-        assert_eq!(accepted + more.count(), 2);
-        take_all(&mut mailbox);
-        reached(ledger.ran().strip_prefix("1234567").unwrap().trim_end_matches('y'));
-    });
-}
-
 /// The owner posts too, so the other producer may learn of the room from that post.
 #[test]
 fn a_slot_is_reused_only_after_its_mail_has_run() {
