@@ -17,6 +17,8 @@ all: libs
 # Its three builds, for C, for loom and for the Rust tests, each leave a core idle for long stretches.
 ifeq ($(MAKECMDGOALS),test)
 MAKEFLAGS += --jobs=3 --output-sync=target
+# Keeping the means to rebuild quickly would take a sixth of a first build's time.
+export CARGO_INCREMENTAL ?= 0
 # They share cargo's lock, and the C tests can then be built meanwhile.
 test-rust: unoptimised-libs
 endif
