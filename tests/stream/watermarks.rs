@@ -102,11 +102,13 @@ fn a_stream_that_waits_for_a_store_to_give_its_state_back_is_not_idle() {
         (Log::new(), Log::<Result<()>>::new(), ManualClock::with_mailbox());
     let timers = |key: &'static [u8], step| {
         move |_: &mut Probe, out: &mut Output<u64>| {
-            let mut times = (100..20_000).step_by(step);
+            let mut times = (100..40_000).step_by(step);
             times.try_for_each(|time| out.register_timer(TimeDomain::Event, key, time).map(drop))
         }
     };
-    let probe = Probe::new("a", &log).on("1", timers(b"many", 1)).on("2", timers(b"spread", 100));
+    // Up to 16 MiB are encoded ahead of a slow store, and so come back without it.
+    let probe =
+        Probe::new("a", &log).on("1", timers(&[0; 1024], 1)).on("2", timers(b"spread", 100));
     let rule = Watermarks::with_disorder(ms(0)).every(100, Duration::MAX).idle_after(ms(20));
     let (inlet, chain) = inlet("in");
     let chain = chain.event_time(rule, |&time| time as i64).operator("a", probe);
@@ -122,12 +124,16 @@ fn a_stream_that_waits_for_a_store_to_give_its_state_back_is_not_idle() {
     log.until("a.snapshot:1");
     inlet.push(2).unwrap();
     log.until("a.2");
-    for _ in 0..30 {
+    for turn in 0..30 {
+        if turn == 1 {
+            inlet.push(3).unwrap();
+        }
         mail.post(|probe, _| probe.note("mail")).unwrap();
         assert_eq!(log.next(1), ["a.mail"]);
         clock.advance(5);
     }
     go.add(Ok(()));
+    log.until("a.3");
     eventually(|| {
         clock.advance(5);
         mail.post(|_, _| ()).unwrap();
