@@ -17,7 +17,7 @@ all: libs
 # Its three builds, for C, for loom and for the Rust tests, each leave a core idle for long stretches.
 ifeq ($(MAKECMDGOALS),test)
 MAKEFLAGS += --jobs=3 --output-sync=target
-# Keeping the means to rebuild quickly would take a sixth of a first build's time.
+# Keeping the means to rebuild quickly would take a tenth of a first build's time.
 export CARGO_INCREMENTAL ?= 0
 # Some tests spend their time waiting for a timeout.
 export RUST_TEST_THREADS ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN))))

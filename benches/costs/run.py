@@ -9,8 +9,10 @@ import csv
 import math
 import os
 import re
+import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 BUDGETS = Path(__file__).with_name("budgets.tsv")
@@ -27,9 +29,13 @@ def command(programs: Path, case: str, operations: int) -> list[str]:
 
 def instructions(programs: Path, case: str, operations: int) -> int:
     start = "--toggle-collect=counted" if case.startswith("rust-") else "--collect-atstart=no"
-    callgrind = ["valgrind", "--tool=callgrind", start, f"--callgrind-out-file={programs}/{case}.out"]
-    slowed = os.environ | {"LD_PRELOAD": str(programs.resolve() / "slow_clock.so")}
-    done = subprocess.run([*callgrind, *command(programs, case, operations)], capture_output=True, text=True, env=slowed)
+    callgrind = [shutil.which("valgrind") or "valgrind", "--tool=callgrind", start, f"--callgrind-out-file=at/{case}.out"]
+    # Hash tables take their seeds from the stack's address, which follows the lengths of the paths and the environment.
+    settings = {"LD_PRELOAD": "at/slow_clock.so"} | {name: text for name, text in os.environ.items() if name == "SHOPS"}
+    with tempfile.TemporaryDirectory(dir="/tmp") as directory:
+        Path(directory, "at").symlink_to(programs.resolve())
+        counted = [*callgrind, *command(Path("at"), case, operations)]
+        done = subprocess.run(counted, capture_output=True, text=True, env=settings, cwd=directory)
     collected = re.search(r"Collected : (\d+)", done.stderr)
     if done.returncode or not collected:
         sys.exit(f"{case} failed:\n{done.stderr}")
