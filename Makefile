@@ -19,8 +19,6 @@ ifeq ($(MAKECMDGOALS),test)
 MAKEFLAGS += --jobs=3 --output-sync=target
 # Keeping the means to rebuild quickly would take a tenth of a first build's time.
 export CARGO_INCREMENTAL ?= 0
-# Some tests spend their time waiting for a timeout.
-export RUST_TEST_THREADS ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN))))
 # They share cargo's lock, and the C tests can then be built meanwhile.
 test-rust: unoptimised-libs
 endif

@@ -73,9 +73,7 @@ fn writing_to_a_channel_allocates_nothing_once_warm() {
         let mut send =
             |n: u64| out.emit_with(Record::Bytes(&n.to_le_bytes()), Meta::NONE.keyed(1)).unwrap();
         (0..WARM).for_each(&mut send);
-        // The table of sleeping threads, which all the tests of a process share, may grow in any one round.
-        let mut round = || measure(|| (WARM..10 * WARM).for_each(&mut send)).count_total;
-        report(round().min(round()));
+        report(measure(|| (WARM..10 * WARM).for_each(send)).count_total);
     });
     let to = Chain::input::<Raw>().build().unwrap();
     let job = pair(&options, vec![from.build_with_outputs().unwrap()], Edge::ByKey, vec![to]);
