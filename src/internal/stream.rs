@@ -121,7 +121,9 @@ expose! {
     WindowOperatorExt<K, T, A, R, F> for WindowOperator<K, T, A, Raw, F> {
         fn with_coding(windows: Windows, key_format: String, coding: Coding<A::Accumulator>,
             aggregate: A, emit: F) -> Self;
-        fn accumulator_at_once(self: &mut Self, key: &K, time: i64)
+        fn usual_accumulator(self: &mut Self, of_session: bool, key: &K, time: i64)
+            -> Option<&mut A::Accumulator>;
+        fn accumulator_in_any_slice(self: &mut Self, key: &K, time: i64)
             -> Option<(&mut A::Accumulator, &mut A)>;
         fn add_rows['k, 'a, W, Q: Borrow<K>](self: &mut Self, batch: &ArrowBatch, column: &str,
             keys: (&'k [W], impl Fn(&'k W) -> Q + Copy), record: impl FnMut(usize) -> T::Item<'a>,

@@ -8,13 +8,13 @@ use std::any::Any;
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use corepost::internal::stream::{COPIED_INLINE, OperatorState, OutputExt, Push, Writer};
 use corepost::stream::{Output, Raw, Record};
 use corepost::{Error, Result};
 
-use super::keyed::{HostState, RunningKey};
+use super::keyed::{Accumulators, HostState, RunningKey};
 use super::node::{CallFrame, OperatorContext};
 use super::record::{corepost_meta, corepost_record};
 use crate::arguments::wrong_state;
@@ -52,6 +52,8 @@ pub(crate) struct DirectLink {
     states: *const Box<HostState>,
     state_count: usize,
     pub is_open: Cell<bool>,
+    /// Those of the windows that come next, if any do.
+    pub accumulators: Cell<Accumulators>,
     /// The next operator, if that is written in C. The chain keeps both for as long as it runs.
     neighbour: Cell<Option<NonNull<corepost_context>>>,
     /// The next stage, once the operator has started. Each has a box of its own, and so never moves.
@@ -73,6 +75,7 @@ impl DirectLink {
             states: ptr::dangling(),
             state_count: 0,
             is_open: Cell::new(false),
+            accumulators: Cell::new(Accumulators::NONE),
             neighbour: Cell::new(None),
             stage: Cell::new(None),
             own: Cell::new(None),
@@ -95,17 +98,19 @@ impl DirectLink {
         }
     }
 
+    /// Whether this thread may use the link, which it may while a C operator of its chain has control.
+    #[inline(always)]
+    pub fn is_own(&self) -> bool {
+        // SAFETY: the gate is static or the frame's.
+        // Ordering: as for the frame's `thread`.
+        unsafe { &*self.gate }.load(Ordering::Relaxed) == corepost::internal::this_thread()
+    }
+
     /// The current key, if there is one and this thread may use the link.
     #[inline(always)]
     pub fn running_key(&self) -> Option<&RunningKey> {
-        // SAFETY: the gate is static or the frame's, and a key is set only while it is on the stack.
-        // Ordering: as for the frame's `thread`.
-        unsafe {
-            let thread = (*self.gate).load(std::sync::atomic::Ordering::Relaxed);
-            (thread == corepost::internal::this_thread())
-                .then(|| self.key.get())?
-                .map(|it| it.as_ref())
-        }
+        // SAFETY: a key is set only while it is on the stack.
+        self.is_own().then(|| self.key.get())?.map(|it| unsafe { it.as_ref() })
     }
 
     #[inline(always)]

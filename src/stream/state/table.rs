@@ -59,6 +59,12 @@ impl<K, V> Slot<K, V> {
     }
 
     #[inline(always)]
+    pub fn take(&mut self) -> Option<(K, V)> {
+        let Self::Full(key, value) = replace(self, Self::Vacant(NO_SLOT)) else { return None };
+        Some((key, value))
+    }
+
+    #[inline(always)]
     fn entry_mut(&mut self) -> Option<(&K, &mut V)> {
         if let Self::Full(key, value) = self { Some((key, value)) } else { None }
     }
@@ -365,16 +371,18 @@ impl<K: Key, V> KeyTable<K, V> {
         Ok(value)
     }
 
-    /// Moves the entries to `take`, in the order of their places, for as long as that returns true.
+    /// Lends `take` each full slot in order and then empties it, for as long as that returns true.
     /// Until this has returned true, for none left, the table can only be lent or drained.
     #[inline(always)]
-    pub fn drain(&mut self, mut take: impl FnMut(K, V) -> Result<bool>) -> Result<bool> {
+    pub fn drain(&mut self, mut take: impl FnMut(&mut Slot<K, V>) -> Result<bool>) -> Result<bool> {
         while let Some(chunk) = self.chunks.get_mut(self.drained.chunk()) {
             let (number, slots) = (self.drained.chunk(), chunk.own(&self.family)?);
             for (index, slot) in slots.iter_mut().enumerate().skip(self.drained.slot()) {
-                let Slot::Full(key, value) = replace(slot, Slot::Vacant(NO_SLOT)) else { continue };
+                let Slot::Full(..) = slot else { continue };
                 self.keys.add(-1);
-                if !take(key, value)? {
+                let goes_on = take(slot)?;
+                *slot = Slot::Vacant(NO_SLOT);
+                if !goes_on {
                     self.drained = Place::new(number, index);
                     return Ok(false);
                 }
@@ -507,7 +515,8 @@ mod tests {
         for count in [300, 20, 500] {
             (0..count).for_each(|key| _ = table.insert(key, key).unwrap());
             let (mut taken, mut loans) = (Vec::new(), Vec::new());
-            while !table.drain(|key, _| Ok((taken.push(key), key % 7 > 0).1)).unwrap() {
+            let key_of = |slot: &Slot<u32, u32>| *slot.entry().unwrap().0;
+            while !table.drain(|it| Ok((taken.push(key_of(it)), key_of(it) % 7 > 0).1)).unwrap() {
                 loans.push((taken.len() as u32, lend(&mut table)));
             }
             assert!(taken.into_iter().eq(0..count) && table.get(&0).is_none());

@@ -1,5 +1,6 @@
 //! What a C host's windows keep of their records.
 
+use std::any::TypeId;
 use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -33,12 +34,12 @@ pub(super) trait Shown: Aggregate<Input> {
     ) -> Result<T>;
 }
 
-/// How an accumulator is held that is plain and fits, as counts, sums and averages do.
+/// How an accumulator is held that is plain, fits and is never full, as counts, sums and averages do.
 /// cbindgen:ignore
 pub(super) type Small = Flat<2>;
 
 /// cbindgen:ignore
-pub(super) type Add = extern "C" fn(*mut c_void, *mut c_void, &corepost_record) -> corepost_status;
+pub(crate) type Add = extern "C" fn(*mut c_void, *mut c_void, &corepost_record) -> corepost_status;
 
 pub(super) struct HostAggregate<V> {
     pub of: Arc<HostType>,
@@ -77,7 +78,8 @@ impl<V: Stored> Aggregate<Input> for HostAggregate<V> {
 
     #[inline(always)]
     fn is_full(&self, all: &V) -> bool {
-        self.is_full.is_some_and(|is_full| is_full(self.state, all.address()))
+        TypeId::of::<V>() != TypeId::of::<Small>()
+            && self.is_full.is_some_and(|is_full| is_full(self.state, all.address()))
     }
 }
 

@@ -168,7 +168,7 @@ pub unsafe extern "C" fn corepost_chain_add_column_window(
                 .collect::<Result<_>>()?,
         };
         let of = HostType::read(options.accumulator, "accumulator")?;
-        match Small::holds(&of) {
+        match options.has_small(&of) {
             true => add_window::<Small>(chain, options, of, columns),
             false => add_window::<HostValue>(chain, options, of, columns),
         }

@@ -6,7 +6,7 @@
 use std::any::Any;
 use std::cell::RefCell;
 use std::ffi::c_void;
-use std::ptr::{self, NonNull};
+use std::ptr;
 use std::sync::Arc;
 
 use corepost::Result;
@@ -21,7 +21,7 @@ use super::value::{HostValue, Stored};
 use crate::arguments::wrong_state;
 use crate::context::corepost_context;
 use crate::status::{corepost_status, report};
-use crate::stream::corepost_record;
+use crate::stream::{DirectLink, corepost_record};
 
 /// cbindgen:ignore
 pub(super) type Fire<A> =
@@ -36,68 +36,96 @@ pub(super) type HostWindows<A> = WindowOperator<
     Fire<<A as corepost::stream::Aggregate<Input>>::Accumulator>,
 >;
 
-/// What the first operator knows.
+/// What the first operator knows, if the C++ header has not brought its own `process`.
+/// cbindgen:ignore
+pub(crate) type WindowFront = (KeyOf, Option<Add>);
+
+/// cbindgen:ignore
+type Shared<V> = RefCell<HostWindows<HostAggregate<V>>>;
+
+/// cbindgen:ignore
+type Find = extern "C" fn(&corepost_context, &corepost_key, i64) -> *mut c_void;
+
+/// The first operator's way to the accumulators.
 /// cbindgen:ignore
 #[derive(Clone, Copy)]
-pub(crate) struct WindowFront {
-    key_of: KeyOf,
-    windows: SharedWindows,
+pub(crate) struct Accumulators {
+    /// As [`corepost_context_accumulator`], for the type of `windows`.
+    find: Find,
+    /// A [`Shared`], which the second operator has for as long as the chain runs.
+    windows: *const c_void,
 }
 
-/// cbindgen:ignore
-type Shared<V> = NonNull<RefCell<HostWindows<HostAggregate<V>>>>;
-
-/// The second operator has them for as long as the chain runs.
-/// cbindgen:ignore
-#[derive(Clone, Copy)]
-enum SharedWindows {
-    Small(Shared<Small>),
-    Other(Shared<HostValue>),
-    /// They keep the records' bytes.
-    None,
-}
-
-impl WindowFront {
-    pub(super) fn new(key_of: KeyOf, windows: &dyn Any) -> Self {
-        let windows =
-            match (windows.downcast_ref::<RefCell<_>>(), windows.downcast_ref::<RefCell<_>>()) {
-                (Some(small), _) => SharedWindows::Small(small.into()),
-                (_, Some(other)) => SharedWindows::Other(other.into()),
-                _ => SharedWindows::None,
-            };
-        Self { key_of, windows }
-    }
-}
-
-/// Has `use_it` take the accumulator for a record, if the windows have nothing else to do about that.
-#[inline(always)]
-fn with_accumulator<T>(
-    context: &corepost_context,
-    key: &HostKey,
-    time: i64,
-    use_it: impl FnOnce(*mut c_void, Add) -> T,
-) -> Option<T> {
-    #[inline(always)]
-    fn of<V: Stored, T>(
-        windows: Shared<V>,
-        key: &HostKey,
-        time: i64,
-        use_it: impl FnOnce(*mut c_void, Add) -> T,
-    ) -> Option<T> {
-        // SAFETY: see `SharedWindows`.
-        let mut windows = unsafe { windows.as_ref() }.try_borrow_mut().ok()?;
-        let (accumulator, aggregate) = windows.accumulator_at_once(key, time)?;
-        Some(use_it(accumulator.address_mut(), aggregate.add))
-    }
-    let use_it = |accumulator, add| {
-        context.link.count_emit();
-        use_it(accumulator, add)
+impl Accumulators {
+    pub const NONE: Self = {
+        extern "C" fn find(_: &corepost_context, _: &corepost_key, _: i64) -> *mut c_void {
+            ptr::null_mut()
+        }
+        Self { find, windows: ptr::null() }
     };
-    match context.node().windows.get().filter(|_| context.link.is_open.get())?.windows {
-        SharedWindows::Small(windows) => of(windows, key, time, use_it),
-        SharedWindows::Other(windows) => of(windows, key, time, use_it),
-        SharedWindows::None => None,
+
+    pub(super) fn of(windows: &dyn Any, are_sessions: bool) -> Self {
+        let find = match are_sessions {
+            false if windows.is::<Shared<Small>>() => find::<Small, false>,
+            true if windows.is::<Shared<Small>>() => find::<Small, true>,
+            false if windows.is::<Shared<HostValue>>() => find::<HostValue, false>,
+            true if windows.is::<Shared<HostValue>>() => find::<HostValue, true>,
+            _ => return Self::NONE,
+        };
+        Self { find, windows: ptr::from_ref(windows).cast() }
     }
+}
+
+/// The accumulator that `find` finds, if the record need not pass the second operator. Only for the functions
+/// below, which [`Accumulators::of`] has chosen for the type of the windows.
+#[inline(always)]
+fn ask_windows<V: Stored>(
+    link: &DirectLink,
+    find: impl FnOnce(&mut HostWindows<HostAggregate<V>>) -> Option<&mut V>,
+) -> Option<*mut c_void> {
+    // SAFETY: as above, and see the field.
+    let windows = unsafe { &*link.accumulators.get().windows.cast::<Shared<V>>() };
+    let mut windows = link.is_open.get().then(|| windows.try_borrow_mut().ok())??;
+    let accumulator = find(&mut windows)?.address_mut();
+    link.count_emit();
+    Some(accumulator)
+}
+
+/// The short way, which calls nothing for a key of one word and a small accumulator.
+extern "C" fn find<V: Stored, const OF_SESSION: bool>(
+    context: &corepost_context,
+    key: &corepost_key,
+    time: i64,
+) -> *mut c_void {
+    #[inline(never)]
+    extern "C" fn of_any_key<V: Stored, const OF_SESSION: bool>(
+        context: &corepost_context,
+        key: &corepost_key,
+        time: i64,
+    ) -> *mut c_void {
+        // SAFETY: the export's caller lends the key.
+        let Ok(view) = (unsafe { HostKey::view(key) }) else { return ptr::null_mut() };
+        ask_windows::<V>(&context.link, |it| it.usual_accumulator(OF_SESSION, &view, time))
+            .unwrap_or_else(|| find_elsewhere::<V>(context, key, time))
+    }
+    // SAFETY: as above.
+    let Some(word) = (unsafe { HostKey::view_of_word(key) }) else {
+        return of_any_key::<V, OF_SESSION>(context, key, time);
+    };
+    ask_windows::<V>(&context.link, |it| it.usual_accumulator(OF_SESSION, &word, time))
+        .unwrap_or_else(|| find_elsewhere::<V>(context, key, time))
+}
+
+#[inline(never)]
+extern "C" fn find_elsewhere<V: Stored>(
+    context: &corepost_context,
+    key: &corepost_key,
+    time: i64,
+) -> *mut c_void {
+    // SAFETY: the export's caller lends the key.
+    let Ok(key) = (unsafe { HostKey::view(key) }) else { return ptr::null_mut() };
+    ask_windows::<V>(&context.link, |it| Some(it.accumulator_in_any_slice(&key, time)?.0))
+        .unwrap_or(ptr::null_mut())
 }
 
 /// The accumulator to which the `process` of windows is to add a record, or NULL if it is to emit that with
@@ -108,24 +136,7 @@ pub unsafe extern "C" fn corepost_context_accumulator(
     key: &corepost_key,
     time: i64,
 ) -> *mut c_void {
-    #[inline(always)]
-    fn find(context: &corepost_context, key: &HostKey, time: i64) -> *mut c_void {
-        with_accumulator(context, key, time, |it, _| it).unwrap_or(ptr::null_mut())
-    }
-    #[inline(never)]
-    extern "C" fn of_any_key(
-        context: &corepost_context,
-        key: &corepost_key,
-        time: i64,
-    ) -> *mut c_void {
-        // SAFETY: the export's caller lends the key.
-        unsafe { HostKey::view(key) }.map_or(ptr::null_mut(), |key| find(context, &key, time))
-    }
-    // SAFETY: the caller lends the key.
-    match unsafe { HostKey::view_of_word(key) } {
-        Some(key) => find(context, &key, time),
-        None => of_any_key(context, key, time),
-    }
+    (context.link.accumulators.get().find)(context, key, time)
 }
 
 /// The `process` of the first operator, unless the C++ header has brought its own.
@@ -135,14 +146,13 @@ pub(super) extern "C" fn process(
     record: &corepost_record,
 ) -> corepost_status {
     let node = context.node();
-    let key_of = node.windows.get().expect("it comes before windows").key_of;
+    let (key_of, add) = node.windows.get().expect("it comes before windows");
     corepost_key::of(record, key_of, state).map_or_else(report, |key| {
-        let add = |all, add: Add| add(state, all, record);
-        // SAFETY: a key function lends the bytes until its next call.
-        let (view, time) = (unsafe { HostKey::view(&key) }, node.frame.current.timestamp().get());
-        view.ok().and_then(|view| with_accumulator(context, &view, time, add)).unwrap_or_else(
-            || context.link.with_key(Some(&RunningKey::new(key)), || context.pass_on(record)),
-        )
+        let find = context.link.accumulators.get().find;
+        match (add, find(context, &key, node.frame.current.timestamp().get())) {
+            (Some(add), all) if !all.is_null() => add(state, all, record),
+            _ => context.link.with_key(Some(&RunningKey::new(key)), || context.pass_on(record)),
+        }
     })
 }
 

@@ -10,7 +10,7 @@ use corepost::internal::stream::{Coding, WindowOperatorExt, WindowsExt};
 use corepost::stream::{Output, Raw, TimeDomain, Window, Windows};
 
 use super::aggregate::{HostAggregate, KeepBytes, Shown, Small};
-use super::gather::{self, Gather, HostWindows, WindowFront};
+use super::gather::{self, Accumulators, Gather, HostWindows};
 use super::key::{HostKey, corepost_key, corepost_key_of_fn, key_format};
 use super::value::{HostType, HostValue, Stored, corepost_type};
 use crate::arguments::{self, Versioned, duration, invalid, required};
@@ -122,6 +122,11 @@ impl corepost_window_options {
         windows.check().map(|()| windows)
     }
 
+    /// Whether accumulators of this type are held as [`Small`].
+    pub(super) fn has_small(&self, of: &HostType) -> bool {
+        Small::holds(of) && self.is_full.is_none()
+    }
+
     /// How accumulators of this type are stored, and their aggregate.
     pub(super) fn aggregate<V: Stored>(
         &self,
@@ -192,7 +197,8 @@ unsafe fn add_window<A: Shown>(
                     });
             }
             let windows = Arc::new(RefCell::new(own));
-            front.node().windows.set(Some(WindowFront::new(key_of, &*windows)));
+            front.node().windows.set(Some((key_of, options.add)));
+            front.link.accumulators.set(Accumulators::of(&*windows, options.gap_ns > 0));
             let second = Gather { windows, front: Some(front), context: Arc::clone(context) };
             Ok(move |chain: corepost::stream::Chain<_>| chain.operator(name, second))
         })
@@ -214,7 +220,7 @@ pub unsafe extern "C" fn corepost_chain_add_window(
             return add_window(chain, options, (Coding::named("list<bytes>".into()), KeepBytes));
         }
         let of = HostType::read(options.accumulator, "accumulator")?;
-        match Small::holds(&of) {
+        match options.has_small(&of) {
             true => add_window(chain, options, options.aggregate::<Small>(of)?),
             false => add_window(chain, options, options.aggregate::<HostValue>(of)?),
         }

@@ -28,6 +28,8 @@ use crate::stream::time::progress::Lead;
 use crate::stream::time::timer_queue::KeyedTimer;
 use crate::{Error, Outcome, Result};
 
+/// An accumulator, and what adds to it.
+type Found<'a, T, A> = Option<(&'a mut <A as Aggregate<T>>::Accumulator, &'a mut A)>;
 type OnLate<T, U> = Box<dyn FnMut(Item<'_, T>, &mut Output<U>) -> Result<()> + Send>;
 
 /// The operator of [`Chain::window`], for a chain that needs more than that method sets.
@@ -104,13 +106,8 @@ where
     /// The accumulator for a record, if it is on time and nothing else is to be done, as is so for most.
     /// Any other must go to `process`. Only this much is inlined, so the record can stay in registers.
     #[inline(always)]
-    pub(crate) fn accumulator_at_once(
-        &mut self,
-        key: &K,
-        time: i64,
-    ) -> Option<(&mut A::Accumulator, &mut A)> {
-        let found = self.slices.current(time).and_then(|slice| slice.panes.find_at_once(key));
-        match found {
+    fn accumulator_at_once(&mut self, key: &K, time: i64) -> Found<'_, T, A> {
+        match self.slices.current(time).and_then(|slice| slice.panes.find_at_once(key)) {
             Some(place) => {
                 let pane = self.slices.current(time)?.panes.own_value(place);
                 Some((pane.accumulator(&self.folding.aggregate)?, &mut self.folding.aggregate))
@@ -119,25 +116,36 @@ where
         }
     }
 
-    /// The same for a key that is not found at once in the last record's slice.
+    /// The same with no call, for most records of sessions, or else of other windows.
     #[inline(always)]
-    fn accumulator_elsewhere(
+    pub(crate) fn usual_accumulator(
         &mut self,
+        of_session: bool,
         key: &K,
         time: i64,
-    ) -> Option<(&mut A::Accumulator, &mut A)> {
+    ) -> Option<&mut A::Accumulator> {
+        match of_session {
+            true => self.accumulator_of_session(key, time).map(|found| found.0),
+            false => self
+                .slices
+                .current(time)?
+                .panes
+                .get_mut_at_once(key)?
+                .accumulator(&self.folding.aggregate),
+        }
+    }
+
+    /// The same for a key that is not found at once in the last record's slice.
+    #[inline(always)]
+    fn accumulator_elsewhere(&mut self, key: &K, time: i64) -> Found<'_, T, A> {
         match self.slices.is_empty() {
             true => self.accumulator_of_session(key, time),
             false => self.accumulator_in_any_slice(key, time),
         }
     }
 
-    #[inline(never)]
-    fn accumulator_of_session(
-        &mut self,
-        key: &K,
-        time: i64,
-    ) -> Option<(&mut A::Accumulator, &mut A)> {
+    #[inline(always)]
+    fn accumulator_of_session(&mut self, key: &K, time: i64) -> Found<'_, T, A> {
         let span = self.assigner.as_ref().ok()?.session_of(time)?;
         let panes = self.state.get_mut_at_once(key)?;
         let pane = panes.newest_session(span, panes.now(self.watermark))?;
@@ -146,11 +154,7 @@ where
 
     /// For another slice than the last record's, or a key that is new in it.
     #[inline(never)]
-    fn accumulator_in_any_slice(
-        &mut self,
-        key: &K,
-        time: i64,
-    ) -> Option<(&mut A::Accumulator, &mut A)> {
+    pub(crate) fn accumulator_in_any_slice(&mut self, key: &K, time: i64) -> Found<'_, T, A> {
         if self.failure.is_some() {
             return None;
         }
@@ -193,7 +197,9 @@ where
             now = panes.now(now);
             time = if assigner.domain == TimeDomain::Event { out.timestamp()? } else { now + 1 };
             let span = assigner.span_of(time)?;
-            let fire = &mut |window, all: &_| Self::fire(emit, &key, window, all, out);
+            let fire = &mut |window, all: &_| {
+                out.with_meta(out.meta(), |out| Self::fire(emit, &key, window, all, out))
+            };
             if listed.is_some_and(|time| time <= now) {
                 // Its timers wait their turn, and a window that is over must not get this record first.
                 panes.advance::<T, A>(now, assigner, folding, fire)?;
@@ -208,25 +214,27 @@ where
     /// Fires some of the first slice's windows, if each is one pane that is then done with.
     fn fire_slice(&mut self, size: i64, out: &mut Output<U>) -> Result<()> {
         let (Self { slices, folding, emit, .. }, mut turn) = (self, Turn::begin());
-        slices.sweep(|key, pane| {
-            let (window, mut all) = (Window { start: pane.span.0 - size, end: pane.span.0 }, None);
-            let all = merge_afresh(std::iter::once(&pane), &mut folding.merger::<T>(), &mut all)?;
-            Self::fire(emit, &key, window, all, out).map(|()| turn.goes_on(true, out))
+        slices.sweep(|(end, _), slot| {
+            let Some((key, pane)) = slot.entry() else { return Ok(true) };
+            let (window, mut all) = (Window { start: end - size, end }, None);
+            let all = merge_afresh(std::iter::once(pane), &mut folding.merger::<T>(), &mut all)?;
+            Self::fire(emit, key, window, all, out).map(|()| turn.goes_on(true, out))
         })
     }
 
     /// Hands some of the first slice's panes to their keys.
     fn share_out_slice(&mut self, out: &mut Output<U>) -> Result<()> {
         let (Self { slices, state, folding, .. }, mut turn) = (self, Turn::begin());
-        slices.sweep(|key, pane| {
-            let time = Some(pane.span.0 - 1);
+        slices.sweep(|span, slot| {
+            let Some((key, pane)) = slot.take() else { return Ok(true) };
             let insert = |panes: &mut Panes<_>, _, _: &mut Output<U>| {
-                panes.insert(pane, folding.copy).map(|()| time)
+                panes.insert(pane.with_span(span), folding.copy).map(|()| Some(span.0 - 1))
             };
             state.change(&key, out, Panes::new, insert).map(|()| turn.goes_on(false, out))
         })
     }
 
+    /// It leaves `out` with the window's meta.
     #[inline(always)]
     fn fire(
         emit: &mut F,
@@ -235,9 +243,9 @@ where
         all: &A::Accumulator,
         out: &mut Output<U>,
     ) -> Result<()> {
-        let meta = Meta::NONE.at(window.end - 1).keyed(key.key_hash());
+        out.set_meta(Meta::NONE.at(window.end - 1).keyed(key.key_hash()));
         out.begin_piece();
-        out.with_meta(meta, |out| emit(key, window, all, out).into_result())
+        emit(key, window, all, out).into_result()
     }
 }
 

@@ -123,8 +123,8 @@ impl<A, F: FnMut(&mut Option<A>, &A) -> Result<()>> Merge<A> for F {}
 
 /// What a window of these panes holds, which is put in `all` unless it is a single accumulator.
 #[inline(always)]
-pub fn merge_afresh<'a, A: Clone>(
-    mut panes: impl Iterator<Item = &'a Pane<A>>,
+pub fn merge_afresh<'a, A: Clone, S: 'a>(
+    mut panes: impl Iterator<Item = &'a Pane<A, S>>,
     merge: &mut impl Merge<A>,
     all: &'a mut Option<A>,
 ) -> Result<&'a A> {

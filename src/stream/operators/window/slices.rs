@@ -12,7 +12,7 @@ use super::shape::{Assigner, Span};
 use crate::Result;
 use crate::stream::checkpoint::SnapshotWriter;
 use crate::stream::memory::out_of_memory;
-use crate::stream::state::{Key, KeyTable, Scheduled};
+use crate::stream::state::{Key, KeyTable, Scheduled, Slot};
 
 /// More would take more memory than the same panes by key, if each has only a few.
 const MOST_SLICES: usize = 1024;
@@ -98,13 +98,16 @@ impl<K: Key, A: Clone + Send + Sync + 'static> Slices<K, A> {
         self.open.first().map(|slice| slice.span.0 - 1)
     }
 
-    /// Moves the first slice's panes to `take`, for as long as that returns true.
+    /// Drains the first slice: see [`KeyTable::drain`].
     #[inline(always)]
-    pub fn sweep(&mut self, mut take: impl FnMut(K, Pane<A>) -> Result<bool>) -> Result<()> {
+    pub fn sweep(
+        &mut self,
+        mut take: impl FnMut(Span, &mut Slot<K, Pane<A, ()>>) -> Result<bool>,
+    ) -> Result<()> {
         let Slice { span, ref mut panes, .. } = self.open[0];
         if panes.drain(
             #[inline(always)]
-            |key, pane| take(key, pane.with_span(span)),
+            |slot| take(span, slot),
         )? {
             self.spare = self.open.remove(0).panes;
         }
