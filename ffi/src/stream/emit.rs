@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 
 use corepost::Result;
-use corepost::stream::{Output, Raw, TimeDomain};
+use corepost::stream::{MAX_TIMER_KEY, Output, Raw, TimeDomain};
 
 use super::node::OperatorContext;
 use super::record::{COREPOST_MAX_RECORD_SIZE, corepost_meta, corepost_object, record_of_object};
@@ -194,21 +194,8 @@ pub unsafe extern "C" fn corepost_context_register_timer(
     size: usize,
     key_hash: i32,
 ) -> corepost_status {
-    guard(|| {
-        // SAFETY: the caller lends the key.
-        let (domain, key) = (domain_of(domain)?, unsafe { key_bytes(key, size)? });
-        if domain != TimeDomain::Event {
-            return on_operator(context, |out| out.register_timer_for(domain, key, key_hash, time))
-                .map(drop);
-        }
-        // SAFETY: C has control, and keeps it, as such a timer calls no clock and leaves the link as it is.
-        unsafe {
-            running(context)?.0.lend_output(
-                #[inline(always)]
-                |out| out.register_timer_for(TimeDomain::Event, key, key_hash, time).map(drop),
-            )
-        }
-    })
+    // SAFETY: the caller lends the key.
+    unsafe { change_timer::<true>(context, domain, time, key, size, key_hash) }
 }
 
 /// Takes such a timer back, if it is pending. Owner.
@@ -221,21 +208,63 @@ pub unsafe extern "C" fn corepost_context_delete_timer(
     size: usize,
     key_hash: i32,
 ) -> corepost_status {
-    guard(|| {
-        // SAFETY: the caller lends the key.
-        let (domain, key) = (domain_of(domain)?, unsafe { key_bytes(key, size)? });
-        on_operator(context, |out| out.delete_timer_for(domain, key, key_hash, time)).map(drop)
-    })
+    // SAFETY: the caller lends the key.
+    unsafe { change_timer::<false>(context, domain, time, key, size, key_hash) }
 }
 
 /// # Safety
-/// As for [`bytes`].
-unsafe fn key_bytes<'a>(key: *const c_void, size: usize) -> Result<&'a [u8]> {
-    if size > COREPOST_MAX_RECORD_SIZE {
-        return Err(corepost::ErrorKind::TooLarge.into());
+/// The key is null or valid for its size.
+#[inline(always)]
+unsafe fn change_timer<const SETS: bool>(
+    context: Option<&corepost_context>,
+    domain: corepost_time_domain,
+    time: i64,
+    key: *const c_void,
+    size: usize,
+    key_hash: i32,
+) -> corepost_status {
+    #[inline(always)]
+    fn change<const SETS: bool>(
+        (domain, key, hash, time): (TimeDomain, &[u8], i32, i64),
+        out: &mut Output<Raw>,
+    ) -> Result<()> {
+        let change = if SETS { Output::register_timer_for } else { Output::delete_timer_for };
+        change(out, domain, key, hash, time).map(drop)
     }
-    // SAFETY: the caller's promise.
-    unsafe { bytes(key, size, "key") }
+    #[inline(never)]
+    unsafe extern "C" fn in_full<const SETS: bool>(
+        context: Option<&corepost_context>,
+        domain: corepost_time_domain,
+        time: i64,
+        key: *const c_void,
+        size: usize,
+        key_hash: i32,
+    ) -> corepost_status {
+        guard(|| {
+            let domain = domain_of(domain)?;
+            if size > COREPOST_MAX_RECORD_SIZE {
+                return Err(corepost::ErrorKind::TooLarge.into());
+            }
+            // SAFETY: the caller's promise.
+            let key = unsafe { bytes(key, size, "key") }?;
+            on_operator(context, |out| change::<SETS>((domain, key, key_hash, time), out))
+        })
+    }
+    let is_usual = domain == COREPOST_EVENT_TIME && !key.is_null() && size <= MAX_TIMER_KEY;
+    // SAFETY: the caller's promise. C has control and keeps it, as such a timer calls no clock and leaves
+    // the link as it is.
+    unsafe {
+        match context.filter(|it| is_usual && it.link.is_own()) {
+            Some(context) => guard(|| {
+                let key = std::slice::from_raw_parts(key.cast(), size);
+                context.lend_output(
+                    #[inline(always)]
+                    |out| change::<SETS>((TimeDomain::Event, key, key_hash, time), out),
+                )
+            }),
+            None => in_full::<SETS>(context, domain, time, key, size, key_hash),
+        }
+    }
 }
 
 /// The highest watermark that has reached this operator, at first INT64_MIN. Owner.

@@ -10,7 +10,7 @@ use crate::Result;
 use crate::stream::key_bytes::KeyBytes;
 use crate::stream::memory::out_of_memory;
 
-/// The most timers, past which moving the numbers up would cost more than it saves.
+/// It stops growing at so many timers, past which moving the numbers up would cost more than it saves.
 const MOST: usize = if cfg!(test) { 12 } else { 512 };
 
 /// No two of them have one hash, so the hashes settle their order.
@@ -46,23 +46,22 @@ impl LatestTimers {
         Ok(())
     }
 
-    /// Returns whether the timer is new, or else gives it back if it cannot tell or keep it.
-    #[inline(always)]
-    pub fn add(&mut self, timer: Timer) -> Result<bool, Timer> {
-        if timer.time != self.time || !self.is_open {
-            return Err(timer);
+    /// Returns whether the timer is new, unless it cannot tell or keep it.
+    #[inline(never)]
+    pub fn add(&mut self, key: &[u8], hash: i32, time: i64) -> Option<bool> {
+        if time != self.time || !self.is_open {
+            return None;
         }
-        let least = i64::from(timer.key.routing_hash()) << 32;
+        let (least, place) = (i64::from(hash) << 32, self.keys.len());
         let at = self.order.partition_point(|&entry| entry < least);
-        match self.order.get(at).copied().filter(|entry| entry >> 32 == least >> 32) {
-            Some(twin) if self.keys[twin as u32 as usize] == timer.key => Ok(false),
-            None if self.keys.len() < MOST && self.reserve().is_ok() => {
-                self.order.insert(at, least | self.keys.len() as i64);
-                self.keys.push(timer.key);
-                Ok(true)
-            }
-            _ => Err(timer),
+        if let Some(&twin) = self.order.get(at).filter(|&&entry| entry >> 32 == least >> 32) {
+            return (self.keys[twin as u32 as usize].bytes() == key).then_some(false);
+        } else if place == self.keys.capacity() || self.order.len() == self.order.capacity() {
+            (place < MOST && self.reserve().is_ok()).then_some(())?;
         }
+        self.keys.push(KeyBytes::new(key, hash).ok()?);
+        self.order.insert(at, least | place as i64);
+        Some(true)
     }
 
     #[inline(always)]

@@ -54,16 +54,17 @@ impl PendingTimers {
     }
 
     /// Returns false if it was pending already.
-    #[inline(never)]
+    #[inline(always)]
     pub fn try_register(&mut self, key: &[u8], hash: i32, time: i64) -> Result<bool> {
-        let timer = Timer { time, key: KeyBytes::new(key, hash)? };
-        let is_new = self.latest.add(timer).or_else(|timer| self.add(timer))?;
+        let is_new =
+            self.latest.add(key, hash, time).map_or_else(|| self.add(key, hash, time), Ok)?;
         self.len += usize::from(is_new);
         Ok(is_new)
     }
 
     #[inline(never)]
-    fn add(&mut self, timer: Timer) -> Result<bool> {
+    fn add(&mut self, key: &[u8], hash: i32, time: i64) -> Result<bool> {
+        let timer = Timer { time, key: KeyBytes::new(key, hash)? };
         self.settle_through(timer.time)?;
         let is_last = |run: &Lendable<TimerRun>| run.last().is_none_or(|it| it.time < timer.time);
         if self.latest.time().is_none() && self.runs.back().is_none_or(is_last) {
