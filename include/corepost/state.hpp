@@ -131,7 +131,6 @@ class CurrentKey : public detail::KeyScope {
     const corepost_key key = native_key();
     return call(corepost_context_delete_timer, domain, time, key.data, key.size, key.hash);
   }
-
 };
 
 /// A value for each key, as a member of a KeyedOperator. Every call takes the CurrentKey.

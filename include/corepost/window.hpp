@@ -104,8 +104,13 @@ struct EventStage : corepost_event_stage {
     if (const corepost_status status = find(value, time)) return status;
     if (time > newest || countdown == 1 || is_idle)
       return corepost_context_stamp(context, &record, time);
-    const corepost_status status =
-        with_field(record.meta->timestamp, time, [&] { return relay(context, record); });
+    // By way of the link, so that less is kept across the call.
+    const auto stamp = [&]() -> std::int64_t & {
+      return const_cast<std::int64_t &>(link_of(context).record.meta->timestamp);
+    };
+    const std::int64_t outer = std::exchange(stamp(), time);
+    const corepost_status status = relay(context, record);
+    stamp() = outer;
     return status ? corepost_context_emit_failed(context, status) : (countdown--, status);
   }
 };

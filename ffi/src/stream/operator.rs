@@ -223,13 +223,15 @@ impl InputKind for Raw {
                 if !matches!(record, Record::Bytes(_)) || !may_go_on() {
                     continue;
                 }
+                let record = &mut current.lend(record);
                 let lent = lend_bytes(
                     run,
                     #[inline(always)]
                     move |bytes, timestamp, key_hash| {
                         current.timestamp().set(timestamp);
                         current.key_hash().set(key_hash);
-                        match process(context, state, &current.lend(Record::Bytes(bytes))) {
+                        (record.data, record.size) = (bytes.as_ptr().cast(), bytes.len());
+                        match process(context, state, record) {
                             COREPOST_OK if may_go_on() => ControlFlow::Continue(()),
                             status => ControlFlow::Break(status),
                         }

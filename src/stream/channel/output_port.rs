@@ -48,15 +48,9 @@ pub struct OutputPort<T: ?Sized + Data> {
     routes: Vec<Route>,
     /// Those of every route, in turn.
     channels: Vec<OutputChannel<T>>,
-    shortcut: Shortcut,
-}
-
-/// How to pick the channel in the commonest ports, which have one route.
-#[repr(u8)]
-enum Shortcut {
-    ByKey(LowBits),
-    OneChannel,
-    None,
+    /// How to pick the channel in the commonest ports, which have one route.
+    by_key: Option<LowBits>,
+    has_one_channel: bool,
 }
 
 /// One output: a channel to each subtask that it can reach.
@@ -211,7 +205,7 @@ fn no_such(what: &str, number: usize, count: usize) -> Error {
 
 impl<T: ?Sized + Data> OutputPort<T> {
     pub fn new() -> Self {
-        Self { routes: Vec::new(), channels: Vec::new(), shortcut: Shortcut::None }
+        Self { routes: Vec::new(), channels: Vec::new(), by_key: None, has_one_channel: false }
     }
 
     /// The one channel that a record goes to, if a shortcut leads there.
@@ -219,10 +213,10 @@ impl<T: ?Sized + Data> OutputPort<T> {
     fn usual_channel(&mut self, meta: &Meta) -> Option<&mut OutputChannel<T>> {
         if meta.output != Meta::ALL_OUTPUTS {
             None
-        } else if let Shortcut::ByKey(groups) = &self.shortcut {
+        } else if let Some(groups) = &self.by_key {
             self.channels.get_mut(groups.subtask_of(meta.key_hash))
         } else {
-            self.channels.first_mut().filter(|_| matches!(self.shortcut, Shortcut::OneChannel))
+            self.channels.first_mut().filter(|_| self.has_one_channel)
         }
     }
 
@@ -259,13 +253,11 @@ fn prepare<T: ?Sized + Data>(
         receivers.push(Box::new(receiver));
     }
     routing.turn %= count;
-    let shortcut = match routing.edge {
-        edge if count == 1 && edge != Edge::Chosen => Shortcut::OneChannel,
-        Edge::ByKey => routing.groups.low_bits().map_or(Shortcut::None, Shortcut::ByKey),
-        _ => Shortcut::None,
-    };
+    let has_one_channel = count == 1 && routing.edge != Edge::Chosen;
+    let by_key = routing.groups.low_bits().filter(|_| routing.edge == Edge::ByKey && count > 1);
     let routes = vec![Route { routing, channels: 0..count }];
-    let port: Box<dyn AnyOutputPort> = Box::new(OutputPort { routes, channels, shortcut });
+    let port: Box<dyn AnyOutputPort> =
+        Box::new(OutputPort { routes, channels, by_key, has_one_channel });
     Ok(Prepared { port: Box::new(port), receivers })
 }
 
@@ -279,7 +271,7 @@ impl<T: ?Sized + Data> AnyOutputPort for OutputPort<T> {
         let (start, routing) = (self.channels.len(), new.routes[0].routing);
         self.channels.extend(new.channels);
         self.routes.push(Route { routing, channels: start..self.channels.len() });
-        self.shortcut = Shortcut::None;
+        (self.by_key, self.has_one_channel) = (None, false);
     }
 
     fn open(&mut self, has_room: &Signal) {

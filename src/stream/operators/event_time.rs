@@ -120,12 +120,15 @@ impl Watermarker {
     }
 
     /// The same for the rows of a batch. Returns the highest of their timestamps.
-    pub(crate) fn observe_all(&mut self, mut times: impl Iterator<Item = i64>) -> Result<i64> {
-        let mut highest = i64::MIN;
-        while let Some(higher) = times.find(|&time| time > highest) {
-            self.observe(higher)?;
-            highest = higher;
-        }
+    pub(crate) fn observe_all(&mut self, times: &[[u8; 8]]) -> Result<i64> {
+        let (mut highest, (groups, rest)) = (i64::MIN, times.as_chunks::<8>());
+        let mut look = |&time: &[u8; 8]| match i64::from_ne_bytes(time) {
+            time if time > highest => self.observe(time).map(|()| highest = time),
+            _ => Ok(()),
+        };
+        // The compiler unrolls a group, which leaves a row one comparison.
+        groups.iter().try_for_each(|group| group.iter().try_for_each(&mut look))?;
+        rest.iter().try_for_each(look)?;
         Ok(highest)
     }
 

@@ -31,7 +31,7 @@ impl<T: ?Sized + Batched> Operator for ColumnTime<T> {
     fn process(&mut self, record: Item<'_, T>, out: &mut Output<T>) -> Result<()> {
         let times = T::batch(&record)?.times(&self.column)?;
         self.marks.on_idle(false, out)?;
-        let newest = self.marks.observe_all(times.iter().copied().map(i64::from_ne_bytes))?;
+        let newest = self.marks.observe_all(&times)?;
         let rows = times.len();
         out.emit_with(record, out.meta().at(newest))?;
         // An empty batch too shows that the stream is not idle.
