@@ -107,7 +107,7 @@ PLANTED = [
     ("src/ring/planted.rs", "use crate::{Error, task::{self, Task}};"),
     ("src/wait/planted.rs", "fn f() { super::super::task::allowed_cores(); }"),
     ("src/mailbox/shared/planted.rs", "use crate::mailbox::Context;"),
-    ("src/mailbox/callbacks/planted.rs", "use crate::mailbox::post::Outbox;"),
+    ("src/mailbox/callbacks/planted.rs", "use crate::mailbox::post::Sender;"),
     ("src/task/planted.rs", "use crate::*;"),
     ("src/stream/chain/planted.rs", "use crate::stream::channel::Inlet;"),
     ("src/stream/chain/planted.rs", "use crate::stream::{Meta, StreamTask as Other};"),

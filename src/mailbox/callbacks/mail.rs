@@ -1,7 +1,7 @@
 //! What a mail is, and the rings that carry it.
 //!
 //! A ring holds mail for one state type `S`. That is kept by construction: only a `Context<S>` takes
-//! slots, and only an outbox that descends from it claims them.
+//! slots, and only a sender that descends from it claims them.
 
 #![allow(unsafe_code)]
 
@@ -111,7 +111,7 @@ pub(crate) fn open<S: State + ?Sized>(
         Pool::new()?,
         options.refuse_large,
     )));
-    // SAFETY: only an outbox for `S` will write to these rings.
+    // SAFETY: only a sender for `S` will write to these rings.
     let inbox =
         unsafe { Inbox::new(control.clone(), readers, may_skip_fences, erased::release::<S>) };
     Ok((control, inbox))

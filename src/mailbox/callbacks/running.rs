@@ -90,7 +90,7 @@ impl<S: State + ?Sized> Context<S> {
         let is_wrapped = self.is_wrapped;
         let streak = &Streak::begin(&mut self.inbox, class, if is_wrapped { 0 } else { more });
         let mut mail = (ready.slot, Tag(ready.tag));
-        // SAFETY: an outbox for `S` published each, and the reader gives it out once and keeps the
+        // SAFETY: a sender for `S` published each, and the reader gives it out once and keeps the
         // slot until it finishes. The ring outlives the call: a `Context` is unsized, so the mail
         // cannot move it out or swap it.
         let outcome = unsafe {

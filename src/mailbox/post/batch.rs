@@ -5,7 +5,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::Duration;
 
-use super::outbox::Outbox;
+use super::sender::Sender;
 use crate::mailbox::callbacks::erased;
 use crate::mailbox::shared::Tag;
 use crate::mailbox::{Handler, State};
@@ -13,11 +13,11 @@ use crate::os::LazyDeadline;
 use crate::ring::{Claims, Need};
 use crate::{ErrorKind, Refused};
 
-impl<S: State + ?Sized> Outbox<S> {
+impl<S: State + ?Sized> Sender<S> {
     /// Posts `left` mails, which it counts down, each with the next `len` of `bytes`, in as few claims as there is
     /// room for. A refusal holds the mails that were drawn from `mails` and not accepted.
     #[inline]
-    pub(crate) fn post_batch<H: Handler<S>>(
+    pub(crate) fn post_many<H: Handler<S>>(
         &self,
         mut mails: impl Iterator<Item = H>,
         left: &mut usize,

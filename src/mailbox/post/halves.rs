@@ -28,11 +28,11 @@ pub fn begin_post<S: State + ?Sized, H: Handler<S> + Copy>(
     handler: H,
     bytes: &[u8],
 ) -> Begun {
-    match sender.0.claim_plainly::<H>(bytes.len()) {
+    match sender.claim_plainly::<H>(bytes.len()) {
         // SAFETY: the claim is from this ring, and the mail fits.
         Ok(claim) => unsafe {
             erased::write::<S, H>(claim.slot(), handler, bytes);
-            sender.0.publish(claim, bytes.len()).map_or(Begun::Posted, Begun::Published)
+            sender.publish(claim, bytes.len()).map_or(Begun::Posted, Begun::Published)
         },
         Err(miss) => Begun::Missed(miss),
     }
@@ -49,12 +49,12 @@ pub unsafe fn begin_post_of_words<S: State + ?Sized, H: Handler<S> + Copy>(
     words: [f64; 4],
     len: usize,
 ) -> Begun {
-    match sender.0.claim_plainly::<H>(size_of_val(&words)) {
+    match sender.claim_plainly::<H>(size_of_val(&words)) {
         // SAFETY: the claim is from this ring, and the mail fits with all the words.
         Ok(claim) => unsafe {
             erased::write::<S, H>(claim.slot(), handler, &[]);
             erased::payload::<H>(claim.slot()).cast().write(words);
-            sender.0.publish(claim, len).map_or(Begun::Posted, Begun::Published)
+            sender.publish(claim, len).map_or(Begun::Posted, Begun::Published)
         },
         Err(miss) => Begun::Missed(miss),
     }
@@ -71,7 +71,7 @@ pub unsafe fn post_after<S: State + ?Sized, H: Handler<S>>(
     bytes: &[u8],
     timeout: Duration,
 ) -> Result<(), ErrorKind> {
-    sender.0.post_otherwise(handler, bytes, timeout, miss).map_err(|refused| refused.kind)
+    sender.post_otherwise(handler, bytes, timeout, miss).map_err(|refused| refused.kind)
 }
 
 /// Wakes the owner, or takes the mail back if it is too late.
@@ -83,5 +83,5 @@ pub unsafe fn end_post<S: State + ?Sized, H: Copy>(
     ticket: u64,
 ) -> Result<(), ErrorKind> {
     // SAFETY: the caller's promise. Nothing reads the payload of a mail that comes back.
-    unsafe { sender.0.end_carefully::<H>(ticket, sender.0.tag(0)) }.map_err(|refused| refused.kind)
+    unsafe { sender.end_carefully::<H>(ticket, sender.tag(0)) }.map_err(|refused| refused.kind)
 }

@@ -16,7 +16,7 @@ pub(crate) fn too_large(len: usize, slot_size: Option<usize>) -> Error {
 
 /// A handler and its payload on the heap. It always fits a slot.
 pub(crate) struct Large<H> {
-    handler: Box<H>,
+    pub(super) handler: Box<H>,
     /// The payload is `buffer[start..]`, which is aligned to 16 unless it is empty.
     buffer: Vec<u8>,
     start: usize,
@@ -33,10 +33,6 @@ impl<H> Large<H> {
         buffer.resize(start, 0);
         buffer.extend_from_slice(bytes);
         Ok(Self { handler, buffer, start })
-    }
-
-    pub(crate) fn into_handler(self) -> H {
-        *self.handler
     }
 }
 

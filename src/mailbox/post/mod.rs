@@ -4,7 +4,7 @@ mod batch;
 mod call;
 mod halves;
 mod large;
-mod outbox;
+mod publishing;
 mod reply;
 mod reservation;
 mod sender;
@@ -12,7 +12,6 @@ mod waiting;
 
 pub use call::{BytesHandler, Parcel, ReleaseBytes};
 pub use halves::{Begun, begin_post, begin_post_of_words, end_post, post_after};
-pub(crate) use outbox::Outbox;
 pub use reply::{Promise, Reply};
 pub use reservation::Reservation;
 pub use sender::Sender;

@@ -7,7 +7,7 @@ use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::time::Duration;
 
-use super::outbox::Outbox;
+use super::sender::Sender;
 use crate::mailbox::callbacks::{HANDLER_SIZE, erased};
 use crate::mailbox::{Handler, MIN_SLOT_SIZE, State};
 use crate::ring::{Claim, LongClaim};
@@ -22,7 +22,7 @@ pub struct Reservation<'a, S: State + ?Sized, H> {
     // Dropped in this order: give the slot up, then have the owner return its room.
     claim: LongClaim<'a>,
     wake: Wake<'a>,
-    outbox: &'a Outbox<S>,
+    sender: &'a Sender<S>,
     len: usize,
     /// Invariant, as the payload's place depends on `H`.
     handler: PhantomData<fn(H) -> H>,
@@ -38,9 +38,9 @@ impl Drop for Wake<'_> {
     }
 }
 
-impl<S: State + ?Sized> Outbox<S> {
+impl<S: State + ?Sized> Sender<S> {
     #[inline(always)]
-    pub(crate) fn reserve<H>(
+    pub(crate) fn reserve_slot<H>(
         &self,
         len: usize,
         timeout: Duration,
@@ -58,7 +58,7 @@ impl<S: State + ?Sized> Outbox<S> {
     #[inline(always)]
     fn reserve_in<'a, H>(&'a self, claim: Claim<'a>, len: usize) -> Reservation<'a, S, H> {
         let (claim, wake) = (claim.prolong(), Wake(&self.control().0.owner_wakeup));
-        let reservation = Reservation { claim, wake, outbox: self, len, handler: PhantomData };
+        let reservation = Reservation { claim, wake, sender: self, len, handler: PhantomData };
         let bytes = reservation.bytes().cast::<u8>();
         // SAFETY: the bytes lie in the claimed slot, as do those that every slot has, which take no call.
         unsafe {
@@ -73,7 +73,7 @@ impl<S: State + ?Sized> Outbox<S> {
 
 impl<S: State + ?Sized, H> Reservation<'_, S, H> {
     fn bytes(&self) -> NonNull<[u8]> {
-        // SAFETY: `reserve` checked that an `H` and the bytes fit.
+        // SAFETY: `reserve_slot` checked that an `H` and the bytes fit.
         NonNull::slice_from_raw_parts(unsafe { erased::payload::<H>(self.claim.slot()) }, self.len)
     }
 }
@@ -84,14 +84,14 @@ impl<'a, S: State + ?Sized, H: Handler<S>> Reservation<'a, S, H> {
     /// # Errors
     /// `Closed`, with the handler and the payload, if the mailbox has closed in the meantime.
     pub fn commit(self, handler: H) -> Result<(), Refused<(H, &'a mut [u8])>> {
-        let Self { claim, wake, outbox, len, .. } = self;
+        let Self { claim, wake, sender, len, .. } = self;
         std::mem::forget(wake);
-        // SAFETY: the claim is from this outbox, the mail fits, and the payload is in place.
+        // SAFETY: the claim is from this sender, the mail fits, and the payload is in place.
         unsafe { erased::write::<S, H>(claim.slot(), handler, &[]) };
-        let tag = outbox.tag(len);
+        let tag = sender.tag(len);
         match claim.publish(tag.0) {
             // SAFETY: that is what has just been published.
-            (ticket, true) => unsafe { outbox.end_carefully(ticket, tag) },
+            (ticket, true) => unsafe { sender.end_carefully(ticket, tag) },
             (_, false) => Ok(()),
         }
     }

@@ -1,11 +1,14 @@
 //! The handle that posts.
 
+use std::marker::PhantomData;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::outbox::Outbox;
 use super::reservation::Reservation;
 use crate::mailbox::callbacks::Closure;
-use crate::mailbox::{Context, Control, Handler, State};
+use crate::mailbox::shared::Tag;
+use crate::mailbox::{Context, Control, Handler, NORMAL, State};
+use crate::ring::Ring;
 use crate::{Error, ErrorKind, Outcome, Refused, Result};
 
 /// Posts mail to one class of a mailbox, from any thread: Flink's `MailboxExecutor`.
@@ -25,9 +28,32 @@ use crate::{Error, ErrorKind, Outcome, Refused, Result};
 /// - `TooLarge`: the mail does not fit its slot, and either the mailbox refuses such mail or it has
 ///   more than [`MAX_MAIL_SIZE`](crate::mailbox::MAX_MAIL_SIZE) bytes;
 /// - `OutOfMemory`: it does not fit its slot, and could not be allocated.
-pub struct Sender<S: State + ?Sized>(pub(crate) Outbox<S>);
+pub struct Sender<S: State + ?Sized> {
+    pub(super) ring: Arc<Ring>,
+    pub(super) body_size: usize,
+    pub(super) control: Control,
+    pub(super) class: usize,
+    pub(super) floor: u16,
+    /// That of a mail with no payload.
+    pub(super) least_tag: u32,
+    /// Invariant in `S`, and `Send` whatever `S` is: only mail crosses threads.
+    state: PhantomData<fn(&S) -> &S>,
+}
 
 impl<S: State + ?Sized> Sender<S> {
+    /// To the normal class, or to the only one.
+    pub(crate) fn first<Thread: ?Sized>(cx: &Context<S, Thread>) -> Self {
+        Self::new(cx.control.clone(), NORMAL.min(cx.inbox.classes() - 1), 0)
+    }
+
+    /// The mailbox is one for `S`, and the class exists.
+    fn new(control: Control, class: usize, floor: u16) -> Self {
+        let shared = &control.0.classes[class];
+        let (ring, body_size) = (Arc::clone(&shared.ring), shared.body_size);
+        let least_tag = Tag::least_at(floor);
+        Self { ring, body_size, control, class, floor, least_tag, state: PhantomData }
+    }
+
     /// A sender to another class of the same mailbox, where 0 is the highest.
     ///
     /// # Errors
@@ -39,27 +65,27 @@ impl<S: State + ?Sized> Sender<S> {
                 "there is no class {class}: the mailbox has {classes}"
             )));
         }
-        Ok(Self(self.0.reroute(class, self.floor())))
+        Ok(Self::new(self.control.clone(), class, self.floor))
     }
 
     /// A sender whose mail may run in a yield at `floor` or below. A new sender's floor is 0.
     pub fn with_floor(&self, floor: u16) -> Self {
-        Self(self.0.reroute(self.class(), floor))
+        Self::new(self.control.clone(), self.class, floor)
     }
 
     /// The class that this sender posts to.
     pub fn class(&self) -> usize {
-        self.0.route().0
+        self.class
     }
 
     /// The floor of this sender's mail.
     pub fn floor(&self) -> u16 {
-        self.0.route().1
+        self.floor
     }
 
     /// The mailbox's control handle.
     pub fn control(&self) -> &Control {
-        self.0.control()
+        &self.control
     }
 
     /// Posts `mail`, waiting for room for as long as it takes.
@@ -86,7 +112,7 @@ impl<S: State + ?Sized> Sender<S> {
     where
         F: FnOnce(&mut S::Target<'_>, &mut Context<S>) -> R + Send + 'static,
     {
-        self.0.post(Closure(mail), &[], timeout).map_err(|refused| refused.map(|mail| mail.0))
+        self.post_bytes(Closure(mail), &[], timeout).map_err(|refused| refused.map(|mail| mail.0))
     }
 
     /// Posts `mail` when there is room, as a future for any runtime. The owner may await it too.
@@ -105,14 +131,14 @@ impl<S: State + ?Sized> Sender<S> {
         mail: H,
     ) -> Result<(), Refused<H>> {
         let mut unposted = Some(mail);
-        let attempt = |_| match self.0.post(unposted.take()?, &[], Duration::ZERO) {
+        let attempt = |_| match self.post_bytes(unposted.take()?, &[], Duration::ZERO) {
             Err(Refused { kind: ErrorKind::Full, value }) => {
                 unposted = Some(value);
                 None
             }
             outcome => Some(outcome),
         };
-        let outcome = self.0.until_room(attempt).await;
+        let outcome = self.until_room(attempt).await;
         outcome.unwrap_or_else(|kind| unposted.map_or(Ok(()), |value| Err(Refused { kind, value })))
     }
 
@@ -123,18 +149,7 @@ impl<S: State + ?Sized> Sender<S> {
     /// `Closed`; `OutOfMemory`.
     pub fn room(&self) -> impl Future<Output = Result<()>> + Send + use<S> {
         let sender = self.clone();
-        async move { Ok(sender.0.until_room(Some).await??) }
-    }
-
-    /// Posts `handler` with a copy of `bytes`, waiting up to `timeout` for room.
-    #[inline(always)]
-    pub fn post_bytes<H: Handler<S>>(
-        &self,
-        handler: H,
-        bytes: &[u8],
-        timeout: Duration,
-    ) -> Result<(), Refused<H>> {
-        self.0.post(handler, bytes, timeout)
+        async move { Ok(sender.until_room(Some).await??) }
     }
 
     /// Posts all of `mails` in order, many to a claim, waiting up to `timeout` in all for room.
@@ -155,7 +170,7 @@ impl<S: State + ?Sized> Sender<S> {
         let mails = mails.into_iter().map(Closure);
         let mut left = mails.len();
         let unwrap = |mails: Vec<Closure<F>>| mails.into_iter().map(|mail| mail.0).collect();
-        self.0.post_batch(mails, &mut left, &[], 0, timeout).map_err(|refused| refused.map(unwrap))
+        self.post_many(mails, &mut left, &[], 0, timeout).map_err(|refused| refused.map(unwrap))
     }
 
     /// Posts `count` mails, each a clone of `handler` with the next `bytes.len() / count` bytes,
@@ -177,7 +192,7 @@ impl<S: State + ?Sized> Sender<S> {
             return Err(Refused { kind: ErrorKind::InvalidArgument, value: 0 });
         }
         let (mails, mut left) = (std::iter::repeat(handler.clone()), count);
-        let outcome = self.0.post_batch(mails, &mut left, bytes, len, timeout);
+        let outcome = self.post_many(mails, &mut left, bytes, len, timeout);
         outcome.map_err(|refused| refused.map(|late| count - left - late.len()))
     }
 
@@ -191,12 +206,12 @@ impl<S: State + ?Sized> Sender<S> {
         len: usize,
         timeout: Duration,
     ) -> Result<Reservation<'_, S, H>> {
-        self.0.reserve(len, timeout).map_err(|kind| self.0.explain(kind, len, true))
+        self.reserve_slot(len, timeout).map_err(|kind| self.explain(kind, len, true))
     }
 
     /// The error for a post of `len` bytes that was refused, which names any limit that it is past.
     pub(crate) fn refusal(&self, kind: ErrorKind, len: usize) -> Error {
-        self.0.explain(kind, len, false)
+        self.explain(kind, len, false)
     }
 
     /// Waits until every mail posted before has run; see [`Control::flush`].
@@ -207,22 +222,19 @@ impl<S: State + ?Sized> Sender<S> {
 
 impl<S: State + ?Sized> Clone for Sender<S> {
     fn clone(&self) -> Self {
-        self.with_floor(self.floor())
+        self.with_floor(self.floor)
     }
 }
 
 impl<S: State + ?Sized> std::fmt::Debug for Sender<S> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Sender")
-            .field("class", &self.class())
-            .field("floor", &self.floor())
-            .finish()
+        f.debug_struct("Sender").field("class", &self.class).field("floor", &self.floor).finish()
     }
 }
 
 impl<S: State + ?Sized> Context<S> {
     /// A new sender to the normal class, or to the only one.
     pub fn sender(&self) -> Sender<S> {
-        Sender(Outbox::first(self))
+        Sender::first(self)
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::outbox::Outbox;
+use super::sender::Sender;
 use crate::ErrorKind;
 use crate::mailbox::State;
 use crate::os::Deadline;
@@ -14,7 +14,7 @@ use crate::wait::{Awaited, Queue, Spin, give_way, spin_until};
 /// The longest pause of a producer that has caught up with the owner: about a microsecond.
 const SPINS_FOR_ROOM: u64 = 64;
 
-impl<S: State + ?Sized> Outbox<S> {
+impl<S: State + ?Sized> Sender<S> {
     /// Retries a claim for ample room that failed with `kind`.
     #[cold]
     #[inline(never)]

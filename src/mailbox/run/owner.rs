@@ -8,7 +8,6 @@ use super::round::Round;
 use super::step::{Allowance, Budget, Step};
 use crate::mailbox::callbacks::{Driving, Hook};
 use crate::mailbox::inbox::TailSnapshot;
-use crate::mailbox::post::Outbox;
 use crate::mailbox::{Context, Control, Exit, MailboxOptions, Sender, State, Work};
 use crate::os::handles::Waitable;
 use crate::wait::deadlock;
@@ -34,7 +33,7 @@ impl<S: State + ?Sized> Unowned<S> {
 
     /// A new sender to the normal class, or to the only one.
     pub fn sender(&self) -> Sender<S> {
-        Sender(Outbox::first(&self.context))
+        Sender::first(&self.context)
     }
 
     /// The handle that steers this mailbox from any thread.

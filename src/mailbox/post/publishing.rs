@@ -2,71 +2,26 @@
 
 #![allow(unsafe_code)]
 
-use std::marker::PhantomData;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::large::{Large, too_large};
+use super::sender::Sender;
 use crate::mailbox::callbacks::{HANDLER_SIZE, erased};
 use crate::mailbox::shared::Tag;
-use crate::mailbox::{Context, Control, Handler, MAX_MAIL_SIZE, MIN_SLOT_SIZE, NORMAL, State};
-use crate::ring::{Claim, Miss, Need, Ring};
+use crate::mailbox::{Handler, MAX_MAIL_SIZE, MIN_SLOT_SIZE, State};
+use crate::ring::{Claim, Miss, Need};
 use crate::{Error, ErrorKind, Refused};
 
-/// Writes mail for `S` into one class, at one floor.
-pub(crate) struct Outbox<S: ?Sized> {
-    pub(super) ring: Arc<Ring>,
-    body_size: usize,
-    pub(super) control: Control,
-    pub(super) class: usize,
-    pub(super) floor: u16,
-    /// That of a mail with no payload.
-    least_tag: u32,
-    /// Invariant in `S`, and `Send` whatever `S` is: only mail crosses threads.
-    state: PhantomData<fn(&S) -> &S>,
-}
-
-impl<S: State + ?Sized> Outbox<S> {
-    /// To the normal class, or to the only one.
-    pub(crate) fn first<Thread: ?Sized>(cx: &Context<S, Thread>) -> Self {
-        Self::new(cx.control.clone(), NORMAL.min(cx.inbox.classes() - 1), 0)
-    }
-
-    fn new(control: Control, class: usize, floor: u16) -> Self {
-        let shared = &control.0.classes[class];
-        let (ring, body_size) = (Arc::clone(&shared.ring), shared.body_size);
-        Self {
-            ring,
-            body_size,
-            control,
-            class,
-            floor,
-            least_tag: Tag::least_at(floor),
-            state: PhantomData,
-        }
-    }
-
-    /// Another outbox of the same mailbox. The class exists.
-    pub(crate) fn reroute(&self, class: usize, floor: u16) -> Self {
-        Self::new(self.control.clone(), class, floor)
-    }
-
-    pub(crate) fn control(&self) -> &Control {
-        &self.control
-    }
-
-    pub(crate) fn route(&self) -> (usize, u16) {
-        (self.class, self.floor)
-    }
-
+impl<S: State + ?Sized> Sender<S> {
     #[inline(always)]
     pub(crate) fn fits<H>(&self, len: usize) -> bool {
         erased::fits::<H>(len, self.body_size)
     }
 
+    /// Posts `handler` with a copy of `bytes`, waiting up to `timeout` for room.
     #[inline(always)]
-    pub(crate) fn post<H: Handler<S>>(
+    pub fn post_bytes<H: Handler<S>>(
         &self,
         handler: H,
         bytes: &[u8],
@@ -149,7 +104,7 @@ impl<S: State + ?Sized> Outbox<S> {
         let room = if self.control.0.refuse_large || bytes.len() > MAX_MAIL_SIZE {
             Err(self.refuse(ErrorKind::TooLarge))
         } else {
-            self.reserve::<Large<H>>(0, timeout)
+            self.reserve_slot::<Large<H>>(0, timeout)
         };
         let room = match room {
             Ok(room) => room,
@@ -157,7 +112,7 @@ impl<S: State + ?Sized> Outbox<S> {
         };
         let large =
             Large::new(handler, bytes).inspect_err(|refused| _ = self.refuse(refused.kind))?;
-        room.commit(large).map_err(|refused| refused.map(|(large, _)| large.into_handler()))
+        room.commit(large).map_err(|refused| refused.map(|(large, _)| *large.handler))
     }
 
     #[inline(always)]
