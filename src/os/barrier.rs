@@ -7,7 +7,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::waiting;
+use super::{Deadline, Futex, waiting};
 
 /// Millions of times longer than a store takes to leave its core.
 const STORES_HAVE_LANDED: Duration = Duration::from_millis(10);
@@ -31,7 +31,7 @@ pub(crate) fn light() {
 pub(crate) fn heavy() {
     if !waiting::heavy_barrier() {
         WITHDRAWN.store(true, Relaxed);
-        let (futex, deadline) = (super::Futex::new(), super::Deadline::after(STORES_HAVE_LANDED));
+        let (futex, deadline) = (Futex::default(), Deadline::after(STORES_HAVE_LANDED));
         while !deadline.passed() {
             futex.wait(futex.value(), deadline.remaining());
         }

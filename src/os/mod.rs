@@ -49,14 +49,32 @@ pub(crate) use stopwatch::Stopwatch;
 pub use system::handles;
 pub(crate) use system::{Directory, Lock, SignalMask, sync_file, uncancellable};
 pub(crate) use thread::Thread;
-pub(crate) use waiting::{Descriptor, Futex};
+pub(crate) use waiting::Descriptor;
 pub(crate) use waker::WakerSlot;
 
-impl Default for Futex {
-    fn default() -> Self {
-        Self::new()
-    }
-}
+use crate::sync::Ordering;
+use crate::sync::unreported::AtomicU32;
 
 /// Where a futex word starts: just short of wrapping, so that every run crosses the wrap.
 const FIRST_FUTEX_VALUE: u32 = u32::MAX - 1;
+
+/// A counter that threads sleep on until it moves. Each system gives it `wait` and `wake_all`, and
+/// says what it must keep of its sleepers.
+pub(crate) struct Futex {
+    word: AtomicU32,
+    #[allow(dead_code, reason = "most systems keep nothing here")]
+    sleepers: waiting::Sleepers,
+}
+
+impl Default for Futex {
+    fn default() -> Self {
+        Self { word: AtomicU32::new(FIRST_FUTEX_VALUE), sleepers: Default::default() }
+    }
+}
+
+impl Futex {
+    pub(crate) fn value(&self) -> u32 {
+        // Ordering: `wait` has it compared again, and callers order their own data.
+        self.word.load(Ordering::Relaxed)
+    }
+}

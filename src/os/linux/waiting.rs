@@ -9,36 +9,27 @@ use std::time::Duration;
 use rustix::event::{EventfdFlags, eventfd};
 use rustix::thread::{MembarrierCommand, futex};
 
+use crate::os::Futex;
 use crate::os::unix::cancellation::UncancellableFd;
 use crate::sync::Ordering;
-use crate::sync::unreported::AtomicU32;
 
-/// A counter that threads sleep on until it moves.
-pub(crate) struct Futex(AtomicU32);
+/// The system itself knows who sleeps on a word.
+pub(crate) type Sleepers = ();
 
 impl Futex {
-    pub(crate) fn new() -> Self {
-        Self(AtomicU32::new(crate::os::FIRST_FUTEX_VALUE))
-    }
-
-    pub(crate) fn value(&self) -> u32 {
-        // Ordering: the kernel compares it again, and callers order their own data.
-        self.0.load(Ordering::Relaxed)
-    }
-
     /// Sleeps while the value is `seen`, for at most `timeout`. It may return early.
     pub(crate) fn wait(&self, seen: u32, timeout: Duration) {
         // A timeout too long for the kernel is as good as for ever.
         let limit = futex::Timespec::try_from(timeout).ok();
         // Every failure (EAGAIN, EINTR, ETIMEDOUT) means "look again", which callers do.
-        let _ = futex::wait(&self.0, futex::Flags::PRIVATE, seen, limit.as_ref());
+        let _ = futex::wait(&self.word, futex::Flags::PRIVATE, seen, limit.as_ref());
     }
 
     /// Moves the value and wakes every sleeper.
     pub(crate) fn wake_all(&self) {
         // Ordering: the kernel puts a full barrier between this and its look for sleepers.
-        self.0.fetch_add(1, Ordering::Relaxed);
-        let _ = futex::wake(&self.0, futex::Flags::PRIVATE, i32::MAX as u32);
+        self.word.fetch_add(1, Ordering::Relaxed);
+        let _ = futex::wake(&self.word, futex::Flags::PRIVATE, i32::MAX as u32);
     }
 }
 

@@ -1,6 +1,7 @@
 //! macOS 14.4 and later. The project's checks compile this, and cannot run it.
 
 pub(super) mod poller;
+#[cfg(not(any(corepost_loom, corepost_portable)))]
 pub(super) mod waiting;
 
 use std::ffi::c_int;

@@ -7,29 +7,20 @@ use std::time::Duration;
 use rustix::event::kqueue::{EventFilter, EventFlags, UserDefinedFlags, UserFlags};
 
 use super::poller::{Kqueue, LONGEST_WAIT};
+use crate::os::Futex;
 use crate::sync::Ordering;
-use crate::sync::unreported::AtomicU32;
 
-/// A counter that threads sleep on until it moves.
-pub(crate) struct Futex(AtomicU32);
+/// The system itself knows who sleeps on a word.
+pub(crate) type Sleepers = ();
 
 impl Futex {
-    pub(crate) fn new() -> Self {
-        Self(AtomicU32::new(crate::os::FIRST_FUTEX_VALUE))
-    }
-
-    pub(crate) fn value(&self) -> u32 {
-        // Ordering: the kernel compares it again, and callers order their own data.
-        self.0.load(Ordering::Relaxed)
-    }
-
     /// Sleeps while the value is `seen`, for at most `timeout`. It may return early.
     pub(crate) fn wait(&self, seen: u32, timeout: Duration) {
         // SAFETY: the word is aligned and has that size. Every failure, such as that for a timeout of
         // zero, means "look again", which callers do.
         unsafe {
             libc::os_sync_wait_on_address_with_timeout(
-                self.0.as_ptr().cast(),
+                self.word.as_ptr().cast(),
                 seen.into(),
                 size_of::<u32>(),
                 libc::OS_SYNC_WAIT_ON_ADDRESS_NONE,
@@ -42,8 +33,8 @@ impl Futex {
     /// Moves the value and wakes every sleeper.
     pub(crate) fn wake_all(&self) {
         // Ordering: comes before the kernel's look for sleepers.
-        self.0.fetch_add(1, Ordering::SeqCst);
-        let (word, flags) = (self.0.as_ptr().cast(), libc::OS_SYNC_WAKE_BY_ADDRESS_NONE);
+        self.word.fetch_add(1, Ordering::SeqCst);
+        let (word, flags) = (self.word.as_ptr().cast(), libc::OS_SYNC_WAKE_BY_ADDRESS_NONE);
         // SAFETY: the word is aligned and has that size. It fails only if nobody sleeps.
         unsafe { libc::os_sync_wake_by_address_all(word, size_of::<u32>(), flags) };
     }

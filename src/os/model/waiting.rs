@@ -6,69 +6,49 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use crate::os::Futex;
 use crate::sync::model::step;
 use crate::sync::{AtomicU32, Ordering, thread};
 
-/// A word, and the kernel's queue of the threads that sleep on it.
-struct Word {
-    value: AtomicU32,
-    sleepers: Mutex<Vec<thread::Thread>>,
-}
+/// The kernel's queue of the threads that sleep on a word.
+pub(crate) type Sleepers = Mutex<Vec<thread::Thread>>;
 
-impl Word {
-    fn new(value: u32) -> Self {
-        Self { value: AtomicU32::new(value), sleepers: Mutex::default() }
-    }
-
+impl Futex {
     /// Compares the latest value and sleeps, in one step: loom switches threads only before an
     /// atomic operation.
     fn sleep_if(&self, value: u32) {
         // Ordering: under loom this compares the latest value, and it orders nothing else.
         let relaxed = Ordering::Relaxed;
-        if self.value.compare_exchange_weak(value, value, relaxed, relaxed).is_ok() {
+        if self.word.compare_exchange_weak(value, value, relaxed, relaxed).is_ok() {
             self.sleepers.lock().expect("it is never poisoned").push(thread::current());
             thread::park();
         }
     }
 
-    fn wake_all(&self) {
+    fn unpark_all(&self) {
         self.sleepers.lock().expect("it is never poisoned").drain(..).for_each(|it| it.unpark());
-    }
-}
-
-/// A counter that threads sleep on until it moves.
-pub(crate) struct Futex(Word);
-
-impl Futex {
-    pub(crate) fn new() -> Self {
-        Self(Word::new(crate::os::FIRST_FUTEX_VALUE))
-    }
-
-    pub(crate) fn value(&self) -> u32 {
-        // Ordering: as on Linux.
-        self.0.value.load(Ordering::Relaxed)
     }
 
     pub(crate) fn wait(&self, seen: u32, _timeout: Duration) {
-        self.0.sleep_if(seen);
+        self.sleep_if(seen);
     }
 
     pub(crate) fn wake_all(&self) {
         // Ordering: as on Linux.
-        self.0.value.fetch_add(1, Ordering::Relaxed);
+        self.word.fetch_add(1, Ordering::Relaxed);
         step();
-        self.0.wake_all();
+        self.unpark_all();
     }
 }
 
 /// A count that is readable unless it is 0. Its file descriptor is a placeholder.
-pub(crate) struct Descriptor(Arc<Word>, Stdin);
+pub(crate) struct Descriptor(Arc<Futex>, Stdin);
 
-thread_local!(static NEWEST: RefCell<Option<Arc<Word>>> = const { RefCell::new(None) });
+thread_local!(static NEWEST: RefCell<Option<Arc<Futex>>> = const { RefCell::new(None) });
 
 impl Descriptor {
     pub(crate) fn new() -> io::Result<Self> {
-        let count = Arc::new(Word::new(0));
+        let count = Arc::new(Futex { word: AtomicU32::new(0), sleepers: Sleepers::default() });
         NEWEST.set(Some(Arc::clone(&count)));
         Ok(Self(count, io::stdin()))
     }
@@ -79,13 +59,13 @@ impl Descriptor {
 
     pub(crate) fn notify(&self) {
         // Ordering: this and `clear` stand for the kernel's lock around an eventfd's count.
-        self.0.value.swap(1, Ordering::AcqRel);
-        self.0.wake_all();
+        self.0.word.swap(1, Ordering::AcqRel);
+        self.0.unpark_all();
     }
 
     pub(crate) fn clear(&self) {
         // Ordering: see `notify`.
-        self.0.value.swap(0, Ordering::AcqRel);
+        self.0.word.swap(0, Ordering::AcqRel);
     }
 }
 

@@ -1,6 +1,7 @@
 //! Any other Unix, with only what POSIX offers.
 
 pub(super) mod poller;
+#[cfg(not(any(corepost_loom, corepost_portable)))]
 pub(super) mod waiting;
 
 use std::ffi::c_int;

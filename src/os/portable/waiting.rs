@@ -7,41 +7,31 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use crate::sync::unreported::{AtomicU32, lock};
+use crate::os::Futex;
+use crate::sync::unreported::lock;
 use crate::sync::{Condvar, Mutex, Ordering};
 
-/// A counter that threads sleep on until it moves.
-pub(crate) struct Futex {
-    value: AtomicU32,
-    sleepers: Mutex<()>,
+#[derive(Default)]
+pub(crate) struct Sleepers {
+    lock: Mutex<()>,
     moved: Condvar,
 }
 
 impl Futex {
-    pub(crate) fn new() -> Self {
-        let value = AtomicU32::new(crate::os::FIRST_FUTEX_VALUE);
-        Self { value, sleepers: Mutex::new(()), moved: Condvar::new() }
-    }
-
-    pub(crate) fn value(&self) -> u32 {
-        // Ordering: `wait` compares it again under the lock, and callers order their own data.
-        self.value.load(Ordering::Relaxed)
-    }
-
     /// Sleeps while the value is `seen`, for at most `timeout`. It may return early.
     pub(crate) fn wait(&self, seen: u32, timeout: Duration) {
-        let sleepers = lock(&self.sleepers);
+        let sleepers = lock(&self.sleepers.lock);
         if self.value() == seen {
-            drop(self.moved.wait_timeout(sleepers, timeout));
+            drop(self.sleepers.moved.wait_timeout(sleepers, timeout));
         }
     }
 
     /// Moves the value and wakes every sleeper.
     pub(crate) fn wake_all(&self) {
-        let _sleepers = lock(&self.sleepers);
+        let _sleepers = lock(&self.sleepers.lock);
         // Ordering: the lock orders this with the comparison in `wait`.
-        self.value.fetch_add(1, Ordering::Relaxed);
-        self.moved.notify_all();
+        self.word.fetch_add(1, Ordering::Relaxed);
+        self.sleepers.moved.notify_all();
     }
 }
 

@@ -10,22 +10,13 @@ use windows_sys::Win32::System::Threading::{
     WakeByAddressAll,
 };
 
+use crate::os::Futex;
 use crate::sync::Ordering;
-use crate::sync::unreported::AtomicU32;
 
-/// A counter that threads sleep on until it moves.
-pub(crate) struct Futex(AtomicU32);
+/// The system itself knows who sleeps on a word.
+pub(crate) type Sleepers = ();
 
 impl Futex {
-    pub(crate) fn new() -> Self {
-        Self(AtomicU32::new(crate::os::FIRST_FUTEX_VALUE))
-    }
-
-    pub(crate) fn value(&self) -> u32 {
-        // Ordering: the system compares it again, and callers order their own data.
-        self.0.load(Ordering::Relaxed)
-    }
-
     /// Sleeps while the value is `seen`, for `timeout` rounded up to a tick of the system's timer. It
     /// may return early.
     pub(crate) fn wait(&self, seen: u32, timeout: Duration) {
@@ -33,7 +24,7 @@ impl Futex {
             Duration::MAX => INFINITE,
             _ => timeout.as_nanos().div_ceil(1_000_000).min(u128::from(INFINITE - 1)) as u32,
         };
-        let (word, seen) = (self.0.as_ptr().cast(), (&raw const seen).cast());
+        let (word, seen) = (self.word.as_ptr().cast(), (&raw const seen).cast());
         // SAFETY: both words have that size. A failure means "look again", which callers do.
         unsafe { WaitOnAddress(word, seen, size_of::<u32>(), milliseconds) };
     }
@@ -41,9 +32,9 @@ impl Futex {
     /// Moves the value and wakes every sleeper.
     pub(crate) fn wake_all(&self) {
         // Ordering: comes before the system's look for sleepers.
-        self.0.fetch_add(1, Ordering::SeqCst);
+        self.word.fetch_add(1, Ordering::SeqCst);
         // SAFETY: the address is only a key.
-        unsafe { WakeByAddressAll(self.0.as_ptr().cast()) };
+        unsafe { WakeByAddressAll(self.word.as_ptr().cast()) };
     }
 }
 
