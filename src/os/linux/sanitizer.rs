@@ -1,21 +1,9 @@
 //! Finds ThreadSanitizer in the host, once, as the library is loaded.
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::c_void;
 use std::mem::transmute;
-use std::sync::OnceLock;
 
-use crate::sync::observer::{self, Observer};
-
-type Edge = unsafe extern "C" fn(address: usize);
-type Annotation = unsafe extern "C" fn(file: *const c_char, line: c_int);
-
-/// The entry points, which gcc's runtime and clang's share.
-struct ThreadSanitizer {
-    release: Edge,
-    acquire: Edge,
-    ignore_begin: Annotation,
-    ignore_end: Annotation,
-}
+use crate::sync::observer::{self, Annotation, Edge, Observer};
 
 // SAFETY: the loader calls each entry of this section as a C function, and `detect` is one.
 #[unsafe(link_section = ".init_array")]
@@ -23,9 +11,8 @@ struct ThreadSanitizer {
 static ON_LOAD: extern "C" fn() = detect;
 
 extern "C" fn detect() {
-    static FOUND: OnceLock<ThreadSanitizer> = OnceLock::new();
-    if let Some(found) = ThreadSanitizer::find() {
-        observer::install(FOUND.get_or_init(|| found));
+    if let Some(found) = find() {
+        observer::install(found);
     }
 }
 
@@ -59,38 +46,19 @@ macro_rules! address_of {
     }};
 }
 
-impl ThreadSanitizer {
-    fn find() -> Option<Self> {
-        // SAFETY: `address_of` only reads an address. The sanitizer's interface gives these
-        // functions these signatures, and a null pointer is `None`.
-        unsafe {
-            let edge = |address| transmute::<*mut c_void, Option<Edge>>(address);
-            let annotation = |address| transmute::<*mut c_void, Option<Annotation>>(address);
-            Some(Self {
-                release: edge(address_of!("__tsan_release"))?,
-                acquire: edge(address_of!("__tsan_acquire"))?,
-                // Despite their names, they cover reads as well.
-                ignore_begin: annotation(address_of!("AnnotateIgnoreWritesBegin"))?,
-                ignore_end: annotation(address_of!("AnnotateIgnoreWritesEnd"))?,
-            })
-        }
-    }
-}
-
-impl Observer for ThreadSanitizer {
-    fn release(&self, address: usize) {
-        // SAFETY: the address is only a key.
-        unsafe { (self.release)(address) }
-    }
-
-    fn acquire(&self, address: usize) {
-        // SAFETY: the address is only a key.
-        unsafe { (self.acquire)(address) }
-    }
-
-    fn look_away(&self, away: bool) {
-        let annotate = if away { self.ignore_begin } else { self.ignore_end };
-        // SAFETY: the file name is a C string.
-        unsafe { annotate(c"corepost".as_ptr(), 0) }
+fn find() -> Option<Observer> {
+    // SAFETY: `address_of` only reads an address. The sanitizer's interface gives these
+    // functions these signatures, and a null pointer is `None`. Any call of them is safe: an
+    // address is only a key, and a file name is a C string.
+    unsafe {
+        let edge = |address| transmute::<*mut c_void, Option<Edge>>(address);
+        let annotation = |address| transmute::<*mut c_void, Option<Annotation>>(address);
+        Some(Observer {
+            release: edge(address_of!("__tsan_release"))?,
+            acquire: edge(address_of!("__tsan_acquire"))?,
+            // Despite their names, they cover reads as well.
+            ignore_begin: annotation(address_of!("AnnotateIgnoreWritesBegin"))?,
+            ignore_end: annotation(address_of!("AnnotateIgnoreWritesEnd"))?,
+        })
     }
 }
