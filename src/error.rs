@@ -290,6 +290,19 @@ pub(crate) fn dispose<T>(value: T) -> Result<()> {
     catch(|| drop(value))
 }
 
+/// Calls `tidy` when the result is dropped, even by a panic.
+#[inline(always)]
+pub(crate) fn on_drop(tidy: impl FnMut()) -> impl Drop {
+    struct OnDrop<F: FnMut()>(F);
+    impl<F: FnMut()> Drop for OnDrop<F> {
+        #[inline(always)]
+        fn drop(&mut self) {
+            self.0();
+        }
+    }
+    OnDrop(tidy)
+}
+
 pub(crate) fn check_range(what: &str, value: usize, least: usize, most: usize) -> Result<()> {
     if (least..=most).contains(&value) {
         return Ok(());

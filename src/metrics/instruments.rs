@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use super::Value;
+use crate::error::on_drop;
 
 /// A number that is seldom written, or by one thread only.
 #[derive(Default)]
@@ -93,14 +94,8 @@ impl Default for WaitClock {
 impl WaitClock {
     /// Counts a wait until the result is dropped.
     pub fn start(&self) -> impl Drop + Send {
-        struct Wait<'a>(&'a WaitClock);
-        impl Drop for Wait<'_> {
-            fn drop(&mut self) {
-                self.0.state.fetch_add(self.0.now().wrapping_sub(1), Relaxed);
-            }
-        }
         self.state.fetch_sub(self.now().wrapping_sub(1), Relaxed);
-        Wait(self)
+        on_drop(move || _ = self.state.fetch_add(self.now().wrapping_sub(1), Relaxed))
     }
 
     /// The total, which never falls.

@@ -21,6 +21,7 @@ use super::deadlock;
 use super::deadlock::Awaited;
 use super::spin::spin_until;
 use crate::ErrorKind;
+use crate::error::on_drop;
 use crate::os::handles::Waitable;
 use crate::os::{Deadline, Descriptor, Futex, Poller, WakerSlot, interrupt};
 use crate::sync::unreported::AtomicU64;
@@ -185,15 +186,7 @@ impl Event {
 
     /// Waits, as a future, until `look` finds something. It leaves no waker behind.
     pub(crate) async fn until<T>(&self, mut look: impl FnMut() -> Option<T>) -> T {
-        struct Tidy<'a>(&'a WakerSlot);
-
-        impl Drop for Tidy<'_> {
-            fn drop(&mut self) {
-                self.0.take();
-            }
-        }
-
-        let _tidy = Tidy(&self.waker);
+        let _tidy = on_drop(|| drop(self.waker.take()));
         std::future::poll_fn(|task| self.poll(task.waker(), &mut look)).await
     }
 

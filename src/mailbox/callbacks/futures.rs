@@ -7,6 +7,7 @@ use std::task::{self, Poll, Wake, Waker};
 use super::context::Context;
 use super::local::Local;
 use super::mail::State;
+use crate::error::on_drop;
 use crate::mailbox::Signal;
 use crate::os::try_box;
 use crate::wait::begin_turn;
@@ -23,15 +24,6 @@ impl Wake for Alarm {
 
     fn wake_by_ref(self: &Arc<Self>) {
         self.0.get().map(Signal::raise);
-    }
-}
-
-/// Unregisters the signal once its future is over, even by a panic.
-struct Registration(Arc<Alarm>);
-
-impl Drop for Registration {
-    fn drop(&mut self) {
-        self.0.0.get().map(Signal::unregister);
     }
 }
 
@@ -95,7 +87,10 @@ impl<S: State + ?Sized> Context<S> {
         let alarm = Arc::new(Alarm::default());
         let waker = Waker::from(Arc::clone(&alarm));
         let future: Pin<Box<F>> = Box::into_pin(try_box(future)?);
-        let mut waiting = Some((future, then, Registration(Arc::clone(&alarm))));
+        let registered = Arc::clone(&alarm);
+        // Unregisters the signal once its future is over, even by a panic.
+        let registration = on_drop(move || _ = registered.0.get().map(Signal::unregister));
+        let mut waiting = Some((future, then, registration));
         let signal = self.try_signal(floor, move |state, cx| {
             let Some((mut future, then, registration)) = waiting.take() else { return Ok(()) };
             let poll = || {
