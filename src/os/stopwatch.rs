@@ -16,12 +16,14 @@ pub(crate) struct Stopwatch {
     reported: [AtomicU64; 2],
 }
 
-impl Stopwatch {
-    pub(crate) fn new() -> Self {
+impl Default for Stopwatch {
+    fn default() -> Self {
         let (state, reported) = Default::default();
         Self { start: Instant::now(), state, end: AtomicU64::new(u64::MAX), reported }
     }
+}
 
+impl Stopwatch {
     fn age(&self) -> u64 {
         (self.start.elapsed().as_nanos() as u64).min(self.end.load(Relaxed))
     }

@@ -50,7 +50,7 @@ struct Shared {
 impl TaskHandle {
     pub(crate) fn new(control: Control) -> Self {
         let (records_in, records_out) = Default::default();
-        let (requests, back_pressure) = (AtomicU8::new(0), Stopwatch::new().into());
+        let (requests, back_pressure) = (AtomicU8::new(0), Stopwatch::default().into());
         Self(Arc::new(Shared { control, requests, records_in, records_out, back_pressure }))
     }
 

@@ -9,13 +9,8 @@ use crate::os::Deadline;
 use crate::sync::{Ordering, fence};
 
 /// A line for room. What counts as room is the model's business.
+#[derive(Default)]
 pub struct ModelRoom(WaitingRoom);
-
-impl Default for ModelRoom {
-    fn default() -> Self {
-        Self(WaitingRoom::new())
-    }
-}
 
 impl ModelRoom {
     /// Says whether it has found room in time.

@@ -51,8 +51,8 @@ pub(crate) struct WaitingRoom {
     nodes: Seats<WaitNode>,
 }
 
-impl WaitingRoom {
-    pub(crate) fn new() -> Self {
+impl Default for WaitingRoom {
+    fn default() -> Self {
         Self {
             waiters: PlainU32::new(0),
             newcomers: AtomicU32::new(NOBODY),
@@ -60,7 +60,9 @@ impl WaitingRoom {
             nodes: Seats::default(),
         }
     }
+}
 
+impl WaitingRoom {
     /// Whether nobody seems to be waiting. A wrong answer only moves a call in time.
     #[inline(always)]
     pub(crate) fn is_empty(&self) -> bool {
@@ -174,7 +176,7 @@ impl LazyRoom {
         let room = match self.0.get() {
             Some(room) => room,
             None => {
-                let room = try_box(WaitingRoom::new()).map_err(|refused| refused.kind)?;
+                let room = try_box(WaitingRoom::default()).map_err(|refused| refused.kind)?;
                 self.0.get_or_init(|| room)
             }
         };

@@ -12,16 +12,11 @@ const SEATS_PER_ROW: u32 = if SPINS { u32::BITS } else { 2 };
 /// Each extension doubles the number of rows.
 const EXTENSIONS: usize = if SPINS { 24 } else { 1 };
 
+#[derive(Default)]
 struct Row<T> {
     /// A bit for each seat.
     taken: AtomicU32,
     seats: [T; SEATS_PER_ROW as usize],
-}
-
-impl<T: Default> Default for Row<T> {
-    fn default() -> Self {
-        Self { taken: AtomicU32::new(0), seats: std::array::from_fn(|_| T::default()) }
-    }
 }
 
 impl<T> Row<T> {

@@ -5,20 +5,15 @@
 
 #![allow(unsafe_code)]
 
-use std::sync::atomic::AtomicU64;
-
-use crossbeam_utils::CachePadded;
-
 use super::context::Context;
 use super::erased;
 use super::running::SliceHandler;
 use crate::mailbox::inbox::Inbox;
-use crate::mailbox::shared::{Class, Pool, Shared};
-use crate::mailbox::{Control, Function, MIN_SLOT_SIZE, MailboxOptions, Meters};
+use crate::mailbox::shared::{Class, Shared};
+use crate::mailbox::{Control, Function, MIN_SLOT_SIZE, MailboxOptions};
 use crate::os::barrier;
 use crate::ring::Ring;
 use crate::sync::Arc;
-use crate::wait::WaitingRoom;
 use crate::{Outcome, Result};
 
 /// The bytes of a slot that are set aside for a [`Handler`], before the payload.
@@ -100,17 +95,11 @@ pub(crate) fn open<S: State + ?Sized>(
         let body_size = HANDLER_SIZE + class.slot_size.max(MIN_SLOT_SIZE);
         let (ring, reader) =
             Ring::new(class.capacity, body_size, may_skip_fences, options.sample_every)?;
-        let (room, refused) =
-            (CachePadded::new(WaitingRoom::new()), CachePadded::new(AtomicU64::new(0)));
+        let (room, refused) = Default::default();
         classes.push(Class { ring, body_size, room, refused }.into());
         readers.push(reader);
     }
-    let control = Control(Arc::new(Shared::new(
-        classes.into(),
-        Meters::new(options)?,
-        Pool::new()?,
-        options.refuse_large,
-    )));
+    let control = Control(Arc::new(Shared::new(classes.into(), options)?));
     // SAFETY: only a sender for `S` will write to these rings.
     let inbox =
         unsafe { Inbox::new(control.clone(), readers, may_skip_fences, erased::release::<S>) };

@@ -47,6 +47,7 @@ impl QueueMeter {
     }
 }
 
+#[derive(Default)]
 pub(crate) struct Meters {
     pub(crate) classes: Box<[QueueMeter]>,
     pub sample_every: u32,
@@ -65,8 +66,7 @@ impl Meters {
             Ok(QueueMeter::new(capacity, Sampler::new(sample_every, 2 * capacity as u64)?))
         };
         let classes = options.classes.iter().map(|it| class(it.capacity)).collect::<Result<_>>()?;
-        let (activity, operator_names, others) = Default::default();
-        Ok(Self { classes, sample_every, activity, operator_names, others })
+        Ok(Self { classes, sample_every, ..Self::default() })
     }
 
     pub fn add(&self, meter: Arc<dyn Meter>) {

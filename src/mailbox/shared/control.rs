@@ -9,7 +9,7 @@ use super::group::Membership;
 use super::hub::Hub;
 use super::pool::Pool;
 use super::signal::Flags;
-use crate::mailbox::Meters;
+use crate::mailbox::{MailboxOptions, Meters};
 use crate::metrics::Level;
 use crate::os::{Interrupt, Stopwatch};
 use crate::ring::{Need, Ring};
@@ -60,6 +60,7 @@ impl Queue for Class {
     }
 }
 
+#[derive(Default)]
 pub(crate) struct Shared {
     /// The owner sleeps here.
     pub(crate) owner_wakeup: CachePadded<Event>,
@@ -93,32 +94,10 @@ pub(crate) struct Shared {
 impl Shared {
     pub(crate) fn new(
         classes: Box<[std::sync::Arc<Class>]>,
-        meters: Meters,
-        pool: Pool,
-        refuse_large: bool,
-    ) -> Self {
-        Self {
-            owner_wakeup: CachePadded::new(Event::new()),
-            requests: CachePadded::new(AtomicU32::new(0)),
-            stopwatch: CachePadded::new(Stopwatch::new()),
-            meters: meters.into(),
-            is_watched: Level::default(),
-            flushes: Flushes::default(),
-            signals: CachePadded::default(),
-            feeds: Hub::default(),
-            classes,
-            pool: CachePadded::new(pool),
-            refuse_large,
-            interrupt: CachePadded::default(),
-            emptied: AtomicBool::new(false),
-            party: Default::default(),
-            membership: OnceLock::new(),
-            admission: AtomicU32::new(0),
-            has_reprieve: false.into(),
-            open_promises: CachePadded::default(),
-            closed: AtomicBool::new(false),
-            dropped_with_mail: false.into(),
-        }
+        options: &MailboxOptions,
+    ) -> Result<Self> {
+        let (meters, pool) = (Meters::new(options)?.into(), Pool::new()?.into());
+        Ok(Self { classes, meters, pool, refuse_large: options.refuse_large, ..Self::default() })
     }
 
     pub(crate) fn request(&self, request: u32) {

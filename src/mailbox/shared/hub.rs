@@ -21,6 +21,7 @@ const NONE: usize = 0;
 const SEALED: usize = 1;
 
 /// A feed's entry in the list of those that have something to tell the owner.
+#[derive(Default)]
 pub(crate) struct Notice {
     /// It is in the list, or its writer is about to put it there.
     listed: sync::AtomicBool,
@@ -37,14 +38,8 @@ pub(crate) struct Notice {
 
 impl Notice {
     pub(crate) fn new(newcomer: Box<dyn Any + Send>) -> Arc<Self> {
-        Arc::new(Self {
-            listed: sync::AtomicBool::new(false),
-            next: AtomicUsize::new(NONE),
-            link: Witness::default(),
-            newcomer: Mutex::new(Some(newcomer)),
-            index: PlainUsize::new(usize::MAX),
-            futures: LazyRoom::default(),
-        })
+        let (newcomer, index) = (Mutex::new(Some(newcomer)), PlainUsize::new(usize::MAX));
+        Arc::new(Self { newcomer, index, ..Self::default() })
     }
 
     /// Never waits: once the notice has been listed, only the owner takes this lock.

@@ -18,7 +18,7 @@ pub(crate) use flush::Flushes;
 pub use group::ModelGroup;
 pub(crate) use group::{Group, Membership};
 pub(crate) use hub::Notice;
-pub(crate) use pool::{Half, Pool, PooledBytes};
+pub(crate) use pool::{Half, PooledBytes};
 pub use signal::Signal;
 pub(crate) use signal::{FAN_OUT, Flag, Flags, UNREGISTER};
 pub(crate) use tag::Tag;

@@ -19,7 +19,8 @@ const BLOCK_SIZE: usize = if cfg!(corepost_loom) { 512 } else { 256 };
 #[repr(align(64))]
 struct Block(UnsafeCell<MaybeUninit<[u8; BLOCK_SIZE]>>);
 
-/// Blocks that any thread can take and give back, without waiting.
+/// Blocks that any thread can take and give back, without waiting. Only `new` makes one that has any.
+#[derive(Default)]
 pub(crate) struct Pool {
     /// A bit for each block.
     taken: AtomicU32,

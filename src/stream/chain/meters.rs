@@ -68,7 +68,7 @@ impl ChainMeter {
         }
         meters.operator_names.get_or_init(|| names);
         let state_sizes = operators.iter().map(|_| Level::default()).collect();
-        let (operators, paused) = (operators.into(), Stopwatch::new());
+        let (operators, paused) = (operators.into(), Stopwatch::default());
         let meter = Arc::new(Self { operators, state_sizes, has_source, back_pressure, paused });
         meters.add(meter.clone());
         meter

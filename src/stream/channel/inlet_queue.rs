@@ -37,7 +37,7 @@ pub fn queue<T: ?Sized + Data>(
         is_abandoned: AtomicBool::new(false),
         task: OnceLock::new(),
         wants_data: WakeRequest::new(),
-        room: WaitingRoom::new(),
+        room: WaitingRoom::default(),
     };
     Ok(QueueReader {
         queue: Arc::new(queue),
