@@ -149,7 +149,7 @@ impl Ring {
         sample_every: u32,
     ) -> Result<(Arc<Self>, Reader)> {
         let slots = Self::slot_count(capacity);
-        let memory = SlotMemory::new(slots, body_size)?;
+        let memory = SlotMemory::of_slots(slots, body_size)?;
         let sample_mask = u64::from(sample_every).wrapping_sub(1);
         let limit = FIRST_TICKET + capacity as u64;
         let ring = Arc::new(Self {
@@ -162,7 +162,7 @@ impl Ring {
             tally: CachePadded::default(),
             reported: CachePadded::new(AtomicU64::new(0)),
             interrupted: CachePadded::default(),
-            slots: memory.slots(),
+            slots: memory.places(),
             memory,
             holds: Table::new(slots, size_of::<SlotRecord>())?,
             capacity: capacity as u64,

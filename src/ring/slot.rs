@@ -36,25 +36,19 @@ fn stamp_of(tag: Option<u32>) -> u64 {
 
 #[derive(Default)]
 #[repr(C, align(16))]
-struct Header {
+pub(super) struct Header {
     stamp: AtomicU64,
     label: UnsafeCell<usize>,
     witness: Witness,
 }
 
 /// Finds a ticket's slot. Whoever holds this also keeps its [`SlotMemory`] alive.
-#[derive(Clone, Copy)]
-pub(super) struct Slots(Places<Header>);
+pub(super) type Slots = Places<Header>;
 
 impl Slots {
     #[inline(always)]
     pub(super) fn get(&self, ticket: u64) -> Slot {
-        Slot(self.0.pointer(ticket))
-    }
-
-    #[inline(always)]
-    pub(super) fn lap_end(&self, ticket: u64) -> u64 {
-        self.0.lap_end(ticket)
+        Slot(self.pointer(ticket))
     }
 
     /// # Safety
@@ -62,26 +56,22 @@ impl Slots {
     #[inline(always)]
     pub(super) unsafe fn after(&self, slot: Slot) -> Slot {
         // SAFETY: the caller's promise.
-        Slot(unsafe { slot.0.byte_add(self.0.stride()) })
+        Slot(unsafe { slot.0.byte_add(self.stride) })
     }
 
     /// Asks for the slot two ahead, unless the lap ends first: a claim may wait until the last post's slot
     /// is written. Eight or more ahead is slower.
     #[inline(always)]
     pub(super) fn prefetch(&self, slot: Slot) {
-        prefetch_to_write(slot.0.as_ptr().cast(), self.0.stride());
+        prefetch_to_write(slot.0.as_ptr().cast(), self.stride);
     }
 }
 
-pub(super) struct SlotMemory(Table<Header>);
+pub(super) type SlotMemory = Table<Header>;
 
 impl SlotMemory {
-    pub(super) fn new(count: usize, body_size: usize) -> Result<Self> {
-        Table::new(count, (size_of::<Header>() + body_size).next_multiple_of(CACHE_LINE)).map(Self)
-    }
-
-    pub(super) fn slots(&self) -> Slots {
-        Slots(self.0.places())
+    pub(super) fn of_slots(count: usize, body_size: usize) -> Result<Self> {
+        Self::new(count, (size_of::<Header>() + body_size).next_multiple_of(CACHE_LINE))
     }
 
     /// Writes to every slot without changing it, as producers may be posting already.
@@ -89,8 +79,8 @@ impl SlotMemory {
         if cfg!(corepost_loom) {
             return;
         }
-        for index in 0..self.0.entries() {
-            let stamp = &self.0.at(index).stamp;
+        for index in 0..self.entries() {
+            let stamp = &self.at(index).stamp;
             // Ordering: it changes nothing, and as a read-modify-write breaks no release sequence.
             let _ = stamp.compare_exchange(0, 0, Ordering::Relaxed, Ordering::Relaxed);
         }

@@ -7,13 +7,12 @@ use std::cell::UnsafeCell;
 
 use crossbeam_utils::CachePadded;
 
+use crate::Result;
 use crate::sync::{Arc, AtomicU64, Ordering, Witness};
-use crate::{Error, ErrorKind, Result};
 
 /// A ring of `capacity` slots, at least one.
 pub fn ring<T: Default>(capacity: usize) -> Result<(Producer<T>, Consumer<T>)> {
-    let mut slots = Vec::new();
-    slots.try_reserve_exact(capacity).map_err(|cause| Error::new(ErrorKind::OutOfMemory, cause))?;
+    let mut slots = super::list(capacity)?;
     slots.resize_with(capacity, Default::default);
     let [written, read] = [0; 2].map(|count| CachePadded::new(AtomicU64::new(count)));
     let ring = Arc::new(Ring { slots: slots.into(), written, read });

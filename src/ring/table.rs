@@ -27,7 +27,7 @@ unsafe impl<T> Sync for Table<T> {}
 pub(super) struct Places<T> {
     first: NonNull<T>,
     mask: u64,
-    stride: usize,
+    pub(super) stride: usize,
 }
 
 // SAFETY: it gives out only raw pointers.
@@ -49,11 +49,6 @@ impl<T> Places<T> {
     pub(super) fn pointer(&self, ticket: u64) -> NonNull<T> {
         // SAFETY: the mask keeps the offset inside the allocation.
         unsafe { self.first.byte_add((ticket & self.mask) as usize * self.stride) }
-    }
-
-    #[inline(always)]
-    pub(super) fn stride(&self) -> usize {
-        self.stride
     }
 
     /// The next ticket after this one whose entry is the first.

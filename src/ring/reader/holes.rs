@@ -22,12 +22,6 @@ pub(super) enum Fencing {
     Sealed,
 }
 
-impl Fencing {
-    pub(super) fn new(may_skip: bool) -> Self {
-        if may_skip { Self::Skipped } else { Self::Always }
-    }
-}
-
 impl Reader {
     /// Moves `head` over every ticket below `claimed` and any published ones after that.
     pub(super) fn gather(&mut self, claimed: u64) {

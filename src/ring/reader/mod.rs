@@ -9,6 +9,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
+use holes::Fencing;
 pub(crate) use run::Quiet;
 
 use super::backlog::Backlog;
@@ -71,7 +72,7 @@ pub(crate) struct Reader {
     voids: VecDeque<u64>,
     /// How many tickets are recorded in `Ring::holds`.
     held: usize,
-    fencing: holes::Fencing,
+    fencing: Fencing,
 }
 
 impl Reader {
@@ -92,7 +93,7 @@ impl Reader {
             parked: 0,
             voids: list(capacity)?.into(),
             held: 0,
-            fencing: holes::Fencing::new(may_skip_fences),
+            fencing: if may_skip_fences { Fencing::Skipped } else { Fencing::Always },
             ring,
         })
     }
