@@ -7,6 +7,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+pub(crate) use super::waiting::light_barrier as light;
 use super::{Deadline, Futex, waiting};
 
 /// Millions of times longer than a store takes to leave its core.
@@ -18,11 +19,6 @@ static WITHDRAWN: AtomicBool = AtomicBool::new(false);
 /// Whether [`heavy`] works. The first call registers the process, which can take milliseconds.
 pub(crate) fn is_available() -> bool {
     waiting::has_heavy_barrier() && !WITHDRAWN.load(Relaxed)
-}
-
-#[inline(always)]
-pub(crate) fn light() {
-    waiting::light_barrier();
 }
 
 /// Only for those to whom [`is_available`] has said yes. If the system has since withdrawn the

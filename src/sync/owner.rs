@@ -17,7 +17,7 @@ impl Owner {
     #[inline(always)]
     pub fn is_this_thread(&self) -> bool {
         // Ordering: a thread finds its own number here only if it put it there.
-        self.0.load(Ordering::Relaxed) == thread_number()
+        self.0.load(Ordering::Relaxed) == Self::this_thread()
     }
 
     /// Gives `WrongThread` to any other thread. `noun` says what is owned.
@@ -28,7 +28,7 @@ impl Owner {
 
     /// Makes this thread the owner, if there is none, and says whether it did.
     pub fn claim(&self) -> bool {
-        let me = thread_number();
+        let me = Self::this_thread();
         // Ordering: pairs with `release`, so the new owner sees all that the last one did.
         self.0.compare_exchange(NOBODY, me, Ordering::Acquire, Ordering::Relaxed).is_ok()
     }
@@ -39,9 +39,19 @@ impl Owner {
         self.0.store(NOBODY, Ordering::Release);
     }
 
-    /// The number of the calling thread.
+    /// A number for the calling thread that is never reused, as its address and its id can be.
+    #[inline(always)]
     pub(crate) fn this_thread() -> u64 {
-        thread_number()
+        static NEXT: PlainU64 = PlainU64::new(NOBODY + 1);
+        per_thread!(static NUMBER: Cell<u64> = NOBODY);
+
+        NUMBER.with(|number| {
+            if number.get() == NOBODY {
+                // Ordering: only uniqueness matters.
+                number.set(NEXT.fetch_add(1, Ordering::Relaxed));
+            }
+            number.get()
+        })
     }
 
     /// The number of the owner's thread, or one that no thread has.
@@ -53,7 +63,7 @@ impl Owner {
     /// Makes this thread the owner of something that Rust's own rules have already handed to it.
     pub(crate) fn take_over(&self) {
         // Ordering: whatever moved the value here has ordered this after the last owner's use.
-        self.0.store(thread_number(), Ordering::Relaxed);
+        self.0.store(Self::this_thread(), Ordering::Relaxed);
     }
 
     #[cold]
@@ -63,19 +73,4 @@ impl Owner {
         let who = if is_free { "no thread" } else { "another thread" };
         Error::new(ErrorKind::WrongThread, format!("{who} owns this {noun}"))
     }
-}
-
-/// A number for the calling thread that is never reused, as its address and its id can be.
-#[inline(always)]
-fn thread_number() -> u64 {
-    static NEXT: PlainU64 = PlainU64::new(NOBODY + 1);
-    per_thread!(static NUMBER: Cell<u64> = NOBODY);
-
-    NUMBER.with(|number| {
-        if number.get() == NOBODY {
-            // Ordering: only uniqueness matters.
-            number.set(NEXT.fetch_add(1, Ordering::Relaxed));
-        }
-        number.get()
-    })
 }

@@ -1,7 +1,6 @@
 //! Choosing what to run next among the classes, their mail and their feeds.
 
 use std::cmp::Ordering::{Equal, Greater, Less};
-use std::ops::Range;
 
 use super::feeds::{FeedFilter, FoundFeed};
 use super::queues::Inbox;
@@ -157,10 +156,6 @@ impl<H: Send + 'static> Inbox<H> {
         feeds_quiet && readers.all(|(class, reader)| Some(class) == busy || reader.is_quiet())
     }
 
-    pub(crate) fn seems_as_deep_as(&self, class: usize, depths: Range<u64>) -> bool {
-        self.readers[class].seems_as_deep_as(depths)
-    }
-
     /// Whether any class has work.
     #[inline(always)]
     pub(crate) fn has_mail(&mut self, thorough: bool) -> bool {
@@ -171,11 +166,8 @@ impl<H: Send + 'static> Inbox<H> {
         self.find_in_class(class, true, Filter::LOOP)
     }
 
-    pub(crate) fn find_before(&mut self, end: &TailSnapshot) -> Option<Next> {
-        self.find_above_before(0, end)
-    }
-
-    pub(crate) fn find_above_before(&mut self, floor: u16, end: &TailSnapshot) -> Option<Next> {
+    /// The first work from before `end` whose floor is at least `floor`.
+    pub(crate) fn find_before(&mut self, floor: u16, end: &TailSnapshot) -> Option<Next> {
         self.find(MAX_CLASSES, Filter { to: end, floor, ..Filter::ANY })
     }
 
@@ -190,7 +182,7 @@ impl<H: Send + 'static> Inbox<H> {
 
     /// Whether all the work from before `end` has run to its end.
     pub(crate) fn has_finished(&mut self, end: &TailSnapshot) -> bool {
-        self.find_before(end).is_none()
+        self.find_before(0, end).is_none()
             && !self.feeds.is_running_before(end.feed_epoch)
             && !self.readers.iter().zip(end.tickets).any(|(it, end)| it.is_running_before(end))
     }

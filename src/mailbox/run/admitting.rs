@@ -60,7 +60,7 @@ impl<S: State + ?Sized> Context<S> {
         state: &mut S::Target<'_>,
         accepted: &Accepted,
     ) -> Result<Catching> {
-        match self.inbox.find_above_before(accepted.floor, &accepted.end) {
+        match self.inbox.find_before(accepted.floor, &accepted.end) {
             Some(work) => self.run_work(state, work).map(|()| Catching::Ran),
             None if self.inbox.has_hole_before(&accepted.end) => Ok(Catching::Waiting),
             None => Ok(Catching::Done),

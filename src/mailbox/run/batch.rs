@@ -135,7 +135,7 @@ impl<S: State + ?Sized> Processor<'_, '_, S> {
             && let Next::Mail(Found { class, .. }) = work
         {
             depths_to_pause_again(cx.control.0.classes[class].ring.capacity())
-                .all(|depths| inbox.seems_as_deep_as(class, depths) && pause());
+                .all(|depths| inbox.readers[class].seems_as_deep_as(depths) && pause());
         }
     }
 

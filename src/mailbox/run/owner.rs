@@ -278,7 +278,7 @@ impl<S: State + ?Sized> Context<S> {
     fn run_before(&mut self, state: &mut S::Target<'_>, snapshot: &TailSnapshot) -> Result<()> {
         loop {
             self.receive_requests()?;
-            match self.inbox.find_before(snapshot) {
+            match self.inbox.find_before(0, snapshot) {
                 Some(work) => self.run_work(state, work)?,
                 None => return Ok(()),
             }
