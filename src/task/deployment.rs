@@ -140,7 +140,7 @@ struct Handoff<T> {
 
 impl<T> Handoff<T> {
     fn new() -> Arc<Self> {
-        Arc::new(Self { value: Mutex::new(None), filled: Event::new() })
+        Arc::new(Self { value: Mutex::new(None), filled: Event::default() })
     }
 
     fn put(&self, value: T) {

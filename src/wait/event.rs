@@ -47,10 +47,6 @@ pub(crate) struct Event {
 }
 
 impl Event {
-    pub(crate) fn new() -> Self {
-        Self::default()
-    }
-
     /// Wakes every sleeper. With none, this is a fence and a load.
     #[inline(always)]
     pub(crate) fn notify_all(&self) {

@@ -170,7 +170,7 @@ impl RawFeed {
         };
         match settled() {
             Some(outcome) => outcome?,
-            None if timeout.is_zero() || shared.is_owner() => return Err(ErrorKind::Full),
+            None if timeout.is_zero() || self.control.is_owner() => return Err(ErrorKind::Full),
             None => {
                 let _blocked = self.meter.queue.blocked.start();
                 let (room, owner) = (shared.feeds.room(self.number), self.control.party().into());

@@ -64,7 +64,7 @@ fn ends<R>(control: &Control, is_taken: bool) -> Result<(Half<Answer<R>>, Reply<
         is_taken: AtomicBool::new(is_taken),
         value: None.into(),
         witness: Witness::default(),
-        arrival: Event::new(),
+        arrival: Event::default(),
         spare: MaybeUninit::uninit().into(),
     };
     Half::pair(control, make).map(|[owners, askers]| (owners, Reply(askers, GiveWay::default())))

@@ -206,12 +206,8 @@ impl Shared {
         self.closed.load(Ordering::Acquire)
     }
 
-    pub(crate) fn is_owner(&self) -> bool {
-        self.party.owner.is_this_thread()
-    }
-
     pub(crate) fn refuse_owner(&self) -> Result<()> {
-        if self.is_owner() && !self.is_emptied() {
+        if self.party.owner.is_this_thread() && !self.is_emptied() {
             let cause = "the owner thread would wait for mail that only it can run";
             return Err(Error::new(ErrorKind::WrongThread, cause));
         }
@@ -294,7 +290,7 @@ impl Control {
 
     /// Whether the calling thread owns the mailbox.
     pub fn is_owner(&self) -> bool {
-        self.0.is_owner()
+        self.party().owner.is_this_thread()
     }
 
     pub(crate) fn party(&self) -> &std::sync::Arc<Party> {

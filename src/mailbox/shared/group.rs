@@ -48,7 +48,7 @@ impl Group {
     /// `is_insider` says whether the calling thread may still post.
     pub(crate) fn new(is_insider: impl Fn() -> bool + Send + Sync + 'static) -> Arc<Self> {
         let is_insider = AssertUnwindSafe::<ThreadTest>(Box::new(is_insider));
-        Arc::new(Self { is_insider, roll: Mutex::default(), ended: Event::new() })
+        Arc::new(Self { is_insider, roll: Mutex::default(), ended: Event::default() })
     }
 
     /// Shuts the mailbox's gate and has it wind down, unless it is in a group already. Says whether

@@ -65,7 +65,7 @@ pub(crate) struct Hub {
 impl Hub {
     /// A number for a new feed.
     pub(crate) fn enrol(&self) -> usize {
-        self.room.get_or_init(|| (0..ROOM_EVENTS).map(|_| Event::new()).collect());
+        self.room.get_or_init(|| (0..ROOM_EVENTS).map(|_| Event::default()).collect());
         // Ordering: it only spreads the feeds.
         self.feeds_opened.fetch_add(1, Ordering::Relaxed)
     }

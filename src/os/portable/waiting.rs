@@ -70,6 +70,4 @@ pub(crate) fn has_heavy_barrier() -> bool {
 
 pub(crate) fn light_barrier() {}
 
-pub(crate) fn heavy_barrier() -> bool {
-    false
-}
+pub(crate) use has_heavy_barrier as heavy_barrier;

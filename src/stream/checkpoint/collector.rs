@@ -113,7 +113,7 @@ impl Collector {
         let drafts = try_collect(operators.iter().map(|&(_, count)| blank(count)))?;
         let missing = tasks + named.iter().map(|(_, count)| count).sum::<usize>();
         let progress = Progress { drafts, missing, ..Progress::default() };
-        let (progress, changed) = (Mutex::new(progress), Event::new());
+        let (progress, changed) = (Mutex::new(progress), Event::default());
         Ok(Arc::new(Self {
             id,
             begun: Instant::now(),

@@ -338,7 +338,7 @@ impl Checkpoints {
     pub(crate) fn new(plan: Plan) -> Self {
         let status = Status { released: !plan.has_keeper, ..Status::default() };
         let state = Mutex::new(State { status, last_id: plan.last_id, ..State::default() });
-        Self(Arc::new(Shared { plan, state, changed: Event::new(), meter: Default::default() }))
+        Self(Arc::new(Shared { plan, state, changed: Event::default(), meter: Default::default() }))
     }
 
     pub(super) fn meter(&self) -> &CheckpointMeter {

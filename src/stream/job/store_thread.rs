@@ -55,7 +55,7 @@ impl StoreThread {
         mut store: Store,
         mut on_stored: Option<StoreListener>,
     ) -> Self {
-        let desk = Arc::new((Mutex::new(Desk::default()), Event::new()));
+        let desk = Arc::new((Mutex::new(Desk::default()), Event::default()));
         let (shared, coordinator, has_listener) = (desk.clone(), job.clone(), on_stored.is_some());
         let task = thread.start(task::from_fn(move |_| -> Result<()> {
             let (desk, ordered) = &*shared;
