@@ -137,9 +137,9 @@ pub extern "C" fn corepost_context_now(context: Option<&corepost_context>) -> u6
 /// How long until a mailbox's next timer is due, or COREPOST_FOREVER. Owner.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_context_next_timer(context: Option<&corepost_context>) -> u64 {
-    let next =
-        |cx: &mut Context<MailboxState>| cx.next_timer().map_or(COREPOST_FOREVER, nanoseconds);
-    guard_value(|| on_mailbox(context, |cx, _| Ok(next(cx))))
+    guard_value(|| {
+        on_mailbox(context, |cx, _| Ok(cx.next_timer().map_or(COREPOST_FOREVER, nanoseconds)))
+    })
 }
 
 /// The mailbox's control, valid as long as the context is. Owner.

@@ -71,29 +71,19 @@ pub type corepost_records_fn = Option<
     ) -> corepost_status,
 >;
 
-/// The host's function for slices of `T`, with all that it is called with.
-struct SliceHandler<T> {
-    run: extern "C" fn(
-        &corepost_context,
-        *mut c_void,
-        *mut c_void,
-        *const T,
-        usize,
-    ) -> corepost_status,
+/// The host's function for slices of `T`.
+type SliceFn<T> =
+    extern "C" fn(&corepost_context, *mut c_void, *mut c_void, *const T, usize) -> corepost_status;
+
+/// What calls that for a feed at `floor`.
+fn slice_handler<S: CallbackTarget + ?Sized, T>(
+    run: SliceFn<T>,
     user: Share<UserData>,
     floor: u16,
-}
-
-impl<T> SliceHandler<T> {
-    fn call<S: CallbackTarget + ?Sized>(
-        &self,
-        target: &mut S::Target<'_>,
-        cx: &mut Context<S>,
-        first: *const T,
-        count: usize,
-    ) -> Result<()> {
-        S::enter(target, cx, self.floor, |context, state| {
-            outcome((self.run)(context, state, self.user.get(), first, count))
+) -> impl Fn(&mut S::Target<'_>, &mut Context<S>, *const u8, usize) -> Result<()> {
+    move |target, cx, first, count| {
+        S::enter(target, cx, floor, |context, state| {
+            outcome(run(context, state, user.get(), first.cast(), count))
         })
     }
 }
@@ -101,8 +91,10 @@ impl<T> SliceHandler<T> {
 fn open_records<S: CallbackTarget + ?Sized>(
     sender: &Sender<S>,
     capacity: usize,
-    handler: SliceHandler<corepost_bytes>,
+    run: SliceFn<corepost_bytes>,
+    user: Share<UserData>,
 ) -> Result<RawFeed> {
+    let handler = slice_handler::<S, _>(run, user, sender.floor());
     RawFeed::of_records(sender, capacity, move |target, cx, records: Records<'_>| {
         let mut views = [const { MaybeUninit::uninit() }; COREPOST_MAX_FEED_SLICE];
         let mut count = 0;
@@ -110,7 +102,7 @@ fn open_records<S: CallbackTarget + ?Sized>(
             views[count].write(corepost_bytes { data: record.as_ptr().cast(), size: record.len() });
             count += 1;
         }
-        handler.call(target, cx, views.as_ptr().cast(), count)
+        handler(target, cx, views.as_ptr().cast(), count)
     })
 }
 
@@ -147,10 +139,7 @@ pub extern "C" fn corepost_sender_feed(
         let (sender, run) = (required(sender, "sender")?, required(handler, "handler")?);
         hand_out_feed(feed, user, release, |user| {
             with_sender!(sender, |it| {
-                let handler = SliceHandler { run, user, floor: it.floor() };
-                RawFeed::of_values(it, value_size, capacity, move |target, cx, first, count| {
-                    handler.call(target, cx, first.cast(), count)
-                })
+                RawFeed::of_values(it, value_size, capacity, slice_handler(run, user, it.floor()))
             })
         })
     })
@@ -170,9 +159,7 @@ pub extern "C" fn corepost_sender_byte_feed(
     guard(|| {
         let (sender, run) = (required(sender, "sender")?, required(handler, "handler")?);
         hand_out_feed(feed, user, release, |user| {
-            with_sender!(sender, |it| {
-                open_records(it, capacity, SliceHandler { run, user, floor: it.floor() })
-            })
+            with_sender!(sender, |it| open_records(it, capacity, run, user))
         })
     })
 }

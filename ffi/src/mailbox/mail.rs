@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 
 use corepost::Result;
-use corepost::internal::Function;
+use corepost::internal::{Function, ReleaseBytes};
 use corepost::mailbox::{Context, Handler, Payload, State};
 
 use crate::arguments::required;
@@ -75,9 +75,11 @@ impl Mail {
     pub fn address(self) -> Function {
         Function::At(self.run as usize)
     }
+}
 
+impl ReleaseBytes for Mail {
     #[inline(always)]
-    pub fn dispose(self, bytes: &mut [u8]) {
+    fn release(&self, bytes: &mut [u8]) {
         if let Some(release) = self.release {
             release(bytes.as_mut_ptr().cast(), bytes.len());
         }
@@ -96,15 +98,15 @@ impl<S: CallbackTarget + ?Sized> Handler<S> for Mail {
         if let Err(error) =
             S::enter(target, cx, floor, |context, state| self.call(context, state, bytes))
         {
-            self.dispose(bytes);
+            ReleaseBytes::release(&self, bytes);
             return Err(error);
         }
-        self.dispose(bytes);
+        ReleaseBytes::release(&self, bytes);
         Ok(())
     }
 
     fn release(self, bytes: &mut [u8]) {
-        self.dispose(bytes);
+        ReleaseBytes::release(&self, bytes);
     }
 
     fn function(&self) -> Function {

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
 use corepost::Result;
-use corepost::internal::{BytesHandler, Parcel, ReleaseBytes, ReplyExt, SenderExt};
+use corepost::internal::{BytesHandler, Parcel, ReplyExt, SenderExt};
 use corepost::mailbox::{Context, Payload, Reply};
 
 use crate::arguments::{bytes, duration, invalid, lend_bytes, required};
@@ -66,12 +66,6 @@ impl<S: CallbackTarget + ?Sized> BytesHandler<S> for Mail {
 
     fn function(&self) -> corepost::internal::Function {
         self.address()
-    }
-}
-
-impl ReleaseBytes for Mail {
-    fn release(&self, bytes: &mut [u8]) {
-        self.dispose(bytes);
     }
 }
 

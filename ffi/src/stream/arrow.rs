@@ -45,7 +45,7 @@ pub unsafe extern "C" fn corepost_arrow_import(
 /// The batch that an object holds, or NULL if it is none. Any thread.
 #[unsafe(no_mangle)]
 pub extern "C" fn corepost_object_arrow(object: Option<&corepost_object>) -> *const corepost_arrow {
-    guard_value(|| Ok(show(required(object, "object")?.get())))
+    guard_value(|| Ok(show(&required(object, "object")?.0)))
 }
 
 /// The batch that a record is, or NULL. Only in the callback that was lent the record.

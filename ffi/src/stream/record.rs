@@ -174,13 +174,7 @@ pub(crate) unsafe fn record_of_bytes<'a>(data: *const c_void, size: usize) -> Re
 
 /// A counted reference to a record that moves by pointer, such as a columnar batch. Several threads
 /// may read it at once.
-pub struct corepost_object(Share<dyn Object>);
-
-impl corepost_object {
-    pub(crate) fn get(&self) -> &Arc<dyn Object> {
-        &self.0
-    }
-}
+pub struct corepost_object(pub(super) Share<dyn Object>);
 
 impl From<ArrowBatch> for corepost_object {
     fn from(batch: ArrowBatch) -> Self {

@@ -127,11 +127,7 @@ unsafe fn add_window<V: Stored>(
                 own = own.on_late(move |rows, out| {
                     let rows = corepost_object::from(rows);
                     outcome(context.enter(out, |current| {
-                        on_late(
-                            &context,
-                            context.state(),
-                            &current.lend(Record::Object(rows.get())),
-                        )
+                        on_late(&context, context.state(), &current.lend(Record::Object(&rows.0)))
                     }))
                 });
             }
