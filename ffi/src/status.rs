@@ -7,7 +7,7 @@ use std::mem::MaybeUninit;
 use corepost::internal::ErrorExt;
 use corepost::{Error, ErrorKind, Result};
 
-use crate::arguments::{c_string, hand_out, lossy_text};
+use crate::arguments::{c_string, hand_out, lossy_text, optional_output};
 
 /// The answer of a call or a callback. Codes are never renumbered.
 pub type corepost_status = i32;
@@ -107,6 +107,18 @@ pub(crate) fn guard_value<T: Default>(body: impl FnOnce() -> Result<T>) -> T {
     let mut value = T::default();
     guard(|| body().map(|result| value = result));
     value
+}
+
+/// The guard of an export that says how many items it has `accepted`, after a failure too.
+#[inline(always)]
+pub(crate) fn guard_counted(
+    accepted: Option<&mut MaybeUninit<usize>>,
+    body: impl FnOnce(&mut usize) -> Result<()>,
+) -> corepost_status {
+    let mut count = 0;
+    let status = guard(|| body(&mut count));
+    optional_output(accepted, count);
+    status
 }
 
 /// The whole of an export that makes a handle. A null output is refused before anything else.

@@ -8,13 +8,11 @@ use corepost::internal::observer::Share;
 use corepost::mailbox::{self, Context, Records, Sender};
 use corepost::{Refused, Result};
 
-use crate::arguments::{
-    bytes, duration, hand_out, invalid, items, optional_output, required, wrong_state,
-};
+use crate::arguments::{bytes, duration, hand_out, invalid, items, required, wrong_state};
 use crate::callback::{UserData, corepost_release_fn};
 use crate::context::corepost_context;
 use crate::mailbox::{CallbackTarget, corepost_control, corepost_sender, with_sender};
-use crate::status::{corepost_status, free, guard, outcome};
+use crate::status::{corepost_status, free, guard, guard_counted, outcome};
 
 /// The most bytes in one feed.
 pub const COREPOST_MAX_FEED_BYTES: usize = 1 << 29;
@@ -225,8 +223,7 @@ pub unsafe extern "C" fn corepost_feed_push_values(
     timeout_ns: u64,
     accepted: Option<&mut MaybeUninit<usize>>,
 ) -> corepost_status {
-    let mut done = 0;
-    let status = guard(|| {
+    guard_counted(accepted, |done| {
         let feed = required(feed, "feed")?;
         let size = feed.raw.value_size().ok_or_else(|| invalid("a byte feed takes records"))?;
         // SAFETY: the caller lends that many values, of the feed's size.
@@ -234,10 +231,8 @@ pub unsafe extern "C" fn corepost_feed_push_values(
             let values = bytes(values, size.saturating_mul(count), "values")?;
             feed.raw.push_values(values.as_ptr(), count, duration(timeout_ns))
         };
-        feed.settle(pushed, count, &mut done)
-    });
-    optional_output(accepted, done);
-    status
+        feed.settle(pushed, count, done)
+    })
 }
 
 /// As corepost_feed_push_values(), for the records of a byte feed. One caller.
@@ -249,8 +244,7 @@ pub unsafe extern "C" fn corepost_feed_push_records(
     timeout_ns: u64,
     accepted: Option<&mut MaybeUninit<usize>>,
 ) -> corepost_status {
-    let mut done = 0;
-    let status = guard(|| {
+    guard_counted(accepted, |done| {
         let feed = required(feed, "feed")?;
         if feed.raw.value_size().is_some() {
             return Err(invalid("only a byte feed takes records"));
@@ -262,10 +256,8 @@ pub unsafe extern "C" fn corepost_feed_push_records(
             records.clone().try_for_each(|record| record.map(drop))?;
             feed.raw.push_records(records.flatten(), duration(timeout_ns))
         };
-        feed.settle(pushed, count, &mut done)
-    });
-    optional_output(accepted, done);
-    status
+        feed.settle(pushed, count, done)
+    })
 }
 
 /// Waits up to the timeout for room to fill in place: `length` values or, in a byte feed, one record of

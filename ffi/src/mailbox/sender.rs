@@ -10,11 +10,11 @@ use corepost::mailbox::{MIN_SLOT_SIZE, Sender};
 use corepost::stream::Operators;
 use corepost::{Error, ErrorKind, Refused};
 
-use crate::arguments::{self, bytes, duration, free_if, hand_out, optional_output, required};
+use crate::arguments::{self, bytes, duration, free_if, hand_out, required};
 use crate::mailbox::{
     Mail, MailboxState, corepost_control, corepost_mail_fn, corepost_mail_release_fn,
 };
-use crate::status::{COREPOST_OK, corepost_status, create, guard};
+use crate::status::{COREPOST_OK, corepost_status, create, guard, guard_counted};
 
 /// Posts mail to one class of a mailbox, at one floor: Flink's `MailboxExecutor`. Threads may share
 /// one, and it may outlive its mailbox.
@@ -204,8 +204,7 @@ pub unsafe extern "C" fn corepost_sender_post_batch(
     timeout_ns: u64,
     accepted: Option<&mut MaybeUninit<usize>>,
 ) -> corepost_status {
-    let mut posted = 0;
-    let status = guard(|| {
+    guard_counted(accepted, |posted| {
         let (sender, mail) = (required(sender, "sender")?, Mail::new(run, release)?);
         let total = size.checked_mul(count).filter(|&total| isize::try_from(total).is_ok());
         let total = total.ok_or_else(|| {
@@ -217,11 +216,9 @@ pub unsafe extern "C" fn corepost_sender_post_batch(
             (unsafe { bytes(payloads, total, "payloads")? }, duration(timeout_ns));
         let result =
             with_sender!(sender, |it| it.post_bytes_batch(&mail, payloads, count, timeout));
-        posted = result.as_ref().map_or_else(|Refused { value, .. }| *value, |()| count);
+        *posted = result.as_ref().map_or_else(|Refused { value, .. }| *value, |()| count);
         result.map_err(|refused| sender.name_limit(refused.into(), size))
-    });
-    optional_output(accepted, posted);
-    status
+    })
 }
 
 /// Makes another sender with the same class and floor. Any thread.

@@ -13,9 +13,9 @@ use super::pending::{Held, corepost_pending_checkpoint};
 use super::record::{
     corepost_meta, corepost_object, meta_or_none, record_of_bytes, record_of_object,
 };
-use crate::arguments::{duration, items, optional_output, required, wrong_state};
+use crate::arguments::{duration, items, required, wrong_state};
 use crate::mailbox::{corepost_bytes, corepost_descriptor, corepost_progress, report_step};
-use crate::status::{corepost_status, create, guard};
+use crate::status::{corepost_status, create, guard, guard_counted};
 
 #[inline(always)]
 fn started<T>(
@@ -154,9 +154,8 @@ pub unsafe extern "C" fn corepost_chain_push_many(
     count: usize,
     accepted: Option<&mut MaybeUninit<usize>>,
 ) -> corepost_status {
-    let mut done = 0;
     // SAFETY: the caller lends the records, their bytes and their metas.
-    let status = guard(|| unsafe {
+    guard_counted(accepted, |done| unsafe {
         let records = items(records, count, "records")?;
         let metas = items(metas, if metas.is_null() { 0 } else { count }, "metas")?;
         records.iter().try_for_each(|it| record_of_bytes(it.data, it.size).map(drop))?;
@@ -165,11 +164,9 @@ pub unsafe extern "C" fn corepost_chain_push_many(
             (record, meta_or_none(metas.get(index)))
         });
         let pushed = started(chain, |task| task.push_many::<Raw>(&mut rest));
-        done = count - rest.len();
+        *done = count - rest.len();
         pushed
-    });
-    optional_output(accepted, done);
-    status
+    })
 }
 
 /// As corepost_chain_push(), for an object, which is borrowed. Owner.

@@ -11,11 +11,9 @@ use super::record::{
     COREPOST_MAX_RECORD_SIZE, corepost_meta, corepost_object, meta_or_none, record_of_bytes,
     record_of_object,
 };
-use crate::arguments::{
-    Versioned, duration, free_if, items, nanoseconds, optional_output, required,
-};
+use crate::arguments::{Versioned, duration, free_if, items, nanoseconds, required};
 use crate::mailbox::corepost_bytes;
-use crate::status::{COREPOST_OK, corepost_status, create, guard};
+use crate::status::{COREPOST_OK, corepost_status, create, guard, guard_counted};
 
 /// In place of a position: none.
 pub const COREPOST_NO_POSITION: u64 = u64::MAX;
@@ -142,9 +140,8 @@ pub unsafe extern "C" fn corepost_inlet_push_many(
     timeout_ns: u64,
     accepted: Option<&mut MaybeUninit<usize>>,
 ) -> corepost_status {
-    let mut done = 0;
     // SAFETY: the caller lends the records, their bytes, their metas and their positions.
-    let status = guard(|| unsafe {
+    guard_counted(accepted, |done| unsafe {
         let (inlet, records) = (required(inlet, "inlet")?, items(records, count, "records")?);
         let metas = items(metas, if metas.is_null() { 0 } else { count }, "metas")?;
         let positions = items(positions, if positions.is_null() { 0 } else { count }, "positions")?;
@@ -155,11 +152,9 @@ pub unsafe extern "C" fn corepost_inlet_push_many(
             (record, meta_or_none(metas.get(index)), position)
         });
         let pushed = inlet.0.push_many(&mut rest, duration(timeout_ns));
-        done = count - rest.len() - usize::from(pushed.is_err());
+        *done = count - rest.len() - usize::from(pushed.is_err());
         Ok(pushed?)
-    });
-    optional_output(accepted, done);
-    status
+    })
 }
 
 /// As corepost_inlet_push(), for an object, which is borrowed. Any thread.
