@@ -21,7 +21,7 @@ use crate::mailbox::{
     COREPOST_FOREVER, CallbackTarget, MailboxState, corepost_control, corepost_mailbox,
     corepost_mailbox_options, corepost_sender,
 };
-use crate::status::{corepost_status, guard, outcome};
+use crate::status::{corepost_status, create, guard, outcome};
 use crate::task::{corepost_executor, corepost_task, corepost_task_options, deploy};
 
 /// Where a run or step left off.
@@ -322,21 +322,18 @@ pub unsafe extern "C" fn corepost_mailbox_spawn(
     options: *const corepost_task_options,
     task: Option<&mut MaybeUninit<*mut corepost_task>>,
 ) -> corepost_status {
-    guard(|| {
+    create(task, || {
         let handle = required(NonNull::new(mailbox), "mailbox")?;
-        hand_out(task, || {
-            // SAFETY: the caller lends the handle and the options.
-            let (mailbox, deployment) =
-                unsafe { handle.as_ref().take(|| deploy(executor, options))? };
-            let target = MailboxState { handle, owns_handle: true };
-            let has_action = target.has_action();
-            target.handle().owner.release();
-            let mut serve = MailboxTask::new(mailbox, target);
-            if has_action {
-                serve = serve.with_action(MailboxState::act);
-            }
-            Ok(deployment.start(Spawned(serve, MailboxState { handle, owns_handle: false })).into())
-        })
+        // SAFETY: the caller lends the handle and the options.
+        let (mailbox, deployment) = unsafe { handle.as_ref().take(|| deploy(executor, options))? };
+        let target = MailboxState { handle, owns_handle: true };
+        let has_action = target.has_action();
+        target.handle().owner.release();
+        let mut serve = MailboxTask::new(mailbox, target);
+        if has_action {
+            serve = serve.with_action(MailboxState::act);
+        }
+        Ok(deployment.start(Spawned(serve, MailboxState { handle, owns_handle: false })).into())
     })
 }
 

@@ -82,10 +82,10 @@ pub unsafe extern "C" fn corepost_chain_from_input(
     options: *const corepost_mailbox_options,
     chain: Option<&mut MaybeUninit<*mut corepost_chain>>,
 ) -> corepost_status {
-    guard(|| {
+    create(chain, || {
         // SAFETY: the caller lends the struct.
         let options = unsafe { mailbox_options(options)? };
-        hand_out(chain, || Ok(corepost_chain::new(Chain::input::<Raw>(), options, None, None)))
+        Ok(corepost_chain::new(Chain::input::<Raw>(), options, None, None))
     })
 }
 
@@ -116,18 +116,16 @@ pub unsafe extern "C" fn corepost_chain_sender(
     class_index: u32,
     sender: Option<&mut MaybeUninit<*mut corepost_sender>>,
 ) -> corepost_status {
-    guard(|| {
+    create(sender, || {
         // SAFETY: the caller lends the string.
         let name = unsafe { required_name(name, "name")? };
-        hand_out(sender, || {
-            with_chain(chain, |inner| {
-                let floor = match inner.names.iter().find(|(taken, _)| taken == name) {
-                    Some((_, floor)) => floor.ok_or_else(|| super::query::takes_no_mail(name)),
-                    None => Err(format!("no operator is named {name:?}")),
-                };
-                let floor = floor.map_err(|why| Error::new(ErrorKind::NotFound, why))?;
-                Ok(inner.build()?.0.with_class(class_index as usize)?.with_floor(floor).into())
-            })
+        with_chain(chain, |inner| {
+            let floor = match inner.names.iter().find(|(taken, _)| taken == name) {
+                Some((_, floor)) => floor.ok_or_else(|| super::query::takes_no_mail(name)),
+                None => Err(format!("no operator is named {name:?}")),
+            };
+            let floor = floor.map_err(|why| Error::new(ErrorKind::NotFound, why))?;
+            Ok(inner.build()?.0.with_class(class_index as usize)?.with_floor(floor).into())
         })
     })
 }

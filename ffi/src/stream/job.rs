@@ -115,11 +115,9 @@ pub extern "C" fn corepost_job_stream(
     subtask: usize,
     stream: Option<&mut MaybeUninit<*mut corepost_stream>>,
 ) -> corepost_status {
-    guard(|| {
+    create(stream, || {
         let handle = required(job, "job")?.0.subtask(ChainId(chain), subtask);
-        hand_out(stream, || {
-            handle.cloned().map(corepost_stream).ok_or_else(|| no_subtask(chain, subtask))
-        })
+        handle.cloned().map(corepost_stream).ok_or_else(|| no_subtask(chain, subtask))
     })
 }
 

@@ -258,23 +258,21 @@ pub unsafe extern "C" fn corepost_job_builder_submit(
     executor: Option<&corepost_executor>,
     job: Option<&mut MaybeUninit<*mut corepost_job>>,
 ) -> corepost_status {
-    guard(|| {
+    // SAFETY: the caller lends the builder, and gives it up if all goes well. `blueprint` goes first.
+    create(job, || unsafe {
         let executor = &required(executor, "executor")?.executor;
-        // SAFETY: the caller lends the builder, and gives it up if all goes well. `blueprint` goes first.
-        hand_out(job, || unsafe {
-            let mut blueprint = edit(builder.as_ref())?;
-            let threads = blueprint.threads.clone();
-            blueprint.builder.configure_tasks(move |chain, subtask, options| {
-                match threads.get(&(chain.0, subtask)) {
-                    Some(hooks) => hooks.apply(options),
-                    None => options,
-                }
-            });
-            let job = blueprint.builder.submit(executor)?;
-            drop(blueprint);
-            drop(Box::from_raw(builder));
-            Ok(job.into())
-        })
+        let mut blueprint = edit(builder.as_ref())?;
+        let threads = blueprint.threads.clone();
+        blueprint.builder.configure_tasks(move |chain, subtask, options| {
+            match threads.get(&(chain.0, subtask)) {
+                Some(hooks) => hooks.apply(options),
+                None => options,
+            }
+        });
+        let job = blueprint.builder.submit(executor)?;
+        drop(blueprint);
+        drop(Box::from_raw(builder));
+        Ok(job.into())
     })
 }
 

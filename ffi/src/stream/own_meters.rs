@@ -7,9 +7,9 @@ use std::sync::Arc;
 use corepost::internal::stream::{OutputExt, OwnMeter};
 
 use super::emit::on_operator;
-use crate::arguments::{hand_out, required, required_name};
+use crate::arguments::{required, required_name};
 use crate::context::corepost_context;
-use crate::status::{COREPOST_OK, corepost_status, free, guard, report};
+use crate::status::{COREPOST_OK, corepost_status, create, free, report};
 
 /// A total of an operator's own, in the metric "corepost_operator_own_total". Checkpoints do not keep it.
 pub struct corepost_counter(Arc<OwnMeter>);
@@ -27,11 +27,10 @@ pub unsafe extern "C" fn corepost_context_counter(
     name: *const c_char,
     counter: Option<&mut MaybeUninit<*mut corepost_counter>>,
 ) -> corepost_status {
-    guard(|| {
+    create(counter, || {
         // SAFETY: the caller lends the name.
         let name = unsafe { required_name(name, "name")? };
-        let find = || on_operator(context, |out| out.own_counter(name).cloned());
-        hand_out(counter, || find().map(corepost_counter))
+        on_operator(context, |out| out.own_counter(name).cloned()).map(corepost_counter)
     })
 }
 
@@ -57,11 +56,10 @@ pub unsafe extern "C" fn corepost_context_gauge(
     name: *const c_char,
     gauge: Option<&mut MaybeUninit<*mut corepost_gauge>>,
 ) -> corepost_status {
-    guard(|| {
+    create(gauge, || {
         // SAFETY: the caller lends the name.
         let name = unsafe { required_name(name, "name")? };
-        let find = || on_operator(context, |out| out.own_gauge(name).cloned());
-        hand_out(gauge, || find().map(corepost_gauge))
+        on_operator(context, |out| out.own_gauge(name).cloned()).map(corepost_gauge)
     })
 }
 

@@ -15,7 +15,9 @@ use super::pending::{Held, corepost_pending_checkpoint};
 use super::snapshot::corepost_snapshot;
 use crate::arguments::{hand_out, required};
 use crate::callback::{UserData, corepost_release_fn};
-use crate::status::{COREPOST_OK, corepost_status, free, guard, guard_value, outcome, report};
+use crate::status::{
+    COREPOST_OK, corepost_status, create, free, guard, guard_value, outcome, report,
+};
 
 /// A locked directory of checkpoints, for a host that takes them itself. A job needs only
 /// corepost_job_builder_store_in(). Its calls wait for the disk, so keep them off the tasks' threads.
@@ -166,12 +168,10 @@ pub extern "C" fn corepost_store_load(
     store: Option<&corepost_store>,
     checkpoint: Option<&mut MaybeUninit<*mut corepost_checkpoint>>,
 ) -> corepost_status {
-    guard(|| {
+    create(checkpoint, || {
         let (store, none) = (required(store, "store")?, "the store has no checkpoint");
-        hand_out(checkpoint, || {
-            let newest = store.0.borrow().load()?;
-            newest.map(Into::into).ok_or_else(|| Error::new(ErrorKind::NotFound, none))
-        })
+        let newest = store.0.borrow().load()?;
+        newest.map(Into::into).ok_or_else(|| Error::new(ErrorKind::NotFound, none))
     })
 }
 

@@ -13,9 +13,9 @@ use super::job_builder::{corepost_job_builder, edit};
 use super::snapshot::{
     COREPOST_SHARING_BROADCAST, COREPOST_SHARING_SPLIT, COREPOST_SHARING_UNION, corepost_sharing,
 };
-use crate::arguments::{c_string, hand_out, invalid, required};
+use crate::arguments::{c_string, invalid, required};
 use crate::callback::Given;
-use crate::status::{corepost_status, guard, outcome};
+use crate::status::{corepost_status, create, guard, outcome};
 
 /// Stores all of the next bytes, which are borrowed.
 pub type corepost_write_fn =
@@ -89,9 +89,8 @@ pub extern "C" fn corepost_checkpoint_read(
     user: *mut c_void,
     checkpoint: Option<&mut MaybeUninit<*mut corepost_checkpoint>>,
 ) -> corepost_status {
-    guard(|| {
-        let reader = HostReader { read: required(read, "read")?, user };
-        hand_out(checkpoint, || Ok(Checkpoint::read_from(reader)?.into()))
+    create(checkpoint, || {
+        Ok(Checkpoint::read_from(HostReader { read: required(read, "read")?, user })?.into())
     })
 }
 

@@ -12,10 +12,10 @@ use corepost::task::Executor;
 use corepost::{ErrorKind, Result};
 
 use crate::arguments::{
-    self, bytes, duration, free_if, hand_out, invalid, items, required, required_name, wrong_state,
+    self, bytes, duration, free_if, invalid, items, required, required_name, wrong_state,
 };
 use crate::callback::{UserData, corepost_release_fn};
-use crate::status::{corepost_status, guard, guard_value};
+use crate::status::{corepost_status, create, guard, guard_value};
 use crate::task::{
     Function, core, corepost_invoke_fn, corepost_task, corepost_task_options, deploy, task_options,
 };
@@ -79,19 +79,17 @@ pub unsafe extern "C" fn corepost_executor_new(
     slots: usize,
     executor: Option<&mut MaybeUninit<*mut corepost_executor>>,
 ) -> corepost_status {
-    guard(|| {
+    create(executor, || {
         check_count(slots)?;
-        hand_out(executor, || {
-            let executor = if cores.is_null() {
-                Executor::unpinned(slots)?
-            } else {
-                // SAFETY: the caller lends the array.
-                let cores = unsafe { items(cores, slots, "cores")? };
-                cores.iter().try_for_each(|&id| core(id).map(drop))?;
-                Executor::new(cores.iter().map(|&id| usize::try_from(id).ok()))?
-            };
-            Ok(corepost_executor { executor, registered: Mutex::default() })
-        })
+        let executor = if cores.is_null() {
+            Executor::unpinned(slots)?
+        } else {
+            // SAFETY: the caller lends the array.
+            let cores = unsafe { items(cores, slots, "cores")? };
+            cores.iter().try_for_each(|&id| core(id).map(drop))?;
+            Executor::new(cores.iter().map(|&id| usize::try_from(id).ok()))?
+        };
+        Ok(corepost_executor { executor, registered: Mutex::default() })
     })
 }
 
@@ -147,15 +145,12 @@ pub unsafe extern "C" fn corepost_executor_submit(
     size: usize,
     task: Option<&mut MaybeUninit<*mut corepost_task>>,
 ) -> corepost_status {
-    guard(|| {
+    // SAFETY: the caller lends the string, the argument and the options.
+    create(task, || unsafe {
         let executor = required(executor, "executor")?;
-        // SAFETY: the caller lends the string, the argument and the options.
-        hand_out(task, || unsafe {
-            let name = required_name(name, "name")?;
-            let invokable =
-                executor.executor.instantiate(name, bytes(argument, size, "argument")?)?;
-            Ok(deploy(Some(executor), options)?.start(invokable).into())
-        })
+        let name = required_name(name, "name")?;
+        let invokable = executor.executor.instantiate(name, bytes(argument, size, "argument")?)?;
+        Ok(deploy(Some(executor), options)?.start(invokable).into())
     })
 }
 

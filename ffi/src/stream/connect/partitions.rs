@@ -9,11 +9,11 @@ use corepost::Result;
 use corepost::stream::{Chain, Output, Partitions, Raw};
 
 use super::names::{corepost_names_fn, names_from};
-use crate::arguments::{Versioned, c_string, duration, hand_out, required, required_name};
+use crate::arguments::{Versioned, c_string, duration, required, required_name};
 use crate::callback::{Given, UserData, corepost_release_fn};
 use crate::context::corepost_context;
 use crate::mailbox::corepost_mailbox_options;
-use crate::status::{corepost_status, guard, outcome};
+use crate::status::{corepost_status, create, outcome};
 use crate::stream::chain::mailbox_options;
 use crate::stream::{corepost_chain, corepost_operator, with_chain};
 
@@ -127,32 +127,30 @@ pub unsafe extern "C" fn corepost_chain_from_partitions(
     partitions: *const corepost_partitions,
     chain: Option<&mut MaybeUninit<*mut corepost_chain>>,
 ) -> corepost_status {
-    guard(|| {
+    create(chain, || {
         // SAFETY: the caller lends both structs and the name.
         let (options, it, name) = unsafe {
             let it = corepost_partitions::read_required(partitions, "partitions")?;
             let name = required_name(it.name, "the source's name")?;
             (mailbox_options(options)?, it, name)
         };
-        hand_out(chain, || {
-            let callbacks = corepost_operator { state: it.state, ..Default::default() };
-            let context = corepost_context::for_source(callbacks);
-            let host = HostPartitions {
-                context: Arc::clone(&context),
-                list: required(it.list, "list")?,
-                open: required(it.open, "open")?,
-                read: required(it.read, "read")?,
-                release_reader: it.release_reader,
-            };
-            let every = duration(if it.list_every_ns == 0 { u64::MAX } else { it.list_every_ns });
-            let head = Chain::partitions(name, host, every);
-            let chain = corepost_chain::new(head, options, Some(name), Some(Arc::clone(&context)));
-            with_chain(Some(&chain), |inner| {
-                inner.has_saver = true;
-                Ok(())
-            })?;
-            context.node().state.accept(it.release);
-            Ok(chain)
-        })
+        let callbacks = corepost_operator { state: it.state, ..Default::default() };
+        let context = corepost_context::for_source(callbacks);
+        let host = HostPartitions {
+            context: Arc::clone(&context),
+            list: required(it.list, "list")?,
+            open: required(it.open, "open")?,
+            read: required(it.read, "read")?,
+            release_reader: it.release_reader,
+        };
+        let every = duration(if it.list_every_ns == 0 { u64::MAX } else { it.list_every_ns });
+        let head = Chain::partitions(name, host, every);
+        let chain = corepost_chain::new(head, options, Some(name), Some(Arc::clone(&context)));
+        with_chain(Some(&chain), |inner| {
+            inner.has_saver = true;
+            Ok(())
+        })?;
+        context.node().state.accept(it.release);
+        Ok(chain)
     })
 }
