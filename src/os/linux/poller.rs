@@ -33,11 +33,7 @@ struct Interest {
 }
 
 impl Poller {
-    pub(crate) fn new() -> crate::Result<Self> {
-        Ok(Self::empty()?)
-    }
-
-    fn empty() -> io::Result<Self> {
+    pub(crate) fn new() -> io::Result<Self> {
         let set = epoll::create(epoll::CreateFlags::CLOEXEC)?.into();
         Ok(Self { set, entries: BTreeMap::new(), serial: 0 })
     }
@@ -94,7 +90,7 @@ impl Poller {
 
     #[cold]
     fn make_anew(&self) -> io::Result<()> {
-        let anew = Self::empty()?;
+        let anew = Self::new()?;
         for (&fd, &entry) in &self.entries {
             // Any other error means that the host has closed this one too.
             if let Err(error) = anew.control(libc::EPOLL_CTL_ADD, fd, entry)

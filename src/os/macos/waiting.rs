@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rustix::event::kqueue::{EventFilter, EventFlags, UserDefinedFlags, UserFlags};
 
-use super::poller::{Kqueue, LONGEST_WAIT};
+use super::poller::{LONGEST_WAIT, Poller};
 use crate::os::Futex;
 use crate::sync::Ordering;
 
@@ -41,17 +41,17 @@ impl Futex {
 }
 
 /// A file descriptor that is readable from `notify` until `clear`: a kqueue with one user event.
-pub(crate) struct Descriptor(Kqueue);
+pub(crate) struct Descriptor(Poller);
 
 impl Descriptor {
     pub(crate) fn new() -> io::Result<Self> {
-        let descriptor = Self(Kqueue::new()?);
+        let descriptor = Self(Poller::new()?);
         descriptor.set(UserFlags::empty())?;
         Ok(descriptor)
     }
 
     pub(crate) fn waitable(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.0.0.as_fd()
     }
 
     pub(crate) fn notify(&self) {
