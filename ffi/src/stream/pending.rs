@@ -9,7 +9,7 @@ use corepost::stream::checkpoint::PendingCheckpoint;
 
 use super::checkpoint::corepost_checkpoint;
 use super::inlet::COREPOST_NO_POSITION;
-use super::transfer::{HostWriter, corepost_write_fn};
+use super::transfer::{HostIo, corepost_write_fn};
 use crate::arguments::{duration, free_if, refuse_borrowed, required, required_name, wrong_state};
 use crate::status::{corepost_status, create, guard, guard_value};
 
@@ -108,7 +108,8 @@ pub unsafe extern "C" fn corepost_pending_checkpoint_write(
 ) -> corepost_status {
     guard(|| {
         // SAFETY: the caller lends the handle.
-        let (pending, writer) = (unsafe { pending.as_ref() }, HostWriter::new(write, user)?);
+        let (pending, writer) =
+            (unsafe { pending.as_ref() }, HostIo(required(write, "write")?, user));
         held(pending)?.unclaimed()?.write_to(writer, duration(timeout_ns))
     })
 }

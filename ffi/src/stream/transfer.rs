@@ -4,7 +4,6 @@ use std::ffi::{c_char, c_void};
 use std::io;
 use std::mem::MaybeUninit;
 
-use corepost::Result;
 use corepost::stream::checkpoint::{Checkpoint, Sharing};
 
 use super::checkpoint::{corepost_checkpoint, corepost_part_fn, visit_parts};
@@ -31,20 +30,12 @@ pub type corepost_read_fn = Option<
     ) -> corepost_status,
 >;
 
-pub(crate) struct HostWriter {
-    write: Given<corepost_write_fn>,
-    user: *mut c_void,
-}
+/// A host's function that writes or reads, with its pointer.
+pub(crate) struct HostIo<F>(pub F, pub *mut c_void);
 
-impl HostWriter {
-    pub(crate) fn new(write: corepost_write_fn, user: *mut c_void) -> Result<Self> {
-        Ok(Self { write: required(write, "write")?, user })
-    }
-}
-
-impl io::Write for HostWriter {
+impl io::Write for HostIo<Given<corepost_write_fn>> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let status = (self.write)(self.user, bytes.as_ptr().cast(), bytes.len());
+        let status = self.0(self.1, bytes.as_ptr().cast(), bytes.len());
         outcome(status).map(|()| bytes.len()).map_err(io::Error::other)
     }
 
@@ -53,15 +44,10 @@ impl io::Write for HostWriter {
     }
 }
 
-struct HostReader {
-    read: Given<corepost_read_fn>,
-    user: *mut c_void,
-}
-
-impl io::Read for HostReader {
+impl io::Read for HostIo<Given<corepost_read_fn>> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         let (capacity, mut size) = (into.len(), 0);
-        let status = (self.read)(self.user, into.as_mut_ptr().cast(), capacity, &mut size);
+        let status = self.0(self.1, into.as_mut_ptr().cast(), capacity, &mut size);
         outcome(status).map_err(io::Error::other)?;
         let too_many = || invalid(format!("a reader gave {size} bytes for a room of {capacity}"));
         if size <= capacity { Ok(size) } else { Err(io::Error::other(too_many())) }
@@ -77,7 +63,10 @@ pub extern "C" fn corepost_checkpoint_write(
     write: corepost_write_fn,
     user: *mut c_void,
 ) -> corepost_status {
-    guard(|| required(checkpoint, "checkpoint")?.checkpoint.write_to(HostWriter::new(write, user)?))
+    guard(|| {
+        let checkpoint = &required(checkpoint, "checkpoint")?.checkpoint;
+        checkpoint.write_to(HostIo(required(write, "write")?, user))
+    })
 }
 
 /// Reads a stored checkpoint from `read`, up to its end. Any thread.
@@ -89,9 +78,7 @@ pub extern "C" fn corepost_checkpoint_read(
     user: *mut c_void,
     checkpoint: Option<&mut MaybeUninit<*mut corepost_checkpoint>>,
 ) -> corepost_status {
-    create(checkpoint, || {
-        Ok(Checkpoint::read_from(HostReader { read: required(read, "read")?, user })?.into())
-    })
+    create(checkpoint, || Ok(Checkpoint::read_from(HostIo(required(read, "read")?, user))?.into()))
 }
 
 /// As corepost_job_builder_restore(), but makes no copy. Unless the checkpoint is borrowed, it is
