@@ -198,110 +198,63 @@ pub struct Packed<C> {
     taken: usize,
 }
 
-impl<C> Packed<C> {
-    #[inline]
-    fn next_range(&mut self) -> Option<std::ops::Range<usize>> {
-        let start = self.taken;
-        self.taken += self.lengths.pop_front()?;
-        Some(start..self.taken)
-    }
+/// A `$slice` of `$unit`s is packed into a `$contents`, by its method `$append`.
+macro_rules! packed {
+    ([$($bounds:tt)*] $slice:ty, $unit:ty, $contents:ty, $append:ident) => {
+        impl<$($bounds)*> Data for $slice {
+            type Item<'a> = &'a $slice;
+            type Batch = Packed<$contents>;
 
-    fn rewind(&mut self) -> &mut C {
-        self.lengths.clear();
-        self.taken = 0;
-        &mut self.contents
-    }
-}
+            #[inline]
+            fn reserve(batch: &mut Self::Batch, item: &&$slice) -> bool {
+                batch.contents.try_reserve(item.len()).is_ok() && reserve_one(&mut batch.lengths)
+            }
 
-impl<T: Clone + Send + 'static> Data for [T] {
-    type Item<'a> = &'a [T];
-    type Batch = Packed<Vec<T>>;
+            #[inline]
+            fn store(batch: &mut Self::Batch, item: &$slice) -> usize {
+                batch.contents.$append(item);
+                batch.lengths.push_back(item.len());
+                Self::weigh(&item)
+            }
 
-    #[inline]
-    fn reserve(batch: &mut Self::Batch, item: &&[T]) -> bool {
-        batch.contents.try_reserve(item.len()).is_ok() && reserve_one(&mut batch.lengths)
-    }
+            #[inline]
+            fn take(batch: &mut Self::Batch) -> Option<&$slice> {
+                let start = batch.taken;
+                batch.taken += batch.lengths.pop_front()?;
+                Some(&batch.contents[start..batch.taken])
+            }
 
-    #[inline]
-    fn store(batch: &mut Self::Batch, item: &[T]) -> usize {
-        batch.contents.extend_from_slice(item);
-        batch.lengths.push_back(item.len());
-        Self::weigh(&item)
-    }
+            fn clear(batch: &mut Self::Batch) {
+                batch.contents.clear();
+                batch.lengths.clear();
+                batch.taken = 0;
+            }
 
-    #[inline]
-    fn take(batch: &mut Self::Batch) -> Option<&[T]> {
-        batch.next_range().map(|range| &batch.contents[range])
-    }
+            fn recycle(batch: &mut Self::Batch, records: usize) {
+                usize::recycle(&mut batch.lengths, records);
+                let mut units = Vec::<$unit>::from(std::mem::take(&mut batch.contents));
+                let used = units.len();
+                wipe(&mut units, used);
+                (batch.contents, batch.taken) = (units.try_into().expect("it is empty"), 0);
+            }
 
-    fn clear(batch: &mut Self::Batch) {
-        batch.rewind().clear();
-    }
+            #[inline]
+            fn weigh(item: &&$slice) -> usize {
+                size_of_val(*item) + size_of::<usize>()
+            }
 
-    fn recycle(batch: &mut Self::Batch, records: usize) {
-        usize::recycle(&mut batch.lengths, records);
-        let used = batch.contents.len();
-        wipe(batch.rewind(), used);
-    }
-
-    #[inline]
-    fn weigh(item: &&[T]) -> usize {
-        size_of_val(*item) + size_of::<usize>()
-    }
-
-    fn trim(batch: &mut Self::Batch, bytes: usize) {
-        usize::trim(&mut batch.lengths, bytes);
-        if batch.contents.capacity().saturating_mul(size_of::<T>()) > bytes {
-            batch.contents = Vec::new();
+            fn trim(batch: &mut Self::Batch, bytes: usize) {
+                usize::trim(&mut batch.lengths, bytes);
+                if batch.contents.capacity().saturating_mul(size_of::<$unit>()) > bytes {
+                    batch.contents = <$contents>::new();
+                }
+            }
         }
-    }
+    };
 }
 
-impl Data for str {
-    type Item<'a> = &'a str;
-    type Batch = Packed<String>;
-
-    #[inline]
-    fn reserve(batch: &mut Self::Batch, item: &&str) -> bool {
-        batch.contents.try_reserve(item.len()).is_ok() && reserve_one(&mut batch.lengths)
-    }
-
-    #[inline]
-    fn store(batch: &mut Self::Batch, item: &str) -> usize {
-        batch.contents.push_str(item);
-        batch.lengths.push_back(item.len());
-        Self::weigh(&item)
-    }
-
-    #[inline]
-    fn take(batch: &mut Self::Batch) -> Option<&str> {
-        batch.next_range().map(|range| &batch.contents[range])
-    }
-
-    fn clear(batch: &mut Self::Batch) {
-        batch.rewind().clear();
-    }
-
-    fn recycle(batch: &mut Self::Batch, records: usize) {
-        usize::recycle(&mut batch.lengths, records);
-        let used = batch.contents.len();
-        let mut bytes = std::mem::take(batch.rewind()).into_bytes();
-        wipe(&mut bytes, used);
-        batch.contents = String::from_utf8(bytes).expect("it is empty");
-    }
-
-    #[inline]
-    fn weigh(item: &&str) -> usize {
-        <[u8]>::weigh(&item.as_bytes())
-    }
-
-    fn trim(batch: &mut Self::Batch, bytes: usize) {
-        usize::trim(&mut batch.lengths, bytes);
-        if batch.contents.capacity() > bytes {
-            batch.contents = String::new();
-        }
-    }
-}
+packed!([T: Clone + Send + 'static] [T], T, Vec<T>, extend_from_slice);
+packed!([] str, u8, String, push_str);
 
 /// The type of record in a channel, for a job to check its edges by.
 #[derive(Clone, Copy, Eq, PartialEq)]
