@@ -70,7 +70,7 @@ impl Checkpoint {
         for subtasks in self.operators.values_mut() {
             for saved in subtasks.expand()?.iter_mut().filter(|saved| saved.has_time()) {
                 (saved.watermark, saved.progress) =
-                    (None, Progress { is_reset: true, ..Progress::NONE });
+                    (None, Progress { is_reset: true, ..Progress::default() });
             }
         }
         Ok(())

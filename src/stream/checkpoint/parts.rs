@@ -29,14 +29,14 @@ impl Checkpoint {
             let parallelism = subtasks.len();
             for (subtask, snapshot) in subtasks.expand()?.iter_mut().enumerate() {
                 let time = snapshot.only_watermark();
-                snapshot.take_keyed(groups, |group, item| {
+                snapshot.move_keyed(groups, &mut parts, |parts, group| {
                     if !parts.contains_key(&group) {
                         check_available(HEADROOM)?;
                     }
                     let part = parts.entry(group).or_insert_with(|| blank.clone());
                     let piece = part.snapshot_mut(name, parallelism, subtask)?;
                     piece.copy_time(&time);
-                    piece.put_keyed(group, item)
+                    Ok(piece)
                 })?;
             }
         }

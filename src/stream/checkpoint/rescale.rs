@@ -102,7 +102,7 @@ fn rescale(saved: Vec<Snapshot>, owners: KeyGroups) -> Result<Vec<Snapshot>> {
     leads.extend(saved.iter().enumerate().filter_map(|(subtask, it)| {
         Some(Lead { groups: before.range(subtask), watermark: it.watermark? })
     }));
-    let blank = |_| Ok(Snapshot { watermark, progress: progress.clone(), ..Snapshot::EMPTY });
+    let blank = |_| Ok(Snapshot { watermark, progress: progress.clone(), ..Snapshot::default() });
     let mut shares = try_collect((0..owners.parallelism()).map(blank))?;
     for lead in leads.into_iter().filter(|it| Some(it.watermark) > watermark) {
         for (heir, share) in shares.iter_mut().enumerate().skip(owners.owner(lead.groups.start)) {
@@ -115,8 +115,7 @@ fn rescale(saved: Vec<Snapshot>, owners: KeyGroups) -> Result<Vec<Snapshot>> {
         }
     }
     for mut snapshot in saved {
-        snapshot
-            .take_keyed(owners, |group, item| shares[owners.owner(group)].put_keyed(group, item))?;
+        snapshot.move_keyed(owners, &mut shares, |all, group| Ok(&mut all[owners.owner(group)]))?;
     }
     Ok(shares)
 }

@@ -11,7 +11,7 @@ use crate::stream::memory::{
 };
 use crate::stream::record::key_groups::KeyGroups;
 use crate::stream::time::progress::Progress;
-use crate::stream::time::saved::{SavedTimer, SavedTimers};
+use crate::stream::time::saved::SavedTimers;
 
 /// What one subtask of one operator saved.
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
@@ -35,27 +35,7 @@ pub struct Snapshot {
     pub(crate) lists: BTreeMap<String, List>,
 }
 
-/// One of the things in a snapshot that belong to a key group.
-pub(super) enum Keyed<'a> {
-    State(Vec<u8>),
-    Table(String, Table),
-    EventTimer(SavedTimer<'a>),
-    ProcessingTimer(SavedTimer<'a>),
-}
-
 impl Snapshot {
-    pub(crate) const EMPTY: Self = Self {
-        state: Vec::new(),
-        key_groups: BTreeMap::new(),
-        event_timers: SavedTimers::EMPTY,
-        processing_timers: SavedTimers::EMPTY,
-        position: None,
-        watermark: None,
-        progress: Progress::NONE,
-        tables: BTreeMap::new(),
-        lists: BTreeMap::new(),
-    };
-
     /// Whether nothing was saved. A watermark does not count, as nothing is lost with it alone.
     pub fn is_empty(&self) -> bool {
         *self == self.only_watermark()
@@ -74,12 +54,12 @@ impl Snapshot {
     }
 
     pub(super) fn only_watermark(&self) -> Self {
-        Self { watermark: self.watermark, progress: self.progress.clone(), ..Self::EMPTY }
+        Self { watermark: self.watermark, progress: self.progress.clone(), ..Self::default() }
     }
 
     /// Whether event time had got anywhere.
     pub(super) fn has_time(&self) -> bool {
-        self.watermark.is_some() || self.progress != Progress::NONE
+        self.watermark.is_some() || self.progress != Progress::default()
     }
 
     pub(super) fn copy_time(&mut self, from: &Self) {
@@ -105,31 +85,23 @@ impl Snapshot {
         self.key_groups.keys().next_back().copied().max(with_table)
     }
 
-    /// Moves out all that belongs to key groups, and gives each thing to `deliver` with its group.
-    pub(super) fn take_keyed(
+    /// Moves each thing that belongs to a key group into the snapshot that `heir` finds for that group.
+    pub(super) fn move_keyed<H>(
         &mut self,
         groups: KeyGroups,
-        mut deliver: impl FnMut(u32, Keyed) -> Result<()>,
+        heirs: &mut H,
+        heir: impl Fn(&mut H, u32) -> Result<&mut Self>,
     ) -> Result<()> {
         for (group, state) in take(&mut self.key_groups) {
-            deliver(group, Keyed::State(state))?;
+            *heir(heirs, group)?.key_group_mut(group)? = state;
         }
         for ((group, name), table) in take(&mut self.tables) {
-            deliver(group, Keyed::Table(name, table))?;
+            heir(heirs, group)?.put_table(group, name, table)?;
         }
         take(&mut self.event_timers)
-            .consume(|it| deliver(groups.group_of(it.key_hash), Keyed::EventTimer(it)))?;
+            .consume(|it| heir(heirs, groups.group_of(it.key_hash))?.event_timers.push(it))?;
         take(&mut self.processing_timers)
-            .consume(|it| deliver(groups.group_of(it.key_hash), Keyed::ProcessingTimer(it)))
-    }
-
-    pub(super) fn put_keyed(&mut self, group: u32, item: Keyed) -> Result<()> {
-        match item {
-            Keyed::State(state) => self.key_group_mut(group).map(|slot| *slot = state),
-            Keyed::Table(name, table) => self.put_table(group, name, table),
-            Keyed::EventTimer(timer) => self.event_timers.push(timer),
-            Keyed::ProcessingTimer(timer) => self.processing_timers.push(timer),
-        }
+            .consume(|it| heir(heirs, groups.group_of(it.key_hash))?.processing_timers.push(it))
     }
 
     pub(super) fn try_clone(&self) -> Result<Self> {
@@ -205,8 +177,8 @@ impl Snapshot {
         self.processing_timers.0.extend_from_slice(&other.processing_timers.0);
         self.position = self.position.or(other.position);
         self.watermark = self.watermark.into_iter().chain(other.watermark).min();
-        if other.progress != Progress::NONE {
-            let own = Some(take(&mut self.progress)).filter(|own| *own != Progress::NONE);
+        if other.progress != Progress::default() {
+            let own = Some(take(&mut self.progress)).filter(|own| *own != Progress::default());
             self.progress = own.into_iter().fold(other.progress, Progress::merge);
         }
     }

@@ -1,13 +1,13 @@
 //! The snapshots of one operator, by subtask.
 
 use std::fmt;
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 use super::Snapshot;
 use crate::Result;
 use crate::stream::memory::{out_of_memory, try_collect};
 
-static EMPTY: Snapshot = Snapshot::EMPTY;
+static EMPTY: LazyLock<Snapshot> = LazyLock::new(Snapshot::default);
 
 /// In one key group's part of a checkpoint, most subtasks have nothing. To store an empty snapshot
 /// for each would take memory for subtasks times key groups, so any may be left out.
@@ -45,7 +45,7 @@ impl Subtasks {
         let found @ (Ok(at) | Err(at)) = self.owners.binary_search(&subtask);
         if found.is_err() {
             self.stored.try_reserve(1).and(self.owners.try_reserve(1)).map_err(out_of_memory)?;
-            self.stored.insert(at, Snapshot::EMPTY);
+            self.stored.insert(at, Snapshot::default());
             self.owners.insert(at, subtask);
         }
         Ok(&mut self.stored[at])
@@ -78,7 +78,7 @@ impl Subtasks {
     /// Leaves none out from now on.
     pub fn expand(&mut self) -> Result<&mut [Snapshot]> {
         if self.stored.len() < self.count {
-            let all = Self::all(try_collect((0..self.count).map(|_| Ok(Snapshot::EMPTY)))?)?;
+            let all = Self::all(try_collect((0..self.count).map(|_| Ok(Snapshot::default())))?)?;
             let few = std::mem::replace(self, all);
             few.into_stored().for_each(|(subtask, snapshot)| self.stored[subtask] = snapshot);
         }

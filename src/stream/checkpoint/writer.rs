@@ -131,7 +131,7 @@ impl SnapshotWriter {
             let Some(place) = streamed.filter(|_| !later.is_empty()) else { return Ok(()) };
             let Snapshot { state, key_groups, .. } = self.saved();
             let (state, key_groups) = (take(state), take(key_groups));
-            let piece = Snapshot { state, key_groups, ..Snapshot::EMPTY };
+            let piece = Snapshot { state, key_groups, ..Snapshot::default() };
             self.draft.sent_ahead += piece.encoded_size();
             // A checkpoint that fails is no failure of the operator.
             let _ = self.collector.send(place, piece);

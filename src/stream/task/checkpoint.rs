@@ -305,9 +305,11 @@ fn capture(operator: &mut OperatorState, chain: &ChainState, writer: &mut Snapsh
         let (key_format, subtask) = (timers.key_format.clone(), chain.subtask);
         writer.defer(move |send| {
             let mut send = with_key_format(key_format, subtask, send);
-            event?.try_for_each(|run| send(Snapshot { event_timers: run?, ..Snapshot::EMPTY }))?;
-            processing?
-                .try_for_each(|run| send(Snapshot { processing_timers: run?, ..Snapshot::EMPTY }))
+            event?
+                .try_for_each(|run| send(Snapshot { event_timers: run?, ..Snapshot::default() }))?;
+            processing?.try_for_each(|run| {
+                send(Snapshot { processing_timers: run?, ..Snapshot::default() })
+            })
         });
     }
 }

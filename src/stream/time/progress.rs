@@ -59,16 +59,6 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub const NONE: Self = Self {
-        emitted: None,
-        dropped_through: None,
-        overdue: Overdue::None,
-        is_idle: false,
-        is_reset: false,
-        clocks: Vec::new(),
-        leads: Vec::new(),
-    };
-
     /// What holds for a subtask that takes over from both: it is as far as the one that lags.
     pub fn merge(self, other: Self) -> Self {
         Self {

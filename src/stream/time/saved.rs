@@ -35,8 +35,6 @@ impl<'a> SavedTimer<'a> {
 }
 
 impl SavedTimers {
-    pub(crate) const EMPTY: Self = Self(Vec::new());
-
     /// Takes over a checkpoint's section, unless it ends inside a timer.
     pub(crate) fn from_bytes(section: Vec<u8>) -> Option<Self> {
         let mut rest = &section[..];

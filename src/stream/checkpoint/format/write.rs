@@ -204,8 +204,10 @@ impl<'a> Writer<'a> {
             out.bytes(format.as_bytes());
             out.block(|out| items.iter().for_each(|item| out.bytes(item)));
         });
-        self.section(PROGRESS, (*progress != Progress::NONE).then_some(progress), |out, it| {
-            out.put(it.to_bytes())
-        });
+        self.section(
+            PROGRESS,
+            (*progress != Progress::default()).then_some(progress),
+            |out, it| out.put(it.to_bytes()),
+        );
     }
 }
