@@ -36,8 +36,8 @@ pub fn queue<T: ?Sized + Data>(
         pushes,
         is_abandoned: AtomicBool::new(false),
         task: OnceLock::new(),
-        wants_data: WakeRequest::new(),
         room: WaitingRoom::default(),
+        wants_data: WakeRequest::default(),
     };
     Ok(QueueReader {
         queue: Arc::new(queue),
@@ -101,7 +101,7 @@ impl Gauge for Shown {
 }
 
 pub struct Queue<T: ?Sized + Data> {
-    pub pushes: mpsc::Producer<Pushed<T>>,
+    pub pushes: mpsc::Producer<Pushed<T::Batch>>,
     is_abandoned: AtomicBool,
     /// Set before the first attempt to receive.
     task: OnceLock<std::sync::Arc<Reader>>,
@@ -190,7 +190,7 @@ impl<T: ?Sized + Data> Queue<T> {
     }
 }
 
-type Filling<'a, T> = mpsc::Filling<'a, Pushed<T>>;
+type Filling<'a, T> = mpsc::Filling<'a, Pushed<<T as Data>::Batch>>;
 
 /// An admitted push. Dropping it unsent gives its room back by way of the task.
 pub struct Admitted<'a, T: ?Sized + Data> {
@@ -201,7 +201,7 @@ pub struct Admitted<'a, T: ?Sized + Data> {
 
 impl<T: ?Sized + Data> Admitted<'_, T> {
     #[inline(always)]
-    pub fn place(&mut self) -> (&mut Note, &mut Pushed<T>) {
+    pub fn place(&mut self) -> (&mut Note, &mut Pushed<T::Batch>) {
         self.filling.as_mut().expect("it has not been sent").contents()
     }
 
@@ -226,7 +226,7 @@ impl<T: ?Sized + Data> Drop for Admitted<'_, T> {
 /// The task's end.
 pub struct QueueReader<T: ?Sized + Data> {
     pub queue: Arc<Queue<T>>,
-    consumer: mpsc::Consumer<Pushed<T>>,
+    consumer: mpsc::Consumer<Pushed<T::Batch>>,
     shown: std::sync::Arc<Shown>,
     line: Line,
     /// The places that have come back since blocked pushers were last called.
@@ -243,7 +243,7 @@ pub struct QueueReader<T: ?Sized + Data> {
 impl<T: ?Sized + Data> QueueReader<T> {
     /// The push that is being read.
     #[inline(always)]
-    pub fn in_hand(&mut self) -> Option<(&Note, &mut Pushed<T>)> {
+    pub fn in_hand(&mut self) -> Option<(&Note, &mut Pushed<T::Batch>)> {
         self.consumer.in_hand()
     }
 

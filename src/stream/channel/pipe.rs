@@ -32,13 +32,7 @@ pub fn pipe<T: ?Sized + Data>(options: &ChannelOptions) -> Result<(Sending<T>, R
     let weights = try_with_capacity(buffers + 1)?.into();
     let (producer, consumer) = spsc::ring(buffers)?;
     check_available(HEADROOM)?;
-    let shared = Arc::new(Shared {
-        reader: OnceLock::new(),
-        writer: OnceLock::new(),
-        wants_data: WakeRequest::new(),
-        wants_room: WakeRequest::new(),
-        is_unwanted: AtomicBool::new(false),
-    });
+    let shared = Arc::new(Shared::default());
     let traffic = Traffic { buffers: buffers as u64, ..Traffic::default() };
     traffic.bytes.set((buffers * buffer_size) as u64);
     let traffic = std::sync::Arc::new(traffic);
@@ -125,6 +119,7 @@ impl Intake for Reader {
     }
 }
 
+#[derive(Default)]
 struct Shared {
     /// Set before the first attempt to receive.
     reader: OnceLock<std::sync::Arc<Reader>>,

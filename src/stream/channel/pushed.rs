@@ -9,7 +9,7 @@
 
 use crate::os::copy::copy;
 use crate::ring::mpsc::Note;
-use crate::stream::record::{Data, Mark, Meta};
+use crate::stream::record::{Mark, Meta};
 
 const POSITION: usize = 8;
 const KEY_HASH: usize = 16;
@@ -25,16 +25,11 @@ pub const MARKS: u8 = 254;
 pub const FAILED: u8 = 255;
 
 /// What a note has no room for.
-pub struct Pushed<T: ?Sized + Data> {
-    pub record: T::Batch,
+#[derive(Default)]
+pub struct Pushed<Batch> {
+    pub record: Batch,
     /// The first is the next to be read.
     pub marks: [Option<Mark>; 2],
-}
-
-impl<T: ?Sized + Data> Default for Pushed<T> {
-    fn default() -> Self {
-        Self { record: T::Batch::default(), marks: [None; 2] }
-    }
 }
 
 #[inline(always)]

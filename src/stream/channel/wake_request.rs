@@ -6,13 +6,11 @@
 
 use crate::sync::{AtomicBool, Ordering, fence};
 
+/// How one end of a channel asks the other to wake it.
+#[derive(Default)]
 pub struct WakeRequest(AtomicBool);
 
 impl WakeRequest {
-    pub fn new() -> Self {
-        Self(AtomicBool::new(false))
-    }
-
     /// Makes the request. The caller then looks at the channel once more.
     #[inline]
     pub fn ask(&self) {

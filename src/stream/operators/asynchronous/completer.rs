@@ -10,25 +10,26 @@ use crate::{Error, ErrorKind, Result};
 
 /// One cell for each request that may be in flight.
 pub struct Cells<U: ?Sized + Data> {
-    cells: Vec<Mutex<ResultCell<U>>>,
+    cells: Vec<Mutex<ResultCell<U::Batch>>>,
     /// The cells whose requests have completed, oldest first. It has room for them all.
     completed: Mutex<VecDeque<usize>>,
     /// A completion is a signal, so that it gets through a full mailbox.
     pub signal: Signal,
 }
 
-struct ResultCell<U: ?Sized + Data> {
+#[derive(Default)]
+struct ResultCell<Batch> {
     /// How many of its requests have had their outcome. A rise shuts the completer out.
     generation: u64,
-    results: U::Batch,
+    results: Batch,
     count: usize,
     /// None if it has timed out.
     outcome: Option<Result<()>>,
 }
 
-impl<U: ?Sized + Data> ResultCell<U> {
+impl<Batch> ResultCell<Batch> {
     #[inline(always)]
-    fn store(&mut self, result: Item<'_, U>) -> Result<()> {
+    fn store<U: ?Sized + Data<Batch = Batch>>(&mut self, result: Item<'_, U>) -> Result<()> {
         if !U::reserve(&mut self.results, &result) {
             return Err(ErrorKind::OutOfMemory.into());
         }
@@ -40,20 +41,9 @@ impl<U: ?Sized + Data> ResultCell<U> {
 
 impl<U: ?Sized + Data> Cells<U> {
     pub fn new(count: usize, signal: Signal) -> Result<Arc<Self>> {
-        let cell = |_| {
-            Ok(Mutex::new(ResultCell {
-                generation: 0,
-                results: Default::default(),
-                count: 0,
-                outcome: None,
-            }))
-        };
-        let cells = try_collect((0..count).map(cell))?;
-        Ok(Arc::new(Self {
-            cells,
-            completed: Mutex::new(try_with_capacity(count)?.into()),
-            signal,
-        }))
+        let cells = try_collect((0..count).map(|_| Ok(Mutex::default())))?;
+        let completed = Mutex::new(try_with_capacity(count)?.into());
+        Ok(Arc::new(Self { cells, completed, signal }))
     }
 
     /// Hands over the cells of the requests that have completed since the last call.
@@ -106,7 +96,7 @@ impl<U: ?Sized + Data> Completer<U> {
 
     /// Completes the request with one result.
     pub fn complete(mut self, result: Item<'_, U>) {
-        self.settle(|cell| cell.store(result));
+        self.settle(|cell| cell.store::<U>(result));
     }
 
     /// Adds a result, of which a request may have any number.
@@ -114,7 +104,7 @@ impl<U: ?Sized + Data> Completer<U> {
     pub fn push(&mut self, result: Item<'_, U>) -> Result<()> {
         let mut cell = sync::lock(&self.cells.cells[self.index]);
         let is_open = Some(cell.generation) == self.generation;
-        if is_open { cell.store(result) } else { Ok(()) }
+        if is_open { cell.store::<U>(result) } else { Ok(()) }
     }
 
     /// Completes the request with the results pushed so far.
@@ -129,7 +119,7 @@ impl<U: ?Sized + Data> Completer<U> {
 
     /// Gives the request the outcome that `end` returns, unless it has one.
     #[inline]
-    fn settle(&mut self, end: impl FnOnce(&mut ResultCell<U>) -> Result<()>) {
+    fn settle(&mut self, end: impl FnOnce(&mut ResultCell<U::Batch>) -> Result<()>) {
         let mut cell = sync::lock(&self.cells.cells[self.index]);
         // An unused `end` is dropped after the lock, as it may hold the user's results.
         if self.generation != Some(cell.generation) {

@@ -19,7 +19,7 @@ struct List {
     last: u32,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct InFlight {
     meta: Meta,
     deadline: Duration,
@@ -77,12 +77,8 @@ pub struct Pending {
 
 impl Pending {
     pub fn new(capacity: usize, is_ordered: bool, has_deadlines: bool) -> Result<Self> {
-        let (meta, deadline) = (Meta::NONE, Duration::ZERO);
         let (mut requests, mut free) = (try_with_capacity(capacity)?, try_with_capacity(capacity)?);
-        requests.resize(
-            capacity,
-            InFlight { meta, deadline, entry: 0, uses: 0, previous: NONE, next: NONE },
-        );
+        requests.resize(capacity, InFlight::default());
         free.extend((0..capacity as u32).rev());
         let in_flight = has_deadlines.then_some(List::EMPTY);
         let entries = try_with_capacity(capacity)?.into();
