@@ -18,6 +18,23 @@ pub struct Coding<V> {
     pub copy: fn(&V) -> Result<V>,
 }
 
+impl<V: Codec> Coding<V> {
+    /// The codec of `V`, by another name and with no migration.
+    pub fn named(format: String) -> Self {
+        let own =
+            Self::new(format, V::encode, |other, bytes| other.is_none().then(|| V::decode(bytes)));
+        Self { copy: V::clone_or_refuse, ..own }
+    }
+
+    pub(crate) fn of() -> Self {
+        let own = Self::new(V::format(), V::encode, |other, bytes| match other {
+            None => Some(V::decode(bytes)),
+            Some(format) => V::migrate(format, bytes),
+        });
+        Self { copy: V::clone_or_refuse, ..own }
+    }
+}
+
 impl<V> Coding<V> {
     /// `decode` gets the name of the stored format only if that is another, and then does as `migrate` does.
     pub fn new(
@@ -34,27 +51,6 @@ impl<V> Coding<V> {
             decode: Arc::new(decode),
             copy: |it| Ok(it.clone()),
         }
-    }
-
-    /// The codec of `V`, by another name and with no migration.
-    pub fn named(format: String) -> Self
-    where
-        V: Codec,
-    {
-        let own =
-            Self::new(format, V::encode, |other, bytes| other.is_none().then(|| V::decode(bytes)));
-        Self { copy: V::clone_or_refuse, ..own }
-    }
-
-    pub(crate) fn of() -> Self
-    where
-        V: Codec,
-    {
-        let own = Self::new(V::format(), V::encode, |other, bytes| match other {
-            None => Some(V::decode(bytes)),
-            Some(format) => V::migrate(format, bytes),
-        });
-        Self { copy: V::clone_or_refuse, ..own }
     }
 
     pub(crate) fn format(&self) -> &str {

@@ -179,31 +179,6 @@ impl<P: Prefix> Flow<P> {
         }
     }
 
-    /// Takes the records to each subtask in turn, of a new chain called `name`.
-    pub fn rebalance(self, name: &str, parallelism: usize) -> Flow<Received<P::Out>>
-    where
-        for<'a> Item<'a, P::Out>: Clone,
-    {
-        Flow::receive(name, parallelism, vec![self.send(Some(Edge::Rebalance))])
-    }
-
-    fn send(self, edge: Option<Edge>) -> Input
-    where
-        for<'a> Item<'a, P::Out>: Clone,
-    {
-        Input(self.build(Chain::build_with_outputs), edge)
-    }
-
-    fn send_by_key<K: Key>(
-        self,
-        key_of: impl Fn(&Item<'_, P::Out>) -> K + Clone + Send + 'static,
-    ) -> Input
-    where
-        for<'a> Item<'a, P::Out>: Clone,
-    {
-        self.then(|chain| chain.key_by(key_of.clone())).send(Some(Edge::ByKey))
-    }
-
     fn build(self, build: impl FnMut(Chain<P>) -> Result<StreamTask>) -> Upstream {
         upstream(self.name, self.copies.into_iter().map(build).collect(), self.inputs)
     }
@@ -212,13 +187,31 @@ impl<P: Prefix> Flow<P> {
     pub fn add_to(self, job: &mut JobBuilder) -> Result<ChainId> {
         self.build(Chain::build)(job)
     }
+}
 
-    /// The same, for a last chain whose outputs or side outputs the caller will connect, or that
-    /// other flows start [`after`](Flow::after).
-    pub fn add_with_outputs(self, job: &mut JobBuilder) -> Result<ChainId>
-    where
-        for<'a> Item<'a, P::Out>: Clone,
-    {
+impl<P: Prefix> Flow<P>
+where
+    for<'a> Item<'a, P::Out>: Clone,
+{
+    /// As [`add_to`](Self::add_to), for a last chain whose outputs or side outputs the caller will
+    /// connect, or that other flows start [`after`](Flow::after).
+    pub fn add_with_outputs(self, job: &mut JobBuilder) -> Result<ChainId> {
         self.build(Chain::build_with_outputs)(job)
+    }
+
+    /// Takes the records to each subtask in turn, of a new chain called `name`.
+    pub fn rebalance(self, name: &str, parallelism: usize) -> Flow<Received<P::Out>> {
+        Flow::receive(name, parallelism, vec![self.send(Some(Edge::Rebalance))])
+    }
+
+    fn send(self, edge: Option<Edge>) -> Input {
+        Input(self.build(Chain::build_with_outputs), edge)
+    }
+
+    fn send_by_key<K: Key>(
+        self,
+        key_of: impl Fn(&Item<'_, P::Out>) -> K + Clone + Send + 'static,
+    ) -> Input {
+        self.then(|chain| chain.key_by(key_of.clone())).send(Some(Edge::ByKey))
     }
 }

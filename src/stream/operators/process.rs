@@ -23,14 +23,8 @@ impl<P: Prefix> Chain<P> {
         self,
         body: impl FnMut(Item<'_, P::Out>, &mut Output<U>) -> R + Send + 'static,
     ) -> Chain<impl Prefix<Out = U>> {
-        self.then(closure::<P::Out, U, R>(body))
+        self.then(Process::<P::Out, U, _>(body, PhantomData))
     }
-}
-
-fn closure<T: ?Sized + Data, U: ?Sized + Data, R: Outcome>(
-    body: impl FnMut(Item<'_, T>, &mut Output<U>) -> R + Send + 'static,
-) -> impl Operator<In = T, Out = U> {
-    Process(body, PhantomData)
 }
 
 struct Process<T: ?Sized, U: ?Sized, F>(F, PhantomData<fn(&T, &U)>);

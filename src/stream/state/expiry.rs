@@ -5,10 +5,10 @@ use std::time::Duration;
 use super::Key;
 use super::key::Managed;
 use super::store::{Cell, StateStore, repeated_key};
-use crate::Result;
 use crate::stream::checkpoint::{SnapshotWriter, Tables};
 use crate::stream::codec::{Codec, Coding};
 use crate::stream::record::Subtask;
+use crate::{ErrorKind, Result};
 
 const NEVER: i64 = i64::MAX;
 /// The longest pause between the sweeps of two chunks, in milliseconds.
@@ -136,7 +136,11 @@ impl<K: Key, C: Expiring> Managed<K> for ExpiringStore<K, C> {
     }
 
     fn add_live_keys(&self, now: i64, keys: &mut hashbrown::HashSet<K>) -> Result<()> {
-        self.copy_live_keys(now, keys)
+        for (key, _) in self.store.table.iter().filter(|(_, cell)| cell.has_value_at(now)) {
+            keys.try_reserve(1).map_err(|_| ErrorKind::OutOfMemory)?;
+            keys.insert(key.clone_or_refuse()?);
+        }
+        Ok(())
     }
 
     fn expires(&self) -> bool {
