@@ -26,40 +26,43 @@ pub trait KeyHash {
     fn key_hash(&self) -> i32;
 }
 
-impl KeyHash for i32 {
-    #[inline]
-    fn key_hash(&self) -> i32 {
-        *self
-    }
-}
-
-impl KeyHash for i64 {
-    #[inline]
-    fn key_hash(&self) -> i32 {
-        (self ^ (self >> 32)) as i32
-    }
-}
-
-/// Each hashes as the Java integer of its size, or as an `int` if that is smaller.
-macro_rules! integers {
-    ($($integer:ty => $java:ty),*) => {$(
-        impl KeyHash for $integer {
+/// Each row is a type's generics, the type, and the hash of a key.
+macro_rules! hashes {
+    ($($(#[$doc:meta])* [$($bounds:tt)*] $type:ty: |$key:pat_param| $hash:expr;)*) => {$(
+        $(#[$doc])*
+        impl<$($bounds)*> KeyHash for $type {
             #[inline]
             fn key_hash(&self) -> i32 {
-                (*self as $java).key_hash()
+                let $key = self;
+                $hash
             }
         }
     )*};
 }
 
-integers!(i8 => i32, i16 => i32, u8 => i32, u16 => i32, u32 => i32, u64 => i64, usize => i64);
-
-impl KeyHash for bool {
-    #[inline]
-    fn key_hash(&self) -> i32 {
-        if *self { 1231 } else { 1237 }
-    }
+hashes! {
+    [] i32: |&number| number;
+    [] i64: |&number| (number ^ (number >> 32)) as i32;
+    [] bool: |&flag| if flag { 1231 } else { 1237 };
+    [] str: |text| hash_utf8(text.as_bytes());
+    [] String: |text| text.as_str().key_hash();
+    /// As `Arrays.hashCode(byte[])`. For bytes that are text, see [`hash_utf8`].
+    [] [u8]: |bytes| bytes.iter().fold(1, |hash, &byte| fold(hash, byte as i8));
+    [] Vec<u8>: |bytes| bytes.as_slice().key_hash();
+    [const N: usize] [u8; N]: |bytes| bytes.as_slice().key_hash();
+    /// As `Objects.hashCode`, which gives a null 0.
+    [K: KeyHash] Option<K>: |key| key.as_ref().map_or(0, K::key_hash);
+    [K: KeyHash + ?Sized] &K: |&key| K::key_hash(key);
 }
+
+/// Each hashes as the Java integer of its size, or as an `int` if that is smaller.
+macro_rules! integers {
+    ($($integer:ty => $java:ty),*) => {
+        hashes! { $([] $integer: |&number| (number as $java).key_hash();)* }
+    };
+}
+
+integers!(i8 => i32, i16 => i32, u8 => i32, u16 => i32, u32 => i32, u64 => i64, usize => i64);
 
 /// Each hashes as Flink's `Tuple` of that many fields.
 macro_rules! tuples {
@@ -74,57 +77,6 @@ macro_rules! tuples {
 }
 
 tuples!(() (A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3));
-
-impl KeyHash for str {
-    #[inline]
-    fn key_hash(&self) -> i32 {
-        hash_utf8(self.as_bytes())
-    }
-}
-
-impl KeyHash for String {
-    #[inline]
-    fn key_hash(&self) -> i32 {
-        self.as_str().key_hash()
-    }
-}
-
-/// As `Arrays.hashCode(byte[])`. For bytes that are text, see [`hash_utf8`].
-impl KeyHash for [u8] {
-    #[inline]
-    fn key_hash(&self) -> i32 {
-        self.iter().fold(1, |hash, &byte| fold(hash, byte as i8))
-    }
-}
-
-impl KeyHash for Vec<u8> {
-    #[inline]
-    fn key_hash(&self) -> i32 {
-        self.as_slice().key_hash()
-    }
-}
-
-impl<const N: usize> KeyHash for [u8; N] {
-    #[inline]
-    fn key_hash(&self) -> i32 {
-        self.as_slice().key_hash()
-    }
-}
-
-/// As `Objects.hashCode`, which gives a null 0.
-impl<K: KeyHash> KeyHash for Option<K> {
-    #[inline]
-    fn key_hash(&self) -> i32 {
-        self.as_ref().map_or(0, K::key_hash)
-    }
-}
-
-impl<K: KeyHash + ?Sized> KeyHash for &K {
-    #[inline]
-    fn key_hash(&self) -> i32 {
-        (**self).key_hash()
-    }
-}
 
 /// The hash of the Java string that `text` encodes. Each invalid sequence counts as U+FFFD.
 #[inline]
