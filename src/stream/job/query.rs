@@ -16,30 +16,25 @@ use crate::stream::task::StreamTask;
 use crate::{Error, ErrorKind, Result};
 
 /// Where a job's named operators are.
-pub struct Directory {
-    operators: BTreeMap<String, Address>,
-    /// For each chain, its key groups and a sender to each subtask.
-    chains: Vec<(KeyGroups, Vec<Sender<Operators>>)>,
-}
+pub struct Directory(BTreeMap<String, Address>);
 
 struct Address {
-    chain: usize,
-    /// Its floor and its type in each subtask, as these need only agree in their names.
-    copies: Vec<(u16, Option<TypeId>)>,
+    groups: KeyGroups,
+    /// A sender to it and its type in each subtask, as these need only agree in their names.
+    copies: Vec<(Sender<Operators>, Option<TypeId>)>,
 }
 
 impl Directory {
     /// `groups` has each chain's key groups.
     pub fn new(graph: &mut Graph, groups: &[KeyGroups]) -> Self {
-        let (mut operators, mut chains) = (BTreeMap::new(), Vec::new());
-        for (chain, (vertex, &groups)) in graph.chains.iter_mut().zip(groups).enumerate() {
-            for (name, floor, kind) in vertex.tasks.iter_mut().flat_map(StreamTask::addresses) {
-                let address = Address { chain, copies: Vec::new() };
-                operators.entry(name).or_insert(address).copies.push((floor, kind));
+        let mut operators = BTreeMap::new();
+        for (vertex, &groups) in graph.chains.iter_mut().zip(groups) {
+            for (name, sender, kind) in vertex.tasks.iter_mut().flat_map(StreamTask::addresses) {
+                let address = Address { groups, copies: Vec::new() };
+                operators.entry(name).or_insert(address).copies.push((sender, kind));
             }
-            chains.push((groups, vertex.tasks.iter().map(StreamTask::sender).collect()));
         }
-        Self { operators, chains }
+        Self(operators)
     }
 }
 
@@ -70,14 +65,12 @@ impl Job {
     ) -> Result<OperatorSender<O>> {
         let shown = abridged(name);
         let missing = || Error::new(ErrorKind::NotFound, format!("no operator is named {shown:?}"));
-        let Address { chain, copies } = self.directory.operators.get(name).ok_or_else(missing)?;
-        let (groups, senders) = &self.directory.chains[*chain];
-        let subtask = groups.subtask_of(key.key_hash());
-        let (floor, kind) = copies[subtask];
-        if kind != Some(TypeId::of::<O>()) {
+        let Address { groups, copies } = self.directory.0.get(name).ok_or_else(missing)?;
+        let (sender, kind) = &copies[groups.subtask_of(key.key_hash())];
+        if *kind != Some(TypeId::of::<O>()) {
             let wanted = type_name::<O>();
             return Err(Error::invalid(format!("the operator {shown:?} is no {wanted}")));
         }
-        Ok(OperatorSender::new(senders[subtask].with_floor(floor)))
+        Ok(OperatorSender::new(sender.clone()))
     }
 }

@@ -191,11 +191,11 @@ impl StreamTask {
         self.parts.names()
     }
 
-    /// The name and floor of each operator that has a name, and the type that its mail gets, if it takes any.
-    pub(super) fn addresses(&mut self) -> Vec<(String, u16, Option<TypeId>)> {
+    /// The name of each operator that has one, a sender to it, and the type that its mail gets, if it takes any.
+    pub(super) fn addresses(&mut self) -> Vec<(String, Sender<Operators>, Option<TypeId>)> {
         let all = self.parts.stages.operators().filter_map(|(it, state)| {
             let kind = it.takes_mail().then(|| (*it.addressee()).type_id());
-            Some((state.name.clone()?, state.floor, kind))
+            Some((state.name.clone()?, self.mailbox.sender().with_floor(state.floor), kind))
         });
         all.collect()
     }
