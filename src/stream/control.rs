@@ -94,20 +94,12 @@ impl TaskHandle {
         }
     }
 
-    pub(crate) fn is_own_thread(&self) -> bool {
-        self.0.control.is_owner()
-    }
-
     pub(crate) fn set_records(&self, records_in: u64, records_out: u64) {
         self.0.records_in.set(records_in);
         self.0.records_out.set(records_out);
     }
 
-    pub(crate) fn back_pressure(&self) -> std::sync::Arc<Stopwatch> {
-        self.0.back_pressure.clone()
-    }
-
-    pub(crate) fn set_back_pressured(&self, now: bool) {
-        self.0.back_pressure.set_running(now);
+    pub(crate) fn back_pressure(&self) -> &std::sync::Arc<Stopwatch> {
+        &self.0.back_pressure
     }
 }

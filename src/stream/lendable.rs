@@ -127,12 +127,6 @@ impl<T> Drop for Shared<T> {
     }
 }
 
-impl<T: Default> CopyOnWrite<T> {
-    pub fn new() -> Result<Self> {
-        Self::holding(T::default())
-    }
-}
-
 impl<T> CopyOnWrite<T> {
     pub fn holding(value: T) -> Result<Self> {
         check_available(HEADROOM).map(|()| Self(Share(Arc::new(Shared(value)))))

@@ -151,7 +151,7 @@ impl ChainState {
             self.output_full = full;
             self.interrupted |= full;
             self.holds += u64::from(full);
-            self.handle.set_back_pressured(full);
+            self.handle.back_pressure().set_running(full);
         }
     }
 

@@ -53,7 +53,7 @@ struct OperatorMeter {
 impl ChainMeter {
     /// Adds itself to those of the task's mailbox.
     pub fn new(stages: &mut dyn Stage, has_source: bool, task: &TaskHandle) -> Arc<Self> {
-        let (meters, back_pressure) = (task.control().meters(), task.back_pressure());
+        let (meters, back_pressure) = (task.control().meters(), task.back_pressure().clone());
         let (mut operators, mut names) = (Vec::new(), Vec::new());
         for (_, state) in stages.operators() {
             let (floor, name) = (state.floor, state.name.as_deref().map(abridged));

@@ -131,7 +131,7 @@ impl<T: ?Sized + Data> Queue<T> {
         match attempt() {
             Some(admitted) => admitted,
             None if timeout.is_zero() => Err(ErrorKind::Full),
-            None if self.task.get().is_some_and(|it| it.task.is_own_thread()) => {
+            None if self.task.get().is_some_and(|it| it.task.control().is_owner()) => {
                 Err(ErrorKind::WrongThread)
             }
             None => {
@@ -317,7 +317,11 @@ impl<T: ?Sized + Data> QueueReader<T> {
     }
 
     fn give_back_by_allowance(&mut self) {
-        self.count_push();
+        self.uncounted += 1;
+        // Reading the clock for every push would slow a fast task.
+        if self.uncounted > self.allowance.current() / 8 {
+            self.allowance.earn(std::mem::take(&mut self.uncounted));
+        }
         let (capacity, was_shrinking) = (self.shown.load.capacity, self.is_shrinking);
         let usable = capacity + 1 - self.consumer.withheld();
         // While it shrinks it stays full, whether or not anyone pushes.
@@ -325,14 +329,6 @@ impl<T: ?Sized + Data> QueueReader<T> {
             self.allowance.use_up(usable as usize);
         }
         self.give_back_spare();
-    }
-
-    fn count_push(&mut self) {
-        self.uncounted += 1;
-        // Reading the clock for every push would slow a fast task.
-        if self.uncounted > self.allowance.current() / 8 {
-            self.allowance.earn(std::mem::take(&mut self.uncounted));
-        }
     }
 
     /// The places withheld that the allowance covers. That is never 0, so an empty queue has room.

@@ -26,16 +26,17 @@ impl Table {
 }
 
 /// Who gets the items of an operator's list at a restore.
+// Checkpoints store these numbers.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 #[non_exhaustive]
 pub enum Sharing {
     /// Each item goes to one subtask: its own at the same parallelism, and otherwise each in turn.
-    Split,
+    Split = 0,
     /// Every subtask gets the items of all.
-    Union,
+    Union = 1,
     /// Each subtask saves a copy of one list, and gets one copy: its own, or if it is a new subtask, that
     /// of each old one in turn. This is how Flink restores broadcast state.
-    Broadcast,
+    Broadcast = 2,
 }
 
 #[derive(Clone, Debug, Eq, PartialEq)]

@@ -35,32 +35,23 @@ impl std::panic::UnwindSafe for SnapshotWriter {}
 impl std::panic::RefUnwindSafe for SnapshotWriter {}
 
 impl SnapshotWriter {
-    /// `index` is that of the snapshot among the operator's.
+    /// `index` is that of the snapshot among the operator's. `size` names which of some instruments
+    /// gets the snapshot's size, once all of it has been gathered.
     pub(crate) fn new(
         collector: Arc<Collector>,
         (name, index): (Option<&str>, usize),
         subtask: Subtask,
         loans: std::sync::Arc<Loans>,
+        size: (std::sync::Arc<[Level]>, usize),
     ) -> Self {
         let operator = |name| collector.index_of(name).expect("it expects every named operator");
         let place = name.map(|name| (operator(name), index));
-        Self {
-            collector,
-            place,
-            owned: subtask.owned(),
-            draft: Draft::default(),
-            appended: 0,
-            loans,
-        }
+        let draft = Draft { size: Some(size), ..Draft::default() };
+        Self { collector, place, owned: subtask.owned(), draft, appended: 0, loans }
     }
 
     pub(crate) fn saved(&mut self) -> &mut Snapshot {
         &mut self.draft.saved
-    }
-
-    /// Names which of some instruments gets the snapshot's size, once all of it has been gathered.
-    pub(crate) fn show_size_in(&mut self, size: (std::sync::Arc<[Level]>, usize)) {
-        self.draft.size = Some(size);
     }
 
     /// How many bytes make a piece.

@@ -216,7 +216,7 @@ impl<S: Partitions> Source<S> {
                 .map(|()| 1);
         };
         let ceiling = self.turns.lowest().min(self.newcomers.ceiling());
-        let tally = out.apart(|out| out.lead_clock(it.newest, self.turns.highest(), ceiling))?;
+        let tally = out.apart(|out| out.lead_clock(it.newest, self.turns.highest, ceiling))?;
         let before = out.records_in();
         let reads = self.partitions.read_many((&mut it.reader, &mut it.offset), most, out)?;
         out.apart(|out| {
@@ -240,7 +240,7 @@ impl<S: Partitions> Source<S> {
     #[inline(never)]
     fn tell_time(&mut self, out: &mut Output<S::Out>) -> Result<()> {
         let (time, ceiling) = (self.turns.time(), self.newcomers.ceiling());
-        out.lead_clock(time, self.turns.highest(), time.min(ceiling))?;
+        out.lead_clock(time, self.turns.highest, time.min(ceiling))?;
         // An idle stream sends no watermark, so one that is held back stays active.
         let is_held = time > ceiling || self.turns.is_empty() && self.newcomers.may_have_missed();
         let is_idle = self.turns.is_idle() && !is_held && !self.is_over();

@@ -54,7 +54,7 @@ pub struct Turns<R> {
     /// One of those has more to read.
     has_more_aside: bool,
     /// The highest time of all, with those that have ended.
-    highest: i64,
+    pub highest: i64,
     /// How many are not idle.
     active: usize,
     count: u64,
@@ -152,10 +152,6 @@ impl<R> Turns<R> {
     /// The timestamp that the watermark follows between turns.
     pub fn time(&self) -> i64 {
         if self.is_idle() { self.highest } else { self.lowest() }
-    }
-
-    pub fn highest(&self) -> i64 {
-        self.highest
     }
 
     pub fn is_empty(&self) -> bool {

@@ -275,7 +275,7 @@ impl JobBuilder {
         );
         tasks.iter_mut().for_each(StreamTask::promise_to_read);
         let threads = deployments.iter().chain(&keeper_thread).chain(&store_thread);
-        group.enlist(threads.map(|it| it.task().clone()).collect());
+        group.tasks.get_or_init(|| threads.map(|it| it.task().clone()).collect());
         deployments.into_iter().zip(tasks).for_each(|(thread, task)| drop(thread.start(task)));
         if let Some(keeper_thread) = keeper_thread {
             let JobOptions { checkpoint_every, checkpoint_timeout, .. } = self.options;

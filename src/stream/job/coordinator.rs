@@ -155,7 +155,7 @@ impl Checkpoints {
     }
 
     pub(super) fn take_for(&self, taker: Taker, timeout: Duration) -> Result<Checkpoint> {
-        if self.0.plan.tasks.iter().any(TaskHandle::is_own_thread) {
+        if self.0.plan.tasks.iter().any(|task| task.control().is_owner()) {
             return Err(Error::new(ErrorKind::WrongThread, "a task cannot wait for a checkpoint"));
         }
         let deadline = Deadline::after(timeout);

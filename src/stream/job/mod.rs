@@ -103,6 +103,7 @@ impl Job {
 /// The tasks of a job, of which the first to fail or be cancelled cancels the rest.
 #[derive(Default)]
 struct TaskGroup {
+    /// They are named before any of them starts.
     tasks: OnceLock<Vec<Task>>,
     first_failed: OnceLock<Task>,
 }
@@ -118,11 +119,6 @@ impl TaskGroup {
                 group.cancel();
             }
         })
-    }
-
-    /// Names the tasks, before any of them starts.
-    fn enlist(&self, tasks: Vec<Task>) {
-        self.tasks.get_or_init(|| tasks);
     }
 
     fn tasks(&self) -> &[Task] {

@@ -174,12 +174,11 @@ where
     /// The error is `InvalidArgument` if no two times are within the bounds.
     pub(crate) fn check(&self) -> Result<()> {
         let (lower, upper) = self.bounds;
-        let fault = || {
-            Error::invalid(format!(
-                "a join's lower bound, {lower}, is above its upper bound, {upper}"
-            ))
-        };
-        (lower <= upper).then_some(()).ok_or_else(fault)
+        if lower > upper {
+            let text = format!("a join's lower bound, {lower}, is above its upper bound, {upper}");
+            return Err(Error::invalid(text));
+        }
+        Ok(())
     }
 }
 

@@ -206,7 +206,7 @@ impl<I: Items> Pieces<I> {
     fn earlier_mut(&mut self) -> Result<&mut VecDeque<Piece<I::Item>>> {
         let all = match &mut self.earlier {
             Some(all) => all,
-            none => none.insert(CopyOnWrite::new()?),
+            none => none.insert(CopyOnWrite::holding(VecDeque::new())?),
         };
         all.get_mut(|all| try_collect(all.iter().cloned().map(Ok)).map(Into::into))
     }
@@ -236,9 +236,8 @@ impl<I: Items> Pieces<I> {
     #[cold]
     fn cut(&mut self, index: usize, count: usize, copy: impl Copier<I::Item>) -> Result<()> {
         self.earlier_mut()?.try_reserve(1).map_err(out_of_memory)?;
-        let mut items = CopyOnWrite::<Vec<_>>::new()?;
+        let mut items = CopyOnWrite::holding(try_with_capacity(count)?)?;
         let front = items.get_mut(|_| Ok(Vec::new()))?;
-        *front = try_with_capacity(count)?;
         front.extend(self.piece_mut(index, copy)?.drain(..count));
         let expires = first_expiry(front);
         self.earlier_mut().map(|all| all.insert(index, Piece { items, expires }))

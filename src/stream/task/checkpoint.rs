@@ -276,9 +276,8 @@ impl Driver {
         for floor in scope.floors().rev() {
             let (mut operator, chain) = scope.at(floor);
             let owner = (operator.state.name.as_deref(), index);
-            let mut writer =
-                SnapshotWriter::new(into.clone(), owner, chain.subtask, chain.loans.clone());
-            writer.show_size_in(chain.meter.state_size(floor));
+            let (loans, size) = (chain.loans.clone(), chain.meter.state_size(floor));
+            let mut writer = SnapshotWriter::new(into.clone(), owner, chain.subtask, loans, size);
             capture(operator.state, chain, &mut writer);
             let progress = &mut writer.saved().progress;
             let is_source_idle = chain.has_source() && chain.is_source_idle();

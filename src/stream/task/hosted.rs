@@ -170,10 +170,7 @@ impl HostedTask {
         scope.rest.publish_meters(scope.chain);
         let released = mailbox.close();
         let closed = mailbox.enter(|cx| scope.tell_all(|| Call::Close, cx));
-        let disconnected = Error::catch(|| {
-            driver.gate.close();
-            Ok(())
-        });
+        let disconnected = crate::error::catch(|| driver.gate.close());
         parts.outcome.insert(outcome.and(released).and(closed).and(disconnected)).clone()
     }
 

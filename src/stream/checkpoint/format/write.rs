@@ -5,7 +5,7 @@ use std::io::{BufWriter, Write};
 use super::*;
 use crate::Result;
 use crate::stream::checkpoint::collector::{Collector, Place};
-use crate::stream::checkpoint::sections::{List, Sharing, Table};
+use crate::stream::checkpoint::sections::{List, Table};
 use crate::stream::checkpoint::{Checkpoint, NO_MEMORY, Snapshot};
 use crate::stream::memory::try_with_capacity;
 use crate::stream::time::progress::Progress;
@@ -196,18 +196,11 @@ impl<'a> Writer<'a> {
         });
         self.section(LISTS, lists, |out, (name, List { sharing, format, items })| {
             out.bytes(name.as_bytes());
-            out.put([match sharing {
-                Sharing::Split => 0,
-                Sharing::Union => 1,
-                Sharing::Broadcast => 2,
-            }]);
+            out.put([*sharing as u8]);
             out.bytes(format.as_bytes());
             out.block(|out| items.iter().for_each(|item| out.bytes(item)));
         });
-        self.section(
-            PROGRESS,
-            (*progress != Progress::default()).then_some(progress),
-            |out, it| out.put(it.to_bytes()),
-        );
+        let progress = (*progress != Progress::default()).then_some(progress);
+        self.section(PROGRESS, progress, |out, it| out.put(it.to_bytes()));
     }
 }
