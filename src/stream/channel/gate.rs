@@ -27,6 +27,8 @@ pub struct InputGate {
     pub alignment: Alignment,
     /// The place to note each channel's barriers in.
     pub barriers: Option<Arc<BarrierLog>>,
+    /// How many channels may still bring records.
+    open_channels: usize,
     /// The end of input is yet to be reported.
     ending: bool,
     /// Brings the task back to an inlet whose blocked pushers may need waking.
@@ -52,6 +54,7 @@ impl InputGate {
             valve: Valve::new(0),
             alignment: Alignment::default(),
             barriers: None,
+            open_channels: 0,
             ending: false,
             reminder: None,
         }
@@ -67,6 +70,7 @@ impl InputGate {
         let records = Arc::default();
         self.channels.push(InputChannel { reader, input, ended: false, is_timed, records });
         self.alignment.add_channel();
+        self.open_channels += 1;
     }
 
     /// Reads a run of records, or one mark, from the channel whose turn it is.
@@ -155,7 +159,8 @@ impl InputGate {
     /// No more records will come from a channel. Barriers still may.
     fn end(&mut self, channel: usize) {
         if !std::mem::replace(&mut self.channels[channel].ended, true) {
-            self.ending = self.channels.iter().all(|channel| channel.ended);
+            self.open_channels -= 1;
+            self.ending = self.open_channels == 0;
         }
     }
 
