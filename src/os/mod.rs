@@ -62,7 +62,6 @@ const FIRST_FUTEX_VALUE: u32 = u32::MAX - 1;
 /// says what it must keep of its sleepers.
 pub(crate) struct Futex {
     word: AtomicU32,
-    #[allow(dead_code, reason = "most systems keep nothing here")]
     sleepers: waiting::Sleepers,
 }
 

@@ -27,9 +27,10 @@ impl Futex {
 
     /// Moves the value and wakes every sleeper.
     pub(crate) fn wake_all(&self) {
+        let Self { word, sleepers: () } = self;
         // Ordering: the kernel puts a full barrier between this and its look for sleepers.
-        self.word.fetch_add(1, Ordering::Relaxed);
-        let _ = futex::wake(&self.word, futex::Flags::PRIVATE, i32::MAX as u32);
+        word.fetch_add(1, Ordering::Relaxed);
+        let _ = futex::wake(word, futex::Flags::PRIVATE, i32::MAX as u32);
     }
 }
 

@@ -32,9 +32,10 @@ impl Futex {
 
     /// Moves the value and wakes every sleeper.
     pub(crate) fn wake_all(&self) {
+        let Self { word, sleepers: () } = self;
         // Ordering: comes before the kernel's look for sleepers.
-        self.word.fetch_add(1, Ordering::SeqCst);
-        let (word, flags) = (self.word.as_ptr().cast(), libc::OS_SYNC_WAKE_BY_ADDRESS_NONE);
+        word.fetch_add(1, Ordering::SeqCst);
+        let (word, flags) = (word.as_ptr().cast(), libc::OS_SYNC_WAKE_BY_ADDRESS_NONE);
         // SAFETY: the word is aligned and has that size. It fails only if nobody sleeps.
         unsafe { libc::os_sync_wake_by_address_all(word, size_of::<u32>(), flags) };
     }

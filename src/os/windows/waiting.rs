@@ -31,10 +31,11 @@ impl Futex {
 
     /// Moves the value and wakes every sleeper.
     pub(crate) fn wake_all(&self) {
+        let Self { word, sleepers: () } = self;
         // Ordering: comes before the system's look for sleepers.
-        self.word.fetch_add(1, Ordering::SeqCst);
+        word.fetch_add(1, Ordering::SeqCst);
         // SAFETY: the address is only a key.
-        unsafe { WakeByAddressAll(self.word.as_ptr().cast()) };
+        unsafe { WakeByAddressAll(word.as_ptr().cast()) };
     }
 }
 
