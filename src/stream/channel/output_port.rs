@@ -50,7 +50,8 @@ pub struct OutputPort<T: ?Sized + Data> {
     channels: Vec<OutputChannel<T>>,
     /// How to pick the channel in the commonest ports, which have one route.
     by_key: Option<LowBits>,
-    has_one_channel: bool,
+    /// 0 if that has one channel, and else past the end.
+    sole: usize,
 }
 
 /// One output: a channel to each subtask that it can reach.
@@ -205,19 +206,15 @@ fn no_such(what: &str, number: usize, count: usize) -> Error {
 
 impl<T: ?Sized + Data> OutputPort<T> {
     pub fn new() -> Self {
-        Self { routes: Vec::new(), channels: Vec::new(), by_key: None, has_one_channel: false }
+        Self { routes: Vec::new(), channels: Vec::new(), by_key: None, sole: usize::MAX }
     }
 
     /// The one channel that a record goes to, if a shortcut leads there.
     #[inline(always)]
     fn usual_channel(&mut self, meta: &Meta) -> Option<&mut OutputChannel<T>> {
-        if meta.output != Meta::ALL_OUTPUTS {
-            None
-        } else if let Some(groups) = &self.by_key {
-            self.channels.get_mut(groups.subtask_of(meta.key_hash))
-        } else {
-            self.channels.first_mut().filter(|_| self.has_one_channel)
-        }
+        (meta.output == Meta::ALL_OUTPUTS).then_some(())?;
+        let index = self.by_key.map_or(self.sole, |groups| groups.subtask_of(meta.key_hash));
+        self.channels.get_mut(index)
     }
 
     /// The rows of that channel's buffer.
@@ -253,11 +250,11 @@ fn prepare<T: ?Sized + Data>(
         receivers.push(Box::new(receiver));
     }
     routing.turn %= count;
-    let has_one_channel = count == 1 && routing.edge != Edge::Chosen;
+    let sole = if count == 1 && routing.edge != Edge::Chosen { 0 } else { usize::MAX };
     let by_key = routing.groups.low_bits().filter(|_| routing.edge == Edge::ByKey && count > 1);
     let routes = vec![Route { routing, channels: 0..count }];
     let port: Box<dyn AnyOutputPort> =
-        Box::new(OutputPort { routes, channels, by_key, has_one_channel });
+        Box::new(OutputPort { routes, channels, by_key, sole });
     Ok(Prepared { port: Box::new(port), receivers })
 }
 
@@ -271,7 +268,7 @@ impl<T: ?Sized + Data> AnyOutputPort for OutputPort<T> {
         let (start, routing) = (self.channels.len(), new.routes[0].routing);
         self.channels.extend(new.channels);
         self.routes.push(Route { routing, channels: start..self.channels.len() });
-        (self.by_key, self.has_one_channel) = (None, false);
+        (self.by_key, self.sole) = (None, usize::MAX);
     }
 
     fn open(&mut self, has_room: &Signal) {
