@@ -1,7 +1,5 @@
 //! What a channel's ring carries for C: records of bytes laid end to end, each after its header.
 
-use std::ops::ControlFlow;
-
 use crate::os::copy::copy_to;
 
 #[derive(Clone, Copy)]
@@ -117,15 +115,11 @@ impl Rows {
         Some(row)
     }
 
-    /// Takes up to `most` rows of bytes, until `each` breaks. Returns how many, and its last answer.
+    /// Takes up to `most` rows of bytes, for as long as `each` returns true. Returns how many.
     #[inline(always)]
-    pub fn lend<B>(
-        &mut self,
-        most: usize,
-        mut each: impl FnMut(&[u8], i64, i32) -> ControlFlow<B>,
-    ) -> (usize, ControlFlow<B>) {
+    pub fn lend(&mut self, most: usize, mut each: impl FnMut(&[u8], i64, i32) -> bool) -> usize {
         let (start, most) = (self.memory.as_ptr(), most.min(self.count - self.taken));
-        let (mut left, mut answer) = (most, ControlFlow::Continue(()));
+        let mut left = most;
         // SAFETY: while any are left, a row starts at `row`.
         unsafe {
             let mut row = start.add(self.next);
@@ -133,15 +127,14 @@ impl Rows {
                 && let (Some(bytes), timestamp, key_hash) = read(row)
             {
                 (row, left) = (row.add(ROW_HEADER + bytes.len()), left - 1);
-                if let ControlFlow::Break(value) = each(bytes, timestamp, key_hash) {
-                    answer = ControlFlow::Break(value);
+                if !each(bytes, timestamp, key_hash) {
                     break;
                 }
             }
             self.next = row.offset_from_unsigned(start);
         }
         self.taken += most - left;
-        (most - left, answer)
+        most - left
     }
 
     #[inline(always)]
@@ -201,13 +194,9 @@ mod tests {
             while let Some((bytes, timestamp, key_hash)) = rows.take() {
                 taken.push((bytes.map(<[u8]>::to_vec), timestamp, key_hash));
                 let (before, most) = (taken.len(), random.usize(..9));
-                let (count, _) = rows.lend(most, |bytes, timestamp, key_hash| {
+                let count = rows.lend(most, |bytes, timestamp, key_hash| {
                     taken.push((Some(bytes.to_vec()), timestamp, key_hash));
-                    if key_hash % 5 == 0 {
-                        ControlFlow::Break(())
-                    } else {
-                        ControlFlow::Continue(())
-                    }
+                    key_hash % 5 != 0
                 });
                 assert!(count <= most && count == taken.len() - before);
             }

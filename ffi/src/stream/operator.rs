@@ -1,8 +1,8 @@
 //! An operator that is a table of C functions.
 
+use std::cell::Cell;
 use std::ffi::{c_char, c_void};
 use std::marker::PhantomData;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use corepost::Result;
@@ -223,8 +223,8 @@ impl InputKind for Raw {
                 if !matches!(record, Record::Bytes(_)) || !may_go_on() {
                     continue;
                 }
-                let record = &mut current.lend(record);
-                let lent = lend_bytes(
+                let (record, status) = (&mut current.lend(record), &Cell::new(COREPOST_OK));
+                lend_bytes(
                     run,
                     #[inline(always)]
                     move |bytes, timestamp, key_hash| {
@@ -232,12 +232,15 @@ impl InputKind for Raw {
                         current.key_hash().set(key_hash);
                         (record.data, record.size) = (bytes.as_ptr().cast(), bytes.len());
                         match process(context, state, record) {
-                            COREPOST_OK if may_go_on() => ControlFlow::Continue(()),
-                            status => ControlFlow::Break(status),
+                            COREPOST_OK => may_go_on(),
+                            failure => {
+                                status.set(failure);
+                                false
+                            }
                         }
                     },
                 );
-                processed(context, lent.break_value().unwrap_or(COREPOST_OK))?;
+                processed(context, status.get())?;
             }
             Ok(())
         }))

@@ -1,7 +1,6 @@
 //! A run of records, with the marks that travel in line with them.
 
 use std::collections::VecDeque;
-use std::ops::ControlFlow;
 
 use super::entrance::Entrance;
 use crate::Result;
@@ -93,14 +92,9 @@ impl<T: ?Sized + Data> Buffer<T> {
 
     /// See [`lend_bytes`](super::lend_bytes).
     #[inline(never)]
-    pub fn lend_bytes<B>(
-        &mut self,
-        each: impl FnMut(&[u8], i64, i32) -> ControlFlow<B>,
-    ) -> ControlFlow<B> {
-        let Some(rows) = T::rows_mut(&mut self.records) else { return ControlFlow::Continue(()) };
-        let (count, answer) = rows.lend(self.run_end - self.taken, each);
-        self.taken += count;
-        answer
+    pub fn lend_bytes(&mut self, each: impl FnMut(&[u8], i64, i32) -> bool) {
+        let Some(rows) = T::rows_mut(&mut self.records) else { return };
+        self.taken += rows.lend(self.run_end - self.taken, each);
     }
 
     /// Appends a mark. Marks with no record between them stay few, however long the buffer waits.

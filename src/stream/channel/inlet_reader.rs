@@ -1,7 +1,6 @@
 //! How a task reads its inlet: each record from the place that it was pushed into.
 
 use std::marker::PhantomData;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -54,10 +53,7 @@ impl<T: ?Sized + Data> Run<T> for Records<T> {
 impl<T: ?Sized + Data> Records<T> {
     /// See [`lend_bytes`](super::lend_bytes).
     #[inline(never)]
-    pub fn lend_bytes<B>(
-        &mut self,
-        mut each: impl FnMut(&[u8], i64, i32) -> ControlFlow<B>,
-    ) -> ControlFlow<B> {
+    pub fn lend_bytes(&mut self, mut each: impl FnMut(&[u8], i64, i32) -> bool) {
         let may_go_on = self.is_spent && self.queue.note().and_then(pushed::bytes).is_some();
         while may_go_on
             && self.left > 0
@@ -70,9 +66,10 @@ impl<T: ?Sized + Data> Records<T> {
             };
             self.left -= 1;
             let (timestamp, key_hash) = pushed::read_meta(note, &mut self.position);
-            each(bytes, timestamp, key_hash)?;
+            if !each(bytes, timestamp, key_hash) {
+                break;
+            }
         }
-        ControlFlow::Continue(())
     }
 }
 

@@ -253,8 +253,7 @@ fn prepare<T: ?Sized + Data>(
     let sole = if count == 1 && routing.edge != Edge::Chosen { 0 } else { usize::MAX };
     let by_key = routing.groups.low_bits().filter(|_| routing.edge == Edge::ByKey && count > 1);
     let routes = vec![Route { routing, channels: 0..count }];
-    let port: Box<dyn AnyOutputPort> =
-        Box::new(OutputPort { routes, channels, by_key, sole });
+    let port: Box<dyn AnyOutputPort> = Box::new(OutputPort { routes, channels, by_key, sole });
     Ok(Prepared { port: Box::new(port), receivers })
 }
 
