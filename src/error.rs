@@ -14,10 +14,11 @@ type Cause = Box<dyn std::error::Error + Send + Sync>;
 /// What went wrong, in a form that a program can match on. Each kind is one status code in C.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq, thiserror::Error)]
 #[non_exhaustive]
+#[repr(usize)] // If an `Error` had padding, a `Result` would be copied in odd pieces, which stalls.
 pub enum ErrorKind {
     /// There is no room now.
     #[error("full")]
-    Full,
+    Full = 1, // That leaves zero for `Ok`, which is the cheapest to set and test.
     /// The other end takes nothing more.
     #[error("closed")]
     Closed,
@@ -136,6 +137,13 @@ impl Error {
             ErrorKind::Cancelled | ErrorKind::TimedOut => Self::failed(self),
             _ => self,
         }
+    }
+
+    /// What `reword` makes of it. The compiler sees that its kind stays, and so that it cannot become `Ok`.
+    #[cfg(feature = "stream")]
+    #[inline(always)]
+    pub(crate) fn reworded(self, reword: impl FnOnce(Self) -> Self) -> Self {
+        Self { kind: self.kind, detail: reword(self).detail }
     }
 
     /// The same error from the operator at `floor`, unless it has just been put down to another.

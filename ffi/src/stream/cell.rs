@@ -1,5 +1,6 @@
 //! The items of an Arrow batch's columns, as C reads them.
 
+use std::borrow::Cow;
 use std::ffi::c_char;
 
 use corepost::Result;
@@ -197,18 +198,24 @@ impl CellColumn {
         self.keys(batch, |key| key.key_hash())
     }
 
-    /// Its signed 64-bit integers, if they need no copy.
-    pub fn in_place<'a>(&self, batch: &'a ArrowBatch) -> Option<&'a [[u8; 8]]> {
-        batch
-            .in_place(&self.name)
-            .filter(|_| self.plain_type == COREPOST_CELL_INT64 && !self.takes_null)
-    }
-
-    /// The keys, if their bytes are those of 64-bit integers.
-    pub fn words(&self, batch: &ArrowBatch) -> Option<Result<Vec<i64>>> {
-        let is_wide = matches!(self.plain_type, COREPOST_CELL_INT64 | COREPOST_CELL_UINT64);
-        let word = |key| if let CellKey::I64(word) = key { word } else { 0 };
-        (is_wide && !self.takes_null).then(|| self.keys(batch, word))
+    /// The bytes of each row's item, if it is read as a 64-bit number that is never null.
+    pub fn words<'a>(&self, batch: &'a ArrowBatch) -> Result<Option<Cow<'a, [[u8; 8]]>>> {
+        let null = <[u8; 8]>::default;
+        let copy = match self.plain_type {
+            _ if self.takes_null => return Ok(None),
+            COREPOST_CELL_INT64 => match batch.in_place(&self.name) {
+                Some(words) => return Ok(Some(words.into())),
+                None => self.read_as(batch, null, |it| i64::of(it).map(i64::to_ne_bytes)),
+            },
+            COREPOST_CELL_UINT64 => {
+                self.read_as(batch, null, |it| u64::of(it).map(u64::to_ne_bytes))
+            }
+            COREPOST_CELL_DOUBLE => {
+                self.read_as(batch, null, |it| f64::of(it).map(f64::to_ne_bytes))
+            }
+            _ => return Ok(None),
+        };
+        copy.map(|words| Some(words.into()))
     }
 
     /// Appends a key's bytes, which are those that the C++ header gives the same key of a record.

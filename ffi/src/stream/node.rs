@@ -221,7 +221,8 @@ impl corepost_context {
         self.enter(out, |_| unsafe { self.node().frame.in_library(body) })
     }
 
-    /// As [`enter`](Self::enter), for a callback that is lent no object. It may change the meta of `out`.
+    /// As [`enter`](Self::enter), for a callback that is lent no object, and whose meta has only a timestamp
+    /// and a key hash. It may change the meta of `out`.
     #[inline(always)]
     pub(crate) fn call_back<T>(&self, out: &mut Output<Raw>, callback: impl FnOnce() -> T) -> T {
         #[inline(never)]
@@ -233,7 +234,7 @@ impl corepost_context {
             return afresh(self, out, callback);
         }
         self.update_link(out);
-        frame.current.set_meta(out.meta().into());
+        frame.current.set_time_and_key(out.meta());
         // The same address, but made from the borrow that is in use.
         frame.entered.set(ptr::from_mut(out).cast());
         let _in_c = frame.hand_control(corepost::internal::this_thread(), 0);

@@ -382,7 +382,7 @@ impl<I: InputKind + ?Sized> Operator for COperator<I> {
             while let Some((domain, timer)) = unsafe { frame.in_library(|out| due.next(out)) }? {
                 let Some(call) = on_timer else { continue };
                 // SAFETY: as above.
-                current.set_meta(unsafe { frame.output() }.meta().into());
+                current.set_time_and_key(unsafe { frame.output() }.meta());
                 let key @ corepost_record { data, size, .. } =
                     current.lend(Record::Bytes(&timer.key));
                 let running = RunningKey::new(corepost_key { data, size, hash: timer.key_hash });

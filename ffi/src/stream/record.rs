@@ -98,6 +98,13 @@ impl CurrentRecord {
         self.meta.set(corepost_meta { reserved: self.meta.get().reserved, ..meta });
     }
 
+    /// The same for the meta of a timer or a window. Its fields have just been stored one by one, and
+    /// a copy of the whole would wait for those stores.
+    #[inline(always)]
+    pub fn set_time_and_key(&self, Meta { timestamp, key_hash, .. }: Meta) {
+        self.set_meta(Meta::NONE.at(timestamp).keyed(key_hash).into());
+    }
+
     /// That one field of the meta.
     #[inline(always)]
     pub fn timestamp(&self) -> &Cell<i64> {

@@ -145,7 +145,7 @@ impl<T: ?Sized + Data> Output<'_, T> {
 
     #[inline(always)]
     fn prepare_to_emit(&mut self) -> Result<()> {
-        if self.mode == Mode::Idle { self.emit_idle(false) } else { self.check_open() }
+        if self.mode == Mode::Open { Ok(()) } else { self.emit_idle(false) }
     }
 
     #[inline(always)]

@@ -46,7 +46,7 @@ impl CounterMetric {
     /// characters, or `TooLarge` if the operator has 1,024 counters and gauges.
     #[inline(always)]
     pub fn add<T: ?Sized + Data>(&mut self, count: u64, out: &mut Output<T>) -> Result<()> {
-        self.0.meter(Kind::Counter, out).map(|meter| meter.add(count))
+        self.0.change(Kind::Counter, out, |meter| meter.add(count))
     }
 }
 
@@ -59,7 +59,7 @@ impl GaugeMetric {
     /// Sets it. The errors are those of [`CounterMetric::add`].
     #[inline(always)]
     pub fn set<T: ?Sized + Data>(&mut self, value: f64, out: &mut Output<T>) -> Result<()> {
-        self.0.meter(Kind::Gauge, out).map(|meter| meter.set(value))
+        self.0.change(Kind::Gauge, out, |meter| meter.set(value))
     }
 }
 
@@ -76,11 +76,19 @@ impl Clone for Named {
 
 impl Named {
     #[inline(always)]
-    fn meter<T: ?Sized + Data>(&mut self, kind: Kind, out: &mut Output<T>) -> Result<&OwnMeter> {
-        match &mut self.meter {
-            Some(meter) => Ok(meter),
-            none => Ok(none.insert(out.apart(|out| out.own_meter(&self.name, kind).cloned())?)),
+    fn change<T: ?Sized + Data>(
+        &mut self,
+        kind: Kind,
+        out: &mut Output<T>,
+        change: impl FnOnce(&OwnMeter),
+    ) -> Result<()> {
+        match &self.meter {
+            Some(meter) => change(meter),
+            None => change(
+                self.meter.insert(out.apart(|out| out.own_meter(&self.name, kind).cloned())?),
+            ),
         }
+        Ok(())
     }
 }
 

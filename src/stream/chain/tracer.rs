@@ -118,7 +118,7 @@ impl ChainState {
         if let Some(caller) = caller {
             self.leave_operator(floor, caller);
         }
-        outcome.map_err(|error| self.blame(error, floor))
+        outcome.map_err(|error| error.reworded(|error| self.blame(error, floor)))
     }
 
     /// Returns the caller's mark.

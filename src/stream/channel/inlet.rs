@@ -6,6 +6,7 @@ use super::buffer::MARK_WEIGHT;
 use super::inlet_queue::{Queue, QueueReader, queue};
 use super::pushed::{self, LONGEST_IN_NOTE, MARKS, RECORD};
 use crate::error::check_range;
+use crate::error::on_drop;
 use crate::os::LazyDeadline;
 use crate::stream::chain::{MAX_BUFFERS, MAX_BYTES, check_drain_time};
 use crate::stream::record::{Data, Item, Mark, Meta, RECORD_OVERHEAD};
@@ -118,13 +119,7 @@ impl<T: ?Sized + Data> Inlet<T> {
         records: impl IntoIterator<Item = (Item<'a, T>, Meta, Option<u64>)>,
         timeout: Duration,
     ) -> Result<(), Refused<Item<'a, T>>> {
-        struct WakeOnDrop<'a, T: ?Sized + Data>(&'a Queue<T>);
-        impl<T: ?Sized + Data> Drop for WakeOnDrop<'_, T> {
-            fn drop(&mut self) {
-                self.0.wake_task();
-            }
-        }
-        let (_wake, deadline) = (WakeOnDrop(self.queue()), LazyDeadline::new(timeout));
+        let (_wake, deadline) = (on_drop(|| self.queue().wake_task()), LazyDeadline::new(timeout));
         records.into_iter().try_for_each(|(record, meta, position)| {
             match self.store((record, meta, position), Duration::ZERO) {
                 Err(Refused { kind: ErrorKind::Full, value }) => {

@@ -51,6 +51,13 @@ impl<V> Aged<V> {
         self.expires.time() > now
     }
 
+    /// The value, which is to change and so has a new life.
+    #[inline(always)]
+    pub fn renewed(&mut self, expires: Expiry) -> &mut V {
+        self.expires = expires;
+        &mut self.value
+    }
+
     #[inline(always)]
     pub fn encode(&self, coding: &Coding<V>, bytes: &mut Vec<u8>) -> Result<()> {
         self.encode_expiry(bytes).and_then(|()| coding.encode(&self.value, bytes))
@@ -164,13 +171,19 @@ impl<K: Key, C: Expiring> Managed<K> for ExpiringStore<K, C> {
             }
             is_alive
         };
-        self.store.open(subtask, key_format, saved, |table, key, mut cell| {
-            let is_repeated = match cell.renew(renew, &codings)? {
-                true => table.insert(key, cell)?.1.is_some(),
-                false => table.find(&key).is_some(),
-            };
-            if is_repeated { Err(repeated_key()) } else { Ok(()) }
-        })
+        self.store.open(
+            subtask,
+            key_format,
+            saved,
+            #[inline(always)]
+            |table, key, mut cell| {
+                let is_repeated = match cell.renew(renew, &codings)? {
+                    true => table.insert(key, cell)?.1.is_some(),
+                    false => table.find(&key).is_some(),
+                };
+                if is_repeated { Err(repeated_key()) } else { Ok(()) }
+            },
+        )
     }
 
     fn save(&mut self, writer: &mut SnapshotWriter) {

@@ -74,6 +74,11 @@ impl Index {
     }
 
     #[inline(always)]
+    pub fn is_large(&self) -> bool {
+        self.parts.len() > PARTS_IN_CACHE
+    }
+
+    #[inline(always)]
     fn part_mut(&mut self, hash: u64) -> &mut Part {
         self.number_of(hash).map_or(&mut self.sole, |number| &mut self.parts[number])
     }
@@ -81,9 +86,7 @@ impl Index {
     #[inline(always)]
     pub fn find(&self, hash: u64, is_it: impl FnMut(&Place) -> bool) -> Option<Place> {
         let part = match self.number_of(hash) {
-            Some(number) if self.parts.len() > PARTS_IN_CACHE => {
-                self.parts.get(number)?.fetching(hash)
-            }
+            Some(number) if self.is_large() => self.parts.get(number)?.fetching(hash),
             Some(number) => self.parts.get(number)?,
             None => &self.sole,
         };

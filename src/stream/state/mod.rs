@@ -18,7 +18,7 @@ pub use list::ListState;
 pub use map::MapState;
 pub(super) use schedule::{Scheduled, Turn};
 pub(super) use store::{Cell, Flush, repeated_key};
-pub(super) use table::{KEYS_AT_ONCE, KeyTable, Slot};
+pub(super) use table::{KeyTable, Place, Slot};
 pub(super) use timers::{renew_keys, with_key_format};
 pub use value::ValueState;
 pub use visit::live_keys;

@@ -27,7 +27,7 @@ const LONGEST_SPARE: usize = 1 << 16;
 const KEYS_PER_LOOK: usize = 16;
 
 /// How many keys ahead a key's state is fetched, as the keys that are due lie anywhere in memory.
-const KEYS_AHEAD: usize = 8;
+const KEYS_AHEAD: usize = 24;
 
 /// The work of one ring of the alarm.
 pub struct Turn {
@@ -37,7 +37,12 @@ pub struct Turn {
 
 impl Turn {
     pub fn begin() -> Self {
-        Self { left: KEYS_PER_ALARM, slice: WorkSlice::begin() }
+        Self::of(KEYS_PER_ALARM)
+    }
+
+    /// One for at most so many keys.
+    pub fn of(keys: usize) -> Self {
+        Self { left: keys, slice: WorkSlice::begin() }
     }
 
     /// Counts a key, for which something may have been emitted, and says whether another may follow.
@@ -135,6 +140,8 @@ impl KeyAgenda {
 pub struct Scheduled<K, C: Cell> {
     pub store: StateStore<K, Listed<C>>,
     agenda: KeyAgenda,
+    /// Keys that have just been attended to, and are about to be removed together.
+    spent: Vec<Place>,
     key_format: String,
     domain: TimeDomain,
     /// The time that the alarm is set for.
@@ -152,7 +159,7 @@ impl<K: Key, C: Cell> Scheduled<K, C> {
         domain: TimeDomain,
     ) -> Self {
         let (store, agenda) = (StateStore::new(name, kind, codings), KeyAgenda::default());
-        Self { store, agenda, key_format, domain, alarm: None, alarm_hash: 0 }
+        Self { store, agenda, spent: Vec::new(), key_format, domain, alarm: None, alarm_hash: 0 }
     }
 
     /// In processing time a millisecond is over only once the next has begun.
@@ -263,7 +270,8 @@ impl<K: Key, C: Cell> Scheduled<K, C> {
         out: &mut Output<T>,
         mut attend: impl FnMut(&K, &mut C, i64, &mut Output<T>) -> Result<(Option<i64>, bool)>,
     ) -> Result<()> {
-        let (Self { store, agenda, .. }, mut turn, mut goes_on) = (self, Turn::begin(), true);
+        let (Self { store, agenda, spent, .. }, mut turn, mut goes_on) =
+            (self, Turn::begin(), true);
         while goes_on && let Some((time, mut keys)) = agenda.take_due(now) {
             while goes_on && let Some(place) = keys.pop() {
                 let mut has_emitted = false;
@@ -275,14 +283,14 @@ impl<K: Key, C: Cell> Scheduled<K, C> {
                     (next, has_emitted) = attend(key, &mut listed.cell, time, out)?;
                     match next {
                         Some(next) => agenda.list(place, listed, next)?,
-                        None => _ = store.table.remove_at(place)?,
+                        None => try_push(spent, place).map(|()| listed.time = None)?,
                     }
                 }
                 goes_on = turn.goes_on(has_emitted, out);
             }
             agenda.put_back(time, keys)?;
         }
-        Ok(())
+        store.table.remove_all(spent)
     }
 
     /// No more records will come, so all that is left is due, in slices as at a watermark.

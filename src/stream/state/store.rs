@@ -192,7 +192,7 @@ impl<K: Key, C: Cell> StateStore<K, C> {
         own: &[String],
         Table { formats, entries }: Table,
         (groups, group): (KeyGroups, u32),
-        mut adopt: impl FnMut(&mut KeyTable<K, C>, K, C) -> Result<()>,
+        adopt: &mut impl FnMut(&mut KeyTable<K, C>, K, C) -> Result<()>,
     ) -> Result<()> {
         let [before, now] =
             [&formats, own].map(|all| Vec::from_iter(all.iter().map(|it| format_name(it))));

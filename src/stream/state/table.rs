@@ -3,9 +3,8 @@
 //! Its entries lie side by side in short *chunks*, and never move. An [`Index`] finds them. A
 //! checkpoint borrows every chunk, and a change copies only its own.
 
-use std::borrow::Borrow;
 use std::hash::BuildHasher;
-use std::mem::replace;
+use std::mem::{forget, replace};
 use std::sync::Arc;
 
 use hashbrown::DefaultHashBuilder;
@@ -22,8 +21,6 @@ use crate::{ErrorKind, Result};
 const SLOT_BITS: u32 = 10;
 const MOST_SLOTS: usize = 1 << SLOT_BITS;
 const NO_SLOT: u16 = u16::MAX;
-/// The most keys for one call of [`KeyTable::visit_at_once`].
-pub const KEYS_AT_ONCE: usize = u64::BITS as usize;
 
 /// An entry's chunk and its slot in that, for as long as its key is in the table.
 #[derive(Clone, Copy, Default, Eq, PartialEq)]
@@ -56,6 +53,14 @@ impl<K, V> Slot<K, V> {
     #[inline(always)]
     pub fn entry(&self) -> Option<(&K, &V)> {
         if let Self::Full(key, value) = self { Some((key, value)) } else { None }
+    }
+
+    /// Asks for its first few cache lines, and its last.
+    #[inline(always)]
+    fn prefetch(&self) {
+        let (start, size) = (std::ptr::from_ref(self).cast::<u8>(), size_of::<Self>());
+        (0..size.min(128)).step_by(64).for_each(|at| prefetch(start.wrapping_add(at)));
+        prefetch(start.wrapping_add(size - 1));
     }
 
     #[inline(always)]
@@ -154,11 +159,17 @@ impl<K: Key, V> KeyTable<K, V> {
         )
     }
 
-    /// The same with no loop, and so in few registers. It misses a key that is on loan, and about one
-    /// in a hundred others.
+    /// Where the index alone says that a key is. Another key may be there.
+    #[inline(always)]
+    pub fn likely_place(&self, key: &K) -> Option<Place> {
+        self.index.find(self.hash(key), |_| true)
+    }
+
+    /// As [`find`](Self::find) with no loop, and so in few registers. It misses a key that is on loan,
+    /// and about one in a hundred others.
     #[inline(always)]
     pub fn find_at_once(&self, key: &K) -> Option<Place> {
-        let place = self.index.find(self.hash(key), |_| true)?;
+        let place = self.likely_place(key)?;
         let Lendable::Own(slots) = &self.chunks.get(place.chunk())?.slots else { return None };
         matches!(slots.get(place.slot())?, Slot::Full(own, _) if own == key).then_some(place)
     }
@@ -171,10 +182,16 @@ impl<K: Key, V> KeyTable<K, V> {
     /// Asks for the entry there, to use it soon.
     #[inline(always)]
     pub fn prefetch(&self, place: Place) {
-        if let Some(chunk) = self.chunks.get(place.chunk()) {
-            let slot = chunk.slots.as_ptr().wrapping_add(place.slot());
-            prefetch(slot.cast());
-            prefetch(slot.wrapping_add(1).cast::<u8>().wrapping_sub(1));
+        let chunk = self.chunks.get(place.chunk());
+        chunk.and_then(|it| it.slots.get(place.slot())).inspect(|slot| slot.prefetch());
+    }
+
+    /// Asks for the entries of keys that will soon be looked up, if the table is too large for a cache.
+    /// In a loop this short, the cache misses of the index overlap.
+    #[inline(never)]
+    pub fn prefetch_keys<'a>(&self, keys: impl Iterator<Item = &'a K>) {
+        for key in keys.take_while(|_| self.index.is_large()) {
+            self.likely_place(key).inspect(|&place| self.prefetch(place));
         }
     }
 
@@ -207,36 +224,16 @@ impl<K: Key, V> KeyTable<K, V> {
     /// The value of a key that is found at once.
     #[inline(always)]
     pub fn get_mut_at_once(&mut self, key: &K) -> Option<&mut V> {
-        self.find_at_once(key).map(|place| self.own_value(place))
+        self.value_if_at(self.likely_place(key)?, key)
     }
 
-    /// Offers `visit` each of a few rows, with its key's value if that is found at once. Returns a bit
-    /// for each row that it has not taken.
-    ///
-    /// All the places are looked up first, so that their cache misses overlap.
+    /// The key's value, if it is at that place and not on loan.
     #[inline(always)]
-    pub fn visit_at_once<Q: Borrow<K>, R>(
-        &mut self,
-        keys: impl Iterator<Item = Q> + Clone,
-        rows: impl Iterator<Item = R>,
-        mut visit: impl FnMut(R, &mut V) -> Result<bool>,
-    ) -> Result<u64> {
-        let mut places = [Place::default(); KEYS_AT_ONCE];
-        for (place, key) in places.iter_mut().zip(keys.clone()) {
-            *place = self.index.find(self.hash(key.borrow()), |_| true).unwrap_or_default();
-        }
-        let (chunks, mut left) = (&mut self.chunks[..], 0);
-        for (number, ((place, key), row)) in places.iter().zip(keys).zip(rows).enumerate() {
-            if let Some(Chunk { slots: Lendable::Own(slots), .. }) = chunks.get_mut(place.chunk())
-                && let Some(Slot::Full(own, value)) = slots.get_mut(place.slot())
-                && own == key.borrow()
-                && visit(row, value)?
-            {
-                continue;
-            }
-            left |= 1 << number;
-        }
-        Ok(left)
+    pub fn value_if_at(&mut self, place: Place, key: &K) -> Option<&mut V> {
+        let chunk = self.chunks.get_mut(place.chunk())?;
+        let Lendable::Own(slots) = &mut chunk.slots else { return None };
+        let (own, value) = slots.get_mut(place.slot())?.entry_mut()?;
+        (own == key).then_some(value)
     }
 }
 
@@ -293,13 +290,16 @@ impl<K: Key, V> KeyTable<K, V> {
                 && slot < slots.capacity()
                 && let Some(in_index) = self.index.room_for(hash)
             {
-                let (key, value) = make()?;
-                match slots.get_mut(slot) {
-                    Some(vacant @ &mut Slot::Vacant(next)) => {
-                        (*vacant, *first_vacant) = (Slot::Full(key, value), next)
-                    }
-                    _ => slots.push(Slot::Full(key, value)),
+                // With a vacant slot to overwrite, the entry is not first built on the stack.
+                if slot == slots.len() {
+                    slots.extend(std::iter::once_with(|| Slot::Vacant(NO_SLOT)));
+                    *first_vacant = slot as u16;
                 }
+                let (key, value) = make()?;
+                let vacant @ &mut Slot::Vacant(next) = &mut slots[slot] else { unreachable!() };
+                forget(replace(vacant, Slot::Full(key, value)));
+                *first_vacant = next;
+                slots.get(usize::from(next)).inspect(|slot| slot.prefetch());
                 *room -= 1;
                 if *room == 0 {
                     self.roomy.pop();
@@ -347,6 +347,13 @@ impl<K: Key, V> KeyTable<K, V> {
         self.find(key).map(|place| self.remove_at(place)).transpose()
     }
 
+    /// Drops the entries that are there, and empties the list. Their cache misses overlap.
+    #[inline(never)]
+    pub fn remove_all(&mut self, places: &mut Vec<Place>) -> Result<()> {
+        self.prefetch_keys(places.iter().filter_map(|&place| Some(self.at(place)?.0)));
+        places.drain(..).try_for_each(|place| self.remove_at(place).map(drop))
+    }
+
     /// Takes out the entry that is there.
     #[inline]
     pub fn remove_at(&mut self, place: Place) -> Result<V> {
@@ -391,6 +398,13 @@ impl<K: Key, V> KeyTable<K, V> {
         }
         self.start_afresh();
         Ok(true)
+    }
+
+    /// The keys that a drain has yet to come to, in its order.
+    pub fn next_to_drain(&self) -> impl Iterator<Item = &K> {
+        let chunks = self.chunks.iter().skip(self.drained.chunk());
+        let slots = chunks.flat_map(|chunk| chunk.slots.iter()).skip(self.drained.slot());
+        slots.filter_map(Slot::entry).map(|entry| entry.0)
     }
 
     /// After a drain. It keeps the memory that it has just used.

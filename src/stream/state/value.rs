@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::expiry::{Aged, Expiring, ExpiringStore, Expiry};
 use super::key::Managed;
-use super::table::Place;
 use super::{Cell, CurrentKey, Key, KeyedState};
 use crate::Result;
 use crate::stream::codec::{Codec, Coding};
@@ -45,10 +44,7 @@ impl<K: Key, V: Clone + Send + Sync + 'static> ValueState<K, V> {
     pub fn get_mut(&mut self, key: &CurrentKey<K>) -> Result<Option<&mut V>> {
         let expires = self.0.expiry(key.now);
         let alive = self.0.store.get_mut(key)?.filter(|it| it.is_alive(key.now));
-        Ok(alive.map(|aged| {
-            aged.expires = expires;
-            &mut aged.value
-        }))
+        Ok(alive.map(|aged| aged.renewed(expires)))
     }
 
     /// The same, after `make` has made one if there is none.
@@ -58,31 +54,29 @@ impl<K: Key, V: Clone + Send + Sync + 'static> ValueState<K, V> {
         key: &CurrentKey<K>,
         make: impl FnOnce() -> V,
     ) -> Result<&mut V> {
-        if let Some(place) = self.0.store.table.find_at_once(key)
-            && (self.0.is_ageless() || self.renews(place, key.now))
-        {
-            return Ok(&mut self.0.store.table.own_value(place).value);
+        match self.0.store.table.find_at_once(key) {
+            Some(place) if self.0.is_ageless() => {
+                Ok(&mut self.0.store.table.own_value(place).value)
+            }
+            Some(place) if self.0.store.table.own_value(place).is_alive(key.now) => {
+                let expires = self.0.expiry(key.now);
+                Ok(self.0.store.table.own_value(place).renewed(expires))
+            }
+            _ => self.renew_or_insert(key, || Ok(make())),
         }
-        self.renew_or_insert(key, || Ok(make()))
-    }
-
-    /// Gives a value a new life, unless it has expired.
-    #[inline(always)]
-    fn renews(&mut self, place: Place, now: i64) -> bool {
-        let (expires, aged) = (self.0.expiry(now), self.0.store.table.own_value(place));
-        aged.is_alive(now).then(|| aged.expires = expires).is_some()
     }
 
     /// The key's value, or `None` if only the full calls can tell. In a state with a time to live, `aging`
     /// has the time, and whether the value is to change.
     #[inline(always)]
     pub(crate) fn get_at_once(&mut self, key: &K, aging: Option<(i64, bool)>) -> Option<&mut V> {
-        let place = self.0.store.table.find_at_once(key)?;
-        let is_alive = aging.is_none_or(|(now, changes)| match changes {
-            true => self.renews(place, now),
-            false => self.0.store.table.own_value(place).is_alive(now),
-        });
-        is_alive.then(|| &mut self.0.store.table.own_value(place).value)
+        let expires = aging.filter(|it| it.1).map(|(now, _)| self.0.expiry(now));
+        let aged = self.0.store.table.get_mut_at_once(key)?;
+        match expires {
+            _ if aging.is_some_and(|(now, _)| !aged.is_alive(now)) => None,
+            Some(expires) => Some(aged.renewed(expires)),
+            None => Some(&mut aged.value),
+        }
     }
 
     /// The long way of [`get_or_insert_with`](Self::get_or_insert_with).
@@ -99,8 +93,7 @@ impl<K: Key, V: Clone + Send + Sync + 'static> ValueState<K, V> {
         if !aged.is_alive(key.now) {
             aged.value = make()?;
         }
-        aged.expires = expires;
-        Ok(&mut aged.value)
+        Ok(aged.renewed(expires))
     }
 
     /// Sets the key's value.

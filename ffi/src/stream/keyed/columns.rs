@@ -59,8 +59,12 @@ impl Columns {
         batch: &ArrowBatch,
         out: &mut Output<Raw>,
     ) -> Result<Vec<u32>> {
+        let Some(words) = self.key.words(batch)? else {
+            return self.add_with_keys((&self.keys(batch)?, |key| key), windows, batch, out);
+        };
+        let keys = (&*words, |word: &_| HostKey::of_word(i64::from_ne_bytes(*word)));
         if let [only] = &self.values[..]
-            && let Some((keys, values)) = self.key.in_place(batch).zip(only.in_place(batch))
+            && let Some(values) = only.words(batch)?.as_deref()
         {
             let (cell, current) =
                 (&Cell::new(corepost_cell::default()), CurrentRecord::new(out.meta()));
@@ -70,15 +74,9 @@ impl Columns {
                 cell.set(corepost_cell::of_bits(i64::from_ne_bytes(values[row])));
                 (Lent(lent), Record::Bytes(&[]))
             };
-            let key_of = |word: &_| HostKey::of_word(i64::from_ne_bytes(*word));
-            return windows.add_rows(batch, &self.time, (keys, key_of), record, out);
+            return windows.add_rows(batch, &self.time, keys, record, out);
         }
-        match self.key.words(batch).transpose()? {
-            Some(words) => {
-                self.add_with_keys((&words, |&word| HostKey::of_word(word)), windows, batch, out)
-            }
-            None => self.add_with_keys((&self.keys(batch)?, |key| key), windows, batch, out),
-        }
+        self.add_with_keys(keys, windows, batch, out)
     }
 
     #[inline(never)]

@@ -3,6 +3,7 @@
 use std::borrow::Borrow;
 use std::marker::PhantomData;
 use std::mem::take;
+use std::num::NonZeroU64;
 
 use super::{Aggregate, Window, WindowOperator, Windows};
 use crate::stream::arrow::{ArrowBatch, Cell, Cells};
@@ -12,9 +13,12 @@ use crate::stream::codec::Codec;
 use crate::stream::memory::{try_collect, try_push};
 use crate::stream::operators::columns::Batched;
 use crate::stream::record::{Data, Item, Meta};
-use crate::stream::state::{KEYS_AT_ONCE, Key};
+use crate::stream::state::{Key, Place};
 use crate::stream::time::timer_queue::KeyedTimer;
 use crate::{Outcome, Result};
+
+/// How many rows are looked up together. Each has a bit in a word.
+const BLOCK: usize = u64::BITS as usize;
 
 /// Adds a batch to the windows, and returns the rows that are late.
 type AddBatch<W, U> =
@@ -124,15 +128,10 @@ where
             }
         };
         let mut late = Vec::new();
-        for (block, (keys, times)) in
-            keys.chunks(KEYS_AT_ONCE).zip(times.chunks(KEYS_AT_ONCE)).enumerate()
-        {
-            let first = block * KEYS_AT_ONCE;
-            let mut left =
-                self.add_to_slice(keys.iter().map(key_of), times, |row| record(first + row))?;
-            while left != 0 {
-                let row = left.trailing_zeros() as usize;
-                left &= left - 1;
+        for (block, (keys, times)) in keys.chunks(BLOCK).zip(times.chunks(BLOCK)).enumerate() {
+            let first = block * BLOCK;
+            for row in rows_in(self.add_to_slice((keys, key_of), times, |row| record(first + row))?)
+            {
                 let (key, time) = (key_of(&keys[row]), i64::from_ne_bytes(times[row]));
                 if let Some((all, aggregate)) = self.accumulator_elsewhere(key.borrow(), time) {
                     aggregate.add(all, record(first + row))?;
@@ -146,26 +145,32 @@ where
 
     /// Adds the rows that need nothing but a pane of the first one's slice, and returns a bit for each other.
     #[inline(never)]
-    fn add_to_slice<'a>(
+    fn add_to_slice<'k, 'a, W, Q: Borrow<K>>(
         &mut self,
-        keys: impl Iterator<Item: Borrow<K>> + Clone,
+        (keys, key_of): (&'k [W], impl Fn(&'k W) -> Q),
         times: &[[u8; 8]],
         mut record: impl FnMut(usize) -> Item<'a, T>,
     ) -> Result<u64> {
         let Some(slice) = self.slices.find(i64::from_ne_bytes(times[0])) else {
-            return Ok(u64::MAX >> (KEYS_AT_ONCE - times.len()));
+            return Ok(u64::MAX >> (BLOCK - times.len()));
         };
-        let (own, aggregate) = (slice.times.clone(), &mut self.folding.aggregate);
-        slice.panes.visit_at_once(keys, times.iter().enumerate(), |(row, &time), pane| {
-            match own
-                .contains(&i64::from_ne_bytes(time))
-                .then(|| pane.accumulator(aggregate))
-                .flatten()
-            {
-                Some(all) => aggregate.add(all, record(row)).map(|()| true),
-                None => Ok(false),
+        // All the places are looked up first, so that their cache misses overlap.
+        let (mut places, mut left) = ([Place::default(); BLOCK], 0);
+        for (row, ((place, key), &time)) in places.iter_mut().zip(keys).zip(times).enumerate() {
+            match slice.place_for(i64::from_ne_bytes(time), key_of(key).borrow()) {
+                Some(likely) => *place = likely,
+                None => left |= 1 << row,
             }
-        })
+        }
+        let aggregate = &mut self.folding.aggregate;
+        for row in rows_in(!left & u64::MAX >> (BLOCK - times.len())) {
+            let pane = slice.panes.value_if_at(places[row], key_of(&keys[row]).borrow());
+            match pane.and_then(|pane| pane.accumulator(aggregate)) {
+                Some(all) => aggregate.add(all, record(row))?,
+                None => left |= 1 << row,
+            }
+        }
+        Ok(left)
     }
 
     /// Takes any row the long way, and says whether it is late.
@@ -181,6 +186,16 @@ where
         out.with_meta(out.meta().at(time), |out| self.add(key, record, out))?;
         Ok(out.late_count() != before)
     }
+}
+
+/// The rows of a block whose bits are set, in order.
+#[inline(always)]
+fn rows_in(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let row = NonZeroU64::new(bits)?.trailing_zeros();
+        bits &= bits - 1;
+        Some(row as usize)
+    })
 }
 
 impl<W: Operator, B: ?Sized + Batched> Operator for ColumnWindow<W, B> {

@@ -28,6 +28,9 @@ use crate::stream::time::progress::Lead;
 use crate::stream::time::timer_queue::KeyedTimer;
 use crate::{Error, Outcome, Result};
 
+/// How many panes are handed to their keys in one go. Their entries are fetched first.
+const KEYS_TO_SHARE_OUT: usize = 256;
+
 /// An accumulator, and what adds to it.
 type Found<'a, T, A> = Option<(&'a mut <A as Aggregate<T>>::Accumulator, &'a mut A)>;
 type OnLate<T, U> = Box<dyn FnMut(Item<'_, T>, &mut Output<U>) -> Result<()> + Send>;
@@ -224,7 +227,8 @@ where
 
     /// Hands some of the first slice's panes to their keys.
     fn share_out_slice(&mut self, out: &mut Output<U>) -> Result<()> {
-        let (Self { slices, state, folding, .. }, mut turn) = (self, Turn::begin());
+        let (Self { slices, state, folding, .. }, mut turn) = (self, Turn::of(KEYS_TO_SHARE_OUT));
+        state.store.table.prefetch_keys(slices.next_to_sweep().take(KEYS_TO_SHARE_OUT));
         slices.sweep(|span, slot| {
             let Some((key, pane)) = slot.take() else { return Ok(true) };
             let insert = |panes: &mut Panes<_>, _, _: &mut Output<U>| {

@@ -12,7 +12,7 @@ use super::shape::{Assigner, Span};
 use crate::Result;
 use crate::stream::checkpoint::SnapshotWriter;
 use crate::stream::memory::out_of_memory;
-use crate::stream::state::{Key, KeyTable, Scheduled, Slot};
+use crate::stream::state::{Key, KeyTable, Place, Scheduled, Slot};
 
 /// More would take more memory than the same panes by key, if each has only a few.
 const MOST_SLICES: usize = 1024;
@@ -21,6 +21,19 @@ pub struct Slice<K, A> {
     pub times: Range<i64>,
     pub span: Span,
     pub panes: KeyTable<K, Pane<A, ()>>,
+}
+
+impl<K: Key, A> Slice<K, A> {
+    /// Where the pane for a record is likely to be, if that is in this slice.
+    #[inline(always)]
+    pub fn place_for(&self, time: i64, key: &K) -> Option<Place> {
+        let Range { start, end } = self.times;
+        // One comparison, as an earlier time wraps round to a large number.
+        if time.wrapping_sub(start) as u64 >= end.wrapping_sub(start) as u64 {
+            return None;
+        }
+        self.panes.likely_place(key)
+    }
 }
 
 pub struct Slices<K, A> {
@@ -96,6 +109,11 @@ impl<K: Key, A: Clone + Send + Sync + 'static> Slices<K, A> {
     /// When the first slice is to be swept.
     pub fn next_time(&self) -> Option<i64> {
         self.open.first().map(|slice| slice.span.0 - 1)
+    }
+
+    /// The keys that the sweep of the first slice has yet to come to.
+    pub fn next_to_sweep(&self) -> impl Iterator<Item = &K> {
+        self.open[0].panes.next_to_drain()
     }
 
     /// Drains the first slice: see [`KeyTable::drain`].
