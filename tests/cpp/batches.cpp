@@ -168,6 +168,28 @@ TEST_CASE_TEMPLATE("an accumulator of any size goes from records to columns", Ag
   CHECK(sums == expected);
 }
 
+template <class Number>
+struct SumOfHalves {
+  using Accumulator = double;
+  void add(double &sum, Number number) const { sum += double(number) / 2; }
+  void merge(double &sum, double more) const { sum += more; }
+};
+
+TEST_CASE_TEMPLATE("a window reads its one value as any kind of number", Number, int, Int,
+                   std::uint64_t, double) {
+  Live live = 0;
+  std::map<std::uint64_t, double> sums, expected;
+  auto note = [&](std::uint64_t shop, Window, double sum, Output<void> &) { sums[shop] = sum; };
+  auto chain = from_input<ArrowBatch>().window<void>(
+      "sums", WindowColumns<std::uint64_t, Number>("shop", "time", "time"), Windows::tumbling(1s),
+      SumOfHalves<Number>(), note);
+  for (int row = 0; row < 200; row++) expected[row % 7] += row / 2.0;
+  OK(chain.start());
+  OK(chain.push(sales(0, 200, live)));
+  OK(chain.end_input());
+  CHECK(sums == expected);
+}
+
 struct Rows : Operator<ArrowBatch> {
   explicit Rows(Live *total) : rows(total) {}
   void process(ArrowBatch &&part, Output<void> &) { *rows += int(part.rows()); }
