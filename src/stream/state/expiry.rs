@@ -165,11 +165,12 @@ impl<K: Key, C: Expiring> Managed<K> for ExpiringStore<K, C> {
         let (latest, codings) =
             (self.time_to_live.map(|_| self.expiry(now).time()), self.store.codings.clone());
         let renew = |expires: &mut Expiry| {
-            let is_alive = expires.time() > now;
-            if is_alive {
-                *expires = Expiry::at(latest.map_or(NEVER, |latest| latest.min(expires.time())));
+            let time = expires.time();
+            let renewed = latest.map_or(NEVER, |latest| latest.min(time));
+            if renewed != time {
+                *expires = Expiry::at(renewed);
             }
-            is_alive
+            time > now
         };
         self.store.open(
             subtask,

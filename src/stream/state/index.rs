@@ -9,7 +9,7 @@ use hashbrown::HashTable;
 
 use super::table::Place;
 use crate::os::processor::prefetch;
-use crate::stream::memory::out_of_memory;
+use crate::stream::memory::{out_of_memory, try_with_capacity};
 use crate::{ErrorKind, Result};
 
 /// The directory takes its bits from between those that a part uses, at each end of the hash.
@@ -79,6 +79,11 @@ impl Index {
     }
 
     #[inline(always)]
+    fn part(&self, hash: u64) -> &Part {
+        self.number_of(hash).map_or(&self.sole, |number| &self.parts[number])
+    }
+
+    #[inline(always)]
     fn part_mut(&mut self, hash: u64) -> &mut Part {
         self.number_of(hash).map_or(&mut self.sole, |number| &mut self.parts[number])
     }
@@ -91,6 +96,18 @@ impl Index {
             None => &self.sole,
         };
         part.places.find(hash, is_it).copied()
+    }
+
+    /// The same for a key that is likely to be new, and so has no bucket to fetch.
+    #[inline(always)]
+    pub fn find_new(&self, hash: u64, is_it: impl FnMut(&Place) -> bool) -> Option<Place> {
+        self.part(hash).places.find(hash, is_it).copied()
+    }
+
+    /// Reads the tag where a search for a hash will start.
+    #[inline(always)]
+    pub fn prefetch(&self, hash: u64) {
+        self.part(hash).fetching(hash);
     }
 
     /// The part for a new key, if it has room.
@@ -153,6 +170,9 @@ impl Index {
         if bits == MOST_BITS {
             return Ok(());
         }
+        // The keys lie anywhere in memory. In a loop of their own, the cache misses overlap.
+        let mut moving = try_with_capacity(len)?;
+        moving.extend(places.iter().map(|place| (rehash(place), *place)));
         let mut halves = [(); 2].map(|()| Part { places: HashTable::new(), bits: bits + 1 });
         halves.iter_mut().try_for_each(|half| half.reserve(len, rehash))?;
         self.parts.try_reserve(2).map_err(out_of_memory)?;
@@ -164,8 +184,7 @@ impl Index {
             }
             self.directory.extend_from_within(..);
         }
-        for place in self.part_mut(hash).places.drain() {
-            let hash = rehash(&place);
+        for (hash, place) in moving {
             let half = &mut halves[(hash >> (FIRST_BIT + bits)) as usize & 1];
             half.places.insert_unique(hash, place, rehash);
         }

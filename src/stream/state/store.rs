@@ -13,6 +13,9 @@ use crate::{Error, ErrorKind, Result};
 
 /// How many keys a restore reads before it sizes its table.
 const SAMPLE: usize = 2000;
+/// A restore decodes up to so many keys, or about so many bytes, and then looks them up together.
+const BLOCK_KEYS: usize = 32;
+const BLOCK_BYTES: usize = 4096;
 
 /// What one key has in a store.
 pub trait Cell: Clone + Send + Sync + 'static {
@@ -203,12 +206,18 @@ impl<K: Key, C: Cell> StateStore<K, C> {
         let stored = formats[2..].iter().zip(self.codings.formats());
         let stored =
             Vec::from_iter(stored.map(|(stored, own)| if stored == own { own } else { stored }));
+        let mut block = try_with_capacity(BLOCK_KEYS)?;
         consume_bytes(entries, |bytes| {
-            let (key, cell) = (K::decode(bytes)?, C::decode(&self.codings, &stored, bytes)?);
-            if groups.group_of(key.key_hash()) != group {
-                return Err(mismatched("a key has another hash than it was stored with"));
+            let end = bytes.len().saturating_sub(BLOCK_BYTES);
+            while bytes.len() > end && block.len() < BLOCK_KEYS {
+                let (key, cell) = (K::decode(bytes)?, C::decode(&self.codings, &stored, bytes)?);
+                if groups.group_of(key.key_hash()) != group {
+                    return Err(mismatched("a key has another hash than it was stored with"));
+                }
+                block.push((key, cell));
             }
-            adopt(&mut self.table, key, cell)
+            block.iter().for_each(|(key, _)| self.table.prefetch_index(key));
+            block.drain(..).try_for_each(|(key, cell)| adopt(&mut self.table, key, cell))
         })
     }
 

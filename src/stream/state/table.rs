@@ -152,11 +152,13 @@ impl<K: Key, V> KeyTable<K, V> {
 
     #[inline(always)]
     fn find_by(&self, hash: u64, key: &K) -> Option<Place> {
-        self.index.find(
-            hash,
-            #[inline(always)]
-            |&place| self.at(place).is_some_and(|entry| entry.0 == key),
-        )
+        self.index.find(hash, self.is_at(key))
+    }
+
+    #[inline(always)]
+    fn is_at(&self, key: &K) -> impl Fn(&Place) -> bool {
+        #[inline(always)]
+        move |&place| self.at(place).is_some_and(|entry| entry.0 == key)
     }
 
     /// Where the index alone says that a key is. Another key may be there.
@@ -192,6 +194,14 @@ impl<K: Key, V> KeyTable<K, V> {
     pub fn prefetch_keys<'a>(&self, keys: impl Iterator<Item = &'a K>) {
         for key in keys.take_while(|_| self.index.is_large()) {
             self.likely_place(key).inspect(|&place| self.prefetch(place));
+        }
+    }
+
+    /// The same for a key that will soon be added, and so has no entry.
+    #[inline(always)]
+    pub fn prefetch_index(&self, key: &K) {
+        if self.index.is_large() {
+            self.index.prefetch(self.hash(key));
         }
     }
 
@@ -272,7 +282,7 @@ impl<K: Key, V> KeyTable<K, V> {
     #[inline(always)]
     pub fn insert(&mut self, key: K, value: V) -> Result<(Place, Option<V>)> {
         let hash = self.hash(&key);
-        match self.find_by(hash, &key) {
+        match self.index.find_new(hash, self.is_at(&key)) {
             Some(place) => Ok((place, Some(value))),
             None => Ok((self.insert_by(hash, || Ok((key, value)))?, None)),
         }

@@ -319,7 +319,10 @@ impl Codec for HostKey {
     #[inline(always)]
     fn decode(bytes: &mut &[u8]) -> Result<Self> {
         let head = u64::decode(bytes)?;
-        Self::new(take_bytes(bytes, (head >> 32) as usize)?, head as i32)
+        match (head >> 32) as usize {
+            8 => Self::new(take_bytes(bytes, 8)?, head as i32), // The usual key is then one load.
+            size => Self::new(take_bytes(bytes, size)?, head as i32),
+        }
     }
 
     #[inline(always)]
