@@ -12,7 +12,7 @@ use crate::mailbox::inbox::Inbox;
 use crate::mailbox::shared::{Class, Shared};
 use crate::mailbox::{Control, Function, MIN_SLOT_SIZE, MailboxOptions};
 use crate::os::barrier;
-use crate::ring::Ring;
+use crate::ring::{Reader, Ring};
 use crate::sync::Arc;
 use crate::{Outcome, Result};
 
@@ -90,6 +90,15 @@ pub(crate) fn open<S: State + ?Sized>(
 ) -> Result<(Control, Inbox<SliceHandler<S>>)> {
     options.validate()?;
     let may_skip_fences = !options.forbid_membarrier && barrier::is_available();
+    let (control, readers) = allocate(options, may_skip_fences)?;
+    // SAFETY: only a sender for `S` will write to these rings.
+    let inbox =
+        unsafe { Inbox::new(control.clone(), readers, may_skip_fences, erased::release::<S>) };
+    Ok((control, inbox))
+}
+
+/// The part that is the same for every state, and so is compiled once.
+fn allocate(options: &MailboxOptions, may_skip_fences: bool) -> Result<(Control, Vec<Reader>)> {
     let (mut classes, mut readers) = (Vec::new(), Vec::new());
     for class in &options.classes {
         let body_size = HANDLER_SIZE + class.slot_size.max(MIN_SLOT_SIZE);
@@ -99,9 +108,5 @@ pub(crate) fn open<S: State + ?Sized>(
         classes.push(Class { ring, body_size, room, refused }.into());
         readers.push(reader);
     }
-    let control = Control(Arc::new(Shared::new(classes.into(), options)?));
-    // SAFETY: only a sender for `S` will write to these rings.
-    let inbox =
-        unsafe { Inbox::new(control.clone(), readers, may_skip_fences, erased::release::<S>) };
-    Ok((control, inbox))
+    Ok((Control(Arc::new(Shared::new(classes.into(), options)?)), readers))
 }
