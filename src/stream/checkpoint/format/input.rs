@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use super::{BUFFER, host_failure};
 use crate::stream::codec::{corrupt, refusal};
 use crate::stream::memory::try_grow;
-use crate::{ErrorKind, Result};
+use crate::{Error, ErrorKind, Result};
 
 pub struct Input<'a> {
     from: &'a mut dyn Read,
@@ -42,23 +42,30 @@ impl<'a> Input<'a> {
                 Ok(0) => break,
                 Ok(count) => filled += count,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => {
-                    self.is_broken = true;
-                    return Err(host_failure(error));
-                }
+                Err(error) => return Err(self.failed(error)),
             }
         }
-        self.checksum.update(&into[..filled]);
-        self.position += filled as u64;
+        self.count(&into[..filled]);
         Ok(filled)
     }
 
+    fn count(&mut self, read: &[u8]) {
+        self.checksum.update(read);
+        self.position += read.len() as u64;
+    }
+
+    fn failed(&mut self, error: io::Error) -> Error {
+        self.is_broken = true;
+        host_failure(error)
+    }
+
+    fn truncated(&mut self) -> Error {
+        self.is_broken = true;
+        refusal("truncated", format!("it has only {} bytes", self.position))
+    }
+
     fn fill(&mut self, into: &mut [u8]) -> Result<()> {
-        if self.fill_some(into)? < into.len() {
-            self.is_broken = true;
-            return Err(refusal("truncated", format!("it has only {} bytes", self.position)));
-        }
-        Ok(())
+        if self.fill_some(into)? < into.len() { Err(self.truncated()) } else { Ok(()) }
     }
 
     pub fn take<const N: usize>(&mut self) -> Result<[u8; N]> {
@@ -82,8 +89,13 @@ impl<'a> Input<'a> {
                 let likely = self.known_size.saturating_sub(self.position).max(done as u64);
                 try_grow(&mut bytes, step.max(likely.min(self.left()) as usize))?;
             }
-            bytes.resize(done + step, 0);
-            self.fill(&mut bytes[done..])?;
+            // It has the room, so this neither allocates nor writes zeros first.
+            let read = (&mut self.from).take(step as u64).read_to_end(&mut bytes);
+            read.map_err(|error| self.failed(error))?;
+            self.count(&bytes[done..]);
+            if bytes.len() < done + step {
+                return Err(self.truncated());
+            }
         }
         Ok(bytes)
     }
