@@ -29,7 +29,8 @@ template <class Make>
 int held_by_a_channel(Make make) {
   using T = decltype(make());
   int made = 0;
-  auto job = JobBuilder::create().value();
+  // With a delay, a slow machine would send part-filled buffers.
+  auto job = JobBuilder::create(JobOptions().flush_delay(forever)).value();
   auto pull = [&](Output<T> &out) { made++, out.emit(make()); };
   OK(flow(job, "from", 1, [&](std::size_t) { return from_source<T>("from", pull); })
          .rebalance("to", 1)
