@@ -45,15 +45,13 @@ class KeyScope {
 
  protected:
   COREPOST_ALWAYS_INLINE corepost_key native_key() const noexcept {
-    // Its fields have just been stored one by one, and a copy of the whole would wait for that.
-    const auto copy = [](const corepost_key &it) { return corepost_key{it.data, it.size, it.hash}; };
 #ifdef COREPOST_THREAD
     const corepost_link &link = link_of(context_);
-    if (corepost_link_is_own(&link) && link.key) return copy(link.key->key);
+    if (corepost_link_is_own(&link) && link.key) return link.key->key;
 #endif
     corepost_key key{};
     call(corepost_context_key, &key);
-    return copy(key);
+    return key;
   }
 
  private:
